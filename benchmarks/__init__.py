@@ -1,0 +1,1 @@
+"""Times nearfit beside its peers. Run `python -m benchmarks --help`."""

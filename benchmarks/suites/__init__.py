@@ -1,0 +1,1 @@
+"""One module a table, with its `TITLE`, its `ROWS`, and its method as the docstring."""

@@ -1,0 +1,56 @@
+"""Exact nearest neighbours, polynomial least squares and LOESS."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from nearfit.frames import join as join
+    from nearfit.neighbours.custom import Metric as Metric
+    from nearfit.neighbours.index import Index as Index
+    from nearfit.neighbours.oneshot import distances as distances
+    from nearfit.neighbours.oneshot import nearest as nearest
+    from nearfit.neighbours.results import Hits as Hits
+    from nearfit.neighbours.results import Neighbours as Neighbours
+    from nearfit.polynomial.accumulator import Accumulator as Accumulator
+    from nearfit.polynomial.fit import fit as fit
+    from nearfit.polynomial.groups import Fits as Fits
+    from nearfit.polynomial.groups import fit_many as fit_many
+    from nearfit.polynomial.result import Fit as Fit
+    from nearfit.polynomial.selection import compare_degrees as compare_degrees
+    from nearfit.saved import load as load
+    from nearfit.smoothing.loess import loess as loess
+    from nearfit.smoothing.result import Smooth as Smooth
+
+# Each name loads its module on first use, so that a script pays only for the job it runs.
+_HOMES = {
+    "Index": "neighbours.index",
+    "Metric": "neighbours.custom",
+    "Neighbours": "neighbours.results",
+    "Hits": "neighbours.results",
+    "nearest": "neighbours.oneshot",
+    "distances": "neighbours.oneshot",
+    "fit": "polynomial.fit",
+    "Fit": "polynomial.result",
+    "compare_degrees": "polynomial.selection",
+    "fit_many": "polynomial.groups",
+    "Fits": "polynomial.groups",
+    "Accumulator": "polynomial.accumulator",
+    "loess": "smoothing.loess",
+    "Smooth": "smoothing.result",
+    "join": "frames",
+    "load": "saved",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nearfit' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"nearfit.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""What the three jobs share: input conversion, arithmetic, compilation, threads, storage."""

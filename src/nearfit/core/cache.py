@@ -1,0 +1,80 @@
+"""The on-disk cache of compiled kernels.
+
+Numba's own cache keeps a kernel stale when a callee in another file changes, lets concurrent
+writers mix up its index, and runs whatever a damaged file holds. This one keeps one checksummed
+file per kernel, named after everything that shaped its code.
+"""
+
+import hashlib
+import pickle
+import re
+import sys
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import caching, compiler, runtime, serialize
+from numba.misc.appdirs import user_cache_dir
+
+from nearfit import __version__
+from nearfit.core.files import atomic_writer
+
+_SOURCE_ROOT = Path(__file__).parents[2]
+_OWN_IMPORT = re.compile(rb"^from (nearfit\S*) import (\w*)", re.MULTILINE)
+_CHECKSUM_BYTES = 32
+
+
+def digest(*parts: object) -> str:
+    """A short name that stands for `parts`."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+
+@cache
+def source_digest(module: str) -> str:
+    """Stands for the text of `module` and of all that it imports from this package."""
+    path = _SOURCE_ROOT.joinpath(*module.split(".")).with_suffix(".py")
+    if not path.is_file():
+        return __version__
+    text = path.read_bytes()
+    imports = [(home.decode(), name.decode()) for home, name in _OWN_IMPORT.findall(text)]
+    modules = [each for home, name in imports for each in (home, f"{home}.{name}")]
+    return digest(hashlib.sha256(text).digest(), *map(source_digest, modules))
+
+
+class KernelCache(caching.NullCache):  # type: ignore[misc]
+    """Stores one kernel's compilations. Whatever cannot be read or written is compiled anew."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def _path(self, signature: Any, context: Any) -> Path:
+        versions = sys.version, numba.__version__, np.__version__
+        machine = context.codegen().magic_tuple(), numba.config.BOUNDSCHECK
+        folder = numba.config.CACHE_DIR or user_cache_dir("nearfit")
+        key = digest(str(signature), versions, machine)
+        return Path(folder, f"nearfit-{__version__}", f"{self._name}.{key}.nbc")
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            stored = self._path(signature, context).read_bytes()
+        except OSError:
+            return None
+        checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        if hashlib.sha256(payload).digest() != checksum:
+            return None
+        # Machine code needs only the allocator; loading Numba's typing would double start-up.
+        runtime.rtsys.initialize(context)
+        return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:
+            return
+        path = self._path(signature, result.target_context)
+        payload = serialize.dumps(result._reduce())
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with atomic_writer(path) as file:
+                file.write(hashlib.sha256(payload).digest() + payload)

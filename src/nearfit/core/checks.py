@@ -1,0 +1,29 @@
+"""Checks of single arguments, with errors that name the value and the way out."""
+
+import operator
+from collections.abc import Collection
+from typing import Any
+
+
+def whole_number(value: Any, name: str, least: int = 0) -> int:
+    """`value` as an int, if it is an integer of at least `least`."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return operator.index(value)
+
+
+def one_of(value: Any, name: str, choices: Collection[str]) -> str:
+    """`value`, if it is among `choices`."""
+    if isinstance(value, str) and value in choices:
+        return value
+    listed = ", ".join(map(repr, choices))
+    raise ValueError(f"{name} must be one of {listed}, not {value!r}{near_match(value, choices)}")
+
+
+def near_match(value: Any, choices: Collection[str]) -> str:
+    """A hint to end a message with, if `value` looks like a mistyped choice."""
+    from difflib import get_close_matches
+
+    folded = {choice.casefold(): choice for choice in choices}
+    close = get_close_matches(str(value).casefold(), folded, n=1)
+    return f"; did you mean {folded[close[0]]!r}?" if close else ""

@@ -1,0 +1,79 @@
+"""Running kernels on several threads.
+
+Work is cut into chunks that a pool of Python threads hands to kernels that release the GIL.
+Unlike Numba's `parallel=True` this survives concurrent callers and `fork`, and between chunks it
+can report progress and stop on Ctrl-C.
+"""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, TypeVar
+
+import numba
+
+from nearfit.core.checks import whole_number
+
+Result = TypeVar("Result")
+
+progress: ContextVar[Callable[[float], None] | None] = ContextVar("progress", default=None)
+"""If set, it is called with the share of the current pass that is done."""
+
+
+def thread_count(threads: int | None) -> int:
+    """The number asked for; by default one per usable core, or `NUMBA_NUM_THREADS`."""
+    if threads is None:
+        return int(numba.config.NUMBA_NUM_THREADS)
+    return whole_number(threads, "threads", least=1)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max_workers=256, thread_name_prefix="nearfit")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def run_chunks(
+    work: Callable[[int, int], Result], size: int, chunk: int, threads: int
+) -> list[Result]:
+    """Call `work(start, stop)` on each run of `chunk` in `range(size)`; return results in order.
+
+    If several chunks fail, the error is that of the first, whatever the number of threads.
+    """
+    if size <= chunk:
+        return [work(0, size)]
+    starts = range(0, size, chunk)
+    waiting = iter(starts)
+    results: dict[int, Any] = {}
+    errors: dict[int, BaseException] = {}
+
+    def drain(report: Callable[[float], None] | None = None) -> None:
+        while not errors and (start := next(waiting, None)) is not None:
+            try:
+                results[start] = work(start, min(start + chunk, size))
+            except Exception as error:
+                errors[start] = error
+            if report:
+                report(len(results) / len(starts))
+
+    helpers = []
+    try:
+        with suppress(RuntimeError):  # no thread can start at exit: this one then does it all
+            for _ in range(min(threads, len(starts)) - 1):
+                helpers.append(_pool().submit(drain))
+        drain(progress.get())
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    except BaseException as interruption:
+        errors[-1] = interruption
+        raise
+    if errors:
+        raise errors[min(errors)]
+    return [results[start] for start in starts]

@@ -1,0 +1,1 @@
+"""LOESS: polynomials fitted to nearest neighbours."""
