@@ -1,0 +1,85 @@
+"""Dates as numbers: days from an origin.
+
+A date with a time zone is the instant that it names, and one without is read as UTC.
+"""
+
+import datetime
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Floats, as_array, describe_place, is_null
+
+
+def as_column(values: Any, name: str) -> Array:
+    """`values` as an array: of datetime64 in UTC if they are dates, otherwise as they are."""
+    if type(values) is np.ndarray and values.dtype.kind != "O":
+        return values
+    if getattr(getattr(values, "dtype", None), "tz", None):  # else pandas makes an object of each
+        return np.asarray(values, dtype=f"datetime64[{values.dtype.unit}]")
+    array = as_array(values, name)
+    if array.dtype.kind != "O":
+        return array
+    first = next((value for value in array.flat if not _is_missing(value)), None)
+    if not isinstance(first, datetime.date | np.datetime64):
+        return array
+    instants = [_instant(value, name, place) for place, value in np.ndenumerate(array)]
+    return np.array(instants).reshape(array.shape)
+
+
+def _is_missing(value: Any) -> bool:
+    return is_null(value) or (isinstance(value, float) and value != value)
+
+
+def _instant(value: Any, name: str, place: tuple[int, ...]) -> Any:
+    if _is_missing(value):
+        return np.datetime64("NaT", "D")
+    if hasattr(value, "to_datetime64"):  # pandas' Timestamp, which has nanoseconds
+        return value.to_datetime64()
+    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
+        return np.datetime64(value.astimezone(datetime.UTC).replace(tzinfo=None))
+    if isinstance(value, datetime.date | np.datetime64):
+        return np.datetime64(value)
+    raise ValueError(f"{name} holds dates, but also {value!r}{describe_place(place)}")
+
+
+def _ticks(dates: Any) -> tuple[Array, Fraction]:
+    """Dates as counts of their unit since 1970, and the number of those units in a day."""
+    unit, multiple = np.datetime_data(dates.dtype)
+    if unit in ("Y", "M", "W", "D", "generic"):
+        return np.asarray(dates, "datetime64[D]").view(np.int64), Fraction(1)
+    fractions = ("s", "ms", "us", "ns", "ps", "fs", "as")
+    per_day = {"h": 24, "m": 1440}.get(unit) or 86400 * 1000 ** fractions.index(unit)
+    native = np.asarray(dates, dates.dtype.newbyteorder("="))
+    return native.view(np.int64), Fraction(per_day, multiple)
+
+
+def exact_days(date: np.datetime64) -> Fraction:
+    """The days from 1970 to `date`."""
+    ticks, per_day = _ticks(date)
+    return int(ticks) / per_day
+
+
+def earliest(dates: Array) -> np.datetime64:
+    """The first of `dates`, which is the origin of a model; 1970 if all are missing."""
+    first = np.fmin.reduce(dates, axis=None) if dates.size else np.datetime64("NaT", "D")
+    return np.datetime64(0, "D") if np.isnat(first) else np.datetime64(first)
+
+
+def days_from(origin: np.datetime64, dates: Array) -> Floats:
+    """The days from `origin` to each date, whatever their units; NaN for NaT."""
+    ticks, per_day = _ticks(dates)
+    whole, part = divmod(exact_days(origin) * per_day, 1)
+    # Subtracting by halves neither overflows nor rounds before the origin is taken off.
+    upper, lower = divmod(whole, 1 << 32)
+    elapsed = ((ticks >> 32) - float(upper)) * 2.0**32 + ((ticks & 0xFFFFFFFF) - lower)
+    return np.where(np.isnat(dates), np.nan, (elapsed - float(part)) / float(per_day))
+
+
+def dates_at(origin: np.datetime64, days: Any) -> Any:
+    """The dates that lie `days` after `origin`, to the microsecond or the origin's finer unit."""
+    start = origin + np.timedelta64(0, "us")
+    return start + np.rint(np.asarray(days) * float(_ticks(start)[1])).astype(
+        f"timedelta64[{np.datetime_data(start.dtype)[0]}]"
+    )

@@ -1,0 +1,81 @@
+import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from nearfit.core.dates import dates_at, days_from
+from nearfit.core.samples import read_samples
+
+DAYS = [datetime.datetime(2024, 3, day, 6) for day in (30, 31, 28)]
+ZONED = pd.Series(DAYS).dt.tz_localize("UTC").dt.tz_convert("Europe/Paris")
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        DAYS,
+        np.array(DAYS, "M8[h]"),
+        np.array(DAYS, ">M8[ns]"),
+        pd.DatetimeIndex(ZONED),
+        ZONED,
+        list(ZONED),
+        [each.to_pydatetime() for each in ZONED],
+        ZONED.convert_dtypes(dtype_backend="pyarrow"),
+        pl.from_pandas(ZONED),
+        pa.array(ZONED),
+        pa.table({"t": ZONED}),
+    ],
+)
+def test_dates_are_days_from_the_earliest(dates):
+    samples = read_samples(dates, [1, 2, 3])
+    assert samples.x.tolist() == [[2], [3], [0]]
+    assert samples.predictors.origins == (np.datetime64("2024-03-28T06"),)
+
+
+def test_dates_keep_their_digits_and_never_overflow():
+    origin = np.datetime64("2024-01-01T23:59:59.999999999")
+    assert days_from(origin, origin + np.arange(2)).tolist() == [0, 1 / 86400e9]
+    assert days_from(np.datetime64("1000-01-01"), np.array(["2200-01-01"], "M8[ns]")) == 438291
+    assert dates_at(np.datetime64("2024-01-01"), 1.5) == np.datetime64("2024-01-02T12")
+
+
+@pytest.mark.parametrize("make", [list, pd.Series, pl.Series, pa.array])
+def test_null_dates_are_missing(make):
+    dates = make([datetime.date(2020, 1, 1), None, datetime.date(2020, 1, 4)])
+    with pytest.raises(ValueError, match=r"NaT\) in row 1"):
+        read_samples(dates, [1, 2, 3])
+    assert read_samples(dates, [1, 2, 3], nan_policy="omit").x.tolist() == [[0], [3]]
+
+
+def test_new_points_follow_the_shape_rules():
+    one = read_samples([1, 2], [1, 2]).predictors
+    assert [one.read(x)[1] for x in (1, [1], [[1], [2]], np.ones((2, 3)))] == [
+        (),
+        (1,),
+        (2,),
+        (2, 3),
+    ]
+    two = read_samples(pd.DataFrame({"t": DAYS, "b": [1, 2, 3]}), [1, 2, 3]).predictors
+    reordered = pd.DataFrame({"b": [7], "other": ["text"], "t": DAYS[:1]})
+    for x in (reordered, reordered.iloc[0], [DAYS[0], 7], [[DAYS[0], 7]], [2, 7]):
+        assert two.read(x)[0].tolist() == [[2, 7]]
+    with pytest.raises(ValueError, match=r"3 values .* 2 predictors"):
+        two.read([1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([1, 2], [1, np.inf], None, "omit"), "y has inf in row 1"),
+        (([1, 2], [1, 2], [1, -1]), "weights has -1 in row 1"),
+        (([1, 2], [1, 2, 3]), "2 rows but y has 3"),
+        (([], []), "no rows"),
+        ((["a", "b"], [1, 2]), "'a' in row 0"),
+    ],
+)
+def test_bad_input_is_named(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        read_samples(*arguments)
