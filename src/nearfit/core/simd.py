@@ -144,6 +144,7 @@ for _name in ("and_", "or_", "xor"):
     _define_arithmetic(_name, _name, _name)
 _define_arithmetic("truediv", "fdiv", "fdiv")
 _define_arithmetic("lshift", "shl", "shl")
+_define_arithmetic("rshift", "lshr", "lshr")  # shifts in zeros, even for signed lanes
 for _name, _symbol in {
     "lt": "<",
     "le": "<=",
@@ -298,10 +299,22 @@ def splat(typing: Any, value: Any, lanes: Any = LANES) -> Any:
 
 
 @primitive
-def lane_numbers(typing: Any) -> Any:
-    """The vector 0, 1, …, LANES − 1."""
-    vector = Vector(types.int64)
-    return vector(), lambda context, *_: context.get_value_type(vector)(list(range(LANES)))
+def lane_numbers(typing: Any, lanes: Any = LANES) -> Any:
+    """The int64 vector 0, 1, 2, …"""
+    count, lanes = _constant(lanes)
+    vector = Vector(types.int64, count)
+    return vector(lanes), lambda context, *_: context.get_value_type(vector)(list(range(count)))
+
+
+@primitive
+def reinterpret(typing: Any, a: Any, dtype: Any) -> Any:
+    """The bits of `a` as another type of the same size."""
+    result = _like(a, dtype.instance_type)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], context.get_value_type(result))
+
+    return result(a, dtype), emit
 
 
 def _index_type(index: Any) -> Any:

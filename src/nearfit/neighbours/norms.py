@@ -1,0 +1,113 @@
+"""The Minkowski family of metrics, in open space or in a periodic box."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Floats, as_floats, read_only
+from nearfit.core.compiling import inline
+from nearfit.core.simd import sqrt
+from nearfit.core.storage import State
+from nearfit.neighbours import formulas
+from nearfit.neighbours.space import Names, Space
+
+_POWERS = {"euclidean": 2.0, "sqeuclidean": 2.0, "manhattan": 1.0, "chebyshev": np.inf}
+_HIGH_BITS = np.float64(2.0**32)
+
+
+@inline
+def _root(distance: float, size: int, constants: Any) -> Any:
+    return sqrt(distance + 1e-300)  # squares below that may have underflowed
+
+
+@inline
+def _euclidean_radius(distance: float, size: int, constants: formulas.NormConstants) -> float:
+    return distance * constants[2]
+
+
+class Norm(Space):
+    """euclidean, sqeuclidean, manhattan, chebyshev or minkowski."""
+
+    def __init__(
+        self, name: str, points: Array, p: Any = 2, box: Any = None, origin: Floats | None = None
+    ) -> None:
+        super().__init__(name)
+        if not isinstance(p, numbers.Real) or not float(p) >= 0.1:
+            raise ValueError(f"p must be a number of at least 0.1, not {p!r}")
+        self.power = power = _POWERS.get(name, float(p))
+        size, periodic = points.shape[1], box is not None
+        self.box = _sides(box, size) if periodic else None
+        self.origin = _origin(points) if origin is None and not periodic else origin
+        self.obeys_triangle = power >= 1 and name != "sqeuclidean"
+        steps = {1.0: formulas.add_size, np.inf: formulas.keep_largest}
+        self.norm = step = steps.get(power, formulas.add_square)
+        sides = read_only(np.empty(0)) if self.box is None else self.box
+        self.constants = (power, sides, size ** max(0.5 - 1 / power, 0.0))
+        self.is_loose = power not in (1.0, 2.0, np.inf)
+        if name == "sqeuclidean":
+            self.distance, self.radius = formulas.accumulated(step, periodic), _root
+            self.largest = 1e150
+        elif self.is_loose:
+            self.distance, self.radius = formulas.minkowski(periodic), _euclidean_radius
+            self.largest /= size ** max(1 / power - 1, 0.0)
+        elif power == 2.0:
+            self.distance = formulas.euclidean(periodic)
+        else:
+            self.distance = formulas.accumulated(step, periodic)
+
+    def numbers(self, values: Array, what: str) -> Array:
+        if self.origin is None:
+            return super().numbers(values, what)
+        if values.dtype.kind not in "iu" or values.itemsize < 8:
+            return as_floats(values, what) - self.origin
+        # Each half is exact in float64, and so is the difference of the upper one.
+        return np.asarray((values >> 32) * _HIGH_BITS - self.origin + (values & 0xFFFFFFFF))
+
+    def check(self, rows: Array, what: str, names: Names) -> Array:
+        rows = super().check(rows, what, names)
+        if self.name == "sqeuclidean" and what == "points":
+            refuse_tiny(rows, self.name)
+        if self.box is None:
+            return rows
+        outside = ((rows < 0) | (rows >= self.box)) & np.isfinite(self.box)
+        return np.mod(rows, self.box, rows.astype(float), where=outside) if outside.any() else rows
+
+    def cost(self, size: int) -> float:
+        if not self.is_loose:
+            return super().cost(size)
+        return 15 + size * (1 if self.power in (3, 4) else 10)
+
+    def options(self) -> State:
+        power = {"p": self.power} if self.name == "minkowski" else {}
+        return {**power, "box": self.box, "origin": self.origin}
+
+
+def refuse_tiny(points: Array, name: str) -> None:
+    """Refuse points so small that the products of their coordinates underflow."""
+    if points.size and float(np.abs(points[0]).max()) < 1e-140:
+        largest = float(np.abs(points).max())
+        if 0 < largest < 1e-140:
+            raise ValueError(
+                f"points are at most {largest:g} in size, so that {name} would underflow; "
+                "use a smaller unit"
+            )
+
+
+def _sides(box: Any, size: int) -> Floats:
+    sides = as_floats(box, "box")
+    if sides.shape not in ((), (1,), (size,)) or not (sides > 0).all():
+        raise ValueError(
+            f"box must be one positive length or {size} of them (inf for an open axis), not {box!r}"
+        )
+    return read_only(np.full(size, sides))
+
+
+def _origin(points: Array) -> Floats | None:
+    """What to subtract from integers too large for float64, such as times in nanoseconds."""
+    if points.dtype.kind not in "iu" or points.itemsize < 8 or not points.size:
+        return None
+    if max(int(points.max()), -int(points.min())) <= 2**53:
+        return None
+    middle = np.median(points, axis=0)
+    return np.where(np.abs(middle) > 2.0**52, middle // _HIGH_BITS * _HIGH_BITS, 0.0)

@@ -1,0 +1,146 @@
+"""The vantage-point tree: the method for any metric that obeys the triangle inequality.
+
+A subtree is a range of positions. Its first point is the vantage; the nearer half of the others
+comes next, then the farther half. Each half knows the shell around the vantage that holds it.
+"""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, Self
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Floats, Ints, read_only
+from nearfit.core.compiling import inline, kernel, python_calling_kernel
+from nearfit.core.threads import run_chunks
+from nearfit.neighbours import rows
+from nearfit.neighbours.collect import Collector, begin, finish, offer, worst
+from nearfit.neighbours.duplicates import find_twins
+from nearfit.neighbours.formulas import Formula
+from nearfit.neighbours.searcher import Searcher
+from nearfit.neighbours.sorting import RUN, sort
+from nearfit.neighbours.space import Space
+
+ROUNDING = 1e-9
+"""The relative error that a metric's values may have."""
+
+_DEEPEST = 64
+
+
+class VantageTree(Searcher):
+    method = "tree"
+
+    @classmethod
+    def build(cls, space: Space, points: Array, threads: int, borrow: bool) -> Self:
+        if not (borrow and points.flags.c_contiguous):
+            points = rows.copy(points, threads)
+        firsts, twins = find_twins(points)
+        count = len(points if firsts is None else firsts)
+        order = np.zeros(2 * (count + RUN), np.int64)  # the second half is room for sorting
+        order[:count] = np.arange(count) if firsts is None else firsts
+        pairs, shells = (np.zeros(len(order)), order), np.zeros((count, 2))
+        measuring, as_queries = space.for_queries(space.restore(points), count * np.log2(count + 1))
+        split, points = _split_kernel(measuring.distance, measuring.holds_gil), read_only(points)
+
+        def split_some(spans: Ints, start: int, stop: int) -> None:
+            vantages = read_only(measuring.present(as_queries[order[spans[start:stop, 0]]]))
+            split(points, measuring.constants, vantages, spans[start:stop], pairs, shells)
+
+        spans = np.array([[0, count]])
+        while len(spans := spans[spans[:, 1] - spans[:, 0] > 1]):
+            chunk = int(1e6 * len(spans) / (count * (measuring.cost(points.shape[1]) + 20))) + 1
+            run_chunks(
+                partial(split_some, spans), len(spans), chunk, 1 if measuring.holds_gil else threads
+            )
+            middles = (spans[:, 0] + 1 + spans[:, 1]) // 2
+            spans = np.column_stack([spans[:, 0] + 1, middles, middles, spans[:, 1]]).reshape(-1, 2)
+        arrays = {"rows": order[:count].astype(np.int32), "shells": shells, "twins": twins}
+        return cls(space, arrays | {"points": points})
+
+    def search(self, space: Space, queries: Array, numbers: Ints, collector: Collector) -> None:
+        search = _search_kernel(space.distance, space.holds_gil)
+        tree = self.points, self.arrays["rows"], self.arrays["shells"]
+        search(*tree, space.constants, queries, numbers, collector, np.empty((_DEEPEST, 3)))
+
+    def cost(self) -> float:
+        return self.measurements() * (10 + self.space.cost(self.points.shape[1]))
+
+    def measurements(self) -> float:
+        return float(min(len(self.points), 200 + len(self.points) / 1000))
+
+
+@inline
+def _middle(start: int, stop: int) -> int:
+    return (start + 1 + stop) // 2
+
+
+@cache
+def _split_kernel(distance: Formula, holds_gil: bool) -> Callable[..., None]:
+    def split(
+        points: Array,
+        constants: Any,
+        vantages: Array,
+        spans: Ints,
+        pairs: tuple[Floats, Ints],
+        shells: Floats,
+    ) -> None:
+        distances, order = pairs
+        for i in range(len(spans)):
+            start, stop = spans[i, 0], spans[i, 1]
+            for at in range(start + 1, stop):
+                distances[at] = distance(vantages[i], points[order[at]], points.shape[1], constants)
+            sort(pairs, start + 1, stop - start - 1, pairs, order.size // 2 + start)
+            for first, end in ((start + 1, _middle(start, stop)), (_middle(start, stop), stop)):
+                if first < end:
+                    shells[first, 0], shells[first, 1] = distances[first], distances[end - 1]
+                    # A point on the rim makes the best vantage.
+                    order[first], order[end - 1] = order[end - 1], order[first]
+
+    return (python_calling_kernel if holds_gil else kernel)(split)
+
+
+@inline
+def _gap(shells: Floats, position: int, distance: float) -> float:
+    """How near a query at `distance` from a vantage can be to a point in one of its shells."""
+    inner, outer = shells[position, 0], shells[position, 1]
+    if not distance + outer < np.inf:
+        return 0.0
+    return float(max(inner - distance, distance - outer) - 2 * ROUNDING * (distance + outer))
+
+
+@cache
+def _search_kernel(distance: Formula, holds_gil: bool) -> Callable[..., None]:
+    def search(
+        points: Array,
+        order: Array,
+        shells: Floats,
+        constants: Any,
+        queries: Array,
+        numbers: Ints,
+        collector: Collector,
+        stack: Floats,  # subtrees to come: the least distance, start and stop
+    ) -> None:
+        for i in range(numbers.size):
+            begin(collector, 0, numbers[i])
+            stack[0, 0], stack[0, 1], stack[0, 2], height = -np.inf, 0, order.size, 1
+            while height:
+                height -= 1
+                least, start, stop = stack[height, 0], int(stack[height, 1]), int(stack[height, 2])
+                while start < stop and least <= worst(collector, 0):
+                    measured = distance(
+                        queries[i], points[order[start]], points.shape[1], constants
+                    )
+                    offer(collector, 0, numbers[i], measured, order[start])
+                    middle = _middle(start, stop)
+                    if middle == stop:
+                        break
+                    near = max(least, _gap(shells, start + 1, measured)), start + 1, middle
+                    far = max(least, _gap(shells, middle, measured)), middle, stop
+                    if measured > shells[middle, 0] or far[0] < near[0]:
+                        near, far = far, near
+                    stack[height, 0], stack[height, 1], stack[height, 2] = far
+                    least, start, stop = near
+                    height += 1
+            finish(collector, 0, numbers[i])
+
+    return (python_calling_kernel if holds_gil else kernel)(search)
