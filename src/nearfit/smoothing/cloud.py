@@ -1,0 +1,92 @@
+"""Local fits among several predictors."""
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.simd import LANES
+from nearfit.core.threads import run_chunks
+from nearfit.smoothing.elimination import make_window
+from nearfit.smoothing.layout import RATIO, VALUE, WEIGHT, Job, Targets, X
+from nearfit.smoothing.neighbourhoods import make_search, spatial_order
+from nearfit.smoothing.scan import MAX_QUICK_PREDICTORS, scan_carefully, scan_kernel
+
+_CHUNK_PAIRS = 1 << 21  # of a target and a neighbour
+_OVERHEAD = 256  # what a target costs, in neighbours
+
+
+def _inverse(order: Ints) -> Ints:
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return places
+
+
+class Cloud:
+    """The rows' places among several predictors, whose distances are measured in x·scales."""
+
+    def __init__(self, x: Floats, scales: Floats) -> None:
+        self._x, self._scales = x, scales
+        self._order = spatial_order(x, scales)
+        self.own = Targets(x[self._order], _inverse(self._order))
+        # Rows that repeat a few places, as those of a designed experiment do, are fitted once.
+        sample = x[:: 1 + len(x) // 512]
+        if all(len(np.unique(column)) < len(sample) / 2 for column in sample.T):
+            distinct, places = np.unique(x, axis=0, return_inverse=True)
+            arranged = self.arrange(distinct)
+            self.own = Targets(arranged.points, arranged.places[places.ravel()])
+
+    def subset(self, kept: Array) -> "Cloud":
+        return Cloud(self._x[kept], self._scales)
+
+    def arrange(self, points: Floats) -> Targets:
+        order = spatial_order(points, self._scales)
+        return Targets(points[order], _inverse(order))
+
+    def load(self, y: Floats, weights: Floats, ratios: Floats) -> Floats:
+        count, order = len(y), self._order
+        rows = np.zeros((X + len(self._scales), count + -count % LANES))
+        rows[X:, :count], rows[X:, count:] = self._x[order].T, np.inf
+        rows[VALUE, :count] = y[order]
+        rows[WEIGHT, :count] = weights[order] if len(weights) else 1
+        rows[RATIO, :count] = ratios[order] if len(ratios) else 1
+        return rows
+
+    def _chunk(self, job: Job, targets: Floats) -> int:
+        """A power of two of targets that repays a scan of all rows, and leaves work to share."""
+        pairs = max(_CHUNK_PAIRS, 8 * len(self._x))
+        size = min(pairs // (job.model.neighbours + _OVERHEAD), max(len(targets) // 8, 256))
+        return 1 << max(size, 2 * LANES).bit_length() - 1
+
+    def fit_quickly(self, rows: Floats, job: Job, targets: Floats) -> Floats:
+        out = np.full((3, len(targets) + LANES), np.nan)
+
+        def work(start: int, stop: int) -> None:
+            search = make_search(rows, self._scales, job.model.neighbours, targets[start:stop])
+            scan(search, job.model.stretch, job.axis + 1, out, start)
+
+        if len(self._scales) <= MAX_QUICK_PREDICTORS:
+            scan = scan_kernel(len(self._scales), job.model.degree, job.with_variance)
+            run_chunks(work, len(targets), self._chunk(job, targets), job.threads)
+        return out[:, : len(targets)]
+
+    def fit_carefully(self, rows: Floats, job: Job, targets: Floats) -> Floats:
+        return self._fit(rows, job, targets, np.empty((0, 0)))
+
+    def shares(
+        self, rows: Floats, job: Job, targets: Floats, weights: Floats
+    ) -> tuple[Floats, Floats]:
+        shares = np.zeros((len(targets), len(self._x)))
+        out = self._fit(rows, job, targets, shares)
+        return out, shares.take(_inverse(self._order), axis=1)
+
+    def _fit(self, rows: Floats, job: Job, targets: Floats, shares: Floats) -> Floats:
+        out = np.empty((len(targets), 3))
+
+        def work(start: int, stop: int) -> None:
+            part = slice(start, stop)
+            search = make_search(rows, self._scales, job.model.neighbours, targets[part])
+            # Ties can put any number of rows on a window's edge; room unused costs nothing.
+            window = make_window(len(self._x), len(self._scales), job.model.degree)
+            scan_carefully(search, job.model, job.axis, window, out[part], shares[part])
+
+        run_chunks(work, len(targets), self._chunk(job, targets), job.threads)
+        return out.T

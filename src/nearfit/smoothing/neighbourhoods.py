@@ -1,0 +1,191 @@
+"""Finding each target's window among rows with several predictors.
+
+A window holds hundreds or thousands of rows in no particular order, so it is scanned for, not
+searched. Rows and targets are put in k-d order, where runs of eight rows, the blocks, are compact.
+Nested groups of targets each keep the blocks that their windows can reach, and a target measures
+those of its smallest group and selects its radius by counting.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearfit.core.arrays import Floats, Ints
+from nearfit.core.compiling import inline, kernel
+from nearfit.core.simd import (
+    LANES,
+    bits,
+    highest,
+    load,
+    lowest,
+    maximum,
+    minimum,
+    popcount,
+    select,
+    splat,
+    store,
+)
+from nearfit.smoothing.layout import X
+
+_SMALLEST_GROUP = 16
+_FAN_OUT_BITS = 2
+_SLACK = 1 + 1e-9  # for the rounding of distances
+
+
+class Search(NamedTuple):
+    """One thread's search for the windows of consecutive targets."""
+
+    rows: Floats  # padded to whole blocks with rows at infinity
+    scales: Floats  # distances are measured in x·scales
+    neighbours: int
+    targets: Floats
+    blocks: Ints  # for each size of group, the first row of each block that it keeps
+    kept: Ints  # and how many those are
+    squares: Floats  # the squared distances to the blocks last measured
+    spare: Floats
+    box: Floats
+
+
+def make_search(rows: Floats, scales: Floats, neighbours: int, targets: Floats) -> Search:
+    levels = ((len(targets) - 1) // _SMALLEST_GROUP).bit_length() // _FAN_OUT_BITS + 2
+    blocks = np.empty((levels, rows.shape[1] // LANES), np.int64)
+    blocks[-1] = np.arange(0, rows.shape[1], LANES)
+    kept, (squares, spare) = np.full(levels, blocks.shape[1]), np.empty((2, rows.shape[1]))
+    box = np.empty((3, len(scales)))
+    return Search(rows, scales, neighbours, targets, blocks, kept, squares, spare, box)
+
+
+@kernel
+def _partition(keys: Floats, order: Ints, start: int, stop: int, split: int) -> None:
+    """Reorder both arrays so that no key before `split` exceeds one after it."""
+    low, high, seed = start, stop - 1, stop
+    while low < high:
+        seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
+        pivot, i, j = keys[low + (seed >> 4) % (high - low + 1)], low, high
+        while i <= j:
+            while keys[i] < pivot:
+                i += 1
+            while keys[j] > pivot:
+                j -= 1
+            if i <= j:
+                keys[i], keys[j], order[i], order[j] = keys[j], keys[i], order[j], order[i]
+                i, j = i + 1, j - 1
+        low, high = i if j < split else low, j if split < i else high
+
+
+@kernel
+def _split_level(points: Floats, scales: Floats, size: int, order: Ints, keys: Floats) -> None:
+    """Halve each run of `size` points across its widest predictor."""
+    for start in range(0, len(order) - size // 2, size):
+        stop, axis, widest = min(start + size, len(order)), 0, -1.0
+        for predictor in range(len(scales)):
+            low, high = np.inf, -np.inf
+            for i in range(start, stop, 1 + size // 64):
+                value = points[order[i], predictor]
+                low, high = minimum(low, value), maximum(high, value)
+            if (high - low) * scales[predictor] > widest:
+                axis, widest = predictor, (high - low) * scales[predictor]
+        for i in range(start, stop):
+            keys[i] = points[order[i], axis]
+        _partition(keys, order, start, stop, start + size // 2)
+
+
+def spatial_order(points: Floats, scales: Floats) -> Ints:
+    """An order in which each aligned run of 8, 16, 32, … points is a cell of a k-d tree."""
+    order, keys = np.arange(len(points)), np.empty(len(points))
+    for level in range((len(points) - 1).bit_length(), LANES.bit_length() - 1, -1):
+        _split_level(points, scales, 1 << level, order, keys)
+    return order
+
+
+@kernel
+def _select(search: Search, size: int, guess: float) -> float:
+    """The square that has the rank `neighbours` among the first `size`, by counting.
+
+    Each pass narrows the range that it lies in, and drops the blocks with nothing in that range.
+    """
+    source, rank, power = search.squares, search.neighbours, 2 / len(search.scales)
+    low, high, below_low, up_to_high = 0.0, np.inf, 0, size
+    for attempt in range(1 << 30):
+        count, kept, under, over = below_low, 0, splat(-1.0), splat(np.inf)
+        for place in range(0, size, LANES):
+            squares = load(source, place)
+            is_open, is_under = (squares >= low) & (squares <= high), squares <= guess
+            count += popcount(bits(is_open & is_under))
+            under = select(is_under, maximum(squares, under), under)
+            over = select(is_under, over, minimum(squares, over))
+            store(search.spare, kept, squares)
+            kept += LANES if bits(is_open) else 0
+        source, size = search.spare, kept
+        if count >= rank:
+            high, up_to_high = highest(under), count
+        else:
+            low, below_low = lowest(over), count
+        if count == rank or low >= high:
+            return high
+        if count == rank - 1:
+            return low
+        if high == np.inf:  # aim past the answer, to close the range
+            guess = low * (
+                1 + (1.5 + attempt) ** (1 + attempt // 2) * power * (rank - count) / (count + 1)
+            )
+        elif below_low == 0 and attempt < 2:
+            guess = high / (1 + 1.5 * power * (count - rank + 1) / rank)
+        elif attempt < 6 or attempt % 2:
+            guess = low + (high - low) * (rank - below_low - 0.5) / (up_to_high - below_low - 1)
+        else:
+            guess = np.sqrt(low) * np.sqrt(high)
+        guess = guess if low <= guess < high else low
+    return high
+
+
+@inline
+def _measure(search: Search, level: int, low: Floats, high: Floats) -> int:
+    """Find the squared distances from a box to the blocks of `level`; return how many."""
+    blocks = search.blocks[level]
+    for predictor in range(len(low)):
+        least, most, scale = low[predictor], high[predictor], search.scales[predictor]
+        for i in range(search.kept[level]):
+            x = load(search.rows, (X + predictor, blocks[i]))
+            gap = (x - minimum(maximum(x, least), most)) * scale
+            before = load(search.squares, i * LANES) if predictor else splat(0.0)
+            store(search.squares, i * LANES, before + gap * gap)
+    return int(search.kept[level] * LANES)
+
+
+@kernel
+def _narrow(search: Search, level: int, group: Floats, guess: float) -> None:
+    """Keep at `level` those blocks of the level above that the windows of `group` can reach."""
+    low, high, centre = search.box[0], search.box[1], search.box[2]
+    corner = 0.0
+    for predictor in range(len(low)):
+        least, most = np.inf, -np.inf
+        for target in range(len(group)):
+            value = group[target, predictor]
+            least, most = minimum(least, value), maximum(most, value)
+        middle = least + (most - least) / 2
+        low[predictor], high[predictor], centre[predictor] = least, most, middle
+        half = maximum(middle - least, most - middle) * search.scales[predictor]
+        corner += half * half
+    # No radius exceeds that at the centre by more than the distance from there.
+    square = _select(search, _measure(search, level + 1, centre, centre), guess)
+    reach = (np.sqrt(square) + np.sqrt(corner)) * _SLACK
+    kept = 0
+    for place in range(0, _measure(search, level + 1, low, high), LANES):
+        search.blocks[level, kept] = search.blocks[level + 1, place // LANES]
+        kept += bits(load(search.squares, place) <= reach * reach + 1e-300) != 0
+    search.kept[level] = kept
+
+
+@kernel
+def find_window(search: Search, target: int, guess: float) -> float:
+    """The squared distance to the farthest neighbour; `guess` may be the last target's.
+
+    Targets must be taken in turn. Afterwards `search.squares` go with `search.blocks[0]`.
+    """
+    for level in range(len(search.kept) - 2, -1, -1):
+        size = _SMALLEST_GROUP << (level * _FAN_OUT_BITS)
+        if target & (size - 1) == 0:
+            _narrow(search, level, search.targets[target : target + size], guess)
+    point = search.targets[target]
+    return _select(search, _measure(search, 0, point, point), guess)

@@ -1,0 +1,145 @@
+"""The rows and settings of a smooth, checked and brought to a size that cannot overflow."""
+
+import math
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from nearfit.core.arrays import Floats
+from nearfit.core.samples import Samples
+from nearfit.core.threads import thread_count
+from nearfit.smoothing.layout import Model
+from nearfit.smoothing.line import Line
+from nearfit.smoothing.smoother import ONES, Space
+
+MAX_TERMS = 500
+
+_MAX_STRETCH = 1e6  # a wider window gives every row the weight 1 all the same
+_MAX_Y_EXPONENT = 300
+_MAX_WEIGHT_EXPONENT = 900
+_MAX_DISTANCE = 1e140  # with several predictors, in the unit that distances are measured in
+
+
+def check_span(span: Any) -> float:
+    if isinstance(span, bool) or not isinstance(span, Real) or not 0 < float(span) < math.inf:
+        raise ValueError(f"span must be a positive number, such as 0.3, or 'auto', not {span!r}")
+    return float(span)
+
+
+def _check_degree(degree: Any) -> int:
+    if isinstance(degree, bool) or not isinstance(degree, Integral) or degree not in (0, 1, 2):
+        raise ValueError(f"degree must be 0, 1 or 2, not {degree!r}; a smaller span bends more")
+    return int(degree)
+
+
+def _flag(value: Any, name: str) -> bool:
+    if not isinstance(value, Integral | np.bool_) or value not in (0, 1):
+        raise ValueError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def _exponent(value: float) -> int:
+    return math.frexp(value)[1]
+
+
+def _deviation(column: Floats) -> float:
+    """The standard deviation without the outer tenths, or with them if that is zero."""
+    ordered, trim = np.sort(column), -(-len(column) // 10)
+    inner = ordered[trim : len(column) - trim]
+    if len(inner) < 2 or inner[0] == inner[-1]:
+        inner = ordered
+    width = float(inner[-1] - inner[0])
+    offsets = (inner - inner[0]) / width
+    offsets -= offsets.sum() / len(inner)
+    return width * math.sqrt(np.square(offsets).sum() / (len(inner) - 1))
+
+
+class Problem:
+    """Everything about a smooth but its span. `y` and `weights` are in units of powers of two."""
+
+    def __init__(
+        self, samples: Samples, degree: Any, robust: Any, normalize: Any, threads: int | None
+    ) -> None:
+        self.degree = degree = _check_degree(degree)
+        self.robust, self.normalize = _flag(robust, "robust"), _flag(normalize, "normalize")
+        self.threads, self.threads_asked = thread_count(threads), threads
+        weights = None if samples.weights is None else samples.weights.copy()
+        self.samples = samples = samples._replace(y=samples.y.copy(), weights=weights)
+        self.n, self.predictors = samples.x.shape
+        self.terms = math.comb(self.predictors + degree, degree)
+        if self.terms > MAX_TERMS:
+            raise ValueError(
+                f"degree {degree} in {self.predictors} predictors has {self.terms} terms, and the "
+                f"limit is {MAX_TERMS}; use a lower degree or fewer predictors"
+            )
+        self._ranges = [(float(column.min()), float(column.max())) for column in samples.x.T]
+        self._check_ranges()
+        self._scale_y(samples.y)
+        self._scale_weights(samples.weights)
+
+    def _check_ranges(self) -> None:
+        for label, (low, high) in zip(self.samples.predictors.labels, self._ranges, strict=True):
+            if low == high:
+                rows = "there is only 1 sample" if self.n == 1 else "it is the same in every row"
+                raise ValueError(
+                    f"the predictor {label} is constant, as {rows}; a smooth needs it to vary, "
+                    "so add rows or leave it out"
+                )
+            if not math.isfinite(4 * (high - low)):
+                raise ValueError(f"{label} runs from {low:g} to {high:g}, too far; rescale it")
+
+    def _scale_y(self, y: Floats) -> None:
+        low, high = float(y.min()), float(y.max())
+        exponent = _exponent(max(-low, high))
+        self.y_unit = 2.0 ** (exponent - min(max(exponent, -_MAX_Y_EXPONENT), _MAX_Y_EXPONENT))
+        self.y = y if self.y_unit == 1 else y / self.y_unit
+        self.y_range = high / self.y_unit - low / self.y_unit
+
+    def _scale_weights(self, weights: Floats | None) -> None:
+        self.weights, self.weight_unit = ONES, 1.0
+        if weights is None:
+            return
+        if not weights.any():
+            raise ValueError("every weight is zero; at least one row needs a positive weight")
+        low, high = _exponent(weights[weights > 0].min()), _exponent(weights.max())
+        self.weight_unit = 2.0 ** (max((low + high) // 2, high - _MAX_WEIGHT_EXPONENT) - 1)
+        self.weights = weights / self.weight_unit
+
+    @cached_property
+    def _scales(self) -> Floats:
+        """What each predictor is multiplied by before distances are measured."""
+        divisors = np.array([_deviation(column) for column in self.samples.x.T])
+        if not self.normalize:
+            divisors[:] = 2.0 ** _exponent(divisors.max())
+        return np.asarray(1 / np.maximum(divisors, 1e-308))
+
+    @cached_property
+    def space(self) -> Space:
+        if self.predictors == 1:
+            return Line(self.samples.x)
+        from nearfit.smoothing.cloud import Cloud
+
+        return Cloud(self.samples.x, self._scales)
+
+    def model(self, span: float) -> Model:
+        neighbours = max(1, int(min(span, 1) * self.n + 1e-5))
+        model = Model(neighbours, min(math.sqrt(max(span, 1)), _MAX_STRETCH), self.degree)
+        if self.predictors > 1 or span > 1:
+            self.check_reach(self.samples.x, model)
+        return model
+
+    def check_reach(self, points: Floats, model: Model) -> None:
+        """Raise unless the distances from `points` to the rows can be computed."""
+        for axis, (low, high) in enumerate(self._ranges):
+            column = points[:, axis]
+            least, most = float(column.min()), float(column.max())
+            value, distance = max((least, high - least), (most, most - low), key=lambda v: v[1])
+            if not math.isfinite(2 * distance * model.stretch) or (
+                self.predictors > 1 and distance * float(self._scales[axis]) > _MAX_DISTANCE
+            ):
+                raise ValueError(
+                    f"{self.samples.predictors.labels[axis]} has {value:g}, which is too far from "
+                    "the other rows to measure distances; drop it or transform the predictor"
+                )

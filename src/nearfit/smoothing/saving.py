@@ -1,0 +1,42 @@
+"""A smooth as plain data. It holds the rows, settings and results, and nothing of the method."""
+
+import numpy as np
+
+from nearfit.core.samples import Predictors, read_samples
+from nearfit.core.storage import State
+from nearfit.smoothing.curve import Curve
+from nearfit.smoothing.problem import Problem, check_span
+
+
+def state_of(curve: Curve) -> State:
+    problem, samples = curve.problem, curve.problem.samples
+    return {
+        "x": samples.x,
+        "y": samples.y,
+        "weights": samples.weights,
+        "kept": samples.kept,
+        "predictors": samples.predictors.state(),
+        "y_name": samples.y_name,
+        "span": curve.span,
+        "degree": problem.degree,
+        "robust": problem.robust,
+        "normalize": problem.normalize,
+        "fitted": curve.fitted * problem.y_unit,
+        "robustness": curve.robustness if problem.robust else None,
+    }
+
+
+def curve_from_state(state: State, threads: int | None) -> Curve:
+    """The inverse of `state_of`. Nothing is fitted again, but all is checked as new input is."""
+    samples = read_samples(state["x"], state["y"], state["weights"])._replace(
+        kept=None if state["kept"] is None else np.array(state["kept"], bool),
+        predictors=Predictors.from_state(state["predictors"]),
+        y_name=state["y_name"],
+    )
+    problem = Problem(samples, state["degree"], state["robust"], state["normalize"], threads)
+    curve = Curve(problem, check_span(state["span"]))
+    results = read_samples(samples.y, state["fitted"], state["robustness"])
+    curve.fitted = results.y / problem.y_unit
+    if problem.robust and results.weights is not None:
+        curve.robustness = results.weights.copy()
+    return curve

@@ -1,0 +1,78 @@
+"""One set of weighted rows, fitted at any targets by whichever method is accurate there."""
+
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Floats
+from nearfit.smoothing.layout import EMPTY, ESTIMATE, INFLUENCE, NO_SLOPE, Job, Model, Targets
+
+ONES = np.empty(0)
+"""Stands for weights or ratios that are all 1."""
+
+
+class Space(Protocol):
+    """Where the rows lie. Its fits return an array of shape (3, targets)."""
+
+    own: Targets
+    """The rows themselves as targets."""
+
+    def subset(self, kept: Array) -> "Space":
+        """The space of some of the rows, with distances measured as before."""
+
+    def arrange(self, points: Floats) -> Targets:
+        """New points, of shape (m, predictors), as targets."""
+
+    def load(self, y: Floats, weights: Floats, ratios: Floats) -> Any:
+        """The rows in the form that the fits take."""
+
+    def fit_quickly(self, rows: Any, job: Job, targets: Floats) -> Floats:
+        """Fit in float64. The estimate is NaN wherever that may not be accurate."""
+
+    def fit_carefully(self, rows: Any, job: Job, targets: Floats) -> Floats:
+        """Fit any window. The influence is `EMPTY` where it holds no weight."""
+
+    def shares(
+        self, rows: Any, job: Job, targets: Floats, weights: Floats
+    ) -> tuple[Floats, Floats]:
+        """A careful fit, and the matrix of how much each row's y counts at each target."""
+
+
+class Smoother:
+    """Local fits of y. A variance is the sum over rows of share²·ratio/weight."""
+
+    def __init__(
+        self, space: Space, y: Floats, weights: Floats, ratios: Floats, model: Model, threads: int
+    ) -> None:
+        self._space, self._columns = space, (y, weights, ratios)
+        self._weights, self._model, self._threads = weights, model, threads
+        self._rows = space.load(y, weights, ratios)
+
+    def fit(self, targets: Floats, axis: int = NO_SLOPE, with_variance: bool = False) -> Floats:
+        """The estimate, influence and variance at arranged targets."""
+        job = Job(self._model, axis, with_variance, self._threads)
+        out = self._space.fit_quickly(self._rows, job, targets)
+        doubtful = np.isnan(out[ESTIMATE]).nonzero()[0]
+        if len(doubtful):
+            out[:, doubtful] = self._space.fit_carefully(self._rows, job, targets[doubtful])
+            empty = doubtful[out[INFLUENCE, doubtful] == EMPTY]
+            if len(empty):
+                out[:, empty] = self._weighty.fit(targets[empty], axis, with_variance)
+        return out
+
+    def shares(self, targets: Floats) -> Floats:
+        """How much each row's y counts in the estimate at each arranged target."""
+        job = Job(self._model, NO_SLOPE, False, self._threads)
+        out, shares = self._space.shares(self._rows, job, targets, self._weights)
+        if (empty := out[INFLUENCE] == EMPTY).any():
+            shares[np.ix_(empty, self._weights > 0)] = self._weighty.shares(targets[empty])
+        return shares
+
+    @cached_property
+    def _weighty(self) -> "Smoother":
+        """Where a window holds no weight, neighbours are taken among the rows that have some."""
+        kept = self._weights > 0
+        y, weights, ratios = (each[kept] if len(each) else each for each in self._columns)
+        model = self._model._replace(neighbours=min(self._model.neighbours, len(y)))
+        return Smoother(self._space.subset(kept), y, weights, ratios, model, self._threads)

@@ -1,0 +1,148 @@
+"""Formulas on vectors, written as ordinary Python and compiled to straight-line code.
+
+An `unrolled` function runs once, while its caller compiles, on stand-ins that record the
+arithmetic. Its loops, lists and dicts leave no trace, so a formula for any number of terms keeps
+its values in registers, and compiles far faster than Numba's own loops would.
+"""
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from functools import partialmethod, reduce
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from nearfit.core.simd import LANES, Lanes, Vector, call_llvm, primitive, repeat, shuffle
+
+_FLOATS = ir.VectorType(ir.DoubleType(), LANES)
+
+
+class Traced:
+    """A vector of floats, or a mask, whose operators emit code."""
+
+    def __init__(self, builder: Any, code: Any) -> None:
+        self.builder, self.code = builder, code
+
+    def emit(self, instruction: str, *operands: Any) -> "Traced":
+        """The result of an LLVM instruction, comparison or intrinsic on vectors and numbers."""
+        builder = self.builder
+        codes = [
+            each.code if isinstance(each, Traced) else _FLOATS([float(each)] * LANES)
+            for each in operands
+        ]
+        if instruction.startswith("llvm."):
+            code = call_llvm(builder, f"{instruction}.v{LANES}f64", _FLOATS, codes)
+        elif instruction in ("<", "<=", ">", "=="):
+            code = builder.fcmp_ordered(instruction, *codes)
+        else:
+            code = getattr(builder, instruction)(*codes)
+        return Traced(builder, code)
+
+    def _apply(self, instruction: str, *others: Any) -> "Traced":
+        return self.emit(instruction, self, *others)
+
+    def __rsub__(self, other: float) -> "Traced":
+        return self.emit("fsub", other, self)
+
+    def __rtruediv__(self, other: float) -> "Traced":
+        return self.emit("fdiv", other, self)
+
+    __add__ = __radd__ = partialmethod(_apply, "fadd")
+    __mul__ = __rmul__ = partialmethod(_apply, "fmul")
+    __sub__ = partialmethod(_apply, "fsub")
+    __truediv__ = partialmethod(_apply, "fdiv")
+    __neg__ = partialmethod(_apply, "fneg")
+    __abs__ = partialmethod(_apply, "llvm.fabs")
+    __and__ = partialmethod(_apply, "and_")
+    __lt__ = partialmethod(_apply, "<")
+    __le__ = partialmethod(_apply, "<=")
+    __gt__ = partialmethod(_apply, ">")
+    equals = partialmethod(_apply, "==")
+    sqrt = partialmethod(_apply, "llvm.sqrt")
+    select = partialmethod(_apply, "select")
+
+    def plus(self, a: Lanes, b: Lanes) -> "Traced":
+        """self + a·b, rounded once."""
+        return self.emit("llvm.fma", a, b, self)
+
+    def constant(self, value: float) -> "Traced":
+        return Traced(self.builder, _FLOATS([value] * LANES))
+
+    def lanes(self, chosen: Sequence[int], following: "Traced | None" = None) -> "Traced":
+        """A vector of the `chosen` lanes of this one and of the one `following` it."""
+        other = self if following is None else following
+        return Traced(self.builder, shuffle(self.builder, self.code, other.code, chosen))
+
+
+def dot(left: Iterable[Lanes], right: Iterable[Lanes]) -> Lanes:
+    """The sum of products, as far as the shorter side goes."""
+    (a, b), *rest = zip(left, right, strict=False)
+    return reduce(lambda total, pair: total.plus(*pair), rest, a * b)
+
+
+def packed_totals(vectors: Sequence[Lanes]) -> tuple[Lanes, ...]:
+    """The sum of each vector's lanes, side by side in as few vectors as hold them."""
+    level = list(vectors)
+    for _ in range(LANES.bit_length() - 1):
+        pairs = zip(level[::2], [*level[1::2], level[-1]], strict=False)
+        even, odd = range(0, 2 * LANES, 2), range(1, 2 * LANES, 2)
+        level = [a.lanes(even, b) + a.lanes(odd, b) for a, b in pairs]
+    return tuple(level)
+
+
+def unpacked(packed: Sequence[Lanes]) -> list[Lanes]:
+    """A vector for each lane of `packed`, filled with that lane."""
+    return [vector.lanes([lane] * LANES) for vector in packed for lane in range(LANES)]
+
+
+def _enter(builder: Any, kind: Any, code: Any) -> Any:
+    """An argument as the formula sees it; `code` is None while only types are worked out."""
+    if isinstance(kind, types.Literal):
+        return kind.literal_value
+    if isinstance(kind, types.BaseTuple):
+        codes = [None] * len(kind) if code is None else cgutils.unpack_tuple(builder, code)
+        items = [_enter(builder, *item) for item in zip(kind, codes, strict=True)]
+        return kind.instance_class(*items) if hasattr(kind, "instance_class") else tuple(items)
+    if code is None:
+        return Traced(builder, _FLOATS(ir.Undefined))
+    return Traced(builder, code if isinstance(kind, Vector) else repeat(builder, code, LANES))
+
+
+def _kind_of(result: Any) -> Any:
+    if isinstance(result, Traced):
+        return Vector(types.float64 if result.code.type == _FLOATS else types.boolean)
+    return types.BaseTuple.from_types([_kind_of(item) for item in result], type(result))
+
+
+def _leave(context: Any, builder: Any, result: Any) -> Any:
+    if isinstance(result, Traced):
+        return result.code
+    items = [_leave(context, builder, item) for item in result]
+    return context.make_tuple(builder, _kind_of(result), items)
+
+
+def unrolled(formula: Callable[..., Any]) -> Callable[..., Any]:
+    """Make `formula` callable from compiled code.
+
+    It receives vectors (a float fills one), tuples of them, and constant integers as they are.
+    It returns vectors and tuples of them.
+    """
+
+    def define(typing: Any, *kinds: Any) -> Any:
+        scratch = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), []), "scratch")
+        builder = ir.IRBuilder(scratch.append_basic_block())
+        result = _kind_of(formula(*(_enter(builder, kind, None) for kind in kinds)))
+
+        def emit(context: Any, builder: Any, signature: Any, codes: Any) -> Any:
+            arguments = (_enter(builder, *item) for item in zip(kinds, codes, strict=True))
+            return _leave(context, builder, formula(*arguments))
+
+        return result(*kinds), emit
+
+    typing = inspect.Parameter("typing", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    parameters = [typing, *inspect.signature(formula).parameters.values()]
+    define.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    define.__name__ = formula.__name__
+    return primitive(define)
