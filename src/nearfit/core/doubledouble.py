@@ -68,3 +68,19 @@ def square_root(a: Pair) -> Pair:
     """The root of a positive pair."""
     first = sqrt(a[0])
     return quick_two_sum(first, (fma(-first, first, a[0]) + a[1]) / (2.0 * first))
+
+
+@inline
+def add_product(total: Pair, a: Pair, b: Pair) -> Pair:
+    """total + a·b, with an error relative to the larger of the two rather than to their sum."""
+    product = a[0] * b[0]
+    rest = fma(a[0], b[1], fma(a[1], b[0], fma(a[0], b[0], -product)))
+    high, low = two_sum(total[0], product)
+    return quick_two_sum(high, low + (total[1] + rest))
+
+
+@inline
+def quotient(a: Lanes, b: Lanes) -> Pair:
+    """The ratio of two plain floats."""
+    high = a / b
+    return high, fma(-high, b, a) / b

@@ -29,6 +29,12 @@ class Predictors(NamedTuple):
         count = len(self.origins)
         return self.names or (("x",) if count == 1 else tuple(f"x{i + 1}" for i in range(count)))
 
+    @property
+    def origin(self) -> Any:
+        """The origin of one predictor, or those of several; None if none holds dates."""
+        has_several = len(self.origins) > 1 and any(each is not None for each in self.origins)
+        return self.origins if has_several else self.origins[0]
+
     def columns(self, x: Any) -> tuple[list[Array], tuple[int, ...]]:
         """New x values as one flat column for each predictor, and the shape of a result."""
         count = len(self.origins)
@@ -81,6 +87,10 @@ class Table:
     y_names: tuple[str, ...] | None
     omit: bool
 
+    @property
+    def y_name(self) -> str | None:
+        return self.y_names[0] if self.y_names and self.y.ndim == 1 else None
+
     def check(self, start: int = 0, stop: int | None = None) -> None:
         """Raise for the first row in a range with an infinite, negative or refused value."""
         end = len(self.y) if stop is None else min(stop, len(self.y))
@@ -116,7 +126,7 @@ class Table:
 
     def complete(self, rows: slice = slice(None)) -> Array:
         """Which rows have no missing value; with several series, in at least one of them."""
-        missing = np.isnan(self.y[rows])
+        missing: Any = np.isnan(self.y[rows])
         if missing.ndim == 2:
             missing = missing.all(axis=1)
         for column in (*self.x, self.weights, self.sigma):
@@ -207,12 +217,16 @@ def read_table(
     nan_policy: str = "raise",
     *,
     series: bool = False,
+    like: Predictors | None = None,
 ) -> Table:
-    """Line up the arguments of a model. With `series`, y may have several columns."""
+    """Line up the arguments of a model. With `series`, y may have several columns.
+
+    With `like`, these are more rows for a model: x is matched to its columns and origins.
+    """
     omit = one_of(nan_policy, "nan_policy", ("raise", "omit")) == "omit"
     if weights is not None and sigma is not None:
         raise ValueError("give weights (relative) or sigma (known errors), not both")
-    columns, values = _split(x, "x"), _numbers(y, "y")
+    columns, values = _split(x, "x") if like is None else like.columns(x)[0], _numbers(y, "y")
     if not columns or columns[0].ndim != 1:
         raise ValueError(f"x has shape {np.shape(x)}; it must be (rows,) or (rows, predictors)")
     if values.shape[1:] == (1,) and not series:
@@ -223,10 +237,10 @@ def read_table(
     rows = len(values)
     if len(columns[0]) != rows:
         raise ValueError(f"x has {len(columns[0])} rows but y has {rows}; they must be as many")
-    predictors = Predictors(column_names(x), (None,) * len(columns))
+    predictors = like or Predictors(column_names(x), (None,) * len(columns))
     weights, sigma = _per_row(weights, "weights", rows), _per_row(sigma, "sigma", rows)
     table = Table(columns, values, weights, sigma, predictors, column_names(y), omit)
-    if any(column.dtype.kind == "M" for column in columns):
+    if like is None and any(column.dtype.kind == "M" for column in columns):
         kept = table.complete() if omit else slice(None)
         origins = (earliest(each[kept]) if each.dtype.kind == "M" else None for each in columns)
         table.predictors = predictors._replace(origins=tuple(origins))
@@ -248,5 +262,4 @@ def read_samples(x: Any, y: Any, weights: Any = None, nan_policy: str = "raise")
         to_floats(c[rows], o) for c, o in zip(table.x, table.predictors.origins, strict=True)
     ]
     weights = None if table.weights is None else to_floats(table.weights[rows])
-    y_name = table.y_names[0] if table.y_names else None
-    return Samples(np.column_stack(columns), values, weights, kept, table.predictors, y_name)
+    return Samples(np.column_stack(columns), values, weights, kept, table.predictors, table.y_name)

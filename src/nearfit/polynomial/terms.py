@@ -1,5 +1,6 @@
 """The terms of a polynomial, as rows of exponents."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import combinations_with_replacement
 
@@ -20,3 +21,13 @@ def graded_exponents(predictors: int, degree: int) -> Ints:
         for factors in combinations_with_replacement(range(predictors), total)
     ]
     return read_only(np.array(rows, np.int64))
+
+
+def term_name(exponents: Iterable[int], labels: tuple[str, ...]) -> str:
+    """Such as "1", "x^2" or "a*b^2"."""
+    factors = [
+        label if power == 1 else f"{label}^{power}"
+        for label, power in zip(labels, exponents, strict=True)
+        if power
+    ]
+    return "*".join(factors) or "1"

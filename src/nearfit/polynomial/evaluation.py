@@ -1,0 +1,94 @@
+"""Values, residuals and standard errors of polynomials, in double-double arithmetic."""
+
+import numpy as np
+
+from nearfit.core import doubledouble as dd
+from nearfit.core.arrays import Floats, Ints
+from nearfit.core.compiling import inline, kernel
+from nearfit.core.simd import LANES, fma, minimum, splat, sqrt, store, total
+from nearfit.polynomial.basis import SCALE
+from nearfit.polynomial.blocks import BLOCK, fill_term, get, load_some, put, scratch_block
+from nearfit.polynomial.model import AXIS, Model, Plan
+from nearfit.polynomial.rows import Rows
+
+
+def evaluate(model: Model, basis: Floats, series: Floats, rows: Rows, out: Floats) -> bool:
+    """Write each group's polynomial at its rows, or y minus it if the rows have y.
+
+    Returns whether every result is finite.
+    """
+    return _evaluate(rows, model.plan, basis, series, False, out, scratch_block(model.size + 2))
+
+
+def evaluate_norm(model: Model, basis: Floats, several: Floats, rows: Rows, out: Floats) -> bool:
+    """Like `evaluate`, for the root of the sum of the squares of several polynomials."""
+    return _evaluate(rows, model.plan, basis, several, True, out, scratch_block(model.size + 2))
+
+
+@inline
+def fill_terms(
+    block: Floats, links: Ints, roles: Ints, basis: Floats, x: Floats, first: int, count: int
+) -> None:
+    """Set the line of each term but y to its unweighted values at some rows."""
+    length = len(x) // (len(basis) - 2)
+    for i in range(0, count, LANES):  # 1, or NaN where x is missing
+        put(block, 0, i, (load_some(x, first + i, count - i, 0.0) * 0.0 + 1.0, splat(0.0)))
+    for term in range(1, len(links) - 1):
+        fill_term(block, term, links, roles, basis, x, roles[term, AXIS] * length + first, count)
+
+
+@inline
+def combine(block: Floats, i: int, polynomials: Floats, which: int, terms: int) -> dd.Pair:
+    """A vector of values of one polynomial, from the lines of its first few terms."""
+    high, low = splat(0.0), splat(0.0)
+    for term in range(terms):
+        a, b = polynomials[which, term, 0], polynomials[which, term, 1]
+        value = get(block, term, i)
+        product = value[0] * a
+        high, lost = dd.two_sum(high, product)
+        low += lost + fma(value[0], b, fma(value[1], a, fma(value[0], a, -product)))
+    return high, low
+
+
+@kernel
+def _evaluate(
+    rows: Rows,
+    plan: Plan,
+    bases: Floats,
+    polynomials: Floats,
+    is_norm: bool,
+    out: Floats,
+    block: Floats,
+) -> bool:
+    x, y, _, starts, _ = rows
+    links, roles, uncentred = plan
+    terms, is_shared = len(links) - 1, len(x) != len(out) * (len(uncentred) - 1)
+    poison = splat(0.0)
+    for group in range(len(starts) - 1):
+        basis, own = bases[group], polynomials[group]
+        scale = basis[-2, 0, SCALE]
+        for first in range(starts[group], starts[group + 1], BLOCK):
+            count = minimum(BLOCK, starts[group + 1] - first)
+            fill_terms(block, links, roles, basis, x, first - is_shared * starts[group], count)
+            for i in range(0, count, LANES):
+                result = splat(0.0)
+                for which in range(len(own)):
+                    high, low = combine(block, i, own, which, which + 1 if is_norm else terms)
+                    if len(y):
+                        high, low = load_some(y, first + i, count - i, 0.0) * scale - high, -low
+                    result = fma(high + low, high + low, result) if is_norm else high + low
+                result = sqrt(result) if is_norm else result / scale
+                if count - i >= LANES:
+                    store(out, first + i, result)
+                    poison += result * 0.0
+                else:
+                    for lane in range(count - i):
+                        out[first + i + lane] = result[lane]
+                        poison += result[lane] * 0.0
+    return bool(total(poison) == 0)
+
+
+def residuals_of(model: Model, basis: Floats, series: Floats, rows: Rows) -> Floats:
+    out = np.empty(len(rows.y))
+    evaluate(model, basis, series, rows, out)
+    return out

@@ -1,0 +1,99 @@
+"""Polynomial least squares: the interface."""
+
+from typing import Any
+
+import numpy as np
+
+from nearfit.core.samples import Table, read_table
+from nearfit.core.threads import thread_count
+from nearfit.polynomial.fitted import Fitted
+from nearfit.polynomial.least_squares import least_squares
+from nearfit.polynomial.model import Request, full_model
+from nearfit.polynomial.result import Fit
+from nearfit.polynomial.robust import Reweighting
+from nearfit.polynomial.rows import Source
+from nearfit.polynomial.selection import choose_degree
+
+_MOST_ALTERNATIONS = 6
+
+
+def fit(
+    x: Any,
+    y: Any,
+    degree: int | str | None = None,
+    *,
+    weights: Any = None,
+    sigma: Any = None,
+    intercept: bool = True,
+    terms: Any = None,
+    max_error: float | None = None,
+    max_degree: int | None = None,
+    robust: bool = False,
+    nan_policy: str = "raise",
+    threads: int | None = None,
+) -> Fit:
+    """The least-squares polynomial through the points, right to the last digit.
+
+    Args:
+        x: Numbers or dates, of shape (rows,) or (rows, predictors).
+        y: One number for each row.
+        degree: The highest total power, or "auto" to choose it by leave-one-out error.
+        weights: Relative weights, proportional to 1 / variance.
+        sigma: Instead of weights, the known standard deviation of each y.
+        intercept: Whether to fit a constant term.
+        terms: Instead of a degree, the powers to fit: [0, 2], or [(0, 0), (1, 1)] for two predictors.
+        max_error: Instead of a degree, the largest residual to allow.
+        max_degree: Where "auto" and `max_error` stop searching; by default 20.
+        robust: Whether to shed outliers by bisquare reweighting.
+        nan_policy: "raise" for an error at a missing value, or "omit" to leave its row out.
+        threads: By default one for each core. The result does not depend on it.
+
+    Raises:
+        ValueError: If the input is bad, or the problem has no unique answer that float64 can hold.
+    """
+    table = read_table(x, y, weights, sigma, nan_policy)
+    request = Request(degree, terms, bool(intercept), max_error, max_degree)
+    return (fit_robustly if robust else fit_table)(table, request, threads)
+
+
+def fit_table(table: Table, request: Request, threads: int | None) -> Fit:
+    source = Source([table], table.predictors, thread_count(threads))
+    return fit_source(source, request, table.y_name, table.sigma is not None, threads)
+
+
+def fit_source(
+    source: Source, request: Request, y_name: str | None, known_errors: bool, threads: int | None
+) -> Fit:
+    predictors, comparison = len(source.predictors.origins), None
+    if request.searches:
+        degree, comparison = choose_degree(source, request, known_errors)
+        model = full_model(predictors, degree, request.intercept)
+    else:
+        model = request.model(predictors)
+    solution = least_squares(model, source)
+    result = Fit(Fitted(model, solution, source.predictors, y_name, known_errors), threads)
+    result.comparison = comparison
+    return result
+
+
+def fit_robustly(table: Table, request: Request, threads: int | None) -> Fit:
+    """With an automatic degree, choosing it and reweighting alternate until they agree."""
+    if request.max_error is not None:
+        raise ValueError("max_error bounds every residual, and robust ignores some; give only one")
+    rows, known_errors = Reweighting(table, thread_count(threads)), table.sigma is not None
+    comparison, tried = None, set[int]()
+    for _ in range(_MOST_ALTERNATIONS if request.searches else 1):
+        if request.searches:
+            degree, comparison = choose_degree(rows.source(rows.weights), request, known_errors)
+            if degree in tried:
+                break
+            tried.add(degree)
+        model = (
+            full_model(len(table.x), degree, request.intercept)
+            if tried
+            else request.model(len(table.x))
+        )
+        solution = rows.solve(model)
+    result = Fit(Fitted(model, solution, table.predictors, table.y_name, known_errors), threads)
+    result.comparison, result.outliers = comparison, int(np.sum(rows.weights == 0))
+    return result

@@ -1,0 +1,91 @@
+"""One least-squares problem from start to finish: the usual way, then ever more careful ones."""
+
+from functools import partial
+
+import numpy as np
+
+from nearfit.core.arrays import Floats
+from nearfit.polynomial import residuals
+from nearfit.polynomial.merging import merge, stack
+from nearfit.polynomial.model import Model
+from nearfit.polynomial.newton import newton_basis
+from nearfit.polynomial.rows import ABSENT, Rows, Source
+from nearfit.polynomial.solve import (
+    DEPENDENT,
+    NEARLY_EXACT,
+    RANK,
+    ROWS,
+    SOLVED,
+    STATUS,
+    SWINGING,
+    Solution,
+    solve,
+)
+from nearfit.polynomial.sums import Sums, sum_rows
+
+
+def sum_source(
+    model: Model, source: Source, basis: Floats | None = None, *, weighted: bool = True
+) -> Sums:
+    """The sums of all the rows, as one group."""
+
+    def work(rows: Rows) -> Sums | None:
+        return sum_rows(
+            model, rows if weighted else rows._replace(weights=ABSENT, is_sigma=False), basis
+        )
+
+    return source.fold(
+        model, work, lambda parts: merge(model, stack(parts), basis=basis), checks=weighted
+    )
+
+
+def least_squares(model: Model, source: Source) -> Solution:
+    """The solution, right to rounding, or else an error that says why there is none."""
+    solution, status = solve(model, sum_source(model, source))
+    return solution if status == SOLVED else refine(model, source, solution)
+
+
+def refine(model: Model, source: Source, solution: Solution) -> Solution:
+    """Finish one group whose sums were not enough."""
+    check_row_count(model, int(solution.stats[0, ROWS]))
+    if solution.stats[0, STATUS] == NEARLY_EXACT:
+        _measure_residuals(model, source, solution)
+    if solution.stats[0, STATUS] == SOLVED:
+        return solution
+    basis = newton_basis(model, source, solution.basis[0])
+    solution, status = solve(model, sum_source(model, source, basis))
+    if status <= SWINGING:
+        solution.stats[0, STATUS] = NEARLY_EXACT
+        _measure_residuals(model, source, solution)
+    if solution.stats[0, STATUS] == SOLVED:
+        return solution
+
+    from nearfit.polynomial.exact import dependent_term, solve_exactly
+
+    if status == DEPENDENT and model.predictors > 1:  # predictors that agree but for rounding
+        basis[-1] = 1.0
+        plain, status = solve(model, sum_source(model, source, basis, weighted=False))
+        if status == DEPENDENT:
+            raise dependent_term(model, int(plain.stats[0, RANK]), source.predictors.labels)
+    return solve_exactly(model, source, solution)
+
+
+def check_row_count(model: Model, rows: int) -> None:
+    if not rows:
+        raise ValueError(
+            "there are no rows to fit (those with a missing value or no weight are left out)"
+        )
+    if rows < model.parameters:
+        is_plain = model.predictors == 1 and np.all(model.chosen)
+        most = (
+            f"degree {rows - 1} at most, not {model.degree}"
+            if is_plain
+            else f"no fit of {model.parameters} terms"
+        )
+        counted = "1 row supports" if rows == 1 else f"{rows} rows support"
+        raise ValueError(f"{counted} {most}; lower the degree or add rows")
+
+
+def _measure_residuals(model: Model, source: Source, solution: Solution) -> None:
+    work = partial(residuals.measure, model, solution)
+    residuals.settle(solution, source.fold(model, work, residuals.join_measures))

@@ -1,0 +1,75 @@
+"""A basis for rows that Chebyshev polynomials do not suit: outliers, clusters, extreme weights.
+
+Newton polynomials vanish at their nodes. Taking each node at the row where the last polynomial is
+largest (Leja's order) is Gaussian elimination with pivoting, so the basis is well conditioned on
+the rows however they lie.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from nearfit.core.arrays import Floats
+from nearfit.polynomial.basis import BACK, LEAST_EXPONENT, NODE, SCALE
+from nearfit.polynomial.model import Model
+from nearfit.polynomial.rows import Rows, Source, root_weights
+
+
+def newton_basis(model: Model, source: Source, usual: Floats, strict: bool = True) -> Floats:
+    """The basis `usual` with new polynomials for the predictors.
+
+    If `strict`, a predictor with too few distinct values for the model is refused.
+    """
+    basis = usual.copy()
+    for axis, degree in enumerate(model.exponents.max(axis=0)):
+        steps, plain = basis[axis], model.plan.uncentred[axis]
+        steps[:, BACK] = 0.0
+        for level in range(degree + 1):
+            if level:
+                steps[level - 1, SCALE] = 1.0
+            size, place = source.fold(model, partial(_largest, basis, axis, level), max)
+            if size == 0 and strict:
+                raise _too_few_values(source.predictors.labels[axis], level, degree, plain > 0)
+            if level:
+                exponent = max(math.frexp(size)[1], LEAST_EXPONENT)
+                steps[level - 1, SCALE] = math.ldexp(1.0, -exponent)
+            if level < degree:
+                steps[level, NODE] = 0.0 if level < plain else place
+    return basis
+
+
+def _largest(basis: Floats, axis: int, level: int, rows: Rows) -> tuple[float, float]:
+    """The largest magnitude of one Newton polynomial, and the x where it has it."""
+    if not len(rows.y):
+        return 0.0, 0.0
+    predictors = len(basis) - 2
+    x = rows.x.reshape(predictors, -1)[axis]
+    values = np.ones(len(x))
+    with np.errstate(all="ignore"):
+        if len(rows.weights) and predictors == 1:  # in a product of several, it would count twice
+            values = np.maximum(root_weights(rows) * basis[-1, 0, SCALE], 1e-60)
+        for node, scale, _ in basis[axis, :level]:
+            values *= x - node
+            values *= scale
+    row = np.abs(values, out=values).argmax()
+    if not np.isfinite(values[row]):
+        raise ValueError("x spans more than the largest float64; rescale it")
+    return float(values[row]), float(x[row])
+
+
+def _too_few_values(label: str, count: int, degree: int, lacks_terms: bool) -> ValueError:
+    if lacks_terms:
+        return ValueError(
+            f"{label} has too few distinct values other than 0 for the terms up to degree "
+            f"{degree}; drop a term or add rows"
+        )
+    values = (
+        "1 distinct value, which supports"
+        if count == 1
+        else f"{count} distinct values, which support"
+    )
+    return ValueError(
+        f"{label} has only {values} degree {count - 1} at most, not {degree}; "
+        "lower the degree or add rows"
+    )

@@ -1,0 +1,196 @@
+"""A fitted polynomial, with what is known of its uncertainty."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nearfit.core import storage
+from nearfit.core.arrays import Floats, as_floats
+from nearfit.core.files import PathLike
+from nearfit.core.intervals import Interval, is_prediction, t_quantile
+from nearfit.polynomial import summary
+from nearfit.polynomial.curve import Curve
+from nearfit.polynomial.evaluation import evaluate_norm
+from nearfit.polynomial.fitted import Fitted
+from nearfit.polynomial.rows import Rows
+from nearfit.polynomial.series import Polynomial
+
+if TYPE_CHECKING:
+    from nearfit.polynomial.comparison import Comparison
+
+
+class Fit(Curve):
+    """The result of `fit`: call it for the curve's values. It keeps none of the rows.
+
+    A statistic that is undefined, as when no degrees of freedom are left, is NaN, and `notes` says
+    why.
+    """
+
+    comparison: "Comparison | None" = None
+    """The degrees that were compared, if this one was chosen. It is not saved."""
+
+    outliers: int | None = None
+    """The number of rows that a robust fit gave no weight; None for a plain fit."""
+
+    def __init__(self, fitted: Fitted, threads: int | None = None) -> None:
+        self._fitted, self._threads = fitted, threads
+        self._predictors, self._y_name = fitted.predictors, fitted.y_name
+
+    @cached_property
+    def _polynomial(self) -> Polynomial:  # type: ignore[override]
+        model, solution = self._fitted.model, self._fitted.solution
+        basis, bounds = solution.basis[0], solution.bounds[0]
+        return Polynomial(model, basis, bounds, solution.series[0, 0], solution.coef[0])
+
+    @property
+    def n(self) -> int:
+        """The number of rows, leaving out those with a missing value or a weight of 0."""
+        return int(self._fitted.n[0])
+
+    @property
+    def df(self) -> int:
+        """The residual degrees of freedom: rows less fitted coefficients."""
+        return int(self._fitted.df[0])
+
+    @property
+    def rms(self) -> float:
+        """The (weighted) root mean square residual."""
+        return float(self._fitted.rms[0])
+
+    @property
+    def residual_sd(self) -> float:
+        """√(Σ w·residual² / df): the noise at weight 1, or with `sigma` the root of reduced χ²."""
+        return float(self._fitted.residual_sd[0])
+
+    @property
+    def r2(self) -> float:
+        """The share of y's variation that the fit explains; about 0 if there is no intercept."""
+        return float(self._fitted.r2[0])
+
+    @property
+    def stderr(self) -> Floats:
+        """The standard error of each coefficient."""
+        return np.asarray(self._fitted.stderr[0])
+
+    @property
+    def cov(self) -> Floats:
+        """The covariance matrix of the coefficients."""
+        root = self._fitted.root_cov[0]
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.asarray(root.T @ root)
+
+    @property
+    def tvalues(self) -> Floats:
+        """Each coefficient over its standard error."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.coef / self.stderr
+
+    @property
+    def pvalues(self) -> Floats:
+        """For each coefficient, the two-sided probability of so large a t if it were 0."""
+        from scipy.special import stdtr
+
+        return np.asarray(2 * stdtr(self._error_df, -np.abs(self.tvalues)))
+
+    @property
+    def _error_df(self) -> float:
+        return np.inf if self._fitted.known_errors else self.df
+
+    @property
+    def notes(self) -> list[str]:
+        """Why any statistic is NaN."""
+        if self.df <= 0:
+            return ["no degrees of freedom are left, so the noise cannot be estimated"]
+        if np.isnan(self.rms):
+            return [
+                "the residuals are too small beside y for one pass to resolve; "
+                "give Accumulator.fit the chunks again, or use fit"
+            ]
+        return ["y does not vary, so R² is undefined"] if np.isnan(self.r2) else []
+
+    def _quantile(self, level: float) -> float:
+        quantile = t_quantile(level, self._error_df)
+        if np.isnan(self._fitted.unit_error[0]):
+            raise ValueError(f"there is no interval: {self.notes[0]}")
+        return quantile
+
+    def coef_interval(self, level: float = 0.95) -> Interval:
+        """The confidence interval of each coefficient."""
+        half = self._quantile(level) * self.stderr
+        return Interval(self.coef - half, self.coef + half)
+
+    def residuals(self, x: Any, y: Any) -> Any:
+        """y − f(x), without rounding f(x) first. A missing value gives NaN."""
+        return self._compute(x, as_floats(y, "y").reshape(-1), None, self._evaluate)
+
+    def stderr_at(self, x: Any) -> Any:
+        """The standard error of the curve at `x`."""
+        model, solution = self._fitted.model, self._fitted.solution
+
+        def work(rows: Rows, out: Floats) -> bool:
+            return evaluate_norm(model, solution.basis, solution.orthonormal, rows, out)
+
+        return self._compute(x, None, None, work) * self._fitted.unit_error[0]
+
+    def interval(
+        self,
+        x: Any,
+        level: float = 0.95,
+        kind: str = "confidence",
+        *,
+        weights: Any = None,
+        sigma: Any = None,
+    ) -> Interval:
+        """The lower and upper ends of an interval for the curve, or for new y ("prediction").
+
+        A new observation has weight 1 unless `weights` or its known error `sigma` is given.
+        """
+        predicts, quantile = is_prediction(kind), self._quantile(level)
+        values, error = self(x), self.stderr_at(x)
+        if predicts:
+            error = np.hypot(error, self._noise(weights, sigma, np.shape(values)))
+        return Interval(values - quantile * error, values + quantile * error)
+
+    def _noise(self, weights: Any, sigma: Any, shape: tuple[int, ...]) -> Any:
+        """The standard deviation of new observations."""
+        known_errors = self._fitted.known_errors
+        if weights is not None and (known_errors or sigma is not None):
+            raise ValueError("where errors are known, give sigma for the new points, not weights")
+        if sigma is None and known_errors:
+            least, most = self._fitted.solution.bounds[0, -1]
+            if least != most:
+                raise ValueError("the rows differ in sigma, so give sigma for the new points too")
+            return 1 / least
+        name, given = ("weights", weights) if sigma is None else ("sigma", sigma)
+        values = as_floats(1 if given is None else given, name)
+        if values.shape not in ((), shape) or not np.all(values > 0):
+            raise ValueError(f"{name} must be one positive number, or one for each point")
+        return self.residual_sd / np.sqrt(values) if sigma is None else values
+
+    def summary(self, level: float = 0.95) -> summary.Summary:
+        """Estimates, standard errors, t, p and intervals as text, or in a notebook as a table."""
+        return summary.summarise(self, level, self._fitted.known_errors, self._fitted.model)
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def plot(self, x: Any, y: Any) -> Any:
+        """A Matplotlib figure of the data, the curve, its band and the residuals."""
+        from nearfit.plot.fits import plot_fit
+
+        return plot_fit(self, x, y)
+
+    def save(self, path: PathLike) -> None:
+        """Write the fit to a file that `nearfit.load` opens."""
+        storage.write(path, "fit", self._state())
+
+    def _state(self) -> storage.State:
+        return {**self._fitted.state(), "outliers": self.outliers}
+
+    @classmethod
+    def from_state(cls, state: storage.State) -> "Fit":
+        """The fit that `save` wrote."""
+        fit = cls(Fitted.from_state(state, groups=1))
+        fit.outliers = state["outliers"]
+        return fit
