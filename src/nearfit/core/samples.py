@@ -11,7 +11,7 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, as_floats, as_frame, column_names, select_columns
 from nearfit.core.checks import one_of
-from nearfit.core.dates import as_column, days_from, earliest
+from nearfit.core.dates import as_column, days_from, earliest, exact_days
 from nearfit.core.storage import State
 
 _BLOCK = 1 << 16
@@ -241,10 +241,18 @@ def read_table(
     weights, sigma = _per_row(weights, "weights", rows), _per_row(sigma, "sigma", rows)
     table = Table(columns, values, weights, sigma, predictors, column_names(y), omit)
     if like is None and any(column.dtype.kind == "M" for column in columns):
-        kept = table.complete() if omit else slice(None)
-        origins = (earliest(each[kept]) if each.dtype.kind == "M" else None for each in columns)
-        table.predictors = predictors._replace(origins=tuple(origins))
+        table.predictors = with_origins(table)
     return table
+
+
+def with_origins(table: Table) -> Predictors:
+    """The table's predictors, with the origin of dates moved back to those of its complete rows."""
+    origins = list(table.predictors.origins)
+    for axis, (column, known) in enumerate(zip(table.x, origins, strict=True)):
+        if column.dtype.kind == "M":
+            first = earliest(column[table.complete()] if table.omit else column)
+            origins[axis] = first if known is None else min(known, first, key=exact_days)
+    return table.predictors._replace(origins=tuple(origins))
 
 
 def read_samples(x: Any, y: Any, weights: Any = None, nan_policy: str = "raise") -> Samples:

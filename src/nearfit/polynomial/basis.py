@@ -74,8 +74,8 @@ def add_product(matrix: Floats, i: int, j: int, a: dd.Pair, b: dd.Pair) -> None:
 def express(links: Ints, roles: Ints, new: Floats, old: Floats, lead: Floats, out: Floats) -> None:
     """Set `out[i, j]` to the coefficient of term j of the basis `old` in term i of `new`.
 
-    `lead` holds, as a pair, what to add to each old variable to get the new. An old scale of 0 means
-    that the variable has no other value than its node.
+    `lead` holds, as a pair, what to add to each old variable to get the new. An old scale of 0
+    means that the variable has no other value than its node.
     """
     for term in range(len(links)):
         for j in range(len(links)):

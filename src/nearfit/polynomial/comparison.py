@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints
-from nearfit.polynomial.summary import Summary, lay_out
+from nearfit.polynomial.summary import Summary, frame_of, lay_out
 
 _HEADINGS = {
     "degree": "degree",
@@ -17,16 +17,6 @@ _HEADINGS = {
     "aic": "AIC",
     "bic": "BIC",
 }
-
-
-def frame_of(columns: dict[str, Any], library: str) -> Any:
-    """Columns as a data frame of "polars", "pandas" or "pyarrow"."""
-    import narwhals as nw
-
-    from nearfit.core.checks import one_of
-
-    backend: Any = one_of(library, "library", ("polars", "pandas", "pyarrow"))
-    return nw.from_dict(columns, backend=backend).to_native()
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -13,38 +13,27 @@ from nearfit.core.threads import run_chunks, thread_count
 from nearfit.polynomial import export, roots
 from nearfit.polynomial.algebra import precision
 from nearfit.polynomial.evaluation import evaluate
+from nearfit.polynomial.model import Model
 from nearfit.polynomial.rows import ABSENT, Rows, chunk_rows, join_columns
 from nearfit.polynomial.series import Polynomial
 from nearfit.polynomial.terms import term_name
 
 
-class Curve:
-    """A polynomial that can be called. Fits are curves, and so are their derivatives."""
+class Terms:
+    """What the coefficients of a curve, or of many, stand for."""
 
-    def __init__(
-        self,
-        polynomial: Polynomial,
-        predictors: Predictors,
-        y_name: str | None,
-        threads: int | None,
-    ) -> None:
-        self._polynomial, self._predictors = polynomial, predictors
-        self._y_name, self._threads = y_name, threads
-
-    @property
-    def coef(self) -> Floats:
-        """The coefficients. With one predictor `coef[i]` multiplies x**i; else see `terms`."""
-        return self._polynomial.coef[self._polynomial.model.shown]
+    _model: Model
+    _predictors: Predictors
+    _y_name: str | None
 
     @property
     def degree(self) -> int:
-        return self._polynomial.model.degree
+        return self._model.degree
 
     @property
     def terms(self) -> list[tuple[int, ...]]:
         """For each coefficient, the power of each predictor."""
-        model = self._polynomial.model
-        return list(map(tuple, model.exponents[model.shown].tolist()))
+        return list(map(tuple, self._model.exponents[self._model.shown].tolist()))
 
     @property
     def term_names(self) -> list[str]:
@@ -65,9 +54,28 @@ class Curve:
         """The date from which x counts days, or None; with several predictors, one for each."""
         return self._predictors.origin
 
+
+class Curve(Terms):
+    """A polynomial that can be called. Fits are curves, and so are their derivatives."""
+
+    def __init__(
+        self,
+        polynomial: Polynomial,
+        predictors: Predictors,
+        y_name: str | None,
+        threads: int | None,
+    ) -> None:
+        self._polynomial, self._model, self._predictors = polynomial, polynomial.model, predictors
+        self._y_name, self._threads = y_name, threads
+
+    @property
+    def coef(self) -> Floats:
+        """The coefficients. With one predictor `coef[i]` multiplies x**i; else see `terms`."""
+        return self._polynomial.coef[self._model.shown]
+
     @property
     def domain(self) -> Floats:
-        """The lowest and highest x of the data (dates in days); one such row for each of several."""
+        """The data's lowest and highest x (dates in days); with several, a row for each."""
         bounds = self._polynomial.bounds[:-2]
         return (bounds[0] if len(bounds) == 1 else bounds).copy()
 
@@ -96,7 +104,7 @@ class Curve:
                 _blank_missing(points.reshape(len(columns), -1), given, out[part], start)
 
         threads = thread_count(self._threads if threads is None else threads)
-        run_chunks(fill, len(out), chunk_rows(self._polynomial.model), threads)
+        run_chunks(fill, len(out), chunk_rows(self._model), threads)
         return out.reshape(shape)[()]
 
     def derivative(self, order: int = 1, by: int | str | None = None) -> "Curve":
@@ -151,8 +159,9 @@ class Curve:
         counts = np.bincount(which, minlength=len(flat))
         for row in np.flatnonzero((counts != 1) & ~np.isnan(flat))[:1]:
             low, high = self._as_x(self.domain)
+            place = describe_place((row,) if values.ndim else ())
             raise ValueError(
-                f"the curve takes the value {flat[row]}{describe_place((row,) if values.ndim else ())} "
+                f"the curve takes the value {flat[row]}{place} "
                 f"{counts[row]} times between x = {low} and {high}, not once; solve lists each x"
             )
         x[which] = found

@@ -73,7 +73,7 @@ def _exact_gram(model: Model, basis: Floats, rows: Rows) -> Array:
 
 
 def _orthonormal(gram: Array, tolerance: Decimal) -> Array:
-    """The rows of the inverse Cholesky factor, up to the first term that depends on earlier ones."""
+    """The rows of the inverse Cholesky factor, up to the first dependent term."""
     rows = np.full(gram.shape, Decimal(0), object)
     for k in range(len(gram)):
         overlaps = rows[:k, :k].dot(gram[k, :k])
@@ -86,8 +86,9 @@ def _orthonormal(gram: Array, tolerance: Decimal) -> Array:
 
 
 def dependent_term(model: Model, term: int, labels: tuple[str, ...]) -> ValueError:
+    name = term_name(model.exponents[term], labels)
     return ValueError(
-        f"the fit has no unique answer: on these rows the term {term_name(model.exponents[term], labels)} "
+        f"the fit has no unique answer: on these rows the term {name} "
         "is a combination of earlier terms, to within rounding; drop it or a predictor, lower "
         "the degree, or add rows"
     )
@@ -101,7 +102,7 @@ def solve_exactly(model: Model, source: Source, attempt: Solution) -> Solution:
     fitted = np.append(model.chosen, True)
     gram = (lower + np.tril(lower, -1).T)[np.ix_(fitted, fitted)] / lower[0, 0]
     rounded = np.frompyfunc(lambda value: Decimal(value.numerator) / value.denominator, 1, 1)
-    solution = blank_solution(model, attempt.basis, attempt.bounds)
+    solution = blank_solution(model, 1)._replace(basis=attempt.basis, bounds=attempt.bounds)
     solution.stats[0, [ROWS, ROOT_WEIGHT]] = attempt.stats[0, [ROWS, ROOT_WEIGHT]]
     for digits in _DIGITS:
         with precision(digits):

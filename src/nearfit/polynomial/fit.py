@@ -41,7 +41,7 @@ def fit(
         weights: Relative weights, proportional to 1 / variance.
         sigma: Instead of weights, the known standard deviation of each y.
         intercept: Whether to fit a constant term.
-        terms: Instead of a degree, the powers to fit: [0, 2], or [(0, 0), (1, 1)] for two predictors.
+        terms: Instead of a degree, the powers to fit, such as [0, 2] or [(0, 0), (1, 1)].
         max_error: Instead of a degree, the largest residual to allow.
         max_degree: Where "auto" and `max_error` stop searching; by default 20.
         robust: Whether to shed outliers by bisquare reweighting.

@@ -89,6 +89,8 @@ def _merge(
     old: Floats,
 ) -> None:
     for part in range(len(owners)):
+        if not parts.tally[part, COUNT]:
+            continue
         bounds, tally = totals.bounds[owners[part]], totals.tally[owners[part]]
         for axis in range(len(bounds)):
             moved = lead[axis, 0]

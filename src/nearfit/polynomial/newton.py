@@ -28,7 +28,9 @@ def newton_basis(model: Model, source: Source, usual: Floats, strict: bool = Tru
         for level in range(degree + 1):
             if level:
                 steps[level - 1, SCALE] = 1.0
-            size, place = source.fold(model, partial(_largest, basis, axis, level), max)
+            size, place = source.fold(
+                model, partial(_largest, basis, axis, level), lambda each: max(each)
+            )
             if size == 0 and strict:
                 raise _too_few_values(source.predictors.labels[axis], level, degree, plain > 0)
             if level:

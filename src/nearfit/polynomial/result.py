@@ -35,7 +35,7 @@ class Fit(Curve):
 
     def __init__(self, fitted: Fitted, threads: int | None = None) -> None:
         self._fitted, self._threads = fitted, threads
-        self._predictors, self._y_name = fitted.predictors, fitted.y_name
+        self._model, self._predictors, self._y_name = fitted.model, fitted.predictors, fitted.y_name
 
     @cached_property
     def _polynomial(self) -> Polynomial:  # type: ignore[override]

@@ -29,6 +29,7 @@ class Reweighting:
     def source(self, weights: Floats) -> Source:
         """The rows under their prior weights times `weights`."""
         x, y, prior, _, is_sigma = self.rows
+        given: tuple[Floats | None, Floats | None]
         if is_sigma:
             with np.errstate(divide="ignore"):
                 given = None, np.where(weights > 0, prior / np.sqrt(weights), np.nan)

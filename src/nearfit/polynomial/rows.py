@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -60,7 +60,7 @@ def usable(rows: Rows, predictors: int, omit: bool, explain: Callable[[], None])
     if not len(rows.y):
         return rows._replace(x=ABSENT, weights=ABSENT)
     x = rows.x.reshape(predictors, -1)
-    shared = np.isfinite(x).all(axis=0)
+    shared: Any = np.isfinite(x).all(axis=0)
     if len(rows.weights):
         shared &= (rows.weights > 0) & (rows.weights < np.inf)
     keep = np.isfinite(rows.y).reshape(-1, len(shared)) & shared

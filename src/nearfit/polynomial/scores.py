@@ -9,7 +9,18 @@ import numpy as np
 from nearfit.core import doubledouble as dd
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.compiling import inline, kernel
-from nearfit.core.simd import LANES, fma, lane_numbers, load, maximum, minimum, select, splat, store
+from nearfit.core.simd import (
+    LANES,
+    Lanes,
+    fma,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    select,
+    splat,
+    store,
+)
 from nearfit.polynomial.basis import NODE, SCALE, entry
 from nearfit.polynomial.blocks import BLOCK, get, load_some, scratch_block
 from nearfit.polynomial.evaluation import combine, fill_terms
@@ -45,7 +56,7 @@ def join_scores(parts: list[Floats]) -> Floats:
 
 
 @inline
-def _add_square(lanes: Floats, degree: int, what: int, value: dd.Lanes) -> None:
+def _add_square(lanes: Floats, degree: int, what: int, value: Lanes) -> None:
     store(lanes, (degree, what, 0), fma(value, value, load(lanes, (degree, what, 0))))
 
 

@@ -70,7 +70,7 @@ def choose_degree(source: Source, request: Request, known_errors: bool) -> tuple
     table = compare(source, max_degree, intercept, known_errors)
     if max_error is None:
         return table.best, table
-    for degree in table.degree[table.max_residual <= max_error][:1]:
+    for degree in table.degree[table.max_residual <= float(max_error)][:1]:
         return int(degree), table
     best = table.max_residual.argmin()
     raise ValueError(
@@ -190,7 +190,9 @@ def _deviance(
     least, most = solution.bounds[0, -1]
     log_roots = rows * np.log(least)
     if least != most:
-        log_roots = source.fold(model, lambda part: np.log(root_weights(part)).sum(), sum)
+        log_roots = source.fold(
+            model, lambda part: float(np.log(root_weights(part)).sum()), math.fsum
+        )
     with np.errstate(divide="ignore", over="ignore"):
         estimated = rows * (2 * (np.log(rms) + np.log(root_weight)) - np.log(rows) + 1)
         misfit = np.square(rms * root_weight) if known_errors else estimated

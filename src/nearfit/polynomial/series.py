@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from decimal import Decimal
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,10 @@ from nearfit.polynomial.basis import LEAST_EXPONENT, NODE, SCALE
 from nearfit.polynomial.evaluation import evaluate
 from nearfit.polynomial.model import Model, Term, model_of, moved
 from nearfit.polynomial.rows import ABSENT, Rows
+
+
+def _horner(powers: Array, x: Decimal) -> Decimal:
+    return reduce(lambda value, coefficient: value * x + coefficient, powers[::-1], Decimal(0))
 
 
 class Polynomial(NamedTuple):
@@ -66,8 +71,9 @@ class Polynomial(NamedTuple):
         pairs = [changed.get(tuple(term), nothing) for term in model.exponents.tolist()]
         powers, coef = np.array(pairs, object).T
         if start is not None:
-            powers[0] = -np.polyval(powers[::-1], Decimal(start) - Decimal(self.centres[0]))
-            coef[0] = np.polyval(powers[::-1], -Decimal(self.centres[0])) if start else Decimal(0)
+            centre = Decimal(self.centres[0])
+            powers[0] = -_horner(powers, Decimal(start) - centre)
+            coef[0] = _horner(powers, -centre) if start else Decimal(0)
         basis = self.basis[:, np.minimum(np.arange(model.levels), self.model.levels - 1)].copy()
         series = collect(powers, expansion(model, decimals(basis), self.centres))
         size = float(sum(abs(series)))

@@ -66,11 +66,11 @@ class Solution(NamedTuple):
     stats: Floats
 
 
-def blank_solution(model: Model, basis: Floats, bounds: Floats) -> Solution:
-    groups, size = len(basis), model.size
+def blank_solution(model: Model, groups: int) -> Solution:
+    size, variables = model.size, model.predictors + 2
     return Solution(
-        basis,
-        bounds,
+        np.zeros((groups, variables, model.levels, 3)),
+        np.zeros((groups, variables, 2)),
         np.zeros((groups, 1, size, 2)),
         np.zeros((groups, size, size, 2)),
         np.zeros((groups, 1, size, 2)),
@@ -80,14 +80,15 @@ def blank_solution(model: Model, basis: Floats, bounds: Floats) -> Solution:
     )
 
 
-def part_of(solution: Solution, groups: slice) -> Solution:
-    """A view of some groups."""
+def part_of(solution: Solution, groups: slice | Ints) -> Solution:
+    """Some groups; for a slice, as a view."""
     return Solution(*(array[groups] for array in solution))
 
 
 def solve(model: Model, sums: Sums, solution: Solution | None = None) -> tuple[Solution, int]:
     """Solve each group, into `solution` if it is given. Also returns the worst status."""
-    solution = solution or blank_solution(model, sums.basis, sums.bounds)
+    solution = solution or blank_solution(model, len(sums.gram))
+    solution.basis[:], solution.bounds[:] = sums.basis, sums.bounds
     work = np.empty((3, model.size + 1, model.size + 1, 2))
     powers = np.zeros((2, model.predictors + 2, model.levels, 3))
     return solution, _solve_groups(model.plan, sums.gram, sums.tally, solution, work, powers)

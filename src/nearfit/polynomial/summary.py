@@ -1,11 +1,12 @@
-"""Tables for reading: as aligned text, and as HTML in a notebook."""
+"""Tables of results: as aligned text, as HTML in a notebook, and as data frames."""
 
 import html
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nearfit.core.checks import one_of
 from nearfit.core.intervals import t_quantile
 from nearfit.polynomial.model import Model
 
@@ -40,6 +41,14 @@ def lay_out(above: Sequence[str], rows: Sequence[Sequence[str]], below: Sequence
     table = "".join(f"<tr>{tagged('td' if i else 'th', row)}</tr>" for i, row in enumerate(rows))
     text.markup = f"{tagged('p', above)}<table>{table}</table>{tagged('p', below)}"
     return text
+
+
+def frame_of(columns: dict[str, Any], library: str) -> Any:
+    """Columns as a data frame of "polars", "pandas" or "pyarrow"."""
+    import narwhals as nw
+
+    backend: Any = one_of(library, "library", ("polars", "pandas", "pyarrow"))
+    return nw.from_dict(columns, backend=backend).to_native()
 
 
 def summarise(fit: "Fit", level: float, known_errors: bool, model: Model) -> Summary:

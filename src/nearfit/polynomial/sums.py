@@ -41,8 +41,8 @@ def blank_sums(model: Model, groups: int) -> Sums:
     terms, variables = model.size + 1, model.predictors + 2
     return Sums(
         np.zeros((groups, terms, terms, 2)),
-        np.empty((groups, variables, model.levels, 3)),
-        np.empty((groups, variables, 2)),
+        np.zeros((groups, variables, model.levels, 3)),
+        np.zeros((groups, variables, 2)),
         np.zeros((groups, 2)),
     )
 

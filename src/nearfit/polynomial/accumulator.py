@@ -1,0 +1,174 @@
+"""Fitting rows that come a chunk at a time, in memory that does not grow with them."""
+
+import threading
+from typing import Any
+
+from nearfit.core.checks import one_of
+from nearfit.core.samples import read_table, with_origins
+from nearfit.core.threads import thread_count
+from nearfit.polynomial.collection import Fits
+from nearfit.polynomial.comparison import Comparison
+from nearfit.polynomial.fit import fit_source
+from nearfit.polynomial.grouping import group
+from nearfit.polynomial.groups import label_names
+from nearfit.polynomial.labels import keys_of
+from nearfit.polynomial.least_squares import sum_source
+from nearfit.polynomial.merging import stack
+from nearfit.polynomial.model import Request
+from nearfit.polynomial.rows import Source
+from nearfit.polynomial.selection import compare
+from nearfit.polynomial.streams import Chunks, Replay, finish
+from nearfit.polynomial.totals import Layout, Totals
+
+_changing = threading.Lock()
+
+
+class Accumulator:
+    """The sums of a fit, to which rows are added by `update` and other accumulators by `merge`.
+
+    No range need be known beforehand. The coefficients are those that `fit` or `fit_many` would
+    give on all the rows, or else `fit` raises. The arguments are those of `nearfit.fit`.
+    """
+
+    def __init__(
+        self,
+        degree: int | None = None,
+        *,
+        intercept: bool = True,
+        terms: Any = None,
+        nan_policy: str = "raise",
+        threads: int | None = None,
+    ) -> None:
+        self._request = Request(degree, terms, bool(intercept))
+        if self._request.searches:
+            raise ValueError("give Accumulator the highest degree, and degree='auto' to its fit")
+        if terms is None:
+            self._request.model(1)  # a bad degree is refused before any rows are read
+        thread_count(threads)
+        self._nan_policy = one_of(nan_policy, "nan_policy", ("raise", "omit"))
+        self._threads = threads
+        self._totals: Totals | None = None
+
+    @property
+    def n(self) -> int:
+        """The number of rows so far, leaving out those with a missing value or a weight of 0."""
+        return self._totals.rows if self._totals else 0
+
+    def update(
+        self, x: Any, y: Any, weights: Any = None, *, sigma: Any = None, by: Any = None
+    ) -> "Accumulator":
+        """Add rows, and return this accumulator. After an error it is as it was.
+
+        With labels `by`, or a y of several columns, each group is summed apart and `fit` gives
+        `Fits`. An error counts rows from the start of this chunk.
+        """
+        known = self._totals.layout.predictors if self._totals else None
+        table = read_table(x, y, weights, sigma, self._nan_policy, series=by is None, like=known)
+        if table.y.shape[1:] == (1,):
+            table.y = table.y[:, 0]
+        if not len(table.y) or (table.omit and not table.complete().any()):
+            return self
+        table.predictors = with_origins(table) if known else table.predictors
+        model, threads = self._request.model(len(table.x)), thread_count(self._threads)
+        if by is None and table.y.ndim == 1:
+            keys, sums = None, sum_source(model, Source([table], table.predictors, threads))
+        else:
+            grouping = group(table, by, threads)
+            if not len(grouping.labels):
+                return self
+            keys = keys_of(grouping.labels)
+            sums = stack(grouping.map(model, lambda groups, rows, sums: sums, threads))
+        layout = Layout(
+            table.predictors, table.y_name, sigma is not None, keys is not None, label_names(by)
+        )
+        return self._add(Totals(model, layout, keys or [None], sums))
+
+    def merge(self, other: "Accumulator") -> "Accumulator":
+        """Add the rows of `other`, which is not changed, and return this accumulator."""
+        if not isinstance(other, Accumulator):
+            raise ValueError(f"only an Accumulator can be merged, not {type(other).__name__}")
+        predictors = next(
+            (each._totals.model.predictors for each in (self, other) if each._totals), None
+        )
+        if (
+            predictors
+            and self._request.model(predictors).terms != other._request.model(predictors).terms
+        ):
+            raise ValueError(f"cannot merge {other!r} into {self!r}; give both the same model")
+        return self if other._totals is None else self._add(other._totals.copy())
+
+    def _add(self, totals: Totals) -> "Accumulator":
+        with _changing:
+            if self._totals is None:
+                self._totals = totals
+            else:
+                self._totals.add(totals)
+        return self
+
+    def fit(
+        self,
+        again: Chunks | None = None,
+        *,
+        degree: str | None = None,
+        max_error: float | None = None,
+    ) -> Any:
+        """The `Fit` of the rows so far, or their `Fits` if they were grouped.
+
+        One pass cannot resolve residuals below about 1e-11 of y's range (their statistics are then
+        NaN), nor fit very ill-conditioned rows. Both are overcome by `again`: a function that
+        returns the same chunks anew, each a tuple (x, y) or a dict of `update`'s arguments. It is
+        called only if needed. With it, `degree="auto"` or `max_error` chooses a degree up to this
+        accumulator's.
+        """
+        totals = self._so_far()
+        replay = (
+            None
+            if again is None
+            else Replay(again, totals, self._nan_policy, thread_count(self._threads))
+        )
+        request = self._request._replace(
+            degree=degree, max_error=max_error, max_degree=totals.model.degree
+        )
+        if degree is None and max_error is None:
+            result = finish(totals, replay, self._threads)
+            return result.warn_of_failures() if isinstance(result, Fits) else result
+        if not request.searches:
+            raise ValueError(f"degree must be 'auto' or left out, not {degree!r}")
+        layout = totals.layout
+        return fit_source(
+            self._searchable(replay), request, layout.y_name, layout.known_errors, self._threads
+        )
+
+    def compare_degrees(self, again: Chunks) -> Comparison:
+        """`nearfit.compare_degrees` up to this accumulator's degree; `again` is as in `fit`."""
+        totals = self._so_far()
+        source = self._searchable(
+            Replay(again, totals, self._nan_policy, thread_count(self._threads))
+        )
+        return compare(
+            source,
+            totals.model.degree,
+            self._request.intercept,
+            totals.layout.known_errors,
+            spare=0,
+        )
+
+    def _so_far(self) -> Totals:
+        if self._totals is None:
+            raise ValueError("there are no rows to fit; call update first")
+        with _changing:
+            return self._totals.copy()
+
+    def _searchable(self, replay: Replay | None) -> Source:
+        if replay is None:
+            raise ValueError("choosing the degree takes more passes over the rows; pass again=")
+        if replay.totals.layout.is_grouped or self._request.terms is not None:
+            raise ValueError("a degree can be chosen only for one fit, without groups or terms")
+        return replay.source()
+
+    def __repr__(self) -> str:
+        degree, terms, intercept = self._request[:3]
+        model = f"degree {degree}" if terms is None else f"terms {terms}"
+        return (
+            f"<Accumulator of {model}{'' if intercept else ' without intercept'}, {self.n:,} rows>"
+        )

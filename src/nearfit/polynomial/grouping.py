@@ -1,0 +1,108 @@
+"""A table split into groups, by label or by column of y, and summed a few groups at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Ints
+from nearfit.core.samples import Table, to_floats
+from nearfit.core.threads import run_chunks
+from nearfit.polynomial.labels import MISSING, arrange, encode, group_starts, label_array
+from nearfit.polynomial.model import Model
+from nearfit.polynomial.rows import Rows, chunk_rows, rows_of, usable
+from nearfit.polynomial.sums import Sums, sum_rows
+
+Result = TypeVar("Result")
+
+MAX_ENTRIES = 1 << 28
+"""The limit on groups × (terms + 1)², at which the fits take about 7 GB."""
+
+
+@dataclass
+class Grouping:
+    """Groups are runs of rows that begin at `starts`, or without those the columns of y."""
+
+    labels: Array
+    table: Table
+    starts: Ints | None
+    explain: Callable[[], None]  # raises for a bad value, naming its row in the input
+
+    def part(self, groups: slice) -> Table:
+        """The rows of some groups."""
+        table = self.table
+        if self.starts is None:
+            y = table.y[:, groups]
+            return replace(table, y=y[:, 0] if y.shape[1] == 1 else y)
+        rows = slice(self.starts[groups.start], self.starts[groups.stop])
+        weights, sigma = (None if c is None else c[rows] for c in (table.weights, table.sigma))
+        return replace(
+            table, x=[c[rows] for c in table.x], y=table.y[rows], weights=weights, sigma=sigma
+        )
+
+    def map(
+        self, model: Model, work: Callable[[slice, Rows, Sums], Result], threads: int
+    ) -> list[Result]:
+        """Call `work` on runs of groups, with their usable rows and their sums."""
+        count = len(self.labels)
+        check_group_count(model, count)
+        each = len(self.table.y) // (1 if self.starts is None else max(count, 1)) + 8 * model.size
+
+        def visit(start: int, stop: int) -> Result:
+            groups = slice(start, stop)
+            rows = rows_of(self.part(groups), slice(None))
+            if self.starts is not None:
+                rows = rows._replace(starts=self.starts[start : stop + 1] - self.starts[start])
+            while (sums := sum_rows(model, rows)) is None:
+                rows = usable(rows, model.predictors, self.table.omit, self.explain)
+            return work(groups, rows, sums)
+
+        return run_chunks(visit, count, max(1, chunk_rows(model) // each), threads) if count else []
+
+
+def check_group_count(model: Model, count: int) -> None:
+    if count * (model.size + 1) ** 2 > MAX_ENTRIES:
+        raise ValueError(
+            f"{count:,} groups of {model.size} terms are above the limit of "
+            f"{MAX_ENTRIES // (model.size + 1) ** 2:,}; fit the groups in batches"
+        )
+
+
+def group(table: Table, by: Any, threads: int) -> Grouping:
+    """Split a table by the labels `by`, or without them by the columns of y."""
+    if by is None:
+        if table.y.ndim != 2:
+            raise ValueError("give by= with a label for each row, or a y of shape (rows, series)")
+        names = (
+            np.arange(table.y.shape[1]) if table.y_names is None else label_array([*table.y_names])
+        )
+        return Grouping(names, table, None, table.check)
+    if table.y.ndim != 1:
+        raise ValueError("give either by= or several columns of y, not both")
+    labels, codes = encode(by)
+    if len(codes) != len(table.y):
+        raise ValueError(
+            f"by has {len(codes)} labels but y has {len(table.y)} rows; they must be as many"
+        )
+    starts, is_sorted = group_starts(codes, len(labels))
+    if starts[0] and not table.omit:
+        raise ValueError(
+            f"by has a missing label in row {np.argmax(codes == MISSING)}; "
+            "fill it, or pass nan_policy='omit' to drop such rows"
+        )
+    if is_sorted:
+        return Grouping(labels, table, starts, table.check)
+    columns = [*table.x, table.y, table.weights, table.sigma]
+    origins = [*table.predictors.origins, None, None, None]
+
+    def move(index: int, _: int) -> Any:
+        column = columns[index]
+        return None if column is None else arrange(to_floats(column, origins[index]), codes, starts)
+
+    *x, y, weights, sigma = run_chunks(
+        move, len(columns), 1, threads if len(codes) > 1 << 15 else 1
+    )
+    return Grouping(
+        labels, replace(table, x=x, y=y, weights=weights, sigma=sigma), starts, table.check
+    )

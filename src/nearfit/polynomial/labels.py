@@ -1,0 +1,212 @@
+"""Group labels of any kind as integer codes, and rows put in the order of their groups."""
+
+from typing import Any
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Floats, Ints, as_frame, is_null, read_only
+from nearfit.core.compiling import kernel
+from nearfit.core.dates import as_column
+
+MISSING = -1
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def encode(by: Any) -> tuple[Array, Ints]:
+    """The distinct labels in order, and for each row the position of its label, or MISSING.
+
+    The rows of a frame or 2-D array are labelled by tuples.
+    """
+    frame = as_frame(by)
+    if hasattr(frame, "columns"):
+        return _encode_several([column.to_native() for column in frame.iter_columns()])
+    if frame is not None and str(frame.dtype).startswith(("String", "Categorical", "Enum")):
+        return _in_order(*_encode_text(frame))
+    if isinstance(by, list | tuple) and not set(map(type, by)) <= {int}:
+        by = np.fromiter(by, object, len(by))  # NumPy would make 1 and "1" the same label
+    column = as_column(by, "by")
+    if column.ndim == 2:
+        return _encode_several(list(column.T))
+    if column.ndim != 1:
+        raise ValueError(f"by must give one label for each row, not {by!r}")
+    if column.dtype.kind in "iu" and len(column):
+        low, high = int(column.min()), int(column.max())
+        if high - low < 2 * len(column) and high < 1 << 63:
+            return _encode_dense(column, low, high)
+    return _in_order(
+        *(_encode_bytes if column.dtype.kind in "biufmMSU" else _encode_objects)(column)
+    )
+
+
+def label_array(labels: list[Any]) -> Array:
+    """Labels as an array of their own type if they all have the same, otherwise as objects."""
+    kinds = set(map(type, labels))
+    if len(kinds) == 1 and isinstance(labels[0], int | float | str | np.generic):
+        array = np.array(labels)
+        if array.dtype.kind in "mM" or array.tolist() == labels:
+            return array
+    return np.fromiter(labels, object, len(labels))
+
+
+def keys_of(labels: Array) -> list[Any]:
+    """Labels as plain values that a dict can hold."""
+    return list(labels) if labels.dtype.kind in "mM" else labels.tolist()
+
+
+def label_order(labels: Array) -> Ints:
+    """The order that sorts labels; by their text if they cannot be compared."""
+    try:
+        return np.argsort(labels, kind="stable")
+    except TypeError:
+        return np.argsort([repr(label) for label in labels])
+
+
+def _in_order(labels: Array, codes: Ints) -> tuple[Array, Ints]:
+    """Sort the labels and leave out the missing ones."""
+    if labels.dtype.kind in "OT":
+        present = np.flatnonzero([not is_null(each) and each == each for each in labels])
+        kept = label_array(labels[present].tolist())
+    else:
+        present = np.flatnonzero(labels == labels)
+        kept = labels[present]
+    order = label_order(kept)
+    ranks = np.full(len(labels) + 1, MISSING)  # the last is for codes that are MISSING already
+    ranks[present[order]] = np.arange(len(order))
+    return kept[order], ranks.take(codes)
+
+
+def _encode_dense(column: Array, low: int, high: int) -> tuple[Array, Ints]:
+    codes = np.ascontiguousarray(column, np.int64)
+    codes = codes - low if low else codes
+    is_used = np.zeros(high - low + 1, bool)
+    _mark(read_only(codes), is_used)
+    labels = (np.flatnonzero(is_used) + low).astype(column.dtype)
+    return labels, codes if is_used.all() else (np.cumsum(is_used) - 1).take(codes)
+
+
+def _encode_text(series: Any) -> tuple[Array, Ints]:
+    """Each library numbers its own strings far faster than it turns them into Python's."""
+    native = series.to_native()
+    if series.implementation.is_pandas_like():
+        codes, labels = native.factorize()
+        return np.asarray(labels, object), codes
+    import polars as pl
+
+    text = pl.Series(native).cast(pl.String)
+    labels = text.drop_nulls().unique()
+    codes = text.cast(pl.Enum(labels)).to_physical().cast(pl.Int64).fill_null(MISSING)
+    return labels.to_numpy(), codes.to_numpy()
+
+
+def _encode_objects(column: Array) -> tuple[Array, Ints]:
+    values = column.tolist()
+    try:
+        places = {label: place for place, label in enumerate(dict.fromkeys(values))}
+    except TypeError as error:
+        raise ValueError(f"by must hold labels such as numbers, text or tuples ({error})") from None
+    codes = np.fromiter(map(places.__getitem__, values), np.int64, len(values))
+    return np.fromiter(places, object, len(places)), codes
+
+
+def _encode_bytes(column: Array) -> tuple[Array, Ints]:
+    """Labels of a fixed width are equal if their bytes are."""
+    if column.dtype.kind == "f":
+        column = column.astype(np.float64) + 0.0  # -0.0 becomes 0.0
+    padded = column.view(f"S{column.itemsize}").astype(
+        f"S{-(-column.itemsize // 4) * 4}", copy=False
+    )
+    words = read_only(
+        np.ascontiguousarray(padded).view(np.uint32).reshape(-1, padded.itemsize // 4)
+    )
+    codes, room = np.empty(len(column), np.int64), 1 << 15
+    while True:
+        firsts, known = np.empty(room, np.int64), np.empty((room, words.shape[1]), np.uint32)
+        count = _number(words, np.full(4 * room, MISSING, np.int32), firsts, known, codes)
+        if count >= 0:
+            return column[firsts[:count]], codes
+        room *= 4
+
+
+def _encode_several(columns: list[Any]) -> tuple[Array, Ints]:
+    if not columns:
+        raise ValueError("by has no columns")
+    labels, codes = encode(columns[0])
+    if len(columns) == 1:
+        return labels, codes
+    keys = [(key,) for key in keys_of(labels)]
+    for column in columns[1:]:
+        labels, more = encode(column)
+        is_missing, extra = (codes == MISSING) | (more == MISSING), keys_of(labels)
+        pairs, codes = encode(np.where(is_missing, np.nan, codes * len(labels) + more))
+        keys = [(*keys[int(pair) // len(extra)], extra[int(pair) % len(extra)]) for pair in pairs]
+    return np.fromiter(keys, object, len(keys)), codes
+
+
+@kernel
+def _mark(codes: Ints, is_used: Array) -> None:
+    for code in codes:
+        is_used[code] = True
+
+
+@kernel
+def _number(words: Array, slots: Array, firsts: Ints, known: Array, codes: Ints) -> int:
+    """Number the distinct rows of `words` through a hash table; -1 if `firsts` is too short."""
+    count, width, mask = 0, words.shape[1], len(slots) - 1
+    for row in range(len(words)):
+        mixed = np.uint64(0)
+        for k in range(width):
+            mixed = (mixed ^ np.uint64(words[row, k])) * _GOLDEN
+            mixed ^= mixed >> np.uint64(32)
+        slot = np.int64(mixed) & mask
+        while slots[slot] != MISSING:
+            differences = 0
+            for k in range(width):
+                differences |= known[slots[slot], k] ^ words[row, k]
+            if not differences:
+                break
+            slot = (slot + 1) & mask
+        if slots[slot] == MISSING:
+            if count == len(firsts):
+                return -1
+            slots[slot], firsts[count] = count, row
+            for k in range(width):
+                known[count, k] = words[row, k]
+            count += 1
+        codes[row] = slots[slot]
+    return count
+
+
+def group_starts(codes: Ints, groups: int) -> tuple[Ints, bool]:
+    """Where each group would start if the rows were in order, and whether they are already.
+
+    Rows without a label come first, before the first group.
+    """
+    counts = np.zeros(groups + 1, np.int64)
+    is_sorted = _count(read_only(codes), counts)
+    return counts.cumsum(), is_sorted
+
+
+@kernel
+def _count(codes: Ints, counts: Ints) -> bool:
+    is_sorted, previous = True, MISSING
+    for code in codes:
+        counts[code + 1] += 1
+        is_sorted &= code >= previous
+        previous = code
+    return is_sorted
+
+
+def arrange(column: Floats, codes: Ints, starts: Ints) -> Floats:
+    """A column in the order of the groups, with each group's rows in their own order."""
+    arranged = np.empty(len(column))
+    _scatter(read_only(column), read_only(codes), np.append(0, starts[:-1]), arranged)
+    return arranged
+
+
+@kernel
+def _scatter(column: Floats, codes: Ints, cursors: Ints, out: Floats) -> None:
+    for row in range(len(column)):
+        group = np.uint64(codes[row] + 1)
+        out[np.uint64(cursors[group])] = column[row]
+        cursors[group] += 1

@@ -1,0 +1,169 @@
+"""From an accumulator's totals to fits, with more passes over the chunks if they are offered."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nearfit.core.arrays import Ints
+from nearfit.core.samples import Table, read_table
+from nearfit.polynomial import residuals
+from nearfit.polynomial.collection import Fits
+from nearfit.polynomial.fitted import Fitted
+from nearfit.polynomial.grouping import Grouping, group
+from nearfit.polynomial.groups import finish_groups
+from nearfit.polynomial.labels import keys_of, label_array, label_order
+from nearfit.polynomial.least_squares import check_row_count, refine
+from nearfit.polynomial.result import Fit
+from nearfit.polynomial.rows import Rows, Source
+from nearfit.polynomial.solve import (
+    DEPENDENT,
+    NEARLY_EXACT,
+    RANK,
+    ROWS,
+    SOLVED,
+    STATUS,
+    SWINGING,
+    Solution,
+    part_of,
+    solve,
+)
+from nearfit.polynomial.sums import Sums
+from nearfit.polynomial.terms import term_name
+from nearfit.polynomial.totals import Totals
+
+Chunks = Callable[[], Iterable[Any]]
+
+
+@dataclass
+class Replay:
+    """The chunks that made `totals`, read anew for each pass."""
+
+    again: Chunks
+    totals: Totals
+    nan_policy: str
+    threads: int
+
+    def _read(
+        self, x: Any, y: Any, weights: Any = None, sigma: Any = None, by: Any = None
+    ) -> tuple[Table, Any]:
+        layout = self.totals.layout
+        series = layout.is_grouped and by is None
+        return read_table(
+            x, y, weights, sigma, self.nan_policy, series=series, like=layout.predictors
+        ), by
+
+    def _tables(self) -> Iterator[tuple[Table, Any]]:
+        if not callable(self.again):
+            raise ValueError(
+                "again must be a function that returns the chunks, such as lambda: chunks"
+            )
+        for chunk in self.again():
+            yield self._read(**chunk) if isinstance(chunk, Mapping) else self._read(*chunk)
+
+    def __iter__(self) -> Iterator[Table]:
+        rows = 0
+        for table, _ in self._tables():
+            has_weight = True if table.weights is None else table.weights != 0
+            rows += int(np.count_nonzero(table.complete() & has_weight))
+            yield table
+        self.check_count(rows)
+
+    def check_count(self, rows: int) -> None:
+        if rows != self.totals.rows:
+            raise ValueError(
+                f"again gave {rows:,} rows, but {self.totals.rows:,} were added; give the same"
+            )
+
+    def source(self) -> Source:
+        return Source(self, self.totals.layout.predictors, self.threads)
+
+    def groupings(self) -> Iterator[tuple[Grouping, Ints]]:
+        """Each chunk by groups, and their places in the totals."""
+        for table, by in self._tables():
+            if len(table.y) and table.complete().any():
+                grouping = group(table, by, self.threads)
+                try:
+                    yield (
+                        grouping,
+                        np.array(
+                            [self.totals.places[key] for key in keys_of(grouping.labels)], int
+                        ),
+                    )
+                except KeyError as error:
+                    raise ValueError(
+                        f"again gave the label {error}, which was never added"
+                    ) from None
+
+
+def finish(totals: Totals, replay: Replay | None, threads: int | None) -> Fit | Fits:
+    model, layout = totals.model, totals.layout
+    solution, status = solve(model, totals.sums)
+    if not layout.is_grouped:
+        if status != SOLVED:
+            solution = (
+                refine(model, replay.source(), solution) if replay else _accept(totals, solution)
+            )
+        return Fit(Fitted(model, solution, *layout[:3]), threads)
+
+    if replay is None or status == SOLVED:
+        reasons = finish_groups(solution, lambda _, own: _accept(totals, own))
+    else:
+        reasons = _finish_with_rows(solution, replay)
+    labels = label_array(list(totals.places))
+    order = label_order(labels) if layout.by else np.arange(len(labels))
+    ranks = np.argsort(order)
+    fitted = Fitted(model, part_of(solution, order), *layout[:3])
+    return Fits(
+        fitted, labels[order], {int(ranks[i]): why for i, why in reasons.items()}, layout.by
+    )
+
+
+def _accept(totals: Totals, solution: Solution) -> Solution:
+    """One group's solution if its coefficients are right, even if its residuals are unresolved."""
+    rows, status, rank = solution.stats[0, [ROWS, STATUS, RANK]].astype(int)
+    check_row_count(totals.model, rows)
+    if status <= SWINGING:
+        return solution
+    cause = "the rows are too ill-conditioned (outliers, clusters, a far offset or extreme weights)"
+    if status == DEPENDENT:
+        term = term_name(totals.model.exponents[rank], totals.layout.predictors.labels)
+        cause = f"there are too few distinct x to determine the term {term}, or {cause}"
+    raise ValueError(
+        f"{cause} for one pass to give every digit; lower the degree, give Accumulator.fit the "
+        "chunks again, or use fit"
+    )
+
+
+def _finish_with_rows(solution: Solution, replay: Replay) -> dict[int, str]:
+    """Measure small residuals in one pass; in another, gather the rows of groups that are hard."""
+    model, predictors = replay.totals.model, replay.totals.layout.predictors
+    if NEARLY_EXACT in solution.stats[:, STATUS]:
+        _measure_residuals(solution, replay)
+    is_hard = (solution.stats[:, STATUS] != SOLVED) & (solution.stats[:, ROWS] >= model.parameters)
+    gathered: dict[int, list[Table]] = {place: [] for place in np.flatnonzero(is_hard).tolist()}
+    for grouping, places in replay.groupings() if gathered else ():
+        for i in np.flatnonzero(is_hard[places]):
+            gathered[places[i]].append(copy.deepcopy(grouping.part(slice(i, i + 1))))
+
+    def finish_one(place: int, own: Solution) -> Solution:
+        return refine(model, Source(gathered.get(place, []), predictors, replay.threads), own)
+
+    return finish_groups(solution, finish_one)
+
+
+def _measure_residuals(solution: Solution, replay: Replay) -> None:
+    model, measures, counts = replay.totals.model, residuals.blank_measures(len(solution.stats)), []
+    for grouping, places in replay.groupings():
+
+        def work(groups: slice, rows: Rows, _: Sums, places: Ints = places) -> int:
+            own = places[groups]
+            more = residuals.measure(model, part_of(solution, own), rows)
+            measures[own] = residuals.join_measures([measures[own], more])
+            return len(rows.y)
+
+        counts.append(sum(grouping.map(model, work, replay.threads)))
+    replay.check_count(sum(counts))
+    residuals.settle(solution, measures)
