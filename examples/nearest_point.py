@@ -1,0 +1,1 @@
+../src/nearfit/cli/exercises/nearest_point.py

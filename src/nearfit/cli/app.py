@@ -1,0 +1,37 @@
+"""The commands and their help. Nothing here loads Numba."""
+
+from typing import Annotated
+
+import typer
+
+from nearfit import __version__
+from nearfit.cli import demo, fit, nearest, smooth
+from nearfit.cli.options import command, examples
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog=examples("demo", nearest.EXAMPLES[0], fit.EXAMPLES[0], smooth.EXAMPLES[0]),
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"nearfit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def nearfit(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Exact nearest neighbours, polynomial fits and LOESS, on files as they are."""
+
+
+app.command()(demo.demo)
+app.command(epilog=examples(*nearest.EXAMPLES))(command(nearest.nearest))
+app.command(epilog=examples(*fit.EXAMPLES))(command(fit.fit))
+app.command(epilog=examples(*smooth.EXAMPLES))(command(smooth.smooth))

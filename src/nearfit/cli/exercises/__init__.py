@@ -1,0 +1,1 @@
+"""The two exercises of `nearfit demo`. Each is a script that stands alone."""

@@ -1,0 +1,51 @@
+"""The entry point: every outcome becomes an exit status and at most one line of error."""
+
+import gc
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+
+from nearfit.cli import console
+
+_BAD_INPUT = 2
+_INTERRUPTED = 128 + signal.SIGINT
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run the command in this process, and return its exit status."""
+    import typer
+
+    from nearfit.cli.app import app
+
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: console.note(str(message))
+            status = app(list(arguments) or ["--help"], "nearfit", standalone_mode=False)
+        console.show_notes()
+        return int(status or 0)
+    except typer.TyperException as error:
+        console.show_error(f"{error.format_message().rstrip('.')}; see --help")
+    except OSError as error:
+        console.show_error(f"{error.filename or 'the output'}: {error.strerror or error}")
+    except MemoryError:
+        console.show_error("there is not enough memory; ask for fewer rows or columns")
+    except (ValueError, ImportError) as error:
+        console.show_error(str(error))
+    return _BAD_INPUT
+
+
+def main() -> None:
+    """What `nearfit` runs."""
+    gc.set_threshold(500_000)  # collecting is a good part of the time that imports take
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if hasattr(signal, "SIGPIPE"):
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    try:
+        status = run(sys.argv[1:])
+    except KeyboardInterrupt:
+        status = _INTERRUPTED
+    if status:
+        os._exit(status)  # without waiting for threads in a kernel, or writing to a full disk again
+    gc.freeze()  # and of the exit

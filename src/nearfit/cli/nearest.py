@@ -1,0 +1,177 @@
+"""`nearfit nearest`: each query's nearest points."""
+
+import runpy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import polars as pl
+
+import nearfit as nf
+from nearfit import frames
+from nearfit.cli import console, output
+from nearfit.cli.options import Output, Plot, argument, option, typed_points
+from nearfit.cli.places import Places, Selection, read_places
+from nearfit.cli.reading.dialect import Dialect
+from nearfit.cli.reading.table import ROW
+from nearfit.core.checks import near_match
+
+EXAMPLES = (
+    "nearest shops.csv homes.csv --on lat,lon --metric great_circle -k 3",
+    "nearest points.csv --to 1,2,3 -k 5",
+    "nearest points.npy --within 0.5 -o pairs.parquet",
+    "nearest words.txt --metric levenshtein --to recieve",
+    "nearest events.csv --on x,y,time --metric mine.py:distance",
+)
+_METRICS = (
+    "euclidean (the default), sqeuclidean, manhattan, chebyshev, minkowski, cosine, correlation, "
+    "inner_product, mahalanobis, hamming, jaccard, levenshtein, great_circle (degrees to km), "
+    "haversine, or a function f(query, point) as FILE.py:NAME."
+)
+
+
+@dataclass
+class Request:
+    """The command's options."""
+
+    points: Annotated[str, argument("POINTS", "The rows to search, or - for standard input.")]
+    queries: Annotated[
+        str | None, argument("[QUERIES]", "The rows to search from. By default, each point.")
+    ] = None
+    on: Annotated[
+        list[str] | None, option("COLS", "The coordinates. By default, all numbers.", "--on")
+    ] = None
+    query_on: Annotated[
+        list[str] | None, option("COLS", "The queries' coordinates, if named otherwise.")
+    ] = None
+    to: Annotated[list[str] | None, option("X,Y,...", "A query, in place of a file.", "--to")] = (
+        None
+    )
+    k: Annotated[int | None, option("N", "How many neighbours: 1.", "-k")] = None
+    within: Annotated[
+        float | None,
+        option("R", "All this close, or the nearest k of them.", "--within", "--max-distance"),
+    ] = None
+    ties: Annotated[
+        Literal["first", "all"], option("WHICH", "Of rows tied for last place: first or all.")
+    ] = "first"
+    other: Annotated[
+        str | None, option("COL", "Only neighbours whose label here is not the query's.")
+    ] = None
+    metric: Annotated[str, option("NAME", _METRICS, panel="Distance")] = "euclidean"
+    p: Annotated[float | None, option("P", "minkowski's power.", "-p", "--p", panel="Distance")] = (
+        None
+    )
+    box: Annotated[
+        str | None, option("L,...", "The sides of a periodic box.", panel="Distance")
+    ] = None
+    triangle: Annotated[
+        bool,
+        option(
+            None, "Your function obeys the triangle inequality.", "--triangle", panel="Distance"
+        ),
+    ] = False
+    keep: Annotated[
+        list[str] | None,
+        option("COLS", "Write only these columns of the files; '' for none.", panel="Output"),
+    ] = None
+    output: Output = None
+    plot: Plot = None
+
+    def __post_init__(self) -> None:
+        output.check_targets(self.output, self.plot)
+        if self.to and self.queries:
+            raise ValueError("give a file of queries or --to, not both")
+        if self.query_on and not self.queries:
+            raise ValueError("--query-on names columns of QUERIES; give that file too")
+        if self.points == self.queries == "-":
+            raise ValueError("only one of POINTS and QUERIES can be standard input")
+        if self.other and self.to:
+            raise ValueError("--other needs the queries' labels; give a file in place of --to")
+        if self.triangle and ":" not in self.metric:
+            raise ValueError("--triangle is for your own function, as in --metric FILE.py:NAME")
+
+
+def nearest(request: Request, dialect: Dialect) -> None:
+    """Find each query's nearest points, under any distance.
+
+    Writes query_row, rank, row and distance, then the columns of both files.
+    Rows count from 0. Give a column by its name, or by its position from 1.
+    """
+    options = _metric_options(request)
+    selection = Selection(request.on, request.query_on, request.other, request.keep, request.metric)
+    points, queries = read_places(request.points, request.queries, request.to, selection, dialect)
+    if request.other:
+        options |= {"groups": points.labels} | ({"query_groups": queries.labels} if queries else {})
+    k = 1 if request.k is None and request.within is None else request.k
+    with console.working("Searching"):
+        found = _match(points, queries, k, request, options)
+    origins = queries or points
+    if alone := len(origins.coordinates) - np.count_nonzero(found.rank == 1):
+        console.note(f"no neighbour for {alone:,} of {len(origins.coordinates):,} queries")
+    if request.plot:
+        from nearfit.plot.neighbours import plot_matches
+
+        sides = points.coordinates, queries and queries.coordinates
+        output.write_plot(
+            lambda: plot_matches(found, *sides, points.on, request.metric), request.plot
+        )
+    output.write_table(_joined(found, origins, points), request.output)
+
+
+def _match(
+    points: Places, queries: Places | None, k: int | None, request: Request, options: dict[str, Any]
+) -> frames.Matches:
+    try:
+        with frames.renumbering(points.rows[ROW], (queries or points).rows[ROW]):
+            return frames.match(
+                points.coordinates, queries and queries.coordinates, k, request.within, **options
+            )
+    except Exception as error:
+        if not hasattr(error, "__notes__"):
+            raise
+        details = ", ".join([str(error), *error.__notes__])
+        raise ValueError(f"{request.metric} raised {type(error).__name__}: {details}") from None
+
+
+def _metric_options(request: Request) -> dict[str, Any]:
+    options: dict[str, Any] = {"metric": request.metric}
+    if ":" in request.metric or request.metric.endswith(".py"):
+        function = _load_function(request.metric)
+        options["metric"] = nf.Metric(function, triangle=True) if request.triangle else function
+    if request.p is not None:
+        options["p"] = request.p
+    if request.box:
+        sides = typed_points([request.box], "--box")[0].to_numpy()
+        options["box"] = sides[0] if len(sides) == 1 else sides
+    if request.ties == "all":
+        options["ties"] = "all"
+    return options
+
+
+def _load_function(address: str) -> Any:
+    path, _, name = address.rpartition(":")
+    if not path or not Path(path).is_file():
+        raise ValueError(f"--metric {address}: give a file that exists and a name, as FILE.py:NAME")
+    try:
+        defined = runpy.run_path(path)
+    except Exception as error:
+        raise ValueError(f"{path} does not run: {type(error).__name__}: {error}") from None
+    if not callable(defined.get(name)) and not isinstance(defined.get(name), nf.Metric):
+        raise ValueError(f"{path} has no function {name!r}{near_match(name, defined)}")
+    return defined[name]
+
+
+def _joined(found: frames.Matches, queries: Places, points: Places) -> pl.DataFrame:
+    query_rows, point_rows = queries.rows[found.query_row], points.rows[found.row]
+    columns = [
+        query_rows[ROW].cast(pl.Int64),
+        pl.Series(found.rank),
+        point_rows[ROW].cast(pl.Int64),
+        pl.Series(found.distance),
+        *(query_rows[key] for key in queries.kept),
+        *(point_rows[key] for key in points.kept),
+    ]
+    names = frames.joined_names(list(queries.kept.values()), list(points.kept.values()))
+    return pl.DataFrame([column.alias(name) for column, name in zip(columns, names, strict=True)])

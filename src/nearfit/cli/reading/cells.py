@@ -1,0 +1,140 @@
+"""Turning a column's cells into numbers or labels.
+
+A parser is called on one batch after another, and remembers what the earlier ones settled.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+MISSING = r"(?i)^(|na|n/a|#n/a|<na>|-?nan|nat|null|none|\\N|\*+)$"
+NUMBER = re.compile(r"[-+−]?((\d{1,3}([\s'’,.]\d{3})+|\d+)([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+
+_GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{0}]\d{{3}})+([{1}]\d*)?$"
+_EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+class BadCell(Exception):
+    """What is wrong with the cell in a batch's `row`, in words that follow its value."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        self.row, self.problem = row, problem
+
+
+class AmbiguousCell(BadCell):
+    """A cell that can be read in two ways, unless later rows settle it."""
+
+
+def first_row(mask: pl.Series) -> int:
+    """The first row where `mask`, which holds somewhere, is true."""
+    return int(mask.arg_true()[0])
+
+
+def _refuse(mask: pl.Series, problem: str) -> None:
+    if mask.any():
+        raise BadCell(first_row(mask), f"{problem}; correct it, or count it as missing with --na")
+
+
+def present(cells: pl.Series, codes: Sequence[str]) -> pl.Series:
+    """The cells as text without padding, and null where they spell a missing value."""
+    text = cells.cast(pl.String).str.strip_chars()
+    return text.set((text.str.contains(MISSING) | text.is_in(codes)).fill_null(False), None)
+
+
+def decimal_marks(cells: pl.Series) -> set[str]:
+    """The marks that some cell can only be using as a decimal mark."""
+    telling = cells.filter(~cells.str.contains(_EITHER_WAY))
+    return {mark for mark in ".," if telling.str.contains(rf"^[-+]?\d*[{mark}]\d+$").any()}
+
+
+def _with_mark(text: pl.Series, mark: str) -> pl.Series:
+    """The numbers that `text` spells if `mark` is the decimal mark, and null elsewhere."""
+    thousands = _OTHER_MARK[mark] + r"\s'’"
+    is_grouped = text.str.contains(_GROUPED.format(thousands, mark)).fill_null(False)
+    if is_grouped.any():
+        text = text.str.replace_all(f"[{thousands}]", "").zip_with(is_grouped, text)
+    if mark == ",":
+        text = text.str.replace_many([",", "."], [".", "?"])
+    return text.cast(pl.Float64, strict=False)
+
+
+@dataclass
+class Numbers:
+    """Reads numbers. `doubts_points` says that 1.234 may be a thousand and more in this file."""
+
+    codes: Sequence[str] = ()
+    mark: str | None = None
+    doubts_points: bool = False
+    sign: Literal["positive", "zero or more"] | None = None
+
+    def __call__(self, cells: pl.Series) -> pl.Series:
+        if cells.dtype.is_float():
+            values = cells
+        elif cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+            values = cells.cast(pl.Float64)
+        else:
+            values = self._from_text(cells.cast(pl.String))
+        if self.codes:
+            codes = _with_mark(pl.Series(self.codes).str.replace(",", "."), ".").cast(values.dtype)
+            values = values.set(values.is_in(codes.drop_nulls().to_list()).fill_null(False), None)
+        if not values.is_finite().all():
+            _refuse(values.is_infinite(), "is not finite")
+            values = values.fill_nan(None)
+        if self.sign:
+            _refuse(values <= 0 if self.sign == "positive" else values < 0, f"must be {self.sign}")
+        return values
+
+    def _from_text(self, cells: pl.Series) -> pl.Series:
+        if self.mark == ".":
+            values = cells.cast(pl.Float64, strict=False)
+            if present(cells.filter(values.is_null()), self.codes).is_null().all():
+                return values
+        text = present(cells, self.codes).str.replace("−", "-", literal=True)
+        mark = self.mark or self._settle(text)
+        values = _with_mark(text, mark or ".")
+        if (unread := values.is_null() & text.is_not_null()).any():
+            if mark and _with_mark(text.filter(unread)[:1], _OTHER_MARK[mark]).count():
+                raise BadCell(
+                    first_row(unread), f"does not use {mark!r} as its decimal mark; correct it"
+                )
+            _refuse(unread, "is not a number")
+        self.mark = mark
+        return values
+
+    def _settle(self, text: pl.Series) -> str | None:
+        """The decimal mark that the cells show, or None if they have no marks at all."""
+        is_marked = text.str.contains(r"^[-+]?[\d\s'’]*[.,][-+\d.,eE]*$")
+        if not is_marked.any():
+            return None
+        marked = text.filter(is_marked)
+        point, comma = (_with_mark(marked, mark).is_not_null().sum() for mark in ".,")
+        has_lone_point = (marked.str.contains(_EITHER_WAY) & marked.str.contains(r"\.")).any()
+        has_commas = marked.str.contains(",").any()
+        # One 2,5 among values like 1.234 is as likely a slip, so only 1.234,5 settles that.
+        if comma > point and (not has_lone_point or marked.str.contains(r"\..*[.,]").any()):
+            return ","
+        either_way = text.str.contains(_EITHER_WAY)
+        if point > comma or not (either_way.any() and (has_commas or self.doubts_points)):
+            return "."
+        problem = "may have a decimal or a thousands mark; pass --decimal . or --decimal ,"
+        raise AmbiguousCell(first_row(either_way), problem)
+
+
+@dataclass
+class Labels:
+    """Reads names of groups, or words. NA and null are names like any other."""
+
+    codes: Sequence[str] = ()
+
+    def __call__(self, cells: pl.Series) -> pl.Series:
+        if cells.dtype != pl.String and not isinstance(cells.dtype, pl.Categorical | pl.Enum):
+            return cells.fill_nan(None) if cells.dtype.is_float() else cells
+        text = cells.cast(pl.String)
+        spellings = text.unique().drop_nulls()
+        tidy = spellings.str.normalize("NFC").str.replace_all("\xa0", " ").str.strip_chars()
+        tidy = tidy.set(tidy.is_in(["", r"\N", *self.codes]), None)
+        return text if tidy.equals(spellings) else text.replace(spellings, tidy)

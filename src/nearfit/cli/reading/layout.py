@@ -1,0 +1,159 @@
+"""Finding the table among a file's first rows: its header, where its data starts, its width."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nearfit.cli.reading.cells import MISSING, NUMBER
+from nearfit.cli.reading.dates import DATE
+
+Row = list[str]
+
+HEAD_ROWS = 300
+"""How many rows are looked at, besides comments."""
+
+_MISSING = re.compile(MISSING)
+
+
+@dataclass
+class Layout:
+    """`start` counts the rows above the data. `names` is None if there is no header."""
+
+    names: Row | None
+    start: int
+    width: int
+
+
+def fold(name: str) -> str:
+    """A name without what typing varies: case, spacing and the form of its letters."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell looks like a number or a date."""
+    return bool(NUMBER.fullmatch(cell) or DATE.match(cell))
+
+
+def is_comment(row: Row) -> bool:
+    """Whether a row is a comment, and not data such as #N/A or #ff0000."""
+    if not row or not row[0].startswith("#"):
+        return False
+    return row[0][1:2] in ("", " ", "#") or (not any(row[1:]) and not _MISSING.match(row[0]))
+
+
+def filled_width(row: Row) -> int:
+    """The number of cells, less the empty ones at the end."""
+    return next((place for place in range(len(row), 0, -1) if row[place - 1].strip()), 0)
+
+
+def holds(row: Row, wanted: Sequence[str]) -> bool:
+    """Whether a row has all the columns that were asked for, each a name or a list of names."""
+    cells = {fold(cell) for cell in _uncommented(row)}
+    parts = (part for names in wanted if fold(names) not in cells for part in names.split(","))
+    return all(fold(part) in cells or _is_position(part, len(row)) for part in parts)
+
+
+def _is_position(name: str, width: int) -> bool:
+    match = re.fullmatch(r"(?:\d+-)?(\d+)", name.strip())
+    return match is not None and int(match[1]) <= width
+
+
+def _uncommented(row: Row) -> Row:
+    """A header without the # that NumPy and gnuplot put in front."""
+    if not row or not row[0].startswith("#"):
+        return row
+    return [row[0].lstrip("# "), *row[1:]] if row[0].strip("# ") else row[1:]
+
+
+def value_columns(rows: Sequence[Row]) -> list[int]:
+    """The columns with more numbers and dates than other text."""
+    balance: Counter[int] = Counter()
+    for row in rows:
+        for place, cell in enumerate(row):
+            balance[place] += 0 if _MISSING.match(cell) else 1 if is_value(cell) else -1
+    return sorted(place for place, surplus in balance.items() if surplus > 0)
+
+
+def find_layout(rows: Sequence[Row], wanted: Sequence[str], has_header: bool | None) -> Layout:
+    """Where the table is in `rows`, whose cells have no padding."""
+    body = {place: row for place, row in enumerate(rows) if any(row) and not is_comment(row)}
+    if not body:
+        return Layout(None, len(rows), 0)
+    with_values = [row for row in body.values() if any(map(is_value, row))]
+    widths = Counter(map(len, with_values or body.values()))
+    width = max(widths, key=lambda width: (widths[width], width))
+    columns = value_columns([row for row in with_values if len(row) == width])
+    header = None if has_header is False else _named_header(rows, wanted, width)
+    if header is None:
+        start = _first_data_row(body, columns, width)
+        if has_header is not False:
+            header = _header_above(rows, start, columns, width) if columns else start
+        if header is None and has_header:
+            header = start
+        if header is None:
+            if has_header is None:
+                _refuse_numbered_columns(rows[start : start + 2])
+            data = [row for place, row in body.items() if place >= start]
+            return Layout(None, start, max(filled_width(row) for row in data if len(row) <= width))
+    names = _uncommented(rows[header]) if is_comment(rows[header]) else rows[header]
+    if names[0].startswith("#") and fold(names[0][1:]) in map(fold, ",".join(wanted).split(",")):
+        names = _uncommented(names)
+    used = (filled_width(row) for place, row in body.items() if place > header)
+    width = max(filled_width(names), min(len(names), max(used, default=0)))
+    return Layout(names[:width], header + 1, width)
+
+
+def _refuse_numbered_columns(top: Sequence[Row]) -> None:
+    """pandas writes 0,1,2 above columns that have no names, which could also be data."""
+    cells = top[0][not top[0][0] :]
+    is_count = len(cells) > 1 and cells == [str(place) for place in range(len(cells))]
+    if is_count and top[1:] and all("." in cell for cell in top[1][-len(cells) :]):
+        raise ValueError(
+            f"its first row, {','.join(top[0]):.20}, may be names or data; pass --header or "
+            "--no-header"
+        )
+
+
+def _named_header(rows: Sequence[Row], wanted: Sequence[str], width: int) -> int | None:
+    """The row that holds the columns asked for, if any was asked for by name."""
+    if all(_is_position(part, width) for names in wanted for part in names.split(",")):
+        return None
+    holders = [place for place, row in enumerate(rows) if holds(row, wanted)]
+    return min(
+        holders,
+        key=lambda place: (is_comment(rows[place]), -min(filled_width(rows[place]), width)),
+        default=None,
+    )
+
+
+def _first_data_row(body: dict[int, Row], columns: list[int], width: int) -> int:
+    """The first row with values in at least half of the columns that hold them."""
+    for place, row in body.items():
+        cells = [row[column] for column in columns if column < len(row)]
+        values, texts = sum(map(is_value, cells)), sum(not _MISSING.match(cell) for cell in cells)
+        is_wide = 2 * filled_width(row) > max(columns, default=width - 1) + 1
+        if is_wide and 2 * values >= texts and len(row) <= width:
+            return place
+        if values and values == texts and columns[0] == 0:
+            return place
+    return min(body)
+
+
+def _header_above(rows: Sequence[Row], start: int, columns: list[int], width: int) -> int | None:
+    """The row of names above the data, which may have rows of units or of groups beside it."""
+    above = [place for place in range(start) if any(rows[place])]
+    candidates = [
+        place
+        for place in above
+        if not is_comment(rows[place]) and filled_width(rows[place]) > columns[-1]
+    ]
+    if candidates:
+        block = [place for place in candidates if all(map(any, rows[place : candidates[-1]]))]
+        return max(block, key=lambda place: min(width, len({*rows[place]} - {""})))
+    if above and is_comment(rows[above[-1]]):
+        names = _uncommented(rows[above[-1]])
+        if len(names) == width > 1 and not any(map(is_value, names)):
+            return above[-1]
+    return None

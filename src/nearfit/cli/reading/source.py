@@ -1,0 +1,54 @@
+"""What every file format gives: the columns' names, and their cells in batches."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+
+import polars as pl
+
+LINE = "line"
+"""A batch's last column: where each row is in the file. The others are named "0", "1" and so on."""
+
+
+@dataclass
+class Source:
+    """An open file. `batches(plain)` may give the columns in `plain` as floats instead of text."""
+
+    names: list[str] | None
+    sample: pl.DataFrame
+    batches: Callable[[Collection[str]], Iterator[pl.DataFrame]]
+    place: str = "row"
+    separator: str | None = None
+    assumptions: list[str] = field(default_factory=list)
+
+
+def keys(width: int) -> list[str]:
+    """The names that columns have in batches, since a file's own may repeat or be patterns."""
+    return [str(place) for place in range(width)]
+
+
+def numbered(frame: pl.DataFrame, first: int) -> pl.DataFrame:
+    """`frame` as a batch, whose rows are in the file from `first` on."""
+    batch = frame.clone()
+    batch.columns = keys(frame.width)
+    return batch.with_columns(pl.int_range(first, first + frame.height, eager=True).alias(LINE))
+
+
+def without_asides(batch: pl.DataFrame) -> pl.DataFrame:
+    """A batch without its blank rows and comments, the latter as `layout.is_comment` sees them."""
+    if batch["0"].dtype != pl.String:
+        if not batch["0"].has_nulls():
+            return batch
+    elif not batch["0"].fill_null("").str.contains(r"^\s*(#|$)").any():
+        return batch
+    first, *rest = (pl.col(key).cast(pl.String).fill_null("") for key in batch.columns[:-1])
+    is_alone = pl.all_horizontal(True, *(cell.str.strip_chars() == "" for cell in rest))
+    is_comment = first.str.contains(r"^\s*#([ #]|$)")
+    is_aside = first.str.contains(r"^\s*(#|$)") & ~first.str.contains(r"(?i)^\s*#(n/a|\S+[!?])")
+    return batch.filter(~(is_comment | (is_alone & is_aside)))
+
+
+def describe_layout(has_header: bool, start: int, place: str) -> list[str]:
+    """What was assumed of a table whose data starts below `start` lines or rows."""
+    if not has_header:
+        return [f"no header, data from {place} {start + 1}" if start else "no header"]
+    return [f"header on {place} {start}"] if start > 1 else []

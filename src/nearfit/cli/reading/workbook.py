@@ -1,0 +1,71 @@
+"""Spreadsheets: xlsx, xls and ods."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import fastexcel
+import polars as pl
+
+from nearfit.cli.reading.dialect import Dialect
+from nearfit.cli.reading.layout import HEAD_ROWS, Layout, find_layout, holds, value_columns
+from nearfit.cli.reading.source import Source, describe_layout, numbered, without_asides
+from nearfit.core.checks import near_match
+
+
+def open_workbook(content: bytes, wanted: Sequence[str], dialect: Dialect) -> Source:
+    """The sheet asked for, or else the first with the columns asked for and some numbers."""
+    try:
+        book = fastexcel.read_excel(content)
+        found = []
+        for name in _sheets_to_try(book.sheet_names, dialect.sheet):
+            cells = _cells(book, name)[dialect.skip :]
+            rows = [[(cell or "").strip() for cell in row] for row in cells[:HEAD_ROWS].rows()]
+            layout = find_layout(rows, wanted, dialect.header)
+            if layout.width:
+                found.append((name, cells, layout))
+                if _is_the_table(rows, layout, wanted):
+                    return _as_source(*found[-1], dialect.skip, len(book.sheet_names))
+    except fastexcel.FastExcelError as error:
+        raise ValueError(f"it is damaged, or no workbook ({error})") from None
+    if not found:
+        raise ValueError("it has no data")
+    return _as_source(*found[0], dialect.skip, len(book.sheet_names))
+
+
+def _sheets_to_try(names: list[str], asked: str | None) -> list[str]:
+    if asked is None:
+        return names
+    if matches := [name for name in names if name.casefold() == asked.casefold()]:
+        return matches
+    if asked.isdecimal() and 1 <= int(asked) <= len(names):
+        return [names[int(asked) - 1]]
+    raise ValueError(f"it has no sheet {asked!r}, only {names}{near_match(asked, names)}")
+
+
+def _is_the_table(rows: list[list[str]], layout: Layout, wanted: Sequence[str]) -> bool:
+    has_values = bool(value_columns(rows[layout.start :]))
+    return has_values and holds(layout.names or [""] * layout.width, wanted)
+
+
+def _cells(book: Any, sheet: str) -> pl.DataFrame:
+    """A sheet's cells as text. Numbers are loaded apart, as fastexcel's text has 9 decimals."""
+    text, numbers = (
+        book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind).to_polars()
+        for kind in ("string", "float")
+    )
+
+    def columns() -> Iterator[pl.Series]:
+        for shown, exact in zip(text, numbers, strict=True):
+            is_rounded = (shown.cast(pl.Float64, strict=False) != exact).fill_null(False)
+            midnights_as_dates = shown.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
+            yield exact.cast(pl.String).zip_with(is_rounded, midnights_as_dates)
+
+    return pl.DataFrame(list(columns()))
+
+
+def _as_source(sheet: str, cells: pl.DataFrame, layout: Layout, skip: int, sheets: int) -> Source:
+    start = skip + layout.start
+    data = without_asides(numbered(cells[layout.start :, : layout.width], start + 1))
+    assumed = [f"sheet {sheet!r} of {sheets}"] if sheets > 1 else []
+    assumed += describe_layout(layout.names is not None, start, "row")
+    return Source(layout.names, data[:10_000], lambda _: iter([data]), assumptions=assumed)

@@ -1,0 +1,1 @@
+"""Pictures of fits, smooths and searches, as Matplotlib figures."""

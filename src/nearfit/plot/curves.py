@@ -1,0 +1,182 @@
+"""Drawing a model with its rows, which is the same for fits and for smooths."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib import colors, dates, patches
+from matplotlib.figure import Figure
+
+from nearfit.core.arrays import Floats
+from nearfit.core.samples import Predictors
+from nearfit.plot import style
+
+Entries = list[tuple[Any, str]]
+
+_CURVE_POINTS = 400
+_GRID_POINTS = 60
+_MOST_PANELS = 12
+_MOST_CURVES = 500
+
+
+class Subject(NamedTuple):
+    """A model and its rows. `x` is (rows, predictors), with dates as days from their origins."""
+
+    model: Any
+    x: Floats
+    y: Floats
+    predictors: Predictors
+    y_name: str
+
+    def on_page(self, x: Floats, axis: int = 0) -> Floats:
+        """Values of one predictor as Matplotlib counts them."""
+        origin = self.predictors.origins[axis]
+        return x if origin is None else x + dates.date2num(origin)  # type: ignore[no-untyped-call]
+
+    def grid(self, points: int, axis: int = 0) -> Floats:
+        """Even steps across the rows' range of one predictor."""
+        return np.linspace(self.x[:, axis].min(), self.x[:, axis].max(), points)
+
+    def dress(self, axes: Any, x: str, y: str, title: str = "", predictors: int = 1) -> None:
+        """Dress axes whose first `predictors` directions show predictors."""
+        directions = (axes.xaxis, axes.yaxis)[:predictors]
+        for axis, origin in zip(directions, self.predictors.origins, strict=False):
+            if origin is not None:
+                style.date_ticks(axis)
+        style.dress(axes, x, y, title)
+
+
+class Band(NamedTuple):
+    """Which interval to shade."""
+
+    level: float = 0.95
+    kind: str = "confidence"
+
+
+def plot_one(subject: Subject, title: str, band: Band, residuals: bool) -> Figure:
+    """A model with its rows, and if asked its residuals."""
+    is_curve = subject.x.shape[1] == 1
+    if not residuals:
+        figure = style.new_figure(8, 4.8 if is_curve else 6)
+        main = figure.subplots()
+    elif is_curve:
+        figure = style.new_figure(8, 6)
+        main, rest = figure.subplots(2, 1, sharex=True, height_ratios=[3, 1])
+    else:
+        figure = style.new_figure(11, 5)
+        main, rest = figure.subplots(1, 2, width_ratios=[3, 2])
+    style.legend(figure, draw(main, subject, band, title))
+    if residuals:
+        _draw_residuals(rest, subject)
+        if is_curve:
+            main.set_xlabel("")
+    return figure
+
+
+def plot_groups(subjects: Mapping[str, Subject], title: str, band: Band) -> Figure:
+    """A panel for each of a few groups; with many, all their curves in one."""
+    if len(subjects) > _MOST_PANELS and next(iter(subjects.values())).x.shape[1] == 1:
+        return _plot_overlaid(subjects, title)
+    shown = list(subjects.items())[:_MOST_PANELS]
+    columns = math.ceil(math.sqrt(len(shown))) if len(shown) > 3 else len(shown)
+    rows = math.ceil(len(shown) / columns)
+    figure = style.new_figure(max(8, 3.4 * columns), 1.2 + 2.8 * rows)
+    for place, (name, subject) in enumerate(shown, 1):
+        entries = draw(figure.add_subplot(rows, columns, place), subject, band, name)
+    style.legend(figure, entries)
+    more = f" (the first {len(shown)} of {len(subjects):,} groups)"
+    style.heading(figure, title + more * (len(shown) < len(subjects)))
+    return figure
+
+
+def _plot_overlaid(subjects: Mapping[str, Subject], title: str) -> Figure:
+    figure = style.new_figure()
+    axes, everyone = figure.subplots(), list(subjects.values())
+    shown = [everyone[place] for place in style.sample(len(everyone), _MOST_CURVES)]
+    x = np.concatenate([each.on_page(each.x[:, 0]) for each in shown])
+    rows = style.dots(axes, x, np.concatenate([each.y for each in shown]))
+    for subject in shown:
+        grid = subject.grid(100)
+        (line,) = axes.plot(subject.on_page(grid), subject.model(grid), color=style.BLUE, lw=0.8)
+        line.set_alpha(np.clip(4 / math.sqrt(len(shown)), 0.15, 0.8))
+    curves = style.counted("a curve for each group", len(everyone), _MOST_CURVES)
+    style.legend(figure, [(rows, style.counted("data", len(x))), (line, curves)])
+    subject.dress(axes, subject.predictors.labels[0], subject.y_name, title)
+    return figure
+
+
+def draw(axes: Any, subject: Subject, band: Band, title: str) -> Entries:
+    """A curve, a contour map or else observed against fitted; and the legend's entries."""
+    if subject.x.shape[1] == 1:
+        return _draw_curve(axes, subject, band, title)
+    if subject.x.shape[1] == 2 and np.ptp(subject.x, axis=0).all():
+        return _draw_contours(axes, subject, title)
+    rows = style.dots(axes, subject.model(subject.x), subject.y)
+    line = axes.axline((subject.y[0],) * 2, slope=1, color=style.BLUE)
+    style.dress(axes, f"fitted {subject.y_name}", subject.y_name, title)
+    return [(rows, style.counted("data", len(subject.y))), (line, "a perfect fit")]
+
+
+def _draw_curve(axes: Any, subject: Subject, band: Band, title: str) -> Entries:
+    model, x = subject.model, subject.x[:, 0]
+    # The rows' own x put more of the curve's points where it can bend most.
+    grid = np.union1d(subject.grid(_CURVE_POINTS), x[style.sample(len(x), _CURVE_POINTS)])
+    rows = style.dots(axes, subject.on_page(x), subject.y, zorder=2)
+    (line,) = axes.plot(subject.on_page(grid), model(grid), color=style.BLUE, lw=1.8, zorder=4)
+    entries = [(rows, style.counted("data", len(x))), (line, "fitted")]
+    if np.isfinite(model.stderr_at(grid[:1])).all():
+        low, high = axes.get_ylim()
+        ends = model.interval(grid, band.level, band.kind)
+        shade = axes.fill_between(
+            subject.on_page(grid), *ends, color=style.BLUE, alpha=0.22, linewidth=0, zorder=3
+        )
+        entries.append((shade, f"{100 * band.level:g}% {band.kind} band"))
+        # A band that balloons in a gap must not flatten the rows.
+        axes.set_ylim(np.clip(axes.get_ylim(), low - (high - low) / 2, high + (high - low) / 2))
+    subject.dress(axes, subject.predictors.labels[0], subject.y_name, title)
+    return entries
+
+
+def _draw_contours(axes: Any, subject: Subject, title: str) -> Entries:
+    """The surface over the hull of the rows, which are coloured on the same scale."""
+    across, up = np.meshgrid(*(subject.grid(_GRID_POINTS, axis) for axis in (0, 1)))
+    heights = subject.model(np.column_stack([across.ravel(), up.ravel()])).reshape(across.shape)
+    mesh = subject.on_page(across), subject.on_page(up, 1), heights
+    places = np.column_stack([subject.on_page(subject.x[:, axis], axis) for axis in (0, 1)])
+    at_rows = subject.model(subject.x[style.sample(len(subject.x), 2000)])
+    levels = style.round_levels(at_rows.min(), at_rows.max())
+    scale = {"cmap": "viridis", "norm": colors.Normalize(levels[0], levels[-1])}
+    filled = axes.contourf(*mesh, levels, extend="both", **scale)
+    lines = axes.contour(*mesh, levels, colors="white", linewidths=0.5, linestyles="solid")
+    hull = patches.Polygon(_hull(places), transform=axes.transData)
+    for contours in filled, lines:
+        contours.set_clip_path(hull)
+    is_few = len(places) <= 1000
+    edges = {"edgecolors": style.INK, "linewidths": 0.5, "alpha": 1} if is_few else {"s": 2}
+    rows = style.dots(axes, *places.T, subject.y, zorder=3, **edges, **scale)
+    axes.use_sticky_edges = False
+    style.colour_bar(axes.figure, filled, axes, subject.y_name)
+    labels = subject.predictors.labels
+    subject.dress(axes, labels[0], labels[1], title, predictors=2)
+    return [(rows, style.counted("data, coloured by value", len(places)))]
+
+
+def _hull(places: Floats) -> Floats:
+    from scipy.spatial import ConvexHull
+
+    unit = (places - places.min(axis=0)) / np.ptp(places, axis=0)
+    # Joggling lets rows on one line have a hull, and repeating lets two rows have one.
+    corners = ConvexHull(np.tile(unit, (1 + (len(unit) < 4), 1)), qhull_options="QJ").vertices
+    return np.asarray(places[corners % len(places)])
+
+
+def _draw_residuals(axes: Any, subject: Subject) -> None:
+    rows = style.sample(len(subject.y))
+    fitted = subject.model(subject.x[rows])
+    is_curve = subject.x.shape[1] == 1
+    along = subject.on_page(subject.x[rows, 0]) if is_curve else fitted
+    style.dots(axes, along, subject.y[rows] - fitted)
+    axes.axhline(0, color=style.BLUE, linewidth=1)
+    label = subject.predictors.labels[0] if is_curve else f"fitted {subject.y_name}"
+    subject.dress(axes, label, "residual", predictors=is_curve)

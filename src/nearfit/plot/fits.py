@@ -1,0 +1,78 @@
+"""Pictures of polynomial fits."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from nearfit.core.arrays import as_floats
+from nearfit.plot import style
+from nearfit.plot.curves import Band, Subject, plot_groups, plot_one
+
+_ERRORS = {"train_rms": "training", "loo_rms": "leave-one-out", "test_rms": "test"}
+
+
+def plot_fit(fit: Any, x: Any, y: Any, level: float = 0.95, kind: str = "confidence") -> Figure:
+    """The rows with the curve and its band, or contours for two predictors; and the residuals."""
+    title = f"{'Polynomial' if fit.outliers is None else 'Robust'} fit of degree {fit.degree}"
+    if np.isfinite(fit.r2):
+        title += f", R² = {fit.r2:.6g}" if fit.r2 > 0.999 else f", R² = {fit.r2:.3f}"
+    return plot_one(_subject(fit, x, y), title, Band(level, kind), residuals=True)
+
+
+def plot_fits(
+    groups: Mapping[str, tuple[Any, Any, Any]], level: float = 0.95, kind: str = "confidence"
+) -> Figure:
+    """The `(fit, x, y)` of several groups, by their names."""
+    if len(groups) == 1:
+        return plot_fit(*next(iter(groups.values())), level=level, kind=kind)
+    subjects = {name: _subject(*group) for name, group in groups.items()}
+    return plot_groups(subjects, "Polynomial fits", Band(level, kind))
+
+
+def plot_comparison(comparison: Any) -> Figure:
+    """The errors and the information criteria against the degree."""
+    figure = style.new_figure(10, 4.2)
+    errors, criteria = figure.subplots(1, 2, width_ratios=[3, 2])
+    entries = draw_errors(errors, comparison)
+    for name, colour in zip(("aic", "bic"), style.COLOURS[3:], strict=False):
+        values = getattr(comparison, name)
+        entries.append((_by_degree(criteria, comparison, values, colour), name.upper()))
+    style.dress(criteria, "degree", "criterion", "Information criteria")
+    style.legend(figure, entries, loc="outside lower center", ncols=len(entries))
+    return figure
+
+
+def draw_errors(axes: Any, comparison: Any) -> list[tuple[Any, str]]:
+    """Draw each kind of RMS error against the degree, and return the legend's entries."""
+    columns = comparison.columns()
+    entries = [
+        (_by_degree(axes, comparison, columns[name], colour), label)
+        for (name, label), colour in zip(_ERRORS.items(), style.COLOURS, strict=False)
+        if name in columns
+    ]
+    errors = np.concatenate([columns[name] for name in _ERRORS if name in columns])
+    positive = errors[errors > 0]
+    if len(positive) and positive.max() > 20 * positive.min():
+        axes.set_yscale("log", nonpositive="mask")
+    else:
+        axes.set_ylim(bottom=0)
+    best = axes.axvline(comparison.best, color=style.GREY, linestyle=":")
+    style.dress(axes, "degree", "RMS error", "Error by degree")
+    return [*entries, (best, f"best: degree {comparison.best}")]
+
+
+def _by_degree(axes: Any, comparison: Any, values: Any, colour: str) -> Any:
+    style.whole_ticks(axes.xaxis)
+    return axes.plot(comparison.degree, values, "o-", color=colour, markersize=4)[0]
+
+
+def _subject(fit: Any, x: Any, y: Any) -> Subject:
+    points, values = fit._predictors.read(x)[0], as_floats(y, "y").reshape(-1)
+    if len(points) != len(values):
+        raise ValueError(f"x has {len(points)} rows but y has {len(values)}; they must be as many")
+    complete = np.isfinite(points).all(axis=1) & np.isfinite(values)
+    if not complete.any():
+        raise ValueError("there is no complete row to plot")
+    return Subject(fit, points[complete], values[complete], fit._predictors, fit.y_name)

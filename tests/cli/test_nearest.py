@@ -1,0 +1,154 @@
+import math
+
+import numpy as np
+import polars as pl
+import pytest
+
+SHOPS = "id,x,y,zip\n1,3,4,007\n2,,1,010\n3,10,1,020\n4,13,4,030\n"
+HOMES = "y;x;who\n0;0;Ann\n0;10,5;Bo\n"
+
+
+def test_the_columns_of_both_files_follow_the_matches(nearfit, save):
+    outcome = nearfit("nearest --on x,y -k 2", save(SHOPS, "shops.csv"), save(HOMES, "homes.csv"))
+    lines = outcome.out.splitlines()
+    assert lines[0] == "query_row,rank,row,distance,query_y,query_x,who,id,x,y,zip"
+    assert lines[1] == "0,1,0,5.0,0,0.0,Ann,1,3,4,007"
+    assert outcome.column("row", int) == [0, 2, 2, 3]
+    assert "dropped 1 of 4 rows" in outcome.err and "(line 3)" in outcome.err
+
+
+def test_shared_numbers_are_the_default_and_match_by_name(nearfit, save):
+    outcome = nearfit("nearest", save(SHOPS, "shops.csv"), save(HOMES, "homes.csv"))
+    assert outcome.column("distance") == [5, math.sqrt(1.25)]
+    assert "measured on x, y" in outcome.err
+
+
+def test_each_points_others(nearfit):
+    assert nearfit("nearest -", stdin=b"1\n1\n1\n5\n").column("row", int) == [1, 0, 0, 0]
+    labelled = b"x,g\n1,7\n2,7\n5,8\n"
+    assert nearfit("nearest - --other g", stdin=labelled).column("row", int) == [2, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("words", "rows", "distances"),
+    [
+        ("--to 0 --within 1", [0, 1], [0, 1]),
+        ("--to 0 --within 1 -k 1", [0], [0]),
+        ("--to 0 --within 1 -k 9", [0, 1], [0, 1]),
+        ("--to -3,7", [0, 2], [3, 5]),
+        ("--to 0.5 --ties all", [0, 1], [0.5, 0.5]),
+        ("--to 9.5 --box 10", [0], [0.5]),
+        ("--to 4 --metric minkowski -p 1", [2], [2]),
+        ("--to 9 --within 1", [], []),
+    ],
+)
+def test_kinds_of_search(nearfit, words, rows, distances):
+    outcome = nearfit(f"nearest - {words}", stdin=b"0\n1\n2\n")
+    assert (outcome.column("row", int), outcome.column("distance")) == (rows, distances)
+
+
+def test_large_offsets_and_a_grid_of_ties(nearfit, save):
+    times = save("".join(f"{1_700_000_000 + step}\n" for step in (0, 3, 7, 12)))
+    outcome = nearfit("nearest --to 1700000008 -k 2", times)
+    assert (outcome.column("row"), outcome.column("distance")) == ([2, 3], [1, 4])
+    np.save("grid.npy", np.indices((10, 10)).reshape(2, -1).T)
+    assert nearfit("nearest grid.npy --to 4.5,4.5").column("row") == [44]
+    outcome = nearfit("nearest grid.npy --to 4.5,4.5 --ties all --keep", "")
+    assert outcome.column("row") == [44, 45, 54, 55] and len(outcome.rows[0]) == 4
+
+
+def test_every_line_of_a_word_list_is_a_word(nearfit, save):
+    words = save('nan\nnull\n\n#1, "the best"\r\n007\n', "words.txt")
+    outcome = nearfit("nearest --metric levenshtein", words, save("nam\nnull\n#1, the best\n07"))
+    assert outcome.column("word", str) == ["nan", "null", '#1, "the best"', "007"]
+    assert outcome.column("distance") == [1, 0, 2, 1]
+    table = save("n,town\n1,NA\n2,Oslo\n")
+    assert nearfit("nearest --metric levenshtein --on town --to N,A", table).rows[0]["town"] == "NA"
+
+
+def test_latitude_and_longitude(nearfit, save):
+    places = save("n,Longitude,Latitude\n5,12,60\n6,10,61.5\n")
+    outcome = nearfit("nearest --metric great_circle --to 60,10", places)
+    assert outcome.column("row") == [0] and outcome.column("distance") == [
+        pytest.approx(111.2, 1e-3)
+    ]
+    assert "swapped" in nearfit("nearest --metric great_circle --on 2,3", places).error
+    assert "swapped" in nearfit("nearest --on 3,2 --query-on 2,3", places, places).error
+    error = nearfit("nearest - --metric great_circle", stdin=b"1,2\nNA,3\n120,4\n").error
+    assert "120 in row 2" in error and "order" in error
+
+
+def test_a_users_function(nearfit, save):
+    save(
+        "def square(u, v):\n    return (u[0] - v[0]) ** 2\ndef bad(u, v):\n    return {}[v[0]]",
+        "m.py",
+    )
+    points = save("0\n10\n13\n14\n")
+    assert nearfit("nearest --to 11 --metric m.py:square", points).column("row") == [1]
+    assert "triangle" in nearfit("nearest --to 11 --metric m.py:square --triangle", points).error
+    assert "KeyError" in nearfit("nearest --to 11 --metric m.py:bad", points).error
+    assert "did you mean 'square'" in nearfit("nearest --metric m.py:sqare", points).error
+    assert "SyntaxError" in nearfit("nearest --metric", save("def", "n.py") + ":f", points).error
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("-k 3", "k = 3 is too many: there are only 2"),
+        ("--to 1", "a value for each of x, y"),
+        ("--to 1,two", "'two' is not a number"),
+        ("--metric cosine", "row 0 of points is"),
+        ("--metric euclidian", "did you mean 'euclidean'"),
+        ("--on x,yy", "did you mean 'y'"),
+        ("--within -1", "-1"),
+        ("--keep z", "no column 'z'"),
+    ],
+)
+def test_bad_requests(nearfit, save, words, message):
+    assert message in nearfit(f"nearest {words}", save("x,y\n0,0\n1,1\n")).error
+
+
+def test_typed_formats_keep_leading_zeros(nearfit, save):
+    for name, read in (
+        ("o.parquet", pl.read_parquet),
+        ("o.json", pl.read_json),
+        ("o.jsonl", pl.read_ndjson),
+    ):
+        assert nearfit(f"nearest --on x,y --to 0,0 -o {name}", save(SHOPS)).out == ""
+        assert read(name).row(0) == (0, 1, 0, 5.0, 1, 3, 4, "007")
+
+
+def test_airports_nearest_to_earthquakes(nearfit, published):
+    folder, answers = published
+    outcome = nearfit(
+        "nearest --on 7,8 --query-on latitude,longitude --metric great_circle",
+        folder / "airports.dat",
+        folder / "all_month.csv",
+    )
+    expected, km = answers["airports"], outcome.column("distance")
+    assert len(km) == expected["n"] and sum(km) == pytest.approx(expected["sum_km"], rel=1e-12)
+    assert outcome.column("row", int)[:50] == expected["airport_row"]
+    assert km[:50] == pytest.approx(expected["km"], abs=1e-8)
+
+
+def test_earthquakes_in_space_and_time(nearfit, published, save):
+    folder, answers = published
+    header, *lines = (folder / "all_month.csv").read_bytes().splitlines(keepends=True)
+    save(b"".join([header, *lines[:1500]]), "all.csv")
+    save(b"".join([header, *lines[:1500:25]]), "some.csv")
+    source = """
+from math import asin, cos, radians, sin, sqrt
+def apart(u, v):
+    h = sin(radians(u[0] - v[0]) / 2) ** 2
+    h += cos(radians(u[0])) * cos(radians(v[0])) * sin(radians(u[1] - v[1]) / 2) ** 2
+    km = 2 * 6371.0088 * asin(sqrt(h))
+    return sqrt(km**2 + (u[2] - v[2]) ** 2 + (10 * (u[3] - v[3])) ** 2)
+"""
+    metric = save(source, "quakes.py") + ":apart"
+    outcome = nearfit(
+        "nearest all.csv some.csv --on latitude,longitude,depth,time -k 4 --metric", metric
+    )
+    assert outcome.column("row", int) == np.ravel(answers["custom"]["rows"]).tolist()
+    assert outcome.column("distance") == pytest.approx(
+        np.ravel(answers["custom"]["dist"]), abs=1e-8
+    )

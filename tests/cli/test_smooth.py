@@ -1,0 +1,100 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import nearfit as nf
+
+
+def table(x, y):
+    return "".join(f"{a},{b}\n" for a, b in zip(x, y, strict=True)).encode()
+
+
+def test_the_input_comes_first_and_unchanged(nearfit, save):
+    lines = "".join(f"00{x},{x},{3 * x + 1},old\n" for x in range(12))
+    outcome = nearfit("smooth -x x -y y", save(f"id,x,y,fitted\n{lines}099,5,NA,\n"))
+    assert outcome.out.startswith("id,x,y,input_fitted,fitted,stderr,lower,upper\n")
+    assert outcome.column("id", str) == [f"00{x}" for x in range(12)]
+    assert outcome.column("fitted") == pytest.approx(outcome.column("y"))
+    assert "dropped 1 of 13 rows" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "words", "expected"),
+    [
+        (
+            [1] * 6 + [2, 3, 4, 5],
+            [*range(1, 7), 8, 9, 7, 10],
+            "--span 0.4 --degree 1 --at 1",
+            [3.5],
+        ),
+        (range(16), [2] * 8 + [6] * 8, "--span .4 --degree 1 --robust --at 6,7,8,9", [2, 2, 6, 6]),
+        (range(16), [2] * 8 + [6] * 8, "--span .4 --degree 1 --at 6,7", [2.4002, 3.4258]),
+        (range(1, 11), [100] * 10, "--span 0.3 --at 2.5", [100]),
+        (range(12), range(1, 36, 3), "--at 13", [40]),
+        (range(40), [0, 1, 0, 1, 20] * 8, "--at 19", [4.3701]),
+    ],
+)
+def test_hard_little_cases(nearfit, x, y, words, expected):
+    outcome = nearfit(f"smooth - -x 1 -y 2 {words}", stdin=table(x, y))
+    assert outcome.column("fitted") == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_plane_and_its_slopes(nearfit, save):
+    path = save("a,b,y\n" + "".join(f"{a},{b},{a + 10 * b}\n" for a in range(5) for b in range(5)))
+    outcome = nearfit("smooth -x a,b -y y --at 1.5,2 --at 3,0.5 --slope", path)
+    assert outcome.column("fitted") == pytest.approx([21.5, 8])
+    assert outcome.column("slope_b") == pytest.approx([10, 10])
+    assert "2 values" in nearfit("smooth -x a,b -y y --at 1", path).error
+
+
+def test_groups_keep_their_rows_places(nearfit):
+    rng = np.random.default_rng(0)
+    x, y, w = rng.uniform(1, 2, (3, 61))
+    groups = np.array(["b", "a"] * 30 + ["lone"])
+    pl.DataFrame({"x": x, "y": y, "w": w, "g": groups}).write_csv("data.csv")
+    command = "smooth data.csv -x x -y y --weights w --by g --span auto --level .9"
+    outcome = nearfit(command, "--interval", "prediction")
+    assert "no smooth for 'lone'" in outcome.err and outcome.rows[-1]["fitted"] == ""
+    for label in "ab":
+        own = groups == label
+        expected = nf.loess(x[own], y[own], "auto", weights=w[own])
+        upper = [float(row["upper"]) for row in outcome.rows if row["g"] == label]
+        assert upper == expected.interval(level=0.9, kind="prediction").upper.tolist()
+    assert nearfit(command, "--at", "1.5").column("g", str) == ["a", "b"]
+
+
+def test_saving(nearfit):
+    nearfit("smooth - -x 1 -y 2 --save s.nearfit", stdin=table(range(9), range(9)))
+    assert nf.load("s.nearfit")(2.5) == pytest.approx(2.5)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [("--span wide", "--span must be"), ("--span 0", "positive"), ("--degree 3", "0, 1 or 2")],
+)
+def test_bad_requests(nearfit, words, message):
+    assert message in nearfit(f"smooth - -x 1 -y 2 {words}", stdin=table(range(9), range(9))).error
+
+
+def test_no_rows(nearfit):
+    assert "no data rows" in nearfit("smooth - -x x -y y", stdin=b"x,y\n").error
+
+
+def test_global_temperature(nearfit, published):
+    folder, answers = published
+    outcome = nearfit("smooth -x Year -y J-D --span 0.3", folder / "GLB.Ts+dSST.csv")
+    expected = answers["gistemp"]
+    assert outcome.column("Year") == expected["x"]
+    assert outcome.column("fitted") == pytest.approx(expected["fit"], abs=1e-9)
+    assert outcome.column("stderr") == pytest.approx(expected["se"], abs=1e-9)
+    half = np.subtract(outcome.column("upper"), outcome.column("fitted"))
+    assert half == pytest.approx(expected["ci95_half"], abs=1e-9)
+
+
+def test_weather_by_date(nearfit, published):
+    path = published[0] / "seattle-weather.csv"
+    weather = pl.read_csv(path, try_parse_dates=True)
+    outcome = nearfit("smooth -x date -y temp_max --span 0.1", path)
+    expected = nf.loess(weather["date"], weather["temp_max"], 0.1).fitted
+    assert outcome.column("fitted") == expected.tolist()
+    assert outcome.rows[0]["date"] == "2012-01-01"

@@ -1,0 +1,129 @@
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import nearfit as nf
+
+HOMES = {"name": ["a", "b", "c"], "x": [0.0, 10.0, 50.0], "y": [0, 0, 0]}
+SHOPS = {"name": ["p", "q", "r"], "x": [3.0, 10.0, 13.0], "y": [4, 1, 4], "rank": [7, 8, 9]}
+
+
+@pytest.fixture(params=[pd.DataFrame, pl.DataFrame, pa.table], ids=["pandas", "polars", "arrow"])
+def frame(request):
+    return request.param
+
+
+def columns(table, *names):
+    data = nw.from_native(table).to_arrow().to_pydict()
+    return [data[name] for name in names] if names else data
+
+
+def test_a_join_is_a_frame_of_the_same_kind(frame):
+    joined = nf.join(frame(HOMES), frame(SHOPS), on=["x", "y"])
+    assert type(joined) is type(frame(HOMES))
+    assert list(columns(joined).items()) == [
+        ("query_row", [0, 1, 2]),
+        ("rank", [1, 1, 1]),
+        ("row", [0, 1, 2]),
+        ("distance", [5, 1, np.sqrt(37**2 + 16)]),
+        *((f"query_{name}", values) for name, values in HOMES.items()),
+        *((name.replace("rank", "point_rank"), values) for name, values in SHOPS.items()),
+    ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "asked",
+    [{"k": 3}, {"within": 2}, {"within": 2, "k": 2}, {"max_distance": 1}, {"within": 3, "k": 99}],
+)
+def test_against_a_plain_scan_with_gaps(frame, seed, asked):
+    rng = np.random.default_rng(seed)
+    left, right = (rng.integers(0, 8, (count, 2)).astype(float) for count in (20, 30))
+    left[3, 0] = right[5, 1] = np.nan
+    k, limit = asked.get("k", 99 if "within" in asked else 1), asked.get("within", 99)
+    expected = []
+    for query, place in enumerate(left):
+        distances = np.abs(right - place).sum(axis=1)
+        near = sorted(
+            (d, row) for row, d in enumerate(distances) if d <= asked.get("max_distance", limit)
+        )
+        expected += [(query, rank, row, d) for rank, (d, row) in enumerate(near[:k], 1)]
+    tables = (
+        frame(dict(zip("ab", left.T, strict=True))),
+        frame(dict(zip("uv", right.T, strict=True))),
+    )
+    joined = nf.join(
+        *tables, ["a", "b"], right_on=["u", "v"], metric="manhattan", nan_policy="omit", **asked
+    )
+    assert (
+        list(zip(*columns(joined, "query_row", "rank", "row", "distance"), strict=True)) == expected
+    )
+    assert columns(joined, "u")[0] == [right[row, 0] for _, _, row, _ in expected]
+
+
+def test_a_self_join_leaves_each_row_out(frame):
+    table = frame({"x": [1, 1, 1, 5]})
+    assert columns(nf.join(table, on="x"), "row") == [[1, 0, 0, 0]]
+    assert columns(nf.join(table, on="x", within=0), "row") == [[1, 2, 0, 2, 0, 1]]
+    assert columns(nf.join(table, on="x", ties="all"), "row") == [[1, 2, 0, 2, 0, 1, 0, 1, 2]]
+
+
+def test_rows_without_a_partner(frame):
+    pair = frame(HOMES), frame(SHOPS)
+    joined = nf.join(*pair, on=["x", "y"], within=1, how="left")
+    assert columns(joined, "query_name", "name") == [["a", "b", "c"], [None, "q", None]]
+    assert columns(nf.join(*pair, on=["x", "y"], within=0.5), "name") == [[]]
+    assert columns(nf.join(*pair, on=["x", "y"], within=0.5, how="left"), "name") == [[None] * 3]
+
+
+def test_missing_values_are_named_and_errors_keep_their_rows(frame):
+    table = frame({"lat": [1.0, None, 2.0, 120.0], "lon": [0, 0, 0, 0]})
+    with pytest.raises(ValueError, match=r"row 1, column 'lat'.*nan_policy"):
+        nf.join(table, on=["lat", "lon"])
+    with pytest.raises(ValueError, match="120 in row 3"):
+        nf.join(table, on=["lat", "lon"], metric="great_circle", nan_policy="omit")
+
+
+def test_words_and_functions(frame):
+    typed, known = frame({"w": ["nul", None, "nam"]}), frame({"w": ["nan", "null"]})
+    joined = nf.join(typed, known, on="w", metric="levenshtein", nan_policy="omit")
+    assert columns(joined, "query_row", "w") == [[0, 2], ["null", "nan"]]
+    joined = nf.join(frame(HOMES), frame(SHOPS), on=["x", "y"], metric=lambda u, v: -v[0])
+    assert columns(joined, "name") == [["r"] * 3]
+
+
+def test_pandas_labels_and_mixed_kinds():
+    left = pd.DataFrame([[0.0], [9.0]], index=[7, 7])
+    right = pd.DataFrame([[8.0], [1.0]], index=["u", "v"]).astype("Float64")
+    joined = nf.join(left, right, on=0)
+    assert joined[0].tolist() == [1, 8] and joined["query_0"].tolist() == [0, 9]
+    assert list(joined.index) == [0, 1] and list(left.index) == [7, 7]
+    mixed = nf.join(pl.DataFrame(HOMES), pd.DataFrame(SHOPS), on=["x", "y"])
+    assert mixed["name"].to_list() == ["p", "q", "r"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"on": ["lon", "lat"], "metric": "great_circle"}, "swapped"),
+        ({"on": ["lat", "lon"], "right_on": ["lon", "lat"]}, "swapped"),
+        ({"on": ["lat", "lon"], "right_on": "lat"}, "as many"),
+        ({"on": "latt"}, "did you mean 'lat'"),
+        ({"on": "name"}, "'a' in row 0"),
+        ({}, "on must name"),
+        ({"on": "lat", "within": 1, "max_distance": 1}, "not both"),
+        ({"on": "lat", "k": 3}, "3.*2"),
+    ],
+)
+def test_bad_arguments(arguments, message):
+    table = pl.DataFrame({"lat": [60.0, 61.5], "lon": [12, 10], "name": ["a", "b"]})
+    with pytest.raises(ValueError, match=message):
+        nf.join(table, table, **arguments)
+
+
+def test_arrays_are_not_frames():
+    with pytest.raises(ValueError, match=r"nearfit\.nearest"):
+        nf.join(np.zeros((2, 2)), on=0)
