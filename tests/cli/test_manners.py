@@ -51,7 +51,7 @@ def test_help_has_examples_whose_options_exist(nearfit):
         ("fitt", "fitt"),
         ("fit data.csv -x 1", "'-y'"),
         ("fit data.csv -x 1 -y 2 --degre 1", "--degree"),
-        ("nearest data.csv -k many", "many"),
+        ("nearest data.csv -k many", "'-k'"),
         ("nearest absent.csv", "absent.csv: No such file"),
         ("nearest .", "Is a directory"),
         ("nearest data.csv -o out.xlsx", "end its name in .csv"),

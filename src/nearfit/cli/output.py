@@ -69,8 +69,8 @@ def _is_stdout(path: Path | None) -> bool:
 
 @contextmanager
 def _opened(path: Path | None) -> Iterator[BinaryIO]:
-    console.show_notes()
     if path is None or _is_stdout(path):
+        console.show_notes()  # now, in case the pipe closes early
         sys.stdout.flush()
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
@@ -199,7 +199,7 @@ def _show(table: pl.DataFrame) -> None:
     rows = table if table.height <= _SHOWN_ROWS else table[:20]
     view = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
     room = shutil.get_terminal_size().columns
-    columns = []
+    columns: list[list[Text]] = []
     for column, typed in zip(rows, _typed(rows), strict=True):
         cells = [Text(_cell(value)) for value in [column.name, *_flat(column)]]
         room -= min(_WIDEST_CELL, max(cell_len(cell.plain) for cell in cells)) + 2

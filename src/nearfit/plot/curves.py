@@ -153,8 +153,8 @@ def _draw_contours(axes: Any, subject: Subject, title: str) -> Entries:
     for contours in filled, lines:
         contours.set_clip_path(hull)
     is_few = len(places) <= 1000
-    edges = {"edgecolors": style.INK, "linewidths": 0.5, "alpha": 1} if is_few else {"s": 2}
-    rows = style.dots(axes, *places.T, subject.y, zorder=3, **edges, **scale)
+    edges: Any = {"edgecolors": style.INK, "linewidths": 0.5, "alpha": 1} if is_few else {"s": 2}
+    rows = style.dots(axes, places[:, 0], places[:, 1], subject.y, zorder=3, **edges, **scale)
     axes.use_sticky_edges = False
     style.colour_bar(axes.figure, filled, axes, subject.y_name)
     labels = subject.predictors.labels

@@ -8,7 +8,7 @@ import nearfit as nf
 
 
 def main() -> Figure:
-    rng = np.random.default_rng(7)
+    rng = np.random.default_rng(4)
     x, x_test = np.linspace(0, 1, 10), np.linspace(0, 1, 100)
     y, y_test = (np.sin(2 * np.pi * at) + rng.normal(0, 0.3, len(at)) for at in (x, x_test))
     print("Ten samples of sin(2 pi x) on [0, 1], with noise of standard deviation 0.3")
@@ -30,7 +30,7 @@ def main() -> Figure:
         panel.plot(x_test, np.sin(2 * np.pi * x_test), "--", color="grey", label="sin 2πx")
         panel.plot(x_test, fit(x_test), label="fit")
         panel.plot(x, y, "o", color="black", markersize=4, label="samples")
-        panel.set(title=f"Degree {degree}", ylim=(-1.7, 1.7))
+        panel.set(title=f"Degree {degree}", ylim=(-2, 2))
     axes["0"].legend(frameon=False, loc="lower left", fontsize=9)
     axes["E"].plot(errors.degree, errors.train_rms, "o-", label="training")
     axes["E"].plot(errors.degree, errors.test_rms, "o-", label="test")

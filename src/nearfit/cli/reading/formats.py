@@ -22,7 +22,7 @@ def open_source(stream: Any, wanted: Sequence[str], dialect: Dialect, words: boo
     """The table in a buffered binary `stream`. With `words`, text has one word to a line."""
     start = stream.peek(64)
     if start.startswith(b"\x1f\x8b"):
-        unpacked = io.BufferedReader(gzip.GzipFile(fileobj=stream))  # type: ignore[type-var]
+        unpacked = io.BufferedReader(gzip.GzipFile(fileobj=stream))
         return open_source(unpacked, wanted, dialect, words)
     if start.startswith(_WORKBOOKS):
         from nearfit.cli.reading.workbook import open_workbook

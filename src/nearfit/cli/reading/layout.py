@@ -67,7 +67,7 @@ def _uncommented(row: Row) -> Row:
     return [row[0].lstrip("# "), *row[1:]] if row[0].strip("# ") else row[1:]
 
 
-def value_columns(rows: Sequence[Row]) -> list[int]:
+def value_columns(rows: Sequence[Sequence[str]]) -> list[int]:
     """The columns with more numbers and dates than other text."""
     balance: Counter[int] = Counter()
     for row in rows:

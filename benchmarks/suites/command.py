@@ -1,0 +1,80 @@
+"""Whole commands against the script that does the same job with pandas, each in a new process.
+
+The time runs from starting Python to the written result, so it includes imports and parsing the
+CSV. The compile cache and the operating system's file cache are warm. Values have six decimals.
+"""
+
+import subprocess
+import sys
+from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from benchmarks.harness import THREADS, Race, Row
+
+TITLE = "The command"
+
+_COMMAND = "from nearfit.cli.main import main; main()"
+_FIT = """
+import numpy as np, pandas as pd
+table = pd.read_csv("points.csv", usecols=["x", "y"])
+pd.DataFrame({"coef": np.polyfit(table.x, table.y, 3)[::-1]}).to_csv("theirs.csv")
+"""
+_NEAREST = f"""
+import numpy as np, pandas as pd
+from scipy.spatial import KDTree
+points, queries = pd.read_csv("points.csv"), pd.read_csv("queries.csv")
+tree = KDTree(points.to_numpy(), balanced_tree=False, compact_nodes=False)
+distance, row = tree.query(queries.to_numpy(), workers={THREADS})
+found = pd.DataFrame({{"rank": 1, "row": row, "distance": distance}})
+parts = [found, queries.add_prefix("query_"), points.iloc[row].reset_index(drop=True)]
+pd.concat(parts, axis=1).to_csv("theirs.csv", index_label="query_row")
+"""
+
+
+@cache
+def _folder(rows: int) -> TemporaryDirectory:
+    import polars as pl
+
+    folder, rng = TemporaryDirectory(), np.random.default_rng(0)
+    for name, count in ("points.csv", rows), ("queries.csv", rows // 5):
+        table = pl.DataFrame(rng.uniform(0, 10, (count, 3)), ["x", "y", "z"])
+        table.write_csv(Path(folder.name, name), float_precision=6)
+    return folder
+
+
+def _race(rows: int, words: str, peer: str, script: str, column: str) -> Race:
+    import polars as pl
+
+    folder = Path(_folder(rows).name)
+
+    def python(result: str, *arguments: str) -> Path:
+        subprocess.run(
+            [sys.executable, "-c", *arguments], cwd=folder, check=True, capture_output=True
+        )
+        return folder / result
+
+    def check(ours: Path, theirs: Path) -> None:
+        values = (pl.read_csv(path)[column] for path in (ours, theirs))
+        np.testing.assert_allclose(*values, rtol=1e-7)
+
+    ours = partial(python, "ours.csv", _COMMAND, *words.split(), "-o", "ours.csv")
+    return Race(ours, {peer: partial(python, "theirs.csv", script)}, check)
+
+
+def _fit(rows: int) -> Race:
+    return _race(rows, "fit points.csv -x x -y y --degree 3", "pandas + NumPy", _FIT, "coef")
+
+
+def _nearest(rows: int) -> Race:
+    return _race(rows, "nearest points.csv queries.csv", "pandas + SciPy", _NEAREST, "distance")
+
+
+ROWS = [
+    Row("`fit`, degree 3, a CSV of 5M rows", 3, partial(_fit, 5_000_000)),
+    Row("`nearest`, CSVs of 5M 3-D points and 1M queries", 3, partial(_nearest, 5_000_000)),
+    Row("`fit`, degree 3, a CSV of 1,000 rows", 1, partial(_fit, 1000)),
+    Row("`nearest`, CSVs of 1,000 3-D points and 200 queries", 1, partial(_nearest, 1000)),
+]
