@@ -28,7 +28,8 @@ def _compile(function: Function, *, cached: bool, **options: bool) -> Function:
     closure = [_describe(cell.cell_contents) for cell in function.__closure__ or ()]
     variant = digest(function.__qualname__, source_digest(function.__module__), closure)
     function.__qualname__ = f"{function.__name__}_{variant}"
-    compiled = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    options |= {"forceinline": not cached, "no_cfunc_wrapper": True}
+    compiled = numba.njit(error_model="numpy", **options)(function)
     if cached and function.__module__.startswith("nearfit."):
         compiled._cache = KernelCache(function.__qualname__)
     return cast(Function, compiled)
@@ -55,4 +56,4 @@ def python_calling_kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Compile a helper that is merged into its callers. Only compiled code can call it."""
-    return _compile(function, cached=False, forceinline=True, no_cpython_wrapper=True, _nrt=False)
+    return _compile(function, cached=False, no_cpython_wrapper=True, _nrt=False)

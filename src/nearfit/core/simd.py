@@ -440,3 +440,15 @@ def trailing_zeros(typing: Any, word: Any) -> Any:
 @primitive
 def leading_zeros(typing: Any, word: Any) -> Any:
     return _count_zeros("ctlz", word)
+
+
+@primitive
+def unsigned(typing: Any, index: Any) -> Any:
+    """An index known not to be negative, which spares the test for counting from the end."""
+    return types.uint64(types.int64), lambda context, builder, signature, values: values[0]
+
+
+@primitive
+def never_inline(typing: Any) -> Any:
+    """Keep the function that says this out of its callers, which then compile sooner."""
+    return types.none(), lambda context, builder, *_: builder.function.attributes.add("noinline")

@@ -4,15 +4,29 @@ Every method calls `begin` for a query, `offer` for each point that it cannot ru
 `finish`. Limits, ties, masks and groups are decided here alone, so methods cannot disagree.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.compiling import inline, kernel
-from nearfit.core.simd import LANES, load, prefetch, select, shift_in, splat, store
+from nearfit.core.simd import (
+    LANES,
+    load,
+    minimum,
+    never_inline,
+    prefetch,
+    select,
+    shift_in,
+    splat,
+    store,
+    unsigned,
+    widen,
+)
 from nearfit.neighbours.results import EMPTY
-from nearfit.neighbours.sorting import RUN, Pairs, copy, merge, precedes, sort
+from nearfit.neighbours.sorting import RUN, Pairs, copy, precedes, sort
+
+IN_ORDER = -1
 
 _FEW = 128  # up to this k, inserting into a sorted list by vectors beats sorting in batches
 
@@ -22,7 +36,7 @@ class Rules(NamedTuple):
 
     limits: Floats  # the largest distance: one for all queries, or one each
     own_rows: Ints  # by query: a row to leave out
-    later_only: bool  # leave out all rows up to that one, and sort by row alone
+    later_only: bool  # leave out all rows up to that one, and report rows in place of distances
     allowed: Array  # by row
     groups: Ints  # by row
     query_groups: Ints  # by query: a group to leave out
@@ -41,8 +55,9 @@ class Output(NamedTuple):
 class Collector(NamedTuple):
     """One thread's work in progress. Each query under way has a slot of `width` pairs.
 
-    A slot starts with the best pairs so far in order, padded with (limit, EMPTY). The pair at
-    `last` is the one to beat. For large k, unsorted newcomers wait behind it.
+    A slot starts with `head` pairs: the best so far in order, padded with (limit, EMPTY). The pair
+    at `last` is the one to beat. Where many pairs will be kept anyway, they wait unsorted behind
+    the head instead, and the pair to beat only changes when they fill the slot.
     """
 
     rules: Rules
@@ -50,27 +65,33 @@ class Collector(NamedTuple):
     twins: Array  # by row: the next row with the same coordinates, or -1
     distances: Floats
     rows: Ints
-    waiting: Ints  # by slot
+    waiting: Ints  # by slot: how many pairs wait, or IN_ORDER
     width: int
+    head: int
     last: int
 
 
+def _head(k: int) -> int:
+    return -(-k // LANES) * LANES if 0 < k <= _FEW else LANES
+
+
 def slot_width(k: int) -> int:
-    return 2 * k if k > _FEW else (max(k, 1) + LANES - 1) // LANES * LANES
+    return _head(k) + (-(-k // LANES) * 2 * LANES + RUN if k > 1 else 0)
 
 
 def make_collector(rules: Rules, output: Output, twins: Array, slots: int, room: int) -> Collector:
-    """A collector for `slots` queries at a time, none of which keeps more than `room` pairs."""
-    width = slot_width(output.k)
-    size = slots * width + room + RUN  # sorting works in the space after the slots
+    """A collector for `slots` queries at a time; with k = 0, none keeps more than `room` hits."""
+    k, width = output.k, slot_width(output.k)
+    size = (slots + 1) * width + room + RUN  # sorting works in the space after the slots
     scratch = np.empty(size), np.empty(size, np.int64), np.empty(slots, np.int64)
-    return Collector(rules, output, twins, *scratch, width, max(output.k - 1, 0))
+    last = k - 1 if 0 < k <= _FEW else 0
+    return Collector(rules, output, twins, *scratch, width, _head(k), last)
 
 
 @inline
 def worst(collector: Collector, slot: int) -> float:
     """The distance beyond which the query in `slot` has no use for a point."""
-    return float(collector.distances[slot * collector.width + collector.last])
+    return float(collector.distances[unsigned(slot * collector.width + collector.last)])
 
 
 @inline
@@ -89,32 +110,38 @@ def anticipate(collector: Collector, query: int) -> None:
 
 
 @inline
-def begin(collector: Collector, slot: int, query: int) -> None:
+def limit_of(collector: Collector, query: int) -> Any:
     limits = collector.rules.limits
-    limit = limits[query if limits.size > 1 else 0]
-    start = slot * collector.width
-    for at in range(start, start + collector.last + 1, LANES):
+    return limits[unsigned(query if limits.size > 1 else 0)]
+
+
+@inline
+def begin(collector: Collector, slot: int, query: int, guess: float) -> None:
+    """Start on a query. A finite `guess` stands in for its limit, and lets pairs wait."""
+    limit, start = minimum(guess, limit_of(collector, query)), slot * collector.width
+    for at in range(start, start + collector.head, LANES):
         store(collector.distances, at, splat(limit))
         store(collector.rows, at, splat(EMPTY))
-    collector.waiting[slot] = 0
+    in_order = (collector.output.k > 0) & (collector.output.k <= _FEW) & (guess == np.inf)
+    collector.waiting[unsigned(slot)] = IN_ORDER if in_order else 0
 
 
 @inline
 def _is_allowed(rules: Rules, query: int, row: int) -> bool:
     if rules.own_rows.size:
-        own = rules.own_rows[query]
+        own = rules.own_rows[unsigned(query)]
         if row <= own if rules.later_only else row == own:
             return False
-    if rules.allowed.size and not rules.allowed[row]:
+    if rules.allowed.size and not rules.allowed[unsigned(row)]:
         return False
-    return not (rules.groups.size and rules.groups[row] == rules.query_groups[query])
+    return not (rules.groups.size and rules.groups[unsigned(row)] == rules.query_groups[unsigned(query)])
 
 
 @inline
 def _insert(collector: Collector, start: int, distance: float, row: int) -> None:
     """Move the pairs that the new one precedes a place back, a vector at a time."""
     distances_before, rows_before = splat(-np.inf), splat(-1)
-    for at in range(start, start + collector.width, LANES):
+    for at in range(start, start + collector.head, LANES):
         distances, rows = load(collector.distances, at), load(collector.rows, at)
         pushed, pushed_rows = shift_in(distances_before, distances), shift_in(rows_before, rows)
         changes = precedes(distance, row, distances, rows)
@@ -125,68 +152,69 @@ def _insert(collector: Collector, start: int, distance: float, row: int) -> None
 
 
 @inline
-def _absorb_waiting(collector: Collector, slot: int) -> None:
-    pairs, k = (collector.distances, collector.rows), collector.output.k
-    start, spare = slot * collector.width, collector.waiting.size * collector.width
-    _absorb(pairs, start, k, collector.waiting[slot], spare)
-    collector.waiting[slot] = 0
+def _keep(collector: Collector, slot: int, query: int, distance: float, row: int) -> None:
+    output, start = collector.output, slot * collector.width
+    pairs, waiting = (collector.distances, collector.rows), collector.waiting[unsigned(slot)]
+    if output.k == 1:
+        pairs[0][unsigned(start)], pairs[1][unsigned(start)] = distance, row
+    elif waiting == IN_ORDER:
+        _insert(collector, start, distance, row)
+    elif output.k == 0:
+        at = output.offsets[unsigned(query)] + waiting
+        if at < output.offsets[unsigned(query + 1)]:
+            output.distances[unsigned(at)] = widen(row) if collector.rules.later_only else distance
+            output.rows[unsigned(at)] = row
+        collector.waiting[unsigned(slot)] = waiting + 1
+    else:
+        first = start + collector.head
+        pairs[0][unsigned(first + waiting)], pairs[1][unsigned(first + waiting)] = distance, row
+        collector.waiting[unsigned(slot)] = waiting + 1
+        if collector.head + waiting + 1 == collector.width:
+            spare = collector.waiting.size * collector.width
+            _thin(pairs, first, waiting + 1, output.k, spare, start + collector.last)
+            collector.waiting[unsigned(slot)] = output.k
 
 
 @kernel
-def _absorb(pairs: Pairs, start: int, k: int, newcomers: int, spare: int) -> None:
-    """Leave at `start` the best k of the k sorted pairs there and the newcomers behind them."""
-    end = start + k
-    sort(pairs, end, newcomers, pairs, spare)
-    merge(pairs, start, end, pairs, end, end + newcomers, pairs, spare, k)
-    copy(pairs, spare, pairs, start, k)
-
-
-@inline
-def _keep(collector: Collector, slot: int, query: int, distance: float, row: int) -> None:
-    output, start = collector.output, slot * collector.width
-    if output.k == 1:
-        collector.distances[start], collector.rows[start] = distance, row
-    elif output.k == 0:
-        at = output.offsets[query] + collector.waiting[slot]
-        if at < output.offsets[query + 1]:
-            output.distances[at] = 0.0 if collector.rules.later_only else distance
-            output.rows[at] = row
-        collector.waiting[slot] += 1
-    elif output.k <= _FEW:
-        _insert(collector, start, distance, row)
-    else:
-        at = start + output.k + collector.waiting[slot]
-        collector.distances[at], collector.rows[at] = distance, row
-        collector.waiting[slot] += 1
-        if collector.waiting[slot] == output.k:
-            _absorb_waiting(collector, slot)
+def _thin(pairs: Pairs, first: int, size: int, k: int, spare: int, last: int) -> None:
+    """Leave only the best k of the waiting pairs, and make the worst of those the one to beat."""
+    never_inline()
+    copy(pairs, sort(pairs, first, size, pairs, spare)[1], pairs, first, k)
+    pairs[0][last], pairs[1][last] = pairs[0][first + k - 1], pairs[1][first + k - 1]
 
 
 @inline
 def offer(collector: Collector, slot: int, query: int, distance: float, row: int) -> None:
-    """Consider `row`, and the later rows that are copies of it."""
-    last = slot * collector.width + collector.last
+    """Consider `row`, and as many of the later rows that are copies of it as could be kept."""
+    last, kept = unsigned(slot * collector.width + collector.last), 0
     while precedes(distance, row, collector.distances[last], collector.rows[last]):
         if _is_allowed(collector.rules, query, row):
             _keep(collector, slot, query, distance, row)
-        if not collector.twins.size or collector.twins[row] < 0:
+            kept += 1
+        if not collector.twins.size or collector.twins[unsigned(row)] < 0:
             break
-        row = collector.twins[row]
+        if kept and kept == collector.output.k:
+            break
+        row = collector.twins[unsigned(row)]
 
 
 @inline
 def finish(collector: Collector, slot: int, query: int) -> None:
-    output, waiting = collector.output, collector.waiting[slot]
+    output, found = collector.output, collector.waiting[unsigned(slot)]
+    scratch, results = (collector.distances, collector.rows), (output.distances, output.rows)
+    start, spare = slot * collector.width, collector.waiting.size * collector.width
     if output.k == 0:
-        output.counts[query] = waiting
-        if 1 < waiting <= output.offsets[query + 1] - output.offsets[query]:
-            spare, at = (collector.distances, collector.rows), output.offsets[query]
-            after_slots = collector.waiting.size * collector.width
-            sort((output.distances, output.rows), at, waiting, spare, after_slots)
+        output.counts[query], at = found, output.offsets[query]
+        if 1 < found <= output.offsets[query + 1] - at:
+            in_scratch, start = sort(results, at, found, scratch, spare)
+            copy(scratch, start, results, at, found if in_scratch else 0)
         return
-    if waiting:
-        _absorb_waiting(collector, slot)
-    for rank in range(output.k):
-        source, at = slot * collector.width + rank, query * output.k + rank
-        row = output.rows[at] = collector.rows[source]
-        output.distances[at] = select(row == EMPTY, np.inf, collector.distances[source])
+    if found == IN_ORDER:
+        found = output.k
+        while found and scratch[1][unsigned(start + found - 1)] == EMPTY:
+            found -= 1
+    else:
+        start = sort(scratch, start + collector.head, found, scratch, spare)[1]
+    copy(scratch, start, results, query * output.k, minimum(found, output.k))
+    for at in range(query * output.k + found, (query + 1) * output.k):
+        results[0][unsigned(at)], results[1][unsigned(at)] = np.inf, EMPTY

@@ -30,7 +30,7 @@ class Batch:
     def nearest(self, k: int) -> Neighbours:
         size = len(self.queries) * k
         output = Output(k, np.empty(size), np.empty(size, np.int64), _NO_INTS, _NO_INTS)
-        self._run(output, self.order, k)
+        self._run(output, self.order, 0)
         return Neighbours(output.distances.reshape(-1, k), output.rows.reshape(-1, k))
 
     def count(self) -> Ints:

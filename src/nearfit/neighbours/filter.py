@@ -202,7 +202,7 @@ def _search_kernel(
     ) -> None:
         size, cell_count = queries.shape[1], len(cells.centres)
         for slot in range(numbers.size):
-            begin(collector, slot, numbers[slot])
+            begin(collector, slot, numbers[slot], np.inf)
             survey(cells, block, slot)
         # Each query visits its nearest cell first, which often rules out all the others.
         for turn in range(2 * cell_count):

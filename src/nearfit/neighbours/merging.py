@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearfit.core.arrays import Ints, read_only
+from nearfit.core.arrays import Ints
 from nearfit.core.compiling import kernel
 from nearfit.neighbours.results import Hits, Neighbours
 from nearfit.neighbours.sorting import Pairs, merge
@@ -23,7 +23,7 @@ def merge_hits(first: Hits, second: Hits) -> Hits:
 
 def _merge_into(first: Hits, second: Hits, offsets: Ints) -> Hits:
     out = np.empty(offsets[-1]), np.empty(offsets[-1], np.int64)
-    left, right = ((read_only(each.distances), read_only(each.indices)) for each in (first, second))
+    left, right = ((np.append(each.distances, 0), np.append(each.indices, 0)) for each in (first, second))
     _merge_runs(left, first.offsets, right, second.offsets, out, offsets)
     return Hits(*out, offsets)
 

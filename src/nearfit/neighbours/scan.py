@@ -46,7 +46,7 @@ def _scan_kernel(distance: Formula, holds_gil: bool) -> Callable[..., None]:
         count, size = points.shape
         tile = max(_TILE_BYTES // (size * points.itemsize), 8)
         for slot in range(numbers.size):
-            begin(collector, slot, numbers[slot])
+            begin(collector, slot, numbers[slot], np.inf)
         for start in range(0, count, tile):
             for slot in range(numbers.size):
                 query, limit = queries[slot], worst(collector, slot)
@@ -87,7 +87,7 @@ def _scan_bits(
     count = words.shape[1] - _BIT_LANES
     tile = max(_TILE_BYTES // (8 * len(words) * _BIT_LANES), 1) * _BIT_LANES
     for slot in range(numbers.size):
-        begin(collector, slot, numbers[slot])
+        begin(collector, slot, numbers[slot], np.inf)
     for start in range(0, count, tile):
         for slot in range(numbers.size):
             for first in range(start, min(start + tile, count), _BIT_LANES):

@@ -111,7 +111,7 @@ def _lengths(words: Any) -> Ints:
 @kernel
 def _begin_all(numbers: Ints, collector: Collector, limits: Floats) -> None:
     for slot in range(numbers.size):
-        begin(collector, slot, numbers[slot])
+        begin(collector, slot, numbers[slot], np.inf)
         limits[slot] = worst(collector, slot)
 
 

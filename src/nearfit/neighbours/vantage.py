@@ -18,7 +18,7 @@ from nearfit.neighbours.collect import Collector, begin, finish, offer, worst
 from nearfit.neighbours.duplicates import find_twins
 from nearfit.neighbours.formulas import Formula
 from nearfit.neighbours.searcher import Searcher
-from nearfit.neighbours.sorting import RUN, sort
+from nearfit.neighbours.sorting import RUN, Pairs, copy, sort
 from nearfit.neighbours.space import Space
 
 ROUNDING = 1e-9
@@ -36,15 +36,16 @@ class VantageTree(Searcher):
             points = rows.copy(points, threads)
         firsts, twins = find_twins(points)
         count = len(points if firsts is None else firsts)
-        order = np.zeros(2 * (count + RUN), np.int64)  # the second half is room for sorting
-        order[:count] = np.arange(count) if firsts is None else firsts
+        order = np.arange(count) if firsts is None else firsts
         pairs, shells = (np.zeros(len(order)), order), np.zeros((count, 2))
         measuring, as_queries = space.for_queries(space.restore(points), count * np.log2(count + 1))
         split, points = _split_kernel(measuring.distance, measuring.holds_gil), read_only(points)
 
         def split_some(spans: Ints, start: int, stop: int) -> None:
             vantages = read_only(measuring.present(as_queries[order[spans[start:stop, 0]]]))
-            split(points, measuring.constants, vantages, spans[start:stop], pairs, shells)
+            room = 2 * (np.diff(spans[start:stop]).max() + RUN)
+            scratch = np.empty(room), np.empty(room, np.int64)
+            split(points, measuring.constants, vantages, spans[start:stop], pairs, scratch, shells)
 
         spans = np.array([[0, count]])
         while len(spans := spans[spans[:, 1] - spans[:, 0] > 1]):
@@ -54,7 +55,7 @@ class VantageTree(Searcher):
             )
             middles = (spans[:, 0] + 1 + spans[:, 1]) // 2
             spans = np.column_stack([spans[:, 0] + 1, middles, middles, spans[:, 1]]).reshape(-1, 2)
-        arrays = {"rows": order[:count].astype(np.int32), "shells": shells, "twins": twins}
+        arrays = {"rows": order.astype(np.int32), "shells": shells, "twins": twins}
         return cls(space, arrays | {"points": points})
 
     def search(self, space: Space, queries: Array, numbers: Ints, collector: Collector) -> None:
@@ -81,7 +82,8 @@ def _split_kernel(distance: Formula, holds_gil: bool) -> Callable[..., None]:
         constants: Any,
         vantages: Array,
         spans: Ints,
-        pairs: tuple[Floats, Ints],
+        pairs: Pairs,
+        scratch: Pairs,
         shells: Floats,
     ) -> None:
         distances, order = pairs
@@ -89,7 +91,9 @@ def _split_kernel(distance: Formula, holds_gil: bool) -> Callable[..., None]:
             start, stop = spans[i, 0], spans[i, 1]
             for at in range(start + 1, stop):
                 distances[at] = distance(vantages[i], points[order[at]], points.shape[1], constants)
-            sort(pairs, start + 1, stop - start - 1, pairs, order.size // 2 + start)
+            size = stop - start - 1
+            copy(pairs, start + 1, scratch, 0, size)
+            copy(scratch, sort(scratch, 0, size, scratch, size + RUN)[1], pairs, start + 1, size)
             for first, end in ((start + 1, _middle(start, stop)), (_middle(start, stop), stop)):
                 if first < end:
                     shells[first, 0], shells[first, 1] = distances[first], distances[end - 1]
@@ -121,7 +125,7 @@ def _search_kernel(distance: Formula, holds_gil: bool) -> Callable[..., None]:
         stack: Floats,  # subtrees to come: the least distance, start and stop
     ) -> None:
         for i in range(numbers.size):
-            begin(collector, 0, numbers[i])
+            begin(collector, 0, numbers[i], np.inf)
             stack[0, 0], stack[0, 1], stack[0, 2], height = -np.inf, 0, order.size, 1
             while height:
                 height -= 1
