@@ -4,6 +4,7 @@ The time runs from starting Python to the written result, so it includes imports
 CSV. The compile cache and the operating system's file cache are warm. Values have six decimals.
 """
 
+import compileall
 import subprocess
 import sys
 from functools import cache, partial
@@ -12,6 +13,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+import nearfit
 from benchmarks.harness import THREADS, Race, Row
 
 TITLE = "The command"
@@ -38,6 +40,7 @@ pd.concat(parts, axis=1).to_csv("theirs.csv", index_label="query_row")
 def _folder(rows: int) -> TemporaryDirectory:
     import polars as pl
 
+    compileall.compile_dir(Path(nearfit.__file__).parent, quiet=1)  # as installing it does
     folder, rng = TemporaryDirectory(), np.random.default_rng(0)
     for name, count in ("points.csv", rows), ("queries.csv", rows // 5):
         table = pl.DataFrame(rng.uniform(0, 10, (count, 3)), ["x", "y", "z"])

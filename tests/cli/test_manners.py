@@ -150,3 +150,18 @@ def test_the_demo(nearfit, tmp_path):
     assert nearfit("demo -o demo.txt --plot demo.pdf").out == ""
     assert (tmp_path / "demo.txt").read_text() == outcome.out
     assert (tmp_path / "demo.pdf").read_bytes().startswith(b"%PDF")
+
+
+@pytest.mark.parametrize(
+    ("words", "picture", "start"),
+    [
+        ("nearest --on x,y", "p.png", b"\x89PNG"),
+        ("fit -x x -y y -d 1 --by g", "p.SVG", b"<?xml"),
+        ("fit -x x -y y --compare", "p.pdf", b"%PDF"),
+        ("smooth -x x -y y --by g", "p.pdf", b"%PDF"),
+    ],
+)
+def test_every_command_draws(nearfit, save, tmp_path, words, picture, start):
+    path = save("x,y,g\n" + "".join(f"{x},{x * x % 7},{x % 2}\n" for x in range(30)))
+    assert nearfit(words, path, "--plot", picture).rows
+    assert (tmp_path / picture).read_bytes().startswith(start)

@@ -63,6 +63,29 @@ def test_names_may_be_years_patterns_or_hold_commas(save):
     assert read(path, "Mass,  kg") == {"mass, kg": [3, 7]}
 
 
+@pytest.mark.parametrize("first", ["#", "# of runs", "#id"])
+def test_a_header_may_start_with_a_number_sign(save, first):
+    path = save(f"{first},x,y\n7,1,2\n8,3,4\n")
+    assert read(path) == read(path, "2,3") == {"x": [1, 3], "y": [2, 4]}
+    assert read(path, first) == {first: [7, 8]}
+
+
+def test_comments_among_the_rows_are_counted(save, capsys):
+    table = read(save('x,y,z\n1,2,"a\n# b"\n# 5" off, 6\n#3,4,5,6\n3,4,c\n'), carry=True)
+    assert table["z"] == ["a\n# b", "c"] and "skipped 2 comments" in notes(capsys)
+
+
+def test_a_position_beyond_the_columns_is_not_found_among_the_values(save):
+    with pytest.raises(ValueError, match="no column '3'"):
+        read(save("1,2\n2,3\n3,4\n"), "1,3")
+
+
+def test_numbers_that_look_like_dates_are_doubted(save, capsys):
+    read(save("date,x\n45352,20240301\n45353,20240302\n"), "date,x")
+    assert notes(capsys).count("numbers; ") == 2
+    assert read("data.csv", "x", dates="ymd")["x"][0] == datetime(2024, 3, 1)
+
+
 def test_one_column_with_decimal_commas(save):
     assert (
         read(save("x\n1,5\n2,25\n"), "x") == read(save("x\n1,5\n2,25\n"), "1") == {"x": [1.5, 2.25]}

@@ -13,6 +13,7 @@ import polars as pl
 
 import nearfit as nf
 from nearfit.cli import console
+from nearfit.cli.preload import preloading
 from nearfit.cli.reading.dialect import Dialect
 from nearfit.cli.reading.table import open_table
 from nearfit.cli.variables import Group, Variables, in_order, note_failures
@@ -97,7 +98,8 @@ def fit_file(data: Data, settings: dict[str, Any], compare: bool, test: Data | N
         needs_rows = is_looped or settings.get("robust") or test
         needs_rows = needs_rows or (searches and (again is None or len(variables.x) > 1))
         room = float("inf") if needs_rows else STREAM_FROM * (SEARCH_IN_MEMORY if searches else 1)
-        held = _take(batches, room)
+        with preloading("Accumulator"):
+            held = _take(batches, room)
         if is_streamed := sum(map(len, held)) > room:
             model, rows = _stream(variables, _drain(held, batches), settings, compare, again)
         else:

@@ -13,6 +13,7 @@ from nearfit import frames
 from nearfit.cli import console, output
 from nearfit.cli.options import Output, Plot, argument, option, typed_points
 from nearfit.cli.places import Places, Selection, read_places
+from nearfit.cli.preload import preloading
 from nearfit.cli.reading.dialect import Dialect
 from nearfit.cli.reading.table import ROW
 from nearfit.core.checks import near_match
@@ -101,7 +102,10 @@ def nearest(request: Request, dialect: Dialect) -> None:
     """
     options = _metric_options(request)
     selection = Selection(request.on, request.query_on, request.other, request.keep, request.metric)
-    points, queries = read_places(request.points, request.queries, request.to, selection, dialect)
+    with preloading("nearest"):
+        points, queries = read_places(
+            request.points, request.queries, request.to, selection, dialect
+        )
     if request.other:
         options |= {"groups": points.labels} | ({"query_groups": queries.labels} if queries else {})
     k = 1 if request.k is None and request.within is None else request.k

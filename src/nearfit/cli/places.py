@@ -12,7 +12,6 @@ from nearfit.cli import console, output
 from nearfit.cli.options import typed_points
 from nearfit.cli.reading.cells import Labels
 from nearfit.cli.reading.dialect import Dialect
-from nearfit.cli.reading.layout import fold
 from nearfit.cli.reading.table import ROW, Table, open_table
 
 _MICROSECONDS_A_DAY = 86_400e6
@@ -92,7 +91,8 @@ def _coordinate_keys(tables: Sequence[Table], chosen: Selection) -> list[list[st
 
 
 def _likely_keys(table: Table, chosen: Selection) -> list[str]:
-    numeric = [key for key in table.numeric_keys() if not _is_aside(table, key, chosen.label)]
+    label = chosen.label and table.key(chosen.label)
+    numeric = [key for key in table.numeric_keys() if key != label and not table.is_row_name(key)]
     if chosen.metric in frames.SPHERICAL:
         axes = {key: frames.axis_named(table.names[key]) or "" for key in numeric}
         if sorted(filter(None, axes.values())) == ["latitude", "longitude"]:
@@ -102,13 +102,6 @@ def _likely_keys(table: Table, chosen: Selection) -> list[str]:
     if not numeric:
         raise ValueError(f"{table.label} has no column of numbers; name the coordinates with --on")
     return numeric
-
-
-def _is_aside(table: Table, key: str, label: str | None) -> bool:
-    """Whether a column's numbers only name its rows or their groups."""
-    is_unnamed_index = table.has_header and table.names[key] == "column_1"
-    is_label = label is not None and key == table.key(label)
-    return is_unnamed_index or is_label or fold(table.names[key]) in ("id", "index")
 
 
 def _parsers(table: Table, keys: list[str], metric: str) -> dict[str, Any]:

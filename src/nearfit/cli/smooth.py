@@ -9,6 +9,7 @@ import polars as pl
 import nearfit as nf
 from nearfit.cli import console, options, output
 from nearfit.cli.options import option
+from nearfit.cli.preload import preloading
 from nearfit.cli.reading.dialect import Dialect
 from nearfit.cli.reading.table import ROW, open_table
 from nearfit.cli.variables import (
@@ -69,7 +70,8 @@ def smooth(request: Request, dialect: Dialect) -> None:
         variables = Variables(table, request.x, [request.y], request.by, request.weights)
         if len(variables.y) > 1:
             raise ValueError(f"-y takes one column here, not {request.y}; smooth each on its own")
-        rows = table.read(variables.parsers, () if request.at else table.names)
+        with preloading("loess"):
+            rows = table.read(variables.parsers, () if request.at else table.names)
     points = variables.points(request.at, "--at") if request.at else None
     groups = variables.groups(rows)
     with console.working("Smoothing"):

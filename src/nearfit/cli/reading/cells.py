@@ -89,9 +89,12 @@ class Numbers:
         return values
 
     def _from_text(self, cells: pl.Series) -> pl.Series:
-        if self.mark == ".":
+        if self.mark == "." or not (self.mark or self.doubts_points):
             values = cells.cast(pl.Float64, strict=False)
-            if present(cells.filter(values.is_null()), self.codes).is_null().all():
+            unread = cells.filter(values.is_null())
+            if not unread.count() or not present(unread, self.codes).count():
+                if self.mark or cells.str.contains(".", literal=True).any():
+                    self.mark = "."
                 return values
         text = present(cells, self.codes).str.replace("−", "-", literal=True)
         mark = self.mark or self._settle(text)

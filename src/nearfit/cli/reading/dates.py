@@ -59,10 +59,10 @@ def _moment(order: str) -> pl.Expr:
 
 def _from_iso(text: pl.Series) -> pl.Series | None:
     """The quick way, for a column that is all in one of the ISO 8601 forms."""
-    if text.str.contains(r"^\d{4}-").all():
+    if text.count() and text.str.contains(r"^\d{4}-").all():
         for form in _ISO_FORMATS:
             if text.drop_nulls()[:1].str.to_datetime(form, strict=False).null_count() == 0:
-                moments = text.str.to_datetime(form, time_unit="us", strict=False)
+                moments = text.str.to_datetime(form, time_unit="us", strict=False, cache=False)
                 return moments if moments.null_count() == text.null_count() else None
     return None
 
@@ -80,14 +80,15 @@ class Dates:
             return cells.dt.convert_time_zone("UTC") if cells.dtype.time_zone else cells
         if cells.dtype == pl.Date:
             return cells.cast(pl.Datetime("us"))
-        text = present(cells, self.codes)
+        text = cells.cast(pl.String)
+        text = text.set(text.is_in(self.codes).fill_null(False), None) if self.codes else text
+        if (moments := _from_iso(text)) is not None:
+            self._check_zones(text.is_not_null() & (moments.dtype != pl.Datetime("us")), text)
+            return moments
+        text = present(text, self.codes)
         if text.is_null().all():
             return text.cast(pl.Datetime("us", "UTC" if self.is_zoned else None))
-        moments = _from_iso(text)
-        if moments is None:
-            return self._from_any_spelling(text)
-        self._check_zones(text.is_not_null() & (moments.dtype != pl.Datetime("us")), text)
-        return moments
+        return self._from_any_spelling(text)
 
     def _from_any_spelling(self, text: pl.Series) -> pl.Series:
         spelled = text.str.replace(COMPACT_DATE.pattern, "$1-$2-$3").str.to_lowercase()

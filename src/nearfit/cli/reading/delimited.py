@@ -12,6 +12,7 @@ from typing import BinaryIO
 
 import polars as pl
 
+from nearfit.cli.reading.cells import first_row
 from nearfit.cli.reading.dialect import SEPARATORS, WHITESPACE, Dialect
 from nearfit.cli.reading.layout import (
     HEAD_ROWS,
@@ -20,16 +21,17 @@ from nearfit.cli.reading.layout import (
     filled_width,
     find_layout,
     holds,
-    is_comment,
+    is_data,
     is_value,
+    weight,
 )
 from nearfit.cli.reading.source import (
     LINE,
+    SPREADSHEET_ERROR,
     Source,
     describe_layout,
     keys,
     numbered,
-    without_asides,
 )
 
 FIRST_BLOCK = 1 << 18
@@ -78,7 +80,9 @@ def open_delimited(stream: BinaryIO, wanted: Sequence[str], dialect: Dialect) ->
     start = dialect.skip + ends[layout.start]
     if not layout.width:
         raise ValueError("it has no data")
-    parser = _Parser.like(lines[start:], rows[layout.start :], separator, layout.width, start)
+    usual = next((row for row in range(layout.start, len(rows)) if is_data(rows[row])), 0)
+    is_padded = head[ends[usual]].count(f"{separator} ") >= max(layout.width - 1, 1)
+    parser = _Parser(separator, layout.width, max(layout.width, len(rows[usual])), is_padded, start)
     sample = parser.parse("".join(lines[start:]).encode(), ())
 
     def batches(plain: Collection[str]) -> Iterator[pl.DataFrame]:
@@ -88,7 +92,7 @@ def open_delimited(stream: BinaryIO, wanted: Sequence[str], dialect: Dialect) ->
     assumed = describe_layout(layout.names is not None, start, "line")
     if not dialect.sep and separator not in (",", "\t", _ONE_COLUMN):
         assumed.insert(0, f"separated by {SEPARATORS.get(separator, 'the declared mark')}s")
-    return Source(layout.names, sample, batches, "line", separator, assumed)
+    return Source(layout.names, sample, batches, "line", separator, assumed, has_asides=True)
 
 
 def _declared_separator(head: list[str]) -> str | None:
@@ -102,12 +106,12 @@ def _head_rows(lines: list[str], separator: str) -> tuple[list[Row], list[int]]:
     lines = [line.replace('"', "") if line.startswith("# ") else line for line in lines[:10_000]]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != WHITESPACE)
     rows: list[Row] = []
-    ends, counted = [0], 0
+    ends, counted = [0], 0.0
     with suppress(csv.Error):  # reported with its line when the rows are read in earnest
         for row in map(_words, lines) if separator == WHITESPACE else reader:
             rows.append([cell.strip() for cell in row])
             ends.append(reader.line_num or len(rows))
-            if (counted := counted + (not is_comment(row))) == HEAD_ROWS:
+            if (counted := counted + weight(row)) >= HEAD_ROWS:
                 break
     return rows, ends
 
@@ -137,7 +141,7 @@ def _find_separator(head: list[str], wanted: Sequence[str], dialect: Dialect) ->
 
 def _regularity(rows: list[Row], layout: Layout) -> float:
     """The share of rows that have the table's width, with far more credit for their values."""
-    data = [row for row in rows[layout.start :] if any(row) and not is_comment(row)]
+    data = [row for row in rows[layout.start :] if is_data(row)]
     fitting = [row for row in data if filled_width(row) <= layout.width <= len(row)]
     shares = [sum(map(is_value, row)) / max(filled_width(row), 1) for row in fitting]
     return round((len(fitting) / 20 + sum(shares)) / max(len(data), 1), 6)
@@ -153,14 +157,6 @@ class _Parser:
     is_padded: bool
     lines_read: int
 
-    @classmethod
-    def like(
-        cls, lines: list[str], rows: list[Row], separator: str, width: int, start: int
-    ) -> "_Parser":
-        """A parser for lines that resemble the first of the data."""
-        is_padded = bool(lines) and lines[0].count(f"{separator} ") >= max(width - 1, 1)
-        return cls(separator, width, max(width, len(rows[0]) if rows else 0), is_padded, start)
-
     def parse(self, block: bytes, plain: Collection[str]) -> pl.DataFrame:
         if self.separator == WHITESPACE:
             return self._split_at_spaces(block)
@@ -170,8 +166,8 @@ class _Parser:
                 if (frame := self._read_regular(block, floats)) is not None:
                     batch = numbered(frame, self.lines_read + 1)
                     self.lines_read += frame.height
-                    return without_asides(batch)
-        return without_asides(self._read_irregular(block))
+                    return batch
+        return self._read_irregular(block)
 
     def _read_regular(self, block: bytes, floats: Collection[str]) -> pl.DataFrame | None:
         """The cells, if each line is one row of the table's width."""
@@ -194,39 +190,45 @@ class _Parser:
 
     def _read_irregular(self, block: bytes) -> pl.DataFrame:
         """The cells of lines with line breaks in quotes, stray quotes or surplus separators."""
-        text = re.sub(r"(?m)^# .*", "", block.decode())
-        text = re.sub(rf'(?<!")" +(?={re.escape(self.separator)}|\r?\n)', '"', text)
-        lines = io.StringIO(text)
+        text = re.sub(rf'(?<!")" +(?={re.escape(self.separator)}|\r?\n)', '"', block.decode())
+        rows, start = [], self.lines_read + 1
+        # A comment is cut short, since its quotes need not pair up.
+        lines = (
+            "#" if number == start and line.startswith("# ") else line
+            for number, line in enumerate(io.StringIO(text), start)
+        )
         reader = csv.reader(
             lines, delimiter=self.separator, skipinitialspace=self.is_padded, strict=True
         )
-        rows, line = [], self.lines_read + 1
         try:
             for row in reader:
-                if filled_width(row) > self.width and not row[0].startswith("#"):
-                    raise self._wrong_width(line, filled_width(row))
-                if filled_width(row) <= self.width:
-                    rows.append([*(cell or None for cell in row + [""] * self.width)][: self.width])
-                    rows[-1].append(str(line))
-                line = self.lines_read + reader.line_num + 1
+                if filled_width(row) > self.width:
+                    if not row[0].startswith("#"):
+                        raise self._wrong_width(start, filled_width(row))
+                    row = ["#"]
+                cells = (row + [""] * self.width)[: self.width]
+                rows.append([*(cell or None for cell in cells), start])
+                start = self.lines_read + reader.line_num + 1
         except csv.Error as error:
-            raise ValueError(f"line {line} has a misplaced quote ({error}); correct it") from None
-        self.lines_read = line - 1
-        schema = dict.fromkeys([*keys(self.width), LINE], pl.String)
-        return pl.DataFrame(rows, schema, orient="row").cast({LINE: pl.Int64})
+            raise ValueError(f"line {start} has a misplaced quote ({error}); correct it") from None
+        self.lines_read = start - 1
+        schema = {**dict.fromkeys(keys(self.width), pl.String), LINE: pl.Int64}
+        return pl.DataFrame(rows, schema, orient="row")
 
     def _split_at_spaces(self, block: bytes) -> pl.DataFrame:
-        lines = pl.Series(block.decode().removesuffix("\n").split("\n"))
-        words = numbered(lines.str.extract_all(_WORD).to_frame(), self.lines_read + 1)
-        self.lines_read += len(lines)
-        words = words.filter(lines.str.contains(r"^\s*[^\s#]|^\s*#N/A"))
+        lines = pl.Series(block.decode().removesuffix("\n").split("\n")).str.strip_chars()
+        is_comment = lines.str.starts_with("#") & ~lines.str.contains(SPREADSHEET_ERROR)
+        words = lines.set(is_comment, "#").str.extract_all(_WORD)
         # Which cell of a short line is the empty one cannot be told.
-        for cells, line in words.filter(pl.col("0").list.len() != self.width)[:1].iter_rows():
-            raise self._wrong_width(line, len(cells))
-        columns = {
-            key: pl.col("0").list.get(int(key)).str.strip_chars('"') for key in keys(self.width)
+        if (is_ragged := ~words.list.len().is_in([0, self.width]) & ~is_comment).any():
+            row = first_row(is_ragged)
+            raise self._wrong_width(self.lines_read + 1 + row, len(words[row]))
+        cells = {
+            key: words.list.get(int(key), null_on_oob=True).str.strip_chars('"')
+            for key in keys(self.width)
         }
-        return words.select(**columns, **{LINE: LINE})
+        self.lines_read += len(lines)
+        return numbered(pl.DataFrame(cells), self.lines_read + 1 - len(lines))
 
     def _wrong_width(self, line: int, cells: int) -> ValueError:
         mark = SEPARATORS.get(self.separator, "separator")

@@ -12,7 +12,7 @@ import polars as pl
 
 from nearfit.cli.console import counted, listed
 from nearfit.cli.reading.cells import BadCell, Labels, Numbers
-from nearfit.cli.reading.dates import Dates
+from nearfit.cli.reading.dates import COMPACT_DATE, Dates
 from nearfit.cli.reading.layout import fold
 from nearfit.cli.reading.source import LINE
 
@@ -29,7 +29,7 @@ class Tally:
     """Counts rows, drops those that lack a value or sum up the others, and reports on it."""
 
     def __init__(self, names: Mapping[str, str], parsers: Parsers, place: str) -> None:
-        self.rows = 0
+        self.rows = self.comments = 0
         self._names, self._parsers, self._place = names, parsers, place
         self._numeric = [key for key, parser in parsers.items() if isinstance(parser, Numbers)]
         self._sums: dict[str, float] = dict.fromkeys(self._numeric, 0.0)
@@ -92,6 +92,10 @@ class Tally:
         elif re.search(r"\bdate\b", fold(name)) and values.is_between(*_SPREADSHEET_DAYS).all():
             advice = "if they are a spreadsheet's dates, format them as dates there"
             self._doubts[key] = f"column {name!r} was read as plain numbers; {advice}"
+        elif least > 1e7 and all(
+            COMPACT_DATE.match(f"{value:.15g}") for value in values.drop_nulls()[:100]
+        ):
+            self._doubts[key] = f"column {name!r} was read as numbers; for dates, pass --dates ymd"
 
     def _doubt_labels(self, key: str, labels: pl.Series) -> None:
         spellings = labels.unique().drop_nulls().sort()
@@ -122,6 +126,8 @@ class Tally:
             elif isinstance(parser, Dates) and parser.order in ("dmy", "mdy"):
                 first = "day" if parser.order == "dmy" else "month"
                 remarks.append(f"read the dates in {self._names[key]!r} with the {first} first")
+        if self.comments:
+            remarks.append(f"skipped {counted(self.comments, 'comment')} (#) among the rows")
         if self._dropped:
             lines = listed([str(line) for line in self._dropped_lines], _SHOWN)
             remarks.append(

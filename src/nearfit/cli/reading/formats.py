@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import polars as pl
 
+from nearfit.cli import console
 from nearfit.cli.reading.delimited import open_delimited, open_words, read_block
 from nearfit.cli.reading.dialect import Dialect
 from nearfit.cli.reading.source import Source, numbered
@@ -111,6 +112,8 @@ def _open_json_lines(stream: BinaryIO) -> Source:
         done = first.height
         while (block := read_block(stream, _JSON_BLOCK)).strip():
             frame = pl.concat([first.clear(), parse(block)], how="diagonal_relaxed")
+            if late := frame.columns[first.width :]:
+                console.note(f"left out the field {late[0]!r}, which the first records lack")
             yield numbered(frame[:, : first.width], done + 1)
             done += frame.height
 

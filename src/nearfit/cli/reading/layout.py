@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 from nearfit.cli.reading.cells import MISSING, NUMBER
 from nearfit.cli.reading.dates import DATE
+from nearfit.cli.reading.source import SPREADSHEET_ERROR
 
 Row = list[str]
 
 HEAD_ROWS = 300
-"""How many rows are looked at, besides comments."""
+"""How many rows are looked at."""
 
 _MISSING = re.compile(MISSING)
 
@@ -40,7 +41,19 @@ def is_comment(row: Row) -> bool:
     """Whether a row is a comment, and not data such as #N/A or #ff0000."""
     if not row or not row[0].startswith("#"):
         return False
-    return row[0][1:2] in ("", " ", "#") or (not any(row[1:]) and not _MISSING.match(row[0]))
+    return row[0][1:2] in ("", " ", "#") or not (
+        any(row[1:]) or re.match(SPREADSHEET_ERROR, row[0])
+    )
+
+
+def is_data(row: Row) -> bool:
+    """Whether a row is neither blank nor a comment."""
+    return any(row) and not is_comment(row)
+
+
+def weight(row: Row) -> float:
+    """How many of the `HEAD_ROWS` a row uses up: none for a comment, and more if it is long."""
+    return 0 if is_comment(row) else min(max(1, len(row) / 20), 15)
 
 
 def filled_width(row: Row) -> int:
@@ -50,21 +63,24 @@ def filled_width(row: Row) -> int:
 
 def holds(row: Row, wanted: Sequence[str]) -> bool:
     """Whether a row has all the columns that were asked for, each a name or a list of names."""
-    cells = {fold(cell) for cell in _uncommented(row)}
+    cells = {fold(cell) for cell in [*row, *(cell.lstrip("#") for cell in row[:1])]}
     parts = (part for names in wanted if fold(names) not in cells for part in names.split(","))
     return all(fold(part) in cells or _is_position(part, len(row)) for part in parts)
 
 
 def _is_position(name: str, width: int) -> bool:
+    """Whether a number is to be taken for a position, unlike the year that heads a column."""
     match = re.fullmatch(r"(?:\d+-)?(\d+)", name.strip())
-    return match is not None and int(match[1]) <= width
+    return match is not None and int(match[1]) <= max(width, 99)
 
 
-def _uncommented(row: Row) -> Row:
-    """A header without the # that NumPy and gnuplot put in front."""
-    if not row or not row[0].startswith("#"):
+def _as_names(row: Row, width: int, wanted: Sequence[str] = ()) -> Row:
+    """A header without the # that NumPy and gnuplot put in front, unless that is a name."""
+    if not row[0].startswith("#") or fold(row[0]) in map(fold, ",".join(wanted).split(",")):
         return row
-    return [row[0].lstrip("# "), *row[1:]] if row[0].strip("# ") else row[1:]
+    if name := row[0].lstrip("# "):
+        return [name, *row[1:]]
+    return row[1:] if len(row) > width else row
 
 
 def value_columns(rows: Sequence[Sequence[str]]) -> list[int]:
@@ -78,7 +94,7 @@ def value_columns(rows: Sequence[Sequence[str]]) -> list[int]:
 
 def find_layout(rows: Sequence[Row], wanted: Sequence[str], has_header: bool | None) -> Layout:
     """Where the table is in `rows`, whose cells have no padding."""
-    body = {place: row for place, row in enumerate(rows) if any(row) and not is_comment(row)}
+    body = {place: row for place, row in enumerate(rows) if is_data(row)}
     if not body:
         return Layout(None, len(rows), 0)
     with_values = [row for row in body.values() if any(map(is_value, row))]
@@ -97,9 +113,7 @@ def find_layout(rows: Sequence[Row], wanted: Sequence[str], has_header: bool | N
                 _refuse_numbered_columns(rows[start : start + 2])
             data = [row for place, row in body.items() if place >= start]
             return Layout(None, start, max(filled_width(row) for row in data if len(row) <= width))
-    names = _uncommented(rows[header]) if is_comment(rows[header]) else rows[header]
-    if names[0].startswith("#") and fold(names[0][1:]) in map(fold, ",".join(wanted).split(",")):
-        names = _uncommented(names)
+    names = _as_names(rows[header], width, wanted)
     used = (filled_width(row) for place, row in body.items() if place > header)
     width = max(filled_width(names), min(len(names), max(used, default=0)))
     return Layout(names[:width], header + 1, width)
@@ -153,7 +167,7 @@ def _header_above(rows: Sequence[Row], start: int, columns: list[int], width: in
         block = [place for place in candidates if all(map(any, rows[place : candidates[-1]]))]
         return max(block, key=lambda place: min(width, len({*rows[place]} - {""})))
     if above and is_comment(rows[above[-1]]):
-        names = _uncommented(rows[above[-1]])
+        names = _as_names(rows[above[-1]], width)
         if len(names) == width > 1 and not any(map(is_value, names)):
             return above[-1]
     return None

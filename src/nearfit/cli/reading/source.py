@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+SPREADSHEET_ERROR = r"^#(?i:n/a|\S+[!?])"
+
 LINE = "line"
 """A batch's last column: where each row is in the file. The others are named "0", "1" and so on."""
 
@@ -19,6 +21,7 @@ class Source:
     place: str = "row"
     separator: str | None = None
     assumptions: list[str] = field(default_factory=list)
+    has_asides: bool = False  # blank rows and comments
 
 
 def keys(width: int) -> list[str]:
@@ -33,18 +36,21 @@ def numbered(frame: pl.DataFrame, first: int) -> pl.DataFrame:
     return batch.with_columns(pl.int_range(first, first + frame.height, eager=True).alias(LINE))
 
 
-def without_asides(batch: pl.DataFrame) -> pl.DataFrame:
-    """A batch without its blank rows and comments, the latter as `layout.is_comment` sees them."""
+def without_asides(batch: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    """A batch of text without its blank rows and comments, and the number of comments."""
     if batch["0"].dtype != pl.String:
         if not batch["0"].has_nulls():
-            return batch
+            return batch, 0
     elif not batch["0"].fill_null("").str.contains(r"^\s*(#|$)").any():
-        return batch
-    first, *rest = (pl.col(key).cast(pl.String).fill_null("") for key in batch.columns[:-1])
-    is_alone = pl.all_horizontal(True, *(cell.str.strip_chars() == "" for cell in rest))
-    is_comment = first.str.contains(r"^\s*#([ #]|$)")
-    is_aside = first.str.contains(r"^\s*(#|$)") & ~first.str.contains(r"(?i)^\s*#(n/a|\S+[!?])")
-    return batch.filter(~(is_comment | (is_alone & is_aside)))
+        return batch, 0
+    first, *rest = (
+        pl.col(key).cast(pl.String).fill_null("").str.strip_chars() for key in batch.columns[:-1]
+    )
+    is_alone = pl.all_horizontal(True, *(cell == "" for cell in rest))
+    is_marked = first.str.starts_with("#") & ~first.str.contains(SPREADSHEET_ERROR)
+    is_comment = first.str.contains(r"^#([ #]|$)") | (is_alone & is_marked)
+    kinds = batch.select(comment=is_comment, blank=is_alone & (first == ""))
+    return batch.filter(~(kinds["comment"] | kinds["blank"])), int(kinds["comment"].sum())
 
 
 def describe_layout(has_header: bool, start: int, place: str) -> list[str]:

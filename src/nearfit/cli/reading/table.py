@@ -26,8 +26,8 @@ from nearfit.cli.reading.dates import COMPACT_DATE, DATE, Dates
 from nearfit.cli.reading.dialect import Dialect
 from nearfit.cli.reading.doubts import Parsers, Tally
 from nearfit.cli.reading.formats import open_source
-from nearfit.cli.reading.layout import HEAD_ROWS, fold, value_columns
-from nearfit.cli.reading.source import LINE, keys
+from nearfit.cli.reading.layout import HEAD_ROWS, fold, value_columns, weight
+from nearfit.cli.reading.source import LINE, keys, without_asides
 from nearfit.core.checks import near_match
 
 ROW = "row"
@@ -57,7 +57,8 @@ class Table:
         self.label, self._stream, self._dialect = label, stream, dialect
         with self._naming_the_file():
             self._source = open_source(stream, wanted, dialect, words)
-        self._sample = self._source.sample.drop(LINE)
+        self._sample = self._data_rows(self._source.sample)[0].drop(LINE)
+        self._head = self._sample[: int(HEAD_ROWS / weight([""] * self._sample.width))]
         self.has_header = self._source.names is not None
         names = self._source.names or [""] * self._sample.width
         self.names = {
@@ -105,6 +106,11 @@ class Table:
         """Whether a column has this name, in any case."""
         return bool(self._like(name))
 
+    def is_row_name(self, key: str) -> bool:
+        """Whether a column only numbers the rows, as one called id, or pandas' unnamed first."""
+        name = self._source.names[int(key)] if self._source.names else None
+        return name is not None and (fold(name) in ("id", "index") or (key, name) == ("0", ""))
+
     def is_text(self, key: str) -> bool:
         """Whether a column holds neither numbers nor dates."""
         return key not in self.numeric_keys() and not self._dated(key)
@@ -114,7 +120,7 @@ class Table:
 
     def numeric_keys(self) -> list[str]:
         """The columns that mostly hold numbers."""
-        text = self._sample[:HEAD_ROWS].select(pl.col(pl.String).fill_null("").str.strip_chars())
+        text = self._head.select(pl.col(pl.String).fill_null("").str.strip_chars())
         numeric = {text.columns[place] for place in value_columns(text.rows())}
         return [
             key
@@ -131,7 +137,7 @@ class Table:
     @cached_property
     def _doubts_points(self) -> bool:
         """Whether the file looks as if it came from where 1.234 is more than a thousand."""
-        text = [cells for cells in self._sample[:HEAD_ROWS] if cells.dtype == pl.String]
+        text = [cells for cells in self._head if cells.dtype == pl.String]
         if self._source.separator == "," or not text:
             return False
         marks = decimal_marks(pl.concat(text).str.strip_chars())
@@ -184,12 +190,17 @@ class Table:
             if remark:
                 console.note(f"{self.label}: {remark}")
 
+    def _data_rows(self, batch: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+        return without_asides(batch) if self._source.has_asides else (batch, 0)
+
     def _parsed(self, parsers: Parsers, tally: Tally) -> Iterator[pl.DataFrame]:
         plain: set[str] = set()
         held: list[pl.DataFrame] = []
         batches = self._source.batches(plain)
         while (batch := next(batches, None)) is not None or held:
             if batch is not None:
+                batch, comments = self._data_rows(batch)
+                tally.comments += comments
                 held.append(batch)
                 if len(held).bit_count() > 1:  # trying again at each doubling keeps this linear
                     continue

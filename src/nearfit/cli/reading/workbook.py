@@ -8,7 +8,7 @@ import polars as pl
 
 from nearfit.cli.reading.dialect import Dialect
 from nearfit.cli.reading.layout import HEAD_ROWS, Layout, find_layout, holds, value_columns
-from nearfit.cli.reading.source import Source, describe_layout, numbered, without_asides
+from nearfit.cli.reading.source import Source, describe_layout, numbered
 from nearfit.core.checks import near_match
 
 
@@ -65,7 +65,9 @@ def _cells(book: Any, sheet: str) -> pl.DataFrame:
 
 def _as_source(sheet: str, cells: pl.DataFrame, layout: Layout, skip: int, sheets: int) -> Source:
     start = skip + layout.start
-    data = without_asides(numbered(cells[layout.start :, : layout.width], start + 1))
+    data = numbered(cells[layout.start :, : layout.width], start + 1)
     assumed = [f"sheet {sheet!r} of {sheets}"] if sheets > 1 else []
     assumed += describe_layout(layout.names is not None, start, "row")
-    return Source(layout.names, data[:10_000], lambda _: iter([data]), assumptions=assumed)
+    return Source(
+        layout.names, data[:10_000], lambda _: iter([data]), assumptions=assumed, has_asides=True
+    )

@@ -1,0 +1,122 @@
+import io
+from xml.etree import ElementTree
+
+import matplotlib.pyplot as plt
+import numpy as np
+import polars as pl
+import pytest
+from matplotlib import dates
+
+import nearfit as nf
+from nearfit.frames import match
+from nearfit.plot.fits import plot_fits
+from nearfit.plot.neighbours import plot_matches
+from nearfit.plot.smooths import plot_smooths
+
+RNG = np.random.default_rng(0)
+X = RNG.uniform(0, 3, (60, 3))
+Y = X[:, 0] ** 2 + X[:, 1] + RNG.normal(0, 0.2, 60)
+AWKWARD = r"_cost in $ \nope{ per $"
+
+
+def texts(figure):
+    """What the figure says once it is drawn."""
+    picture = io.BytesIO()
+    with plt.rc_context({"svg.fonttype": "none"}):
+        figure.savefig(picture, format="svg")
+    root = ElementTree.fromstring(picture.getvalue())
+    return {element.text for element in root.iter("{http://www.w3.org/2000/svg}text")}
+
+
+def test_a_fit_shows_its_rows_curve_band_and_residuals():
+    x, settings = X[:, 0], dict(plt.rcParams)
+    fit = nf.fit(x, Y, 2)
+    figure = fit.plot(x, Y)
+    main, rest = figure.axes
+    along, curve = main.lines[0].get_data()
+    rows, band = main.collections
+    np.testing.assert_array_equal(rows.get_offsets(), np.column_stack([x, Y]))
+    np.testing.assert_array_equal(curve, fit(along))
+    assert band.get_paths()[0].vertices[:, 1].max() == fit.interval(along).upper.max()
+    np.testing.assert_allclose(rest.collections[0].get_offsets()[:, 1], fit.residuals(x, Y))
+    assert {"95% confidence band", "residual"} <= texts(figure)
+    assert plt.fignum_exists(figure.number) and dict(plt.rcParams) == settings
+
+
+@pytest.mark.parametrize("predictors", [1, 2, 3])
+def test_names_stay_text(predictors):
+    names = [AWKWARD + "x" * count for count in range(1, predictors + 1)]
+    x, y = pl.DataFrame(X[:, :predictors], names), pl.Series(AWKWARD, Y)
+    expected = {AWKWARD, *(names if predictors < 3 else [])}
+    assert expected <= texts(nf.fit(x, y, 1).plot(x, y))
+    assert expected <= texts(nf.loess(x, y).plot())
+
+
+def test_groups_get_panels_or_one_picture():
+    smooth, fit = nf.loess(X[:, 0], Y), (nf.fit(X[:, 0], Y, 1), X[:, 0], Y)
+    assert {AWKWARD, "a b"} <= texts(plot_smooths({AWKWARD: smooth, "a\0b": smooth}))
+    (axes,) = plot_fits(dict.fromkeys(map(str, range(30)), fit)).axes
+    assert len(axes.lines) == 30
+
+
+def test_dates_are_drawn_as_dates_and_gaps_left_out():
+    days = np.datetime64("2020-01-01") + 30 * np.arange(60)
+    y = np.where(np.arange(60) == 5, np.nan, Y)
+    fit, smooth = nf.fit(days, y, 1, nan_policy="omit"), nf.loess(days, y, nan_policy="omit")
+    for figure in fit.plot(days, y), smooth.plot():
+        drawn = figure.axes[0].collections[0].get_offsets()[:, 0]
+        np.testing.assert_array_equal(drawn, dates.date2num(np.delete(days, 5)))
+        assert "2022" in texts(figure)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "degree"),
+    [
+        ([1, 2, 3], [1, 4, 2], 2),
+        ([1], [1], 0),
+        ([1, 2, 3], [5, 5, 5], 1),
+        ([[0, 0], [1, 1], [2, 2]], [1, 1, 1], 0),
+        ([[0, 0], [1, 0]], [1, 2], 0),
+    ],
+)
+def test_degenerate_fits_can_be_drawn(x, y, degree):
+    assert any("fit of degree" in text for text in texts(nf.fit(x, y, degree).plot(x, y)))
+
+
+def test_many_rows_are_sampled_and_say_so():
+    x = np.linspace(0, 1, 60_000)
+    figure = nf.loess(x, np.sin(9 * x)).plot()
+    assert figure.legends[0].get_texts()[0].get_text() == "data (50,000 of 60,000)"
+
+
+def test_a_comparison_shows_each_error():
+    comparison = nf.compare_degrees(X[:40, 0], Y[:40], 5, test=(X[40:, 0], Y[40:]))
+    figure = comparison.plot()
+    np.testing.assert_array_equal(figure.axes[0].lines[2].get_ydata(), comparison.test_rms)
+    assert {"training", "test", "AIC", f"best: degree {comparison.best}"} <= texts(figure)
+
+
+def test_links_join_queries_to_their_neighbours():
+    points, queries = X[:50, :2], X[50:, :2]
+    found = match(points, queries, 3, None)
+    figure = plot_matches(found, points, queries, [AWKWARD, "b"], "euclidean")
+    links = np.array(figure.axes[0].collections[1].get_segments())
+    np.testing.assert_allclose(np.hypot(*(links[:, 0] - links[:, 1]).T), found.distance)
+    assert AWKWARD in texts(figure)
+
+
+@pytest.mark.parametrize(
+    ("points", "radius"),
+    [(X, None), (X[:, :1], None), (X, 0), (np.ones((40, 3)), None), (np.eye(40) / 3, None)],
+)
+def test_any_search_can_be_drawn(points, radius):
+    found = match(points, None, 1, radius)
+    figure = plot_matches(found, points, None, ["a", "b", "c"], "euclidean")
+    assert "euclidean distance" in texts(figure)
+    assert sum(bar.get_height() for bar in figure.axes[-1].patches) == len(found.row)
+
+
+def test_words_are_named_beside_their_distances():
+    words = [AWKWARD, "cost"]
+    found = match(words, ["costs"], 2, None, metric="levenshtein")
+    assert set(words) <= texts(plot_matches(found, words, ["costs"], ["word"], "levenshtein"))
