@@ -50,8 +50,12 @@ def weighted():
 
 def narrow(dtype):
     x, y = ((1000 * column).astype(dtype) for column in curve(1_000_000))
-    check = partial(agree, tolerance=1e-3)  # the peers work partly in float32
-    return Race(lambda: nf.fit(x, y, 3).coef, numpy_fits(x, y, 3), check)
+
+    def peer(name):  # given float32 as it is, polyfit drops terms
+        return numpy_fits(x.astype(float), y.astype(float), 3)[name]()
+
+    peers = {name: partial(peer, name) for name in numpy_fits(x, y, 3)}
+    return Race(lambda: nf.fit(x, y, 3).coef, peers, agree)
 
 
 def with_gaps():

@@ -1,0 +1,47 @@
+"""Seeded least-squares problems, most of them awkward."""
+
+import numpy as np
+
+from nearfit.polynomial.terms import graded_exponents
+
+X_KINDS = {
+    "uniform": lambda rng, n: rng.uniform(-1, 2, n),
+    "symmetric": lambda rng, n: np.linspace(-3, 3, n),
+    "years": lambda rng, n: 1950.0 + rng.integers(0, 70, n),
+    "epoch": lambda rng, n: 1.7e9 + 10 * np.arange(n),
+    "lognormal": lambda rng, n: rng.lognormal(0, 3, n),
+    "outlier": lambda rng, n: np.append(rng.random(n - 1), 10.0 ** rng.integers(2, 13)),
+    "clusters": lambda rng, n: rng.integers(0, 2, n) + rng.random(n) / 10.0 ** rng.integers(2, 13),
+    "ties": lambda rng, n: rng.integers(0, 5, n) / 7,
+    "scaled": lambda rng, n: rng.random(n) * 10.0 ** rng.integers(-15, 15),
+}
+Y_KINDS = {
+    "noise": lambda rng, x: rng.normal(size=len(x)),
+    "offset": lambda rng, x: 1e12 + rng.normal(size=len(x)),
+    "line": lambda rng, x: 3 * x + 1,
+    "square": lambda rng, x: (x - x[0]) ** 2,
+    "quiet": lambda rng, x: np.cos(x / np.abs(x).max()) + 1e-11 * rng.normal(size=len(x)),
+    "constant": lambda rng, x: np.full(len(x), rng.choice([0, 0.1])),
+    "spike": lambda rng, x: np.append(1e15, rng.normal(size=len(x) - 1)),
+    "scaled": lambda rng, x: rng.normal(size=len(x)) * 10.0 ** rng.integers(-150, 150),
+}
+
+
+def pick(rng, kinds):
+    return kinds[rng.choice(list(kinds))]
+
+
+def problem(seed, most_rows=40, most_degree=6):
+    """x, y, the terms to fit, and any weights or sigma as keywords."""
+    rng = np.random.default_rng(seed)
+    predictors = 1 if rng.random() < 0.8 else 2
+    degree = int(rng.integers(0, (most_degree if predictors == 1 else 2) + 1))
+    terms = list(map(tuple, graded_exponents(predictors, degree).tolist()))
+    if degree and rng.random() < 0.3:
+        terms = [term for term in terms[:-1] if rng.random() < 0.6] + terms[-1:]
+    rows = int(rng.integers(max(2, len(terms)), most_rows))
+    x = np.column_stack([rng.permutation(pick(rng, X_KINDS)(rng, rows)) for _ in terms[0]])
+    y = pick(rng, Y_KINDS)(rng, x[:, 0])
+    spread = rng.lognormal(0, rng.choice([0.5, 5, 25]), rows)
+    errors = [{}, {}, {"weights": spread}, {"sigma": np.sqrt(spread)}][rng.integers(4)]
+    return x, y, terms, errors
