@@ -35,7 +35,11 @@ class ExactFit:
         weighted = [[a * b for a, b in zip(w, column, strict=True)] for column in columns]
         size = len(terms)
         rows = [
-            [*(dot(a, b) for b in columns), *(Fraction(i == j) for j in range(size)), dot(a, values)]
+            [
+                *(dot(a, b) for b in columns),
+                *(Fraction(i == j) for j in range(size)),
+                dot(a, values),
+            ]
             for i, a in enumerate(weighted)
         ]
         for k in range(size):
@@ -67,7 +71,7 @@ class ExactFit:
         y_size = np.abs(self.y).max()
         fitted = np.array(self.fitted, float)
         np.testing.assert_allclose(fit(self.x), fitted, rtol=4 * EPS, atol=4 * EPS * y_size)
-        if root(self.mean_square) < 1e-20 * y_size:
+        if root(self.mean_square) <= 1e-20 * y_size:
             assert fit.rms < 1e-19 * y_size or fit.rms == 0
             return
         np.testing.assert_allclose(fit.rms, root(self.mean_square), rtol=1e-11)

@@ -38,6 +38,8 @@ class Predictors(NamedTuple):
     def columns(self, x: Any) -> tuple[list[Array], tuple[int, ...]]:
         """New x values as one flat column for each predictor, and the shape of a result."""
         count = len(self.origins)
+        if count == 1 and _are_plain(x, x):
+            return [x], x.shape
         if type(x) is not np.ndarray:
             x = _by_name(x, self.names)
         if _is_frame(x):
@@ -73,6 +75,9 @@ class Predictors(NamedTuple):
     def from_state(cls, state: State) -> "Predictors":
         origins = tuple(None if origin is None else origin[0] for origin in state["origins"])
         return cls(None if state["names"] is None else tuple(state["names"]), origins)
+
+
+_PLAIN = Predictors(None, (None,))
 
 
 @dataclass
@@ -153,6 +158,13 @@ def to_floats(column: Array, origin: np.datetime64 | None = None) -> Floats:
     return np.ascontiguousarray(column, np.float64)
 
 
+def _are_plain(x: Any, y: Any) -> bool:
+    """Whether these are the commonest input, two vectors of floats, which need no reading."""
+    if type(x) is not np.ndarray or type(y) is not np.ndarray:
+        return False
+    return x.ndim == 1 and x.shape == y.shape and x.dtype.kind == y.dtype.kind == "f"
+
+
 def _is_frame(values: Any) -> bool:
     return hasattr(as_frame(values), "columns")
 
@@ -224,6 +236,8 @@ def read_table(
     With `like`, these are more rows for a model: x is matched to its columns and origins.
     """
     omit = one_of(nan_policy, "nan_policy", ("raise", "omit")) == "omit"
+    if weights is sigma is None and like in (None, _PLAIN) and _are_plain(x, y):
+        return Table([x], y, None, None, _PLAIN, None, omit)
     if weights is not None and sigma is not None:
         raise ValueError("give weights (relative) or sigma (known errors), not both")
     columns, values = _split(x, "x") if like is None else like.columns(x)[0], _numbers(y, "y")

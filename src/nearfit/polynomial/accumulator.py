@@ -68,7 +68,9 @@ class Accumulator:
             table.y = table.y[:, 0]
         if not len(table.y) or (table.omit and not table.complete().any()):
             return self
-        table.predictors = with_origins(table) if known else table.predictors
+        table.predictors = (
+            with_origins(table) if known and known.origin is not None else table.predictors
+        )
         model, threads = self._request.model(len(table.x)), thread_count(self._threads)
         if by is None and table.y.ndim == 1:
             keys, sums = None, sum_source(model, Source([table], table.predictors, threads))
@@ -146,11 +148,7 @@ class Accumulator:
             Replay(again, totals, self._nan_policy, thread_count(self._threads))
         )
         return compare(
-            source,
-            totals.model.degree,
-            self._request.intercept,
-            totals.layout.known_errors,
-            spare=0,
+            source, totals.model.degree, self._request.intercept, totals.layout.known_errors
         )
 
     def _so_far(self) -> Totals:

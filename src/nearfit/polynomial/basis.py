@@ -19,6 +19,7 @@ from nearfit.core.simd import maximum, minimum
 from nearfit.polynomial.model import AXIS, HIGHER, LOWER, POWER
 
 NODE, SCALE, BACK = range(3)
+NODE_REST = 3  # only in the old basis of `express`: the low part of a node that is a pair
 LOW, HIGH = range(2)  # the last axis of `bounds`, which has a row for each row of a basis
 
 LEAST_EXPONENT = -1021  # so that a scale, doubled, is finite
@@ -55,6 +56,14 @@ def choose_basis(bounds: Floats, uncentred: Ints, basis: Floats) -> None:
 
 
 @inline
+def choose_powers(basis: Floats, axis: int, node: float, reach: float) -> None:
+    """Make one variable's polynomials the powers of (x − node) / 2^binary_exponent(reach)."""
+    scale = math.ldexp(1.0, -binary_exponent(reach))
+    for level in range(basis.shape[1]):
+        basis[axis, level, NODE], basis[axis, level, SCALE] = node, scale
+
+
+@inline
 def entry(matrix: Floats, i: int, j: int) -> dd.Pair:
     return matrix[i, j, 0], matrix[i, j, 1]
 
@@ -71,11 +80,10 @@ def add_product(matrix: Floats, i: int, j: int, a: dd.Pair, b: dd.Pair) -> None:
 
 
 @inline
-def express(links: Ints, roles: Ints, new: Floats, old: Floats, lead: Floats, out: Floats) -> None:
+def express(links: Ints, roles: Ints, new: Floats, old: Floats, out: Floats) -> None:
     """Set `out[i, j]` to the coefficient of term j of the basis `old` in term i of `new`.
 
-    `lead` holds, as a pair, what to add to each old variable to get the new. An old scale of 0
-    means that the variable has no other value than its node.
+    An old scale of 0 means that the variable has no other value than its node.
     """
     for term in range(len(links)):
         for j in range(len(links)):
@@ -92,7 +100,8 @@ def express(links: Ints, roles: Ints, new: Floats, old: Floats, lead: Floats, ou
             if value[0] == 0:
                 continue
             step = links[j, axis, POWER]
-            gap = dd.add(dd.two_sum(old[axis, step, NODE], -node), (lead[axis, 0], lead[axis, 1]))
+            high, low = dd.two_sum(old[axis, step, NODE], -node)
+            gap = dd.two_sum(high, low + old[axis, step, NODE_REST])
             add_product(out, term, j, value, dd.multiply(gap, (scale, 0.0)))
             if old[axis, step, SCALE]:
                 ratio = dd.quotient(scale, old[axis, step, SCALE])

@@ -53,6 +53,17 @@ def load_some(column: Floats, first: int, count: int, filler: float) -> Lanes:
 
 
 @inline
+def store_some(out: Floats, first: int, count: int, values: Lanes) -> Lanes:
+    """Write up to `count` values. The result has a NaN if one of them is not finite."""
+    if count >= LANES:
+        store(out, first, values)
+        return values * 0.0
+    for lane in range(count):
+        out[first + lane] = values[lane]
+    return select(lane_numbers() < count, values * 0.0, 0.0)
+
+
+@inline
 def fill_term(
     block: Floats,
     term: int,

@@ -54,7 +54,7 @@ class Fits(Terms):
     @property
     def coef(self) -> Floats:
         """The coefficients, of shape (groups, terms)."""
-        return self._fitted.solution.coef[:, self._model.shown]
+        return self._fitted.solution.coef[:, self._model.shown].copy()
 
     @property
     def stderr(self) -> Floats:
@@ -140,13 +140,10 @@ class Fits(Terms):
         return columns
 
     def _label_columns(self) -> list[tuple[str, Array]]:
-        if self._by is not None and len(self._by) > 1:
-            parts = ([label[i] for label in self.groups] for i in range(len(self._by)))
-            return list(zip(self._by, map(label_array, parts), strict=True))
-        labels = self.groups
-        if labels.dtype.kind == "O":
-            labels = np.array([str(label) for label in labels])
-        return [(self._by[0] if self._by else "series", labels)]
+        names, parts = self._by or ("series",), [self.groups]
+        if len(names) > 1:
+            parts = [label_array([label[i] for label in self.groups]) for i in range(len(names))]
+        return list(zip(names, map(_frame_column, parts), strict=True))
 
     def table(self, library: str = "polars") -> Any:
         """`columns` as a data frame of "polars", "pandas" or "pyarrow"."""
@@ -185,6 +182,13 @@ class Fits(Terms):
         )
         by = state["by"] and tuple(state["by"])
         return cls(Fitted.from_state(state, len(groups)), groups, dict(state["reasons"]), by)
+
+
+def _frame_column(labels: Array) -> Array:
+    """Labels in a type that every library of frames takes."""
+    if labels.dtype.kind in "mM" and np.datetime_data(labels.dtype)[0] not in ("D", "us", "ns"):
+        return labels.astype(f"{labels.dtype.kind}8[us]")
+    return np.array([str(label) for label in labels]) if labels.dtype.kind == "O" else labels
 
 
 def _saved(label: Any) -> Any:

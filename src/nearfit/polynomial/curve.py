@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, as_floats, describe_place, read_only
+from nearfit.core.arrays import Array, Floats, as_floats, describe_place
 from nearfit.core.checks import one_of, whole_number
 from nearfit.core.dates import dates_at
-from nearfit.core.samples import Predictors, to_floats
+from nearfit.core.samples import Predictors
 from nearfit.core.threads import run_chunks, thread_count
 from nearfit.polynomial import export, roots
 from nearfit.polynomial.algebra import precision
 from nearfit.polynomial.evaluation import evaluate
+from nearfit.polynomial.forms import NoFormula
 from nearfit.polynomial.model import Model
-from nearfit.polynomial.rows import ABSENT, Rows, chunk_rows, join_columns
+from nearfit.polynomial.rows import ABSENT, Rows, floats_of, join_columns
 from nearfit.polynomial.series import Polynomial
 from nearfit.polynomial.terms import term_name
 
@@ -71,7 +72,7 @@ class Curve(Terms):
     @property
     def coef(self) -> Floats:
         """The coefficients. With one predictor `coef[i]` multiplies x**i; else see `terms`."""
-        return self._polynomial.coef[self._model.shown]
+        return self._polynomial.coef[self._model.shown].copy()
 
     @property
     def domain(self) -> Floats:
@@ -99,12 +100,12 @@ class Curve(Terms):
         def fill(start: int, stop: int) -> None:
             part = slice(start, stop)
             points = join_columns(columns, self._predictors, part)
-            given = ABSENT if y is None else read_only(to_floats(y[part]))
+            given = ABSENT if y is None else floats_of(y[part])
             if not work(Rows(points, given, ABSENT, np.array((0, stop - start)), False), out[part]):
                 _blank_missing(points.reshape(len(columns), -1), given, out[part], start)
 
         threads = thread_count(self._threads if threads is None else threads)
-        run_chunks(fill, len(out), chunk_rows(self._model), threads)
+        run_chunks(fill, len(out), self._model.chunk, threads)
         return out.reshape(shape)[()]
 
     def derivative(self, order: int = 1, by: int | str | None = None) -> "Curve":
@@ -201,8 +202,13 @@ class Curve(Terms):
             return formula.write(language, name, cells)
 
     def __str__(self) -> str:
-        with precision():
-            return export.Formula(self._polynomial, self._predictors, self.y_name).text()
+        try:
+            with precision():
+                return export.Formula(self._polynomial, self._predictors, self.y_name).text()
+        except NoFormula:
+            return (
+                f"{self.y_name} = a polynomial of degree {self.degree} with no formula in float64"
+            )
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self}>"

@@ -5,11 +5,37 @@ import numpy as np
 from nearfit.core import doubledouble as dd
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.compiling import inline, kernel
-from nearfit.core.simd import LANES, fma, minimum, splat, sqrt, store, total
-from nearfit.polynomial.basis import SCALE
-from nearfit.polynomial.blocks import BLOCK, fill_term, get, load_some, put, scratch_block
+from nearfit.core.simd import (
+    LANES,
+    fma,
+    minimum,
+    splat,
+    sqrt,
+    total,
+)
+from nearfit.polynomial.basis import (
+    BACK,
+    NODE,
+    SCALE,
+    add_product,
+    choose_powers,
+    entry,
+    express,
+    set_entry,
+)
+from nearfit.polynomial.blocks import (
+    BLOCK,
+    fill_term,
+    get,
+    load_some,
+    put,
+    scratch_block,
+    store_some,
+)
 from nearfit.polynomial.model import AXIS, Model, Plan
 from nearfit.polynomial.rows import Rows
+
+_HORNER_DEGREE = 12
 
 
 def evaluate(model: Model, basis: Floats, series: Floats, rows: Rows, out: Floats) -> bool:
@@ -17,7 +43,17 @@ def evaluate(model: Model, basis: Floats, series: Floats, rows: Rows, out: Float
 
     Returns whether every result is finite.
     """
+    if len(basis) == 1 and _suits_horner(model, basis):
+        work = np.empty((model.size + 1, model.size + 1, 2))
+        powers = np.zeros((2, model.levels, 4))
+        return _horner(rows.x, rows.y, model.plan, basis, series, out, work, powers)
     return _evaluate(rows, model.plan, basis, series, False, out, scratch_block(model.size + 2))
+
+
+def _suits_horner(model: Model, basis: Floats) -> bool:
+    """Whether these are Chebyshev polynomials so low that their powers cancel only a few digits."""
+    is_chebyshev = model.degree < 2 or basis[0, 0, 1, BACK]
+    return bool(model.predictors == 1 and model.degree <= _HORNER_DEGREE and is_chebyshev)
 
 
 def evaluate_norm(model: Model, basis: Floats, several: Floats, rows: Rows, out: Floats) -> bool:
@@ -78,13 +114,43 @@ def _evaluate(
                         high, low = load_some(y, first + i, count - i, 0.0) * scale - high, -low
                     result = fma(high + low, high + low, result) if is_norm else high + low
                 result = sqrt(result) if is_norm else result / scale
-                if count - i >= LANES:
-                    store(out, first + i, result)
-                    poison += result * 0.0
-                else:
-                    for lane in range(count - i):
-                        out[first + i + lane] = result[lane]
-                        poison += result[lane] * 0.0
+                poison += store_some(out, first + i, count - i, result)
+    return bool(total(poison) == 0)
+
+
+@kernel
+def _horner(
+    x: Floats,
+    y: Floats,
+    plan: Plan,
+    bases: Floats,
+    series: Floats,
+    out: Floats,
+    work: Floats,
+    powers: Floats,
+) -> bool:
+    """Compensated Horner in centred powers, which takes under half the work of the basis itself."""
+    basis, last = bases[0], len(work) - 1
+    node, y_scale = basis[0, 0, NODE], basis[1, 0, SCALE]
+    choose_powers(powers, 0, node, 0.25 / basis[0, 0, SCALE])
+    express(plan.links, plan.roles, basis, powers, work)
+    for j in range(last):  # the last row, which was y's, takes the coefficients
+        set_entry(work, last, j, (0.0, 0.0))
+        for k in range(j, last):
+            add_product(work, last, j, (series[0, 0, k, 0], series[0, 0, k, 1]), entry(work, k, j))
+    scale, poison = powers[0, 0, SCALE], splat(0.0)
+    for i in range(0, len(x), LANES):
+        high, low = dd.two_sum(load_some(x, i, len(x) - i, node), splat(-node))
+        t, t_rest = high * scale, low * scale
+        high, low = splat(work[last, last - 1, 0]), t * 0.0 + work[last, last - 1, 1]
+        for k in range(last - 2, -1, -1):
+            product = high * t
+            rest = fma(high, t_rest, fma(high, t, -product)) + work[last, k, 1]
+            high, lost = dd.two_sum(product, splat(work[last, k, 0]))
+            low = fma(low, t, rest + lost)
+        if len(y):
+            high, low = load_some(y, i, len(x) - i, 0.0) * y_scale - high, -low
+        poison += store_some(out, i, len(x) - i, (high + low) / y_scale)
     return bool(total(poison) == 0)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from nearfit.core.checks import one_of
 from nearfit.core.dates import exact_days
 from nearfit.core.samples import Predictors
-from nearfit.polynomial.forms import best_form, growth
+from nearfit.polynomial.forms import best_form
 from nearfit.polynomial.model import AXIS, LOWER, POWER
 from nearfit.polynomial.series import Polynomial
 
@@ -186,9 +186,5 @@ def _column_letters(index: int) -> str:
 
 def to_numpy(polynomial: Polynomial) -> "np.polynomial.Polynomial":
     form = best_form(polynomial, with_newton=False)
-    if growth(polynomial, form) > 1e8:
-        raise ValueError(
-            "no power series in float64 reproduces this curve; call it, or use export('python')"
-        )
     centre, width = form.nodes[0, 0], form.widths[0, 0]
     return np.polynomial.Polynomial(form.coef, domain=(centre - width, centre + width))

@@ -53,10 +53,8 @@ def fit(
     """
     table = read_table(x, y, weights, sigma, nan_policy)
     request = Request(degree, terms, bool(intercept), max_error, max_degree)
-    return (fit_robustly if robust else fit_table)(table, request, threads)
-
-
-def fit_table(table: Table, request: Request, threads: int | None) -> Fit:
+    if robust:
+        return _fit_robustly(table, request, threads)
     source = Source([table], table.predictors, thread_count(threads))
     return fit_source(source, request, table.y_name, table.sigma is not None, threads)
 
@@ -76,7 +74,7 @@ def fit_source(
     return result
 
 
-def fit_robustly(table: Table, request: Request, threads: int | None) -> Fit:
+def _fit_robustly(table: Table, request: Request, threads: int | None) -> Fit:
     """With an automatic degree, choosing it and reweighting alternate until they agree."""
     if request.max_error is not None:
         raise ValueError("max_error bounds every residual, and robust ignores some; give only one")

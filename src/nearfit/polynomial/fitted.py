@@ -18,6 +18,7 @@ from nearfit.polynomial.solve import (
     Solution,
     blank_solution,
 )
+from nearfit.polynomial.sums import blank_frames
 
 _RESOLVED = 1e-4  # the largest resolution, beside a root mean square, at which it is reported
 
@@ -109,7 +110,7 @@ class Fitted:
         model = Request(terms=state["terms"]).model(len(predictors.origins))
         if len(predictors.labels) != model.predictors or len(state["coef"]) != groups:
             raise TypeError("the names do not match the arrays")
-        solution = blank_solution(model, groups)
+        solution = blank_solution(model, *blank_frames(model, groups))
         targets = {name: getattr(solution, name) for name in _SAVED_ARRAYS}
         targets |= {name: solution.stats[:, column] for name, column in _SAVED_STATS.items()}
         for name, target in targets.items():

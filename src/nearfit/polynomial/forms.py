@@ -14,6 +14,11 @@ from nearfit.polynomial.series import Polynomial
 # How far the terms of a formula may exceed y before another form is tried. Three digits may go,
 # which leaves twelve in a spreadsheet.
 _TOLERATED = 1e3
+_REFUSED = 1e7
+
+
+class NoFormula(ValueError):
+    """Rounding to float64 would lose the curve, in any form."""
 
 
 class Form(NamedTuple):
@@ -57,17 +62,20 @@ def _rewritten(polynomial: Polynomial, nodes: Floats, widths: Floats) -> Form:
     steps[..., SCALE] = Decimal(1) / steps[..., SCALE]
     matrix = expansion(polynomial.model, steps, polynomial.centres)
     coef = collect(polynomial.powers(), matrix).astype(np.float64)
-    coef[1:][
-        np.abs(coef[1:]) < np.abs(coef).max() * 2.0**-90 * (np.ptp(nodes, axis=1) == 0).all()
-    ] = 0
+    if not np.ptp(nodes, axis=1).any():  # powers, in which what is only rounding can be dropped
+        coef[np.abs(coef) < np.abs(coef).max() * 2.0**-90] = 0.0
     return Form(nodes, widths, coef)
+
+
+def _is_newton(steps: Floats) -> bool:
+    return len(np.unique(steps[:, NODE])) > 1 and not steps[:, BACK].any()
 
 
 def _probes(polynomial: Polynomial) -> list[Floats]:
     """For each predictor, values that stand for the data: a Newton basis's nodes, or a spread."""
     probes = []
     for steps, (low, high) in zip(polynomial.basis[:-2], polynomial.bounds[:-2], strict=True):
-        if len(np.unique(steps[:, NODE])) > 1 and not steps[:, BACK].any():
+        if _is_newton(steps):
             probes.append(np.append(steps[:, NODE], [low, high]))
         else:
             cosines = np.cos(np.linspace(0, np.pi, 4 * len(steps) + 1))
@@ -75,7 +83,7 @@ def _probes(polynomial: Polynomial) -> list[Floats]:
     return probes
 
 
-def growth(polynomial: Polynomial, form: Form) -> float:
+def _growth(polynomial: Polynomial, form: Form) -> float:
     """How many times larger than y a form's terms get, and so how much rounding it magnifies."""
     sizes = np.abs(form.coef)
     with np.errstate(all="ignore"):
@@ -83,7 +91,10 @@ def growth(polynomial: Polynomial, form: Form) -> float:
             factors = np.abs(probes[:, None] - form.nodes[axis]) / form.widths[axis]
             reach = np.append(1.0, factors.cumprod(axis=1).max(axis=0))
             sizes = np.where(sizes > 0, sizes * reach[polynomial.model.exponents[:, axis]], 0.0)
-        ratio = sizes.sum() / np.abs(polynomial.bounds[-2]).max() if sizes.any() else 0.0
+        y_size = np.abs(polynomial.bounds[-2]).max()
+        if polynomial.model.predictors == 1 and _is_newton(polynomial.basis[0]):
+            y_size = max(y_size, np.abs(polynomial.at(probes)).max())
+        ratio = sizes.sum() / y_size if sizes.any() else 0.0
     return float(np.nan_to_num(ratio, nan=np.inf))
 
 
@@ -91,7 +102,14 @@ def best_form(polynomial: Polynomial, with_newton: bool = True) -> Form:
     """Plain powers if they will do, else centred ones if they will, else the best there is."""
     tried = []
     for make in (raw_form, centred_form, newton_form)[: 2 + with_newton]:
-        tried.append(make(polynomial))
-        if growth(polynomial, tried[-1]) <= _TOLERATED:
-            return tried[-1]
-    return min(tried, key=lambda form: growth(polynomial, form))
+        form = make(polynomial)
+        tried.append((_growth(polynomial, form), form))
+        if tried[-1][0] <= _TOLERATED:
+            break
+    growth, form = min(tried, key=lambda pair: pair[0])
+    if growth > _REFUSED:
+        raise NoFormula(
+            f"no {'formula' if with_newton else 'power series'} in float64 reproduces this curve, "
+            "whose terms cancel too far; call the fit itself, or lower the degree"
+        )
+    return form

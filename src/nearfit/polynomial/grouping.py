@@ -11,7 +11,7 @@ from nearfit.core.samples import Table, to_floats
 from nearfit.core.threads import run_chunks
 from nearfit.polynomial.labels import MISSING, arrange, encode, group_starts, label_array
 from nearfit.polynomial.model import Model
-from nearfit.polynomial.rows import Rows, chunk_rows, rows_of, usable
+from nearfit.polynomial.rows import Rows, rows_of, usable
 from nearfit.polynomial.sums import Sums, sum_rows
 
 Result = TypeVar("Result")
@@ -58,7 +58,7 @@ class Grouping:
                 rows = usable(rows, model.predictors, self.table.omit, self.explain)
             return work(groups, rows, sums)
 
-        return run_chunks(visit, count, max(1, chunk_rows(model) // each), threads) if count else []
+        return run_chunks(visit, count, max(1, model.chunk // each), threads) if count else []
 
 
 def check_group_count(model: Model, count: int) -> None:

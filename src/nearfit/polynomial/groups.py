@@ -26,7 +26,7 @@ from nearfit.polynomial.solve import (
     part_of,
     solve,
 )
-from nearfit.polynomial.sums import Sums
+from nearfit.polynomial.sums import Sums, blank_frames
 
 __all__ = ["Fits", "fit_many"]
 
@@ -61,7 +61,7 @@ def fit_many(
     if not len(table.y) or not len(grouping.labels):
         raise ValueError("there are no rows to fit")
     check_group_count(model, len(grouping.labels))
-    solution = blank_solution(model, len(grouping.labels))
+    solution = blank_solution(model, *blank_frames(model, len(grouping.labels)))
 
     def solve_some(groups: slice, rows: Rows, sums: Sums) -> None:
         some = part_of(solution, groups)

@@ -23,6 +23,10 @@ def encode(by: Any) -> tuple[Array, Ints]:
         return _encode_several([column.to_native() for column in frame.iter_columns()])
     if frame is not None and str(frame.dtype).startswith(("String", "Categorical", "Enum")):
         return _in_order(*_encode_text(frame))
+    if frame is not None and frame.null_count():  # NumPy would round integers to floats
+        codes = np.full(len(frame), MISSING)
+        labels, codes[~frame.is_null().to_numpy()] = encode(frame.drop_nulls().to_native())
+        return labels, codes
     if isinstance(by, list | tuple) and not set(map(type, by)) <= {int}:
         by = np.fromiter(by, object, len(by))  # NumPy would make 1 and "1" the same label
     column = as_column(by, "by")
@@ -113,15 +117,12 @@ def _encode_bytes(column: Array) -> tuple[Array, Ints]:
     """Labels of a fixed width are equal if their bytes are."""
     if column.dtype.kind == "f":
         column = column.astype(np.float64) + 0.0  # -0.0 becomes 0.0
-    padded = column.view(f"S{column.itemsize}").astype(
-        f"S{-(-column.itemsize // 4) * 4}", copy=False
-    )
-    words = read_only(
-        np.ascontiguousarray(padded).view(np.uint32).reshape(-1, padded.itemsize // 4)
-    )
+    width = -(-column.itemsize // 8)
+    padded = np.ascontiguousarray(column.view(f"S{column.itemsize}"), f"S{8 * width}")
+    words = read_only(padded.view(np.uint64).reshape(-1, width))
     codes, room = np.empty(len(column), np.int64), 1 << 15
     while True:
-        firsts, known = np.empty(room, np.int64), np.empty((room, words.shape[1]), np.uint32)
+        firsts, known = np.empty(room, np.int64), np.empty((room, width), np.uint64)
         count = _number(words, np.full(4 * room, MISSING, np.int32), firsts, known, codes)
         if count >= 0:
             return column[firsts[:count]], codes
@@ -156,11 +157,11 @@ def _number(words: Array, slots: Array, firsts: Ints, known: Array, codes: Ints)
     for row in range(len(words)):
         mixed = np.uint64(0)
         for k in range(width):
-            mixed = (mixed ^ np.uint64(words[row, k])) * _GOLDEN
+            mixed = (mixed ^ words[row, k]) * _GOLDEN
             mixed ^= mixed >> np.uint64(32)
         slot = np.int64(mixed) & mask
         while slots[slot] != MISSING:
-            differences = 0
+            differences = np.uint64(0)
             for k in range(width):
                 differences |= known[slots[slot], k] ^ words[row, k]
             if not differences:

@@ -1,12 +1,14 @@
 """One least-squares problem from start to finish: the usual way, then ever more careful ones."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from nearfit.core.arrays import Floats
 from nearfit.polynomial import residuals
-from nearfit.polynomial.merging import merge, stack
+from nearfit.polynomial.exact import dependent_term, solve_exactly
+from nearfit.polynomial.merging import add_up
 from nearfit.polynomial.model import Model
 from nearfit.polynomial.newton import newton_basis
 from nearfit.polynomial.rows import ABSENT, Rows, Source
@@ -24,19 +26,10 @@ from nearfit.polynomial.solve import (
 from nearfit.polynomial.sums import Sums, sum_rows
 
 
-def sum_source(
-    model: Model, source: Source, basis: Floats | None = None, *, weighted: bool = True
-) -> Sums:
+def sum_source(model: Model, source: Source, basis: Floats | None = None) -> Sums:
     """The sums of all the rows, as one group."""
-
-    def work(rows: Rows) -> Sums | None:
-        return sum_rows(
-            model, rows if weighted else rows._replace(weights=ABSENT, is_sigma=False), basis
-        )
-
-    return source.fold(
-        model, work, lambda parts: merge(model, stack(parts), basis=basis), checks=weighted
-    )
+    work: Callable[[Rows], Sums | None] = partial(sum_rows, model, basis=basis)
+    return source.fold(model, work, partial(add_up, model, basis), checks=True)
 
 
 def least_squares(model: Model, source: Source) -> Solution:
@@ -54,20 +47,27 @@ def refine(model: Model, source: Source, solution: Solution) -> Solution:
         return solution
     basis = newton_basis(model, source, solution.basis[0])
     solution, status = solve(model, sum_source(model, source, basis))
-    if status <= SWINGING:
+    if status < SWINGING or (status == SWINGING and model.chosen.all()):
         solution.stats[0, STATUS] = NEARLY_EXACT
         _measure_residuals(model, source, solution)
     if solution.stats[0, STATUS] == SOLVED:
         return solution
-
-    from nearfit.polynomial.exact import dependent_term, solve_exactly
-
-    if status == DEPENDENT and model.predictors > 1:  # predictors that agree but for rounding
-        basis[-1] = 1.0
-        plain, status = solve(model, sum_source(model, source, basis, weighted=False))
-        if status == DEPENDENT:
-            raise dependent_term(model, int(plain.stats[0, RANK]), source.predictors.labels)
+    if status == DEPENDENT and model.predictors > 1:
+        _refuse_collinear(model, source, basis)
     return solve_exactly(model, source, solution)
+
+
+def _refuse_collinear(model: Model, source: Source, basis: Floats) -> None:
+    """Predictors that agree but for their rounding have an exact fit, but a meaningless one."""
+    unweighted = basis.copy()
+    unweighted[-1] = 1.0
+
+    def work(rows: Rows) -> Sums | None:
+        return sum_rows(model, rows._replace(weights=ABSENT, is_sigma=False), unweighted)
+
+    solution, status = solve(model, source.fold(model, work, partial(add_up, model, unweighted)))
+    if status == DEPENDENT:
+        raise dependent_term(model, int(solution.stats[0, RANK]), source.predictors.labels)
 
 
 def check_row_count(model: Model, rows: int) -> None:

@@ -10,6 +10,7 @@ from nearfit.polynomial.basis import (
     HIGH,
     LOW,
     NODE,
+    NODE_REST,
     SCALE,
     add_product,
     choose_basis,
@@ -26,20 +27,24 @@ def stack(parts: list[Sums]) -> Sums:
     return Sums(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+def add_up(model: Model, basis: Floats | None, parts: list[Sums]) -> Sums:
+    """The total of several sums of one group each."""
+    return merge(model, stack(parts), np.zeros(len(parts), np.int64), basis=basis)
+
+
 def merge(
     model: Model,
     parts: Sums,
-    owners: Ints | None = None,
+    owners: Ints,
     *,
     basis: Floats | None = None,
     lead: Floats | None = None,
 ) -> Sums:
-    """Add each of `parts` to the group that `owners` names, or else all to one group.
+    """Add each of `parts` to the group that `owners` names.
 
     The total has a basis for its joint range, unless one is given. `lead` holds a pair for each
     variable that is added to its values, as when the origin of dates moves.
     """
-    owners = np.zeros(len(parts.gram), np.int64) if owners is None else owners
     totals = blank_sums(model, int(owners.max(initial=-1)) + 1)
     totals.bounds[:] = np.inf, -np.inf
     if basis is not None:
@@ -54,7 +59,7 @@ def merge(
         totals,
         basis is None,
         work,
-        np.empty(parts.basis.shape[1:]),
+        np.empty((*parts.basis.shape[1:3], 4)),
     )
     return totals
 
@@ -110,6 +115,8 @@ def _merge(
                     old[axis, level, field] = parts.basis[part, axis, level, field]
                 if adapts and bounds[axis, LOW] == old[axis, level, NODE] == bounds[axis, HIGH]:
                     old[axis, level, SCALE] = 0.0
-        express(plan.links, plan.roles, new, old, lead, work[0])
+                node = dd.add((old[axis, level, NODE], 0.0), (lead[axis, 0], lead[axis, 1]))
+                old[axis, level, NODE], old[axis, level, NODE_REST] = node
+        express(plan.links, plan.roles, new, old, work[0])
         gain = new[-1, 0, SCALE] / old[-1, 0, SCALE]
         _add_converted(parts.gram[part], work[0], gain, totals.gram[owners[part]], work[1])

@@ -44,6 +44,8 @@ class Model:
     parameters: int
     degree: int
     levels: int  # the highest power of any one variable, y included
+    chunk: int  # enough rows to outweigh a call from Python, and few enough to stay in the cache
+    shown: slice | Ints  # an index of the terms that have an entry in `coef`
 
     def __reduce__(self) -> tuple[Any, ...]:
         return model_of, (self.terms,)
@@ -52,11 +54,6 @@ class Model:
     def terms(self) -> tuple[Term, ...]:
         """The chosen terms, from which `model_of` makes the model again."""
         return tuple(map(tuple, self.exponents[self.chosen].tolist()))
-
-    @property
-    def shown(self) -> Array:
-        """The terms that have an entry in `coef`."""
-        return self.chosen | (self.predictors == 1)
 
 
 def moved(term: Term, axis: int, by: int) -> Term:
@@ -117,6 +114,8 @@ def model_of(terms: tuple[Term, ...]) -> Model:
         parameters=len(wanted),
         degree=sum(every[-1]),
         levels=max(1, int(exponents.max())),
+        chunk=max(1 << 12, min(1 << 17, (1 << 19) // len(every) // 1024 * 1024)),
+        shown=slice(None) if len(every[0]) == 1 else np.flatnonzero(chosen),
     )
 
 

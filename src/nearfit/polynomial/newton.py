@@ -15,6 +15,9 @@ from nearfit.polynomial.basis import BACK, LEAST_EXPONENT, NODE, SCALE
 from nearfit.polynomial.model import Model
 from nearfit.polynomial.rows import Rows, Source, root_weights
 
+# A lighter row counts as this heavy, or the polynomials would be too large there to evaluate.
+_LEAST_ROOT = 1e-10
+
 
 def newton_basis(model: Model, source: Source, usual: Floats, strict: bool = True) -> Floats:
     """The basis `usual` with new polynomials for the predictors.
@@ -50,7 +53,7 @@ def _largest(basis: Floats, axis: int, level: int, rows: Rows) -> tuple[float, f
     values = np.ones(len(x))
     with np.errstate(all="ignore"):
         if len(rows.weights) and predictors == 1:  # in a product of several, it would count twice
-            values = np.maximum(root_weights(rows) * basis[-1, 0, SCALE], 1e-60)
+            values = np.maximum(root_weights(rows) * basis[-1, 0, SCALE], _LEAST_ROOT)
         for node, scale, _ in basis[axis, :level]:
             values *= x - node
             values *= scale

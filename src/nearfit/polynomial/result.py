@@ -44,6 +44,11 @@ class Fit(Curve):
         return Polynomial(model, basis, bounds, solution.series[0, 0], solution.coef[0])
 
     @property
+    def coef(self) -> Floats:
+        """The coefficients. With one predictor `coef[i]` multiplies x**i; else see `terms`."""
+        return self._fitted.solution.coef[0, self._model.shown].copy()
+
+    @property
     def n(self) -> int:
         """The number of rows, leaving out those with a missing value or a weight of 0."""
         return int(self._fitted.n[0])

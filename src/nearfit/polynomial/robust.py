@@ -29,16 +29,14 @@ class Reweighting:
     def source(self, weights: Floats) -> Source:
         """The rows under their prior weights times `weights`."""
         x, y, prior, _, is_sigma = self.rows
-        given: tuple[Floats | None, Floats | None]
+        columns = list(x.reshape(len(self.predictors.origins), len(y)))
+        table = Table(columns, y, None, None, self.predictors, None, omit=True)
         if is_sigma:
             with np.errstate(divide="ignore"):
-                given = None, np.where(weights > 0, prior / np.sqrt(weights), np.nan)
+                table.sigma = np.where(weights > 0, prior / np.sqrt(weights), np.nan)
         else:
-            given = prior * weights if len(prior) else weights, None
-        columns = list(x.reshape(len(self.predictors.origins), len(y)))
-        return Source(
-            [Table(columns, y, *given, self.predictors, None, True)], self.predictors, self.threads
-        )
+            table.weights = prior * weights if len(prior) else weights
+        return Source([table], self.predictors, self.threads)
 
     def solve(self, model: Model) -> Solution:
         """Reweight until the weights settle, or until the rows that keep some would not suffice."""

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints, read_only
+from nearfit.core.compiling import kernel
 from nearfit.core.samples import Predictors, Table, to_floats
 from nearfit.core.threads import run_chunks
 from nearfit.polynomial.model import Model
@@ -30,26 +32,33 @@ class Rows(NamedTuple):
     is_sigma: bool
 
 
+def floats_of(view: Array, origin: np.datetime64 | None = None) -> Floats:
+    """A slice of a column, as kernels take it. The slice itself may become read-only."""
+    floats = to_floats(view, origin)
+    floats.setflags(write=False)
+    return floats
+
+
 def join_columns(columns: list[Array], predictors: Predictors, part: slice) -> Floats:
     """Part of each predictor, as `Rows.x`."""
     if len(columns) == 1:
-        return read_only(to_floats(columns[0][part], predictors.origins[0]))
+        return floats_of(columns[0][part], predictors.origins[0])
     pairs = zip(columns, predictors.origins, strict=True)
-    return read_only(np.concatenate([to_floats(each[part], origin) for each, origin in pairs]))
+    parts = [
+        each[part] if origin is None else to_floats(each[part], origin) for each, origin in pairs
+    ]
+    return floats_of(np.concatenate(parts, dtype=np.float64))
 
 
 def rows_of(table: Table, part: slice) -> Rows:
     """Part of a table, unchecked: one group, or one for each column of a 2-D y."""
-    y = table.y[part]
-    starts = np.array((0, len(y))) if y.ndim == 1 else np.arange(y.shape[1] + 1) * len(y)
-    given = table.weights if table.sigma is None else table.sigma
-    return Rows(
-        join_columns(table.x, table.predictors, part),
-        read_only(to_floats(y if y.ndim == 1 else y.T).ravel()),
-        ABSENT if given is None else read_only(to_floats(given[part])),
-        starts,
-        table.sigma is not None,
-    )
+    y, given = table.y[part], table.weights if table.sigma is None else table.sigma
+    starts = np.array((0, len(y)))
+    if y.ndim == 2:
+        y, starts = y.T.ravel(), np.arange(len(y.T) + 1) * len(y)
+    weights = ABSENT if given is None else floats_of(given[part])
+    x = join_columns(table.x, table.predictors, part)
+    return Rows(x, floats_of(y), weights, starts, table.sigma is not None)
 
 
 def usable(rows: Rows, predictors: int, omit: bool, explain: Callable[[], None]) -> Rows:
@@ -72,12 +81,31 @@ def usable(rows: Rows, predictors: int, omit: bool, explain: Callable[[], None])
         explain()
 
     def kept(column: Floats) -> Floats:
-        return np.broadcast_to(column, keep.shape)[keep] if len(column) else column
+        out = np.empty(keep.size + 1)
+        return floats_of(out[: _compress(column, keep.reshape(-1, len(column)), out)])
 
-    y = rows.y[keep.ravel()]
     starts = rows.starts - np.searchsorted(np.flatnonzero(~keep), rows.starts)
-    x = kept(x[0]) if predictors == 1 else np.concatenate([kept(column) for column in x])
-    return Rows(read_only(x), read_only(y), read_only(kept(rows.weights)), starts, rows.is_sigma)
+    joined = kept(x[0]) if predictors == 1 else floats_of(np.concatenate(list(map(kept, x))))
+    weights = kept(rows.weights) if len(rows.weights) else ABSENT
+    return Rows(joined, kept(rows.y), weights, starts, rows.is_sigma)
+
+
+@kernel
+def _compress(column: Floats, keep: Array, out: Floats) -> int:
+    """Copy `column[mask]` for each row of masks. Unlike NumPy's indexing, it never branches."""
+    count = 0
+    for mask in range(len(keep)):
+        for row in range(len(column)):
+            out[np.uint64(count)] = column[row]
+            count += keep[mask, row]
+    return count
+
+
+def subset(rows: Rows, index: Any) -> Rows:
+    """Some of the rows of one group."""
+    x, y = rows.x.reshape(-1, len(rows.y))[:, index].ravel(), rows.y[index]
+    weights = floats_of(rows.weights[index]) if len(rows.weights) else ABSENT
+    return Rows(floats_of(x), floats_of(y), weights, np.array((0, len(y))), rows.is_sigma)
 
 
 def root_weights(rows: Rows) -> Floats:
@@ -106,37 +134,35 @@ class Source:
         Chunks do not depend on the number of threads, and only a few results are held at once. With
         `checks`, `work` is first given the rows as they are, and returns None if any is unusable.
         """
-        chunk = chunk_rows(model)
-        wave = chunk * max(2, min(64, (1 << 22) // model.size**2))
         results: list[Result] = []
         for table in self.tables:
-            for first in range(0, max(len(table.y), 1), wave):
-
-                def visit(
-                    start: int, stop: int, table: Table = table, first: int = first
-                ) -> Result:
-                    return _visit(table, slice(first + start, first + stop), work, checks)
-
-                results += run_chunks(visit, min(wave, len(table.y) - first), chunk, self.threads)
-                if len(results) > 1:
+            size, chunk = len(table.y), model.chunk
+            if 2 * size <= chunk:
+                results.append(_visit(table, work, checks, 0, 0, size))
+            else:
+                chunk = min(chunk, size // 2 + 1)
+                wave = chunk * max(2, min(64, (1 << 22) // model.size**2))
+                for first in range(0, size, wave):
+                    visit = partial(_visit, table, work, checks, first)
+                    results += run_chunks(visit, min(wave, size - first), chunk, self.threads)
                     results = [combine(results)]
-        if not results:
-            raise ValueError("the second pass found no rows; it must give the same as the first")
+            if len(results) > 1:
+                results = [combine(results)]
         return results[0]
 
 
-def chunk_rows(model: Model) -> int:
-    """Enough rows to outweigh a call from Python, and few enough to stay in the cache."""
-    return max(1 << 12, min(1 << 17, (1 << 19) // model.size // 1024 * 1024))
-
-
 def _visit(
-    table: Table, part: slice, work: Callable[[Rows], Result | None], checks: bool
+    table: Table,
+    work: Callable[[Rows], Result | None],
+    checks: bool,
+    first: int,
+    start: int,
+    stop: int,
 ) -> Result:
-    rows = rows_of(table, part)
+    rows = rows_of(table, slice(first + start, first + stop))
     result = work(rows) if checks else None
     if result is None:
-        clean = usable(rows, len(table.x), table.omit, lambda: table.check(part.start, part.stop))
-        result = work(clean)
+        explain = partial(table.check, first + start, first + stop)
+        result = work(usable(rows, len(table.x), table.omit, explain))
     assert result is not None
     return result

@@ -21,6 +21,7 @@ from nearfit.polynomial.basis import (
     SCALE,
     add_product,
     binary_exponent,
+    choose_powers,
     entry,
     express,
     magnitude,
@@ -43,11 +44,15 @@ NEARLY_EXACT = 1  # only the residuals are too small for the sums to show
 SWINGING = 2  # right, but far larger between the rows than at them, so that formulas lose digits
 DOUBTFUL = 3  # digits may have been lost
 DEPENDENT = 4  # the term numbered RANK is, to rounding, a combination of earlier ones
-FAILED = 5
 
 _ROUNDING = 2.0**-101  # in a sum, for each row
 _LAST_PLACE = 2.0**-52
-STATISTICS_TOLERANCE = 2.0**-44
+_LEAST_PIVOT = 2.0**-96
+_MOST_SWING = 1e4
+TOLERANCE = 2.0**-44
+"""The relative error allowed in a statistic."""
+
+_FACTORS, _INVERSE, _RAW = range(3)  # the matrices in `work`
 
 
 class Solution(NamedTuple):
@@ -66,11 +71,11 @@ class Solution(NamedTuple):
     stats: Floats
 
 
-def blank_solution(model: Model, groups: int) -> Solution:
-    size, variables = model.size, model.predictors + 2
+def blank_solution(model: Model, basis: Floats, bounds: Floats) -> Solution:
+    groups, size = len(basis), model.size
     return Solution(
-        np.zeros((groups, variables, model.levels, 3)),
-        np.zeros((groups, variables, 2)),
+        basis,
+        bounds,
         np.zeros((groups, 1, size, 2)),
         np.zeros((groups, size, size, 2)),
         np.zeros((groups, 1, size, 2)),
@@ -85,13 +90,15 @@ def part_of(solution: Solution, groups: slice | Ints) -> Solution:
     return Solution(*(array[groups] for array in solution))
 
 
-def solve(model: Model, sums: Sums, solution: Solution | None = None) -> tuple[Solution, int]:
-    """Solve each group, into `solution` if it is given. Also returns the worst status."""
-    solution = solution or blank_solution(model, len(sums.gram))
-    solution.basis[:], solution.bounds[:] = sums.basis, sums.bounds
+def solve(model: Model, sums: Sums, out: Solution | None = None) -> tuple[Solution, int]:
+    """Solve each group, into `out` if it is given. Also returns the worst status."""
+    if out is None:
+        out = blank_solution(model, sums.basis, sums.bounds)
+    else:
+        out.basis[:], out.bounds[:] = sums.basis, sums.bounds
     work = np.empty((3, model.size + 1, model.size + 1, 2))
-    powers = np.zeros((2, model.predictors + 2, model.levels, 3))
-    return solution, _solve_groups(model.plan, sums.gram, sums.tally, solution, work, powers)
+    powers = np.zeros((model.predictors + 1, model.levels, 4))
+    return out, _solve_groups(model.plan, sums.gram, sums.tally, out, work, powers)
 
 
 @inline
@@ -104,14 +111,59 @@ def _orthogonalise(roles: Ints, gram: Floats, factors: Floats, inverse: Floats, 
             is_fitted = roles[i, CHOSEN] & roles[j, CHOSEN]
             set_entry(factors, i, j, entry(gram, i, j) if is_fitted else unit)
             set_entry(inverse, i, j, unit)
-    rank = factor(factors, size + 1, 2.0**-96)
+    rank = factor(factors, size + 1, _LEAST_PIVOT)
     for i in range(size + 1 if rank >= size else rank):
         for k in range(i):
             multiple = -factors[i, k, 0], -factors[i, k, 1]
             for j in range(k + 1):
                 add_product(inverse, i, j, multiple, entry(inverse, k, j))
                 add_product(raw, i, j, multiple, entry(raw, k, j))
-    return rank
+    return rank if rank < size else size
+
+
+@inline
+def _normalise(k: int, gram: Floats, work: Floats, out: Solution, group: int) -> float:
+    """Write orthonormal polynomial k and y's projection on it, and return its 1-norm.
+
+    `out.coef` gathers how much each coefficient magnifies an error in the sums.
+    """
+    weight, orthonormal = entry(gram, 0, 0), out.orthonormal[group]
+    gain = dd.square_root(dd.divide(weight, (work[_FACTORS, k, k, 0], work[_FACTORS, k, k, 1])))
+    length, overlap = 0.0, (0.0, 0.0)
+    for j in range(k + 1):
+        value = dd.multiply((work[_INVERSE, k, j, 0], work[_INVERSE, k, j, 1]), gain)
+        set_entry(orthonormal, k, j, value)
+        overlap = dd.add_product(overlap, value, entry(gram, len(gram) - 1, j))
+        length += abs(value[0])
+    set_entry(out.projections[group], 0, k, dd.divide(overlap, weight))
+    for j in range(k + 1):
+        out.spread[group, k, j] = work[_RAW, k, j, 0] * gain[0]
+        out.coef[group, j] += abs(out.spread[group, k, j]) * length
+    return length
+
+
+@inline
+def _unscale(
+    links: Ints, bounds: Floats, y_scale: float, raw: Floats, noise: float, coef: Floats
+) -> bool:
+    """Turn the magnifications in `coef` into the coefficients, and tell whether all are right.
+
+    A coefficient is right if its error is in its last place, or if that of its term is in y's.
+    """
+    y, are_right = links.shape[1] - 1, True
+    for j in range(len(coef)):
+        error = noise * coef[j]
+        value = -raw[-1, j, 0] if abs(raw[-1, j, 0]) > error else 0.0
+        negligible, shift = magnitude(bounds, y) * y_scale, 1 - math.frexp(y_scale)[1]
+        for axis in range(y):
+            exponent = binary_exponent(magnitude(bounds, axis))
+            for _ in range(links[j, axis, POWER]):
+                negligible /= math.ldexp(magnitude(bounds, axis), -exponent)
+                shift -= exponent
+        coef[j] = math.ldexp(value, shift)
+        error += abs(math.ldexp(coef[j], -shift) - value)  # from overflow or underflow
+        are_right &= error <= _LAST_PLACE * maximum(abs(value), negligible)
+    return are_right
 
 
 @kernel
@@ -120,82 +172,50 @@ def _solve_groups(
 ) -> int:
     links, roles, uncentred = plan
     size, y = len(links) - 1, len(uncentred) - 1
-    factors, inverse, raw = work[0], work[1], work[2]
+    factors, inverse, raw = work[_FACTORS], work[_INVERSE], work[_RAW]
     worst = SOLVED
     for group in range(len(grams)):
         gram, basis, bounds = grams[group], out.basis[group], out.bounds[group]
-        stats, spread = out.stats[group], out.spread[group]
         for axis in range(y + 1):
-            unit = math.ldexp(1.0, -binary_exponent(magnitude(bounds, axis)))
-            for level in range(powers.shape[2]):
-                powers[0, axis, level, SCALE] = unit
-        express(links, roles, basis, powers[0], powers[1, :, 0], raw)
+            choose_powers(powers, axis, 0.0, magnitude(bounds, axis))
+        express(links, roles, basis, powers, raw)
         rank = _orthogonalise(roles, gram, factors, inverse, raw)
+        rows, weight, stats = tally[group, COUNT], gram[0, 0, 0], out.stats[group]
+        noise = _ROUNDING * rows * sqrt(1 + tally[group, MERGES]) / weight
+        stats[ROWS], stats[RANK], stats[NOISE] = rows, rank, noise
+        stats[ROOT_WEIGHT] = sqrt(weight) / basis[-1, 0, SCALE]
 
-        weight, y_scale = entry(gram, 0, 0), basis[y, 0, SCALE]
-        noise = _ROUNDING * tally[group, COUNT] * sqrt(1 + tally[group, MERGES]) / weight[0]
-        condition = explained = 0.0
-        parameters = 0
-        for k in range(rank if rank < size else size):
-            if not roles[k, CHOSEN]:
-                continue
-            parameters += 1
-            gain = dd.square_root(dd.divide(weight, entry(factors, k, k)))
-            length = 0.0
-            for j in range(k + 1):
-                set_entry(out.orthonormal[group], k, j, dd.multiply(entry(inverse, k, j), gain))
-                spread[k, j] = raw[k, j, 0] * gain[0]
-                length += abs(inverse[k, j, 0]) * gain[0]
-            for j in range(k + 1):  # until the coefficients are known, this holds their sensitivity
-                out.coef[group, j] += abs(spread[k, j]) * length
-            condition += length * length
-            overlap = 0.0, 0.0
-            for j in range(k + 1):
-                overlap = dd.add_product(
-                    overlap, entry(out.orthonormal[group], k, j), entry(gram, size, j)
+        condition, explained, freedom = 0.0, 0.0, rows
+        for k in range(rank):
+            if roles[k, CHOSEN]:
+                length = _normalise(k, gram, work, out, group)
+                projection = out.projections[group, 0, k, 0] if k else 0.0
+                condition, explained = (
+                    condition + length * length,
+                    explained + projection * projection,
                 )
-            projection = dd.divide(overlap, weight)
-            set_entry(out.projections[group], 0, k, projection)
-            explained += projection[0] * projection[0] if k else 0.0
-        stats[ROWS], stats[RANK], stats[NOISE] = tally[group, COUNT], rank, noise
-        stats[ROOT_WEIGHT] = sqrt(weight[0]) / basis[-1, 0, SCALE]
+                freedom -= 1
+
         status = DEPENDENT
-        if rank >= size:
-            status = SOLVED if noise * condition <= STATISTICS_TOLERANCE else DOUBTFUL
-            is_flat = bounds[y, LOW] == basis[y, 0, NODE] == bounds[y, HIGH]
-            swing = 0.0 if is_flat else 1.0
+        if rank == size:
+            y_node, y_scale = basis[y, 0, NODE], basis[y, 0, SCALE]
+            swing = 0.0 if bounds[y, LOW] == y_node == bounds[y, HIGH] else 1.0
             for j in range(size):
                 swing += abs(inverse[size, j, 0])
-                centre = basis[y, 0, NODE] * y_scale if j == 0 else 0.0, 0.0
-                set_entry(
-                    out.series[group],
-                    0,
-                    j,
-                    dd.add_product(centre, entry(inverse, size, j), (-1.0, 0.0)),
-                )
-            for j in range(size):
-                error = noise * swing * out.coef[group, j]
-                value = -raw[size, j, 0] if abs(raw[size, j, 0]) > error else 0.0
-                negligible, shift = magnitude(bounds, y) * y_scale, 1 - math.frexp(y_scale)[1]
-                for axis in range(y):
-                    unit = powers[0, axis, 0, SCALE]
-                    shift += links[j, axis, POWER] * (math.frexp(unit)[1] - 1)
-                    for _ in range(links[j, axis, POWER]):
-                        negligible /= magnitude(bounds, axis) * unit
-                out.coef[group, j] = math.ldexp(value, shift)
-                error += abs(math.ldexp(out.coef[group, j], -shift) - value)
-                if not error <= _LAST_PLACE * maximum(abs(value), negligible):
-                    status = DOUBTFUL
-            squares = maximum(factors[size, size, 0] / weight[0], 0.0)
-            if is_flat or tally[group, COUNT] == parameters:
-                squares = 0.0
-            else:
+                add_product(out.series[group], 0, j, entry(inverse, size, j), (-1.0, 0.0))
+            add_product(out.series[group], 0, 0, (y_node, 0.0), (y_scale, 0.0))
+            if freedom:
+                stats[RMS] = sqrt(maximum(factors[size, size, 0] / weight, 0.0)) / y_scale
                 stats[RESOLUTION] = sqrt(noise) * swing / y_scale
-            stats[RMS], stats[EXPLAINED] = sqrt(squares) / y_scale, sqrt(explained) / y_scale
-            if status == SOLVED and swing > 1e4 and y == 1:
+            stats[EXPLAINED] = sqrt(explained) / y_scale
+            are_right = _unscale(links, bounds, y_scale, raw, noise * swing, out.coef[group])
+            if not (are_right and noise * condition <= TOLERANCE):
+                status = DOUBTFUL
+            elif swing > _MOST_SWING and y == 1:
                 status = SWINGING
-            if status == SOLVED and stats[RESOLUTION] > sqrt(STATISTICS_TOLERANCE) * stats[RMS]:
-                status = NEARLY_EXACT
-        stats[STATUS] = status
-        worst = maximum(worst, status)
+            else:
+                status = (
+                    NEARLY_EXACT if stats[RESOLUTION] > sqrt(TOLERANCE) * stats[RMS] else SOLVED
+                )
+        stats[STATUS], worst = status, maximum(worst, status)
     return worst

@@ -37,14 +37,16 @@ class Sums(NamedTuple):
     tally: Floats  # the rows, and the longest chain of merges, which each add rounding
 
 
+def blank_frames(model: Model, groups: int) -> tuple[Floats, Floats]:
+    """Room for each group's basis and bounds."""
+    variables = model.predictors + 2
+    return np.zeros((groups, variables, model.levels, 3)), np.zeros((groups, variables, 2))
+
+
 def blank_sums(model: Model, groups: int) -> Sums:
-    terms, variables = model.size + 1, model.predictors + 2
-    return Sums(
-        np.zeros((groups, terms, terms, 2)),
-        np.zeros((groups, variables, model.levels, 3)),
-        np.zeros((groups, variables, 2)),
-        np.zeros((groups, 2)),
-    )
+    basis, bounds = blank_frames(model, groups)
+    gram = np.zeros((groups, model.size + 1, model.size + 1, 2))
+    return Sums(gram, basis, bounds, np.zeros((groups, 2)))
 
 
 def sum_rows(model: Model, rows: Rows, basis: Floats | None = None) -> Sums | None:

@@ -9,7 +9,7 @@ from nearfit.core.arrays import Floats
 from nearfit.core.dates import exact_days
 from nearfit.core.samples import Predictors
 from nearfit.polynomial.grouping import check_group_count
-from nearfit.polynomial.merging import merge, stack
+from nearfit.polynomial.merging import add_up, merge, stack
 from nearfit.polynomial.model import Model
 from nearfit.polynomial.sums import COUNT, Sums, blank_sums
 
@@ -50,19 +50,34 @@ class Totals:
     def __init__(self, model: Model, layout: Layout, labels: list[Any], sums: Sums) -> None:
         self.model, self.layout, self.sums = model, layout, sums
         self.places = {label: place for place, label in enumerate(labels)}
+        self._waiting: list[Sums] = []
         if len(self.places) < len(labels):
             raise ValueError("two columns of y have the same name; rename one")
 
     @property
     def rows(self) -> int:
-        return int(self.sums.tally[:, COUNT].sum())
+        return int(sum(each.tally[:, COUNT].sum() for each in (self.sums, *self._waiting)))
 
     def copy(self) -> "Totals":
-        sums = Sums(*(array[: len(self.places)].copy() for array in self.sums))
+        """A copy with every sum merged, and no room to spare."""
+        if self._waiting:
+            sums = add_up(self.model, None, [self.sums, *self._waiting])
+        else:
+            sums = Sums(*(array[: len(self.places)].copy() for array in self.sums))
         return Totals(self.model, self.layout, list(self.places), sums)
 
     def add(self, other: "Totals") -> None:
-        """Add the sums of `other`. Only the groups that it has are touched."""
+        """Add the sums of `other`, which has none waiting."""
+        is_alike = other.layout == self.layout and not self.layout.is_grouped
+        if is_alike and len(self._waiting) < min(64, (1 << 16) // self.model.size**2):
+            self._waiting.append(other.sums)  # merging many at once is faster, and rounds less
+            return
+        if self._waiting:
+            self.sums, self._waiting = self.copy().sums, []
+        self._merge(other)
+
+    def _merge(self, other: "Totals") -> None:
+        """Only the groups that `other` has are touched."""
         layout = self.layout.joined(other.layout)
         fresh = [label for label in other.places if label not in self.places]
         count = len(self.places) + len(fresh)

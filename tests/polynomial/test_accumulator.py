@@ -1,0 +1,148 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nearfit as nf
+from tests.polynomial.problems import problem
+
+rng = np.random.default_rng(0)
+X, Y, CODES = np.sort(rng.uniform(-1, 2, 600)), rng.normal(size=600), rng.integers(0, 9, 600)
+
+
+def chunked(size, **columns):
+    starts = range(0, len(columns["y"]), size)
+    return [{name: each[i : i + size] for name, each in columns.items()} for i in starts]
+
+
+def accumulate(chunks, *arguments, **options):
+    accumulator = nf.Accumulator(*arguments, **options)
+    for chunk in chunks:
+        accumulator.update(**chunk)
+    return accumulator
+
+
+@pytest.mark.parametrize("seed", range(80))
+def test_coefficients_are_the_in_memory_ones_or_refused(seed):
+    x, y, terms, errors = problem(seed)
+    chunks = chunked(1 + seed % 7, x=x, y=y, **errors)
+    accumulator = accumulate(chunks, terms=terms)
+    try:
+        whole = nf.fit(x, y, terms=terms, **errors)
+    except ValueError:
+        with pytest.raises(ValueError, match=r"distinct|support"):
+            accumulator.fit()
+        return
+    fits = [accumulator.fit(lambda: chunks)]
+    assert fits[0].rms == pytest.approx(whole.rms, rel=1e-10)
+    try:
+        fits.append(accumulator.fit())
+    except ValueError as error:
+        assert "one pass" in str(error)
+    negligible = np.abs(y).max() / (np.abs(x).max(axis=0) ** np.array(whole.terms)).prod(axis=1)
+    for fit in fits:
+        assert np.all(abs(fit.coef - whole.coef) <= 1e-15 * np.maximum(abs(whole.coef), negligible))
+        assert np.isnan(fit.rms) or fit.rms == pytest.approx(whole.rms, rel=1e-8)
+
+
+def test_a_growing_range_in_constant_memory():
+    accumulator, sizes = nf.Accumulator(9), []
+    for chunk in chunked(1, x=X, y=Y):
+        sizes.append(len(pickle.dumps(accumulator.update(**chunk))))
+    assert max(sizes[300:]) <= max(sizes[:300]) + 100
+    assert_allclose(accumulator.fit().coef, nf.fit(X, Y, 9).coef, 4e-16)
+
+
+@pytest.mark.parametrize(
+    "options", [{"degree": 3}, {"degree": 2, "intercept": False}, {"terms": [0, 2]}]
+)
+def test_merging_moves_the_origin_of_dates(options):
+    dates = np.datetime64("2020-01-01") + rng.permutation(600)
+    chunks = chunked(50, x=dates, y=Y)
+    parts = [pickle.loads(pickle.dumps(accumulate([each], **options))) for each in chunks]
+    merged = nf.Accumulator(**options)
+    for part in parts:
+        merged.merge(part).merge(nf.Accumulator(**options))
+    whole = nf.fit(dates, Y, **options)
+    for fit in (merged.fit(), accumulate(chunks, **options).fit()):
+        assert (fit.origin, fit.n) == (whole.origin, 600)
+        assert_allclose([fit.coef, fit.stderr], [whole.coef, whole.stderr], 1e-14)
+    assert parts[0].n == 50
+
+
+def test_residuals_that_one_pass_cannot_resolve_are_nan():
+    chunks = chunked(100, x=X, y=0.1 + X / 3)
+    accumulator = accumulate(chunks, 1)
+    fit = accumulator.fit()
+    assert np.isnan([fit.rms, *fit.stderr]).all()
+    assert fit.r2 == 1
+    assert "one pass" in fit.summary()
+    with pytest.raises(ValueError, match="one pass"):
+        fit.interval(0)
+    assert accumulator.fit(lambda: chunks).rms == pytest.approx(
+        nf.fit(X, 0.1 + X / 3, 1).rms, 1e-9, 0
+    )
+    with pytest.raises(ValueError, match="again gave 100 rows, but 600"):
+        accumulator.fit(lambda: chunks[:1])
+    with pytest.raises(ValueError, match="again gave 0 rows"):
+        accumulator.fit(lambda: [])
+
+
+def test_groups_with_a_second_pass():
+    by = np.array(list("ihgfedcba"))[CODES]
+    x, y = X.copy(), np.where(CODES == 1, X / 3, Y)
+    x[np.argmax(CODES == 2)] = 1e9
+    chunks, whole = chunked(7, x=x, y=y, by=by), nf.fit_many(x, y, 3, by=by)
+    accumulator = accumulate(chunks[:40], 3).merge(accumulate(chunks[40:], 3))
+    with pytest.warns(UserWarning, match="'g' has no fit"):
+        assert np.isnan(accumulator.fit()["h"].rms)
+    fits = accumulator.fit(lambda: chunks)
+    assert_array_equal(fits.groups, whole.groups)
+    assert_allclose(fits.coef, whole.coef, 1e-15, 1e-28)
+    assert_allclose(fits.rms, whole.rms, 1e-10)
+
+
+def test_series_with_gaps():
+    y = pd.DataFrame({"b": np.where(X < 0, np.nan, Y), "a": -Y})
+    fits = accumulate(chunked(64, x=X, y=y), 2, nan_policy="omit").fit()
+    assert list(fits) == ["b", "a"]
+    assert_allclose(fits.coef, nf.fit_many(X, y, 2, nan_policy="omit").coef, 1e-15)
+
+
+def test_choosing_the_degree():
+    y = X**3 + 0.1 * Y
+    chunks = chunked(100, x=X, y=y)
+    accumulator = accumulate(chunks, 8)
+    assert accumulator.fit(lambda: chunks, degree="auto").degree == 3
+    assert accumulator.fit(lambda: chunks, max_error=2).degree == nf.fit(X, y, max_error=2).degree
+    assert_allclose(
+        accumulator.compare_degrees(lambda: chunks).loo_rms, nf.compare_degrees(X, y, 8).loo_rms
+    )
+    with pytest.raises(ValueError, match="again="):
+        accumulator.fit(degree="auto")
+
+
+def test_a_refused_change_leaves_the_sums_alone():
+    accumulator = nf.Accumulator(1).update([], []).update(X, Y)
+    for change, message in [
+        (lambda: accumulator.update([1, np.nan], [1, 2]), "missing value"),
+        (lambda: accumulator.update(X, Y, sigma=1), "sigma"),
+        (lambda: accumulator.update(X, Y, by=CODES), "grouped"),
+        (lambda: accumulator.update(np.ones((4, 2)), Y[:4]), "x has"),
+        (lambda: accumulator.update(CODES.astype("M8[D]"), Y), "dates"),
+        (lambda: accumulator.merge(nf.Accumulator(2).update(X, Y)), "same model"),
+        (nf.Accumulator(1).fit, "no rows"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            change()
+    assert_array_equal(accumulator.fit().coef, nf.fit(X, Y, 1).coef)
+
+
+def test_concurrent_updates_lose_nothing():
+    accumulator = nf.Accumulator(2)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda chunk: accumulator.update(**chunk), chunked(2, x=X, y=Y)))
+    assert_allclose(accumulator.fit().coef, nf.fit(X, Y, 2).coef, 1e-15)

@@ -1,0 +1,109 @@
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import nearfit as nf
+
+rng = np.random.default_rng(0)
+K = np.arange(10.0)
+CASES = {
+    "line": (K, 1 - 2 * K, 1),
+    "constant": (K, K, 0),
+    "cubic in years": (1960 + 1.3 * np.arange(50), rng.normal(size=50), 3),
+    "quadratic in epoch seconds": (1.7e9 + 10 * K, (K - 3) ** 2, 2),
+    "fine steps in epoch seconds": (1.7e9 + K / 1e5, (K - 3) ** 2, 2),
+    "degree 10": (rng.uniform(0, 100, 60), rng.normal(size=60), 10),
+    "degree 30": (np.linspace(-5, 5, 200), rng.normal(size=200), 30),
+    "far outlier": (np.append(rng.random(20), 1e9), rng.normal(size=21), 4),
+    "surface": (rng.random((40, 2)) + np.array([2000, 0]), rng.normal(size=40), 3),
+}
+
+
+@pytest.fixture(params=CASES)
+def case(request):
+    x, y, degree = CASES[request.param]
+    return nf.fit(x, y, degree), x.reshape(len(y), -1)
+
+
+def check(values, fit, x):
+    np.testing.assert_allclose(values, fit(x), rtol=0, atol=1e-11 * abs(fit(x)).max())
+
+
+def test_python(case):
+    fit, x = case
+    namespace = {}
+    exec(fit.export("python", name="curve"), namespace)
+    check(namespace["curve"](*x.T), fit, x)
+
+
+def run_c(source, calls, folder):
+    if not shutil.which("cc"):
+        pytest.skip("no C compiler")
+    prints = "".join(f'printf("%.17g\\n", f({", ".join(map(repr, each))}));' for each in calls)
+    (folder / "f.c").write_text(f"#include <stdio.h>\n{source}int main(void) {{{prints}}}\n")
+    subprocess.run(["cc", "-std=c99", "-Wall", "-Werror", "f.c", "-o", "f"], cwd=folder, check=True)
+    return np.array(subprocess.check_output([folder / "f"]).split(), float)
+
+
+def test_c(case, tmp_path):
+    fit, x = case
+    check(run_c(fit.export("c"), x.tolist(), tmp_path), fit, x)
+
+
+def spreadsheet(formula, **cells):
+    """Evaluate a formula as Excel would, which reads 15 digits of each number."""
+    number = r"(?<![A-Z\d])\d+\.?\d*(E[-+]\d+)?"
+    return eval(re.sub(number, lambda found: f"{float(found[0]):.14e}", formula[1:]), cells)
+
+
+def test_spreadsheet(case):
+    fit, x = case
+    check(spreadsheet(fit.export("excel"), A2=x[:, 0], B2=x[:, -1]), fit, x)
+
+
+def test_printed_and_latex(case):
+    fit, x = case
+    latex = re.sub(r" \\times 10\^\{(.*?)\}", r"e\1", fit.export("latex")).replace(r"\,", "*")
+    for text in (str(fit), re.sub(r"[_{}]", "", latex)):
+        names = dict(zip(fit.x_names, x.T, strict=True))
+        check(eval(text.removeprefix("y = ").replace("^", "**"), names), fit, x)
+
+
+def test_plain_powers_are_kept_where_they_do():
+    assert str(nf.fit(K, 1 - 2 * K, 2)) == "y = 1 - 2*x"
+
+
+def test_dates():
+    fit = nf.fit(np.datetime64("2020-01-01T06") + np.arange(0, 240, 24), (K - 3) ** 2, 2)
+    assert spreadsheet(fit.export("excel", cells="C5"), C5=43831.25 + 5) == 4
+    assert all("days since 2020-01-01T06" in fit.export(each) for each in ("python", "c", "latex"))
+
+
+def test_names_stay_text(tmp_path):
+    name = 'a*/ oops /*\n"""); import os ??/ $\\input{x}%\\'
+    fit = nf.fit(pd.Series(K, name=name), pd.Series(2 * K, name=name), 1)
+    namespace = {}
+    exec(fit.export("python"), namespace)
+    assert (namespace.keys(), namespace["f"](2)) == ({"__builtins__", "f"}, 4)
+    assert r"\$\textbackslash{}input\{x\}\%" in fit.export("latex")
+    assert "oops" not in fit.export("excel")
+    for bad in (
+        {"name": "f(): pass #"},
+        {"language": "excel", "cells": "A2+1"},
+        {"language": "go"},
+    ):
+        with pytest.raises(ValueError, match="must"):
+            fit.export(**bad)
+    assert run_c(fit.export("c"), [[2]], tmp_path) == 4
+
+
+def test_a_curve_that_no_formula_holds_is_refused():
+    x = rng.random(30)
+    fit = nf.fit(np.column_stack([x, x + 1e-11 * rng.random(30)]), rng.normal(size=30), 1)
+    with pytest.raises(ValueError, match="no formula in float64"):
+        fit.export("c")
+    assert "no formula" in fit.summary()
