@@ -1,12 +1,12 @@
-"""LOESS straight from its definition, one window at a time, in 600-bit arithmetic or in floats."""
+"""LOESS straight from its definition, one window at a time, to 250 digits or in floats."""
 
+from decimal import Context, Decimal, localcontext
 from itertools import combinations_with_replacement
 
-import mpmath
 import numpy as np
 
-mp = mpmath.mp.clone()
-mp.prec = 600
+DIGITS = 250
+exact = np.frompyfunc(Decimal, 1, 1)
 
 
 def as_columns(x):
@@ -16,7 +16,7 @@ def as_columns(x):
 def divisors(x, normalize=True):
     if x.shape[1] == 1 or not normalize:
         return np.ones(x.shape[1])
-    trim = -(-len(x) // 10)
+    x, trim = x - np.median(x, axis=0), -(-len(x) // 10)
     trimmed = np.sort(x, axis=0)[trim:-trim]
     is_flat = trimmed[0] == trimmed[-1]
     return np.where(is_flat, x.std(axis=0, ddof=1), trimmed.std(axis=0, ddof=1))
@@ -27,7 +27,7 @@ def window(distances, weights, span):
     neighbours = max(1, min(len(distances), int(span * len(distances) + 1e-5)))
     for counted in (np.ones(len(weights), bool), weights > 0):
         ordered = np.sort(distances[counted])
-        radius = ordered[min(neighbours, len(ordered)) - 1] * max(span, 1) ** 0.5
+        radius = ordered[min(neighbours, len(ordered)) - 1] * type(ordered[0])(max(span, 1) ** 0.5)
         is_hollow = not ordered[0] < radius
         kernel = distances * 0
         if is_hollow:
@@ -35,7 +35,7 @@ def window(distances, weights, span):
         else:
             inside = distances < radius
             kernel[inside] = (1 - (distances[inside] / radius) ** 3) ** 3
-        if np.any(kernel * weights > 0):
+        if np.any((kernel > 0) & (weights > 0)):
             return kernel, is_hollow
     raise AssertionError("no row has weight")
 
@@ -49,14 +49,15 @@ def design(offsets, degree):
 
 
 def exact_shares(x, weights, z, span, degree, term=0, normalize=True):
-    """How much each row counts in a coefficient of the fit at z, by Gram–Schmidt in 600 bits."""
-    x, exact = as_columns(x), np.frompyfunc(mp.mpf, 1, 1)
+    """How much each row counts in a coefficient of the fit at z, by Gram–Schmidt on decimals."""
+    x = as_columns(x)
     offsets = exact(x) - exact(np.atleast_1d(np.asarray(z, float)))
-    squares = (offsets**2 / exact(divisors(x, normalize)) ** 2).sum(axis=1)
-    # Rounding to 500 bits lets distances that are equal compare equal.
-    distances = np.array([mp.fadd(mp.sqrt(square), 0, prec=500) for square in squares])
+    distances = abs(offsets[:, 0])
+    if x.shape[1] > 1:
+        squares = ((offsets / exact(divisors(x, normalize))) ** 2).sum(axis=1)
+        distances = np.array([square.sqrt(Context(prec=60)) for square in squares])
     kernel, is_hollow = window(distances, weights, span)
-    rows = np.flatnonzero(kernel * weights > 0)
+    rows = np.flatnonzero((kernel > 0) & (weights > 0))
     local = kernel[rows] * exact(weights[rows])
     for lowered in range(0 if is_hollow else degree, -1, -1):
         columns, basis, is_determined = design(offsets[rows], lowered).T, [], True
@@ -65,9 +66,9 @@ def exact_shares(x, weights, z, span, degree, term=0, normalize=True):
             for earlier, earlier_recipe, norm in basis:
                 share = (local * rest * earlier).sum() / norm
                 rest, recipe = rest - earlier * share, recipe - earlier_recipe * share
-            if max(abs(rest)) > mp.mpf(2) ** -400 * max(abs(column)):
+            if max(abs(rest)) > Decimal("1e-150") * max(abs(column)):
                 basis.append((rest, recipe, (local * rest * rest).sum()))
-            elif abs(recipe[0]) > mp.mpf(2) ** -300 * max(abs(column)):
+            elif abs(recipe[0]) > Decimal("1e-120") * max(abs(column)):
                 is_determined = False
         if is_determined:
             shares = exact(np.zeros(len(x)))
@@ -79,24 +80,29 @@ def exact_shares(x, weights, z, span, degree, term=0, normalize=True):
 def exact_fit(x, y, weights, z, span, degree, term=0):
     """The estimate, its variance for unit noise, and the range of y in the window."""
     weights = np.ones(len(y)) if weights is None else weights
-    shares, rows = exact_shares(x, weights, z, span, degree, term)
-    estimate = (shares[rows] * y[rows]).sum()
-    variance = (shares[rows] ** 2 / weights[rows]).sum()
+    with localcontext(prec=DIGITS):
+        shares, rows = exact_shares(x, weights, z, span, degree, term)
+        estimate = (shares[rows] * exact(y[rows])).sum()
+        variance = (shares[rows] ** 2 / exact(weights[rows])).sum()
     return float(estimate), float(variance), np.ptp(y[rows])
 
 
 def smoother_matrix(x, weights, points, span, degree, normalize=True):
-    """The shares of every row at every point, in float64. The windows must be regular."""
+    """The shares of every row at every point, in float64."""
     x, matrix = as_columns(x), []
     scale = divisors(x, normalize)
     for z in as_columns(points):
         offsets = (x - z) / scale
         kernel, is_hollow = window(np.sqrt((offsets**2).sum(axis=1)), weights, span)
-        rows = kernel * weights > 0
+        rows = (kernel > 0) & (weights > 0)
         roots, shares = np.sqrt(kernel * weights)[rows], np.zeros(len(x))
-        columns = design(offsets[rows], 0 if is_hollow else degree) * roots[:, None]
-        norms = np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
-        shares[rows] = np.linalg.pinv(columns / norms, 1e-13)[0] / norms[0] * roots
+        for lowered in range(0 if is_hollow else degree, -1, -1):
+            columns = design(offsets[rows], lowered) * roots[:, None]
+            norms = np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
+            first = np.linalg.pinv(columns / norms, 1e-13)[0]
+            if abs(first @ columns[:, 0] / norms[0] - 1) < 1e-6:  # the constant is determined
+                break
+        shares[rows] = first / norms[0] * roots
         matrix.append(shares)
     return np.array(matrix)
 

@@ -43,7 +43,7 @@ def test_data_sets_shipped_with_r(reference_data):
     import pandas as pd
 
     for case in json.loads((reference_data / "loess" / "cases.json").read_text()):
-        table = pd.read_csv(reference_data / "loess" / case["csv"], float_precision="round_trip")
+        table = pd.read_csv(reference_data / "loess" / case["csv"])
         smooth = nf.loess(
             table[case["x"]],
             table[case["y"]],

@@ -2,22 +2,17 @@
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.arrays import Array, Floats
 from nearfit.core.simd import LANES
 from nearfit.core.threads import run_chunks
 from nearfit.smoothing.elimination import make_window
-from nearfit.smoothing.layout import RATIO, VALUE, WEIGHT, Job, Targets, X
+from nearfit.smoothing.layout import RATIO, VALUE, WEIGHT, Job, X
 from nearfit.smoothing.neighbourhoods import make_search, spatial_order
 from nearfit.smoothing.scan import MAX_QUICK_PREDICTORS, scan_carefully, scan_kernel
+from nearfit.smoothing.targets import Targets
 
 _CHUNK_PAIRS = 1 << 21  # of a target and a neighbour
 _OVERHEAD = 256  # what a target costs, in neighbours
-
-
-def _inverse(order: Ints) -> Ints:
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order))
-    return places
 
 
 class Cloud:
@@ -25,26 +20,27 @@ class Cloud:
 
     def __init__(self, x: Floats, scales: Floats) -> None:
         self._x, self._scales = x, scales
-        self._order = spatial_order(x, scales)
-        self.own = Targets(x[self._order], _inverse(self._order))
+        self.own = self.arrange(x)
+        self._ordered = self.own.points
         # Rows that repeat a few places, as those of a designed experiment do, are fitted once.
         sample = x[:: 1 + len(x) // 512]
         if all(len(np.unique(column)) < len(sample) / 2 for column in sample.T):
-            distinct, places = np.unique(x, axis=0, return_inverse=True)
+            distinct, places = np.unique(self._ordered, axis=0, return_inverse=True)
             arranged = self.arrange(distinct)
-            self.own = Targets(arranged.points, arranged.places[places.ravel()])
+            ranks = arranged.order.argsort()[places.ravel()]
+            self.own = Targets(arranged.points, self.own.order, ranks)
 
     def subset(self, kept: Array) -> "Cloud":
         return Cloud(self._x[kept], self._scales)
 
     def arrange(self, points: Floats) -> Targets:
         order = spatial_order(points, self._scales)
-        return Targets(points[order], _inverse(order))
+        return Targets(points.take(order, axis=0), order)
 
     def load(self, y: Floats, weights: Floats, ratios: Floats) -> Floats:
-        count, order = len(y), self._order
+        count, order = len(y), self.own.order
         rows = np.zeros((X + len(self._scales), count + -count % LANES))
-        rows[X:, :count], rows[X:, count:] = self._x[order].T, np.inf
+        rows[X:, :count], rows[X:, count:] = self._ordered.T, np.inf
         rows[VALUE, :count] = y[order]
         rows[WEIGHT, :count] = weights[order] if len(weights) else 1
         rows[RATIO, :count] = ratios[order] if len(ratios) else 1
@@ -66,7 +62,7 @@ class Cloud:
         if len(self._scales) <= MAX_QUICK_PREDICTORS:
             scan = scan_kernel(len(self._scales), job.model.degree, job.with_variance)
             run_chunks(work, len(targets), self._chunk(job, targets), job.threads)
-        return out[:, : len(targets)]
+        return out[: job.last + 1, : len(targets)]
 
     def fit_carefully(self, rows: Floats, job: Job, targets: Floats) -> Floats:
         return self._fit(rows, job, targets, np.empty((0, 0)))
@@ -75,8 +71,7 @@ class Cloud:
         self, rows: Floats, job: Job, targets: Floats, weights: Floats
     ) -> tuple[Floats, Floats]:
         shares = np.zeros((len(targets), len(self._x)))
-        out = self._fit(rows, job, targets, shares)
-        return out, shares.take(_inverse(self._order), axis=1)
+        return self._fit(rows, job, targets, shares), shares
 
     def _fit(self, rows: Floats, job: Job, targets: Floats, shares: Floats) -> Floats:
         out = np.empty((len(targets), 3))

@@ -1,12 +1,12 @@
 """A problem smoothed at one span, with the statistics of that fit, in the problem's units."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 
 from nearfit.core.arrays import Floats
 from nearfit.core.bisquare import bisquare_weights, residual_scale
+from nearfit.core.lazy import lazy
 from nearfit.smoothing.freedom import second_moment
 from nearfit.smoothing.layout import ESTIMATE, INFLUENCE, VARIANCE
 from nearfit.smoothing.problem import Problem
@@ -37,8 +37,8 @@ class Curve:
 
     def _at_rows(self, smoother: Smoother, *fields: int) -> list[Floats]:
         own = self.problem.space.own
-        out = smoother.fit(own.points, with_variance=VARIANCE in fields)
-        return [out[field].take(own.places) for field in fields]
+        out = smoother.fit(own.points, max(fields))
+        return [own.restore(out[field]) for field in fields]
 
     def _reweighted(self, robustness: Floats) -> Smoother:
         problem = self.problem
@@ -47,7 +47,7 @@ class Curve:
             return self._reweighted(ONES)
         return self._smoother(problem.y, weights, robustness)
 
-    @cached_property
+    @lazy
     def robustness(self) -> Floats:
         """The weights that the last fit gives each row for its residual."""
         robustness = ONES
@@ -56,16 +56,16 @@ class Curve:
             robustness = bisquare_weights(self.problem.y - fitted, self.problem.y_range)
         return robustness
 
-    @cached_property
+    @lazy
     def smoother(self) -> Smoother:
         """The last fit. Its variances are those of the estimates, for a residual scale of 1."""
         return self._reweighted(self.robustness)
 
-    @cached_property
+    @lazy
     def fitted(self) -> Floats:
         return self._at_rows(self.smoother, ESTIMATE)[0]
 
-    @cached_property
+    @lazy
     def variances(self) -> Floats:
         """Those of `smoother` at the rows."""
         return self._rows_of_l[1] if self._is_plain else self._at_rows(self.smoother, VARIANCE)[0]
@@ -80,7 +80,7 @@ class Curve:
             return self.smoother
         return self._smoother(y, self.problem.weights, self.problem.weights)
 
-    @cached_property
+    @lazy
     def _rows_of_l(self) -> tuple[Floats, Floats]:
         """The diagonal entry and the squared norm of each row of L."""
         smoother = self._least_squares(self.problem.y)
@@ -91,20 +91,20 @@ class Curve:
         weights = self.problem.weights
         return np.where(weights > 0, influences, 0) * weights if len(weights) else influences
 
-    @cached_property
+    @lazy
     def trace(self) -> float:
         return float(self._rows_of_l[0].sum())
 
-    @cached_property
+    @lazy
     def enp(self) -> float:
         return float(self._rows_of_l[1].sum())
 
-    @cached_property
+    @lazy
     def delta1(self) -> float:
         delta = self.problem.n - 2 * self.trace + self.enp
         return delta if delta > _NO_FREEDOM * self.problem.n else 0.0
 
-    @cached_property
+    @lazy
     def delta2(self) -> float:
         if not self.delta1:
             return 0.0
@@ -130,7 +130,7 @@ class Curve:
     def _noise(self, y: Floats, fitted: Floats) -> float:
         return _norm(_times(y - fitted, np.sqrt(self.problem.weights)))
 
-    @cached_property
+    @lazy
     def residual_sd(self) -> float:
         if not self.delta1:
             return math.nan
@@ -140,7 +140,7 @@ class Curve:
             (fitted,) = self._at_rows(self._least_squares(y), ESTIMATE)
         return self._noise(y, fitted) / math.sqrt(self.delta1)
 
-    @cached_property
+    @lazy
     def aicc(self) -> float:
         """The corrected AIC of Hurvich, Simonoff and Tsai, over the rows that have weight."""
         problem = self.problem

@@ -14,6 +14,7 @@ import numpy as np
 from nearfit.core import doubledouble as dd
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.compiling import inline, kernel
+from nearfit.core.memory import refuse_beyond_memory
 from nearfit.core.simd import (
     LANES,
     bits,
@@ -21,6 +22,7 @@ from nearfit.core.simd import (
     lane_numbers,
     load,
     maximum,
+    minimum,
     select,
     splat,
     sqrt,
@@ -29,22 +31,36 @@ from nearfit.core.simd import (
     trailing_zeros,
 )
 from nearfit.polynomial import cholesky
-from nearfit.smoothing.layout import NO_SLOPE, RATIO, VALUE, WEIGHT, X
+from nearfit.smoothing.layout import (
+    ESTIMATE,
+    INFLUENCE,
+    NO_SLOPE,
+    RATIO,
+    VALUE,
+    VARIANCE,
+    WEIGHT,
+    X,
+)
+
+ON_THE_EDGE = 2.0**-40
+"""A row with less margin than this may be inside its window only by the rounding of x."""
 
 _CANCELLED = 2.0**-90  # what a double-double difference leaves of two equal numbers
-_ON_THE_EDGE = 2.0**-40  # a row with less margin than this may be inside only by rounding
 _DEPENDENT = 2.0**-45  # with several predictors, a term that varies less is rounding
 _OFF_TARGET = 2.0**-36
-_MAX_BYTES = 1 << 32
+_FAR = 100.0
 
 
 class Window(NamedTuple):
-    """Room for one local fit. The caller fills in `rows` and `margins`."""
+    """Room for one local fit. The caller fills in `rows`, `margins` and `solid`."""
 
     rows: Floats
     margins: Floats  # 1 − distance / radius
+    solid: Floats  # 1, or 0 for a row that must not be relied on to raise the degree
     shares: Floats  # on return, how much each row's y counts in the estimate
     roots: Floats  # √|tricube × weight|
+    sizes: Floats  # what the rounding of x is relative to, in the term at hand
+    grains: Floats  # the part of that which each predictor owes to the first pivot
     columns: Floats  # (column, high or low part, row): x less the first pivot's, then the basis
     pivots: Ints
     gram: Floats
@@ -54,16 +70,14 @@ class Window(NamedTuple):
 def make_window(rows: int, predictors: int, degree: int) -> Window:
     """Room for fits of up to `rows` rows."""
     terms, room = math.comb(predictors + degree, degree), rows + 2 * LANES
-    if (size := 16 * (predictors + terms) * room) > _MAX_BYTES:
-        raise ValueError(
-            f"a window of {rows:,} rows and {terms} terms needs {size / 2**30:.0f} GiB, and the "
-            f"limit is {_MAX_BYTES >> 30}; use a smaller span, a lower degree or fewer predictors"
-        )
-    margins, shares, roots = np.empty((3, room))
-    columns, pivots = np.empty((predictors + terms + 1, 2, room)), np.empty(terms + 1, np.int64)
+    size, what = 16 * (predictors + terms) * room, f"a fit of {terms} terms to {rows:,} rows"
+    refuse_beyond_memory(size, what, "use a lower degree or fewer predictors")
+    margins, solid, shares, roots, sizes = np.empty((5, room))
+    fields, pivots = np.empty((X + predictors, room)), np.empty(terms + 1, np.int64)
+    grains, columns = np.empty(predictors), np.empty((predictors + terms + 1, 2, room))
     gram, solution = np.empty((terms, terms, 2)), np.empty((terms, 2))
     return Window(
-        np.empty((X + predictors, room)), margins, shares, roots, columns, pivots, gram, solution
+        fields, margins, solid, shares, roots, sizes, grains, columns, pivots, gram, solution
     )
 
 
@@ -90,27 +104,30 @@ def _weigh(window: Window, count: int, target: Floats) -> None:
         window.margins[row] = 0.0
         for field in range(len(window.rows)):
             window.rows[field, row] = target[field - X] if field >= X else 0.0
+    widest = splat(0.0)  # dividing by it keeps a window of edge rows from underflowing
+    for row in range(0, count, LANES):
+        widest = maximum(widest, load(window.margins, row))
     for row in range(0, count + 2, LANES):
         margin = load(window.margins, row)
-        rest = margin * ((margin - 3.0) * margin + 3.0)
+        rest = margin / highest(widest) * ((margin - 3.0) * margin + 3.0)
         weight = abs(load(window.rows, (WEIGHT, row)))
         store(window.roots, row, rest * sqrt(rest * weight))
-        store(window.columns, (len(target), 0, row), splat(1.0))
+        _put(window.columns[len(target)], row, (splat(1.0), splat(0.0)))
 
 
 @kernel
-def _pivot(window: Window, column: Floats, count: int) -> tuple[int, float]:
-    """The row with the largest weighted entry, and the largest entry that is well inside."""
-    best, places, peak = splat(0.0), lane_numbers() * 0, splat(0.0)
+def _pivot(window: Window, column: Floats, count: int, tolerance: float) -> tuple[int, bool]:
+    """The row with the largest weighted entry, and whether a solid row's is more than rounding."""
+    best, places, is_real = splat(0.0), lane_numbers() * 0, False
     for row in range(0, count, LANES):
         entry = abs(load(column, (0, row)))
         weighted = entry * load(window.roots, row)
         is_better = weighted > best
         best, places = select(is_better, weighted, best), select(is_better, row, places)
-        is_solid = (load(window.margins, row) > _ON_THE_EDGE) & (weighted > 0.0)
-        peak = select(is_solid, maximum(entry, peak), peak)
+        is_solid = (load(window.solid, row) > 0.0) & (weighted > 0.0)
+        is_real |= bits(is_solid & (entry > tolerance * load(window.sizes, row))) != 0
     lane = trailing_zeros(bits(best == highest(best)))
-    return places[lane] + lane, highest(peak)
+    return places[lane] + lane, is_real
 
 
 @kernel
@@ -128,11 +145,17 @@ def _offsets(values: Floats, count: int, origin: int, column: Floats) -> float:
 
 
 @kernel
-def _term(offsets: Floats, a: int, b: int, count: int, axis: int, column: Floats) -> None:
+def _term(window: Window, a: int, b: int, count: int, axis: int, column: Floats) -> None:
     """Put predictor a in `column`, or its product with predictor b unless that is negative."""
+    offsets, grains = window.columns, window.grains
     for row in range(0, count + 2, LANES):
-        factor = _get(offsets[a], row)
-        _put(column, row, factor if b < 0 else dd.multiply(factor, _get(offsets[b], row)))
+        term = _get(offsets[a], row)
+        size = abs(term[0]) + grains[a]
+        if b >= 0:
+            factor = _get(offsets[b], row)
+            term, size = dd.multiply(term, factor), size * (abs(factor[0]) + grains[b])
+        _put(column, row, term)
+        store(window.sizes, row, size)
     for part in range(2):
         if b < 0:
             slope = 1.0 if a == axis and part == 0 else 0.0
@@ -142,37 +165,34 @@ def _term(offsets: Floats, a: int, b: int, count: int, axis: int, column: Floats
 
 
 @kernel
-def _reduce(basis: Floats, pivots: Ints, size: int, count: int) -> None:
-    """Subtract multiples of the first `size` columns from the next, to zero it at their pivots."""
-    column = basis[size]
-    for earlier in range(1, size):
-        pivot = pivots[earlier]
-        factor = dd.divide(_at(column, pivot), _at(basis[earlier], pivot))
-        for row in range(0, count + 2, LANES):
-            before = _get(column, row)
-            high, low = dd.subtract(before, dd.multiply(factor, _get(basis[earlier], row)))
-            is_noise = abs(high) <= abs(before[0]) * _CANCELLED
-            _put(column, row, (select(is_noise, 0.0, high), select(is_noise, 0.0, low)))
+def _cancel(column: Floats, other: Floats, pivot: int, count: int) -> None:
+    """Subtract the multiple of `other` that makes `column` zero in the pivot row."""
+    factor = dd.divide(_at(column, pivot), _at(other, pivot))
+    for row in range(0, count + 2, LANES):
+        before = _get(column, row)
+        high, low = dd.subtract(before, dd.multiply(factor, _get(other, row)))
+        is_noise = abs(high) <= abs(before[0]) * _CANCELLED
+        _put(column, row, (select(is_noise, 0.0, high), select(is_noise, 0.0, low)))
 
 
 @kernel
 def _find_basis(window: Window, count: int, degree: int, axis: int) -> int:
     """The number of polynomials kept, at the highest degree that determines the estimate."""
     predictors = len(window.rows) - X
-    offsets, basis = window.columns[:predictors], window.columns[predictors:]
+    basis = window.columns[predictors:]
     tolerance = _DEPENDENT if predictors > 1 else 0.0
     size = 1
     for power in range(1, degree + 1):
         lower_size = size
         for a in range(predictors):
             for b in range(a, predictors) if power == 2 else range(-1, 0):
-                _term(offsets, a, b, count, axis, basis[size])
-                at_target = abs(basis[size, 0, count])
-                _reduce(basis, window.pivots, size, count)
-                window.pivots[size], peak = _pivot(window, basis[size], count)
-                if peak > tolerance:
+                _term(window, a, b, count, axis, basis[size])
+                for earlier in range(1, size):
+                    _cancel(basis[size], basis[earlier], window.pivots[earlier], count)
+                window.pivots[size], is_real = _pivot(window, basis[size], count, tolerance)
+                if is_real:
                     size += 1
-                elif not abs(basis[size, 0, count]) <= _OFF_TARGET * (1 + at_target):
+                elif not abs(basis[size, 0, count]) <= _OFF_TARGET * window.sizes[count]:
                     return lower_size
     return size
 
@@ -213,19 +233,20 @@ def _solve(window: Window, basis: Floats, size: int, count: int, wanted: int) ->
 
 @kernel
 def fit_window(
-    window: Window, count: int, target: Floats, degree: int, axis: int
-) -> tuple[float, float, float]:
-    """The estimate, influence and variance at `target`, from the first `count` rows.
+    window: Window, count: int, target: Floats, degree: int, axis: int, out: Floats
+) -> None:
+    """Put the results at `target` in `out`, from the first `count` rows.
 
     Weights may be negative, if the rows together stand for others whose weights are not.
     """
     rows, basis = window.rows, window.columns[len(target) :]
     _weigh(window, count, target)
-    origin = window.pivots[0] = _pivot(window, basis[0], count)[0]
+    origin = window.pivots[0] = _pivot(window, basis[0], count, 0.0)[0]
     basis[0, 0, count + 1] = 0.0
     unit = 1.0
     for predictor in range(len(target)):
         scale = _offsets(rows[X + predictor], count, origin, window.columns[predictor])
+        window.grains[predictor] = minimum(abs(rows[X + predictor, origin]) * scale, 1.0)
         unit = scale if predictor == axis else unit
     size = _find_basis(window, count, degree, axis)
 
@@ -233,9 +254,15 @@ def fit_window(
     rows[VALUE, count] = rows[VALUE, count + 1] = rows[VALUE, origin]
     rest = basis[size]
     y_scale = _offsets(rows[VALUE], count, origin, rest)
-    _reduce(basis, window.pivots, size, count)
-    wanted = count if axis == NO_SLOPE else count + 1
-    influence = _solve(window, basis, size, count, wanted)
+    wanted, is_far = count if axis == NO_SLOPE else count + 1, False
+    for i in range(1, size):
+        _cancel(rest, basis[i], window.pivots[i], count)
+        is_far |= abs(basis[i, 0, count]) > _FAR * abs(basis[i, 0, window.pivots[i]])
+    # Terms would cancel at a far target, unless each is zero at the later pivots too.
+    for i in range(1, size if is_far else 0):
+        for earlier in range(i):
+            _cancel(basis[earlier], basis[i], window.pivots[i], count)
+    out[INFLUENCE] = _solve(window, basis, size, count, wanted)
     estimate = variance = splat(0.0)
     for row in range(0, count, LANES):
         share, weight = load(window.shares, row), load(rows, (WEIGHT, row))
@@ -243,5 +270,5 @@ def fit_window(
         estimate += select(is_row, share * load(rest, (0, row)), 0.0)
         variance += select(is_row, share * (share / weight * load(rows, (RATIO, row))), 0.0)
     change = (total(estimate) - rest[0, wanted]) / y_scale
-    result = rows[VALUE, origin] + change if axis == NO_SLOPE else change * unit
-    return result, influence, total(variance)
+    out[ESTIMATE] = rows[VALUE, origin] + change if axis == NO_SLOPE else change * unit
+    out[VARIANCE] = total(variance)

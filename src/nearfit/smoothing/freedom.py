@@ -5,6 +5,7 @@ no t interval up to the level 0.999999 by 0.1%.
 """
 
 import math
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from nearfit.smoothing.smoother import Smoother
 EXACT_ROWS = 2000
 
 _TOLERANCE = 1.6e-4
-_SMALL_SAMPLE = 500
+_BAND = 256
+_SMALL_SAMPLE = 1000
 _AMPLE_FREEDOM = 500  # from here on, the small sample's error is within the tolerance
 _FOLDED_COLUMNS = 8191  # a prime, so that no pattern in the rows repeats with it
 _BATCH_ENTRIES = 1 << 22
@@ -29,9 +31,8 @@ def second_moment(
     """δ₂, given the diagonal of L and the squared norms of its rows."""
     n = problem.n
     if n <= EXACT_ROWS:
-        rows = _residual_rows(problem, smoother, np.arange(n))
-        return float(np.square(rows @ rows.T).sum())
-    diagonal = np.maximum(1 - 2 * leverages + norms, 0)
+        return _squared_products(_residual_rows(problem, smoother, np.arange(n)))
+    diagonal = np.maximum(1 - 2 * leverages + norms, 0)[problem.space.own.order]
     delta1 = float(diagonal.sum())
     if _most_error(problem, model, norms, delta1) <= _TOLERANCE * delta1**2:
         return max(delta1, delta1**2 / n)
@@ -53,12 +54,31 @@ def _most_error(problem: Problem, model: Model, norms: Floats, delta1: float) ->
 
 
 def _residual_rows(problem: Problem, smoother: Smoother, chosen: Ints) -> Floats:
-    """Some rows of L − I."""
-    own = problem.space.own
-    places, repeats = np.unique(own.places[chosen], return_inverse=True)
-    rows = smoother.shares(own.points[places])[repeats]
+    """Some rows of L − I. Rows and columns are numbered in the order of the space's targets."""
+    points, _, ranks = problem.space.own
+    if ranks is None:
+        rows = smoother.shares(points[chosen])
+    else:
+        distinct, repeats = np.unique(ranks[chosen], return_inverse=True)
+        rows = smoother.shares(points[distinct])[repeats]
     rows[np.arange(len(chosen)), chosen] -= 1
     return rows
+
+
+def _squared_products(rows: Floats) -> float:
+    """The sum of the squared products of all pairs of rows. Their zero ends are passed over."""
+    bands = np.split(rows, range(_BAND, len(rows), _BAND))
+    used = [np.flatnonzero(band.any(axis=0)) for band in bands]
+    spans = [
+        (band, int(at[0]), int(at[-1]) + 1) for band, at in zip(bands, used, strict=True) if len(at)
+    ]
+    total = 0.0
+    for (a, a_start, a_stop), (b, b_start, b_stop) in combinations_with_replacement(spans, 2):
+        shared = slice(max(a_start, b_start), min(a_stop, b_stop))
+        if shared.start < shared.stop:
+            products = a[:, shared] @ b[:, shared].T
+            total += (1 if a is b else 2) * float(np.einsum("ij,ij->", products, products))
+    return total
 
 
 def _chances(sizes: Floats, count: int) -> Floats:
@@ -71,27 +91,38 @@ def _chances(sizes: Floats, count: int) -> Floats:
     return chances
 
 
-def _sampled(problem: Problem, smoother: Smoother, diagonal: Floats, count: int) -> float:
-    """δ₂ from the diagonal of M and the entries among `count` rows, spread evenly by size."""
-    n, order = len(diagonal), np.argsort(problem.space.own.places, kind="stable")
-    random, chances = np.random.default_rng(0), _chances(diagonal, count)
-    # One row is drawn from each stretch of a unit of chance, besides those that are certain.
-    starts = np.cumsum(np.where(chances[order] < 1, chances[order], 0))
-    marks = np.arange(int(starts[-1] + 1e-6)) + random.random(int(starts[-1] + 1e-6))
-    drawn = order[np.minimum(starts.searchsorted(marks), n - 1)]
-    chosen = np.concatenate([np.flatnonzero(chances >= 1), drawn])
-    chosen = chosen[np.argsort(problem.space.own.places[chosen], kind="stable")]
-
-    # Adding columns together with random signs keeps products of rows, in bounded memory.
-    width, signs = min(n, _FOLDED_COLUMNS), random.choice([-1.0, 1.0], n)
+def _folded_rows(problem: Problem, smoother: Smoother, chosen: Ints) -> Floats:
+    """Rows of L − I in bounded memory. Adding columns with random signs keeps their products."""
+    n = problem.n
+    width, signs = min(n, _FOLDED_COLUMNS), np.random.default_rng(1).choice([-1.0, 1.0], n)
     folded, step = np.zeros((len(chosen), width)), max(1, _BATCH_ENTRIES // n)
     for first in range(0, len(chosen), step):
-        rows = _residual_rows(problem, smoother, chosen[first : first + step]) * signs
+        rows = _residual_rows(problem, smoother, chosen[first : first + step])
+        rows *= signs
         for part in np.split(rows, range(width, n, width), axis=1):
             folded[first : first + step, : part.shape[1]] += part
-    folded /= np.sqrt(chances[chosen, None])
-    squares = np.square(folded @ folded.T)
-    squares[chosen[:, None] == chosen] = 0
-    delta1 = float(diagonal.sum())
-    collisions = delta1**2 * (1 / width - 1 / n)
-    return max(float(np.square(diagonal).sum() + squares.sum()) - collisions, delta1**2 / n)
+    return folded
+
+
+def _sampled(problem: Problem, smoother: Smoother, diagonal: Floats, count: int) -> float:
+    """δ₂ from the products of about `count` rows, spread evenly by their share of δ₁."""
+    n, delta1, chances = len(diagonal), float(diagonal.sum()), _chances(diagonal, count)
+    # Besides the rows that are certain, two are drawn from each stratum, so that the products
+    # within strata are sampled too.
+    ends = np.cumsum(np.where(chances < 1, chances, 0))
+    strata = math.ceil(ends[-1] / 2)
+    marks = np.arange(strata)[:, None] + np.random.default_rng(0).random((strata, 2))
+    drawn = ends.searchsorted(np.sort(marks.ravel()) / strata * ends[-1])
+    chosen = np.concatenate([drawn, np.flatnonzero(chances == 1)])
+    chances[drawn] *= 2 * strata / max(ends[-1], 1e-100)
+    order = chosen.argsort(kind="stable")
+    rows = _folded_rows(problem, smoother, chosen[order])
+    rows /= np.sqrt(chances[chosen[order], None])
+    # Within a stratum, the product of the two draws also stands for that of each with itself.
+    first, second = order.argsort()[: len(drawn)].reshape(-1, 2).T
+    within = sum(
+        2 * (a @ b) ** 2 - (a @ a) ** 2 - (b @ b) ** 2
+        for a, b in ((rows[i], rows[j]) for i, j in zip(first, second, strict=True))
+    )
+    collisions = delta1**2 * (1 / rows.shape[1] - 1 / n)
+    return max(_squared_products(rows) + float(within) - collisions, delta1**2 / n)

@@ -2,13 +2,12 @@
 
 from typing import NamedTuple
 
-from nearfit.core.arrays import Floats, Ints
-
 # Data is held as one array of shape (fields, rows). A row's ratio times its weight says how
 # much the row adds to a variance. X is followed by the other predictors.
 WEIGHT, VALUE, RATIO, X = range(4)
 
-# Results have shape (3, targets). A row at the target has the share weight × influence in it.
+# Results have shape (results, targets).
+# A row at the target has the share weight × influence in it.
 ESTIMATE, INFLUENCE, VARIANCE = range(3)
 
 EMPTY = -1.0
@@ -26,16 +25,13 @@ class Model(NamedTuple):
 
 
 class Job(NamedTuple):
-    """What to compute: the value or the slope along an axis, and perhaps its variance."""
+    """What to compute: the value or the slope along an axis, and the results up to `last`."""
 
     model: Model
     axis: int
-    with_variance: bool
+    last: int
     threads: int
 
-
-class Targets(NamedTuple):
-    """Points in the order in which they are best fitted, and where each point asked for went."""
-
-    points: Floats
-    places: Ints
+    @property
+    def with_variance(self) -> bool:
+        return self.last == VARIANCE

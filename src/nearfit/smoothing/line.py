@@ -8,8 +8,9 @@ from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.compiling import kernel
 from nearfit.core.simd import LANES
 from nearfit.core.threads import run_chunks
-from nearfit.smoothing.layout import RATIO, VALUE, WEIGHT, Job, Targets, X
-from nearfit.smoothing.sweep import PADDING, sweep_kernel
+from nearfit.smoothing.layout import ESTIMATE, RATIO, VALUE, VARIANCE, WEIGHT, Job, X
+from nearfit.smoothing.sweep import PADDING, PER_RADIUS, SHARE, expand_shares, sweep_kernel
+from nearfit.smoothing.targets import Targets, sort_with_rows, sorted_targets
 
 _SWEEP_CHUNK = 8192
 _CAREFUL_CHUNK = 2048
@@ -50,54 +51,25 @@ def _merge(x: Floats, order: Ints, y: Floats, weights: Floats, ratios: Floats, o
     return last + 1
 
 
-@kernel
-def _number(x: Floats, order: Ints, distinct: Floats, places: Ints) -> int:
-    """Find the distinct values of sorted `x` and each row's place among them; return how many."""
-    count = 0
-    for i in range(len(x)):
-        count += i == 0 or x[i] != x[i - 1]
-        distinct[count - 1], places[order[i]] = x[i], count - 1
-    return count
-
-
-def _sort(values: Floats) -> tuple[Floats, Ints, Targets]:
-    order = values.argsort()
-    x, distinct, places = values.take(order), np.empty(len(values)), np.empty_like(order)
-    return x, order, Targets(distinct[: _number(x, order, distinct, places)], places)
-
-
 class Line:
     """The rows' places along one predictor."""
 
     def __init__(self, x: Floats) -> None:
-        self._x, self._order, self.own = _sort(x[:, 0])
+        self._x, order = sort_with_rows(x[:, 0])
+        self.own = sorted_targets(self._x, order)
 
     def subset(self, kept: Array) -> "Line":
-        return Line(self.own.points[self.own.places[kept], None])
+        return Line(self.own.restore(self.own.points)[kept, None])
 
     def arrange(self, points: Floats) -> Targets:
-        return _sort(points[:, 0])[2]
+        return sorted_targets(*sort_with_rows(points[:, 0]))
 
     def load(self, y: Floats, weights: Floats, ratios: Floats) -> Rows:
         fields = np.empty((X + 1, len(self.own.points) + PADDING))
-        return Rows(fields, _merge(self._x, self._order, y, weights, ratios, fields))
+        return Rows(fields, _merge(self._x, self.own.order, y, weights, ratios, fields))
 
     def fit_quickly(self, rows: Rows, job: Job, targets: Floats) -> Floats:
-        sweep, neighbours = sweep_kernel(job.model.degree, job.with_variance), job.model.neighbours
-        out = np.empty((3, len(targets) + LANES))
-
-        def work(start: int, stop: int) -> None:
-            left = row = 0
-            if start or len(self._x) > _SWEEP_CHUNK:
-                left = max(int(self._x.searchsorted(targets[start])) - neighbours, 0)
-                row = int(rows.fields[X, : rows.size].searchsorted(self._x[left]))
-            bounds = start, stop, left, row
-            sweep(self._x, rows.fields, job.model, job.axis + 1, targets, bounds, out)
-
-        # Each chunk sums its first window from nothing, which should be a small part of its work.
-        chunk = max(_SWEEP_CHUNK, min(neighbours, rows.size) // 4 // LANES * LANES)
-        run_chunks(work, len(targets), chunk, job.threads)
-        return out[:, : len(targets)]
+        return self._sweep(rows, job, targets, np.empty((job.last + 1, len(targets) + LANES)))
 
     def fit_carefully(self, rows: Rows, job: Job, targets: Floats) -> Floats:
         return self._fit(rows, job, targets, np.empty((0, rows.size)))
@@ -105,13 +77,35 @@ class Line:
     def shares(
         self, rows: Rows, job: Job, targets: Floats, weights: Floats
     ) -> tuple[Floats, Floats]:
-        merged = np.zeros((len(targets), rows.size))
-        out = self._fit(rows, job, targets, merged)
-        places = rows.fields[X, : rows.size].searchsorted(self.own.points)[self.own.places]
-        places = np.minimum(places, rows.size - 1)  # rows without weight have none of their own
-        shares = merged.take(places, axis=1)
-        shares *= (weights if len(weights) else 1) / rows.fields[WEIGHT, places]
-        return out, shares
+        out = np.zeros((SHARE + 3, len(targets) + LANES))
+        self._sweep(rows, job._replace(last=VARIANCE), targets, out)
+        shares = np.empty((len(targets), len(self._x)))
+        weights = weights[self.own.order] if len(weights) else np.ones(len(self._x))
+        expand_shares(self._x, weights, targets, out, shares)
+        if len(doubtful := np.isnan(out[ESTIMATE, : len(targets)]).nonzero()[0]):
+            merged = np.zeros((len(doubtful), rows.size))
+            out[:PER_RADIUS, doubtful] = self._fit(rows, job, targets[doubtful], merged)
+            # Rows without weight were not merged into any, and get no share of the one found.
+            places = rows.fields[X, : rows.size - 1].searchsorted(self._x)
+            shares[doubtful] = merged[:, places] * (weights / rows.fields[WEIGHT, places])
+        return out[:, : len(targets)], shares
+
+    def _sweep(self, rows: Rows, job: Job, targets: Floats, out: Floats) -> Floats:
+        neighbours, stretch, degree = job.model
+        sweep = sweep_kernel(degree, job.with_variance)
+
+        def work(start: int, stop: int) -> None:
+            left = row = 0
+            if len(self._x) > _SWEEP_CHUNK:
+                left = max(int(self._x.searchsorted(targets[start])) - neighbours, 0)
+                row = int(rows.fields[X, : rows.size].searchsorted(self._x[left]))
+            bounds = start, stop, left, row
+            sweep(self._x, rows.fields, neighbours, stretch, job.axis + 1, targets, bounds, out)
+
+        # Each chunk sums its first window from nothing, which should be a small part of its work.
+        chunk = max(_SWEEP_CHUNK, min(neighbours, rows.size) // 4 // LANES * LANES)
+        run_chunks(work, len(targets), chunk, job.threads)
+        return out[:, : len(targets)]
 
     def _fit(self, rows: Rows, job: Job, targets: Floats, shares: Floats) -> Floats:
         # Few data sets need these, so they load on use.

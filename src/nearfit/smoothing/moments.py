@@ -102,9 +102,8 @@ def add_row(
 
 
 def tricube(distance: Lanes, square: Lanes) -> Lanes:
-    """(1 − distance³)³ within a distance of 1, and 0 beyond."""
+    """(1 − distance³)³ for a distance of at most 1, given its square too."""
     rest = square.constant(1.0).plus(-square, distance)
-    rest = (rest > 0).select(rest, 0)
     return rest * rest * rest
 
 
@@ -146,7 +145,7 @@ def _reach(coefficients: Sequence[Lanes], sizes: Sequence[Lanes]) -> Lanes:
 
 
 def solve(sums: Sums, noise: Noise, predictors: int, term: Lanes) -> Vectors:
-    """The coefficient of the term numbered `term`, its influence and its variance.
+    """The coefficient of the term numbered `term`, its influence, variance and row of the inverse.
 
     The coefficient is NaN in lanes where rounding may have moved any of them too far.
     """
@@ -172,4 +171,4 @@ def solve(sums: Sums, noise: Noise, predictors: int, term: Lanes) -> Vectors:
         excesses.append(error - _VARIANCE_TOLERANCE * variance)
     for excess in [*excesses, -sums.weights[0] + UNDERFLOW]:
         estimate = (excess <= 0).select(estimate, nan)
-    return estimate, influence, variance
+    return estimate, influence, variance, tuple(row)

@@ -27,22 +27,18 @@ def _powers(base: Lanes, count: int, first: Lanes) -> list[Lanes]:
     return list(accumulate(repeat(base, count - 1), mul, initial=first))
 
 
-def _sizes(sums: Sums, weight: Lanes, y: Lanes, ratio: Lanes, wear: Lanes) -> Vectors:
-    mass, y_mass, ratio_mass, deviation, _ = sums.sizes
-    worn = abs(weight) * wear
-    return (
-        mass + worn,
-        y_mass.plus(worn, abs(y)),
-        ratio_mass.plus(worn, ratio) if sums.ratios else ratio_mass,
-        deviation.plus(weight, abs(y)),
-        sums.sizes[4] + weight,
-    )
-
-
 @unrolled
 def add_powers(sums: Sums, t: Lanes, weight: Lanes, y: Lanes, ratio: Lanes) -> Sums:
     """Add rows to plain sums; a negative weight takes a row out."""
-    return add_row(sums, (t,), weight, y, ratio, _sizes(sums, weight, y, ratio, 1))
+    mass, y_mass, ratio_mass, deviation, held = sums.sizes
+    sizes = (
+        mass + abs(weight),
+        y_mass.plus(abs(weight), abs(y)),
+        ratio_mass.plus(abs(weight), ratio) if sums.ratios else ratio_mass,
+        deviation.plus(weight, abs(y)),
+        held + weight,
+    )
+    return add_row(sums, (t,), weight, y, ratio, sizes)
 
 
 @unrolled
@@ -106,13 +102,22 @@ def add_side(
 
 
 @unrolled
-def add_fringe(window: Sums, u: Lanes, weight: Lanes, y: Lanes, ratio: Lanes, wear: Lanes) -> Sums:
-    """Add one row to each window that holds it."""
+def add_fringe(window: Sums, u: Lanes, weight: Lanes, y: Lanes, ratio: Lanes) -> Sums:
+    """Add one row to each window that holds it, and to the first three sizes."""
     inside = abs(u) < 1
     u, weight = inside.select(u, 0), inside.select(weight, 0)
     kernel = tricube(abs(u), u * u)
-    sizes = _sizes(window, weight, y, ratio, wear)
+    mass, y_mass, ratio_mass, *rest = window.sizes
+    ratio_mass = ratio_mass.plus(weight, ratio) if window.ratios else ratio_mass
+    sizes = mass + weight, y_mass.plus(weight, abs(y)), ratio_mass, *rest
     return add_row(window, (u,), kernel * weight, y, kernel * ratio, sizes)
+
+
+@unrolled
+def worn(window: Sums, wear: Lanes) -> Sums:
+    """Complete the sizes of the fringes, whose sums are rounded by up to wear·ε."""
+    mass, y_mass, ratio_mass, *_ = window.sizes
+    return window._replace(sizes=(mass * wear, y_mass * wear, ratio_mass * wear, y_mass, mass))
 
 
 @unrolled

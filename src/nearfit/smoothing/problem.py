@@ -1,13 +1,13 @@
 """The rows and settings of a smooth, checked and brought to a size that cannot overflow."""
 
 import math
-from functools import cached_property
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from nearfit.core.arrays import Floats
+from nearfit.core.lazy import lazy
 from nearfit.core.samples import Samples
 from nearfit.core.threads import thread_count
 from nearfit.smoothing.layout import Model
@@ -29,15 +29,23 @@ def check_span(span: Any) -> float:
 
 
 def _check_degree(degree: Any) -> int:
-    if isinstance(degree, bool) or not isinstance(degree, Integral) or degree not in (0, 1, 2):
+    if (
+        isinstance(degree, bool)
+        or not isinstance(degree, int | np.integer)
+        or degree not in (0, 1, 2)
+    ):
         raise ValueError(f"degree must be 0, 1 or 2, not {degree!r}; a smaller span bends more")
     return int(degree)
 
 
 def _flag(value: Any, name: str) -> bool:
-    if not isinstance(value, Integral | np.bool_) or value not in (0, 1):
+    if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
         raise ValueError(f"{name} must be True or False, not {value!r}")
     return bool(value)
+
+
+def _extremes(values: Floats) -> tuple[float, float]:
+    return values.item(values.argmin()), values.item(values.argmax())  # `min` is slower to start
 
 
 def _exponent(value: float) -> int:
@@ -57,7 +65,10 @@ def _deviation(column: Floats) -> float:
 
 
 class Problem:
-    """Everything about a smooth but its span. `y` and `weights` are in units of powers of two."""
+    """Everything about a smooth but its span.
+
+    `y` is measured from `y_offset` in `y_unit`s, and `weights` in `weight_unit`s.
+    """
 
     def __init__(
         self, samples: Samples, degree: Any, robust: Any, normalize: Any, threads: int | None
@@ -74,7 +85,7 @@ class Problem:
                 f"degree {degree} in {self.predictors} predictors has {self.terms} terms, and the "
                 f"limit is {MAX_TERMS}; use a lower degree or fewer predictors"
             )
-        self._ranges = [(float(column.min()), float(column.max())) for column in samples.x.T]
+        self._ranges = [_extremes(samples.x[:, axis]) for axis in range(self.predictors)]
         self._check_ranges()
         self._scale_y(samples.y)
         self._scale_weights(samples.weights)
@@ -91,10 +102,12 @@ class Problem:
                 raise ValueError(f"{label} runs from {low:g} to {high:g}, too far; rescale it")
 
     def _scale_y(self, y: Floats) -> None:
-        low, high = float(y.min()), float(y.max())
+        low, high = _extremes(y)
         exponent = _exponent(max(-low, high))
         self.y_unit = 2.0 ** (exponent - min(max(exponent, -_MAX_Y_EXPONENT), _MAX_Y_EXPONENT))
-        self.y = y if self.y_unit == 1 else y / self.y_unit
+        # Within a factor of two, subtraction is exact: a large offset then costs no digits.
+        self.y_offset = low if 0 < high / 2 <= low else high if high <= low / 2 < 0 else 0.0
+        self.y = y if self.y_unit == 1 and not self.y_offset else (y - self.y_offset) / self.y_unit
         self.y_range = high / self.y_unit - low / self.y_unit
 
     def _scale_weights(self, weights: Floats | None) -> None:
@@ -107,7 +120,7 @@ class Problem:
         self.weight_unit = 2.0 ** (max((low + high) // 2, high - _MAX_WEIGHT_EXPONENT) - 1)
         self.weights = weights / self.weight_unit
 
-    @cached_property
+    @lazy
     def _scales(self) -> Floats:
         """What each predictor is multiplied by before distances are measured."""
         divisors = np.array([_deviation(column) for column in self.samples.x.T])
@@ -115,7 +128,7 @@ class Problem:
             divisors[:] = 2.0 ** _exponent(divisors.max())
         return np.asarray(1 / np.maximum(divisors, 1e-308))
 
-    @cached_property
+    @lazy
     def space(self) -> Space:
         if self.predictors == 1:
             return Line(self.samples.x)
@@ -133,8 +146,7 @@ class Problem:
     def check_reach(self, points: Floats, model: Model) -> None:
         """Raise unless the distances from `points` to the rows can be computed."""
         for axis, (low, high) in enumerate(self._ranges):
-            column = points[:, axis]
-            least, most = float(column.min()), float(column.max())
+            least, most = _extremes(points[:, axis])
             value, distance = max((least, high - least), (most, most - low), key=lambda v: v[1])
             if not math.isfinite(2 * distance * model.stretch) or (
                 self.predictors > 1 and distance * float(self._scales[axis]) > _MAX_DISTANCE

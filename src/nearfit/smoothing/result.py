@@ -1,7 +1,6 @@
 """A finished smooth: its values, slopes, uncertainty and statistics."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from nearfit.core import storage
 from nearfit.core.arrays import Array, Floats, as_floats, read_only
 from nearfit.core.files import PathLike
 from nearfit.core.intervals import Interval, is_prediction, t_quantile
+from nearfit.core.lazy import lazy
 from nearfit.core.samples import Predictors
 from nearfit.smoothing.curve import Curve
 from nearfit.smoothing.layout import ESTIMATE, NO_SLOPE, VARIANCE
@@ -33,7 +33,7 @@ class Smooth:
     def __init__(self, curve: Curve) -> None:
         self._curve, self._problem = curve, curve.problem
         problem = curve.problem
-        self.fitted: Floats = read_only(self._in_y_units(curve.fitted))
+        self.fitted: Floats = read_only(self._as_y(curve.fitted))
         self.span, self.degree, self.n = curve.span, problem.degree, problem.n
         self.robust, self.normalize = problem.robust, problem.normalize
 
@@ -84,14 +84,14 @@ class Smooth:
     @property
     def residuals(self) -> Floats:
         """y less the fitted values."""
-        return read_only(self.y - self.fitted)
+        return read_only(self._in_y_units(self._problem.y - self._curve.fitted))
 
     @property
     def robustness_weights(self) -> Floats:
         """What a robust fit left of each row's weight, from 0 for an outlier to 1."""
         return read_only(self._curve.robustness if self.robust else np.ones(self.n))
 
-    @cached_property
+    @lazy
     def stderr(self) -> Floats:
         """The standard error of each fitted value."""
         return read_only(self._stderr(self._curve.variances))
@@ -135,7 +135,7 @@ class Smooth:
 
     def __call__(self, x: Any) -> Any:
         """The smooth at x: a float for one point, otherwise an array."""
-        return self._in_y_units(self._fit(*self.predictors.read(x), ESTIMATE)[0])
+        return self._as_y(self._fit(*self.predictors.read(x), ESTIMATE)[0])
 
     def slope(self, x: Any = None) -> Any:
         """The slope of the local polynomial at x, per day for dates.
@@ -172,7 +172,7 @@ class Smooth:
             weights = self.weights if weights is None else weights
         else:
             estimate, variance = self._fit(*self.predictors.read(x), ESTIMATE, VARIANCE)
-            centre, error = self._in_y_units(estimate), self._stderr(variance)
+            centre, error = self._as_y(estimate), self._stderr(variance)
         if is_new:
             error = np.hypot(error, self._noise(1 if weights is None else weights, np.shape(error)))
         return Interval(centre - quantile * error, centre + quantile * error)
@@ -198,6 +198,10 @@ class Smooth:
     def _in_y_units(self, values: Any) -> Any:
         return values if self._problem.y_unit == 1 else values * self._problem.y_unit
 
+    def _as_y(self, estimates: Any) -> Any:
+        offset, values = self._problem.y_offset, self._in_y_units(estimates)
+        return values + offset if offset else values
+
     def _stderr(self, variances: Any) -> Any:
         return self._in_y_units(self._curve.residual_sd * np.sqrt(variances))
 
@@ -222,8 +226,8 @@ class Smooth:
         if len(usable):
             self._problem.check_reach(usable, self._curve.model)
             targets = self._problem.space.arrange(usable)
-            out = self._curve.smoother.fit(targets.points, axis, VARIANCE in fields)
-            results = [out[field].take(targets.places) for field in fields]
+            out = self._curve.smoother.fit(targets.points, max(fields), axis)
+            results = [targets.restore(out[field]) for field in fields]
         for i, result in enumerate(results):
             if not np.isfinite(result).all():
                 point = usable[np.isfinite(result).argmin()].tolist()

@@ -21,7 +21,8 @@ def state_of(curve: Curve) -> State:
         "degree": problem.degree,
         "robust": problem.robust,
         "normalize": problem.normalize,
-        "fitted": curve.fitted * problem.y_unit,
+        "fitted": curve.fitted * problem.y_unit,  # less the offset
+        "offset": problem.y_offset,
         "robustness": curve.robustness if problem.robust else None,
     }
 
@@ -36,7 +37,7 @@ def curve_from_state(state: State, threads: int | None) -> Curve:
     problem = Problem(samples, state["degree"], state["robust"], state["normalize"], threads)
     curve = Curve(problem, check_span(state["span"]))
     results = read_samples(samples.y, state["fitted"], state["robustness"])
-    curve.fitted = results.y / problem.y_unit
+    curve.fitted = (results.y + (state["offset"] - problem.y_offset)) / problem.y_unit
     if problem.robust and results.weights is not None:
         curve.robustness = results.weights.copy()
     return curve

@@ -21,7 +21,7 @@ from nearfit.core.simd import (
     store,
     trailing_zeros,
 )
-from nearfit.smoothing.elimination import Window, fit_window
+from nearfit.smoothing.elimination import ON_THE_EDGE, Window, fit_window
 from nearfit.smoothing.layout import (
     EMPTY,
     ESTIMATE,
@@ -45,7 +45,7 @@ from nearfit.smoothing.moments import (
     tricube,
 )
 from nearfit.smoothing.neighbourhoods import Search, find_window
-from nearfit.smoothing.unrolling import packed_totals, unpacked, unrolled
+from nearfit.smoothing.unrolling import align_stack, packed_totals, unpacked, unrolled
 
 MAX_QUICK_PREDICTORS = 4
 
@@ -56,7 +56,7 @@ def _add_rows(
 ) -> Sums:
     """Add a row in each lane to one window. Its first size is Σ K·w·y²."""
     inside = square < 1
-    kernel = tricube(square.sqrt(), square)
+    kernel = inside.select(tricube(square.sqrt(), square), 0)
     weight *= kernel
     point = tuple(inside.select(each, 0) for each in u[:predictors])
     sizes = sums.sizes[0].plus(weight * y, y), *sums.sizes[1:]
@@ -107,6 +107,7 @@ def scan_kernel(predictors: int, degree: int, with_variance: bool) -> Callable[.
     @kernel
     def scan(search: Search, stretch: float, term: int, out: Floats, offset: int) -> None:
         """Fit the search's targets into `out` from `offset` on, leaving NaN where in doubt."""
+        align_stack()
         rows, zeros = search.rows, no_sums(0.0, predictors, degree, 0, with_variance)
         wear, square = 4 + sqrt(search.neighbours / LANES), 0.0
         for first in range(0, len(search.targets), LANES):
@@ -139,7 +140,7 @@ def scan_kernel(predictors: int, degree: int, with_variance: bool) -> Callable[.
                 lane = lane_numbers() - (target - first)
                 batch = _enter_window(batch, sums, convert(lane, np.float64))
                 centres, units = select(lane == 0, centre, centres), select(lane == 0, per, units)
-            estimate, influence, variance = _solve_batch(batch, predictors, wear, float(term))
+            estimate, influence, variance, _ = _solve_batch(batch, predictors, wear, float(term))
             estimate = estimate * units * search.scales[term - 1] if term else estimate + centres
             store(out, (ESTIMATE, offset + first), estimate)
             store(out, (INFLUENCE, offset + first), influence)
@@ -165,6 +166,7 @@ def _gather(search: Search, limit: float, window: Window, sources: Floats) -> tu
                 window.rows[field, count] = search.rows[field, row]
             margin = (limit - square) / (radius * (radius + sqrt(square)))
             window.margins[count], sources[count] = 1.0 if is_hollow else margin, row
+            window.solid[count] = margin > ON_THE_EDGE
             count += 1
     return count, is_hollow
 
@@ -182,7 +184,7 @@ def scan_carefully(
             out[target, INFLUENCE] = EMPTY
             continue
         degree = 0 if is_hollow else model.degree
-        out[target] = fit_window(window, count, search.targets[target], degree, axis)
+        fit_window(window, count, search.targets[target], degree, axis, out[target])
         if len(shares):
             for row in range(count):
                 shares[target, int(sources[row])] = window.shares[row]

@@ -1,19 +1,20 @@
 """One set of weighted rows, fitted at any targets by whichever method is accurate there."""
 
-from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats
-from nearfit.smoothing.layout import EMPTY, ESTIMATE, INFLUENCE, NO_SLOPE, Job, Model, Targets
+from nearfit.core.lazy import lazy
+from nearfit.smoothing.layout import EMPTY, ESTIMATE, INFLUENCE, NO_SLOPE, Job, Model
+from nearfit.smoothing.targets import Targets
 
 ONES = np.empty(0)
 """Stands for weights or ratios that are all 1."""
 
 
 class Space(Protocol):
-    """Where the rows lie. Its fits return an array of shape (3, targets)."""
+    """Where the rows lie. Its fits return an array of shape (results, targets)."""
 
     own: Targets
     """The rows themselves as targets."""
@@ -36,7 +37,7 @@ class Space(Protocol):
     def shares(
         self, rows: Any, job: Job, targets: Floats, weights: Floats
     ) -> tuple[Floats, Floats]:
-        """A careful fit, and the matrix of how much each row's y counts at each target."""
+        """A fit, and how much each row's y counts at each target, with rows in `own.order`."""
 
 
 class Smoother:
@@ -49,27 +50,29 @@ class Smoother:
         self._weights, self._model, self._threads = weights, model, threads
         self._rows = space.load(y, weights, ratios)
 
-    def fit(self, targets: Floats, axis: int = NO_SLOPE, with_variance: bool = False) -> Floats:
-        """The estimate, influence and variance at arranged targets."""
-        job = Job(self._model, axis, with_variance, self._threads)
+    def fit(self, targets: Floats, last: int, axis: int = NO_SLOPE) -> Floats:
+        """The estimate, influence and variance at arranged targets, as far as `last`."""
+        job = Job(self._model, axis, last, self._threads)
         out = self._space.fit_quickly(self._rows, job, targets)
         doubtful = np.isnan(out[ESTIMATE]).nonzero()[0]
         if len(doubtful):
-            out[:, doubtful] = self._space.fit_carefully(self._rows, job, targets[doubtful])
-            empty = doubtful[out[INFLUENCE, doubtful] == EMPTY]
+            redone = self._space.fit_carefully(self._rows, job, targets[doubtful])
+            out[:, doubtful], empty = redone[: last + 1], doubtful[redone[INFLUENCE] == EMPTY]
             if len(empty):
-                out[:, empty] = self._weighty.fit(targets[empty], axis, with_variance)
+                out[:, empty] = self._weighty.fit(targets[empty], last, axis)
         return out
 
     def shares(self, targets: Floats) -> Floats:
-        """How much each row's y counts in the estimate at each arranged target."""
-        job = Job(self._model, NO_SLOPE, False, self._threads)
+        """How much each row's y counts in the estimate at each arranged target; see `Space`."""
+        job = Job(self._model, NO_SLOPE, ESTIMATE, self._threads)
         out, shares = self._space.shares(self._rows, job, targets, self._weights)
         if (empty := out[INFLUENCE] == EMPTY).any():
-            shares[np.ix_(empty, self._weights > 0)] = self._weighty.shares(targets[empty])
+            rows = np.flatnonzero(self._weights)[self._weighty._space.own.order]
+            columns = self._space.own.order.argsort()[rows]
+            shares[np.ix_(empty, columns)] = self._weighty.shares(targets[empty])
         return shares
 
-    @cached_property
+    @lazy
     def _weighty(self) -> "Smoother":
         """Where a window holds no weight, neighbours are taken among the rows that have some."""
         kept = self._weights > 0

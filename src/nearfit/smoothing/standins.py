@@ -14,8 +14,18 @@ from nearfit.core import doubledouble as dd
 from nearfit.core.arrays import Floats
 from nearfit.core.compiling import inline, kernel
 from nearfit.core.simd import LANES, load, splat, store, total
-from nearfit.smoothing.elimination import Window, fit_window
-from nearfit.smoothing.layout import EMPTY, INFLUENCE, RATIO, VALUE, WEIGHT, Model, X
+from nearfit.smoothing.elimination import ON_THE_EDGE, Window, fit_window
+from nearfit.smoothing.layout import (
+    EMPTY,
+    ESTIMATE,
+    INFLUENCE,
+    NO_SLOPE,
+    RATIO,
+    VALUE,
+    WEIGHT,
+    Model,
+    X,
+)
 
 _SMALLEST = 6  # the smallest blocks hold 2⁶ rows
 _MIN_SPREAD = 1e-3  # of the mean square of any quadratic t² + bt + c over a block on [−1, 1]
@@ -37,7 +47,8 @@ def make_standins(rows: Floats, count: int, widest: int, with_variance: bool) ->
     """The stand-ins of blocks of up to `widest` of the first `count` rows.
 
     They have shape (block, field, stand-in). A block that begins at row i and holds 2ᵏ rows is
-    numbered (i + 2ᵏ⁻¹) / 32, and its x is NaN unless it may be used.
+    numbered (i + 2ᵏ⁻¹) / 32, its y is measured from that of row i, and its x is NaN unless it
+    may be used.
     """
     size = 24 if with_variance else 16  # the polynomials have degree 22 or 13 at most
     blocks = np.full(((count >> (_SMALLEST - 1)) + 1, X + 1, size), np.nan)
@@ -54,8 +65,8 @@ def _block(start: int, level: int) -> int:
 
 
 @kernel
-def _collect(rows: Floats, blocks: Floats, cover: Cover, out: Floats) -> int:
-    """Copy rows, or stand-ins where they will do, to `out`; return how many."""
+def _collect(rows: Floats, blocks: Floats, cover: Cover, centre: float, out: Floats) -> int:
+    """Copy rows, or stand-ins where they will do, to `out`, with y less `centre`; count them."""
     row, count = cover.start, 0
     while row < cover.stop:
         stop = cover.middle if row < cover.middle else cover.stop
@@ -68,13 +79,14 @@ def _collect(rows: Floats, blocks: Floats, cover: Cover, out: Floats) -> int:
             level += 1
         if chosen:
             source, first, size = blocks[_block(row, chosen)], 0, blocks.shape[2]
-            row += 1 << chosen
+            lift, row = rows[VALUE, row] - centre, row + (1 << chosen)
         else:
             source, first, size = rows, row, min(stop, (row | ((1 << _SMALLEST) - 1)) + 1) - row
-            row += size
+            lift, row = -centre, row + size
         for field in range(X + 1):
             for done in range(0, size, LANES):
-                store(out, (field, count + done), load(source, (field, first + done)))
+                values = load(source, (field, first + done))
+                store(out, (field, count + done), values + lift if field == VALUE else values)
         count += size
     return count
 
@@ -144,7 +156,8 @@ def _summarise(
             if high - low < _MIN_WIDTH * max(abs(low), abs(high), 2.0**-900):
                 continue
             halves = Cover(start, start + size // 2, start + size, -np.inf, np.inf)
-            taken, block = _collect(rows, blocks, halves, sources), blocks[_block(start, level)]
+            taken = _collect(rows, blocks, halves, rows[VALUE, start], sources)
+            block = blocks[_block(start, level)]
             for i in range(len(points)):
                 block[X, i] = min(low + (high - low) * (points[i] + 1) / 2, high)
             _interpolate(sources, taken, block, scratch)
@@ -165,8 +178,8 @@ def _is_less(a: dd.Pair, b: dd.Pair) -> bool:
 
 
 @kernel
-def _farthest(x: Floats, neighbours: int, z: float) -> dd.Pair:
-    """The distance from z to the farthest of its neighbours in sorted `x`."""
+def _farthest(x: Floats, neighbours: int, z: float) -> float:
+    """The farthest of z's neighbours in sorted `x`."""
     left, last = 0, len(x) - neighbours
     while left < last:
         middle = (left + last) // 2
@@ -174,8 +187,8 @@ def _farthest(x: Floats, neighbours: int, z: float) -> dd.Pair:
             left = middle + 1
         else:
             last = middle
-    below, above = _distance(x[left], z), _distance(x[left + neighbours - 1], z)
-    return above if _is_less(below, above) else below
+    below, above = float(x[left]), float(x[left + neighbours - 1])
+    return above if _is_less(_distance(below, z), _distance(above, z)) else below
 
 
 @kernel
@@ -208,8 +221,8 @@ def fit_carefully(
     places = rows[X, : shares.shape[1]]
     for target in range(len(targets)):
         z = targets[target]
-        radius = dd.scale(_farthest(x, model.neighbours, z), model.stretch)
-        nearest = _farthest(x, 1, z)
+        edge, nearest = _farthest(x, model.neighbours, z), _distance(_farthest(x, 1, z), z)
+        radius = dd.scale(_distance(edge, z), model.stretch)
         is_hollow = not _is_less(nearest, radius)  # then the nearest rows are averaged
         start = _count_before(places, z, (-radius[0], -radius[1]), not is_hollow)
         stop = _count_before(places, z, radius, is_hollow)
@@ -217,14 +230,19 @@ def fit_carefully(
             out[target, INFLUENCE] = EMPTY
             continue
         middle = _count_before(places, z, (0.0, 0.0), is_hollow)
-        cover = Cover(start, middle, stop, z - radius[0], z + radius[0])
-        count = _collect(rows, blocks, cover, window.rows)
+        cover = Cover(start, middle, stop, z - radius[0] - radius[1], z + radius[0] + radius[1])
+        # Stand-ins would lose digits to an offset in y; the rows themselves are exact as they are.
+        centre = rows[VALUE, min(middle, stop - 1)] if len(blocks) else 0.0
+        count = _collect(rows, blocks, cover, centre, window.rows)
         for row in range(count):
             distance = _distance(window.rows[X, row], z)
             margin = ((radius[0] - distance[0]) + (radius[1] - distance[1])) / radius[0]
-            window.margins[row] = 1.0 if is_hollow else max(margin, 2.0**-106)
+            window.margins[row] = 1.0 if is_hollow else max(margin, 5e-324)
+            # Rounding can only break a tie between rows on opposite sides.
+            window.solid[row] = margin > ON_THE_EDGE or (window.rows[X, row] < z) == (edge < z)
         degree = 0 if is_hollow else model.degree
-        out[target] = fit_window(window, count, targets[target : target + 1], degree, axis)
+        fit_window(window, count, targets[target : target + 1], degree, axis, out[target])
+        out[target, ESTIMATE] += centre if axis == NO_SLOPE else 0.0
         if len(shares):
             for row in range(count):
                 shares[target, start + row] = window.shares[row]

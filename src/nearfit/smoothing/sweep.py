@@ -27,7 +27,7 @@ from nearfit.core.simd import (
     sqrt,
     store,
 )
-from nearfit.smoothing.layout import ESTIMATE, INFLUENCE, RATIO, VALUE, VARIANCE, WEIGHT, Model, X
+from nearfit.smoothing.layout import ESTIMATE, INFLUENCE, RATIO, VALUE, VARIANCE, WEIGHT, X
 from nearfit.smoothing.moments import Sums, no_sums
 from nearfit.smoothing.powers import (
     KERNEL_DEGREE,
@@ -39,15 +39,24 @@ from nearfit.smoothing.powers import (
     no_totals,
     settle,
     solve_windows,
+    worn,
 )
+from nearfit.smoothing.unrolling import align_stack
 
 PADDING = 16
 """Rows end with this many of no weight at x = ∞."""
 
-_RUN = 256  # rows that are summed in plain float64
+# With room for them, results go on with 1/radius, and the polynomial in u that gives a row's
+# share in the estimate when multiplied by its tricube and its weight.
+PER_RADIUS, SHARE = VARIANCE + 1, VARIANCE + 2
+
+_RUN = 32  # vectors of rows that are summed in plain float64
 _MAX_SPREAD = 1.4  # shifting the sums magnifies their rounding by up to this to the 13th power
 _MAX_RESCALING = 1e3
 _JUST_UNDER_ONE = 1 - 2.0**-52
+
+Cuts = tuple[int, int, int, int, int, int]
+"""The rows at which a batch's fringe, left core, fringe, right core and fringe begin and end."""
 
 
 class Core(NamedTuple):
@@ -74,28 +83,47 @@ def _skip(rows: Floats, row: int, z: float, offset: float) -> int:
 
 
 @inline
+def _cut(rows: Floats, before: Cuts, z: Lanes, radii: Lanes) -> Cuts:
+    """The cuts for a batch of targets, given those for the one before."""
+    last = LANES - 1
+    outer_low = _skip(rows, before[1], z[0], -radii[0] * _JUST_UNDER_ONE)
+    inner_low = _skip(rows, outer_low, z[last], -radii[last] * _JUST_UNDER_ONE)
+    low_middle = _skip(rows, before[3], z[0], 0.0)
+    high_middle = _skip(rows, low_middle, z[last], 0.0)
+    inner_high = _skip(rows, before[5], z[0], radii[0])
+    outer_high = _skip(rows, inner_high, z[last], radii[last])
+    inner_low, inner_high = min(inner_low, low_middle), max(inner_high, high_middle)
+    return outer_low, inner_low, low_middle, high_middle, inner_high, outer_high
+
+
+@inline
 def _slide(core: Core, rows: Floats, start: int, stop: int, zeros: Sums) -> Totals:
     """The core's totals once it holds the rows from `start` to `stop`."""
-    totals = core.totals
-    for done in range(0, max(start - core.start, stop - core.stop), _RUN):
+    totals: Totals = core.totals
+    row, last, sign = core.start, start, -1.0
+    while True:
         sums = zeros
-        for first, last, sign in ((core.start, start, -1.0), (core.stop, stop, 1.0)):
-            for row in range(first + done, min(first + done + _RUN, last), LANES):
-                taken = lane_numbers() < last - row
-                t = select(taken, (load(rows, (X, row)) - core.anchor) * core.scale, 0.0)
-                weight = select(taken, load(rows, (WEIGHT, row)) * sign, 0.0)
-                y = load(rows, (VALUE, row)) - core.centre
-                sums = add_powers(sums, t, weight, y, load(rows, (RATIO, row)))
+        for _ in range(_RUN):
+            if row >= last and sign < 0:  # those that leave are done; now for those that enter
+                row, last, sign = core.stop, stop, 1.0
+            taken = lane_numbers() < last - row
+            t = select(taken, (load(rows, (X, row)) - core.anchor) * core.scale, 0.0)
+            weight = select(taken, load(rows, (WEIGHT, row)) * sign, 0.0)
+            y = load(rows, (VALUE, row)) - core.centre
+            sums = add_powers(sums, t, weight, y, load(rows, (RATIO, row)))
+            row += LANES
+            if is_done := row >= last and sign > 0:
+                break
         totals = settle(totals, sums)
-    return totals
+        if is_done:
+            return totals
 
 
 @inline
 def _moved(
-    core: Core, rows: Floats, bounds: tuple[int, int], z: Lanes, per: Lanes, zeros: Sums
+    core: Core, rows: Floats, start: int, stop: int, z: Lanes, per: Lanes, zeros: Sums
 ) -> Core:
-    """The core of the rows within `bounds`: slid there if that is accurate, or else made anew."""
-    start, stop = bounds
+    """The core of the rows from `start` to `stop`: slid there if that is accurate, or else new."""
     reach = max(core.reach, rows[X, stop - 1] - core.anchor)
     is_sound = (
         start < core.first_stop
@@ -104,15 +132,27 @@ def _moved(
     )
     while True:
         if not is_sound:
-            reach = (rows[X, stop - 1] - rows[X, start]) / 2
-            anchor, centre = rows[X, start] + reach, rows[VALUE, stop - 1]
-            reach = max(anchor - rows[X, start], rows[X, stop - 1] - anchor)
+            # Targets move to the right, so these anchors stay near them the longest.
+            low, high, centre = rows[X, start], rows[X, stop - 1], rows[VALUE, stop - 1]
+            anchor = high if high < z[0] else low + (high - low) / 2
+            reach = max(anchor - low, high - anchor)
             core = Core(start, start, stop, anchor, per[0], centre, reach, no_totals(zeros))
         totals = _slide(core, rows, start, stop, zeros)
         if not is_sound or is_fresh(totals, zeros)[0]:
             anchor, scale, centre = core.anchor, core.scale, core.centre
             return Core(start, stop, core.first_stop, anchor, scale, centre, reach, totals)
         is_sound = False
+
+
+@inline
+def _batch(targets: Floats, first: int, end: int) -> Lanes:
+    """Eight targets from `first` on, repeating the last if they run out."""
+    if first + LANES <= end:
+        return load(targets, first)
+    z = splat(targets[end - 1])
+    for lane in range(end - first):
+        z = select(lane_numbers() == lane, targets[first + lane], z)
+    return z
 
 
 @inline
@@ -136,6 +176,18 @@ def _nearest_y(rows: Floats, start: int, stop: int, z: Lanes) -> Lanes:
     return y
 
 
+@inline
+def _add_fringes(window: Sums, rows: Floats, cuts: Cuts, z: Lanes, per: Lanes, y: Lanes) -> Sums:
+    """The sums of the rows outside the cores, given zeros; `y` is each window's centre."""
+    count = 0
+    for start, stop in (cuts[0], cuts[1]), (cuts[2], cuts[3]), (cuts[4], cuts[5]):
+        for row in range(start, stop):
+            u, value = (rows[X, row] - z) * per, rows[VALUE, row] - y
+            window = add_fringe(window, u, rows[WEIGHT, row], value, rows[RATIO, row])
+            count += 1
+    return worn(window, 2.0 + sqrt(float(count)))  # type: ignore[no-any-return]
+
+
 @cache
 def sweep_kernel(degree: int, with_variance: bool) -> Callable[..., None]:
     """The sweep, compiled for one degree."""
@@ -144,7 +196,8 @@ def sweep_kernel(degree: int, with_variance: bool) -> Callable[..., None]:
     def sweep(
         x: Floats,
         rows: Floats,
-        model: Model,
+        neighbours: int,
+        stretch: float,
         term: int,
         targets: Floats,
         bounds: tuple[int, int, int, int],
@@ -154,53 +207,59 @@ def sweep_kernel(degree: int, with_variance: bool) -> Callable[..., None]:
 
         Radii are measured in `x`, from `left` on; `rows` are fitted, from `row` on.
         """
+        align_stack()
         begin, end, left, row = bounds
         zeros = no_sums(0.0, 1, degree, KERNEL_DEGREE, with_variance)
         core = other = Core(row, row, row, 0.0, 1.0, 0.0, 0.0, no_totals(zeros))
-        inner_low = high_middle = outer_high = row
+        cuts = row, row, row, row, row, row
         for first in range(begin, end, LANES):
-            z = splat(targets[first])
-            for lane in range(1, LANES):
-                z = select(lane_numbers() == lane, targets[min(first + lane, end - 1)], z)
-            radii, left = _radii(x, model.neighbours, z, left)
-            radii *= model.stretch
-            per, last = 1.0 / radii, LANES - 1
-
-            outer_low = _skip(rows, inner_low, z[0], -radii[0] * _JUST_UNDER_ONE)
-            inner_low = _skip(rows, outer_low, z[last], -radii[last] * _JUST_UNDER_ONE)
-            low_middle = _skip(rows, high_middle, z[0], 0.0)
-            high_middle = _skip(rows, low_middle, z[last], 0.0)
-            inner_high = _skip(rows, outer_high, z[0], radii[0])
-            outer_high = _skip(rows, inner_high, z[last], radii[last])
-            lower = min(inner_low, low_middle), low_middle
-            upper = high_middle, max(high_middle, inner_high)
-
-            centre = _nearest_y(rows, max(low_middle - 1, 0), high_middle + 1, z)
-            extent = maximum(z - rows[X, outer_low], rows[X, max(outer_high - 1, 0)] - z)
+            z = _batch(targets, first, end)
+            radii, left = _radii(x, neighbours, z, left)
+            radii *= stretch
+            per, cuts = 1.0 / radii, _cut(rows, cuts, z, radii)
+            centre = _nearest_y(rows, max(cuts[2] - 1, 0), cuts[3] + 1, z)
+            extent = maximum(z - rows[X, cuts[0]], rows[X, max(cuts[5] - 1, 0)] - z)
             spread = minimum(extent * per, 1.0)
             window = no_sums(0.0, 1, degree, 0, with_variance)
-            for held, side in ((lower, -1.0), (upper, 1.0)):
-                if held[0] < held[1]:
-                    core = _moved(core, rows, held, z, per, zeros)
+            window = _add_fringes(window, rows, cuts, z, per, centre)
+            for start, stop, side in (cuts[1], cuts[2], -1.0), (cuts[3], cuts[4], 1.0):
+                if start < stop:
+                    core = _moved(core, rows, start, stop, z, per, zeros)
                     change = per / core.scale, (core.anchor - z) * per, core.centre - centre
                     reach = abs(change[1]) + core.reach * per
                     window = add_side(window, core.totals, zeros, change, side, reach)
                     spread = maximum(spread, reach)
                 core, other = other, core
 
-            fringes = (outer_low, lower[0]), (lower[1], upper[0]), (upper[1], outer_high)
-            wear = 2.0 + sqrt(
-                float(max(lower[0] - outer_low + upper[0] - lower[1] + outer_high - upper[1], 0))
+            estimate, influence, variance, row_of_inverse = solve_windows(
+                window, spread, float(term)
             )
-            for start, stop in fringes:
-                for row in range(start, stop):
-                    u, y = (rows[X, row] - z) * per, rows[VALUE, row] - centre
-                    window = add_fringe(window, u, rows[WEIGHT, row], y, rows[RATIO, row], wear)
-
-            estimate, influence, variance = solve_windows(window, spread, float(term))
             store(out, (ESTIMATE, first), estimate * per if term else estimate + centre)
-            store(out, (INFLUENCE, first), influence)
+            if len(out) > INFLUENCE:
+                store(out, (INFLUENCE, first), influence)
             if with_variance:
                 store(out, (VARIANCE, first), variance)
+            if len(out) > PER_RADIUS:
+                store(out, (PER_RADIUS, first), per)
+                for power in range(degree + 1):
+                    store(out, (SHARE + power, first), row_of_inverse[power])
 
     return sweep
+
+
+@kernel
+def expand_shares(x: Floats, weights: Floats, targets: Floats, out: Floats, shares: Floats) -> None:
+    """Fill `shares[target, row]` from a sweep's full results, for rows at `x`."""
+    for target in range(len(targets)):
+        z, per = targets[target], out[PER_RADIUS, target]
+        constant, linear, square = (
+            out[SHARE, target],
+            out[SHARE + 1, target],
+            out[SHARE + 2, target],
+        )
+        for row in range(len(x)):
+            u = minimum(maximum((x[row] - z) * per, -1.0), 1.0)
+            rest = 1 - abs(u * u * u)
+            shares[target, row] = (
+                rest * rest * rest * weights[row] * (constant + u * (linear + u * square))
+            )

@@ -146,3 +146,14 @@ def unrolled(formula: Callable[..., Any]) -> Callable[..., Any]:
     define.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     define.__name__ = formula.__name__
     return primitive(define)
+
+
+@primitive
+def align_stack(typing: Any) -> Any:
+    """Align the calling kernel's stack, so that no vector spilled there straddles cache lines."""
+
+    def emit(context: Any, builder: Any, signature: Any, codes: Any) -> None:
+        builder.function.attributes.alignstack = 64
+        builder.function.attributes.add("noredzone")  # llvmlite prints no set that it finds empty
+
+    return types.none(), emit

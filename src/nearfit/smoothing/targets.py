@@ -1,0 +1,76 @@
+"""Points in the order in which they are best fitted, and the way back to the order given."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.compiling import kernel
+
+_PACKED_FROM = 4096
+
+
+class Targets(NamedTuple):
+    """The point given in row `order[i]` is `points[i]`, or `points[ranks[i]]` if some repeat."""
+
+    points: Floats
+    order: Ints
+    ranks: Ints | None = None
+
+    def restore(self, values: Array) -> Array:
+        """A value for each point given, from those for `points`."""
+        restored = np.empty(len(self.order), values.dtype)
+        restored[self.order] = values if self.ranks is None else values[self.ranks]
+        return restored
+
+
+@kernel
+def _pack(values: Floats, mask: int, keys: Floats, bits: Ints) -> bool:
+    """Put each value's row in the low `bits` of its key. Return whether they are in order."""
+    low, is_sorted = values[0], True
+    for row in range(1, len(values)):
+        low = values[row] if values[row] < low else low
+        is_sorted &= values[row - 1] <= values[row]
+    for row in range(len(values)):
+        keys[row] = abs(values[row] - low)
+        bits[row] = bits[row] & ~mask | row
+    return is_sorted
+
+
+@kernel
+def _unpack(values: Floats, mask: int, order: Ints, out: Floats) -> bool:
+    """Turn sorted keys into rows and values. Give up if the bits lost had much to settle."""
+    for i in range(len(order)):
+        order[i] &= mask
+        out[i] = values[order[i]]
+    moves = 0
+    for i in range(1, len(order)):
+        while i and out[i - 1] > out[i]:
+            out[i - 1], out[i], order[i - 1], order[i] = out[i], out[i - 1], order[i], order[i - 1]
+            i, moves = i - 1, moves + 1
+        if moves > 2 * len(order):
+            return False
+    return True
+
+
+def sort_with_rows(values: Floats) -> tuple[Floats, Ints]:
+    """The values in order, and the row of each. Sorting keys is 3 times faster than `argsort`."""
+    if len(values) >= _PACKED_FROM:
+        mask, order = (1 << len(values).bit_length()) - 1, np.empty(len(values), np.int64)
+        if _pack(values, mask, order.view(np.float64), order):
+            order &= mask
+            return values, order
+        order.sort()
+        if _unpack(values, mask, order, ordered := np.empty(len(values))):
+            return ordered, order
+    order = values.argsort()
+    return values.take(order), order
+
+
+def sorted_targets(ordered: Floats, order: Ints) -> Targets:
+    """Targets for sorted values, each distinct one once."""
+    is_new = ordered[1:] != ordered[:-1]
+    if np.count_nonzero(is_new) == len(is_new):
+        return Targets(ordered, order)
+    is_new = np.concatenate([[True], is_new])
+    return Targets(ordered[is_new], order, is_new.cumsum() - 1)

@@ -1,0 +1,148 @@
+"""What `loess` accepts, what it refuses, and what a `Smooth` keeps."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nearfit as nf
+from nearfit.core import storage
+
+X = np.arange(30.0)
+Y = np.sin(X / 4) + np.cos(X**2) / 5
+PLANE = np.column_stack([X, X**2 % 11])
+DAYS = np.datetime64("2024-01-01") + np.arange(30)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"x": [], "y": []}, "no rows"),
+        ({"x": [1], "y": [2]}, "x is constant, as there is only 1 sample"),
+        ({"x": np.column_stack([X, X * 0])}, "x2 is constant"),
+        ({"x": X[:5]}, "5 rows but y has 30"),
+        ({"y": np.where(X == 3, np.nan, Y)}, "y has a missing value .* row 3"),
+        ({"x": np.where(X == 4, np.inf, X)}, "x has inf in row 4"),
+        ({"x": (X - 15) * 1e307}, "rescale"),
+        ({"x": np.where(PLANE == 29, 1e200, PLANE)}, "x1 has .*too far"),
+        ({"x": np.tile(X[:, None], 31)}, "528 terms, and the limit is 500"),
+        ({"weights": 2 - X}, "weights has -1.0 in row 3"),
+        ({"weights": 0}, "every weight is zero"),
+        *(({"span": span}, "span must be") for span in (0, -1, np.nan, np.inf, "wide", None, True)),
+        *(({"degree": degree}, "0, 1 or 2") for degree in (3, -1, 1.5, "auto", True)),
+        ({"robust": "no"}, "robust must be True or False"),
+        ({"threads": 0}, "threads must be"),
+        ({"nan_policy": "drop"}, "nan_policy must be"),
+    ],
+)
+def test_bad_input_is_named(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        nf.loess(**{"x": X, "y": Y, **arguments})
+
+
+def test_bad_questions_are_named():
+    smooth = nf.loess(X, Y)
+    for ask, message in [
+        (lambda: smooth([1, np.inf]), "x has inf in row 1"),
+        (lambda: smooth(1e200), "overflows at .1e.200"),
+        (lambda: smooth(1.7e308), "too far"),
+        (lambda: smooth.interval(level=95), "level must"),
+        (lambda: smooth.interval(kind="band"), "kind must"),
+        (lambda: smooth.interval([1, 2], kind="prediction", weights=[1]), "weights has shape"),
+        (lambda: smooth.interval(1, kind="prediction", weights=-1), "weights has -1"),
+        (lambda: nf.loess(X, Y, degree=0).slope(), "no slope"),
+        (lambda: nf.loess(PLANE, Y)([1, 2, 3]), "2 predictors"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            ask()
+
+
+def test_results_take_the_shape_of_the_question():
+    line, surface = nf.loess(X, Y), nf.loess(PLANE, Y)
+    for value in line(3), line.slope(3), line.stderr_at(3), *line.interval(3), surface([1, 2]):
+        assert isinstance(value, float)
+    assert line([]).shape == line.interval([]).lower.shape == (0,)
+    assert_allclose(line(X.reshape(5, 6)), line.fitted.reshape(5, 6))
+    assert_allclose(line([np.nan, 2, 2]), [np.nan, line.fitted[2], line.fitted[2]])
+    assert surface.slope([1, 2]).shape == (2,)
+    assert surface.slope(PLANE.reshape(5, 6, 2)).shape == (5, 6, 2)
+
+
+def test_missing_rows_can_be_dropped():
+    smooth = nf.loess(np.where(X == 3, np.nan, X), Y, nan_policy="omit")
+    assert_array_equal(smooth.kept, X != 3)
+    assert_array_equal(smooth.fitted, nf.loess(X[X != 3], Y[X != 3]).fitted)
+    assert_allclose(smooth.residuals, Y[X != 3] - smooth.fitted)
+
+
+def test_any_type_and_layout():
+    expected = nf.loess(PLANE, Y).fitted
+    frozen = PLANE.copy()
+    frozen.setflags(write=False)
+    for x in PLANE.tolist(), PLANE.astype("u1"), np.asfortranarray(PLANE, ">f4"), frozen:
+        assert_array_equal(nf.loess(x, np.repeat(Y, 2)[::2]).fitted, expected)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_frames_keep_their_names(library):
+    frame = pytest.importorskip(library).DataFrame({"day": DAYS, "depth": PLANE[:, 1], "z": Y})
+    smooth = nf.loess(frame[["day", "depth"]], frame["z"], robust=True)
+    assert repr(smooth) == "Smooth(z ~ day + depth, n=30, span=0.75, degree=2, robust=True)"
+    assert_allclose(smooth.fitted, nf.loess(PLANE, Y, robust=True).fitted)
+    assert_allclose(smooth(frame[["z", "depth", "day"]]), smooth.fitted)
+
+
+def test_dates_count_in_days():
+    smooth, plain = nf.loess(DAYS, Y), nf.loess(X, Y)
+    assert smooth.origin == DAYS[0]
+    assert smooth(np.datetime64("2024-01-03T12")) == plain(2.5)
+    assert_array_equal(smooth.slope(DAYS.astype("M8[ns]")), plain.slope())
+
+
+def test_changing_the_input_later_changes_nothing():
+    x, y, weights = X.copy(), Y.copy(), X + 1
+    smooth = nf.loess(x, y, weights=weights)
+    x[:], y[:], weights[:] = 0, 0, 0
+    assert_array_equal(smooth.interval([2.5]), nf.loess(X, Y, weights=X + 1).interval([2.5]))
+    with pytest.raises(ValueError, match="read-only"):
+        smooth.fitted[0] = 0
+
+
+def test_threads_may_share_a_smooth():
+    shared, expected = nf.loess(X, Y, robust=True), nf.loess(X, Y, robust=True).interval(X / 2)
+    with ThreadPoolExecutor(4) as pool:
+        for interval in pool.map(shared.interval, [X / 2] * 16):
+            assert_array_equal(interval, expected)
+
+
+def saved_example():
+    y = np.where(X == 3, np.nan, 100 + Y + (X == 9))
+    return nf.loess(DAYS, y, 0.5, weights=1 + X % 3, robust=True, nan_policy="omit")
+
+
+@pytest.mark.parametrize("make", [saved_example, lambda: nf.loess(PLANE, Y * 1e300, "auto")])
+def test_saving_and_pickling_keep_everything(make, tmp_path):
+    smooth = make()
+    smooth.save(tmp_path / "smooth")
+    for copy in nf.load(tmp_path / "smooth"), pickle.loads(pickle.dumps(smooth)):
+        assert repr(copy) == repr(smooth)
+        for name in "x", "y", "weights", "kept", "fitted", "robustness_weights", "origin", "df":
+            assert_array_equal(getattr(copy, name), getattr(smooth, name))
+        assert_array_equal(copy.interval(smooth.x / 2), smooth.interval(smooth.x / 2))
+
+
+def test_a_file_of_format_1_still_opens():
+    smooth = nf.load(Path(__file__).with_name("format-1.nearfit"))
+    assert_allclose(smooth.interval(DAYS), saved_example().interval(DAYS), rtol=1e-9)
+
+
+@pytest.mark.parametrize("field", ["x", "y", "weights", "fitted", "robustness", "span", "degree"])
+def test_a_file_with_inconsistent_parts_is_refused(field, tmp_path):
+    saved_example().save(path := tmp_path / "smooth")
+    kind, state = storage.read(path)
+    storage.write(path, kind, state | {field: np.ones(3)})
+    with pytest.raises(ValueError, match=r"rows|must be"):
+        nf.load(path)

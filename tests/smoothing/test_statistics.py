@@ -1,0 +1,116 @@
+"""Degrees of freedom, intervals and the choice of span."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import nearfit as nf
+from nearfit.smoothing import freedom
+from tests.smoothing import hard
+from tests.smoothing.oracles import deltas, smoother_matrix
+
+
+@pytest.mark.parametrize(
+    ("x_kind", "weight_kind", "predictors", "span"),
+    [
+        ("uniform", "none", 1, 0.02),
+        ("many ties", "zeros", 1, 0.1),
+        ("few ties", "mild", 1, 0.3),
+        ("loose clusters", "mild", 1, 0.25),
+        ("uniform", "zeros", 2, 0.1),
+        ("few ties", "mild", 2, 0.5),
+    ],
+)
+def test_statistics_are_those_of_the_whole_matrix(x_kind, weight_kind, predictors, span):
+    random, n = np.random.default_rng(0), 600
+    x, y, weights = hard.make(random, n, x_kind, "noise", weight_kind)
+    if predictors == 2:
+        x = np.column_stack([x, hard.X_KINDS[x_kind](random, n)])
+    smooth = nf.loess(x, y, span, 1, weights)
+    weights = np.ones(n) if weights is None else weights
+    matrix = smoother_matrix(x, weights, x, span, 1)
+    delta1, delta2 = deltas(matrix)
+    scale = np.sqrt(weights @ (y - matrix @ y) ** 2 / delta1)
+    assert_allclose(
+        [smooth.trace, smooth.enp, smooth.delta1, smooth.delta2, smooth.residual_sd],
+        [np.trace(matrix), np.square(matrix).sum(), delta1, delta2, scale],
+        rtol=1e-9,
+    )
+
+
+@pytest.mark.parametrize(
+    ("weight_kind", "predictors", "neighbours"),
+    [
+        ("none", 1, 900),
+        ("none", 1, 5),
+        ("none", 1, 20),
+        ("few heavy", 1, 1200),
+        ("wide", 1, 300),
+        ("zeros", 1, 300),
+        ("none", 2, 12),
+        ("wide", 2, 600),
+    ],
+)
+def test_intervals_are_right_beyond_the_exact_size(
+    weight_kind, predictors, neighbours, monkeypatch
+):
+    random, n = np.random.default_rng(1), 2600
+    x, y, weights = hard.make(random, n, "uniform", "noise", weight_kind)
+    x = np.column_stack([x, random.random((n, predictors - 1))])
+    df = nf.loess(x, y, neighbours / n, weights=weights).df
+    monkeypatch.setattr(freedom, "EXACT_ROWS", n)
+    exact = nf.loess(x, y, neighbours / n, weights=weights).df
+    tails = [0.025, 0.0005]
+    assert_allclose(stats.t.isf(tails, df), stats.t.isf(tails, exact), rtol=1e-3)
+
+
+def test_intervals():
+    random = np.random.default_rng(2)
+    x, y, weights = random.random((3, 50))
+    weights[0] = 0
+    smooth, new = nf.loess(x, y, weights=weights), np.array([0.2, 0.7])
+    t, error, noise = stats.t.isf(0.05, smooth.df), smooth.stderr_at(new), smooth.residual_sd
+    assert_allclose(smooth.interval(new, 0.9), [smooth(new) - t * error, smooth(new) + t * error])
+    for given, used in (None, 1), ([4, 9], np.array([4, 9])):
+        upper = smooth.interval(new, 0.9, "prediction", weights=given).upper
+        assert_allclose(upper, smooth(new) + t * np.sqrt(error**2 + noise**2 / used))
+    at_rows = smooth.interval(kind="prediction")
+    assert_allclose(at_rows, smooth.interval(x, kind="prediction", weights=weights))
+    assert at_rows.upper[0] == np.inf
+
+
+def corrected_aic(x, y, span):
+    matrix, n = smoother_matrix(x, np.ones(len(y)), x, span, 2), len(y)
+    trace = np.trace(matrix)
+    return np.log(np.mean((y - matrix @ y) ** 2)) + 1 + 2 * (trace + 1) / (n - trace - 2)
+
+
+@pytest.mark.parametrize("waves", [0.3, 2, 8])
+def test_the_chosen_span_has_the_least_corrected_aic(waves):
+    random, n = np.random.default_rng(3), 200
+    x = random.random(n)
+    y = np.sin(2 * np.pi * waves * x) + random.normal(0, 0.3, n)
+    smooth = nf.loess(x, y, "auto")
+    assert smooth.aicc == pytest.approx(corrected_aic(x, y, smooth.span))
+    assert smooth.aicc <= min(nf.loess(x, y, q / n).aicc for q in range(7, n + 1)) + 1e-3
+    assert_allclose(smooth.fitted, nf.loess(x, y, smooth.span).fitted)
+
+
+def test_the_chosen_span_finds_seasons_under_a_trend():
+    random, x = np.random.default_rng(4), np.arange(5000)
+    truth = x / 500 + 0.5 * np.sin(x / 15)
+    smooth = nf.loess(x, truth + random.normal(0, 0.3, 5000), "auto")
+    assert np.std(smooth.fitted - truth) < 0.1
+
+
+def test_outliers_do_not_sway_a_robust_choice_of_span():
+    random = np.random.default_rng(5)
+    x = random.random(400)
+    y = np.sin(15 * x) + random.normal(0, 0.1, 400) + 100 * (random.random(400) < 0.03)
+    assert np.std(nf.loess(x, y, "auto", robust=True).fitted - np.sin(15 * x)) < 0.05
+
+
+@pytest.mark.parametrize("n", [2, 4, 50])
+def test_exact_data_gets_the_widest_span(n):
+    assert nf.loess(np.arange(n), 0.1 * np.arange(n), "auto").span == 1
