@@ -1,16 +1,16 @@
 """The last resort: sums in exact integers, solved with as many digits as the problem needs."""
 
-from decimal import Decimal, getcontext
+from decimal import Decimal
 from fractions import Fraction
 from functools import partial
 
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats
-from nearfit.polynomial.algebra import collect, decimals, expansion, precision, to_pairs
+from nearfit.polynomial.algebra import decimals, expansion, precision
 from nearfit.polynomial.basis import LEAST_EXPONENT, NODE, SCALE
-from nearfit.polynomial.model import AXIS, LOWER, POWER, Model, model_of
-from nearfit.polynomial.newton import newton_basis
+from nearfit.polynomial.model import AXIS, LOWER, POWER, Model
+from nearfit.polynomial.newton import store_polynomials
 from nearfit.polynomial.rows import Rows, Source
 from nearfit.polynomial.solve import (
     EXPLAINED,
@@ -67,7 +67,7 @@ def _exact_gram(model: Model, basis: Floats, rows: Rows) -> Array:
             columns.append(_step(columns[parent], variables[axis][part], step))
         weights = _weights(rows.weights[part], rows.is_sigma) if len(rows.weights) else columns[0]
         for i, (values, shift) in enumerate(columns):
-            weighted = values * weights[0]
+            weighted = values * weights[0] if len(rows.weights) else values
             for j, (other, more) in enumerate(columns[: i + 1]):
                 gram[i, j] += weighted.dot(other) * Fraction(2) ** (shift + more + weights[1])
     return gram
@@ -105,17 +105,14 @@ def solve_exactly(model: Model, source: Source, attempt: Solution) -> Solution:
     rounded = np.frompyfunc(lambda value: Decimal(value.numerator) / value.denominator, 1, 1)
     solution = blank_solution(model, attempt.basis, attempt.bounds)
     solution.stats[0, [ROWS, ROOT_WEIGHT]] = attempt.stats[0, [ROWS, ROOT_WEIGHT]]
-    plain = attempt.basis[0]
-    if not model.chosen.all():  # uncentred factors are bad for evaluating a fit as hard as this
-        plain = newton_basis(
-            model_of(tuple(map(tuple, model.exponents.tolist()))), source, plain, strict=False
-        )
     for digits in _DIGITS:
         with precision(digits):
             noise, means = Decimal(10) ** (5 - digits), rounded(gram)
             rows = _orthonormal(means[:-1, :-1], noise / _MARGIN)
-            if len(rows) == model.parameters and _fill(model, means, rows, noise, solution, plain):
-                return solution
+            if len(rows) == model.parameters and (
+                found := _fill(model, means, rows, noise, solution)
+            ):
+                return store_polynomials(model, source, solution, *found)
     if len(rows) < model.parameters:
         raise dependent_term(model, np.flatnonzero(fitted)[len(rows)], source.predictors.labels)
     raise ValueError(
@@ -124,9 +121,9 @@ def solve_exactly(model: Model, source: Source, attempt: Solution) -> Solution:
 
 
 def _fill(
-    model: Model, gram: Array, rows: Array, noise: Decimal, solution: Solution, plain: Floats
-) -> bool:
-    """Write the solution in the basis `plain` if its error is small, and tell whether it was."""
+    model: Model, gram: Array, rows: Array, noise: Decimal, solution: Solution
+) -> tuple[Array, Array] | None:
+    """If the error is small enough, write the numbers and return the polynomials."""
     basis, sizes = decimals(solution.basis[0]), np.abs(solution.bounds[0]).max(axis=1)
     y_node, y_scale, _ = basis[-2, 0]
     orthonormal = np.full((model.size, model.size), Decimal(0), object)
@@ -143,7 +140,7 @@ def _fill(
     errors = noise * swing * lengths.dot(abs(spread[model.chosen])) / y_scale
     reach = (decimals(sizes[:-2]) ** model.exponents.astype(object)).prod(axis=1)
     if noise * lengths.dot(lengths) > _MARGIN or max(errors * reach) * y_scale > _MARGIN * swing:
-        return False
+        return None
 
     coef[0] += y_node
     coef[abs(coef) <= errors] = Decimal(0)
@@ -152,34 +149,11 @@ def _fill(
     units = Decimal(2) ** np.maximum(np.frexp(sizes[:-2])[1], LEAST_EXPONENT).astype(object)
     solution.spread[0] = spread * (units ** model.exponents.astype(object)).prod(axis=1)
     series[0] += y_node * y_scale
-    _write_polynomials(model, np.vstack([orthonormal, series]), solution, plain)
     squares = gram[-1, -1] - projections.dot(projections)
     solution.stats[0, RMS] = squares.sqrt() / y_scale if squares > noise * swing * swing else 0
     solution.stats[0, EXPLAINED] = sum(projections[1:] ** 2, Decimal(0)).sqrt() / y_scale
     solution.stats[0, RANK] = model.size
-    return True
-
-
-def _write_polynomials(model: Model, polynomials: Array, solution: Solution, plain: Floats) -> None:
-    """Write the orthonormal polynomials and, from the last row, the fit."""
-    if not model.chosen.all():
-        with precision(4 * getcontext().prec):
-            origin = [0] * model.predictors
-            old, new = (
-                expansion(model, decimals(each), origin) for each in (solution.basis[0], plain)
-            )
-            polynomials = np.array([collect(powers, new) for powers in polynomials.dot(old)])
-        solution.basis[0] = plain
-    y_size = np.abs(solution.bounds[0, -2]).max() * plain[-2, 0, SCALE]
-    if model.predictors > 1 and abs(polynomials[-1]).sum() > 2**50 * max(y_size, 1):
-        raise ValueError(
-            "the surface is so much larger between the rows than at them that it cannot be "
-            "evaluated; drop far outliers or nearly collinear predictors, or lower the degree"
-        )
-    solution.orthonormal[0], solution.series[0, 0] = (
-        to_pairs(polynomials[:-1]),
-        to_pairs(polynomials[-1]),
-    )
+    return series, orthonormal
 
 
 def _check_range(exact: Array, rounded: Floats, reach: Array, y_size: float) -> None:

@@ -40,7 +40,8 @@ def centred_form(polynomial: Polynomial) -> Form:
     for axis, (low, high) in enumerate(polynomial.bounds[:-2].tolist()):
         if half := high / 2 - low / 2:
             digits = -math.floor(math.log10(half))
-            nodes[axis], widths[axis] = round(low / 2 + high / 2, digits + 2), round(half, digits)
+            nodes[axis] = round(low / 2 + high / 2, digits + 2)
+            widths[axis] = round(min(half, 1e308), digits)
     return _rewritten(polynomial, nodes, widths)
 
 

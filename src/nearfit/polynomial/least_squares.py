@@ -7,10 +7,11 @@ import numpy as np
 
 from nearfit.core.arrays import Floats
 from nearfit.polynomial import residuals
+from nearfit.polynomial.algebra import from_pairs, precision
 from nearfit.polynomial.exact import dependent_term, solve_exactly
 from nearfit.polynomial.merging import add_up
 from nearfit.polynomial.model import Model
-from nearfit.polynomial.newton import newton_basis
+from nearfit.polynomial.newton import newton_basis, store_polynomials
 from nearfit.polynomial.rows import ABSENT, Rows, Source
 from nearfit.polynomial.solve import (
     DEPENDENT,
@@ -47,11 +48,15 @@ def refine(model: Model, source: Source, solution: Solution) -> Solution:
         return solution
     basis = newton_basis(model, source, solution.basis[0])
     solution, status = solve(model, sum_source(model, source, basis))
-    if status < SWINGING or (status == SWINGING and model.chosen.all()):
+    if status <= SWINGING:
         solution.stats[0, STATUS] = NEARLY_EXACT
         _measure_residuals(model, source, solution)
     if solution.stats[0, STATUS] == SOLVED:
-        return solution
+        if status < SWINGING:
+            return solution
+        with precision():
+            polynomials = from_pairs(solution.series[0, 0]), from_pairs(solution.orthonormal[0])
+            return store_polynomials(model, source, solution, *polynomials)
     if status == DEPENDENT and model.predictors > 1:
         _refuse_collinear(model, source, basis)
     return solve_exactly(model, source, solution)

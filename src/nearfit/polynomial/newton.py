@@ -6,14 +6,17 @@ the rows however they lie.
 """
 
 import math
+from decimal import getcontext
 from functools import partial
 
 import numpy as np
 
-from nearfit.core.arrays import Floats
+from nearfit.core.arrays import Array, Floats
+from nearfit.polynomial.algebra import collect, decimals, expansion, precision, to_pairs
 from nearfit.polynomial.basis import BACK, LEAST_EXPONENT, NODE, SCALE
-from nearfit.polynomial.model import Model
+from nearfit.polynomial.model import Model, model_of
 from nearfit.polynomial.rows import Rows, Source, root_weights
+from nearfit.polynomial.solve import Solution
 
 # A lighter row counts as this heavy, or the polynomials would be too large there to evaluate.
 _LEAST_ROOT = 1e-10
@@ -44,6 +47,35 @@ def newton_basis(model: Model, source: Source, usual: Floats, strict: bool = Tru
     return basis
 
 
+def store_polynomials(
+    model: Model, source: Source, solution: Solution, series: Array, orthonormal: Array
+) -> Solution:
+    """Put polynomials, given as Decimals, into a solution, in a basis that evaluates well.
+
+    The uncentred factors of a model that leaves terms out do not, so they are replaced.
+    """
+    polynomials = np.vstack([orthonormal, series])
+    if not model.chosen.all():
+        every_term = model_of(tuple(map(tuple, model.exponents.tolist())))
+        basis = newton_basis(every_term, source, solution.basis[0], strict=False)
+        with precision(4 * getcontext().prec):
+            origin = [0] * model.predictors
+            old, new = (
+                expansion(model, decimals(each), origin) for each in (solution.basis[0], basis)
+            )
+            polynomials = np.array([collect(powers, new) for powers in polynomials.dot(old)])
+        solution.basis[0] = basis
+    y_size = np.abs(solution.bounds[0, -2]).max() * solution.basis[0, -2, 0, SCALE]
+    if model.predictors > 1 and abs(polynomials[-1]).sum() > 2**50 * max(y_size, 1):
+        raise ValueError(
+            "the surface is so much larger between the rows than at them that it cannot be "
+            "evaluated; drop far outliers or nearly collinear predictors, or lower the degree"
+        )
+    pairs = to_pairs(polynomials)
+    solution.orthonormal[0], solution.series[0, 0] = pairs[:-1], pairs[-1]
+    return solution
+
+
 def _largest(basis: Floats, axis: int, level: int, rows: Rows) -> tuple[float, float]:
     """The largest magnitude of one Newton polynomial, and the x where it has it."""
     if not len(rows.y):
@@ -59,7 +91,7 @@ def _largest(basis: Floats, axis: int, level: int, rows: Rows) -> tuple[float, f
             values *= scale
     row = np.abs(values, out=values).argmax()
     if not np.isfinite(values[row]):
-        raise ValueError("x spans more than the largest float64; rescale it")
+        raise ValueError("x or the weights span more than float64 can hold; rescale them")
     return float(values[row]), float(x[row])
 
 

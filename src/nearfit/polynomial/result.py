@@ -88,7 +88,7 @@ class Fit(Curve):
     @property
     def tvalues(self) -> Floats:
         """Each coefficient over its standard error."""
-        with np.errstate(divide="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             return self.coef / self.stderr
 
     @property

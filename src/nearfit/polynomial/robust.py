@@ -70,5 +70,5 @@ class Reweighting:
         influence = weights[kept] * self._residuals(model, solution)[kept]
         mean_weight = np.mean(weights * np.square(self.roots)) / weights.mean()
         if stats[RMS]:
-            stats[RMS] = np.hypot.reduce(influence) / np.sqrt(len(weights) * mean_weight) / slope
+            stats[RMS] = np.hypot.reduce(influence / np.sqrt(len(weights) * mean_weight)) / slope
         stats[ROWS], stats[ROOT_WEIGHT] = len(weights), stats[ROOT_WEIGHT] / np.sqrt(weights.mean())

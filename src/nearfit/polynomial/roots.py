@@ -35,7 +35,7 @@ def _bisect(polynomial: Polynomial, y: Floats, below: Floats, above: Floats) -> 
     below, above = _floats(low), _floats(high)
     x = np.where(abs(polynomial.at(below, y)) < abs(polynomial.at(above, y)), below, above)
     is_zero = abs(polynomial.at(np.zeros(len(x)), y)) <= _noise(polynomial)
-    return np.where(is_zero & (abs(x) < np.ptp(polynomial.bounds[0]) * 2.0**-80), 0.0, x)
+    return np.where(is_zero & (abs(x) < np.ptp(polynomial.bounds[0] * 2.0**-80)), 0.0, x)
 
 
 def _noise(polynomial: Polynomial) -> float:
@@ -68,6 +68,7 @@ def crossings(polynomial: Polynomial, y: Floats, low: float, high: float) -> tup
     return np.append(touched, crossed), np.append(knots[knot], inner)
 
 
+@np.errstate(over="ignore")
 def real_roots(polynomial: Polynomial) -> Floats:
     """Every real root once, in increasing order."""
     degree, centre = _degree(polynomial), polynomial.centres[0]

@@ -13,7 +13,7 @@ import numpy as np
 from nearfit.core import doubledouble as dd
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.compiling import inline, kernel
-from nearfit.core.simd import maximum, sqrt
+from nearfit.core.simd import LANES, maximum, minimum, sqrt
 from nearfit.polynomial.basis import (
     HIGH,
     LOW,
@@ -27,6 +27,7 @@ from nearfit.polynomial.basis import (
     magnitude,
     set_entry,
 )
+from nearfit.polynomial.blocks import BLOCK
 from nearfit.polynomial.cholesky import factor
 from nearfit.polynomial.model import CHOSEN, POWER, Model, Plan
 from nearfit.polynomial.sums import COUNT, MERGES, Sums
@@ -45,7 +46,9 @@ SWINGING = 2  # right, but far larger between the rows than at them, so that for
 DOUBTFUL = 3  # digits may have been lost
 DEPENDENT = 4  # the term numbered RANK is, to rounding, a combination of earlier ones
 
-_ROUNDING = 2.0**-101  # in a sum, for each row
+# The error of a sum, for each of its rows, is this times the length of a block. Rows that repeat
+# round alike, and come within a third of it; others stay hundreds of times below.
+_ROUNDING = 2.0**-104
 _LAST_PLACE = 2.0**-52
 _LEAST_PIVOT = 2.0**-96
 _MOST_SWING = 1e4
@@ -181,7 +184,8 @@ def _solve_groups(
         express(links, roles, basis, powers, raw)
         rank = _orthogonalise(roles, gram, factors, inverse, raw)
         rows, weight, stats = tally[group, COUNT], gram[0, 0, 0], out.stats[group]
-        noise = _ROUNDING * rows * sqrt(1 + tally[group, MERGES]) / weight
+        rounding = _ROUNDING * minimum(rows + LANES, float(BLOCK)) * sqrt(1 + tally[group, MERGES])
+        noise = rounding * rows / weight
         stats[ROWS], stats[RANK], stats[NOISE] = rows, rank, noise
         stats[ROOT_WEIGHT] = sqrt(weight) / basis[-1, 0, SCALE]
 

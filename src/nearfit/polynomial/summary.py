@@ -51,6 +51,7 @@ def frame_of(columns: dict[str, Any], library: str) -> Any:
     return nw.from_dict(columns, backend=backend).to_native()
 
 
+@np.errstate(over="ignore")
 def summarise(fit: "Fit", level: float, known_errors: bool, model: Model) -> Summary:
     stderr = fit.stderr
     half = stderr * t_quantile(level, np.inf if known_errors else max(fit.df, 1))
