@@ -52,7 +52,7 @@ def test_a_growing_range_in_constant_memory():
     accumulator, sizes = nf.Accumulator(9), []
     for chunk in chunked(1, x=X, y=Y):
         sizes.append(len(pickle.dumps(accumulator.update(**chunk))))
-    assert max(sizes[300:]) <= max(sizes[:300]) + 100
+    assert len(set(sizes)) == 1
     assert_allclose(accumulator.fit().coef, nf.fit(X, Y, 9).coef, 4e-16)
 
 

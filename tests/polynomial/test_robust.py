@@ -41,6 +41,7 @@ def test_with_an_automatic_degree_and_in_groups():
     assert nf.fit(X, Y, "auto", robust=True).degree == 2
     fits = nf.fit_many(X, np.column_stack([Y, -Y]), 2, robust=True)
     assert fits.coef[0].tolist() == nf.fit(X, Y, 2, robust=True).coef.tolist()
+    assert fits[1].outliers == 20
 
 
 def test_too_few_rows_to_shed_any():

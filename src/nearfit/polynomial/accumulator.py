@@ -71,7 +71,8 @@ class Accumulator:
         table.predictors = (
             with_origins(table) if known and known.origin is not None else table.predictors
         )
-        model, threads = self._request.model(len(table.x)), thread_count(self._threads)
+        model = self._totals.model if self._totals else self._request.model(len(table.x))
+        threads = thread_count(self._threads)
         if by is None and table.y.ndim == 1:
             keys, sums = None, sum_source(model, Source([table], table.predictors, threads))
         else:

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import numpy as np
-
 from nearfit.core.samples import Table, read_table
 from nearfit.core.threads import thread_count
+from nearfit.polynomial.comparison import Comparison
 from nearfit.polynomial.fitted import Fitted
 from nearfit.polynomial.least_squares import least_squares
-from nearfit.polynomial.model import Request, full_model
+from nearfit.polynomial.model import Model, Request, full_model
 from nearfit.polynomial.result import Fit
 from nearfit.polynomial.robust import Reweighting
 from nearfit.polynomial.rows import Source
@@ -62,16 +61,22 @@ def fit(
 def fit_source(
     source: Source, request: Request, y_name: str | None, known_errors: bool, threads: int | None
 ) -> Fit:
-    predictors, comparison = len(source.predictors.origins), None
-    if request.searches:
-        degree, comparison = choose_degree(source, request, known_errors)
-        model = full_model(predictors, degree, request.intercept)
-    else:
-        model = request.model(predictors)
+    """The fit of rows that may be in memory or may be read anew for each pass."""
+    model, comparison = _model_for(source, request, known_errors)
     solution = least_squares(model, source)
-    result = Fit(Fitted(model, solution, source.predictors, y_name, known_errors), threads)
-    result.comparison = comparison
-    return result
+    return Fit(
+        Fitted(model, solution, source.predictors, y_name, known_errors), threads, comparison
+    )
+
+
+def _model_for(
+    source: Source, request: Request, known_errors: bool
+) -> tuple[Model, Comparison | None]:
+    predictors = len(source.predictors.origins)
+    if not request.searches:
+        return request.model(predictors), None
+    degree, comparison = choose_degree(source, request, known_errors)
+    return full_model(predictors, degree, request.intercept), comparison
 
 
 def _fit_robustly(table: Table, request: Request, threads: int | None) -> Fit:
@@ -79,19 +84,12 @@ def _fit_robustly(table: Table, request: Request, threads: int | None) -> Fit:
     if request.max_error is not None:
         raise ValueError("max_error bounds every residual, and robust ignores some; give only one")
     rows, known_errors = Reweighting(table, thread_count(threads)), table.sigma is not None
-    comparison, tried = None, set[int]()
-    for _ in range(_MOST_ALTERNATIONS if request.searches else 1):
-        if request.searches:
-            degree, comparison = choose_degree(rows.source(rows.weights), request, known_errors)
-            if degree in tried:
-                break
-            tried.add(degree)
-        model = (
-            full_model(len(table.x), degree, request.intercept)
-            if tried
-            else request.model(len(table.x))
-        )
+    tried: list[Model] = []
+    while len(tried) < (_MOST_ALTERNATIONS if request.searches else 1):
+        model, comparison = _model_for(rows.source(rows.weights), request, known_errors)
+        if any(model.degree == each.degree for each in tried):
+            break
+        tried.append(model)
         solution = rows.solve(model)
-    result = Fit(Fitted(model, solution, table.predictors, table.y_name, known_errors), threads)
-    result.comparison, result.outliers = comparison, int(np.sum(rows.weights == 0))
-    return result
+    fitted = Fitted(tried[-1], solution, table.predictors, table.y_name, known_errors, True)
+    return Fit(fitted, threads, comparison)

@@ -11,6 +11,7 @@ from nearfit.polynomial.basis import LEAST_EXPONENT
 from nearfit.polynomial.model import Model, Request
 from nearfit.polynomial.solve import (
     EXPLAINED,
+    OUTLIERS,
     RESOLUTION,
     RMS,
     ROOT_WEIGHT,
@@ -30,6 +31,7 @@ _SAVED_STATS = {
     "rms": RMS,
     "resolution": RESOLUTION,
     "explained": EXPLAINED,
+    "outliers": OUTLIERS,
 }
 
 
@@ -42,6 +44,7 @@ class Fitted:
     predictors: Predictors
     y_name: str | None
     known_errors: bool
+    is_robust: bool = False
 
     @property
     def n(self) -> Ints:
@@ -99,6 +102,7 @@ class Fitted:
             "predictors": self.predictors.state(),
             "y_name": self.y_name,
             "known_errors": self.known_errors,
+            "robust": self.is_robust,
             **{name: getattr(self.solution, name) for name in _SAVED_ARRAYS},
             **{name: self.solution.stats[:, column] for name, column in _SAVED_STATS.items()},
         }
@@ -117,4 +121,5 @@ class Fitted:
             if np.shape(state[name]) != target.shape:
                 raise TypeError(f"{name} has the wrong shape")
             np.copyto(target, state[name])
-        return cls(model, solution, predictors, state["y_name"], bool(state["known_errors"]))
+        kind = bool(state["known_errors"]), bool(state["robust"])
+        return cls(model, solution, predictors, state["y_name"], *kind)

@@ -76,7 +76,9 @@ def fit_many(
 
     grouping.map(model, solve_some, threads)
     reasons = finish_groups(solution, finish, every=bool(robust))
-    fitted = Fitted(model, solution, table.predictors, table.y_name, table.sigma is not None)
+    fitted = Fitted(
+        model, solution, table.predictors, table.y_name, table.sigma is not None, bool(robust)
+    )
     return Fits(fitted, grouping.labels, reasons, label_names(by)).warn_of_failures()
 
 

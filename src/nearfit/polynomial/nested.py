@@ -1,8 +1,7 @@
 """The fits of every degree up to some highest, from one set of sums."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,7 +12,7 @@ from nearfit.polynomial.basis import SCALE
 from nearfit.polynomial.least_squares import sum_source
 from nearfit.polynomial.model import Model
 from nearfit.polynomial.newton import newton_basis
-from nearfit.polynomial.rows import ABSENT, Result, Rows, Source, root_weights, subset
+from nearfit.polynomial.rows import ABSENT, Rows, Source, root_weights, subset
 from nearfit.polynomial.scores import (
     LARGEST,
     LEFT_OUT_FOURTH,
@@ -74,7 +73,7 @@ class NestedFits:
         """Complete the left-out errors from degree `start`, by fitting again without `row`."""
         errors = np.full(self.degrees, np.inf)
         if self.rows > 1 and np.isfinite(table[start:, LEFT_OUT_SQUARE]).any():
-            others = NestedFits(self.model, _Without(**vars(self.source), row=row))
+            others = NestedFits(self.model, replace(self.source, sift=partial(_without, row)))
             known = others._errors(1, row).table[: self.degrees, LARGEST]
             errors[: len(known)] = known * (self.y_scale / others.y_scale)
         root = root_weights(row)[0] if len(row.weights) else 1.0
@@ -98,25 +97,10 @@ class NestedFits:
         return np.asarray(misfit + rows * np.log(2 * np.pi) - 2 * log_roots)
 
 
-@dataclass
-class _Without(Source):
+def _without(row: Rows, rows: Rows) -> Rows:
     """All the rows but one, which has no twin, or its leverage would be at most a half."""
-
-    row: Rows
-
-    def fold(
-        self,
-        model: Model,
-        work: Callable[[Rows], Result | None],
-        combine: Callable[[list[Result]], Result],
-        *,
-        checks: bool = False,
-    ) -> Result:
-        def filtered(rows: Rows) -> Result | None:
-            x = rows.x.reshape(model.predictors, len(rows.y))
-            differs = (x != self.row.x[:, None]).any(axis=0) | (rows.y != self.row.y)
-            if len(rows.weights) and len(self.row.weights):
-                differs |= rows.weights != self.row.weights
-            return work(rows if np.all(differs) else subset(rows, differs))
-
-        return super().fold(model, filtered, combine)
+    x = rows.x.reshape(len(row.x), len(rows.y))
+    differs = (x != row.x[:, None]).any(axis=0) | (rows.y != row.y)
+    if len(rows.weights) and len(row.weights):
+        differs |= rows.weights != row.weights
+    return rows if np.all(differs) else subset(rows, differs)

@@ -1,7 +1,7 @@
 """A fitted polynomial, with what is known of its uncertainty."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,14 +10,13 @@ from nearfit.core.arrays import Floats, as_floats
 from nearfit.core.files import PathLike
 from nearfit.core.intervals import Interval, is_prediction, t_quantile
 from nearfit.polynomial import summary
+from nearfit.polynomial.comparison import Comparison
 from nearfit.polynomial.curve import Curve
 from nearfit.polynomial.evaluation import evaluate_norm
 from nearfit.polynomial.fitted import Fitted
 from nearfit.polynomial.rows import Rows
 from nearfit.polynomial.series import Polynomial
-
-if TYPE_CHECKING:
-    from nearfit.polynomial.comparison import Comparison
+from nearfit.polynomial.solve import OUTLIERS
 
 
 class Fit(Curve):
@@ -27,13 +26,11 @@ class Fit(Curve):
     why.
     """
 
-    comparison: "Comparison | None" = None
-    """The degrees that were compared, if this one was chosen. It is not saved."""
-
-    outliers: int | None = None
-    """The number of rows that a robust fit gave no weight; None for a plain fit."""
-
-    def __init__(self, fitted: Fitted, threads: int | None = None) -> None:
+    def __init__(
+        self, fitted: Fitted, threads: int | None = None, comparison: Comparison | None = None
+    ) -> None:
+        self.comparison = comparison
+        """The degrees that were compared, if this one was chosen. It is not saved."""
         self._fitted, self._threads = fitted, threads
         self._model, self._predictors, self._y_name = fitted.model, fitted.predictors, fitted.y_name
 
@@ -59,6 +56,11 @@ class Fit(Curve):
         return int(self._fitted.df[0])
 
     @property
+    def outliers(self) -> int | None:
+        """The number of rows that a robust fit gave no weight; None for a plain fit."""
+        return int(self._fitted.solution.stats[0, OUTLIERS]) if self._fitted.is_robust else None
+
+    @property
     def rms(self) -> float:
         """The (weighted) root mean square residual."""
         return float(self._fitted.rms[0])
@@ -70,7 +72,7 @@ class Fit(Curve):
 
     @property
     def r2(self) -> float:
-        """The share of y's variation that the fit explains; about 0 if there is no intercept."""
+        """The share of y's variation that the fit explains; uncentred without an intercept."""
         return float(self._fitted.r2[0])
 
     @property
@@ -188,14 +190,9 @@ class Fit(Curve):
 
     def save(self, path: PathLike) -> None:
         """Write the fit to a file that `nearfit.load` opens."""
-        storage.write(path, "fit", self._state())
-
-    def _state(self) -> storage.State:
-        return {**self._fitted.state(), "outliers": self.outliers}
+        storage.write(path, "fit", self._fitted.state())
 
     @classmethod
     def from_state(cls, state: storage.State) -> "Fit":
         """The fit that `save` wrote."""
-        fit = cls(Fitted.from_state(state, groups=1))
-        fit.outliers = state["outliers"]
-        return fit
+        return cls(Fitted.from_state(state, groups=1))

@@ -9,7 +9,7 @@ from nearfit.polynomial.evaluation import residuals_of
 from nearfit.polynomial.least_squares import least_squares
 from nearfit.polynomial.model import Model
 from nearfit.polynomial.rows import Source, root_weights, rows_of, usable
-from nearfit.polynomial.solve import RMS, ROOT_WEIGHT, ROWS, Solution
+from nearfit.polynomial.solve import OUTLIERS, RMS, ROOT_WEIGHT, ROWS, Solution
 
 _MOST_ROUNDS = 100
 _SETTLED = 1e-7  # the largest change in a weight at which reweighting stops
@@ -67,6 +67,7 @@ class Reweighting:
         roots = np.sqrt(weights)
         slope = max(np.mean(roots * (5 * roots - 4)), 0.1)
         kept = weights > 0
+        stats[OUTLIERS] = np.count_nonzero(~kept)
         influence = weights[kept] * self._residuals(model, solution)[kept]
         mean_weight = np.mean(weights * np.square(self.roots)) / weights.mean()
         if stats[RMS]:

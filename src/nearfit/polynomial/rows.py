@@ -1,7 +1,7 @@
 """Rows as kernels take them, and passes over a table a chunk at a time."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -120,6 +120,7 @@ class Source:
     tables: Iterable[Table]
     predictors: Predictors
     threads: int
+    sift: Callable[[Rows], Rows] | None = None  # leaves some more rows out
 
     def fold(
         self,
@@ -134,6 +135,8 @@ class Source:
         Chunks do not depend on the number of threads, and only a few results are held at once. With
         `checks`, `work` is first given the rows as they are, and returns None if any is unusable.
         """
+        if sift := self.sift:
+            return replace(self, sift=None).fold(model, lambda rows: work(sift(rows)), combine)
         results: list[Result] = []
         for table in self.tables:
             size, chunk = len(table.y), model.chunk

@@ -38,6 +38,7 @@ ROOT_WEIGHT = 4  # √Σw
 RMS = 5  # the root mean square residual
 RESOLUTION = 6  # its square bounds the error in the square of RMS
 EXPLAINED = 7  # the root mean square of the fit, about the mean if there is an intercept
+OUTLIERS = 8  # the rows that a robust fit gave no weight
 
 # Statuses, from best to worst.
 SOLVED = 0
@@ -84,7 +85,7 @@ def blank_solution(model: Model, basis: Floats, bounds: Floats) -> Solution:
         np.zeros((groups, 1, size, 2)),
         np.zeros((groups, size)),
         np.zeros((groups, size, size)),
-        np.zeros((groups, 8)),
+        np.zeros((groups, 9)),
     )
 
 

@@ -54,6 +54,10 @@ class Totals:
         if len(self.places) < len(labels):
             raise ValueError("two columns of y have the same name; rename one")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        compact = self.copy()
+        return Totals, (self.model, self.layout, list(self.places), compact.sums)
+
     @property
     def rows(self) -> int:
         return int(sum(each.tally[:, COUNT].sum() for each in (self.sums, *self._waiting)))
