@@ -5,6 +5,7 @@ import re
 import sysconfig
 import tempfile
 from functools import cache
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -54,11 +55,12 @@ def _embed(texts):
 
     model = InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))
     tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-    tokenizer.enable_padding()
-    sums = []
+    tokenizer.padding = None
+    encode, sums = tokenizer.compile().encode, []
     for start in range(0, len(texts), 64):
-        tokens = tokenizer.encode_batch(texts[start : start + 64])
-        ids, mask = np.array([(each.ids, each.attention_mask) for each in tokens]).swapaxes(0, 1)
+        tokens = [list(encode(text).ids) for text in texts[start : start + 64]]
+        ids = np.array(list(zip_longest(*tokens, fillvalue=0))).T
+        mask = np.int64(ids > 0)
         inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
         sums.append((model.run(None, inputs)[0] * mask[:, :, None]).sum(axis=1))
     vectors = np.vstack(sums)

@@ -6,6 +6,7 @@ on, since it would break compensated sums and NaN checks.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -57,3 +58,8 @@ def python_calling_kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Compile a helper that is merged into its callers. Only compiled code can call it."""
     return _compile(function, cached=False, no_cpython_wrapper=True, _nrt=False)
+
+
+def bound(compiled: Any, *arguments: Any) -> Callable[[], Any]:
+    """A kernel tied to its arguments, so that calls do not work out their types each time."""
+    return partial(compiled.compile(tuple(map(numba.typeof, arguments))), *arguments)

@@ -308,8 +308,10 @@ def lane_numbers(typing: Any, lanes: Any = LANES) -> Any:
 
 @primitive
 def reinterpret(typing: Any, a: Any, dtype: Any) -> Any:
-    """The bits of `a` as another type of the same size."""
-    result = _like(a, dtype.instance_type)
+    """The bits of `a` as another type. A vector's lanes split or join to fit."""
+    result = dtype.instance_type
+    if isinstance(a, Vector):
+        result = Vector(result, a.lanes * a.dtype.bitwidth // result.bitwidth)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.bitcast(values[0], context.get_value_type(result))

@@ -12,7 +12,7 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.threads import run_chunks
 from nearfit.neighbours.formulas import SHORT
-from nearfit.neighbours.rows import lengths, middle, rows_a_chunk, sample_rows, typical_size
+from nearfit.neighbours.rows import lengths, middle, rows_a_chunk, sample_rows, scattered, typical_size
 from nearfit.neighbours.space import Space
 
 ROUNDING = 1e-6
@@ -62,7 +62,7 @@ def make_chart(space: Space, points: Array) -> Chart | None:
 
 def _principal_axes(centred: Floats) -> Floats:
     """Up to SHORT directions that hold nearly all of the spread, by subspace iteration."""
-    axes = np.random.default_rng(0).standard_normal((centred.shape[1], SHORT))
+    axes = scattered(centred.shape[1] * SHORT).reshape(-1, SHORT) / 2**62 - 1
     for _ in range(2):
         axes = np.linalg.qr(centred.T @ (centred @ axes))[0]
     projected = centred @ axes

@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from nearfit.core.arrays import Array
-from nearfit.neighbours.formulas import SHORT, add_square, packed
+from nearfit.neighbours.formulas import SHORT, add_size, add_square, keep_largest, packed
 from nearfit.neighbours.searcher import Searcher
 from nearfit.neighbours.space import Space
 
@@ -15,6 +15,7 @@ _HOMES = {
     "Tree": "tree",
     "VantageTree": "vantage",
     "Filter": "filter",
+    "Grid": "grid",
     "Shelves": "text",
 }
 _MOST_FILTERED_COLUMNS = 100_000  # beyond this, a sum of products of bytes could overflow 32 bits
@@ -37,10 +38,12 @@ def candidates(space: Space, size: int) -> dict[str, str]:
         found["filter"] = "Shelves"
     elif (is_euclidean or space.name == "inner_product") and size <= _MOST_FILTERED_COLUMNS:
         found["filter"] = "Filter"
+    elif space.norm in (add_size, keep_largest) and space.box is None and size <= _MOST_FILTERED_COLUMNS:
+        found["filter"] = "Grid"
     return found
 
 
-def choose(space: Space, points: Array, method: str, queries: float, k: int) -> type[Searcher]:
+def choose(space: Space, points: Array, method: str, queries: float, k: int, threads: int) -> type[Searcher]:
     """The searcher for `method`, or the one that will answer this many queries soonest."""
     found = candidates(space, points.shape[1])
     if method not in (*found, "auto"):
@@ -54,7 +57,7 @@ def choose(space: Space, points: Array, method: str, queries: float, k: int) -> 
             "scan"
             if len(points) * queries < 2e4 or queries < 8
             else "tree"
-            if points.shape[1] < 11 and "tree" in found
+            if points.shape[1] < 11 and found.get("tree") == "Tree"
             else "filter"
             if "filter" in found
             else "scan"

@@ -14,6 +14,7 @@ from nearfit.core.simd import (
     highest,
     load,
     maximum,
+    minimum,
     multiply_add,
     rint,
     splat,
@@ -26,7 +27,7 @@ from nearfit.core.threads import run_chunks
 from nearfit.neighbours import survey
 from nearfit.neighbours.formulas import accumulated, add_square
 from nearfit.neighbours.results import offsets_of
-from nearfit.neighbours.rows import aligned_zeros, middle, rows_a_chunk, sample_rows, typical_size
+from nearfit.neighbours.rows import aligned_zeros, middle, prefetch_row, rows_a_chunk, sample_rows, take, typical_size
 from nearfit.neighbours.space import Space
 from nearfit.neighbours.tile import PANEL
 
@@ -80,6 +81,13 @@ def quantise(
     return step, total(squares), sqrt(total(errors)), total(sums)
 
 
+def deal(members: Ints) -> Array:
+    """Rows dealt to panels like cards, so that any panel is an even sample, padded with -1."""
+    rows = np.full(-(-len(members) // PANEL) * PANEL, -1, np.int32)
+    rows[: len(members)] = members
+    return np.ascontiguousarray(rows.reshape(PANEL, -1).T)
+
+
 def encode(space: Space, points: Array, firsts: Ints | None, threads: int) -> dict[str, Array]:
     """The arrays of a filter over the rows `firsts` of `points`, or over all."""
     members = np.arange(len(points)) if firsts is None else firsts
@@ -87,10 +95,8 @@ def encode(space: Space, points: Array, firsts: Ints | None, threads: int) -> di
     cells = _assign(space, points, members, centres, threads)
     sizes = np.bincount(cells, minlength=len(centres))
     starts = offsets_of(-(-sizes // PANEL))
-    rows = np.full(starts[-1] * PANEL, -1, np.int32)
     by_cell = np.split(members[np.argsort(cells, kind="stable")], np.cumsum(sizes)[:-1])
-    for start, own in zip(starts, by_cell, strict=False):
-        rows[start * PANEL : start * PANEL + len(own)] = own
+    rows = np.concatenate([deal(own).ravel() for own in by_cell])
     size = centres.shape[1]
     panels = aligned_zeros((starts[-1], -(-size // 4), PANEL), np.int32)
     measures = aligned_zeros((starts[-1], 4, PANEL), np.float32)
@@ -101,7 +107,7 @@ def encode(space: Space, points: Array, firsts: Ints | None, threads: int) -> di
         source, places = points, own
         if space.is_embedded:
             source, places = (
-                space.embed(points[own]),
+                space.embed(take(points, np.maximum(own, 0))),
                 np.where(own < 0, own, np.arange(len(own), dtype=np.int32)),
             )
         octets = np.zeros(padded(size), np.int8)
@@ -179,6 +185,7 @@ def _fill_panels(
         panel, lane = position // PANEL, position % PANEL
         if rows[position] < 0:
             continue
+        prefetch_row(points, maximum(rows[minimum(position + 4, rows.size - 1)], 0))
         centre = centres[cells[panel]]
         step, square, error, _ = quantise(
             points[rows[position]], centre, scale, 127, offsets, octets

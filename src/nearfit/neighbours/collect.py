@@ -27,7 +27,10 @@ from nearfit.neighbours.results import EMPTY
 from nearfit.neighbours.sorting import RUN, Pairs, copy, precedes, sort
 
 IN_ORDER = -1
+MANY = 32
+"""From this k on, candidates within a finite limit are sorted only at the end."""
 
+_UNUSED = np.empty(0, np.int64)
 _FEW = 128  # up to this k, inserting into a sorted list by vectors beats sorting in batches
 
 
@@ -69,6 +72,10 @@ class Collector(NamedTuple):
     width: int
     head: int
     last: int
+
+
+def nearest_output(queries: int, k: int) -> Output:
+    return Output(k, np.empty(queries * k), np.empty(queries * k, np.int64), _UNUSED, _UNUSED)
 
 
 def _head(k: int) -> int:
@@ -122,7 +129,8 @@ def begin(collector: Collector, slot: int, query: int, guess: float) -> None:
     for at in range(start, start + collector.head, LANES):
         store(collector.distances, at, splat(limit))
         store(collector.rows, at, splat(EMPTY))
-    in_order = (collector.output.k > 0) & (collector.output.k <= _FEW) & (guess == np.inf)
+    most = _FEW if limit == np.inf else MANY - 1
+    in_order = (collector.output.k > 0) & (collector.output.k <= most) & (guess == np.inf)
     collector.waiting[unsigned(slot)] = IN_ORDER if in_order else 0
 
 

@@ -1,18 +1,19 @@
 """Running a batch of queries through one searcher, on threads, into arrays of results."""
 
+from typing import Any
+
 import numpy as np
 
-from nearfit.core.arrays import Array, Ints, read_only
+from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.compiling import kernel
 from nearfit.core.memory import refuse_beyond_memory
 from nearfit.core.threads import run_chunks
-from nearfit.neighbours.collect import Output, Rules, make_collector, slot_width
-from nearfit.neighbours.results import Hits, Neighbours, offsets_of
+from nearfit.neighbours.collect import MANY, Output, Rules, make_collector, nearest_output, slot_width
+from nearfit.neighbours.results import EMPTY, Hits, Neighbours, offsets_of
 from nearfit.neighbours.rows import take
-from nearfit.neighbours.searcher import Searcher
+from nearfit.neighbours.searcher import SAMPLED, Searcher
 from nearfit.neighbours.sorting import RUN, copy
 
-_NO_INTS = np.empty(0, np.int64)
 _SHORTEST_CHUNK, _LONGEST_CHUNK = 4e4, 2e8  # nanoseconds: worth a thread, and quick to interrupt
 _SCRATCH_PAIRS = 1 << 19
 _GUESSED_PAIRS = 1 << 20
@@ -22,16 +23,41 @@ class Batch:
     """Queries made ready for a searcher, under some rules."""
 
     def __init__(self, searcher: Searcher, queries: Array, rules: Rules, threads: int) -> None:
-        self.searcher, self.rules = searcher, rules
+        self.searcher, self.rules, self.is_sample = searcher, rules, False
         self.order = searcher.order(queries, threads) if len(queries) > 1 else None
         self.space, self.queries = searcher.prepare(queries)
         self.threads = 1 if self.space.holds_gil else threads
 
     def nearest(self, k: int) -> Neighbours:
-        size = len(self.queries) * k
-        output = Output(k, np.empty(size), np.empty(size, np.int64), _NO_INTS, _NO_INTS)
-        self._run(output, self.order, 0)
-        return Neighbours(output.distances.reshape(-1, k), output.rows.reshape(-1, k))
+        output = nearest_output(len(self.queries), k)
+        found = Neighbours(output.distances.reshape(-1, k), output.rows.reshape(-1, k))
+        guesses = self._guess_limits(k) if k >= MANY and len(self.queries) > 4 else None
+        if guesses is None:
+            self._run(output, self.order, 0)
+        else:
+            self._but(rules=self.rules._replace(limits=guesses))._run(output, self.order, 0)
+            missed = (found.indices[:, -1] == EMPTY) & (guesses < self.rules.limits)
+            self._run(output, np.flatnonzero(missed), 0)
+        return found
+
+    def _guess_limits(self, k: int) -> Floats | None:
+        """Distances that very likely hold k points, from a sample.
+
+        A search that has no limit at the start measures several times k points while it finds one.
+        """
+        if self.is_sample or len(self.searcher.points) < 32 * k:
+            return None
+        sample = self.searcher.sampled()
+        if sample is None:
+            return None
+        rank = int(k / SAMPLED + 2.5 * (k / SAMPLED) ** 0.5 + 2)
+        distances = self._but(searcher=sample, is_sample=True).nearest(rank).distances[:, -1]
+        return read_only(np.minimum(distances, self.rules.limits))
+
+    def _but(self, **changes: Any) -> "Batch":
+        other = object.__new__(Batch)
+        vars(other).update(vars(self), **changes)
+        return other
 
     def count(self) -> Ints:
         return self._gather(np.zeros(len(self.queries) + 1, np.int64), self.order, 0).counts

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Ints, read_only
 from nearfit.core.compiling import kernel
-from nearfit.neighbours.rows import sample_rows
+from nearfit.neighbours.rows import sample_rows, scattered
 
 NO_TWINS = read_only(np.empty(0, np.int32))
 
@@ -35,7 +35,7 @@ def find_twins(points: Array) -> tuple[Ints | None, Array]:
 def _chain(points: Array) -> tuple[Array, Array]:
     row_bytes = points.shape[1] * points.itemsize
     words = np.ascontiguousarray(points).view(np.uint8 if row_bytes % 4 else np.uint32)
-    mixers = np.random.default_rng(0).integers(2**63, size=words.shape[1]) | 1
+    mixers = scattered(words.shape[1]) | 1
     table = np.full(2 << len(points).bit_length(), -1, np.int32)
     twins = np.empty(len(points), np.int32)
     _fill_table(read_only(words), mixers, 64 - len(points).bit_length() - 1, table, twins)

@@ -22,7 +22,7 @@ from nearfit.neighbours.codes import ERROR, HALF_SQUARE, LENGTH, SLOP, STEP, WIL
 from nearfit.neighbours.collect import Collector, begin, finish, offer, worst
 from nearfit.neighbours.duplicates import find_twins
 from nearfit.neighbours.formulas import Formula, euclidean, inner_product
-from nearfit.neighbours.searcher import Searcher
+from nearfit.neighbours.searcher import SAMPLED, Searcher
 from nearfit.neighbours.space import Space
 from nearfit.neighbours.tile import PANEL, QUERIES, QUERY_LEVELS, WIDTH, multiply
 
@@ -37,6 +37,7 @@ class Cells(NamedTuple):
     rows: Array  # by position in the panels, or -1
     panels: Array
     measures: Array
+    stops: Ints  # where its panels end, or those that are sampled
     unit_scale: float
     blur: float  # the relative rounding of embedding and of the exact distance
 
@@ -68,13 +69,13 @@ class Filter(Searcher):
         super().__init__(space, arrays)
         blur = 4 * space.blur + 1e-15 * (self.points.shape[1] + 100)
         scale = float(self.arrays["scale"][0])
-        self.cells = Cells(*(self.arrays[name] for name in Cells._fields[:-2]), scale, blur)
+        stored = [self.arrays[name] for name in Cells._fields[:-3]]
+        self.cells = Cells(*stored, stored[2][1:], scale, blur)
         self.kernel = _search_kernel(space.distance, space.radius, space.norm is None)
 
     @classmethod
     def build(cls, space: Space, points: Array, threads: int, borrow: bool) -> Self:
-        if not (borrow and points.flags.c_contiguous):
-            points = rows.copy(points, threads)
+        points = rows.own(points, threads, borrow)
         firsts, twins = find_twins(points)
         arrays = codes.encode(space, points, firsts, threads)
         return cls(space, arrays | {"points": points, "twins": twins})
@@ -99,6 +100,11 @@ class Filter(Searcher):
             rows.aligned_zeros((QUERIES, WIDTH), np.int32),
         )
         self.kernel(self.cells, self.points, space.constants, queries, numbers, block, collector)
+
+    def sampled(self) -> Self:
+        sample, starts = type(self)(self.space, self.arrays), self.cells.starts
+        sample.cells = self.cells._replace(stops=read_only(starts[:-1] - np.diff(starts) // -SAMPLED))
+        return sample
 
     def cost(self) -> float:
         return 2000 + len(self.cells.rows) * (0.04 + self.cells.centres.shape[1] / 400)
@@ -157,7 +163,7 @@ def _scoring(radius: Callable[[float, int, Any], float], is_product: bool) -> tu
         else:
             reach = (radius(limit, size, constants) * (1 + 2 * cells.blur) + slack) * scale
             level *= scale
-            if not level * level < WILD:
+            if not level * level < WILD / 2:
                 return np.inf
             score = (reach * reach - level * level * (1 - 2 * cells.blur)) / 2
         return score + SLOP * abs(score) + 1e-30
@@ -216,7 +222,7 @@ def _search_kernel(
                         admit(cells, block, slot, cell, visitors)
                         block.measures[visitors, _THRESHOLD] = most
                         visitors += 1
-            for panel in range(cells.starts[cell], cells.starts[cell + 1] if visitors else 0):
+            for panel in range(cells.starts[cell], cells.stops[cell] if visitors else 0):
                 for lane in range(0, PANEL, WIDTH):
                     for first in range(0, visitors, QUERIES):
                         multiply(

@@ -18,6 +18,7 @@ from nearfit.neighbours.forest import Forest, plant
 from nearfit.neighbours.question import Question, ask
 from nearfit.neighbours.reading import MOST_ROWS, Reader, read_points
 from nearfit.neighbours.results import Hits
+from nearfit.neighbours.single import Single
 
 
 class _Lease:
@@ -67,6 +68,7 @@ class Index:
     def _adopt(self, reader: Reader, forest: Forest, threads: int | None) -> None:
         self._reader, self._forest, self._threads = reader, forest, threads
         self._changing = threading.Lock()
+        self._singles: dict[int, Single] = {}  # by k; a new dict whenever the points change
         self._leases: weakref.WeakSet[_Lease] = weakref.WeakSet()
 
     def _snapshot(self) -> Forest:
@@ -87,7 +89,7 @@ class Index:
     @property
     def method(self) -> str:
         """The method in use: "tree", "filter" or "scan"."""
-        return self._forest.segments[0].searcher.method
+        return self._forest.segments[0].core.searcher.method
 
     @property
     def ids(self) -> Ints:
@@ -120,8 +122,19 @@ class Index:
         distance inf and the largest int64 as its index. Of tied points the first rows are taken;
         `ties="all"` takes all that are as near as the k-th, and returns what `within` does.
         """
+        unrestricted = max_distance is None and mask is groups is query_groups is None
+        is_plain = unrestricted and ties == "first" and type(k) is int and threads in (None, 1)
+        singles = self._singles
+        if is_plain and (single := singles.pop(k, None)):
+            found = single.nearest(queries)
+            singles[k] = single
+            if found is not None:
+                return found
         question = self._ask(queries, threads, mask, groups, query_groups)
-        return question.nearest(k, max_distance, ties)
+        answer = question.nearest(k, max_distance, ties)
+        if is_plain and len(question.queries) == 1 and k not in singles and Single.suits(self._reader, question.forest, k):
+            singles[k] = Single(self._reader, question.forest, k)
+        return answer
 
     def within(
         self,
@@ -187,6 +200,7 @@ class Index:
                 raise ValueError(f"an index holds at most {MOST_ROWS:,} points")
             if len(rows):
                 self._forest = self._forest.added(rows, thread_count(self._threads))
+                self._singles = {}
         return np.arange(first, first + len(rows))
 
     def remove(self, ids: Any) -> None:
@@ -201,6 +215,7 @@ class Index:
             self._forest = self._forest.removed(
                 distinct, not self._leases, thread_count(self._threads)
             )
+            self._singles = {}
 
     def save(self, path: PathLike) -> None:
         """Write the index to a file that `nearfit.load` opens."""

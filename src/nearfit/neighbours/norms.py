@@ -39,6 +39,7 @@ class Norm(Space):
         size, periodic = points.shape[1], box is not None
         self.box = _sides(box, size) if periodic else None
         self.origin = _origin(points) if origin is None and not periodic else origin
+        self.is_plain = self.origin is None and not periodic
         self.obeys_triangle = power >= 1 and name != "sqeuclidean"
         steps = {1.0: formulas.add_size, np.inf: formulas.keep_largest}
         self.norm = step = steps.get(power, formulas.add_square)

@@ -1,25 +1,33 @@
 """Sampling, sizing up and copying rows of points."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints, read_only
-from nearfit.core.compiling import kernel
-from nearfit.core.simd import prefetch
+from nearfit.core.compiling import inline, kernel
+from nearfit.core.simd import minimum, prefetch, unsigned
 from nearfit.core.threads import run_chunks
 
 _VALUES_A_CHUNK = 1 << 18
-_AHEAD = 24
 
 
+@lru_cache(maxsize=32)
+def scattered(count: int) -> Ints:
+    """Numbers below 2**63 that look random, but are always the same."""
+    mixed = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        mixed = (mixed ^ (mixed >> 30)) * np.uint64(factor)
+    return read_only((mixed >> 1).astype(np.int64))
+
+
+@lru_cache(maxsize=32)
 def sample_rows(count: int, most: int) -> Ints:
-    """Up to `most` distinct rows of `count`, scattered at random but always the same."""
-    if count <= most:
-        return np.arange(count)
-    rows = np.sort(np.random.default_rng(0).integers(count, size=most))
-    return np.asarray(rows[np.diff(rows, prepend=-1) > 0])
+    """Up to `most` distinct rows of `count`, in order."""
+    rows = np.arange(count) if count <= most else np.sort(scattered(most) % count)
+    return read_only(rows[np.diff(rows, prepend=-1) > 0])
 
 
 def rows_a_chunk(points: Array) -> int:
@@ -39,21 +47,34 @@ def take(points: Array, rows: Array, threads: int = 1, out: Array | None = None)
     return taken
 
 
-def copy(points: Array, threads: int) -> Array:
-    """A copy of `points` in row order."""
+def own(points: Array, threads: int, borrow: bool) -> Array:
+    """`points` in row order: a copy, unless they may be borrowed as they are."""
+    if borrow and points.flags.c_contiguous:
+        return points
+    if points.size < _VALUES_A_CHUNK:
+        return points.copy()
     out = np.empty(points.shape, points.dtype)
     run_chunks(lambda a, b: np.copyto(out[a:b], points[a:b]), len(out), rows_a_chunk(out), threads)
     return out
 
 
+@inline
+def prefetch_row(points: Array, row: int) -> None:
+    """Start to fetch a row; past its first kilobyte the processor follows on by itself."""
+    size = minimum(points.shape[1], 1024 // points.itemsize)
+    for axis in range(0, size - 1, 64 // points.itemsize):
+        prefetch(points, (row, axis))
+    prefetch(points, (row, size - 1))
+
+
 @kernel
 def _take(points: Array, rows: Array, start: int, stop: int, out: Array) -> None:
+    ahead = 24 if points.shape[1] < 16 else 4
     for i in range(start, stop):
-        coming = rows[min(i + _AHEAD, stop - 1)]
-        prefetch(points, (coming, 0))
-        prefetch(points, (coming, points.shape[1] - 1))
+        prefetch_row(points, rows[minimum(i + ahead, stop - 1)])
+        row = unsigned(rows[i])
         for axis in range(points.shape[1]):
-            out[i, axis] = points[rows[i], axis]
+            out[unsigned(i), axis] = points[row, axis]
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:

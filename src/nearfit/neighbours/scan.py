@@ -27,8 +27,7 @@ class Scan(Searcher):
 
     @classmethod
     def build(cls, space: Space, points: Array, threads: int, borrow: bool) -> Self:
-        is_usable = borrow and points.flags.c_contiguous
-        return cls(space, {"points": points if is_usable else rows.copy(points, threads)})
+        return cls(space, {"points": rows.own(points, threads, borrow)})
 
     def search(self, space: Space, queries: Array, numbers: Ints, collector: Collector) -> None:
         scan = _scan_kernel(space.distance, space.holds_gil)

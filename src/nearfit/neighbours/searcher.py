@@ -1,11 +1,17 @@
 """What all search methods have in common."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import ClassVar, Self
 
 from nearfit.core.arrays import Array, Ints, read_only
 from nearfit.neighbours.collect import Collector
 from nearfit.neighbours.duplicates import NO_TWINS
 from nearfit.neighbours.space import Space
+
+
+SAMPLED = 16
+"""A sampled searcher holds one point in this many."""
 
 
 class Searcher:
@@ -36,6 +42,14 @@ class Searcher:
     def search(self, space: Space, queries: Array, numbers: Ints, collector: Collector) -> None:
         """Offer each query, which `collector` knows by its number, every point that may matter."""
         raise NotImplementedError
+
+    def bind(self, queries: Array, numbers: Ints, collector: Collector) -> Callable[[], None]:
+        """A call of `search` that can be repeated as the contents of `queries` change."""
+        return partial(self.search, self.space, queries, numbers, collector)
+
+    def sampled(self) -> "Searcher | None":
+        """A searcher of an even sample of these points, if this one gains by a limit from it."""
+        return None
 
     def cost(self) -> float:
         """Roughly the nanoseconds that one query takes."""

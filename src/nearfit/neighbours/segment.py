@@ -14,6 +14,9 @@ from nearfit.neighbours.rules import UNRESTRICTED, of_rows
 from nearfit.neighbours.searcher import Searcher
 from nearfit.neighbours.space import Space
 
+_QUICK_SCAN = 5e3  # nanoseconds a query
+_PATIENCE = 4e5  # nanoseconds of scanning, about what building anything else takes
+
 
 class Plan(NamedTuple):
     """How to build segments."""
@@ -24,8 +27,25 @@ class Plan(NamedTuple):
     k: int = 10
 
 
+class Core:
+    """Holds a segment's searcher. A few points are scanned, until enough queries have come."""
+
+    def __init__(self, searcher: Searcher, is_settled: bool) -> None:
+        self.searcher, self.is_settled, self.spent = searcher, is_settled, 0.0
+
+    def searcher_for(self, queries: int, threads: int) -> Searcher:
+        if not self.is_settled:
+            scan = self.searcher
+            self.spent += queries * scan.cost() + 1e4
+            if self.spent > _PATIENCE:
+                points = scan.stored_points(threads)
+                kind = choose(scan.space, points, "auto", np.inf, 10, threads)
+                self.searcher, self.is_settled = kind.build(scan.space, points, threads, True), True
+        return self.searcher
+
+
 class Segment(NamedTuple):
-    searcher: Searcher
+    core: Core
     size: int
     living: int
     ids: Ints | None = None  # rising; None where they are the rows themselves
@@ -39,7 +59,8 @@ class Segment(NamedTuple):
 
     def points(self, threads: int) -> Array:
         """The points of all rows, living or not."""
-        return self.searcher.space.restore(self.searcher.stored_points(threads))
+        searcher = self.core.searcher
+        return searcher.space.restore(searcher.stored_points(threads))
 
     def living_points(self, threads: int) -> Array:
         return self.points(threads) if self.alive is None else self.points(threads)[self.alive]
@@ -58,37 +79,42 @@ class Segment(NamedTuple):
             allowed = own.allowed if self.alive is None else own.allowed & self.alive
             kept = int(np.count_nonzero(allowed))
             # Rows that are met only to be passed over can cost more than leaving them out does.
-            if kept and len(queries) * max(k, 4) * (self.size / kept - 1) > self.size:
+            if len(queries) * max(k, 4) * (self.size - kept) > self.size * kept:
                 fewer = plan._replace(queries=len(queries), k=k)
-                subset = build(
-                    fewer, self.points(threads)[allowed], self.all_ids()[allowed], threads
-                )
-                return subset.batch(
-                    plan, queries, rules._replace(allowed=UNRESTRICTED.allowed), k, threads
-                )
+                ids = self.all_ids()[allowed] if kept else None
+                subset = build(fewer, self.points(threads)[allowed], ids, threads)
+                unmasked = rules._replace(allowed=UNRESTRICTED.allowed)
+                return subset.batch(plan, queries, unmasked, k, threads)
             own = own._replace(allowed=read_only(allowed))
         elif self.alive is not None:
             own = own._replace(allowed=read_only(self.alive))
-        return self, Batch(self.searcher, queries, own, threads)
+        return self, Batch(self.core.searcher_for(len(queries), threads), queries, own, threads)
 
     def state(self) -> State:
-        searcher = self.searcher
-        made = {"searcher": type(searcher).__name__, "arrays": searcher.arrays}
-        alive = None if self.alive is None else self.alive.copy()
-        return self._asdict() | made | {"form": searcher.space.form(), "alive": alive}
+        is_settled, searcher = self.core.is_settled, self.core.searcher
+        return {
+            "searcher": type(searcher).__name__,
+            "is_settled": is_settled,
+            "form": searcher.space.form(),
+            "arrays": searcher.arrays,
+            "size": self.size,
+            "ids": self.ids,
+            "alive": None if self.alive is None else self.alive.copy(),
+        }
 
 
-def build(
-    plan: Plan, points: Array, ids: Ints | None, threads: int, borrow: bool = True
-) -> Segment:
+def build(plan: Plan, points: Array, ids: Ints | None, threads: int, borrow: bool = True) -> Segment:
     space, stored = plan.space.store(points, ids)
-    kind = choose(space, stored, plan.method, plan.queries, plan.k)
+    is_open = plan.method == "auto" and plan.queries == np.inf
+    waits = is_open and len(stored) * space.cost(stored.shape[1]) < _QUICK_SCAN
+    kind = choose(space, stored, "scan" if waits else plan.method, plan.queries, plan.k, threads)
     searcher = kind.build(space, stored, threads, borrow or stored is not points)
-    return Segment(searcher, len(points), len(points), ids)
+    return Segment(Core(searcher, not waits), len(points), len(points), ids)
 
 
 def from_state(space: Space, state: State) -> Segment:
     stored_space = space.reopen(state["form"], state["arrays"]["points"], state["ids"])
-    searcher = searcher_class(state["searcher"])(stored_space, state["arrays"])
-    alive = None if state["alive"] is None else state["alive"].copy()
-    return Segment(searcher, state["size"], state["living"], state["ids"], alive)
+    core = Core(searcher_class(state["searcher"])(stored_space, state["arrays"]), state["is_settled"])
+    if state["alive"] is None:
+        return Segment(core, state["size"], state["size"], state["ids"])
+    return Segment(core, state["size"], int(state["alive"].sum()), state["ids"], state["alive"].copy())

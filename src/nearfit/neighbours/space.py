@@ -32,6 +32,8 @@ class Space:
     """Coordinates beyond this size are refused, since distances would overflow."""
 
     is_named = True
+    is_plain = False
+    """Whether all rows of numbers up to `largest` are ready for `distance` as they are."""
     may_be_negative = False
     obeys_triangle = False
     holds_gil = False

@@ -56,7 +56,7 @@ def _emit_dot_add(builder: Any, sums: Any, points: Any, query: Any) -> Any:
 
 
 @primitive
-def _dot_add(typing: Any, sums: Any, points: Any, query: Any) -> Any:
+def dot_add(typing: Any, sums: Any, points: Any, query: Any) -> Any:
     """Add to each lane of `sums` the dot product of its four bytes of `points` with `query`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -83,10 +83,10 @@ def multiply(
     c, d = splat(starts[first + 2], WIDTH), splat(starts[first + 3], WIDTH)
     for step in range(len(panel)):
         points = load(panel, (step, lane), WIDTH)
-        a = _dot_add(a, points, load(queries, (first, step), 1)[0])
-        b = _dot_add(b, points, load(queries, (first + 1, step), 1)[0])
-        c = _dot_add(c, points, load(queries, (first + 2, step), 1)[0])
-        d = _dot_add(d, points, load(queries, (first + 3, step), 1)[0])
+        a = dot_add(a, points, load(queries, (first, step), 1)[0])
+        b = dot_add(b, points, load(queries, (first + 1, step), 1)[0])
+        c = dot_add(c, points, load(queries, (first + 2, step), 1)[0])
+        d = dot_add(d, points, load(queries, (first + 3, step), 1)[0])
     store(out, (0, 0), a)
     store(out, (1, 0), b)
     store(out, (2, 0), c)

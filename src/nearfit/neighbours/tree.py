@@ -3,11 +3,13 @@
 Coordinates are stored by column in curve order, so a leaf is measured by a few vector operations.
 """
 
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
 
 from nearfit.core.arrays import Array, Ints, read_only
+from nearfit.core.compiling import bound
 from nearfit.neighbours import chart as charts
 from nearfit.neighbours.bounds import Nodes
 from nearfit.neighbours.boxes import LEAF, build_nodes
@@ -65,20 +67,19 @@ class Tree(Searcher):
         return cls(space, arrays | chart._asdict() | {"columns": columns, "points": in_order})
 
     def search(self, space: Space, queries: Array, numbers: Ints, collector: Collector) -> None:
+        self.kernel(*self._arguments(queries, numbers, collector))
+
+    def bind(self, queries: Array, numbers: Ints, collector: Collector) -> Callable[[], None]:
+        if self.chart:
+            return super().bind(queries, numbers, collector)
+        return bound(self.kernel, *self._arguments(queries, numbers, collector))
+
+    def _arguments(self, queries: Array, numbers: Ints, collector: Collector) -> tuple[Any, ...]:
         places, slacks = queries, _NONE
         if self.chart:
-            places, slacks = map(read_only, self.chart.place(space, queries))
-        self.kernel(
-            self.nodes,
-            self.points,
-            space.constants,
-            queries,
-            places,
-            slacks,
-            numbers,
-            collector,
-            make_trail(self.height),
-        )
+            places, slacks = map(read_only, self.chart.place(self.space, queries))
+        batch = self.space.constants, queries, places, slacks, numbers
+        return self.nodes, self.points, *batch, collector, make_trail(self.height)
 
     def order(self, queries: Array, threads: int) -> Array | None:
         if len(queries) < 1024 or len(self.nodes.rows) <= 2 * LEAF:

@@ -32,8 +32,7 @@ class VantageTree(Searcher):
 
     @classmethod
     def build(cls, space: Space, points: Array, threads: int, borrow: bool) -> Self:
-        if not (borrow and points.flags.c_contiguous):
-            points = rows.copy(points, threads)
+        points = rows.own(points, threads, borrow)
         firsts, twins = find_twins(points)
         count = len(points if firsts is None else firsts)
         order = np.arange(count) if firsts is None else firsts
