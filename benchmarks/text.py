@@ -44,7 +44,9 @@ def sentence_embeddings(count):
     """Unit vectors of 384 dimensions, in random order. They take minutes to make, so are kept."""
     kept = Path(tempfile.gettempdir(), f"nearfit-embeddings-{count}.npy")
     if not kept.exists():
-        np.save(kept, np.random.default_rng(0).permutation(_embed(sorted(sentences(count), key=len))))
+        np.save(
+            kept, np.random.default_rng(0).permutation(_embed(sorted(sentences(count), key=len)))
+        )
     return np.load(kept)
 
 

@@ -48,7 +48,11 @@ def flat(n, d):
 def faiss_flat(points, metric):
     import faiss
 
-    kind = {"euclidean": faiss.METRIC_L2, "manhattan": faiss.METRIC_L1, "chebyshev": faiss.METRIC_Linf}
+    kind = {
+        "euclidean": faiss.METRIC_L2,
+        "manhattan": faiss.METRIC_L1,
+        "chebyshev": faiss.METRIC_Linf,
+    }
     index = faiss.IndexFlat(points.shape[1], kind.get(metric, faiss.METRIC_INNER_PRODUCT))
     index.add(points)
     return index
@@ -61,7 +65,9 @@ def peers_for(points, queries, k, metric):
 
     def ready(rows):
         if metric in ("cosine", "correlation"):
-            rows = rows - rows.mean(axis=1, keepdims=True) if metric == "correlation" else rows.copy()
+            rows = (
+                rows - rows.mean(axis=1, keepdims=True) if metric == "correlation" else rows.copy()
+            )
             faiss.normalize_L2(rows)
         return rows
 
@@ -120,9 +126,15 @@ def mahalanobis():
     points, queries = rows[:-QUERIES], rows[-QUERIES:]
     inverse = np.linalg.inv(np.cov(points.T))
     whitening = np.float32(np.linalg.cholesky(inverse))
-    peers = {"faiss, whitened": lambda: faiss_flat(points @ whitening, "euclidean").search(queries @ whitening, 10)[1]}
+    peers = {
+        "faiss, whitened": lambda: faiss_flat(points @ whitening, "euclidean").search(
+            queries @ whitening, 10
+        )[1]
+    }
     check = checker(points, queries, "mahalanobis", VI=inverse)
-    return Race(lambda: nf.Index(points, "mahalanobis", VI=inverse).nearest(queries, 10), peers, check)
+    return Race(
+        lambda: nf.Index(points, "mahalanobis", VI=inverse).nearest(queries, 10), peers, check
+    )
 
 
 def binary(metric):
@@ -142,7 +154,11 @@ def binary(metric):
         return model.fit(points).kneighbors(queries, return_distance=False)
 
     peers = {"faiss": faiss_binary} if metric == "hamming" else {"scikit-learn": brute}
-    return Race(lambda: nf.Index(points, metric).nearest(queries, 10), peers, checker(points, queries, metric))
+    return Race(
+        lambda: nf.Index(points, metric).nearest(queries, 10),
+        peers,
+        checker(points, queries, metric),
+    )
 
 
 def digits():
@@ -173,13 +189,20 @@ ROWS = [
         1.5,
         partial(batch, partial(in_clusters, 100_000, 128), peers_are_close=False),
     ),
-    Row("100k × 128, half the rows identical", 1.5, partial(batch, partial(half_identical, 100_000, 128))),
+    Row(
+        "100k × 128, half the rows identical",
+        1.5,
+        partial(batch, partial(half_identical, 100_000, 128)),
+    ),
     Row("100 single queries, 100k × 128", 2, one_at_a_time),
     Row("`nf.nearest` of one query, 100k × 128", 1, one_shot),
     Row("100k × 128 of intrinsic dimension 5", 2, partial(batch, partial(flat, 100_000, 128))),
     Row("100k × 128, float64", 2, partial(batch, partial(gaussian, 100_000, 128, np.float64))),
     *(Row(f"100k × 128, k = {k:,}", 2, partial(batch, USUAL, k=k)) for k in (100, 1000)),
-    *(Row(f"100k × 128, {name}", 2, partial(batch, USUAL, name)) for name in ("inner_product", "correlation")),
+    *(
+        Row(f"100k × 128, {name}", 2, partial(batch, USUAL, name))
+        for name in ("inner_product", "correlation")
+    ),
     *(
         Row(f"100k × 128, {name}, 400 queries", 2, partial(batch, USUAL, name, queries=400))
         for name in ("manhattan", "chebyshev")

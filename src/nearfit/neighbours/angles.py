@@ -65,7 +65,7 @@ class Cosine(Space):
         _normalise(read_only(np.ascontiguousarray(rows)), self.centred, units)
         return units
 
-    def check(self, rows: Array, what: str, names: Names) -> Array:
+    def check(self, rows: Array, what: str, names: Names, threads: int) -> Array:
         rows = np.ascontiguousarray(rows)
         squares = np.empty(len(rows))
         _squared_lengths(read_only(rows), self.centred, squares)
@@ -74,7 +74,7 @@ class Cosine(Space):
             doubtful |= rows[:, 0] == rows[:, -1]
         if not doubtful.any():
             return rows
-        odd = super().check(rows, what, names)[doubtful]
+        odd = super().check(rows, what, names, threads)[doubtful]
         flat = (odd == (odd[:, :1] if self.centred else 0)).all(axis=1)
         if flat.any():
             row, fault = np.flatnonzero(doubtful)[flat][0], "constant" if self.centred else "zero"
@@ -123,8 +123,8 @@ class Sphere(Space):
         _unit_vectors(read_only(self.present(rows)), 2 * math.pi / self.constants[0], units)
         return units
 
-    def check(self, rows: Array, what: str, names: Names) -> Array:
-        rows, turn = super().check(rows, what, names), self.constants[0]
+    def check(self, rows: Array, what: str, names: Names, threads: int) -> Array:
+        rows, turn = super().check(rows, what, names, threads), self.constants[0]
         in_degrees = self.name == "great_circle"
         pole = 90.0 if in_degrees else float(np.float32(math.pi / 2))  # which rounds up
         for column, (kind, limit) in enumerate([("latitude", pole), ("longitude", 2 * turn)]):

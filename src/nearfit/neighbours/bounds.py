@@ -94,5 +94,3 @@ def geometry(step: Callable[..., Lanes], periodic: bool, unrolled: int) -> tuple
         return node
 
     return child_keys, point_keys, largest_key, enclosing
-
-

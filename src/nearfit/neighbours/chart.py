@@ -12,7 +12,14 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.threads import run_chunks
 from nearfit.neighbours.formulas import SHORT
-from nearfit.neighbours.rows import lengths, middle, rows_a_chunk, sample_rows, scattered, typical_size
+from nearfit.neighbours.rows import (
+    lengths,
+    middle,
+    rows_a_chunk,
+    sample_rows,
+    scattered,
+    typical_size,
+)
 from nearfit.neighbours.space import Space
 
 ROUNDING = 1e-6

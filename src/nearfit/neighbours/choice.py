@@ -1,9 +1,19 @@
-"""Choosing a search method, by a rough model of what each would cost."""
+"""Choosing a search method, by a rough model of what each would cost.
 
+All methods give the same answers, so the choice affects nothing but time.
+"""
+
+import math
+import time
+from functools import cache, partial
 from importlib import import_module
+from typing import NamedTuple
 
 from nearfit.core.arrays import Array
+from nearfit.neighbours.driver import Batch
 from nearfit.neighbours.formulas import SHORT, add_size, add_square, keep_largest, packed
+from nearfit.neighbours.rows import sample_rows
+from nearfit.neighbours.rules import UNRESTRICTED
 from nearfit.neighbours.searcher import Searcher
 from nearfit.neighbours.space import Space
 
@@ -19,8 +29,17 @@ _HOMES = {
     "Shelves": "text",
 }
 _MOST_FILTERED_COLUMNS = 100_000  # beyond this, a sum of products of bytes could overflow 32 bits
+_LEAST_BUILD, _WORTH_A_TRIAL = 2e5, 5e7  # nanoseconds
 
 
+class Demand(NamedTuple):
+    """The searches to come."""
+
+    queries: float = math.inf
+    k: int = 10
+
+
+@cache
 def searcher_class(name: str) -> type[Searcher]:
     kind: type[Searcher] = getattr(import_module(f"nearfit.neighbours.{_HOMES[name]}"), name)
     return kind
@@ -38,28 +57,67 @@ def candidates(space: Space, size: int) -> dict[str, str]:
         found["filter"] = "Shelves"
     elif (is_euclidean or space.name == "inner_product") and size <= _MOST_FILTERED_COLUMNS:
         found["filter"] = "Filter"
-    elif space.norm in (add_size, keep_largest) and space.box is None and size <= _MOST_FILTERED_COLUMNS:
+    elif (
+        space.norm in (add_size, keep_largest)
+        and space.box is None
+        and size <= _MOST_FILTERED_COLUMNS
+    ):
         found["filter"] = "Grid"
     return found
 
 
-def choose(space: Space, points: Array, method: str, queries: float, k: int, threads: int) -> type[Searcher]:
-    """The searcher for `method`, or the one that will answer this many queries soonest."""
+def build_searcher(
+    space: Space, points: Array, method: str, demand: Demand, threads: int, borrow: bool
+) -> Searcher:
+    """Arrange `points` for `method`, or for "auto" in the way that meets `demand` soonest."""
     found = candidates(space, points.shape[1])
     if method not in (*found, "auto"):
-        raise ValueError(
-            f"method={method!r} cannot serve {space.name}; use {', '.join(map(repr, found))} or 'auto'"
-        )
-    if not len(points):
-        method = "scan"
-    elif method == "auto":
-        method = (
-            "scan"
-            if len(points) * queries < 2e4 or queries < 8
-            else "tree"
-            if points.shape[1] < 11 and found.get("tree") == "Tree"
-            else "filter"
-            if "filter" in found
-            else "scan"
-        )
-    return searcher_class(found[method])
+        listed = ", ".join(map(repr, found))
+        raise ValueError(f"method={method!r} cannot serve {space.name}; use {listed} or 'auto'")
+    if not len(points) or method != "auto":
+        kinds = [searcher_class(found[method if len(points) else "scan"])]
+    else:
+        kinds = _contenders(space, points, found, demand)
+    built = [kind.build(space, points, threads, borrow) for kind in kinds]
+    return built[0] if len(built) == 1 else min(built, key=partial(_trial, points, demand.k))
+
+
+def _contenders(
+    space: Space, points: Array, found: dict[str, str], demand: Demand
+) -> list[type[Searcher]]:
+    """The searcher that should be quickest, and its rival if only a trial can tell them apart."""
+    count, size = points.shape
+    queries = demand.queries if demand.queries < math.inf else max(count, 1e5)
+    scan = searcher_class(found["scan"])
+    if queries * scan.estimate(space, count, size, size, demand.k).query < _LEAST_BUILD:
+        return [scan]
+    kinds = [searcher_class(name) for name in found.values()]
+
+    def ranked(dimension: float) -> list[tuple[float, float, type[Searcher]]]:
+        costs = [kind.estimate(space, count, size, dimension, demand.k) for kind in kinds]
+        totals = [
+            (c.build + queries * c.query, c.build, kind)
+            for c, kind in zip(costs, kinds, strict=True)
+        ]
+        return sorted(totals, key=lambda each: each[0])
+
+    if space.norm is None:  # there is nothing to survey
+        return [ranked(math.inf if space.is_named else 3)[0][2]]
+    if (best := ranked(1)[0][2]) is ranked(size)[0][2]:
+        return [best]
+    from nearfit.neighbours import survey
+
+    sample = space.embed(points[sample_rows(count, 1024 if count > 20_000 else 256)])
+    first, second = ranked(survey.intrinsic_dimension(survey.sketch(sample)))[:2]
+    is_close = second[0] < 3 * first[0] and scan not in (first[2], second[2])
+    can_afford = first[0] > max(8 * second[1], _WORTH_A_TRIAL)
+    return [first[2], second[2]] if is_close and can_afford else [first[2]]
+
+
+def _trial(points: Array, k: int, searcher: Searcher) -> float:
+    """The seconds that `searcher` takes over some of its own points."""
+    probes, k = points[sample_rows(len(points), 96)], min(k + 1, len(points))
+    Batch(searcher, probes[:8], UNRESTRICTED, 1).nearest(k)  # loads the kernel
+    start = time.perf_counter()
+    Batch(searcher, probes, UNRESTRICTED, 1).nearest(k)
+    return time.perf_counter() - start

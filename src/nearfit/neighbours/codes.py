@@ -27,7 +27,15 @@ from nearfit.core.threads import run_chunks
 from nearfit.neighbours import survey
 from nearfit.neighbours.formulas import accumulated, add_square
 from nearfit.neighbours.results import offsets_of
-from nearfit.neighbours.rows import aligned_zeros, middle, prefetch_row, rows_a_chunk, sample_rows, take, typical_size
+from nearfit.neighbours.rows import (
+    aligned_zeros,
+    middle,
+    prefetch_row,
+    rows_a_chunk,
+    sample_rows,
+    take,
+    typical_size,
+)
 from nearfit.neighbours.space import Space
 from nearfit.neighbours.tile import PANEL
 

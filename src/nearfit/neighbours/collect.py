@@ -142,7 +142,9 @@ def _is_allowed(rules: Rules, query: int, row: int) -> bool:
             return False
     if rules.allowed.size and not rules.allowed[unsigned(row)]:
         return False
-    return not (rules.groups.size and rules.groups[unsigned(row)] == rules.query_groups[unsigned(query)])
+    return not (
+        rules.groups.size and rules.groups[unsigned(row)] == rules.query_groups[unsigned(query)]
+    )
 
 
 @inline

@@ -54,8 +54,8 @@ class Custom(Space):
         self.ids: Ints | None = None
         self.in_use: Any = None
 
-    def check(self, rows: Array, what: str, names: Names) -> Array:
-        return rows if self.holds_objects else super().check(rows, what, names)
+    def check(self, rows: Array, what: str, names: Names, threads: int) -> Array:
+        return rows if self.holds_objects else super().check(rows, what, names, threads)
 
     def store(self, points: Array, ids: Ints | None) -> tuple[Space, Array]:
         stored = self._numbered(points)
@@ -139,7 +139,7 @@ class Custom(Space):
         return space, numbered
 
     def cost(self, size: int) -> float:
-        return 50.0
+        return 200.0
 
     def refuse_false_promise(self) -> None:
         """Check the triangle inequality on all triples of a sample of the points."""
@@ -168,6 +168,8 @@ class Custom(Space):
 
 def as_column(items: Any) -> Array:
     """A sequence of objects as the one column of an array, whatever the objects are."""
+    if isinstance(items, np.ndarray):
+        return items[:, None]
     return np.fromiter(items, object, len(items))[:, None]
 
 

@@ -31,8 +31,8 @@ class Discrete(Space):
             )
         return floats
 
-    def check(self, rows: Array, what: str, names: Names) -> Array:
-        return super().check(rows, what, names) if rows.dtype.kind == "f" else rows
+    def check(self, rows: Array, what: str, names: Names, threads: int) -> Array:
+        return super().check(rows, what, names, threads) if rows.dtype.kind == "f" else rows
 
     def store(self, points: Array, ids: Ints | None) -> tuple[Space, Array]:
         if self.name == "hamming" and points.dtype != bool and _is_other(points).any():

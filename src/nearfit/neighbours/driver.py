@@ -1,5 +1,6 @@
 """Running a batch of queries through one searcher, on threads, into arrays of results."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,15 @@ from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.compiling import kernel
 from nearfit.core.memory import refuse_beyond_memory
 from nearfit.core.threads import run_chunks
-from nearfit.neighbours.collect import MANY, Output, Rules, make_collector, nearest_output, slot_width
+from nearfit.neighbours.collect import (
+    MANY,
+    Output,
+    Rules,
+    make_collector,
+    nearest_output,
+    slot_width,
+)
+from nearfit.neighbours.merging import merge_nearest
 from nearfit.neighbours.results import EMPTY, Hits, Neighbours, offsets_of
 from nearfit.neighbours.rows import take
 from nearfit.neighbours.searcher import SAMPLED, Searcher
@@ -31,6 +40,10 @@ class Batch:
     def nearest(self, k: int) -> Neighbours:
         output = nearest_output(len(self.queries), k)
         found = Neighbours(output.distances.reshape(-1, k), output.rows.reshape(-1, k))
+        if len(self.queries) < self.threads and self.searcher.cost > 8 * _SHORTEST_CHUNK:
+            parts = self.searcher.parts(self.threads)
+            if len(parts) > 1:
+                return self._nearest_of_parts(parts, k)
         guesses = self._guess_limits(k) if k >= MANY and len(self.queries) > 4 else None
         if guesses is None:
             self._run(output, self.order, 0)
@@ -39,6 +52,14 @@ class Batch:
             missed = (found.indices[:, -1] == EMPTY) & (guesses < self.rules.limits)
             self._run(output, np.flatnonzero(missed), 0)
         return found
+
+    def _nearest_of_parts(self, parts: list[Searcher], k: int) -> Neighbours:
+        """With fewer queries than threads, each thread takes some of the points."""
+
+        def search(part: int, _: int) -> Neighbours:
+            return self._but(searcher=parts[part], threads=1).nearest(k)
+
+        return reduce(merge_nearest, run_chunks(search, len(parts), 1, self.threads))
 
     def _guess_limits(self, k: int) -> Floats | None:
         """Distances that very likely hold k points, from a sample.
@@ -66,7 +87,7 @@ class Batch:
         """Search once with room for a guessed number of hits, and again where that fell short."""
         count = len(self.queries)
         # Where a search costs little more than writing its hits, it is quicker to count first.
-        room = int(min(_GUESSED_PAIRS // max(count, 1), self.searcher.cost() // 32))
+        room = int(min(_GUESSED_PAIRS // max(count, 1), self.searcher.cost // 32))
         room = room if room >= 32 else 0
         first = self._gather(np.arange(count + 1) * room, self.order, room)
         counts, offsets = first.counts, offsets_of(first.counts)
@@ -106,7 +127,7 @@ class Batch:
             run_chunks(search, count, self._chunk(count, output.k), self.threads)
 
     def _chunk(self, count: int, k: int) -> int:
-        searcher, cost = self.searcher, self.searcher.cost() + 20 * k
+        searcher, cost = self.searcher, self.searcher.cost + 20 * k
         most = min(searcher.block, _LONGEST_CHUNK / cost)
         if searcher.interleaves:
             most = min(most, _SCRATCH_PAIRS / slot_width(k))

@@ -22,7 +22,7 @@ from nearfit.neighbours.codes import ERROR, HALF_SQUARE, LENGTH, SLOP, STEP, WIL
 from nearfit.neighbours.collect import Collector, begin, finish, offer, worst
 from nearfit.neighbours.duplicates import find_twins
 from nearfit.neighbours.formulas import Formula, euclidean, inner_product
-from nearfit.neighbours.searcher import SAMPLED, Searcher
+from nearfit.neighbours.searcher import SAMPLED, Cost, Searcher, records
 from nearfit.neighbours.space import Space
 from nearfit.neighbours.tile import PANEL, QUERIES, QUERY_LEVELS, WIDTH, multiply
 
@@ -103,11 +103,15 @@ class Filter(Searcher):
 
     def sampled(self) -> Self:
         sample, starts = type(self)(self.space, self.arrays), self.cells.starts
-        sample.cells = self.cells._replace(stops=read_only(starts[:-1] - np.diff(starts) // -SAMPLED))
+        sample.cells = self.cells._replace(
+            stops=read_only(starts[:-1] - np.diff(starts) // -SAMPLED)
+        )
         return sample
 
-    def cost(self) -> float:
-        return 2000 + len(self.cells.rows) * (0.04 + self.cells.centres.shape[1] / 400)
+    @staticmethod
+    def estimate(space: Space, count: int, size: int, dimension: float, k: int) -> Cost:
+        measuring = records(count, k) * (25 + 2.5 * space.cost(size))
+        return Cost(3e5 + count * (60 + 2 * size), 500 + count * (0.14 + size / 300) + measuring)
 
 
 @inline

@@ -12,14 +12,25 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.compiling import inline, kernel
-from nearfit.core.simd import Lanes, bits, convert, load, maximum, minimum, reinterpret, rint, splat, trailing_zeros
+from nearfit.core.simd import (
+    Lanes,
+    bits,
+    convert,
+    load,
+    maximum,
+    minimum,
+    reinterpret,
+    rint,
+    splat,
+    trailing_zeros,
+)
 from nearfit.core.threads import run_chunks
 from nearfit.neighbours import rows
 from nearfit.neighbours.codes import SLOP, deal
 from nearfit.neighbours.collect import Collector, begin, finish, offer, worst
 from nearfit.neighbours.duplicates import find_twins
 from nearfit.neighbours.formulas import Formula, add_size
-from nearfit.neighbours.searcher import SAMPLED, Searcher
+from nearfit.neighbours.searcher import SAMPLED, Cost, Searcher, records
 from nearfit.neighbours.space import Space
 from nearfit.neighbours.tile import PANEL, WIDTH, dot_add
 
@@ -48,7 +59,13 @@ class Grid(Searcher):
             errors[start:stop] = lost.reshape(-1, PANEL)
 
         run_chunks(fill, len(dealt), rows.rows_a_chunk(points) // (2 * PANEL) + 1, threads)
-        arrays = {"rows": dealt, "panels": panels, "errors": errors, "centre": centre, "scale": scale}
+        arrays = {
+            "rows": dealt,
+            "panels": panels,
+            "errors": errors,
+            "centre": centre,
+            "scale": scale,
+        }
         return cls(space, arrays | {"points": points, "twins": twins})
 
     def sampled(self) -> Self:
@@ -61,13 +78,18 @@ class Grid(Searcher):
         rounded = _round(space, queries, arrays["centre"], arrays["scale"])
         search(grid, self.points, space.constants, queries, rounded, numbers, collector)
 
-    def cost(self) -> float:
-        return 2000 + self.arrays["rows"].size * (0.04 + self.points.shape[1] / 200)
+    @staticmethod
+    def estimate(space: Space, count: int, size: int, dimension: float, k: int) -> Cost:
+        measuring = records(count, k) * (25 + 2.5 * space.cost(size))
+        return Cost(2e5 + count * (25 + 2 * size), 500 + count * (0.12 + size / 150) + measuring)
 
 
 def _round(space: Space, points: Array, centre: Floats, scale: Floats) -> tuple[Array, Floats]:
     """Rows as words of four levels, and in steps the norm of what rounding changed."""
-    levels, errors = np.zeros((len(points), -(-len(centre) // 4) * 4), np.uint8), np.empty(len(points))
+    levels, errors = (
+        np.zeros((len(points), -(-len(centre) // 4) * 4), np.uint8),
+        np.empty(len(points)),
+    )
     _round_rows(read_only(points), centre, scale[0], space.norm is add_size, levels, errors)
     return levels.view(np.int32), errors
 
@@ -99,7 +121,9 @@ def _search_kernel(distance: Formula, is_sum: bool) -> Callable[..., None]:
             else:
                 steps = reinterpret(maximum(reinterpret(steps, np.uint8), gaps), np.int32)
         if not is_sum:
-            steps = maximum(maximum(steps & 255, steps >> 8 & 255), maximum(steps >> 16 & 255, steps >> 24))
+            steps = maximum(
+                maximum(steps & 255, steps >> 8 & 255), maximum(steps >> 16 & 255, steps >> 24)
+            )
         return convert(steps, np.float32)
 
     @kernel

@@ -61,9 +61,10 @@ class Index:
         method: str = "auto",
         threads: int | None = None,
     ) -> None:
-        reader, rows, is_shared = read_points(points, metric, {"p": p, "VI": VI, "box": box})
+        count = thread_count(threads)
+        reader, rows, is_shared = read_points(points, metric, {"p": p, "VI": VI, "box": box}, count)
         plan = segment.Plan(reader.space, one_of(method, "method", METHODS))
-        self._adopt(reader, plant(plan, rows, thread_count(threads), not is_shared), threads)
+        self._adopt(reader, plant(plan, rows, count, not is_shared), threads)
 
     def _adopt(self, reader: Reader, forest: Forest, threads: int | None) -> None:
         self._reader, self._forest, self._threads = reader, forest, threads
@@ -132,7 +133,12 @@ class Index:
                 return found
         question = self._ask(queries, threads, mask, groups, query_groups)
         answer = question.nearest(k, max_distance, ties)
-        if is_plain and len(question.queries) == 1 and k not in singles and Single.suits(self._reader, question.forest, k):
+        if (
+            is_plain
+            and len(question.queries) == 1
+            and k not in singles
+            and Single.suits(self._reader, question.forest, k)
+        ):
             singles[k] = Single(self._reader, question.forest, k)
         return answer
 

@@ -7,6 +7,8 @@ from nearfit.core.compiling import kernel
 from nearfit.neighbours.results import Hits, Neighbours
 from nearfit.neighbours.sorting import Pairs, merge
 
+_PAD = np.zeros(1, np.int64)
+
 
 def merge_nearest(first: Neighbours, second: Neighbours) -> Neighbours:
     """The best k of two (m, k) results for the same queries, whose indices differ."""
@@ -23,7 +25,10 @@ def merge_hits(first: Hits, second: Hits) -> Hits:
 
 def _merge_into(first: Hits, second: Hits, offsets: Ints) -> Hits:
     out = np.empty(offsets[-1]), np.empty(offsets[-1], np.int64)
-    left, right = ((np.append(each.distances, 0), np.append(each.indices, 0)) for each in (first, second))
+    left, right = (
+        (np.concatenate([each.distances, _PAD]), np.concatenate([each.indices, _PAD]))
+        for each in (first, second)
+    )
     _merge_runs(left, first.offsets, right, second.offsets, out, offsets)
     return Hits(*out, offsets)
 

@@ -65,8 +65,8 @@ class Norm(Space):
         # Each half is exact in float64, and so is the difference of the upper one.
         return np.asarray((values >> 32) * _HIGH_BITS - self.origin + (values & 0xFFFFFFFF))
 
-    def check(self, rows: Array, what: str, names: Names) -> Array:
-        rows = super().check(rows, what, names)
+    def check(self, rows: Array, what: str, names: Names, threads: int) -> Array:
+        rows = super().check(rows, what, names, threads)
         if self.name == "sqeuclidean" and what == "points":
             refuse_tiny(rows, self.name)
         if self.box is None:

@@ -6,7 +6,7 @@ from nearfit.core.arrays import Floats
 from nearfit.core.checks import one_of, whole_number
 from nearfit.core.memory import refuse_beyond_memory
 from nearfit.core.threads import thread_count
-from nearfit.neighbours.choice import METHODS
+from nearfit.neighbours.choice import METHODS, Demand
 from nearfit.neighbours.forest import plant
 from nearfit.neighbours.question import ask
 from nearfit.neighbours.reading import read_points
@@ -35,10 +35,13 @@ def nearest(
 
     It builds only what these queries repay, and copies the points only if a method needs to.
     """
-    reader, rows, _ = read_points(points, metric, {"p": p, "VI": VI, "box": box})
+    threads = thread_count(threads)
+    reader, rows, _ = read_points(points, metric, {"p": p, "VI": VI, "box": box}, threads)
     read = None if queries is None else reader.read(queries, "queries")
-    count, threads = len(rows if read is None else read[0]), thread_count(threads)
-    plan = Plan(reader.space, one_of(method, "method", METHODS), count, whole_number(k, "k", 1))
+    count = len(rows if read is None else read[0])
+    plan = Plan(
+        reader.space, one_of(method, "method", METHODS), Demand(count, whole_number(k, "k", 1))
+    )
     forest = plant(plan, rows, threads, borrow=True)
     question = ask(forest, read or rows, threads, mask, groups, query_groups)
     return question.nearest(k, max_distance, ties)
@@ -58,9 +61,10 @@ def distances(
 
     These are the very numbers that a search reports.
     """
-    reader, rows, _ = read_points(points, metric, {"p": p, "VI": VI, "box": box})
+    threads = thread_count(threads)
+    reader, rows, _ = read_points(points, metric, {"p": p, "VI": VI, "box": box}, threads)
     queries, is_single = reader.read(reference, "reference")
     what = f"{len(queries):,} × {len(rows):,} distances"
     refuse_beyond_memory(8 * len(queries) * len(rows), what, "pass fewer references at a time")
-    matrix = all_distances(*reader.space.store(rows, None), queries, thread_count(threads))
+    matrix = all_distances(*reader.space.store(rows, None), queries, threads)
     return matrix[0] if is_single else matrix

@@ -17,8 +17,8 @@ _ROWS_AT_ONCE = 4096
 class Quadratic(Space):
     largest = 1e150
 
-    def check(self, rows: Array, what: str, names: Names) -> Array:
-        rows = super().check(rows, what, names)
+    def check(self, rows: Array, what: str, names: Names, threads: int) -> Array:
+        rows = super().check(rows, what, names, threads)
         if what == "points":
             refuse_tiny(rows, self.name)
         return rows
@@ -41,7 +41,10 @@ class Mahalanobis(Quadratic):
 
     def __init__(self, name: str, points: Array, VI: Any = None, embedding: Any = None) -> None:
         super().__init__(name)
-        points, size = self.check(self.numbers(points, "points"), "points", None), points.shape[1]
+        points, size = (
+            self.check(self.numbers(points, "points"), "points", None, 1),
+            points.shape[1],
+        )
         matrix = _inverse_covariance(points) if VI is None else as_floats(VI, "VI")
         if matrix.shape != (size, size) or not np.isfinite(matrix).all():
             raise ValueError(

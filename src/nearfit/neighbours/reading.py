@@ -1,5 +1,6 @@
 """Reading users' points and queries as rows of a space."""
 
+import copy
 import numbers
 from dataclasses import dataclass
 from typing import Any
@@ -43,7 +44,7 @@ class Reader:
             array = as_array(values, what)
             is_single = array.ndim == (0 if self.are_scalars else 1) and array.size > 0
             rows = self.space.numbers(self._as_rows(array, what), what)
-        return self.space.check(rows, what, self.names), is_single
+        return self.space.check(rows, what, self.names, 1), is_single
 
     def _as_rows(self, array: Array, what: str) -> Array:
         if array.ndim == 2 and array.shape[1] == self.columns:
@@ -63,7 +64,9 @@ class Reader:
         return not _is_sequence(values[0]) if len(values) else not isinstance(values, list)
 
 
-def read_points(points: Any, metric: Any, options: dict[str, Any]) -> tuple[Reader, Array, bool]:
+def read_points(
+    points: Any, metric: Any, options: dict[str, Any], threads: int
+) -> tuple[Reader, Array, bool]:
     """The reader for queries, the checked rows, and whether those may be the user's own memory."""
     options = {name: value for name, value in options.items() if value is not None}
     metric = checked_metric(metric, options)
@@ -73,7 +76,7 @@ def read_points(points: Any, metric: Any, options: dict[str, Any]) -> tuple[Read
         rows = _objects(points, "points")
         space = make_space(metric, rows, options)
         reader = Reader(space, 1, False, bool(len(rows)) and _is_sequence(rows[0, 0]), names)
-        return reader, space.check(rows, "points", names), False
+        return reader, space.check(rows, "points", names, threads), False
     array = as_array(points, "points")
     if array.ndim not in (1, 2) or array.shape[1:] == (0,):
         raise ValueError(
@@ -86,7 +89,7 @@ def read_points(points: Any, metric: Any, options: dict[str, Any]) -> tuple[Read
     if rows.dtype.kind not in "biuf":
         rows = as_floats(rows, "points")
     space = make_space(metric, rows, options)
-    rows = space.check(space.numbers(rows, "points"), "points", names)
+    rows = space.check(space.numbers(rows, "points"), "points", names, threads)
     reader = Reader(space, rows.shape[1], array.ndim == 1, False, names)
     return reader, rows, np.may_share_memory(rows, array)
 
@@ -108,7 +111,9 @@ def _objects(values: Any, what: str) -> Array:
         values = (values[:, 0] if values.shape[1:] == (1,) else values).tolist()
     if isinstance(values, str | bytes | set | frozenset | dict) or not hasattr(values, "__iter__"):
         raise ValueError(f"{what} must be a list of objects, not one {type(values).__name__}")
-    return as_column([item.copy() if isinstance(item, np.ndarray) else item for item in values])
+    items = values if isinstance(values, list) else list(values)
+    are_mutable = bool(items) and isinstance(items[0], np.ndarray | list | set | dict | bytearray)
+    return as_column([copy.copy(item) for item in items] if are_mutable else items)
 
 
 def _takes_rows(function: Any, points: Any) -> bool:

@@ -13,7 +13,7 @@ from nearfit.core.threads import run_chunks
 from nearfit.neighbours import rows
 from nearfit.neighbours.collect import Collector, begin, finish, offer, worst
 from nearfit.neighbours.formulas import Formula, bit_share, count_bits
-from nearfit.neighbours.searcher import Searcher
+from nearfit.neighbours.searcher import Cost, Searcher, records
 from nearfit.neighbours.space import Space
 
 _TILE_BYTES = 24_000  # of points, which stay in the first-level cache for all queries of a call
@@ -24,6 +24,8 @@ class Scan(Searcher):
     method = "scan"
     block = 2048
     interleaves = True
+    span = 0, 2**62
+    """The rows that are searched."""
 
     @classmethod
     def build(cls, space: Space, points: Array, threads: int, borrow: bool) -> Self:
@@ -31,22 +33,39 @@ class Scan(Searcher):
 
     def search(self, space: Space, queries: Array, numbers: Ints, collector: Collector) -> None:
         scan = _scan_kernel(space.distance, space.holds_gil)
-        scan(self.points, space.constants, queries, numbers, collector)
+        scan(
+            self.points[: self.span[1]], self.span[0], space.constants, queries, numbers, collector
+        )
 
-    def cost(self) -> float:
-        return 20 + len(self.points) * self.space.cost(self.points.shape[1])
+    @staticmethod
+    def estimate(space: Space, count: int, size: int, dimension: float, k: int) -> Cost:
+        return Cost(0, count * space.cost(size) + 25 * records(count, k))
+
+    def parts(self, count: int) -> list[Searcher]:
+        parts, share = (
+            [Scan(self.space, self.arrays) for _ in range(count)],
+            len(self.points) // count + 1,
+        )
+        for number, part in enumerate(parts):
+            part.span = number * share, (number + 1) * share
+        return [*parts]
 
 
 @cache
 def _scan_kernel(distance: Formula, holds_gil: bool) -> Callable[..., None]:
     def scan(
-        points: Array, constants: Any, queries: Array, numbers: Ints, collector: Collector
+        points: Array,
+        first: int,
+        constants: Any,
+        queries: Array,
+        numbers: Ints,
+        collector: Collector,
     ) -> None:
         count, size = points.shape
         tile = max(_TILE_BYTES // (size * points.itemsize), 8)
         for slot in range(numbers.size):
             begin(collector, slot, numbers[slot], np.inf)
-        for start in range(0, count, tile):
+        for start in range(first, count, tile):
             for slot in range(numbers.size):
                 query, limit = queries[slot], worst(collector, slot)
                 for row in range(start, min(start + tile, count)):
@@ -60,8 +79,13 @@ def _scan_kernel(distance: Formula, holds_gil: bool) -> Callable[..., None]:
     return (python_calling_kernel if holds_gil else kernel)(scan)
 
 
-class BitScan(Scan):
+class BitScan(Searcher):
     """The scan of packed bits. Words are stored by column, so a vector spans many points."""
+
+    method = "scan"
+    block = 2048
+    interleaves = True
+    estimate = staticmethod(Scan.estimate)
 
     @classmethod
     def build(cls, space: Space, points: Array, threads: int, borrow: bool) -> Self:
@@ -72,8 +96,8 @@ class BitScan(Scan):
     def search(self, space: Space, queries: Array, numbers: Ints, collector: Collector) -> None:
         _scan_bits(self.points, space.constants, queries, numbers, collector)
 
-    def cost(self) -> float:
-        return 20 + self.points.shape[1] * self.space.cost(len(self.points))
+    def shape(self) -> tuple[int, int]:
+        return self.points.shape[1], len(self.points)
 
     def stored_points(self, threads: int) -> Array:
         return self.points[:, :-_BIT_LANES].T

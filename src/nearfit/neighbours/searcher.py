@@ -1,17 +1,29 @@
 """What all search methods have in common."""
 
+import math
 from collections.abc import Callable
-from functools import partial
-from typing import ClassVar, Self
+from functools import cached_property, partial
+from typing import ClassVar, NamedTuple, Self
 
 from nearfit.core.arrays import Array, Ints, read_only
 from nearfit.neighbours.collect import Collector
 from nearfit.neighbours.duplicates import NO_TWINS
 from nearfit.neighbours.space import Space
 
-
 SAMPLED = 16
 """A sampled searcher holds one point in this many."""
+
+
+class Cost(NamedTuple):
+    """Nanoseconds on one thread, as measured on one machine; what matters is their proportions."""
+
+    build: float
+    query: float
+
+
+def records(count: int, k: int) -> float:
+    """How often the best k so far change, as `count` points come in no particular order."""
+    return k * (1 + math.log(max(count / k, 1)))
 
 
 class Searcher:
@@ -47,13 +59,29 @@ class Searcher:
         """A call of `search` that can be repeated as the contents of `queries` change."""
         return partial(self.search, self.space, queries, numbers, collector)
 
+    def parts(self, count: int) -> "list[Searcher]":
+        """Up to `count` searchers that share these points out between them."""
+        return [self]
+
     def sampled(self) -> "Searcher | None":
         """A searcher of an even sample of these points, if this one gains by a limit from it."""
         return None
 
-    def cost(self) -> float:
-        """Roughly the nanoseconds that one query takes."""
+    @staticmethod
+    def estimate(space: Space, count: int, size: int, dimension: float, k: int) -> Cost:
+        """The cost for `count` points of `size` columns, which fill `dimension` dimensions."""
         raise NotImplementedError
+
+    def shape(self) -> tuple[int, int]:
+        """The number of points, near enough, and of columns."""
+        return len(self.points), self.points.shape[1]
+
+    @cached_property
+    def cost(self) -> float:
+        """Roughly the most nanoseconds that one query takes."""
+        count, size = self.shape()
+        dimension = math.inf if self.space.holds_objects else size
+        return self.estimate(self.space, count, size, dimension, 1).query
 
     def measurements(self) -> float:
         """Roughly how many distances one query computes, where that is what takes the time."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Ints, read_only
 from nearfit.core.storage import State
-from nearfit.neighbours.choice import choose, searcher_class
+from nearfit.neighbours.choice import Demand, build_searcher, searcher_class
 from nearfit.neighbours.collect import Rules
 from nearfit.neighbours.driver import Batch
 from nearfit.neighbours.results import EMPTY
@@ -14,7 +14,7 @@ from nearfit.neighbours.rules import UNRESTRICTED, of_rows
 from nearfit.neighbours.searcher import Searcher
 from nearfit.neighbours.space import Space
 
-_QUICK_SCAN = 5e3  # nanoseconds a query
+_QUICK_SCAN = 8e3  # nanoseconds a query
 _PATIENCE = 4e5  # nanoseconds of scanning, about what building anything else takes
 
 
@@ -23,8 +23,7 @@ class Plan(NamedTuple):
 
     space: Space
     method: str
-    queries: float = np.inf  # how many will come
-    k: int = 10
+    demand: Demand = Demand()
 
 
 class Core:
@@ -36,11 +35,11 @@ class Core:
     def searcher_for(self, queries: int, threads: int) -> Searcher:
         if not self.is_settled:
             scan = self.searcher
-            self.spent += queries * scan.cost() + 1e4
+            self.spent += queries * scan.cost + 1e4
             if self.spent > _PATIENCE:
                 points = scan.stored_points(threads)
-                kind = choose(scan.space, points, "auto", np.inf, 10, threads)
-                self.searcher, self.is_settled = kind.build(scan.space, points, threads, True), True
+                self.searcher = build_searcher(scan.space, points, "auto", Demand(), threads, True)
+                self.is_settled = True
         return self.searcher
 
 
@@ -80,7 +79,7 @@ class Segment(NamedTuple):
             kept = int(np.count_nonzero(allowed))
             # Rows that are met only to be passed over can cost more than leaving them out does.
             if len(queries) * max(k, 4) * (self.size - kept) > self.size * kept:
-                fewer = plan._replace(queries=len(queries), k=k)
+                fewer = plan._replace(demand=Demand(len(queries), k or 10))
                 ids = self.all_ids()[allowed] if kept else None
                 subset = build(fewer, self.points(threads)[allowed], ids, threads)
                 unmasked = rules._replace(allowed=UNRESTRICTED.allowed)
@@ -103,18 +102,24 @@ class Segment(NamedTuple):
         }
 
 
-def build(plan: Plan, points: Array, ids: Ints | None, threads: int, borrow: bool = True) -> Segment:
+def build(
+    plan: Plan, points: Array, ids: Ints | None, threads: int, borrow: bool = True
+) -> Segment:
     space, stored = plan.space.store(points, ids)
-    is_open = plan.method == "auto" and plan.queries == np.inf
+    is_open = plan.method == "auto" and plan.demand.queries == np.inf
     waits = is_open and len(stored) * space.cost(stored.shape[1]) < _QUICK_SCAN
-    kind = choose(space, stored, "scan" if waits else plan.method, plan.queries, plan.k, threads)
-    searcher = kind.build(space, stored, threads, borrow or stored is not points)
+    method, borrow = "scan" if waits else plan.method, borrow or stored is not points
+    searcher = build_searcher(space, stored, method, plan.demand, threads, borrow)
     return Segment(Core(searcher, not waits), len(points), len(points), ids)
 
 
 def from_state(space: Space, state: State) -> Segment:
     stored_space = space.reopen(state["form"], state["arrays"]["points"], state["ids"])
-    core = Core(searcher_class(state["searcher"])(stored_space, state["arrays"]), state["is_settled"])
+    core = Core(
+        searcher_class(state["searcher"])(stored_space, state["arrays"]), state["is_settled"]
+    )
     if state["alive"] is None:
         return Segment(core, state["size"], state["size"], state["ids"])
-    return Segment(core, state["size"], int(state["alive"].sum()), state["ids"], state["alive"].copy())
+    return Segment(
+        core, state["size"], int(state["alive"].sum()), state["ids"], state["alive"].copy()
+    )

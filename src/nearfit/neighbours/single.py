@@ -36,7 +36,10 @@ class Single:
         flat = output.distances, output.rows
         nested = flat[0][None], flat[1][None]
         # By the shape of the query.
-        self.results = {(1, reader.columns): nested, (reader.columns,): nested if reader.are_scalars else flat}
+        self.results = {
+            (1, reader.columns): nested,
+            (reader.columns,): nested if reader.are_scalars else flat,
+        }
         if reader.are_scalars:
             self.results[()] = flat
 

@@ -9,7 +9,8 @@ from nearfit.core.arrays import Array, Floats, Ints, as_floats, describe_place, 
 from nearfit.core.compiling import inline, kernel
 from nearfit.core.simd import Lanes
 from nearfit.core.storage import State
-from nearfit.neighbours.formulas import Formula
+from nearfit.core.threads import run_chunks
+from nearfit.neighbours.formulas import SHORT, Formula
 
 Names = tuple[str, ...] | None
 
@@ -61,9 +62,13 @@ class Space:
         """`values` as float32 or float64."""
         return as_floats(values, what, keep_float32=True)
 
-    def check(self, rows: Array, what: str, names: Names) -> Array:
+    def check(self, rows: Array, what: str, names: Names, threads: int) -> Array:
         """Refuse rows that have no distance, and return the rest ready for `distance`."""
-        if not _all_within(read_only(rows.ravel("K")), self.largest):
+        flat, largest = read_only(rows.ravel("K")), self.largest
+        parts = run_chunks(
+            lambda a, b: _all_within(flat[a:b], largest), flat.size, 1 << 19, threads
+        )
+        if not all(parts):
             place = tuple(np.argwhere(~(np.abs(rows) <= np.float64(self.largest)))[0].tolist())
             value, where = rows[place], describe_place(place[: 1 + (rows.shape[1] > 1)], names)
             if np.isnan(value):
@@ -97,7 +102,7 @@ class Space:
 
     def cost(self, size: int) -> float:
         """Roughly the nanoseconds that one distance takes."""
-        return 1.5 + size / 12
+        return 1.8 + 0.55 * size if size <= SHORT else 2 + size / 7
 
     def options(self) -> State:
         """The keyword arguments that make this space again."""

@@ -8,7 +8,7 @@ from nearfit.core.simd import load, splat, store, widen
 from nearfit.neighbours.rows import scattered, typical_size
 
 _SKETCH = 32  # coordinates, which keep distances to within about an eighth
-_PROBES = 32
+_PROBES = 64
 _RANK = 8
 
 

@@ -10,7 +10,7 @@ from nearfit.core.compiling import kernel
 from nearfit.core.simd import bits, load, trailing_zeros
 from nearfit.neighbours.collect import Collector, begin, finish, offer, worst
 from nearfit.neighbours.custom import Custom, Metric
-from nearfit.neighbours.searcher import Searcher
+from nearfit.neighbours.searcher import Cost, Searcher
 from nearfit.neighbours.space import Names, Space
 
 _SHELF = 4096  # words of one length that are compared at once
@@ -28,8 +28,8 @@ class Levenshtein(Custom):
         super().__init__(Metric(distance, triangle=True), holds_objects=True)
         self.name = name
 
-    def check(self, rows: Array, what: str, names: Names) -> Array:
-        if set(map(type, rows[:, 0])) - {str}:
+    def check(self, rows: Array, what: str, names: Names, threads: int) -> Array:
+        if set(map(type, rows[:, 0].tolist())) - {str}:
             for row, word in enumerate(rows[:, 0]):
                 if not isinstance(word, str):
                     found = "a missing value" if is_null(word) or word != word else repr(word)
@@ -74,7 +74,9 @@ class Shelves(Searcher):
     @classmethod
     def build(cls, space: Space, points: Array, threads: int, borrow: bool) -> Self:
         lengths = _lengths(space.restore(points)[:, 0])
-        rows = np.argsort(lengths, kind="stable").astype(np.int32)
+        rows = np.argsort(lengths.astype(np.min_scalar_type(lengths.max())), kind="stable").astype(
+            np.int32
+        )
         return cls(space, {"points": points, "rows": rows, "lengths": lengths[rows]})
 
     def prepare(self, queries: Array) -> tuple[Space, Array]:
@@ -83,8 +85,9 @@ class Shelves(Searcher):
     def order(self, queries: Array, threads: int) -> Array | None:
         return np.argsort(_lengths(queries[:, 0]), kind="stable")
 
-    def cost(self) -> float:
-        return 1000 + len(self.points)
+    @staticmethod
+    def estimate(space: Space, count: int, size: int, dimension: float, k: int) -> Cost:
+        return Cost(1e5 + 100 * count, 2000 + count)
 
     def search(self, space: Space, queries: Array, numbers: Ints, collector: Collector) -> None:
         from rapidfuzz.distance.Levenshtein import distance
@@ -105,7 +108,7 @@ class Shelves(Searcher):
 
 
 def _lengths(words: Any) -> Ints:
-    return np.fromiter(map(len, words), np.int64, len(words))
+    return np.fromiter(map(len, words.tolist()), np.int64, len(words))
 
 
 @kernel

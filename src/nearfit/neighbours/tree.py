@@ -15,9 +15,10 @@ from nearfit.neighbours.bounds import Nodes
 from nearfit.neighbours.boxes import LEAF, build_nodes
 from nearfit.neighbours.collect import Collector
 from nearfit.neighbours.duplicates import find_twins, positions_by_row
+from nearfit.neighbours.formulas import SHORT, add_square
 from nearfit.neighbours.morton import spatial_order
 from nearfit.neighbours.rows import take
-from nearfit.neighbours.searcher import Searcher
+from nearfit.neighbours.searcher import Cost, Searcher
 from nearfit.neighbours.space import Space
 from nearfit.neighbours.walk import make_trail, search_kernel, walker
 
@@ -87,8 +88,17 @@ class Tree(Searcher):
         places = self.chart.coordinates(self.space, queries, threads) if self.chart else queries
         return spatial_order(places, max(LEAF, len(queries) // len(self.nodes.rows)), threads)[0]
 
-    def cost(self) -> float:
-        return float(40 + min(len(self.nodes.rows), 30 * 1.7 ** len(self.nodes.columns)))
+    @staticmethod
+    def estimate(space: Space, count: int, size: int, dimension: float, k: int) -> Cost:
+        growth = 1.75 if space.norm is add_square else 1.85
+        near = 260 * growth ** min(dimension, 30) * (count / 1e5) ** 0.45 * (k / 10) ** 0.4
+        if size > SHORT:  # what the projection cannot rule out is measured in full
+            near, whole = near * (1 + space.cost(size) / 12), count * 3 * space.cost(size)
+        else:
+            whole = count * (0.3 + size / 5)
+        is_charted = space.is_embedded or size > SHORT
+        build = 2e5 + count * (34 + 5 * size) + is_charted * (5e5 + 60 * count)
+        return Cost(build, 150 + k * (35 + 2 * space.cost(size)) + near * whole / (near + whole))
 
     def stored_points(self, threads: int) -> Array:
         return take(self.points, positions_by_row(self.nodes.rows, self.twins), threads)

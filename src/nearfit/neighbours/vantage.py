@@ -17,7 +17,7 @@ from nearfit.neighbours import rows
 from nearfit.neighbours.collect import Collector, begin, finish, offer, worst
 from nearfit.neighbours.duplicates import find_twins
 from nearfit.neighbours.formulas import Formula
-from nearfit.neighbours.searcher import Searcher
+from nearfit.neighbours.searcher import Cost, Searcher
 from nearfit.neighbours.sorting import RUN, Pairs, copy, sort
 from nearfit.neighbours.space import Space
 
@@ -62,8 +62,11 @@ class VantageTree(Searcher):
         tree = self.points, self.arrays["rows"], self.arrays["shells"]
         search(*tree, space.constants, queries, numbers, collector, np.empty((_DEEPEST, 3)))
 
-    def cost(self) -> float:
-        return self.measurements() * (10 + self.space.cost(self.points.shape[1]))
+    @staticmethod
+    def estimate(space: Space, count: int, size: int, dimension: float, k: int) -> Cost:
+        each = 30 + 3 * space.cost(size)
+        visits = min(count, 25 * 2.2 ** min(dimension, 30) * (count / 1e5 * k / 10) ** 0.4 + 2 * k)
+        return Cost(2e5 + count * np.log2(count + 1) * (20 + each), visits * each)
 
     def measurements(self) -> float:
         return float(min(len(self.points), 200 + len(self.points) / 1000))

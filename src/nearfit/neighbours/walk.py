@@ -71,7 +71,12 @@ def make_trail(height: int) -> Trail:
 def _leaf_finder(child_keys: Callable[..., Lanes]) -> Callable[..., tuple[Cursor, int, int]]:
     @inline
     def next_leaf(
-        nodes: Nodes, place: Floats, cursor: Cursor, reach: float, nearest_first: bool, levels: Floats
+        nodes: Nodes,
+        place: Floats,
+        cursor: Cursor,
+        reach: float,
+        nearest_first: bool,
+        levels: Floats,
     ) -> tuple[Cursor, int, int]:
         """Move on to a leaf within reach; give its first position and size, which is 0 at the end."""
         keys, node, level = cursor
@@ -153,7 +158,9 @@ def walker(
         cursor = child_keys(nodes, start, query.place), start, np.int64(0)
         reach, is_shrinking, met, home = first_reach, np.bool_(True), 0, -1
         while True:
-            cursor, first, count = next_leaf(nodes, query.place, cursor, reach, is_shrinking, trail.levels)
+            cursor, first, count = next_leaf(
+                nodes, query.place, cursor, reach, is_shrinking, trail.levels
+            )
             home = cursor[1] if home < 0 else home
             keys = point_keys(nodes, first, count, query.place)
             close = bits(keys <= reach)
