@@ -9,6 +9,7 @@ those rows also ask only for closeness.
 from functools import partial
 
 import numpy as np
+from scipy.special import ndtri
 
 import nearfit as nf
 from benchmarks.harness import Race, Row
@@ -27,8 +28,10 @@ def sine(n, predictors=1, kind="uniform"):
     y = np.sin(4 * x).sum(axis=1) + random.normal(0, 0.3, n)
     if kind == "clusters":
         x = np.floor(10 * x) + random.normal(0, 0.01, x.shape)
+    elif kind == "bursts":  # five seconds of activity, a day apart
+        x = 1.7e9 + 86400 * np.floor(5 * x) + random.random(x.shape)
     elif kind == "lognormal":
-        x = np.exp(np.sqrt(2) * np.log(x / (1 - x)) / 2)
+        x = np.exp(ndtri(x) / 2)
     elif kind == "ties":
         x = np.floor(365 * x)
     return x[:, 0].copy() if predictors == 1 else x, y
@@ -182,7 +185,7 @@ ROWS = [
             exact=False,
             without=("fastloess", "scikit-misc"),
         )
-        for kind in ("sorted", "clusters", "lognormal", "ties")
+        for kind in ("sorted", "clusters", "bursts", "lognormal", "ties")
     ),
     *(
         row(f"10k rows, two predictors, span {span}", 5, partial(sine, 10_000, 2), span=span)
@@ -215,6 +218,6 @@ ROWS = [
     Row("Choosing the span, 2k rows", 2, partial(chosen_span, 2_000)),
     *(
         Row(f"Growth from 100k to 1M rows with bands, x {kind}", 0.67, partial(growth, 10**6, kind))
-        for kind in ("uniform", "clusters")
+        for kind in ("uniform", "bursts")
     ),
 ]

@@ -145,6 +145,20 @@ def test_extreme_magnitudes_only_scale_the_result(predictors, robust, scale):
         assert_allclose(scaled.residual_sd / y_scale / weight_scale**0.5, plain.residual_sd)
 
 
+def test_a_row_on_the_edge_counts_for_nothing():
+    random = np.random.default_rng(9)
+    x, y = np.append(0, 1 + random.random(30)), np.append(1e100, random.normal(size=30))
+    expected = nf.loess(x, np.append(0, y[1:]), span=1)
+    is_edge = x > x.max() / 2
+    assert_allclose(nf.loess(x, y, span=1).fitted[is_edge], expected.fitted[is_edge], atol=1e-9)
+
+
+def test_a_heavy_row_counts_however_near_the_edge():
+    x, y = np.array([0, 1e-20, *range(1, 9)]), np.array([0, 5, *np.ones(8)])
+    weights = np.where(x == 1e-20, 1e80, 1)
+    assert nf.loess(x, y, 1, 0, weights).fitted[-1] == pytest.approx(5)
+
+
 def test_one_row_at_1e300_leaves_the_others_alone():
     random = np.random.default_rng(6)
     x, y = np.append(random.random(50), 1e300), random.normal(size=51)

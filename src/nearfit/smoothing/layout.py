@@ -6,8 +6,8 @@ from typing import NamedTuple
 # much the row adds to a variance. X is followed by the other predictors.
 WEIGHT, VALUE, RATIO, X = range(4)
 
-# Results have shape (results, targets).
-# A row at the target has the share weight × influence in it.
+# Results have shape (results, targets). A row at the target has the share weight × influence in
+# the estimate; where there is no such row with weight, the influence means nothing.
 ESTIMATE, INFLUENCE, VARIANCE = range(3)
 
 EMPTY = -1.0

@@ -13,6 +13,7 @@ from nearfit.smoothing.sweep import PADDING, PER_RADIUS, SHARE, expand_shares, s
 from nearfit.smoothing.targets import Targets, sort_with_rows, sorted_targets
 
 _SWEEP_CHUNK = 8192
+_SPLIT_FROM = 128  # with fewer targets or neighbours, a second sweep saves too little
 _CAREFUL_CHUNK = 2048
 _STANDIN_COST = 16  # making them takes as long as fitting this many times the rows
 
@@ -72,7 +73,12 @@ class Line:
         return self._sweep(rows, job, targets, np.empty((job.last + 1, len(targets) + LANES)))
 
     def fit_carefully(self, rows: Rows, job: Job, targets: Floats) -> Floats:
-        return self._fit(rows, job, targets, np.empty((0, rows.size)))
+        out = np.full((VARIANCE + 1, len(targets) + LANES), np.nan)
+        if len(targets) >= _SPLIT_FROM and job.model.neighbours >= _SPLIT_FROM:
+            self._sweep(rows, job, targets, out, is_split=True)
+        if len(doubtful := np.isnan(out[ESTIMATE, : len(targets)]).nonzero()[0]):
+            out[:, doubtful] = self._fit(rows, job, targets[doubtful], np.empty((0, rows.size)))
+        return out[:, : len(targets)]
 
     def shares(
         self, rows: Rows, job: Job, targets: Floats, weights: Floats
@@ -90,9 +96,11 @@ class Line:
             shares[doubtful] = merged[:, places] * (weights / rows.fields[WEIGHT, places])
         return out[:, : len(targets)], shares
 
-    def _sweep(self, rows: Rows, job: Job, targets: Floats, out: Floats) -> Floats:
+    def _sweep(
+        self, rows: Rows, job: Job, targets: Floats, out: Floats, is_split: bool = False
+    ) -> Floats:
         neighbours, stretch, degree = job.model
-        sweep = sweep_kernel(degree, job.with_variance)
+        sweep = sweep_kernel(degree, job.with_variance, is_split)
 
         def work(start: int, stop: int) -> None:
             left = row = 0

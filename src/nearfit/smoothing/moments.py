@@ -49,7 +49,7 @@ class Noise(NamedTuple):
     """The rounding of the sum for terms i and j is at most ε·terms[i]·terms[j], and so on."""
 
     terms: Sequence[Lanes]
-    values: Lanes  # ε·terms[i]·values
+    values: Sequence[Lanes]  # ε·values[i]
     ratios: Sequence[Lanes]  # ε·ratios[i]·ratios[j]
     y_range: Lanes  # at most twice the range of y in the window
 
@@ -67,11 +67,13 @@ def matrix_of(sums: Vectors, size: int, predictors: int) -> list[list[Lanes]]:
 
 
 @unrolled
-def no_sums(zero: Lanes, predictors: int, degree: int, spare: int, variance: bool) -> Sums:
+def no_sums(
+    zero: Lanes, predictors: int, degree: int, spare: int, variance: bool, sizes: int
+) -> Sums:
     """Zeros for a fit of `degree`, with `spare` more degrees for each factor K."""
     degrees = 2 * degree + spare, degree + spare, 2 * (degree + spare)
     weights, values, ratios = ((zero,) * comb(predictors + each, each) for each in degrees)
-    return Sums(weights, values, ratios if variance else (), (zero,) * 5)
+    return Sums(weights, values, ratios if variance else (), (zero,) * sizes)
 
 
 def _add_terms(sums: Vectors, weight: Lanes, point: Vectors) -> Vectors:
@@ -160,7 +162,9 @@ def solve(sums: Sums, noise: Noise, predictors: int, term: Lanes) -> Vectors:
     # Differences are compared with zero so that an overflow on both sides fails.
     excesses = [
         _ROUNDING * inverse.condition(noise.terms) - 0.01,
-        blur * (noise.values + _reach(coefficients, noise.terms)) - tolerance,
+        blur * _reach(coefficients, noise.terms)
+        + _ROUNDING * _reach(row, noise.values)
+        - tolerance,
         blur * reach - _INFLUENCE_TOLERANCE * influence,
     ]
     variance = term.constant(nan)

@@ -4,23 +4,36 @@ On each side of a target the tricube is a polynomial, so that side's sums follow
 of powers of t, the distance from any anchor nearby. A lane is a row while rows are summed, and a
 target afterwards.
 
-The five sizes of these `Sums` are Σw, Σ|wy| and Σw·ratio over every row that has passed through
-them, times whatever has magnified their rounding since, then Σw|y| and Σw over the rows held.
+The sizes of the `Sums` of a core or fringe are its `Masses`. A window's are Σw|y| and Σw, and then
+for each power of u bounds on the rounding of its three kinds of sums, in units of ε.
 """
 
 from itertools import accumulate, repeat
 from operator import add, mul
+from typing import NamedTuple
 
 from nearfit.core.doubledouble import two_sum
 from nearfit.core.simd import Lanes
 from nearfit.smoothing.moments import UNDERFLOW, Noise, Sums, Vectors, add_row, solve, tricube
-from nearfit.smoothing.unrolling import packed_totals, unpacked, unrolled
+from nearfit.smoothing.unrolling import dot, packed_totals, unpacked, unrolled
 
 KERNEL_DEGREE = 9
+MASSES, WINDOW_SIZES = 5, 11
+_LEAST_PEAK = 2.0**-49  # what rounding can leave of 1 − |u|³ at the edge
 _WEAR = 16  # sums are made anew when this many times their mass has passed through them
 
 Totals = tuple[Vectors, Vectors]
 """The high and low parts of `Sums`, totalled over lanes and packed."""
+
+
+class Masses(NamedTuple):
+    """Σw, Σ|wy| and Σw·ratio over all rows that have passed through; Σw|y| and Σw of those held."""
+
+    weights: Lanes
+    values: Lanes
+    ratios: Lanes
+    deviation: Lanes
+    held: Lanes
 
 
 def _powers(base: Lanes, count: int, first: Lanes) -> list[Lanes]:
@@ -30,13 +43,13 @@ def _powers(base: Lanes, count: int, first: Lanes) -> list[Lanes]:
 @unrolled
 def add_powers(sums: Sums, t: Lanes, weight: Lanes, y: Lanes, ratio: Lanes) -> Sums:
     """Add rows to plain sums; a negative weight takes a row out."""
-    mass, y_mass, ratio_mass, deviation, held = sums.sizes
+    masses = Masses(*sums.sizes)
     sizes = (
-        mass + abs(weight),
-        y_mass.plus(abs(weight), abs(y)),
-        ratio_mass.plus(abs(weight), ratio) if sums.ratios else ratio_mass,
-        deviation.plus(weight, abs(y)),
-        held + weight,
+        masses.weights + abs(weight),
+        masses.values.plus(abs(weight), abs(y)),
+        masses.ratios.plus(abs(weight), ratio) if sums.ratios else masses.ratios,
+        masses.deviation.plus(weight, abs(y)),
+        masses.held + weight,
     )
     return add_row(sums, (t,), weight, y, ratio, sizes)
 
@@ -63,71 +76,102 @@ def _open(totals: Totals, shape: Sums) -> Sums:
 def is_fresh(totals: Totals, shape: Sums) -> Lanes:
     """Whether the rows that have left the sums weigh too little to spoil them."""
     sums = _open(totals, shape)
-    mass, y_mass, ratio_mass, deviation, weight = sums.sizes
-    fresh = (mass <= _WEAR * weight) & (y_mass <= _WEAR * deviation)
-    return fresh & (ratio_mass <= _WEAR * sums.ratios[0]) if sums.ratios else fresh
+    masses = Masses(*sums.sizes)
+    fresh = (masses.weights <= _WEAR * masses.held) & (masses.values <= _WEAR * masses.deviation)
+    return fresh & (masses.ratios <= _WEAR * sums.ratios[0]) if sums.ratios else fresh
 
 
-def _weighted(sums: Vectors, scale: Lanes, offset: Lanes, side: Lanes, cubes: int) -> list[Lanes]:
-    """Sums of (1 − side·u³)^cubes·uᵏ from sums of tᵏ, where u = scale·t + offset."""
-    shifted = list(map(mul, sums, _powers(scale, len(sums), scale.constant(1.0))))
-    for done in range(1, len(sums)):
-        for k in reversed(range(done, len(sums))):
-            shifted[k] = shifted[k].plus(offset, shifted[k - 1])
-    for _ in range(cubes):
-        shifted = [low.plus(-side, high) for low, high in zip(shifted, shifted[3:], strict=False)]
-    return shifted
+def _weighted(
+    sums: Vectors, scale: Lanes, offset: Lanes, cubic: Vectors, times: int
+) -> list[Lanes]:
+    """Sums of cubic(v)^times·uᵏ from sums of tᵏ, where v = scale·t and u = v + offset."""
+    moments = list(map(mul, sums, _powers(scale, len(sums), scale.constant(1.0))))
+    for _ in range(times):
+        moments = [dot(cubic, moments[k:]) for k in range(len(moments) - 3)]
+    for done in range(1, len(moments)):
+        for k in reversed(range(done, len(moments))):
+            moments[k] = moments[k].plus(offset, moments[k - 1])
+    return moments
+
+
+def _bounded(sizes: Vectors, masses: Masses, spread: Lanes, peak: Lanes, wear: Lanes) -> Vectors:
+    """A window's sizes with more rows, among which |u| ≤ `spread` and 1 − |u|³ ≤ `peak`.
+
+    Their sums are off by wear·ε, and each factor 1 − |u|³ by 3·|u|³·ε through the rounding of u.
+    """
+    square, drift = peak * peak, 9 * spread * spread * spread
+    once = square * drift.plus(peak, wear)
+    twice = square * square * peak * (2 * drift).plus(peak, wear)
+    added = [
+        masses.deviation,
+        masses.held,
+        *_powers(spread * spread, 3, masses.weights * once),
+        *_powers(spread, 3, masses.values * once),
+        *_powers(spread * spread, 3, masses.ratios * twice),
+    ]
+    return tuple(map(add, sizes, added))
 
 
 @unrolled
-def add_side(
-    window: Sums, totals: Totals, shape: Sums, change: Vectors, side: Lanes, spread: Lanes
+def add_core(
+    window: Sums, totals: Totals, shape: Sums, change: Vectors, side: Lanes, reach: Lanes
 ) -> Sums:
     """Add sliding sums to each target's window.
 
     With (scale, offset, lift) = `change`, u is scale·t + offset, and the window's y is theirs plus
-    lift. `spread` bounds |scale·t| + |offset|, and `side` is the sign of u.
+    lift. `reach` bounds |scale·t|, and `side` is the sign of u.
     """
     sums, (scale, offset, lift) = _open(totals, shape), change
-    weights = _weighted(sums.weights, scale, offset, side, 3)
-    values = _weighted(sums.values, scale, offset, side, 3)
+    inward = -side * offset
+    cubic = (
+        inward.constant(1.0).plus(inward, offset * offset),
+        3 * inward * offset,
+        3 * inward,
+        -side,
+    )
+    weights = _weighted(sums.weights, scale, offset, cubic, 3)
+    values = _weighted(sums.values, scale, offset, cubic, 3)
     values = [value.plus(lift, weight) for value, weight in zip(values, weights, strict=False)]
-    ratios = _weighted(sums.ratios, scale, offset, side, 6)
-    root = 1 + spread * spread * spread
-    wear = root * root * root
-    mass, y_mass, ratio_mass, deviation, weight = sums.sizes
-    sizes = [mass * wear, y_mass.plus(abs(lift), mass) * wear, ratio_mass * wear * wear]
-    added = [*weights, *values, *ratios, *sizes, deviation.plus(abs(lift), weight), weight]
-    return window.refill(map(add, window.flat(), added))
+    ratios = _weighted(sums.ratios, scale, offset, cubic, 6)
+    masses = Masses(*sums.sizes)
+    masses = masses._replace(
+        values=masses.values.plus(abs(lift), masses.weights),
+        deviation=masses.deviation.plus(abs(lift), masses.held),
+    )
+    peak = dot(map(abs, cubic), _powers(reach, 4, reach.constant(1.0))) + _LEAST_PEAK
+    sizes = _bounded(window.sizes, masses, abs(offset) + reach, peak, 2)
+    return window.refill([*map(add, window.flat(), [*weights, *values, *ratios]), *sizes])
 
 
 @unrolled
-def add_fringe(window: Sums, u: Lanes, weight: Lanes, y: Lanes, ratio: Lanes) -> Sums:
-    """Add one row to each window that holds it, and to the first three sizes."""
-    inside = abs(u) < 1
-    u, weight = inside.select(u, 0), inside.select(weight, 0)
+def add_to_fringe(fringe: Sums, place: Vectors, weight: Lanes, y: Lanes, ratio: Lanes) -> Sums:
+    """Add one row for each window that holds it. `place` is (x − z, radius, 1/radius)."""
+    (offset, radius, per), masses = place, Masses(*fringe.sizes)
+    inside = abs(offset) < radius
+    u, held = inside.select(offset * per, 0), inside.select(weight, 0)
+    # A row on the edge may be just inside it, which matters if it is heavy enough.
+    weights = masses.weights + (abs(offset) <= radius).select(weight, 0)
+    values = masses.values.plus(held, abs(y))
+    sizes = weights, values, masses.ratios.plus(held, ratio), values, masses.held + held
     kernel = tricube(abs(u), u * u)
-    mass, y_mass, ratio_mass, *rest = window.sizes
-    ratio_mass = ratio_mass.plus(weight, ratio) if window.ratios else ratio_mass
-    sizes = mass + weight, y_mass.plus(weight, abs(y)), ratio_mass, *rest
-    return add_row(window, (u,), kernel * weight, y, kernel * ratio, sizes)
+    return add_row(fringe, (u,), kernel * held, y, kernel * ratio, sizes)
 
 
 @unrolled
-def worn(window: Sums, wear: Lanes) -> Sums:
-    """Complete the sizes of the fringes, whose sums are rounded by up to wear·ε."""
-    mass, y_mass, ratio_mass, *_ = window.sizes
-    return window._replace(sizes=(mass * wear, y_mass * wear, ratio_mass * wear, y_mass, mass))
+def add_fringe(window: Sums, fringe: Sums, low: Lanes, high: Lanes, wear: Lanes) -> Sums:
+    """Add a fringe that runs from u = `low` to `high`, and was summed to within wear·ε."""
+    spread = (high > -low).select(high, -low)
+    near = (low > 0).select(low, (high < 0).select(-high, 0))
+    spread, near = ((each < 1).select(each, 1) for each in (spread, near))
+    peak = 1 + _LEAST_PEAK - near * near * near
+    sizes = _bounded(window.sizes, Masses(*fringe.sizes), spread, peak, wear)
+    return window.refill([*map(add, window.flat(), fringe._replace(sizes=()).flat()), *sizes])
 
 
 @unrolled
-def solve_windows(window: Sums, spread: Lanes, term: Lanes) -> Vectors:
-    """See `solve`. `spread` is the largest |u| that any rounding error was multiplied by."""
-    mass, y_mass, ratio_mass, deviation, weight = window.sizes
-    size, root = len(window.values), mass.sqrt()
-
-    def sizes(first: Lanes) -> list[Lanes]:
-        return [each + UNDERFLOW**0.5 for each in _powers(spread, size, first)]
-
-    noise = Noise(sizes(root), y_mass / root, sizes(ratio_mass.sqrt()), deviation / weight)
-    return solve(window, noise, 1, term)
+def solve_windows(window: Sums, term: Lanes) -> Vectors:
+    """See `solve`."""
+    deviation, held, *bounds = window.sizes
+    weights, values, ratios = (bounds[start:][: len(window.values)] for start in (0, 3, 6))
+    terms, ratios = ([(each + UNDERFLOW).sqrt() for each in kind] for kind in (weights, ratios))
+    return solve(window, Noise(terms, values, ratios, deviation / held), 1, term)

@@ -54,12 +54,12 @@ MAX_QUICK_PREDICTORS = 4
 def _add_rows(
     sums: Sums, u: Vectors, predictors: int, square: Lanes, weight: Lanes, y: Lanes, ratio: Lanes
 ) -> Sums:
-    """Add a row in each lane to one window. Its first size is Σ K·w·y²."""
+    """Add a row in each lane to one window. Its one size is Σ K·w·y²."""
     inside = square < 1
     kernel = inside.select(tricube(square.sqrt(), square), 0)
     weight *= kernel
     point = tuple(inside.select(each, 0) for each in u[:predictors])
-    sizes = sums.sizes[0].plus(weight * y, y), *sums.sizes[1:]
+    sizes = (sums.sizes[0].plus(weight * y, y),)
     return add_row(sums, point, weight, y, kernel * ratio, sizes)
 
 
@@ -82,7 +82,8 @@ def _solve_batch(batch: Sums, predictors: int, wear: Lanes, term: Lanes) -> Vect
     y_squares, terms = batch.sizes[0], norms(batch.weights)
     ratios = [each + UNDERFLOW**0.5 for each in norms(batch.ratios)]
     y_range = (y_squares / batch.weights[0]).sqrt()
-    return solve(batch, Noise(terms, (y_squares * wear).sqrt(), ratios, y_range), predictors, term)
+    values = [term * (y_squares * wear).sqrt() for term in terms]
+    return solve(batch, Noise(terms, values, ratios, y_range), predictors, term)
 
 
 @inline
@@ -108,8 +109,9 @@ def scan_kernel(predictors: int, degree: int, with_variance: bool) -> Callable[.
     def scan(search: Search, stretch: float, term: int, out: Floats, offset: int) -> None:
         """Fit the search's targets into `out` from `offset` on, leaving NaN where in doubt."""
         align_stack()
-        rows, zeros = search.rows, no_sums(0.0, predictors, degree, 0, with_variance)
-        wear, square = 4 + sqrt(search.neighbours / LANES), 0.0
+        rows, zeros = search.rows, no_sums(0.0, predictors, degree, 0, with_variance, 1)
+        # Rounding errors mostly cancel, but those of repeated rows pile up.
+        wear, square = 4 + sqrt(search.neighbours / LANES) + search.neighbours / 256, 0.0
         for first in range(0, len(search.targets), LANES):
             batch, centres, units = zeros, splat(0.0), splat(0.0)
             for target in range(first, min(first + LANES, len(search.targets))):

@@ -13,7 +13,7 @@ import numpy as np
 from nearfit.core import doubledouble as dd
 from nearfit.core.arrays import Floats
 from nearfit.core.compiling import inline, kernel
-from nearfit.core.simd import LANES, load, splat, store, total
+from nearfit.core.simd import LANES, Lanes, load, maximum, minimum, select, splat, store, total
 from nearfit.smoothing.elimination import ON_THE_EDGE, Window, fit_window
 from nearfit.smoothing.layout import (
     EMPTY,
@@ -167,9 +167,9 @@ def _summarise(
 
 
 @inline
-def _distance(x: float, z: float) -> dd.Pair:
+def _distance(x: Lanes, z: Lanes) -> dd.Pair:
     """|x − z| exactly, so that rows at the very edge of a window get their true weight."""
-    return dd.two_sum(max(x, z), -min(x, z))
+    return dd.two_sum(maximum(x, z), -minimum(x, z))
 
 
 @inline
@@ -205,6 +205,21 @@ def _count_before(x: Floats, z: float, offset: dd.Pair, inclusive: bool) -> int:
     return count
 
 
+@inline
+def _measure(
+    window: Window, count: int, z: float, edge: float, radius: dd.Pair, is_hollow: bool
+) -> None:
+    """Fill in the margins of the window's rows, and which of them are solid."""
+    for row in range(0, count, LANES):
+        x = load(window.rows, (X, row))
+        distance = _distance(x, splat(z))
+        margin = ((radius[0] - distance[0]) + (radius[1] - distance[1])) / radius[0]
+        store(window.margins, row, splat(1.0) if is_hollow else maximum(margin, 5e-324))
+        # Rounding can only break a tie between rows on opposite sides.
+        is_beside_edge = x < z if edge < z else x > z
+        store(window.solid, row, select(is_beside_edge | (margin > ON_THE_EDGE), 1.0, 0.0))
+
+
 @kernel
 def fit_carefully(
     x: Floats,
@@ -234,12 +249,7 @@ def fit_carefully(
         # Stand-ins would lose digits to an offset in y; the rows themselves are exact as they are.
         centre = rows[VALUE, min(middle, stop - 1)] if len(blocks) else 0.0
         count = _collect(rows, blocks, cover, centre, window.rows)
-        for row in range(count):
-            distance = _distance(window.rows[X, row], z)
-            margin = ((radius[0] - distance[0]) + (radius[1] - distance[1])) / radius[0]
-            window.margins[row] = 1.0 if is_hollow else max(margin, 5e-324)
-            # Rounding can only break a tie between rows on opposite sides.
-            window.solid[row] = margin > ON_THE_EDGE or (window.rows[X, row] < z) == (edge < z)
+        _measure(window, count, z, edge, radius, is_hollow)
         degree = 0 if is_hollow else model.degree
         fit_window(window, count, targets[target : target + 1], degree, axis, out[target])
         out[target, ESTIMATE] += centre if axis == NO_SLOPE else 0.0

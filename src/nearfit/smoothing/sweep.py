@@ -24,22 +24,23 @@ from nearfit.core.simd import (
     popcount,
     select,
     splat,
-    sqrt,
     store,
 )
 from nearfit.smoothing.layout import ESTIMATE, INFLUENCE, RATIO, VALUE, VARIANCE, WEIGHT, X
 from nearfit.smoothing.moments import Sums, no_sums
 from nearfit.smoothing.powers import (
     KERNEL_DEGREE,
+    MASSES,
+    WINDOW_SIZES,
     Totals,
+    add_core,
     add_fringe,
     add_powers,
-    add_side,
+    add_to_fringe,
     is_fresh,
     no_totals,
     settle,
     solve_windows,
-    worn,
 )
 from nearfit.smoothing.unrolling import align_stack
 
@@ -51,12 +52,23 @@ PADDING = 16
 PER_RADIUS, SHARE = VARIANCE + 1, VARIANCE + 2
 
 _RUN = 32  # vectors of rows that are summed in plain float64
+_FRINGE_RUN = 256
 _MAX_SPREAD = 1.4  # shifting the sums magnifies their rounding by up to this to the 13th power
 _MAX_RESCALING = 1e3
-_JUST_UNDER_ONE = 1 - 2.0**-52
+_ULP = 2.0**-52
 
-Cuts = tuple[int, int, int, int, int, int]
-"""The rows at which a batch's fringe, left core, fringe, right core and fringe begin and end."""
+
+class Cuts(NamedTuple):
+    """The rows at which the fringes and cores of a batch of windows meet."""
+
+    outer_low: int
+    inner_low: int
+    half_low: int  # half a radius from the targets
+    low_middle: int
+    high_middle: int
+    half_high: int
+    inner_high: int
+    outer_high: int
 
 
 class Core(NamedTuple):
@@ -83,17 +95,27 @@ def _skip(rows: Floats, row: int, z: float, offset: float) -> int:
 
 
 @inline
-def _cut(rows: Floats, before: Cuts, z: Lanes, radii: Lanes) -> Cuts:
-    """The cuts for a batch of targets, given those for the one before."""
+def _cut(rows: Floats, before: Cuts, z: Lanes, radii: Lanes, is_split: bool) -> Cuts:
+    """The cuts for a batch of targets, given those for the one before. No core has an edge row."""
     last = LANES - 1
-    outer_low = _skip(rows, before[1], z[0], -radii[0] * _JUST_UNDER_ONE)
-    inner_low = _skip(rows, outer_low, z[last], -radii[last] * _JUST_UNDER_ONE)
-    low_middle = _skip(rows, before[3], z[0], 0.0)
+    outer_low = _skip(rows, before.outer_low, z[0], -radii[0])
+    inner_low = _skip(rows, outer_low, z[last], -radii[last] * (1 - _ULP))
+    low_middle = _skip(rows, before.high_middle, z[0], 0.0)
     high_middle = _skip(rows, low_middle, z[last], 0.0)
-    inner_high = _skip(rows, before[5], z[0], radii[0])
-    outer_high = _skip(rows, inner_high, z[last], radii[last])
+    inner_high = _skip(rows, before.inner_high, z[0], radii[0])
+    outer_high = _skip(rows, inner_high, z[last], radii[last] * (1 + _ULP))
     inner_low, inner_high = min(inner_low, low_middle), max(inner_high, high_middle)
-    return outer_low, inner_low, low_middle, high_middle, inner_high, outer_high
+    half_low, half_high = inner_low, inner_high
+    if is_split:
+        half_low = min(
+            _skip(rows, max(before.half_low, inner_low), z[0], -radii[0] / 2), low_middle
+        )
+        half_high = min(
+            _skip(rows, max(before.half_high, high_middle), z[0], radii[0] / 2), inner_high
+        )
+    return Cuts(
+        outer_low, inner_low, half_low, low_middle, high_middle, half_high, inner_high, outer_high
+    )
 
 
 @inline
@@ -177,20 +199,30 @@ def _nearest_y(rows: Floats, start: int, stop: int, z: Lanes) -> Lanes:
 
 
 @inline
-def _add_fringes(window: Sums, rows: Floats, cuts: Cuts, z: Lanes, per: Lanes, y: Lanes) -> Sums:
-    """The sums of the rows outside the cores, given zeros; `y` is each window's centre."""
-    count = 0
-    for start, stop in (cuts[0], cuts[1]), (cuts[2], cuts[3]), (cuts[4], cuts[5]):
-        for row in range(start, stop):
-            u, value = (rows[X, row] - z) * per, rows[VALUE, row] - y
-            window = add_fringe(window, u, rows[WEIGHT, row], value, rows[RATIO, row])
-            count += 1
-    return worn(window, 2.0 + sqrt(float(count)))  # type: ignore[no-any-return]
+def _add_fringes(
+    window: Sums, zeros: Sums, rows: Floats, cuts: Cuts, z: Lanes, radii: Lanes, centre: Lanes
+) -> Sums:
+    """Add the rows outside the cores, with y measured from each window's `centre`."""
+    per, middle = 1.0 / radii, (cuts.low_middle, cuts.high_middle)
+    for start, stop in (cuts.outer_low, cuts.inner_low), middle, (cuts.inner_high, cuts.outer_high):
+        for first in range(start, stop, _FRINGE_RUN):
+            fringe, last = zeros, min(first + _FRINGE_RUN, stop)
+            for row in range(first, last):
+                place, y = (rows[X, row] - z, radii, per), rows[VALUE, row] - centre
+                fringe = add_to_fringe(fringe, place, rows[WEIGHT, row], y, rows[RATIO, row])
+            low, high = (rows[X, first] - z) * per, (rows[X, last - 1] - z) * per
+            additions = last - first + (stop - start) / _FRINGE_RUN
+            window = add_fringe(window, fringe, low, high, 2 + additions / 8)
+    return window
 
 
 @cache
-def sweep_kernel(degree: int, with_variance: bool) -> Callable[..., None]:
-    """The sweep, compiled for one degree."""
+def sweep_kernel(degree: int, with_variance: bool, is_split: bool) -> Callable[..., None]:
+    """The sweep, compiled for one degree.
+
+    If `is_split`, each core is cut in two at half the radius. That takes longer, but keeps a tight
+    cluster around the target apart from the large sums, which all but cancel, of one at the edge.
+    """
 
     @kernel
     def sweep(
@@ -209,31 +241,30 @@ def sweep_kernel(degree: int, with_variance: bool) -> Callable[..., None]:
         """
         align_stack()
         begin, end, left, row = bounds
-        zeros = no_sums(0.0, 1, degree, KERNEL_DEGREE, with_variance)
-        core = other = Core(row, row, row, 0.0, 1.0, 0.0, 0.0, no_totals(zeros))
-        cuts = row, row, row, row, row, row
+        zeros = no_sums(0.0, 1, degree, KERNEL_DEGREE, with_variance, MASSES)
+        no_fringe = no_sums(0.0, 1, degree, 0, with_variance, MASSES)
+        core = Core(row, row, row, 0.0, 1.0, 0.0, 0.0, no_totals(zeros))
+        cores = (core, core, core, core) if is_split else (core, core)
+        cuts = Cuts(row, row, row, row, row, row, row, row)
         for first in range(begin, end, LANES):
             z = _batch(targets, first, end)
             radii, left = _radii(x, neighbours, z, left)
             radii *= stretch
-            per, cuts = 1.0 / radii, _cut(rows, cuts, z, radii)
-            centre = _nearest_y(rows, max(cuts[2] - 1, 0), cuts[3] + 1, z)
-            extent = maximum(z - rows[X, cuts[0]], rows[X, max(cuts[5] - 1, 0)] - z)
-            spread = minimum(extent * per, 1.0)
-            window = no_sums(0.0, 1, degree, 0, with_variance)
-            window = _add_fringes(window, rows, cuts, z, per, centre)
-            for start, stop, side in (cuts[1], cuts[2], -1.0), (cuts[3], cuts[4], 1.0):
+            per, cuts = 1.0 / radii, _cut(rows, cuts, z, radii, is_split)
+            centre = _nearest_y(rows, max(cuts.low_middle - 1, 0), cuts.high_middle + 1, z)
+            window = no_sums(0.0, 1, degree, 0, with_variance, WINDOW_SIZES)
+            window = _add_fringes(window, no_fringe, rows, cuts, z, radii, centre)
+            near = (cuts.half_low, cuts.low_middle, -1.0), (cuts.high_middle, cuts.half_high, 1.0)
+            far = (cuts.inner_low, cuts.half_low, -1.0), (cuts.half_high, cuts.inner_high, 1.0)
+            for start, stop, side in near + far if is_split else near:
+                core = cores[0]
                 if start < stop:
                     core = _moved(core, rows, start, stop, z, per, zeros)
                     change = per / core.scale, (core.anchor - z) * per, core.centre - centre
-                    reach = abs(change[1]) + core.reach * per
-                    window = add_side(window, core.totals, zeros, change, side, reach)
-                    spread = maximum(spread, reach)
-                core, other = other, core
+                    window = add_core(window, core.totals, zeros, change, side, core.reach * per)
+                cores = cores[1:] + (core,)  # noqa: RUF005 (Numba cannot unpack into a tuple)
 
-            estimate, influence, variance, row_of_inverse = solve_windows(
-                window, spread, float(term)
-            )
+            estimate, influence, variance, row_of_inverse = solve_windows(window, float(term))
             store(out, (ESTIMATE, first), estimate * per if term else estimate + centre)
             if len(out) > INFLUENCE:
                 store(out, (INFLUENCE, first), influence)
