@@ -22,6 +22,10 @@ def start(words, **options):
     return subprocess.Popen([*COMMAND, *words.split()], **streams | options)
 
 
+def hear_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a test run in the background ignores it
+
+
 @pytest.fixture
 def line(save):
     return save("".join(f"{x},{2 * x}\n" for x in range(20_000)))
@@ -82,6 +86,14 @@ def test_a_terminal_gets_a_table_of_inert_text(nearfit, save, monkeypatch):
     outcome = nearfit("nearest --to 0 -k 300", path)
     assert "[b]" in outcome.out and r"\x1b[2J[red]" in outcome.out and "\x1b" not in outcome.out
     assert "280 more rows" in outcome.err
+    wide = save(
+        "a" * 39 + "," + "b" * 39 + ",x\n" + "".join(f"u,v,{x}\n" for x in range(9)), "w.csv"
+    )
+    assert nearfit("smooth -x x -y x", wide).out.split("\n")[0].split()[-5:-2] == [
+        "x",
+        "fitted",
+        "stderr",
+    ]
     assert "std. error" in nearfit("fit -x x -y x -d 1", path).out
 
 
@@ -130,7 +142,7 @@ def test_a_terminal_sees_progress_and_ctrl_c_stops_the_work(save, tmp_path):
         f"nearest {points} --metric slow.py:slow -o out.csv",
         stderr=theirs,
         env=os.environ | {"TERM": "xterm"},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=hear_ctrl_c,
     ) as process:
         os.close(theirs)
         shown = b""
@@ -141,6 +153,16 @@ def test_a_terminal_sees_progress_and_ctrl_c_stops_the_work(save, tmp_path):
         assert process.wait(60) == 130
     os.close(ours)
     assert not (tmp_path / "out.csv").exists()
+
+
+@posix
+def test_ctrl_c_stops_the_wait_for_input():
+    with start("nearest -", stdin=subprocess.PIPE, preexec_fn=hear_ctrl_c) as process:
+        process.stdin.write(b"1\n" * 50_000)  # more than a pipe holds, so it is being read
+        process.stdin.flush()
+        time.sleep(0.2)
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(60), process.stderr.read()) == (130, b"")
 
 
 def test_the_demo(nearfit, tmp_path):

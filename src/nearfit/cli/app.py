@@ -25,7 +25,8 @@ def _show_version(asked: bool) -> None:
 @app.callback()
 def nearfit(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+        bool,
+        typer.Option("--version", callback=_show_version, metavar=" ", help="Show the version."),
     ] = False,
 ) -> None:
     """Exact nearest neighbours, polynomial fits and LOESS, on files as they are."""

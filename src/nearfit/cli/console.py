@@ -1,14 +1,8 @@
-"""Standard error: notes, errors and, on a terminal, progress."""
+"""Standard error: notes and errors."""
 
-import os
 import re
 import sys
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Any
-
-_QUIET_FOR = 0.5  # seconds before progress is worth showing
+from collections.abc import Sequence
 
 # The library's messages name its arguments, for which these are the command's words.
 _OPTIONS = {
@@ -63,67 +57,3 @@ def show_error(text: str) -> None:
     _notes.clear()
     line = _in_terms_of_options(" ".join(text.splitlines()))
     print(f"nearfit: {printable(line)}", file=sys.stderr)
-
-
-@contextmanager
-def _bar(description: str) -> Iterator[Callable[..., None]]:
-    """A progress bar that shows if the block lasts, and a function that takes rich's updates."""
-    from rich import progress
-    from rich.console import Console
-
-    label = progress.TextColumn("{task.description}", markup=False)
-    columns = label, progress.BarColumn(), progress.TaskProgressColumn()
-    bar = progress.Progress(
-        *columns,
-        progress.TimeElapsedColumn(),
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-    )
-    task = bar.add_task(printable(description), total=None)
-    timer = threading.Timer(_QUIET_FOR, bar.start)
-    timer.start()
-    try:
-        yield lambda **change: bar.update(task, **change)
-    finally:
-        timer.cancel()
-        timer.join()
-        if bar.live.is_started:
-            bar.stop()
-
-
-@contextmanager
-def reading(label: str, stream: Any) -> Iterator[Callable[[], None]]:
-    """Show how much of a file has been read, each time the function given is called."""
-    if not sys.stderr.isatty():
-        yield lambda: None
-        return
-    with _bar(f"Reading {label}") as update:
-        size = os.fstat(stream.fileno()).st_size if stream.seekable() else 0
-        yield lambda: update(total=size, completed=stream.tell()) if size else None
-
-
-@contextmanager
-def working(description: str) -> Iterator[None]:
-    """Show the library's progress, and say when it is compiling."""
-    with ExitStack() as stack:
-        if sys.stderr.isatty():
-            from numba.core import event
-
-            from nearfit.core.threads import progress
-
-            update = stack.enter_context(_bar(description))
-
-            class CompileNote(event.Listener):  # type: ignore[misc]
-                def on_start(self, _: Any) -> None:
-                    update(description="Compiling for this machine (first use only)")
-
-                def on_end(self, _: Any) -> None:
-                    pass
-
-            def advance(share: float) -> None:
-                update(description=description, total=1, completed=share)
-
-            stack.enter_context(event.install_listener("numba:compile", CompileNote()))
-            stack.callback(progress.reset, progress.set(advance))
-        yield

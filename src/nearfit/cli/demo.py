@@ -5,7 +5,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
-from nearfit.cli import console, output
+from nearfit.cli import console, output, progress
 from nearfit.cli.options import option
 
 _PICTURE = Path("nearfit-demo.png")
@@ -19,7 +19,7 @@ def demo(
     from nearfit.cli.exercises import nearest_point, overfitting
 
     output.check_targets(None, plot, report)
-    with console.working("Running the demo"), redirect_stdout(io.StringIO()) as text:
+    with progress.working("Running the demo"), redirect_stdout(io.StringIO()) as text:
         print("1. THE NEAREST POINT\n")
         nearest_point.main()
         print("\n2. OVERFITTING\n")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from nearfit.cli import console, fit_reports, options, output
+from nearfit.cli import console, fit_reports, options, output, progress
 from nearfit.cli.fitting import Data, Result, fit_file
 from nearfit.cli.options import option
 from nearfit.cli.reading.dialect import Dialect
@@ -135,7 +135,7 @@ def fit(request: Request, dialect: Dialect) -> None:
     )
     if request.save and isinstance(result.model, dict):
         raise ValueError("--save needs one model for all groups: a fixed --degree, and one -y")
-    with console.working("Fitting"):
+    with progress.working("Fitting"):
         report = fit_reports.report(result, request)
         if request.plot:
             output.write_plot(lambda: _figure(result, request), request.plot)

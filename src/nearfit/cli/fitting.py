@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 
 import nearfit as nf
-from nearfit.cli import console
+from nearfit.cli import progress
 from nearfit.cli.preload import preloading
 from nearfit.cli.reading.dialect import Dialect
 from nearfit.cli.reading.table import open_table
@@ -143,7 +143,7 @@ def _in_memory(
         held_out = test.arguments()
         held_out["x"].columns = arguments["x"].columns
         arguments["test"] = held_out["x"], held_out["y"]
-    with console.working("Fitting"):
+    with progress.working("Fitting"):
         if compare:
             return nf.compare_degrees(**arguments)
         if variables.by or len(variables.y) > 1:
@@ -154,7 +154,7 @@ def _in_memory(
 def _fit_each(variables: Variables, rows: pl.DataFrame, settings: dict[str, Any]) -> Result:
     """What `fit_many` does not offer: a degree for each group, or groups of several series."""
     fits, failures = {}, {}
-    with console.working("Fitting"):
+    with progress.working("Fitting"):
         for group, arguments in variables.series(rows):
             try:
                 fits[group] = nf.fit(**arguments, **settings, nan_policy="omit")
@@ -181,11 +181,12 @@ def _stream(
     sums = nf.Accumulator(**model, nan_policy="omit" if len(variables.y) > 1 else "raise")
     sample, seen, step = [], 0, 1
     for batch in batches:
-        sums.update(**_chunk(variables, batch))
+        with progress.working("Fitting") if not seen else nullcontext():  # the first may compile
+            sums.update(**_chunk(variables, batch))
         sample.append(batch.gather_every(step, -seen % step))
         seen += batch.height
         while seen > step * _ROWS_FOR_A_PLOT:
             sample, step = [pl.concat(sample, how="vertical_relaxed").gather_every(2)], 2 * step
-    with console.working("Fitting"):
+    with progress.working("Fitting"):
         result = sums.compare_degrees(again) if compare and again else sums.fit(again, **search)
     return result, pl.concat(sample, how="vertical_relaxed")

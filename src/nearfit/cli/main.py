@@ -23,7 +23,8 @@ def run(arguments: Sequence[str]) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: console.note(str(message))
             status = app(list(arguments) or ["--help"], "nearfit", standalone_mode=False)
-        console.show_notes()
+        if not status:
+            console.show_notes()
         return int(status or 0)
     except typer.TyperException as error:
         console.show_error(f"{error.format_message().rstrip('.')}; see --help")
@@ -40,9 +41,12 @@ def main() -> None:
     """What `nearfit` runs."""
     gc.set_threshold(500_000)  # collecting is a good part of the time that imports take
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    if hasattr(signal, "SIGPIPE"):
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
+        import polars  # noqa: F401 (its handler would have Ctrl-C restart a read that is waiting)
+
+        if os.name == "posix":
+            signal.siginterrupt(signal.SIGINT, True)
+            signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         status = run(sys.argv[1:])
     except KeyboardInterrupt:
         status = _INTERRUPTED

@@ -10,7 +10,7 @@ import polars as pl
 
 import nearfit as nf
 from nearfit import frames
-from nearfit.cli import console, output
+from nearfit.cli import console, output, progress
 from nearfit.cli.options import Output, Plot, argument, option, typed_points
 from nearfit.cli.places import Places, Selection, read_places
 from nearfit.cli.preload import preloading
@@ -38,7 +38,7 @@ class Request:
 
     points: Annotated[str, argument("POINTS", "The rows to search, or - for standard input.")]
     queries: Annotated[
-        str | None, argument("[QUERIES]", "The rows to search from. By default, each point.")
+        str | None, argument("QUERIES", "The rows to search from. By default, each point.")
     ] = None
     on: Annotated[
         list[str] | None, option("COLS", "The coordinates. By default, all numbers.", "--on")
@@ -52,7 +52,7 @@ class Request:
     k: Annotated[int | None, option("N", "How many neighbours: 1.", "-k")] = None
     within: Annotated[
         float | None,
-        option("R", "All this close, or the nearest k of them.", "--within", "--max-distance"),
+        option("R", "All this close, or the nearest k of them.", "--within"),
     ] = None
     ties: Annotated[
         Literal["first", "all"], option("WHICH", "Of rows tied for last place: first or all.")
@@ -109,7 +109,7 @@ def nearest(request: Request, dialect: Dialect) -> None:
     if request.other:
         options |= {"groups": points.labels} | ({"query_groups": queries.labels} if queries else {})
     k = 1 if request.k is None and request.within is None else request.k
-    with console.working("Searching"):
+    with progress.working("Searching"):
         found = _match(points, queries, k, request, options)
     origins = queries or points
     if alone := len(origins.coordinates) - np.count_nonzero(found.rank == 1):

@@ -16,7 +16,7 @@ from nearfit.cli.reading.dialect import Dialect
 def option(metavar: str | None, text: str, *flags: str, panel: str | None = None) -> Any:
     """An option's declaration. Defaults are given in the text, where they can be explained."""
     return typer.Option(
-        *flags, metavar=metavar, help=text, rich_help_panel=panel, show_default=False
+        *flags, metavar=metavar or " ", help=text, rich_help_panel=panel, show_default=False
     )
 
 

@@ -3,10 +3,9 @@
 import io
 import json
 import math
-import shutil
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -21,8 +20,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".json", ".jsonl", ".ndjso
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 _ROWS_AT_ONCE = 1 << 18
-_SHOWN_ROWS = 200
-_WIDEST_CELL = 40
+_MOST_SHOWN = 200
 _PLAIN_INTEGER = r"^(0|-?[1-9]\d{0,17})$"
 _PLAIN_NUMBER = r"^-?((0|[1-9]\d{0,14})(\.\d+)?|\.\d+)([eE][-+]\d\d?)?$"
 
@@ -126,16 +124,21 @@ def write_plot(draw: Callable[[], Any], path: Path) -> None:
         console.note(f"{path}: {caught[0].message}")
 
 
-def write_table(table: pl.DataFrame, path: Path | None) -> None:
-    """Write a table in the way that suits `path`."""
+def write_table(table: pl.DataFrame, path: Path | None, essential: Sequence[str] = ()) -> None:
+    """Write a table in the way that suits `path`. A narrow terminal keeps `essential` columns."""
     table = table.with_columns(
         column.fill_nan(None)
         for column in table
         if column.dtype.is_float() and column.is_nan().any()
     )
     if is_terminal(path):
+        from nearfit.cli.terminal import show_table
+
         console.show_notes()
-        _show(table)
+        rows = table if table.height <= _MOST_SHOWN else table[:20]
+        rows = rows.with_columns(_flat(column) for column in rows)
+        numeric = [column.name for column in _typed(rows) if column.dtype.is_numeric()]
+        show_table(rows, numeric, essential, table.height - rows.height)
         return
     # Polars makes the bytes and Python writes them, so a full disk is the usual OSError.
     with _opened(path) as file:
@@ -186,37 +189,3 @@ _ENCODERS: dict[str, Callable[[pl.DataFrame], Iterable[Any]]] = {
     ".jsonl": lambda table: [_encoded(_typed(table).write_ndjson)],
     ".ndjson": lambda table: [_encoded(_typed(table).write_ndjson)],
 }
-
-
-def _show(table: pl.DataFrame) -> None:
-    """Print as many rows and columns as a person can take in, and say what is left out."""
-    from rich import box
-    from rich.cells import cell_len
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    rows = table if table.height <= _SHOWN_ROWS else table[:20]
-    view = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
-    room = shutil.get_terminal_size().columns
-    columns: list[list[Text]] = []
-    for column, typed in zip(rows, _typed(rows), strict=True):
-        cells = [Text(_cell(value)) for value in [column.name, *_flat(column)]]
-        room -= min(_WIDEST_CELL, max(cell_len(cell.plain) for cell in cells)) + 2
-        if room < -2 and columns:
-            break
-        side: Any = "right" if typed.dtype.is_numeric() else "left"
-        view.add_column(cells[0], justify=side, no_wrap=True, max_width=_WIDEST_CELL)
-        columns.append(cells[1:])
-    for row in zip(*columns, strict=True):
-        view.add_row(*row)
-    Console().print(view)
-    hidden = [(table.height - rows.height, "more row"), (table.width - len(columns), "more column")]
-    if parts := [console.counted(*part) for part in hidden if part[0]]:
-        console.note(f"{' and '.join(parts)}; pipe the output or use -o FILE for all of it")
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.10g}"
-    return "" if value is None else console.printable(str(value))

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 import nearfit as nf
-from nearfit.cli import console, options, output
+from nearfit.cli import console, options, output, progress
 from nearfit.cli.options import option
 from nearfit.cli.preload import preloading
 from nearfit.cli.reading.dialect import Dialect
@@ -74,7 +74,7 @@ def smooth(request: Request, dialect: Dialect) -> None:
             rows = table.read(variables.parsers, () if request.at else table.names)
     points = variables.points(request.at, "--at") if request.at else None
     groups = variables.groups(rows)
-    with console.working("Smoothing"):
+    with progress.working("Smoothing"):
         smooths = _smooths(groups, variables, span, request)
         curves = {group: _curve(each, points, request) for group, each in smooths.items()}
         if request.plot:
@@ -86,7 +86,9 @@ def smooth(request: Request, dialect: Dialect) -> None:
         result = labelled(tables, [variables.names[key] for key in variables.by])
     if request.save:
         smooths[()].save(request.save)
-    output.write_table(result, request.output)
+    used = [variables.names[key] for key in variables.parsers]
+    essential = [*next(iter(curves.values())).columns, *(name for name in used if name in result)]
+    output.write_table(result, request.output, essential)
 
 
 def _smooths(

@@ -138,6 +138,10 @@ class Labels:
             return cells.fill_nan(None) if cells.dtype.is_float() else cells
         text = cells.cast(pl.String)
         spellings = text.unique().drop_nulls()
-        tidy = spellings.str.normalize("NFC").str.replace_all("\xa0", " ").str.strip_chars()
+        tidy = (
+            spellings.str.normalize("NFC")
+            .str.replace_many(["\xa0", "\0"], [" ", ""])
+            .str.strip_chars()
+        )
         tidy = tidy.set(tidy.is_in(["", r"\N", *self.codes]), None)
         return text if tidy.equals(spellings) else text.replace(spellings, tidy)

@@ -14,7 +14,7 @@ SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", WHITESPAC
 """Those that are recognised unasked, with the less ambiguous first."""
 
 
-def _option(text: str, *flags: str, metavar: str | None = None) -> Any:
+def _option(text: str, *flags: str, metavar: str = " ") -> Any:
     return typer.Option(
         *flags, help=text, metavar=metavar, rich_help_panel="Reading files", show_default=False
     )

@@ -12,7 +12,7 @@ from typing import Any
 
 import polars as pl
 
-from nearfit.cli import console
+from nearfit.cli import console, progress
 from nearfit.cli.reading.cells import (
     NUMBER,
     AmbiguousCell,
@@ -178,7 +178,7 @@ class Table:
         """
         tally = Tally(self.names, parsers, self._source.place)
         columns = [key for key in self.names if key in parsers or key in carried]
-        with self._naming_the_file(), console.reading(self.label, self._stream) as tick:
+        with self._naming_the_file(), progress.reading(self.label, self._stream) as tick:
             for batch in self._parsed(parsers, tally):
                 batch = batch.with_row_index(ROW, tally.rows)
                 batch = tally.complete(batch, [key for key in parsers if key not in optional])
@@ -215,7 +215,9 @@ class Table:
                     continue
                 place = f"{self._source.place} {cells[LINE][fault.row]}"
                 value = f"{cells[key][fault.row]!r:.60} in column {self.names[key]!r}"
-                raise ValueError(f"{place}: {value} {fault.problem}") from None
+                is_units = fault.row == tally.rows == 0 and not re.search(r"\d", str(cells[key][0]))
+                hint = " (is this a row of units?)" * is_units
+                raise ValueError(f"{place}: {value} {fault.problem}{hint}") from None
             held = []
             plain.update(key for key, each in parsers.items() if getattr(each, "mark", "") == ".")
             yield cells.with_columns(values)
