@@ -71,6 +71,18 @@ def test_merging_moves_the_origin_of_dates(options):
         assert (fit.origin, fit.n) == (whole.origin, 600)
         assert_allclose([fit.coef, fit.stderr], [whole.coef, whole.stderr], 1e-14)
     assert parts[0].n == 50
+    with pytest.raises(ValueError, match="held dates"):
+        merged.update(X, Y)
+
+
+def test_one_instant_never_passes_for_two():
+    instant = np.datetime64("2020-03-01T00:00:00")
+    accumulator = nf.Accumulator(1)
+    for seconds in rng.integers(1, 10**8, 20):
+        x = instant - np.array([0, seconds])
+        accumulator.merge(nf.Accumulator(1).update(x, rng.random(2), by=["same", "varied"]))
+    with pytest.warns(UserWarning, match="'same' has no fit"):
+        assert list(accumulator.fit().failed) == ["same"]
 
 
 def test_residuals_that_one_pass_cannot_resolve_are_nan():

@@ -79,4 +79,7 @@ def test_inverse_calibrates():
 def test_solutions_are_dates_if_x_was():
     fit = nf.fit(np.datetime64("2020-01-01") + np.arange(10), 2 * K, 1)
     assert fit.solve(3) == np.datetime64("2020-01-02T12") == fit.inverse(3)
+    assert np.isnat(fit.inverse(np.nan))
+    flat = nf.fit(np.arange(10).astype("M8[D]").astype("M8[ns]"), K + 365_242, 1)
+    assert flat.roots() == np.datetime64("0970-01-01")
     assert fit.integral(np.datetime64("2020-01-02"), np.datetime64("2020-01-04")) == 8

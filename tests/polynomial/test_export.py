@@ -73,6 +73,12 @@ def test_printed_and_latex(case):
         check(eval(text.removeprefix("y = ").replace("^", "**"), names), fit, x)
 
 
+def test_an_offset_in_y_does_not_excuse_lost_digits():
+    fit, namespace = nf.fit(1e6 + K, 1e10 + (K - 3) ** 2 / 3, 2), {}
+    exec(fit.export("python"), namespace)
+    np.testing.assert_allclose(namespace["f"](1e6 + K), fit(1e6 + K), 1e-15)
+
+
 def test_plain_powers_are_kept_where_they_do():
     assert str(nf.fit(K, 1 - 2 * K, 2)) == "y = 1 - 2*x"
 

@@ -45,5 +45,6 @@ def test_with_an_automatic_degree_and_in_groups():
 
 
 def test_too_few_rows_to_shed_any():
+    assert all(nf.fit(X[i : i + 5], Y[i : i + 5], 2, robust=True).outliers < 2 for i in range(40))
     assert nf.fit([0, 1], [1, 3], 1, robust=True).coef.tolist() == [1, 2]
     assert nf.fit([0, 0, 0, 0, 1, 1], [1, 1, 1, 1, 0, 6], 1, robust=True).coef.tolist() == [1, 2]

@@ -11,6 +11,8 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, as_array, describe_place, is_null
 
+_MOST_DAYS = 10**8  # microseconds count a little further
+
 
 def as_column(values: Any, name: str) -> Array:
     """`values` as an array: of datetime64 in UTC if they are dates, otherwise as they are."""
@@ -77,9 +79,12 @@ def days_from(origin: np.datetime64, dates: Array) -> Floats:
     return np.where(np.isnat(dates), np.nan, (elapsed - float(part)) / float(per_day))
 
 
-def dates_at(origin: np.datetime64, days: Any) -> Any:
-    """The dates that lie `days` after `origin`, to the microsecond or the origin's finer unit."""
-    start = origin + np.timedelta64(0, "us")
-    return start + np.rint(np.asarray(days) * float(_ticks(start)[1])).astype(
-        f"timedelta64[{np.datetime_data(start.dtype)[0]}]"
+def dates_at(origin: np.datetime64, days: Floats) -> Array:
+    """The dates that lie `days` after `origin`, to the microsecond; NaT for NaN."""
+    if np.any(np.abs(days) > _MOST_DAYS):
+        raise ValueError(
+            f"a result lies over {_MOST_DAYS:,} days from {origin}, too far for a date"
+        )
+    return np.asarray(
+        origin.astype("datetime64[us]") + np.rint(days * 86400e6).astype("timedelta64[us]")
     )

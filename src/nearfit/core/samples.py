@@ -266,6 +266,9 @@ def with_origins(table: Table) -> Predictors:
         if column.dtype.kind == "M":
             first = earliest(column[table.complete()] if table.omit else column)
             origins[axis] = first if known is None else min(known, first, key=exact_days)
+        elif known is not None:
+            label = table.predictors.labels[axis]
+            raise ValueError(f"{label} held dates in the earlier rows, but has none in these")
     return table.predictors._replace(origins=tuple(origins))
 
 

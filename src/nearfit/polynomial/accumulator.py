@@ -68,9 +68,8 @@ class Accumulator:
             table.y = table.y[:, 0]
         if not len(table.y) or (table.omit and not table.complete().any()):
             return self
-        table.predictors = (
-            with_origins(table) if known and known.origin is not None else table.predictors
-        )
+        if known and known.origin is not None:
+            table.predictors = with_origins(table)
         model = self._totals.model if self._totals else self._request.model(len(table.x))
         threads = thread_count(self._threads)
         if by is None and table.y.ndim == 1:
@@ -90,14 +89,9 @@ class Accumulator:
         """Add the rows of `other`, which is not changed, and return this accumulator."""
         if not isinstance(other, Accumulator):
             raise ValueError(f"only an Accumulator can be merged, not {type(other).__name__}")
-        predictors = next(
-            (each._totals.model.predictors for each in (self, other) if each._totals), None
-        )
-        if (
-            predictors
-            and self._request.model(predictors).terms != other._request.model(predictors).terms
-        ):
-            raise ValueError(f"cannot merge {other!r} into {self!r}; give both the same model")
+        for count in {each._totals.model.predictors for each in (self, other) if each._totals}:
+            if self._request.model(count).terms != other._request.model(count).terms:
+                raise ValueError(f"cannot merge {other!r} into {self!r}; give both the same model")
         return self if other._totals is None else self._add(other._totals.copy())
 
     def _add(self, totals: Totals) -> "Accumulator":
@@ -117,40 +111,28 @@ class Accumulator:
     ) -> Any:
         """The `Fit` of the rows so far, or their `Fits` if they were grouped.
 
-        One pass cannot resolve residuals below about 1e-11 of y's range (their statistics are then
+        One pass cannot resolve residuals below about 1e-10 of y's range (their statistics are then
         NaN), nor fit very ill-conditioned rows. Both are overcome by `again`: a function that
         returns the same chunks anew, each a tuple (x, y) or a dict of `update`'s arguments. It is
         called only if needed. With it, `degree="auto"` or `max_error` chooses a degree up to this
         accumulator's.
         """
         totals = self._so_far()
-        replay = (
-            None
-            if again is None
-            else Replay(again, totals, self._nan_policy, thread_count(self._threads))
-        )
-        request = self._request._replace(
-            degree=degree, max_error=max_error, max_degree=totals.model.degree
-        )
         if degree is None and max_error is None:
+            replay = None if again is None else self._replay(again, totals)
             result = finish(totals, replay, self._threads)
             return result.warn_of_failures() if isinstance(result, Fits) else result
+        request = Request(degree, None, self._request.intercept, max_error, totals.model.degree)
         if not request.searches:
             raise ValueError(f"degree must be 'auto' or left out, not {degree!r}")
-        layout = totals.layout
-        return fit_source(
-            self._searchable(replay), request, layout.y_name, layout.known_errors, self._threads
-        )
+        source, layout = self._searchable(again, totals), totals.layout
+        return fit_source(source, request, layout.y_name, layout.known_errors, self._threads)
 
     def compare_degrees(self, again: Chunks) -> Comparison:
         """`nearfit.compare_degrees` up to this accumulator's degree; `again` is as in `fit`."""
-        totals = self._so_far()
-        source = self._searchable(
-            Replay(again, totals, self._nan_policy, thread_count(self._threads))
-        )
-        return compare(
-            source, totals.model.degree, self._request.intercept, totals.layout.known_errors
-        )
+        totals, intercept = self._so_far(), self._request.intercept
+        source = self._searchable(again, totals)
+        return compare(source, totals.model.degree, intercept, totals.layout.known_errors)
 
     def _so_far(self) -> Totals:
         if self._totals is None:
@@ -158,16 +140,18 @@ class Accumulator:
         with _changing:
             return self._totals.copy()
 
-    def _searchable(self, replay: Replay | None) -> Source:
-        if replay is None:
+    def _replay(self, again: Chunks, totals: Totals) -> Replay:
+        return Replay(again, totals, self._nan_policy, thread_count(self._threads))
+
+    def _searchable(self, again: Chunks | None, totals: Totals) -> Source:
+        if again is None:
             raise ValueError("choosing the degree takes more passes over the rows; pass again=")
-        if replay.totals.layout.is_grouped or self._request.terms is not None:
+        if totals.layout.is_grouped or self._request.terms is not None:
             raise ValueError("a degree can be chosen only for one fit, without groups or terms")
-        return replay.source()
+        return self._replay(again, totals).source()
 
     def __repr__(self) -> str:
         degree, terms, intercept = self._request[:3]
         model = f"degree {degree}" if terms is None else f"terms {terms}"
-        return (
-            f"<Accumulator of {model}{'' if intercept else ' without intercept'}, {self.n:,} rows>"
-        )
+        model += "" if intercept else " without intercept"
+        return f"<Accumulator of {model}, {self.n:,} rows>"

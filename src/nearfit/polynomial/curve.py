@@ -179,7 +179,7 @@ class Curve(Terms):
             raise ValueError(f"the curve is {coef[0]} everywhere, so every x is a solution")
 
     def _as_x(self, values: Floats) -> Array:
-        return values if self.origin is None else np.asarray(dates_at(self.origin, values))
+        return values if self.origin is None else dates_at(self.origin, values)
 
     def _single(self, what: str) -> Polynomial:
         if len(self.x_names) > 1:

@@ -17,11 +17,9 @@ from nearfit.polynomial.basis import (
     BACK,
     NODE,
     SCALE,
-    add_product,
     choose_powers,
     entry,
     express,
-    set_entry,
 )
 from nearfit.polynomial.blocks import (
     BLOCK,
@@ -43,11 +41,11 @@ def evaluate(model: Model, basis: Floats, series: Floats, rows: Rows, out: Float
 
     Returns whether every result is finite.
     """
+    block = scratch_block(model.size + 2)
     if len(basis) == 1 and _suits_horner(model, basis):
-        work = np.empty((model.size + 1, model.size + 1, 2))
-        powers = np.zeros((2, model.levels, 4))
-        return _horner(rows.x, rows.y, model.plan, basis, series, out, work, powers)
-    return _evaluate(rows, model.plan, basis, series, False, out, scratch_block(model.size + 2))
+        work = np.empty((model.size + 1, model.size + 1, 2)), np.zeros((2, model.levels, 4))
+        return _horner(rows.x, rows.y, model.plan, basis, series, out, block, work)
+    return _evaluate(rows, model.plan, basis, series, False, out, block)
 
 
 def _suits_horner(model: Model, basis: Floats) -> bool:
@@ -126,28 +124,33 @@ def _horner(
     bases: Floats,
     series: Floats,
     out: Floats,
-    work: Floats,
-    powers: Floats,
+    block: Floats,
+    work: tuple[Floats, Floats],
 ) -> bool:
     """Compensated Horner in centred powers, which takes under half the work of the basis itself."""
-    basis, last = bases[0], len(work) - 1
+    (change, powers), basis, degree = work, bases[0], len(plan.links) - 2
     node, y_scale = basis[0, 0, NODE], basis[1, 0, SCALE]
     choose_powers(powers, 0, node, 0.25 / basis[0, 0, SCALE])
-    express(plan.links, plan.roles, basis, powers, work)
-    for j in range(last):  # the last row, which was y's, takes the coefficients
-        set_entry(work, last, j, (0.0, 0.0))
-        for k in range(j, last):
-            add_product(work, last, j, (series[0, 0, k, 0], series[0, 0, k, 1]), entry(work, k, j))
+    express(plan.links, plan.roles, basis, powers, change)
+    for j in range(degree + 1):  # the block takes the coefficients, highest first
+        coef = 0.0, 0.0
+        for k in range(j, degree + 1):
+            coef = dd.add_product(
+                coef, (series[0, 0, k, 0], series[0, 0, k, 1]), entry(change, k, j)
+            )
+        put(block, degree - j, 0, (splat(coef[0]), splat(coef[1])))
     scale, poison = powers[0, 0, SCALE], splat(0.0)
     for i in range(0, len(x), LANES):
         high, low = dd.two_sum(load_some(x, i, len(x) - i, node), splat(-node))
         t, t_rest = high * scale, low * scale
-        high, low = splat(work[last, last - 1, 0]), t * 0.0 + work[last, last - 1, 1]
-        for k in range(last - 2, -1, -1):
-            product = high * t
-            rest = fma(high, t_rest, fma(high, t, -product)) + work[last, k, 1]
-            high, lost = dd.two_sum(product, splat(work[last, k, 0]))
-            low = fma(low, t, rest + lost)
+        high, low = get(block, 0, 0)
+        low = fma(t, 0.0, low)  # even a constant is NaN where x is missing
+        for k in range(1, degree + 1):
+            product, (upper, lower) = high * t, get(block, k, 0)
+            rest = fma(low, t, fma(high, t_rest, lower))
+            error = fma(high, t, -product)
+            high, lost = dd.two_sum(product, upper)
+            low = rest + (error + lost)
         if len(y):
             high, low = load_some(y, i, len(x) - i, 0.0) * y_scale - high, -low
         poison += store_some(out, i, len(x) - i, (high + low) / y_scale)

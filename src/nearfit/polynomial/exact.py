@@ -87,6 +87,7 @@ def _orthonormal(gram: Array, tolerance: Decimal) -> Array:
 
 
 def dependent_term(model: Model, term: int, labels: tuple[str, ...]) -> ValueError:
+    """The error for a term that adds nothing to those before it."""
     name = term_name(model.exponents[term], labels)
     return ValueError(
         f"the fit has no unique answer: on these rows the term {name} "
@@ -109,9 +110,8 @@ def solve_exactly(model: Model, source: Source, attempt: Solution) -> Solution:
         with precision(digits):
             noise, means = Decimal(10) ** (5 - digits), rounded(gram)
             rows = _orthonormal(means[:-1, :-1], noise / _MARGIN)
-            if len(rows) == model.parameters and (
-                found := _fill(model, means, rows, noise, solution)
-            ):
+            is_determined = len(rows) == model.parameters
+            if is_determined and (found := _fill(model, means, rows, noise, solution)):
                 return store_polynomials(model, source, solution, *found)
     if len(rows) < model.parameters:
         raise dependent_term(model, np.flatnonzero(fitted)[len(rows)], source.predictors.labels)

@@ -85,14 +85,15 @@ def _probes(polynomial: Polynomial) -> list[Floats]:
 
 
 def _growth(polynomial: Polynomial, form: Form) -> float:
-    """How many times larger than y a form's terms get, and so how much rounding it magnifies."""
+    """How many times larger than y's range a form's terms get: what it magnifies rounding by."""
     sizes = np.abs(form.coef)
     with np.errstate(all="ignore"):
         for axis, probes in enumerate(_probes(polynomial)):
             factors = np.abs(probes[:, None] - form.nodes[axis]) / form.widths[axis]
             reach = np.append(1.0, factors.cumprod(axis=1).max(axis=0))
             sizes = np.where(sizes > 0, sizes * reach[polynomial.model.exponents[:, axis]], 0.0)
-        y_size = np.abs(polynomial.bounds[-2]).max()
+        low, high = polynomial.bounds[-2]
+        y_size = high / 2 - low / 2 + max(-low, high) / _TOLERATED * 4  # an offset earns few digits
         if polynomial.model.predictors == 1 and _is_newton(polynomial.basis[0]):
             y_size = max(y_size, np.abs(polynomial.at(probes)).max())
         ratio = sizes.sum() / y_size if sizes.any() else 0.0

@@ -1,9 +1,6 @@
 """One least-squares problem from start to finish: the usual way, then ever more careful ones."""
 
-from collections.abc import Callable
 from functools import partial
-
-import numpy as np
 
 from nearfit.core.arrays import Floats
 from nearfit.polynomial import residuals
@@ -29,8 +26,9 @@ from nearfit.polynomial.sums import Sums, sum_rows
 
 def sum_source(model: Model, source: Source, basis: Floats | None = None) -> Sums:
     """The sums of all the rows, as one group."""
-    work: Callable[[Rows], Sums | None] = partial(sum_rows, model, basis=basis)
-    return source.fold(model, work, partial(add_up, model, basis), checks=True)
+    work = partial(sum_rows, model, basis=basis)
+    sums: Sums = source.fold(model, work, partial(add_up, model, basis), checks=True)
+    return sums
 
 
 def least_squares(model: Model, source: Source) -> Solution:
@@ -81,12 +79,9 @@ def check_row_count(model: Model, rows: int) -> None:
             "there are no rows to fit (those with a missing value or no weight are left out)"
         )
     if rows < model.parameters:
-        is_plain = model.predictors == 1 and np.all(model.chosen)
-        most = (
-            f"degree {rows - 1} at most, not {model.degree}"
-            if is_plain
-            else f"no fit of {model.parameters} terms"
-        )
+        most = f"no fit of {model.parameters} terms"
+        if model.predictors == 1 and model.chosen.all():
+            most = f"degree {rows - 1} at most, not {model.degree}"
         counted = "1 row supports" if rows == 1 else f"{rows} rows support"
         raise ValueError(f"{counted} {most}; lower the degree or add rows")
 

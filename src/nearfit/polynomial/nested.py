@@ -35,6 +35,7 @@ class NestedFits:
             self._solve(newton_basis(model, source, self.solution.basis[0], strict=False))
         self.rows = int(self.solution.stats[0, ROWS])
         self.y_scale = float(self.solution.basis[0, -2, 0, SCALE])
+        self.y_size = float(np.abs(self.solution.bounds[0, -2]).max() * self.y_scale)
 
     def _solve(self, basis: Floats | None) -> None:
         model, sums = self.model, sum_source(self.model, self.source, basis)

@@ -46,11 +46,12 @@ class Reweighting:
         for _ in range(_MOST_ROUNDS):
             low, high = solution.bounds[0, -2]
             weights = bisquare_weights(self._residuals(model, solution), high / 2 - low / 2)
-            if np.abs(weights - self.weights).max() <= _SETTLED:
+            is_settled = np.abs(weights - self.weights).max() <= _SETTLED
+            if is_settled or np.count_nonzero(weights) <= model.parameters:
                 break
             try:
                 solution, self.weights = least_squares(model, self.source(weights)), weights
-            except ValueError:
+            except ValueError:  # too few distinct x are left
                 break
         self._restate(model, solution)
         return solution

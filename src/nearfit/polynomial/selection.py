@@ -1,13 +1,12 @@
 """Choosing the degree."""
 
 import math
-from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from nearfit.core.arrays import Floats
+from nearfit.core.arrays import Array, Floats
 from nearfit.core.checks import whole_number
 from nearfit.core.samples import Table, read_table
 from nearfit.core.threads import thread_count
@@ -16,12 +15,7 @@ from nearfit.polynomial.least_squares import check_row_count, least_squares
 from nearfit.polynomial.model import Model, Request, full_model
 from nearfit.polynomial.nested import NestedFits
 from nearfit.polynomial.rows import Rows, Source
-from nearfit.polynomial.scores import (
-    LARGEST,
-    LEFT_OUT_FOURTH,
-    LEFT_OUT_SQUARE,
-    MEAN_SQUARE,
-)
+from nearfit.polynomial.scores import LARGEST, LEFT_OUT_FOURTH, LEFT_OUT_SQUARE, MEAN_SQUARE
 
 _USUAL_DEGREE = 20
 _USUAL_TERMS = 250
@@ -49,9 +43,7 @@ def compare_degrees(
     source = Source([table], table.predictors, thread_count(threads))
     if test is not None and not (isinstance(test, tuple | list) and len(test) == 2):
         raise ValueError("test must be a pair (x_test, y_test)")
-    held_out = (
-        None if test is None else read_table(*test, None, None, nan_policy, like=table.predictors)
-    )
+    held_out = test and read_table(*test, None, None, nan_policy, like=table.predictors)
     return compare(source, max_degree, intercept, table.sigma is not None, held_out)
 
 
@@ -89,38 +81,38 @@ def compare(
     if fits.degrees <= first:  # this raises the reason, unless only the scores are out of reach
         least_squares(full_model(predictors, first, intercept), source)
         raise ValueError("the rows are too ill-conditioned to compare degrees; give a degree")
-    parameters = np.array(
-        [math.comb(predictors + d, d) - first for d in range(first, fits.degrees)]
-    )
+    degree = np.arange(first, fits.degrees)
+    parameters = np.array([math.comb(predictors + each, each) - first for each in degree])
     is_saturated = parameters == fits.rows
-    y_size = np.abs(fits.solution.bounds[0, -2]).max() * fits.y_scale
-    choose = partial(_simplest_good, rows=fits.rows, y_size=y_size)
-
-    whole, lone = fits.scores()
-    table = whole[first:]
-    table[is_saturated, LEFT_OUT_SQUARE] = np.inf
-    cautious = whole.copy()
-    cautious[min((start for start, _ in lone), default=len(whole)) :, LEFT_OUT_SQUARE] = np.inf
-    if only_to_choose and choose(cautious[first:]) == choose(table):
-        table = cautious[first:]
-    else:
-        for start, row in lone:
-            fits.add_lone_row(whole, start, row)
-
-    is_exact = is_saturated | (table[:, LARGEST] < y_size * 2.0**-90)
+    table = _score_table(fits, first, is_saturated, only_to_choose)
+    is_exact = is_saturated | (table[:, LARGEST] < fits.y_size * 2.0**-90)
     table[is_exact, MEAN_SQUARE] = table[is_exact, LARGEST] = 0.0
     rms, left_out = np.sqrt(table[:, [MEAN_SQUARE, LEFT_OUT_SQUARE]].T) / fits.y_scale
     deviance = np.where(is_saturated & (not known_errors), np.nan, fits.deviance(rms, known_errors))
     return Comparison(
-        np.arange(first, fits.degrees),
+        degree,
         rms,
         np.where(np.isinf(left_out), np.nan, left_out),
         None if test is None else fits.test_rms(test)[first:],
         table[:, LARGEST] / fits.y_scale,
         deviance + 2 * parameters,
         deviance + np.log(fits.rows) * parameters,
-        first + choose(table),
+        first + _simplest_good(table, fits),
     )
+
+
+def _score_table(fits: NestedFits, first: int, is_saturated: Array, only_to_choose: bool) -> Floats:
+    """The scores from degree `first` on. An unknown leave-one-out error is infinite."""
+    table, lone = fits.scores()
+    table[first:][is_saturated, LEFT_OUT_SQUARE] = np.inf
+    if only_to_choose and lone:  # their errors lie between 0 and ∞, which may give the same choice
+        worst = table.copy()
+        worst[min(start for start, _ in lone) :, LEFT_OUT_SQUARE] = np.inf
+        if _simplest_good(worst[first:], fits) == _simplest_good(table[first:], fits):
+            return worst[first:]
+    for start, row in lone:
+        fits.add_lone_row(table, start, row)
+    return table[first:]
 
 
 def _highest_degree(source: Source, max_degree: int | None, intercept: bool, spare: int) -> int:
@@ -135,11 +127,9 @@ def _highest_degree(source: Source, max_degree: int | None, intercept: bool, spa
     points = _distinct_points(source, model, model.size + spare)
     check_row_count(full_model(predictors, first, intercept), len(points))
     count = len(points) if intercept else points.any(axis=1).sum()
-    top = max(
-        (d for d in range(top + 1) if math.comb(predictors + d, d) - first + spare <= count),
-        default=0,
-    )
-    return max(top, first)
+    while top > first and math.comb(predictors + top, top) - first + spare > count:
+        top -= 1
+    return top
 
 
 def _distinct_points(source: Source, model: Model, enough: int) -> Floats:
@@ -147,9 +137,9 @@ def _distinct_points(source: Source, model: Model, enough: int) -> Floats:
     found: list[Floats] = []
 
     def distinct(points: Floats) -> Floats:
-        return (
-            np.unique(points[:, 0])[:, None] if model.predictors == 1 else np.unique(points, axis=0)
-        )
+        if model.predictors == 1:  # far faster than comparing rows
+            return np.unique(points)[:, None]
+        return np.unique(points, axis=0)
 
     def work(rows: Rows) -> Floats:
         if found:
@@ -164,7 +154,7 @@ def _distinct_points(source: Source, model: Model, enough: int) -> Floats:
     return source.fold(model, work, lambda parts: distinct(np.concatenate(parts))[: enough + 1])
 
 
-def _simplest_good(scores: Floats, rows: int, y_size: float) -> int:
+def _simplest_good(scores: Floats, fits: NestedFits) -> int:
     """The first row of scores within one standard error of the least leave-one-out error.
 
     With many rows, degrees differ far more reliably than their errors are known, so the margin
@@ -175,6 +165,6 @@ def _simplest_good(scores: Floats, rows: int, y_size: float) -> int:
     if np.isinf(errors[best]):
         return 0
     least, fourth = scores[best, [LEFT_OUT_SQUARE, LEFT_OUT_FOURTH]].tolist()
-    variance = max(0.0, fourth - least * least / rows)
-    margin = math.sqrt(variance * min(1.0, 128 / rows)) + (y_size * 2.0**-53) ** 2
+    variance = max(0.0, fourth - least * least / fits.rows)
+    margin = math.sqrt(variance * min(1.0, 128 / fits.rows)) + (fits.y_size * 2.0**-53) ** 2
     return int(np.argmax(errors <= least + margin))

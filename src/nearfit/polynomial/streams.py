@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from nearfit.core.arrays import Ints
-from nearfit.core.samples import Table, read_table
+from nearfit.core.samples import Predictors, Table, read_table
 from nearfit.polynomial import residuals
+from nearfit.polynomial.basis import HIGH, SCALE
 from nearfit.polynomial.collection import Fits
 from nearfit.polynomial.fitted import Fitted
 from nearfit.polynomial.grouping import Grouping, group
@@ -20,6 +21,7 @@ from nearfit.polynomial.result import Fit
 from nearfit.polynomial.rows import Rows, Source
 from nearfit.polynomial.solve import (
     DEPENDENT,
+    DOUBTFUL,
     NEARLY_EXACT,
     RANK,
     ROWS,
@@ -100,7 +102,9 @@ class Replay:
 
 def finish(totals: Totals, replay: Replay | None, threads: int | None) -> Fit | Fits:
     model, layout = totals.model, totals.layout
-    solution, status = solve(model, totals.sums)
+    solution, _ = solve(model, totals.sums)
+    _doubt_rounded_dates(solution, layout.predictors)
+    status = solution.stats[:, STATUS].max()
     if not layout.is_grouped:
         if status != SOLVED:
             solution = (
@@ -119,6 +123,18 @@ def finish(totals: Totals, replay: Replay | None, threads: int | None) -> Fit | 
     return Fits(
         fitted, labels[order], {int(ranks[i]): why for i, why in reasons.items()}, layout.by
     )
+
+
+def _doubt_rounded_dates(solution: Solution, predictors: Predictors) -> None:
+    """Doubt a fit that hangs on differences between dates as small as their rounding.
+
+    Chunks count from different origins, so the same instant may have become two numbers.
+    """
+    for axis in np.flatnonzero([origin is not None for origin in predictors.origins]):
+        rounding = 2.0**-52 * solution.bounds[:, axis, HIGH] * solution.basis[:, axis, 0, SCALE]
+        sensitivity = np.abs(solution.orthonormal[:, 1:, 1:, 0]).max(axis=(1, 2), initial=0.0)
+        status = solution.stats[:, STATUS]
+        status[(rounding * sensitivity > 1e-3) & (status < DOUBTFUL)] = DOUBTFUL
 
 
 def _accept(totals: Totals, solution: Solution) -> Solution:

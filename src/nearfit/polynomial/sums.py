@@ -25,7 +25,9 @@ from nearfit.polynomial.blocks import BLOCK, fill_term, get, load_some, put, scr
 from nearfit.polynomial.model import AXIS, Model, Plan
 from nearfit.polynomial.rows import Rows
 
-COUNT, MERGES = range(2)
+COUNT, MERGES = range(2)  # the columns of `Sums.tally`
+
+_ROWS_PER_MERGE = 1 << 17  # adding up the blocks of so many rows rounds as much as a merge
 
 
 class Sums(NamedTuple):
@@ -117,47 +119,57 @@ def _complete(gram: Floats) -> None:
             set_entry(gram, i, j, dd.add_product(value, entry(gram, i - j + 2, 0), (-0.5, 0.0)))
 
 
+@inline
+def _locate(rows: Rows, predictors: int, axis: int, group: int) -> tuple[Floats, int]:
+    """The column of a variable (a predictor, y, or the weights), and where a group starts in it."""
+    length, first = len(rows.x) // predictors, rows.starts[group]
+    if axis == predictors:
+        return rows.y, first
+    if length != len(rows.y):  # the groups are series
+        first = 0
+    return (rows.x, axis * length + first) if axis < predictors else (rows.weights, first)
+
+
+@inline
+def _bound_group(rows: Rows, group: int, count: int, bounds: Floats) -> bool:
+    """Record the range of each variable, and tell whether every row is usable."""
+    for axis in range(len(bounds)):
+        column, first = _locate(rows, len(bounds) - 2, axis, group)
+        if count and not len(column):
+            bounds[axis, LOW] = bounds[axis, HIGH] = 1.0
+        elif not _find_bounds(column, first, count, bounds, axis):
+            return False
+    least, most = bounds[-1, LOW], bounds[-1, HIGH]
+    if count:
+        roots = (1 / most, 1 / least) if rows.is_sigma else (sqrt(least), sqrt(most))
+        bounds[-1, LOW], bounds[-1, HIGH] = roots
+    return bool(least > 0)
+
+
 @kernel
 def _sum_groups(rows: Rows, plan: Plan, sums: Sums, adapts: bool, block: Floats) -> bool:
-    x, y, weights, starts, is_sigma = rows
     links, roles, uncentred = plan
-    predictors, last = len(uncentred) - 1, len(links) - 1
-    length = len(x) // predictors
+    predictors, y_term = len(uncentred) - 1, len(links) - 1
     is_chebyshev = adapts and predictors == 1 and uncentred[0] == 0
-    for group in range(len(starts) - 1):
+    for group in range(len(rows.starts) - 1):
         gram, basis, bounds = sums.gram[group], sums.basis[group], sums.bounds[group]
-        y_first, count = starts[group], starts[group + 1] - starts[group]
-        x_first = y_first if length == len(y) else 0
-        for axis in range(predictors + 2):
-            column, first = x, axis * length + x_first
-            if axis >= predictors:
-                column, first = (y, y_first) if axis == predictors else (weights, x_first)
-            if count and not len(column):
-                bounds[axis, LOW] = bounds[axis, HIGH] = 1.0
-            elif not _find_bounds(column, first, count, bounds, axis):
-                return False
-        least, most = bounds[-1, LOW], bounds[-1, HIGH]
-        if least <= 0:
+        count = rows.starts[group + 1] - rows.starts[group]
+        if not _bound_group(rows, group, count, bounds):
             return False
-        if count:
-            roots = (1 / most, 1 / least) if is_sigma else (sqrt(least), sqrt(most))
-            bounds[-1, LOW], bounds[-1, HIGH] = roots
         if adapts:
             choose_basis(bounds, uncentred, basis)
+        weights, weights_first = _locate(rows, predictors, predictors + 1, group)
+        gain = basis[-1, 0, SCALE]
         for done in range(0, count, BLOCK):
             size = minimum(BLOCK, count - done)
-            fill_root_weights(
-                block, 0, weights, is_sigma, basis[-1, 0, SCALE], x_first + done, size
-            )
-            for i in range(last + 1):
-                column, first = (
-                    (y, y_first) if i == last else (x, roles[i, AXIS] * length + x_first)
-                )
+            fill_root_weights(block, 0, weights, rows.is_sigma, gain, weights_first + done, size)
+            for i in range(y_term + 1):
                 if i:
+                    column, first = _locate(rows, predictors, roles[i, AXIS], group)
                     fill_term(block, i, links, roles, basis, column, first + done, size)
-                for j in range(1 if is_chebyshev and i < last - 1 else i + 1):
+                for j in range(1 if is_chebyshev and i < y_term - 1 else i + 1):
                     set_entry(gram, i, j, dd.add(entry(gram, i, j), _dot(block, i, j, size)))
         if is_chebyshev:
             _complete(gram)
-        sums.tally[group, COUNT], sums.tally[group, MERGES] = count, count / (1 << 17)
+        sums.tally[group, COUNT], sums.tally[group, MERGES] = count, count / _ROWS_PER_MERGE
     return True

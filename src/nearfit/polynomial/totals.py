@@ -27,13 +27,13 @@ class Layout(NamedTuple):
         """The layout of both together, whose origins are the earlier ones."""
         (names, origins), (other_names, other_origins) = self.predictors, other.predictors
         pairs = list(zip(origins, other_origins, strict=False))
+        names_agree = names == other_names or not (names and other_names)
+        grouped_alike = (self.is_grouped, not self.by) == (other.is_grouped, not other.by)
         agreements = {
-            "predictors": len(origins) == len(other_origins)
-            and (names == other_names or not (names and other_names)),
+            "predictors": len(origins) == len(other_origins) and names_agree,
             "whether x holds dates": all((a is None) == (b is None) for a, b in pairs),
             "whether sigma is given": self.known_errors == other.known_errors,
-            "how they are grouped": (self.is_grouped, not self.by)
-            == (other.is_grouped, not other.by),
+            "how they are grouped": grouped_alike,
         }
         for what, agrees in agreements.items():
             if not agrees:
@@ -101,9 +101,8 @@ class Totals:
     def _counted_from(self, layout: Layout) -> Sums:
         """The sums with their dates counted from the origins of `layout`."""
         lead: Floats = np.zeros((self.model.predictors + 2, 2))
-        for axis, (old, new) in enumerate(
-            zip(self.layout.predictors.origins, layout.predictors.origins, strict=True)
-        ):
+        origins = zip(self.layout.predictors.origins, layout.predictors.origins, strict=True)
+        for axis, (old, new) in enumerate(origins):
             if old is not None and new is not None:
                 days = exact_days(old) - exact_days(new)
                 lead[axis] = days, days - Fraction(float(days))
