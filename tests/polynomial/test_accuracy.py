@@ -23,6 +23,15 @@ def test_awkward_problems_match_exact_rationals(seed):
         exact.check(nf.fit(x, y, terms=terms, **errors))
 
 
+@pytest.mark.parametrize("case", [(22212, 30, 7), (30187, 16, 7), (61408, 30, 7), (62259, 30, 7)])
+def test_far_rows_with_extreme_weights_or_missing_powers(case):
+    x, y, terms, errors = problem(*case)
+    fit, namespace = nf.fit(x, y, terms=terms, **errors), {}
+    ExactFit(x, y, terms, **errors).check(fit)
+    exec(fit.export("python"), namespace)
+    np.testing.assert_allclose(namespace["f"](x[:, 0]), fit(x), atol=1e-12 * abs(fit(x)).max())
+
+
 @pytest.mark.parametrize("name", NIST)
 def test_nist_to_every_attainable_digit(name, reference_data):
     case = json.loads((reference_data / "nist/certified.json").read_text())[name]

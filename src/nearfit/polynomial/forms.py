@@ -69,7 +69,7 @@ def _rewritten(polynomial: Polynomial, nodes: Floats, widths: Floats) -> Form:
 
 
 def _is_newton(steps: Floats) -> bool:
-    return len(np.unique(steps[:, NODE])) > 1 and not steps[:, BACK].any()
+    return not steps[:, BACK].any() and (len(steps) == 1 or len(set(steps[:, NODE])) > 1)
 
 
 def _probes(polynomial: Polynomial) -> list[Floats]:

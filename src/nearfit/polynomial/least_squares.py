@@ -8,12 +8,13 @@ from nearfit.polynomial.algebra import from_pairs, precision
 from nearfit.polynomial.exact import dependent_term, solve_exactly
 from nearfit.polynomial.merging import add_up
 from nearfit.polynomial.model import Model
-from nearfit.polynomial.newton import newton_basis, store_polynomials
+from nearfit.polynomial.newton import holds_at_light_rows, newton_basis, store_polynomials
 from nearfit.polynomial.rows import ABSENT, Rows, Source
 from nearfit.polynomial.solve import (
     DEPENDENT,
     NEARLY_EXACT,
     RANK,
+    RESOLUTION,
     ROWS,
     SOLVED,
     STATUS,
@@ -40,24 +41,26 @@ def least_squares(model: Model, source: Source) -> Solution:
 def refine(model: Model, source: Source, solution: Solution) -> Solution:
     """Finish one group whose sums were not enough."""
     check_row_count(model, int(solution.stats[0, ROWS]))
-    if solution.stats[0, STATUS] == NEARLY_EXACT:
-        _measure_residuals(model, source, solution)
+    _measure_residuals(model, source, solution)
     if solution.stats[0, STATUS] == SOLVED:
         return solution
     basis = newton_basis(model, source, solution.basis[0])
     solution, status = solve(model, sum_source(model, source, basis))
-    if status <= SWINGING:
-        solution.stats[0, STATUS] = NEARLY_EXACT
+    if status <= SWINGING and holds_at_light_rows(solution):
+        solution.stats[0, STATUS] = NEARLY_EXACT if solution.stats[0, RESOLUTION] else SOLVED
         _measure_residuals(model, source, solution)
-    if solution.stats[0, STATUS] == SOLVED:
-        if status < SWINGING:
-            return solution
-        with precision():
-            polynomials = from_pairs(solution.series[0, 0]), from_pairs(solution.orthonormal[0])
-            return store_polynomials(model, source, solution, *polynomials)
+        if solution.stats[0, STATUS] == SOLVED:
+            lacks_powers = model.predictors == 1 and not model.chosen.all()
+            return _rebased(model, source, solution) if lacks_powers else solution
     if status == DEPENDENT and model.predictors > 1:
         _refuse_collinear(model, source, basis)
     return solve_exactly(model, source, solution)
+
+
+def _rebased(model: Model, source: Source, solution: Solution) -> Solution:
+    with precision():
+        polynomials = from_pairs(solution.series[0, 0]), from_pairs(solution.orthonormal[0])
+        return store_polynomials(model, source, solution, *polynomials)
 
 
 def _refuse_collinear(model: Model, source: Source, basis: Floats) -> None:
@@ -87,5 +90,6 @@ def check_row_count(model: Model, rows: int) -> None:
 
 
 def _measure_residuals(model: Model, source: Source, solution: Solution) -> None:
-    work = partial(residuals.measure, model, solution)
-    residuals.settle(solution, source.fold(model, work, residuals.join_measures))
+    if solution.stats[0, STATUS] == NEARLY_EXACT:
+        work = partial(residuals.measure, model, solution)
+        residuals.settle(solution, source.fold(model, work, residuals.join_measures))

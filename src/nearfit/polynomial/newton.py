@@ -16,7 +16,7 @@ from nearfit.polynomial.algebra import collect, decimals, expansion, precision, 
 from nearfit.polynomial.basis import BACK, LEAST_EXPONENT, NODE, SCALE
 from nearfit.polynomial.model import Model, model_of
 from nearfit.polynomial.rows import Rows, Source, root_weights
-from nearfit.polynomial.solve import Solution
+from nearfit.polynomial.solve import NOISE, Solution
 
 # A lighter row counts as this heavy, or the polynomials would be too large there to evaluate.
 _LEAST_ROOT = 1e-10
@@ -45,6 +45,14 @@ def newton_basis(model: Model, source: Source, usual: Floats, strict: bool = Tru
             if level < degree:
                 steps[level, NODE] = 0.0 if level < plain else place
     return basis
+
+
+def holds_at_light_rows(solution: Solution) -> bool:
+    """Whether a fit in a Newton basis is accurate even where weights let the basis grow large."""
+    least, most = solution.bounds[0, -1].tolist()
+    growth = most / max(least, most * _LEAST_ROOT)
+    condition = np.square(np.abs(solution.orthonormal[0, :, :, 0]).sum(axis=1)).sum()
+    return bool(solution.stats[0, NOISE] * condition * growth <= 2.0**-36)
 
 
 def store_polynomials(
