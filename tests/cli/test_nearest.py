@@ -66,6 +66,17 @@ def test_every_line_of_a_word_list_is_a_word(nearfit, save):
     assert nearfit("nearest --metric levenshtein --on town --to N,A", table).rows[0]["town"] == "NA"
 
 
+@pytest.mark.parametrize("kind", [pl.List(pl.Float64), pl.Array(pl.Float32, 2)])
+def test_a_column_of_vectors(nearfit, kind):
+    vectors = pl.Series([[0.0, 0.0], None, [3.0, 4.0]], dtype=kind)
+    pl.DataFrame({"year": [1, 2, 3], "embedding": vectors}).write_parquet("e.parquet")
+    outcome = nearfit("nearest e.parquet --to 3,4 -k 2")
+    assert (outcome.column("row"), outcome.column("distance")) == ([2, 0], [0, 5])
+    assert nearfit("nearest e.parquet e.parquet").column("row") == [0, 2]
+    assert "needs 2 values" in nearfit("nearest e.parquet --to 3").error
+    assert "record 2" in nearfit("nearest -", stdin=b'{"v": [1, 2]}\n{"v": [1]}\n').error
+
+
 def test_latitude_and_longitude(nearfit, save):
     places = save("n,Longitude,Latitude\n5,12,60\n6,10,61.5\n")
     outcome = nearfit("nearest --metric great_circle --to 60,10", places)

@@ -86,6 +86,15 @@ def test_numbers_that_look_like_dates_are_doubted(save, capsys):
     assert read("data.csv", "x", dates="ymd")["x"][0] == datetime(2024, 3, 1)
 
 
+def test_a_first_row_with_gaps_and_a_wordy_footer_are_no_header(save):
+    assert read(save("a,1,,\nb,2,3,4\nc,5,6,7\n"), "2") == {"column_2": [1, 2, 5]}
+    assert read(save("x,y,,\n1,2,,\n3,4,,\nSource,NA,me,\n"), "2") == {"y": [2, 4]}
+
+
+def test_row_names_without_a_heading(save):
+    assert read(save('"x" "y"\n"a b" 1 2\n"c" 3 4\n')) == {"x": [1, 3], "y": [2, 4]}
+
+
 def test_one_column_with_decimal_commas(save):
     assert (
         read(save("x\n1,5\n2,25\n"), "x") == read(save("x\n1,5\n2,25\n"), "1") == {"x": [1.5, 2.25]}
@@ -117,6 +126,7 @@ def test_one_column_with_decimal_commas(save):
         ("x,why\n1,2\n", "no column 'y'"),
         ("1,2\n3,4\n", "no header, so give a position"),
         ("0,1\n0.5,1.5\n", "--header or --no-header"),
+        ("a,b\n1,2,5\n2,4,5\n", "has 2 cells, and the data 3"),
         ("x,y\n", "no data rows"),
         ("x,y\n1,\n2,NA\n", "every row lacks a value in 'y'"),
         ("", "no data"),

@@ -45,7 +45,10 @@ def as_text(columns, rng):
 def test_random_tables_come_back(save, seed):
     rng = random.Random(seed)
     columns = random_table(rng)
-    assert read(save(as_text(columns, rng)), carry=True) == columns
+    positions = ",".join(str(list(columns).index(name) + 1) for name in "xy")
+    assert (
+        read(save(as_text(columns, rng)), positions if seed % 2 else "x,y", carry=True) == columns
+    )
 
 
 @pytest.mark.usefixtures("small_blocks")

@@ -97,8 +97,11 @@ class Request:
 
     def settings(self) -> dict[str, Any]:
         """The library's arguments, without those that are left as they are."""
+        degree = (
+            None if self.degree is None else options.number_or_auto(self.degree, "--degree", int)
+        )
         given = {
-            "degree": self.degree and options.number_or_auto(self.degree, "--degree", int),
+            "degree": degree,
             "max_error": self.max_error,
             "max_degree": self.max_degree,
             "terms": self.terms and _powers(self.terms),

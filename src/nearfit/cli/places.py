@@ -5,12 +5,13 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from nearfit import frames
 from nearfit.cli import console, output
 from nearfit.cli.options import typed_points
-from nearfit.cli.reading.cells import Labels
+from nearfit.cli.reading.cells import Labels, Vectors
 from nearfit.cli.reading.dialect import Dialect
 from nearfit.cli.reading.table import ROW, Table, open_table
 
@@ -97,6 +98,8 @@ def _likely_keys(table: Table, chosen: Selection) -> list[str]:
         axes = {key: frames.axis_named(table.names[key]) or "" for key in numeric}
         if sorted(filter(None, axes.values())) == ["latitude", "longitude"]:
             return sorted(filter(axes.__getitem__, axes), key=axes.__getitem__)
+    if len(vectors := list(filter(table.is_vector, table.names))) == 1:
+        return vectors
     if len(table.names) == 1:
         return list(table.names)
     if not numeric:
@@ -107,7 +110,9 @@ def _likely_keys(table: Table, chosen: Selection) -> list[str]:
 def _parsers(table: Table, keys: list[str], metric: str) -> dict[str, Any]:
     if metric == "levenshtein" and len(keys) != 1:
         raise ValueError(f"levenshtein compares one column of words, not {len(keys)}; see --on")
-    parsers: dict[str, Any] = {key: table.values(key) for key in keys}
+    parsers: dict[str, Any] = {
+        key: Vectors() if table.is_vector(key) else table.values(key) for key in keys
+    }
     is_own_on_text = ":" in metric and len(keys) == 1 and table.is_text(keys[0])
     return {keys[0]: table.labels()} if metric == "levenshtein" or is_own_on_text else parsers
 
@@ -160,6 +165,10 @@ def _read(
 def _typed(texts: list[str], parsers: list[Any], names: list[str]) -> Places:
     if isinstance(parsers[0], Labels):
         columns = [pl.Series(texts).str.normalize("NFC")]
+    elif len(names) == 1 and isinstance(parsers[0], Vectors):
+        columns = [pl.Series([typed_points([text], "--to")[0] for text in texts])]
+        if wrong := [text for text in texts if text.count(",") + 1 != parsers[0].length]:
+            raise ValueError(f"--to {wrong[0]:.40} needs {parsers[0].length} values")
     elif len(names) > 1 and (
         wrong := [text for text in texts if text.count(",") != len(names) - 1]
     ):
@@ -176,10 +185,13 @@ def _typed(texts: list[str], parsers: list[Any], names: list[str]) -> Places:
 def _coordinates(columns: list[pl.Series], parser: Any) -> Any:
     if isinstance(parser, Labels):
         return columns[0].cast(pl.String).to_list()
-    numbers = {
-        str(place): column.dt.epoch("us") / _MICROSECONDS_A_DAY
-        if column.dtype.is_temporal()
-        else column
-        for place, column in enumerate(columns)
-    }
+    numbers = [_as_numbers(column).alias(str(place)) for place, column in enumerate(columns)]
+    if any(column.dtype.is_nested() for column in numbers):
+        return np.column_stack([column.to_numpy() for column in numbers])
     return pl.DataFrame(numbers).to_numpy(order="c")
+
+
+def _as_numbers(column: pl.Series) -> pl.Series:
+    if column.dtype == pl.List:
+        return column.list.to_array(len(column[0]))
+    return column.dt.epoch("us") / _MICROSECONDS_A_DAY if column.dtype.is_temporal() else column

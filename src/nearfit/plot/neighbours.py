@@ -66,7 +66,7 @@ def _projection(points: Array, names: Sequence[str], metric: str) -> tuple[Any, 
     if points.shape[1] == 2:
         if metric in SPHERICAL:
             return lambda rows: rows[:, ::-1], ("longitude", "latitude")
-        return lambda rows: rows, names
+        return lambda rows: rows, (names[0], names[-1])
     some = points[style.sample(len(points), 2000)].astype(np.float64)
     centre = some.mean(axis=0)
     directions = np.zeros((2, points.shape[1]))

@@ -76,6 +76,8 @@ class Numbers:
             values = cells
         elif cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
             values = cells.cast(pl.Float64)
+        elif cells.dtype.is_nested() or cells.dtype.is_temporal():
+            raise BadCell(0, "is not a number; choose another column")
         else:
             values = self._from_text(cells.cast(pl.String))
         if self.codes:
@@ -125,6 +127,21 @@ class Numbers:
             return "."
         problem = "may have a decimal or a thousands mark; pass --decimal . or --decimal ,"
         raise AmbiguousCell(first_row(either_way), problem)
+
+
+@dataclass
+class Vectors:
+    """Reads lists of numbers that have one length, such as embeddings."""
+
+    length: int | None = None
+
+    def __call__(self, cells: pl.Series) -> pl.Series:
+        lists = cells.arr.to_list() if cells.dtype == pl.Array else cells
+        lengths = lists.list.len()
+        self.length = self.length or next(iter(lengths.drop_nulls()), None)
+        if (differs := lengths.ne(self.length or 0) | lengths.eq(0)).any():
+            raise BadCell(first_row(differs), "must be as long as the first list, and not empty")
+        return lists
 
 
 @dataclass

@@ -49,7 +49,9 @@ def _day(order: str) -> pl.Expr:
 def _moment(order: str) -> pl.Expr:
     """The date and time in UTC, taking a time without a zone as it stands."""
     hour, half = pl.col("hour").cast(pl.Int32, strict=False), pl.col("half")
-    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
+    hour = (
+        pl.when(half.is_null()).then(hour).otherwise(hour + 12 * (half == "pm") - 12 * (hour == 12))
+    )
     seconds = pl.col("seconds").str.replace(",", ".").fill_null("00")
     zone = pl.col("zone").str.replace("[a-z]+", "+00").fill_null("+00")
     minute = pl.col("minute").fill_null("00")

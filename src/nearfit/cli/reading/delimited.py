@@ -23,6 +23,7 @@ from nearfit.cli.reading.layout import (
     holds,
     is_data,
     is_value,
+    refuse_doubtful_top,
     weight,
 )
 from nearfit.cli.reading.source import (
@@ -80,6 +81,8 @@ def open_delimited(stream: BinaryIO, wanted: Sequence[str], dialect: Dialect) ->
     start = dialect.skip + ends[layout.start]
     if not layout.width:
         raise ValueError("it has no data")
+    if dialect.header is None:
+        refuse_doubtful_top(rows, layout)
     usual = next((row for row in range(layout.start, len(rows)) if is_data(rows[row])), 0)
     is_padded = head[ends[usual]].count(f"{separator} ") >= max(layout.width - 1, 1)
     parser = _Parser(separator, layout.width, max(layout.width, len(rows[usual])), is_padded, start)
@@ -113,7 +116,15 @@ def _head_rows(lines: list[str], separator: str) -> tuple[list[Row], list[int]]:
             ends.append(reader.line_num or len(rows))
             if (counted := counted + weight(row)) >= HEAD_ROWS:
                 break
+    if separator != "," and _has_row_names(lines, rows):
+        rows[0].insert(0, "")
     return rows, ends
+
+
+def _has_row_names(lines: list[str], rows: list[Row]) -> bool:
+    """Whether R's write.table has put a column of quoted row names, with no heading, in front."""
+    is_quoted = len(rows) > 1 and lines[0][0] == lines[1][0] == '"'
+    return is_quoted and len(rows[0]) + 1 == len(rows[1]) and any(map(is_value, rows[1][1:]))
 
 
 def _words(line: str) -> Row:

@@ -11,12 +11,12 @@ from typing import Any
 import polars as pl
 
 from nearfit.cli.console import counted, listed
-from nearfit.cli.reading.cells import BadCell, Labels, Numbers
+from nearfit.cli.reading.cells import BadCell, Labels, Numbers, Vectors
 from nearfit.cli.reading.dates import COMPACT_DATE, Dates
 from nearfit.cli.reading.layout import fold
 from nearfit.cli.reading.source import LINE
 
-Parsers = Mapping[str, Numbers | Dates | Labels]
+Parsers = Mapping[str, Numbers | Dates | Labels | Vectors]
 """How to read each column in use, by its key."""
 
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean)\W*")

@@ -109,23 +109,30 @@ def find_layout(rows: Sequence[Row], wanted: Sequence[str], has_header: bool | N
         if header is None and has_header:
             header = start
         if header is None:
-            if has_header is None:
-                _refuse_numbered_columns(rows[start : start + 2])
-            data = [row for place, row in body.items() if place >= start]
-            return Layout(None, start, max(filled_width(row) for row in data if len(row) <= width))
+            data = [row for place, row in body.items() if place >= start and len(row) <= width]
+            return Layout(None, start, max(map(filled_width, data), default=width))
     names = _as_names(rows[header], width, wanted)
     used = (filled_width(row) for place, row in body.items() if place > header)
     width = max(filled_width(names), min(len(names), max(used, default=0)))
     return Layout(names[:width], header + 1, width)
 
 
-def _refuse_numbered_columns(top: Sequence[Row]) -> None:
-    """pandas writes 0,1,2 above columns that have no names, which could also be data."""
-    cells = top[0][not top[0][0] :]
-    is_count = len(cells) > 1 and cells == [str(place) for place in range(len(cells))]
-    if is_count and top[1:] and all("." in cell for cell in top[1][-len(cells) :]):
+def refuse_doubtful_top(rows: Sequence[Row], layout: Layout) -> None:
+    """Raise if a table that seems to have no header may have one after all."""
+    if layout.names is not None or not layout.width:
+        return
+    above = rows[layout.start - 1] if layout.start else []
+    if is_data(above) and 1 < filled_width(above) == layout.width - 1:
         raise ValueError(
-            f"its first row, {','.join(top[0]):.20}, may be names or data; pass --header or "
+            f"the line above its data has {layout.width - 1} cells, and the data {layout.width}; "
+            "put quotes round values that hold the separator, or pass --no-header if it is a title"
+        )
+    first, *rest = rows[layout.start : layout.start + 2]
+    cells = first[not first[0] :]  # pandas writes 0,1,2 above columns that have no names
+    is_count = len(cells) > 1 and cells == [str(place) for place in range(len(cells))]
+    if is_count and rest and all("." in cell for cell in rest[0][-len(cells) :] or [""]):
+        raise ValueError(
+            f"its first row, {','.join(first):.20}, may be names or data; pass --header or "
             "--no-header"
         )
 
@@ -144,13 +151,17 @@ def _named_header(rows: Sequence[Row], wanted: Sequence[str], width: int) -> int
 
 def _first_data_row(body: dict[int, Row], columns: list[int], width: int) -> int:
     """The first row with values in at least half of the columns that hold them."""
+    # Details such as "Exported, 2024-01-31" are no data if a wider row of names follows them.
+    wide = {place: any(map(is_value, row)) for place, row in body.items() if filled_width(row) > 2}
+    if any(wide.values()) and not wide[top := min(wide)]:
+        body = {place: row for place, row in body.items() if place >= top}
     for place, row in body.items():
         cells = [row[column] for column in columns if column < len(row)]
         values, texts = sum(map(is_value, cells)), sum(not _MISSING.match(cell) for cell in cells)
         is_wide = 2 * filled_width(row) > max(columns, default=width - 1) + 1
         if is_wide and 2 * values >= texts and len(row) <= width:
             return place
-        if values and values == texts and columns[0] == 0:
+        if values and values == texts and (columns[0] == 0 or len(row) == width):
             return place
     return min(body)
 

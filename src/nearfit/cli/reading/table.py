@@ -149,6 +149,11 @@ class Table:
             return Dates(self._dialect.missing_codes, self._dialect.dates)
         return self.numbers()
 
+    def is_vector(self, key: str) -> bool:
+        """Whether each of a column's cells is a list of numbers."""
+        dtype = self._sample[key].dtype
+        return isinstance(dtype, pl.List | pl.Array) and dtype.inner.is_numeric()
+
     def labels(self) -> Labels:
         """A parser for a column of names."""
         return Labels(self._dialect.missing_codes)
@@ -215,7 +220,8 @@ class Table:
                     continue
                 place = f"{self._source.place} {cells[LINE][fault.row]}"
                 value = f"{cells[key][fault.row]!r:.60} in column {self.names[key]!r}"
-                is_units = fault.row == tally.rows == 0 and not re.search(r"\d", str(cells[key][0]))
+                digits = [bool(re.search(r"\d", str(cell))) for cell in cells[key][:2]]
+                is_units = fault.row == tally.rows == 0 and digits == [False, True]
                 hint = " (is this a row of units?)" * is_units
                 raise ValueError(f"{place}: {value} {fault.problem}{hint}") from None
             held = []

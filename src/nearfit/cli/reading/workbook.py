@@ -7,7 +7,14 @@ import fastexcel
 import polars as pl
 
 from nearfit.cli.reading.dialect import Dialect
-from nearfit.cli.reading.layout import HEAD_ROWS, Layout, find_layout, holds, value_columns
+from nearfit.cli.reading.layout import (
+    HEAD_ROWS,
+    Layout,
+    find_layout,
+    holds,
+    refuse_doubtful_top,
+    value_columns,
+)
 from nearfit.cli.reading.source import Source, describe_layout, numbered
 from nearfit.core.checks import near_match
 
@@ -24,6 +31,8 @@ def open_workbook(content: bytes, wanted: Sequence[str], dialect: Dialect) -> So
             if layout.width:
                 found.append((name, cells, layout))
                 if _is_the_table(rows, layout, wanted):
+                    if dialect.header is None:
+                        refuse_doubtful_top(rows, layout)
                     return _as_source(*found[-1], dialect.skip, len(book.sheet_names))
     except fastexcel.FastExcelError as error:
         raise ValueError(f"it is damaged, or no workbook ({error})") from None
