@@ -24,6 +24,7 @@ X_KINDS = {
     "many clusters": clusters(1e-6, 40),
     "lognormal": lambda random, n: random.lognormal(0, 2, n),
     "wide lognormal": lambda random, n: random.lognormal(0, 15, n),
+    "forty decades": lambda random, n: 10 ** random.uniform(-20, 20, n),
     "timestamps": lambda random, n: 1.7e9 + np.cumsum(random.exponential(1e-3, n)),
     "bursts": lambda random, n: 1.7e9 + 86400 * random.integers(0, 9, n) + random.random(n),
     "far outliers": lambda random, n: with_outliers(random.random(n), random, 1e12),

@@ -106,6 +106,13 @@ def test_collinear_predictors_lower_the_degree_only_off_their_line():
     assert 0 < smooth([0.5, 0.3]) < 1
 
 
+def test_differences_too_small_to_square_are_ties():
+    random = np.random.default_rng(0)
+    x, y = random.choice([0, 1e-300, 1e-160, 1, 2], (40, 2)), random.normal(size=40)
+    for span in 0.2, 2:
+        assert_allclose(nf.loess(x, y, span).interval(), nf.loess(x.round(), y, span).interval())
+
+
 def test_an_interpolating_smooth_has_no_interval():
     smooth = nf.loess([0, 1, 2], [1, 5, 2], span=2)
     assert_allclose(smooth.fitted, [1, 5, 2])

@@ -47,7 +47,7 @@ def test_bad_questions_are_named():
     smooth = nf.loess(X, Y)
     for ask, message in [
         (lambda: smooth([1, np.inf]), "x has inf in row 1"),
-        (lambda: smooth(1e200), "overflows at .1e.200"),
+        (lambda: smooth(1e200), "overflows at 1e.200"),
         (lambda: smooth(1.7e308), "too far"),
         (lambda: smooth.interval(level=95), "level must"),
         (lambda: smooth.interval(kind="band"), "kind must"),

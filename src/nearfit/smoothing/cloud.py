@@ -16,24 +16,28 @@ _OVERHEAD = 256  # what a target costs, in neighbours
 
 
 class Cloud:
-    """The rows' places among several predictors, whose distances are measured in x·scales."""
+    """The rows' places among several predictors, whose distances are measured in x·scales.
 
-    def __init__(self, x: Floats, scales: Floats) -> None:
-        self._x, self._scales = x, scales
+    A value smaller than its predictor's entry in `negligible` counts as zero.
+    """
+
+    def __init__(self, x: Floats, scales: Floats, negligible: Floats) -> None:
+        self._x, self._scales, self._negligible = x, scales, negligible
         self.own = self.arrange(x)
         self._ordered = self.own.points
         # Rows that repeat a few places, as those of a designed experiment do, are fitted once.
         sample = x[:: 1 + len(x) // 512]
-        if all(len(np.unique(column)) < len(sample) / 2 for column in sample.T):
+        if len(x) > 512 and all(len(np.unique(each)) < len(sample) / 2 for each in sample.T):
             distinct, places = np.unique(self._ordered, axis=0, return_inverse=True)
             arranged = self.arrange(distinct)
             ranks = arranged.order.argsort()[places.ravel()]
             self.own = Targets(arranged.points, self.own.order, ranks)
 
     def subset(self, kept: Array) -> "Cloud":
-        return Cloud(self._x[kept], self._scales)
+        return Cloud(self._x[kept], self._scales, self._negligible)
 
     def arrange(self, points: Floats) -> Targets:
+        points = np.where(np.abs(points) < self._negligible, 0.0, points)
         order = spatial_order(points, self._scales)
         return Targets(points.take(order, axis=0), order)
 

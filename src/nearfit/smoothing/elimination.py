@@ -212,11 +212,14 @@ def _solve(window: Window, basis: Floats, size: int, count: int, wanted: int) ->
             store(basis, (i, 1, row), select(root > 0.0, entry, 0.0))
         basis[i, 0, wanted] = solution[i, 0]
         for j in range(i + 1):
-            overlap = splat(0.0)
+            # Many rows at one spot make the matrix ill conditioned, so its sums are compensated.
+            overlap = carry = splat(0.0)
             for row in range(0, count, LANES):
                 product = load(basis, (i, 1, row)) * load(basis, (j, 1, row))
-                overlap += select(load(window.rows, (WEIGHT, row)) < 0.0, -product, product)
-            gram[i, j, 0], gram[i, j, 1] = total(overlap), 0.0
+                signed = select(load(window.rows, (WEIGHT, row)) < 0.0, -product, product)
+                overlap, lost = dd.two_sum(overlap, signed)
+                carry += lost
+            gram[i, j, 0], gram[i, j, 1] = total(overlap), total(carry)
     cholesky.factor(gram, size, -np.inf)
     cholesky.solve(gram, size, solution)
     for row in range(0, count, LANES):

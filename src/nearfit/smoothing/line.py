@@ -8,13 +8,15 @@ from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.compiling import kernel
 from nearfit.core.simd import LANES
 from nearfit.core.threads import run_chunks
+from nearfit.smoothing.cuts import PADDING
 from nearfit.smoothing.layout import ESTIMATE, RATIO, VALUE, VARIANCE, WEIGHT, Job, X
-from nearfit.smoothing.sweep import PADDING, PER_RADIUS, SHARE, expand_shares, sweep_kernel
+from nearfit.smoothing.sweep import PER_RADIUS, SHARE, expand_shares, sweep_kernel
 from nearfit.smoothing.targets import Targets, sort_with_rows, sorted_targets
 
 _SWEEP_CHUNK = 8192
 _SPLIT_FROM = 128  # with fewer targets or neighbours, a second sweep saves too little
 _CAREFUL_CHUNK = 2048
+_CAREFUL_PAIRS = 1 << 18  # of a target and a row, in a chunk without stand-ins
 _STANDIN_COST = 16  # making them takes as long as fitting this many times the rows
 
 
@@ -23,15 +25,19 @@ class Rows(NamedTuple):
 
     fields: Floats
     size: int
+    weight: float
 
 
 @kernel
-def _merge(x: Floats, order: Ints, y: Floats, weights: Floats, ratios: Floats, out: Floats) -> int:
-    """Write `Rows` to `out`, and return how many. Empty weights or ratios stand for ones."""
-    last, place = -1, np.nan
+def _merge(
+    x: Floats, order: Ints, y: Floats, weights: Floats, ratios: Floats, out: Floats
+) -> tuple[int, float]:
+    """Write `Rows` to `out`, and return their size and weight. Empty weights or ratios are ones."""
+    last, place, total = -1, np.nan, 0.0
     for i in range(len(x)):
         row = order[i]
         weight, ratio = weights[row] if len(weights) else 1.0, ratios[row] if len(ratios) else 1.0
+        total += weight
         if weight == 0:
             continue
         if x[i] != place:
@@ -49,7 +55,7 @@ def _merge(x: Floats, order: Ints, y: Floats, weights: Floats, ratios: Floats, o
     for padding in range(last + 1, last + 1 + PADDING):
         out[X, padding] = np.inf
         out[WEIGHT, padding] = out[VALUE, padding] = out[RATIO, padding] = 0.0
-    return last + 1
+    return last + 1, total
 
 
 class Line:
@@ -67,7 +73,7 @@ class Line:
 
     def load(self, y: Floats, weights: Floats, ratios: Floats) -> Rows:
         fields = np.empty((X + 1, len(self.own.points) + PADDING))
-        return Rows(fields, _merge(self._x, self.own.order, y, weights, ratios, fields))
+        return Rows(fields, *_merge(self._x, self.own.order, y, weights, ratios, fields))
 
     def fit_quickly(self, rows: Rows, job: Job, targets: Floats) -> Floats:
         return self._sweep(rows, job, targets, np.empty((job.last + 1, len(targets) + LANES)))
@@ -107,8 +113,8 @@ class Line:
             if len(self._x) > _SWEEP_CHUNK:
                 left = max(int(self._x.searchsorted(targets[start])) - neighbours, 0)
                 row = int(rows.fields[X, : rows.size].searchsorted(self._x[left]))
-            bounds = start, stop, left, row
-            sweep(self._x, rows.fields, neighbours, stretch, job.axis + 1, targets, bounds, out)
+            data, bounds = (self._x, rows.fields, rows.weight), (start, stop, left, row)
+            sweep(*data, neighbours, stretch, job.axis + 1, targets, bounds, out)
 
         # Each chunk sums its first window from nothing, which should be a small part of its work.
         chunk = max(_SWEEP_CHUNK, min(neighbours, rows.size) // 4 // LANES * LANES)
@@ -116,12 +122,13 @@ class Line:
         return out[:, : len(targets)]
 
     def _fit(self, rows: Rows, job: Job, targets: Floats, shares: Floats) -> Floats:
+        """The careful fit; `shares` has a column for each row, and lines only if it is wanted."""
         # Few data sets need these, so they load on use.
         from nearfit.smoothing.elimination import make_window
         from nearfit.smoothing.standins import fit_carefully, make_standins
 
         widest = min(job.model.neighbours + 2, rows.size)
-        blocks, chunk = np.empty((0, X + 1, 0)), max(1, _CAREFUL_CHUNK**2 // 16 // widest)
+        blocks, chunk = np.empty((0, X + 1, 0)), max(1, _CAREFUL_PAIRS // widest)
         if not len(shares) and widest > 512 and len(targets) * widest > _STANDIN_COST * rows.size:
             blocks = make_standins(rows.fields, rows.size, widest, job.with_variance)
             chunk = _CAREFUL_CHUNK

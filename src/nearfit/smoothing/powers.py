@@ -20,6 +20,7 @@ from nearfit.smoothing.unrolling import dot, packed_totals, unpacked, unrolled
 KERNEL_DEGREE = 9
 MASSES, WINDOW_SIZES = 5, 11
 _LEAST_PEAK = 2.0**-49  # what rounding can leave of 1 − |u|³ at the edge
+_STRAY = 2.0**-100  # the tricube of a row within rounding of the edge, in units of ε
 _WEAR = 16  # sums are made anew when this many times their mass has passed through them
 
 Totals = tuple[Vectors, Vectors]
@@ -149,10 +150,8 @@ def add_to_fringe(fringe: Sums, place: Vectors, weight: Lanes, y: Lanes, ratio: 
     (offset, radius, per), masses = place, Masses(*fringe.sizes)
     inside = abs(offset) < radius
     u, held = inside.select(offset * per, 0), inside.select(weight, 0)
-    # A row on the edge may be just inside it, which matters if it is heavy enough.
-    weights = masses.weights + (abs(offset) <= radius).select(weight, 0)
-    values = masses.values.plus(held, abs(y))
-    sizes = weights, values, masses.ratios.plus(held, ratio), values, masses.held + held
+    mass, values = masses.weights + held, masses.values.plus(held, abs(y))
+    sizes = mass, values, masses.ratios.plus(held, ratio), values, mass
     kernel = tricube(abs(u), u * u)
     return add_row(fringe, (u,), kernel * held, y, kernel * ratio, sizes)
 
@@ -169,9 +168,10 @@ def add_fringe(window: Sums, fringe: Sums, low: Lanes, high: Lanes, wear: Lanes)
 
 
 @unrolled
-def solve_windows(window: Sums, term: Lanes) -> Vectors:
-    """See `solve`."""
+def solve_windows(window: Sums, weight: Lanes, term: Lanes) -> Vectors:
+    """See `solve`. Any of the `weight` of all rows may have been rounded out of the window."""
     deviation, held, *bounds = window.sizes
     weights, values, ratios = (bounds[start:][: len(window.values)] for start in (0, 3, 6))
+    weights = [each.plus(weight, _STRAY) for each in weights]
     terms, ratios = ([(each + UNDERFLOW).sqrt() for each in kind] for kind in (weights, ratios))
     return solve(window, Noise(terms, values, ratios, deviation / held), 1, term)

@@ -19,6 +19,7 @@ MAX_TERMS = 500
 _MAX_STRETCH = 1e6  # a wider window gives every row the weight 1 all the same
 _MAX_Y_EXPONENT = 300
 _MAX_WEIGHT_EXPONENT = 900
+_NEGLIGIBLE = 1e-70  # standard deviations; the squares of smaller differences would underflow
 _MAX_DISTANCE = 1e140  # with several predictors, in the unit that distances are measured in
 
 
@@ -121,12 +122,15 @@ class Problem:
         self.weights = weights / self.weight_unit
 
     @lazy
+    def _deviations(self) -> Floats:
+        return np.array([max(_deviation(column), 1e-308) for column in self.samples.x.T])
+
+    @lazy
     def _scales(self) -> Floats:
         """What each predictor is multiplied by before distances are measured."""
-        divisors = np.array([_deviation(column) for column in self.samples.x.T])
-        if not self.normalize:
-            divisors[:] = 2.0 ** _exponent(divisors.max())
-        return np.asarray(1 / np.maximum(divisors, 1e-308))
+        if self.normalize:
+            return 1 / self._deviations
+        return np.full(self.predictors, 2.0 ** -_exponent(self._deviations.max()))
 
     @lazy
     def space(self) -> Space:
@@ -134,7 +138,7 @@ class Problem:
             return Line(self.samples.x)
         from nearfit.smoothing.cloud import Cloud
 
-        return Cloud(self.samples.x, self._scales)
+        return Cloud(self.samples.x, self._scales, _NEGLIGIBLE * self._deviations)
 
     def model(self, span: float) -> Model:
         neighbours = max(1, int(min(span, 1) * self.n + 1e-5))

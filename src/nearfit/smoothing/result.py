@@ -220,21 +220,14 @@ class Smooth:
         self, points: Floats, shape: tuple[int, ...], *fields: int, axis: int = NO_SLOPE
     ) -> list[Any]:
         """Some fields of the local fits at `points`, each in `shape`."""
-        known = None if np.isfinite(points).all() else self._known(points)
-        usable = points if known is None else points[known]
-        results = [np.empty(0)] * len(fields)
-        if len(usable):
-            self._problem.check_reach(usable, self._curve.model)
-            targets = self._problem.space.arrange(usable)
+        if np.isfinite(points).all() and len(points):
+            self._problem.check_reach(points, self._curve.model)
+            targets = self._problem.space.arrange(points)
             out = self._curve.smoother.fit(targets.points, max(fields), axis)
-            results = [targets.restore(out[field]) for field in fields]
-        for i, result in enumerate(results):
-            if not np.isfinite(result).all():
-                point = usable[np.isfinite(result).argmin()].tolist()
-                raise ValueError(f"the smooth overflows at {point}; ask nearer to the data")
-            if known is not None:
-                results[i] = np.full(len(points), np.nan)
-                results[i][known] = result
+            return [targets.restore(out[field]).reshape(shape)[()] for field in fields]
+        results, known = np.full((len(fields), len(points)), np.nan), self._known(points)
+        if known.any():
+            results[:, known] = self._fit(points[known], (int(known.sum()),), *fields, axis=axis)
         return [result.reshape(shape)[()] for result in results]
 
     def _known(self, points: Floats) -> Array:

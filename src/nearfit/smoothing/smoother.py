@@ -6,7 +6,7 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.lazy import lazy
-from nearfit.smoothing.layout import EMPTY, ESTIMATE, INFLUENCE, NO_SLOPE, Job, Model
+from nearfit.smoothing.layout import EMPTY, ESTIMATE, INFLUENCE, NO_SLOPE, VARIANCE, Job, Model
 from nearfit.smoothing.targets import Targets
 
 ONES = np.empty(0)
@@ -60,6 +60,12 @@ class Smoother:
             out[:, doubtful], empty = redone[: last + 1], doubtful[redone[INFLUENCE] == EMPTY]
             if len(empty):
                 out[:, empty] = self._weighty.fit(targets[empty], last, axis)
+            results = out[::VARIANCE, doubtful]  # the estimate and any variance
+            if not (is_finite := np.isfinite(results).all(axis=0)).all():
+                raise ValueError(
+                    f"the smooth overflows at {targets[doubtful[is_finite.argmin()]].tolist()}, "
+                    "which is too far from the rows that it depends on; use a lower degree"
+                )
         return out
 
     def shares(self, targets: Floats) -> Floats:

@@ -8,24 +8,20 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-import numpy as np
-
 from nearfit.core.arrays import Floats
 from nearfit.core.compiling import inline, kernel
 from nearfit.core.simd import (
     LANES,
     Lanes,
-    bits,
     highest,
     lane_numbers,
     load,
     maximum,
     minimum,
-    popcount,
     select,
-    splat,
     store,
 )
+from nearfit.smoothing.cuts import Cuts, batch_at, find_cuts, find_radii, nearest_y
 from nearfit.smoothing.layout import ESTIMATE, INFLUENCE, RATIO, VALUE, VARIANCE, WEIGHT, X
 from nearfit.smoothing.moments import Sums, no_sums
 from nearfit.smoothing.powers import (
@@ -44,9 +40,6 @@ from nearfit.smoothing.powers import (
 )
 from nearfit.smoothing.unrolling import align_stack
 
-PADDING = 16
-"""Rows end with this many of no weight at x = ∞."""
-
 # With room for them, results go on with 1/radius, and the polynomial in u that gives a row's
 # share in the estimate when multiplied by its tricube and its weight.
 PER_RADIUS, SHARE = VARIANCE + 1, VARIANCE + 2
@@ -55,20 +48,6 @@ _RUN = 32  # vectors of rows that are summed in plain float64
 _FRINGE_RUN = 256
 _MAX_SPREAD = 1.4  # shifting the sums magnifies their rounding by up to this to the 13th power
 _MAX_RESCALING = 1e3
-_ULP = 2.0**-52
-
-
-class Cuts(NamedTuple):
-    """The rows at which the fringes and cores of a batch of windows meet."""
-
-    outer_low: int
-    inner_low: int
-    half_low: int  # half a radius from the targets
-    low_middle: int
-    high_middle: int
-    half_high: int
-    inner_high: int
-    outer_high: int
 
 
 class Core(NamedTuple):
@@ -85,44 +64,9 @@ class Core(NamedTuple):
 
 
 @inline
-def _skip(rows: Floats, row: int, z: float, offset: float) -> int:
-    """The first row from `row` on that lies at z + offset or beyond."""
-    passed = PADDING
-    while passed == PADDING:
-        passed = popcount(bits(load(rows, (X, row), PADDING) - z < offset))
-        row += passed
-    return row
-
-
-@inline
-def _cut(rows: Floats, before: Cuts, z: Lanes, radii: Lanes, is_split: bool) -> Cuts:
-    """The cuts for a batch of targets, given those for the one before. No core has an edge row."""
-    last = LANES - 1
-    outer_low = _skip(rows, before.outer_low, z[0], -radii[0])
-    inner_low = _skip(rows, outer_low, z[last], -radii[last] * (1 - _ULP))
-    low_middle = _skip(rows, before.high_middle, z[0], 0.0)
-    high_middle = _skip(rows, low_middle, z[last], 0.0)
-    inner_high = _skip(rows, before.inner_high, z[0], radii[0])
-    outer_high = _skip(rows, inner_high, z[last], radii[last] * (1 + _ULP))
-    inner_low, inner_high = min(inner_low, low_middle), max(inner_high, high_middle)
-    half_low, half_high = inner_low, inner_high
-    if is_split:
-        half_low = min(
-            _skip(rows, max(before.half_low, inner_low), z[0], -radii[0] / 2), low_middle
-        )
-        half_high = min(
-            _skip(rows, max(before.half_high, high_middle), z[0], radii[0] / 2), inner_high
-        )
-    return Cuts(
-        outer_low, inner_low, half_low, low_middle, high_middle, half_high, inner_high, outer_high
-    )
-
-
-@inline
 def _slide(core: Core, rows: Floats, start: int, stop: int, zeros: Sums) -> Totals:
     """The core's totals once it holds the rows from `start` to `stop`."""
-    totals: Totals = core.totals
-    row, last, sign = core.start, start, -1.0
+    totals, row, last, sign = core.totals, core.start, start, -1.0
     while True:
         sums = zeros
         for _ in range(_RUN):
@@ -138,7 +82,7 @@ def _slide(core: Core, rows: Floats, start: int, stop: int, zeros: Sums) -> Tota
                 break
         totals = settle(totals, sums)
         if is_done:
-            return totals
+            return totals[0], totals[1]
 
 
 @inline
@@ -164,38 +108,6 @@ def _moved(
             anchor, scale, centre = core.anchor, core.scale, core.centre
             return Core(start, stop, core.first_stop, anchor, scale, centre, reach, totals)
         is_sound = False
-
-
-@inline
-def _batch(targets: Floats, first: int, end: int) -> Lanes:
-    """Eight targets from `first` on, repeating the last if they run out."""
-    if first + LANES <= end:
-        return load(targets, first)
-    z = splat(targets[end - 1])
-    for lane in range(end - first):
-        z = select(lane_numbers() == lane, targets[first + lane], z)
-    return z
-
-
-@inline
-def _radii(x: Floats, neighbours: int, z: Lanes, left: int) -> tuple[Lanes, int]:
-    """Each target's distance to its farthest neighbour, and where the last one's begin."""
-    radii = splat(np.inf)
-    while True:
-        radii = minimum(radii, maximum(z - x[left], x[left + neighbours - 1] - z))
-        beyond = left + neighbours
-        if beyond == len(x) or z[LANES - 1] - x[left] < x[beyond] - z[LANES - 1]:
-            return radii, left
-        left += 1
-
-
-@inline
-def _nearest_y(rows: Floats, start: int, stop: int, z: Lanes) -> Lanes:
-    distance, y = splat(np.inf), splat(0.0)
-    for row in range(start, stop):
-        gap = abs(z - rows[X, row])
-        distance, y = minimum(gap, distance), select(gap < distance, rows[VALUE, row], y)
-    return y
 
 
 @inline
@@ -228,6 +140,7 @@ def sweep_kernel(degree: int, with_variance: bool, is_split: bool) -> Callable[.
     def sweep(
         x: Floats,
         rows: Floats,
+        weight: float,
         neighbours: int,
         stretch: float,
         term: int,
@@ -237,21 +150,22 @@ def sweep_kernel(degree: int, with_variance: bool, is_split: bool) -> Callable[.
     ) -> None:
         """Fit the targets from `begin` to `end`, leaving NaN where the result is in doubt.
 
-        Radii are measured in `x`, from `left` on; `rows` are fitted, from `row` on.
+        Radii are measured in `x`, from `left` on; `rows` are fitted, from `row` on, and
+        have `weight` in all.
         """
         align_stack()
         begin, end, left, row = bounds
         zeros = no_sums(0.0, 1, degree, KERNEL_DEGREE, with_variance, MASSES)
         no_fringe = no_sums(0.0, 1, degree, 0, with_variance, MASSES)
         core = Core(row, row, row, 0.0, 1.0, 0.0, 0.0, no_totals(zeros))
-        cores = (core, core, core, core) if is_split else (core, core)
+        cores: tuple[Core, ...] = (core, core, core, core) if is_split else (core, core)
         cuts = Cuts(row, row, row, row, row, row, row, row)
         for first in range(begin, end, LANES):
-            z = _batch(targets, first, end)
-            radii, left = _radii(x, neighbours, z, left)
+            z = batch_at(targets, first, end)
+            radii, left = find_radii(x, neighbours, z, left)
             radii *= stretch
-            per, cuts = 1.0 / radii, _cut(rows, cuts, z, radii, is_split)
-            centre = _nearest_y(rows, max(cuts.low_middle - 1, 0), cuts.high_middle + 1, z)
+            per, cuts = 1.0 / radii, find_cuts(rows, cuts, z, radii, is_split)
+            centre = nearest_y(rows, max(cuts.low_middle - 1, 0), cuts.high_middle + 1, z)
             window = no_sums(0.0, 1, degree, 0, with_variance, WINDOW_SIZES)
             window = _add_fringes(window, no_fringe, rows, cuts, z, radii, centre)
             near = (cuts.half_low, cuts.low_middle, -1.0), (cuts.high_middle, cuts.half_high, 1.0)
@@ -264,7 +178,7 @@ def sweep_kernel(degree: int, with_variance: bool, is_split: bool) -> Callable[.
                     window = add_core(window, core.totals, zeros, change, side, core.reach * per)
                 cores = cores[1:] + (core,)  # noqa: RUF005 (Numba cannot unpack into a tuple)
 
-            estimate, influence, variance, row_of_inverse = solve_windows(window, float(term))
+            estimate, influence, variance, inverse = solve_windows(window, weight, float(term))
             store(out, (ESTIMATE, first), estimate * per if term else estimate + centre)
             if len(out) > INFLUENCE:
                 store(out, (INFLUENCE, first), influence)
@@ -273,7 +187,7 @@ def sweep_kernel(degree: int, with_variance: bool, is_split: bool) -> Callable[.
             if len(out) > PER_RADIUS:
                 store(out, (PER_RADIUS, first), per)
                 for power in range(degree + 1):
-                    store(out, (SHARE + power, first), row_of_inverse[power])
+                    store(out, (SHARE + power, first), inverse[power])
 
     return sweep
 
@@ -283,11 +197,8 @@ def expand_shares(x: Floats, weights: Floats, targets: Floats, out: Floats, shar
     """Fill `shares[target, row]` from a sweep's full results, for rows at `x`."""
     for target in range(len(targets)):
         z, per = targets[target], out[PER_RADIUS, target]
-        constant, linear, square = (
-            out[SHARE, target],
-            out[SHARE + 1, target],
-            out[SHARE + 2, target],
-        )
+        constant, linear = out[SHARE, target], out[SHARE + 1, target]
+        square = out[SHARE + 2, target]
         for row in range(len(x)):
             u = minimum(maximum((x[row] - z) * per, -1.0), 1.0)
             rest = 1 - abs(u * u * u)

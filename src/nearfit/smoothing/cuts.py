@@ -1,0 +1,103 @@
+"""Where the windows of a batch of eight sorted targets lie among the sorted rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearfit.core.arrays import Floats
+from nearfit.core.compiling import inline
+from nearfit.core.simd import (
+    LANES,
+    Lanes,
+    bits,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    popcount,
+    select,
+    splat,
+)
+from nearfit.smoothing.layout import VALUE, X
+
+PADDING = 16
+"""Rows end with this many of no weight at x = ∞."""
+
+_JUST_UNDER_ONE = 1 - 2.0**-52
+
+
+class Cuts(NamedTuple):
+    """The rows at which the fringes and cores of a batch of windows meet."""
+
+    outer_low: int
+    inner_low: int
+    half_low: int  # half a radius from the targets
+    low_middle: int
+    high_middle: int
+    half_high: int
+    inner_high: int
+    outer_high: int
+
+
+@inline
+def batch_at(targets: Floats, first: int, end: int) -> Lanes:
+    """Eight targets from `first` on, repeating the last if they run out."""
+    if first + LANES <= end:
+        return load(targets, first)
+    z = splat(targets[end - 1])
+    for lane in range(end - first):
+        z = select(lane_numbers() == lane, targets[first + lane], z)
+    return z
+
+
+@inline
+def find_radii(x: Floats, neighbours: int, z: Lanes, left: int) -> tuple[Lanes, int]:
+    """Each target's distance to its farthest neighbour, and where the last one's begin."""
+    radii = splat(np.inf)
+    while True:
+        radii = minimum(radii, maximum(z - x[left], x[left + neighbours - 1] - z))
+        beyond = left + neighbours
+        if beyond == len(x) or z[LANES - 1] - x[left] < x[beyond] - z[LANES - 1]:
+            return radii, left
+        left += 1
+
+
+@inline
+def nearest_y(rows: Floats, start: int, stop: int, z: Lanes) -> Lanes:
+    """The y of the row nearest to each target, among those from `start` to `stop`."""
+    distance, y = splat(np.inf), splat(0.0)
+    for row in range(start, stop):
+        gap = abs(z - rows[X, row])
+        distance, y = minimum(gap, distance), select(gap < distance, rows[VALUE, row], y)
+    return y
+
+
+@inline
+def _skip(rows: Floats, row: int, z: float, offset: float) -> int:
+    """The first row from `row` on that lies at z + offset or beyond."""
+    passed = PADDING
+    while passed == PADDING:
+        passed = popcount(bits(load(rows, (X, row), PADDING) - z < offset))
+        row += passed
+    return row
+
+
+@inline
+def find_cuts(rows: Floats, before: Cuts, z: Lanes, radii: Lanes, is_split: bool) -> Cuts:
+    """The cuts for a batch of targets, given those for the one before."""
+    last = LANES - 1
+    outer_low = _skip(rows, before.inner_low, z[0], -radii[0] * _JUST_UNDER_ONE)
+    inner_low = _skip(rows, outer_low, z[last], -radii[last] * _JUST_UNDER_ONE)
+    low_middle = _skip(rows, before.high_middle, z[0], 0.0)
+    high_middle = _skip(rows, low_middle, z[last], 0.0)
+    inner_high = _skip(rows, before.outer_high, z[0], radii[0])
+    outer_high = _skip(rows, inner_high, z[last], radii[last])
+    inner_low, inner_high = min(inner_low, low_middle), max(inner_high, high_middle)
+    half_low, half_high = inner_low, inner_high
+    if is_split:
+        low = _skip(rows, max(before.half_low, inner_low), z[0], -radii[0] / 2)
+        high = _skip(rows, max(before.half_high, high_middle), z[0], radii[0] / 2)
+        half_low, half_high = min(low, low_middle), min(high, inner_high)
+    return Cuts(
+        outer_low, inner_low, half_low, low_middle, high_middle, half_high, inner_high, outer_high
+    )
