@@ -29,8 +29,8 @@ from nearfit.polynomial.basis import (
 )
 from nearfit.polynomial.blocks import BLOCK
 from nearfit.polynomial.cholesky import factor
-from nearfit.polynomial.model import CHOSEN, POWER, Model, Plan
-from nearfit.polynomial.sums import COUNT, MERGES, Sums
+from nearfit.polynomial.model import CHOSEN, POWER, Model
+from nearfit.polynomial.sums import COUNT, MERGES, Fields, Sums
 
 # The columns of `Solution.stats`. Means are weighted, and in the units of y.
 ROWS, STATUS, RANK, NOISE = range(4)  # NOISE bounds the rounding in a mean of the Gram matrix
@@ -102,7 +102,7 @@ def solve(model: Model, sums: Sums, out: Solution | None = None) -> tuple[Soluti
         out.basis[:], out.bounds[:] = sums.basis, sums.bounds
     work = np.empty((3, model.size + 1, model.size + 1, 2))
     powers = np.zeros((model.predictors + 1, model.levels, 4))
-    return out, _solve_groups(model.plan, sums.gram, sums.tally, out, work, powers)
+    return out, _solve_groups(model.plan[:], sums.gram, sums.tally, out[:], work, powers)
 
 
 @inline
@@ -172,9 +172,9 @@ def _unscale(
 
 @kernel
 def _solve_groups(
-    plan: Plan, grams: Floats, tally: Floats, out: Solution, work: Floats, powers: Floats
+    plan: Fields, grams: Floats, tally: Floats, solution: Fields, work: Floats, powers: Floats
 ) -> int:
-    links, roles, uncentred = plan
+    out, (links, roles, uncentred) = Solution(*solution), plan
     size, y = len(links) - 1, len(uncentred) - 1
     factors, inverse, raw = work[_FACTORS], work[_INVERSE], work[_RAW]
     worst = SOLVED

@@ -1,6 +1,6 @@
 """The one pass over the rows: weighted sums of products of the terms and y, to about 100 bits."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,12 +22,15 @@ from nearfit.core.simd import (
 )
 from nearfit.polynomial.basis import HIGH, LOW, SCALE, choose_basis, entry, set_entry
 from nearfit.polynomial.blocks import BLOCK, fill_term, get, load_some, put, scratch_block
-from nearfit.polynomial.model import AXIS, Model, Plan
+from nearfit.polynomial.model import AXIS, Model
 from nearfit.polynomial.rows import Rows
 
 COUNT, MERGES = range(2)  # the columns of `Sums.tally`
 
 _ROWS_PER_MERGE = 1 << 17  # adding up the blocks of so many rows rounds as much as a merge
+
+Fields = tuple[Any, ...]
+"""A named tuple as a plain one."""
 
 
 class Sums(NamedTuple):
@@ -57,7 +60,8 @@ def sum_rows(model: Model, rows: Rows, basis: Floats | None = None) -> Sums | No
     if basis is not None:
         sums.basis[:] = basis
     block = scratch_block(model.size + 2)
-    return sums if _sum_groups(rows, model.plan, sums, basis is None, block) else None
+    # Numba takes plain tuples four times faster than named ones, which shows in a small fit.
+    return sums if _sum_groups(rows[:], model.plan[:], sums[:], basis is None, block) else None
 
 
 @inline
@@ -147,8 +151,8 @@ def _bound_group(rows: Rows, group: int, count: int, bounds: Floats) -> bool:
 
 
 @kernel
-def _sum_groups(rows: Rows, plan: Plan, sums: Sums, adapts: bool, block: Floats) -> bool:
-    links, roles, uncentred = plan
+def _sum_groups(columns: Fields, plan: Fields, out: Fields, adapts: bool, block: Floats) -> bool:
+    rows, sums, (links, roles, uncentred) = Rows(*columns), Sums(*out), plan
     predictors, y_term = len(uncentred) - 1, len(links) - 1
     is_chebyshev = adapts and predictors == 1 and uncentred[0] == 0
     for group in range(len(rows.starts) - 1):
