@@ -37,6 +37,17 @@ def numpy_fits(x, y, degree, weights=None):
     }
 
 
+def hundredfold(prepare, *arguments):
+    """A race of calls that are too short to time one by one."""
+
+    def repeated(run):
+        return lambda: [run() for _ in range(100)][-1]
+
+    race = prepare(*arguments)
+    peers = {name: repeated(run) for name, run in race.peers.items()}
+    return Race(repeated(race.ours), peers, race.check)
+
+
 def plain(rows, degree):
     x, y = curve(rows)
     return Race(lambda: nf.fit(x, y, degree).coef, numpy_fits(x, y, degree), agree)
@@ -240,9 +251,9 @@ warnings.simplefilter("ignore", np.exceptions.RankWarning)
 ROWS = [
     *(Row(f"5M rows, degree {d}", 25, partial(plain, 5_000_000, d)) for d in (1, 3, 9)),
     Row("100k rows, degree 3", 2, partial(plain, 100_000, 3)),
-    Row("1k rows, degree 3", 1, partial(plain, 1000, 3)),
-    Row("10 rows, degree 3", 1, partial(plain, 10, 3)),
-    Row("Weekly CO₂ at Mauna Loa, 2,225 rows, degree 2", 1, real_data),
+    Row("100 fits of 1k rows, degree 3", 1, partial(hundredfold, plain, 1000, 3)),
+    Row("100 fits of 10 rows, degree 3", 1, partial(hundredfold, plain, 10, 3)),
+    Row("100 fits of Mauna Loa's 2,225 weeks of CO₂, degree 2", 1, partial(hundredfold, real_data)),
     Row("1M weighted rows, degree 3", 2, weighted),
     Row("1M float32 rows, degree 3", 2, partial(narrow, np.float32)),
     Row("1M integer rows, degree 3", 2, partial(narrow, np.int64)),
@@ -263,5 +274,5 @@ ROWS = [
     Row("Accumulator, 2M rows in chunks of 1k, degree 3", 1, partial(streamed, 1000)),
     Row("Confidence band at 1M points, degree 3", 2, intervals),
     Row("Evaluating degree 9 at 10M points", 5, partial(evaluation, 10_000_000)),
-    Row("Evaluating degree 9 at 100 points", 1, partial(evaluation, 100)),
+    Row("Evaluating degree 9 at 100 points, 100 times", 1, partial(hundredfold, evaluation, 100)),
 ]

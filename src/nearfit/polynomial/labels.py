@@ -1,5 +1,6 @@
 """Group labels of any kind as integer codes, and rows put in the order of their groups."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -66,10 +67,14 @@ def label_order(labels: Array) -> Ints:
         return np.argsort([repr(label) for label in labels])
 
 
+def _is_missing(label: Any) -> bool:
+    return is_null(label) or bool(label != label)
+
+
 def _in_order(labels: Array, codes: Ints) -> tuple[Array, Ints]:
     """Sort the labels and leave out the missing ones."""
     if labels.dtype.kind in "OT":
-        present = np.flatnonzero([not is_null(each) and each == each for each in labels])
+        present = np.flatnonzero([type(each) is str or not _is_missing(each) for each in labels])
         kept = label_array(labels[present].tolist())
     else:
         present = np.flatnonzero(labels == labels)
@@ -90,7 +95,7 @@ def _encode_dense(column: Array, low: int, high: int) -> tuple[Array, Ints]:
 
 
 def _encode_text(series: Any) -> tuple[Array, Ints]:
-    """Each library numbers its own strings far faster than it turns them into Python's."""
+    """Strings are numbered in their own library, far faster than they become Python's."""
     native = series.to_native()
     if series.implementation.is_pandas_like():
         codes, labels = native.factorize()
@@ -98,9 +103,12 @@ def _encode_text(series: Any) -> tuple[Array, Ints]:
     import polars as pl
 
     text = pl.Series(native).cast(pl.String)
-    labels = text.drop_nulls().unique()
-    codes = text.cast(pl.Enum(labels)).to_physical().cast(pl.Int64).fill_null(MISSING)
-    return labels.to_numpy(), codes.to_numpy()
+    for seed in itertools.count():  # until no two labels share a hash, which is all but certain
+        firsts, codes = _first_rows(text.hash(seed).to_numpy())
+        labels = text.gather(firsts)
+        if labels.gather(codes).equals(text):
+            break
+    return labels.to_numpy(), codes
 
 
 def _encode_objects(column: Array) -> tuple[Array, Ints]:
@@ -117,6 +125,12 @@ def _encode_bytes(column: Array) -> tuple[Array, Ints]:
     """Labels of a fixed width are equal if their bytes are."""
     if column.dtype.kind == "f":
         column = column.astype(np.float64) + 0.0  # -0.0 becomes 0.0
+    firsts, codes = _first_rows(column)
+    return column[firsts], codes
+
+
+def _first_rows(column: Array) -> tuple[Ints, Ints]:
+    """The first row of each distinct value, and for each row the position of its own in those."""
     width = -(-column.itemsize // 8)
     padded = np.ascontiguousarray(column.view(f"S{column.itemsize}"), f"S{8 * width}")
     words = read_only(padded.view(np.uint64).reshape(-1, width))
@@ -125,7 +139,7 @@ def _encode_bytes(column: Array) -> tuple[Array, Ints]:
         firsts, known = np.empty(room, np.int64), np.empty((room, width), np.uint64)
         count = _number(words, np.full(4 * room, MISSING, np.int32), firsts, known, codes)
         if count >= 0:
-            return column[firsts[:count]], codes
+            return firsts[:count], codes
         room *= 4
 
 
