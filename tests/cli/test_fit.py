@@ -154,6 +154,7 @@ def test_comparing_degrees(nearfit):
         ("-d 1 --at 1 --level 95", "0.95"),
         ("-d 1 --compare", "leave out --degree"),
         ("--max-error 1e-9", "raise --max-error"),
+        ("-d 1 --max-error 1", "either --degree or --max-error"),
         ("--terms a", "--terms takes powers"),
         ("-d 1 -x x", "named twice"),
     ],

@@ -19,7 +19,7 @@ EXAMPLES = (
 
 
 @dataclass
-class Request:
+class Request(options.CurveOutput):
     """The command's options."""
 
     file: options.File
@@ -67,11 +67,6 @@ class Request:
         bool, option(None, "Add t, p and intervals to CSV or JSON.", "--summary", panel="Output")
     ] = False
     json: Annotated[bool, option(None, "Write it all as JSON.", "--json", panel="Output")] = False
-    level: options.Level = 0.95
-    interval: options.Interval = "confidence"
-    output: options.Output = None
-    plot: options.Plot = None
-    save: options.Save = None
 
     def __post_init__(self) -> None:
         self.json = self.json or output.suffix(self.output) == ".json"
@@ -86,6 +81,8 @@ class Request:
             raise ValueError(
                 f"--compare tries each degree up to --max-degree; leave out {clash[0]}"
             )
+        if len(model) > 1:
+            raise ValueError(f"give either {model[0]} or {model[1]}")
         if not model and not self.compare:
             raise ValueError("give --degree N, --degree auto, --max-error E or --terms")
         if self.derivative and not self.at:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -54,11 +55,6 @@ Robust = Annotated[bool, option(None, "Give outliers little or no weight.", "--r
 At = Annotated[
     list[str] | None, option("X,...", "Give the curve at these points.", "--at", panel="Output")
 ]
-Level = Annotated[float, option("P", "The intervals' level: 0.95.", panel="Output")]
-Interval = Annotated[
-    Literal["confidence", "prediction"],
-    option("KIND", "confidence (of the curve) or prediction (of a new row).", panel="Output"),
-]
 Output = Annotated[
     Path | None,
     option(
@@ -66,7 +62,22 @@ Output = Annotated[
     ),
 ]
 Plot = Annotated[Path | None, option("FILE", "Draw .png, .svg or .pdf.", panel="Output")]
-Save = Annotated[Path | None, option("FILE", "Save the model for nearfit.load.", panel="Output")]
+
+
+@dataclass(kw_only=True)
+class CurveOutput:
+    """The last options of `fit` and `smooth`."""
+
+    level: Annotated[float, option("P", "The intervals' level: 0.95.", panel="Output")] = 0.95
+    interval: Annotated[
+        Literal["confidence", "prediction"],
+        option("KIND", "confidence (of the curve) or prediction (of a new row).", panel="Output"),
+    ] = "confidence"
+    output: Output = None
+    plot: Plot = None
+    save: Annotated[
+        Path | None, option("FILE", "Save the model for nearfit.load.", panel="Output")
+    ] = None
 
 
 def number_or_auto(text: str, flag: str, kind: type) -> Any:

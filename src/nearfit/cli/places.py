@@ -163,23 +163,21 @@ def _read(
 
 
 def _typed(texts: list[str], parsers: list[Any], names: list[str]) -> Places:
-    if isinstance(parsers[0], Labels):
-        columns = [pl.Series(texts).str.normalize("NFC")]
-    elif len(names) == 1 and isinstance(parsers[0], Vectors):
-        columns = [pl.Series([typed_points([text], "--to")[0] for text in texts])]
-        if wrong := [text for text in texts if text.count(",") + 1 != parsers[0].length]:
-            raise ValueError(f"--to {wrong[0]:.40} needs {parsers[0].length} values")
-    elif len(names) > 1 and (
-        wrong := [text for text in texts if text.count(",") != len(names) - 1]
-    ):
+    """The queries of --to. Where a point is one number, a list of numbers is several queries."""
+    first = parsers[0]
+    is_vector = len(parsers) == 1 and isinstance(first, Vectors)
+    size = first.length if is_vector else len(parsers)
+    if (is_vector or size > 1) and (wrong := [t for t in texts if t.count(",") + 1 != size]):
         raise ValueError(
-            f"--to {wrong[0]} needs a value for each of {console.listed(names, 12)}; "
+            f"--to {wrong[0]:.40} needs {size} values, for {console.listed(names, 12)}; "
             "or choose other columns with --on"
         )
+    if isinstance(first, Labels):
+        columns = [pl.Series(texts).str.normalize("NFC")]
     else:
-        columns = typed_points(texts, "--to", parsers)
+        columns = typed_points(texts, "--to", [first] * size if is_vector else parsers)
     rows = pl.DataFrame({ROW: range(len(columns[0]))})
-    return Places(_coordinates(columns, parsers[0]), names, rows, {})
+    return Places(_coordinates(columns, first), names, rows, {})
 
 
 def _coordinates(columns: list[pl.Series], parser: Any) -> Any:

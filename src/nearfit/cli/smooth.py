@@ -31,7 +31,7 @@ EXAMPLES = (
 
 
 @dataclass
-class Request:
+class Request(options.CurveOutput):
     """The command's options."""
 
     file: options.File
@@ -47,11 +47,6 @@ class Request:
     ] = True
     at: options.At = None
     slope: Annotated[bool, option(None, "Add the local slope.", "--slope", panel="Output")] = False
-    level: options.Level = 0.95
-    interval: options.Interval = "confidence"
-    output: options.Output = None
-    plot: options.Plot = None
-    save: options.Save = None
 
     def __post_init__(self) -> None:
         output.check_targets(self.output, self.plot, self.save)
