@@ -22,8 +22,10 @@ def _times(values: Floats, weights: Floats) -> Floats:
 
 
 def _norm(values: Floats) -> float:
-    peak = float(np.abs(values).max())
-    return peak and peak * math.sqrt(np.square(values / peak).sum())
+    """The Euclidean norm, without overflow. `values` are overwritten."""
+    peak = float(max(values.max(), -values.min()))
+    values /= peak or 1
+    return peak * math.sqrt(np.einsum("i,i->", values, values))
 
 
 class Curve:

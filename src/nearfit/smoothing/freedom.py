@@ -32,25 +32,31 @@ def second_moment(
     n = problem.n
     if n <= EXACT_ROWS:
         return _squared_products(_residual_rows(problem, smoother, np.arange(n)))
-    diagonal = np.maximum(1 - 2 * leverages + norms, 0)[problem.space.own.order]
-    delta1 = float(diagonal.sum())
-    if _most_error(problem, model, norms, delta1) <= _TOLERANCE * delta1**2:
+    delta1 = n - 2 * float(leverages.sum()) + float(norms.sum())
+    if _is_near_delta1(problem, model, norms, delta1):
         return max(delta1, delta1**2 / n)
+    diagonal = np.maximum(1 - 2 * leverages + norms, 0)[problem.space.own.order]
     delta2 = _sampled(problem, smoother, diagonal, _SMALL_SAMPLE)
     if delta1**2 / delta2 < _AMPLE_FREEDOM:
         return _sampled(problem, smoother, diagonal, EXACT_ROWS)
     return delta2
 
 
-def _most_error(problem: Problem, model: Model, norms: Floats, delta1: float) -> float:
-    """A bound on |δ₂ − δ₁|, which is |‖B‖² − tr B| for B = I − M = L + Lᵀ − LLᵀ."""
-    # ‖L‖₂² is at most the sum of the squared norms of the rows that share a column, and a row
-    # is a neighbour of only so many others. A window without weight reaches further.
-    sharing = _KISSING_NUMBERS.get(problem.predictors, len(norms)) * model.neighbours
-    is_local = sharing < len(norms) and problem.weights.all()
-    largest = np.partition(norms, -sharing)[-sharing:] if is_local else norms
-    most = (2 + math.sqrt(largest.sum())) ** 2 * float(norms.sum())
-    return most + abs(len(norms) - delta1)
+def _is_near_delta1(problem: Problem, model: Model, norms: Floats, delta1: float) -> bool:
+    """Whether δ₁ will do. δ₂ − δ₁ is ‖B‖² − tr B, for B = I − M = L + Lᵀ − LLᵀ."""
+    n, enp = len(norms), float(norms.sum())
+
+    def is_near(eigenvalue: float) -> bool:  # given a bound on the largest of LLᵀ
+        most = (2 + math.sqrt(eigenvalue)) ** 2 * enp + abs(n - delta1)
+        return most <= _TOLERANCE * delta1**2
+
+    if is_near(enp):
+        return True
+    # Only rows that share a column add to an eigenvalue, and a row is a neighbour of only so many
+    # others, unless windows without weight reach further.
+    sharing = _KISSING_NUMBERS.get(problem.predictors, n) * model.neighbours
+    is_local = sharing < n and bool(problem.weights.all())
+    return is_local and is_near(np.partition(norms, -sharing)[-sharing:].sum())
 
 
 def _residual_rows(problem: Problem, smoother: Smoother, chosen: Ints) -> Floats:

@@ -6,18 +6,20 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.compiling import kernel
-from nearfit.core.simd import LANES
+from nearfit.core.simd import LANES, prefetch
 from nearfit.core.threads import run_chunks
 from nearfit.smoothing.cuts import PADDING
 from nearfit.smoothing.layout import ESTIMATE, RATIO, VALUE, VARIANCE, WEIGHT, Job, X
 from nearfit.smoothing.sweep import PER_RADIUS, SHARE, expand_shares, sweep_kernel
 from nearfit.smoothing.targets import Targets, sort_with_rows, sorted_targets
 
+_AHEAD = 32
 _SWEEP_CHUNK = 8192
-_SPLIT_FROM = 128  # with fewer targets or neighbours, a second sweep saves too little
+_SPLIT_FROM = 128  # neighbours; with fewer, or few targets, a second sweep saves too little
 _CAREFUL_CHUNK = 2048
 _CAREFUL_PAIRS = 1 << 18  # of a target and a row, in a chunk without stand-ins
-_STANDIN_COST = 16  # making them takes as long as fitting this many times the rows
+_STANDINS_FROM = 512  # rows in a window
+_STANDIN_COST = 6  # making them takes as long as fitting this many times the rows
 
 
 class Rows(NamedTuple):
@@ -35,6 +37,7 @@ def _merge(
     """Write `Rows` to `out`, and return their size and weight. Empty weights or ratios are ones."""
     last, place, total = -1, np.nan, 0.0
     for i in range(len(x)):
+        prefetch(y, order[min(i + _AHEAD, len(x) - 1)])
         row = order[i]
         weight, ratio = weights[row] if len(weights) else 1.0, ratios[row] if len(ratios) else 1.0
         total += weight
@@ -79,12 +82,16 @@ class Line:
         return self._sweep(rows, job, targets, np.empty((job.last + 1, len(targets) + LANES)))
 
     def fit_carefully(self, rows: Rows, job: Job, targets: Floats) -> Floats:
-        out = np.full((VARIANCE + 1, len(targets) + LANES), np.nan)
-        if len(targets) >= _SPLIT_FROM and job.model.neighbours >= _SPLIT_FROM:
-            self._sweep(rows, job, targets, out, is_split=True)
-        if len(doubtful := np.isnan(out[ESTIMATE, : len(targets)]).nonzero()[0]):
+        out, neighbours = np.full((VARIANCE + 1, len(targets)), np.nan), job.model.neighbours
+        if neighbours >= _SPLIT_FROM and len(targets) * neighbours >= _SPLIT_FROM**2:
+            # Scattered targets get a batch each, since cores are more accurate than long fringes.
+            copies = LANES if len(targets) * LANES < rows.size // LANES else 1
+            room = np.empty((job.last + 1, len(targets) * copies + LANES))
+            swept = self._sweep(rows, job, targets.repeat(copies), room, is_split=True)
+            out[: job.last + 1] = swept[:, ::copies]
+        if len(doubtful := np.isnan(out[ESTIMATE]).nonzero()[0]):
             out[:, doubtful] = self._fit(rows, job, targets[doubtful], np.empty((0, rows.size)))
-        return out[:, : len(targets)]
+        return out
 
     def shares(
         self, rows: Rows, job: Job, targets: Floats, weights: Floats
@@ -128,9 +135,12 @@ class Line:
         from nearfit.smoothing.standins import fit_carefully, make_standins
 
         widest = min(job.model.neighbours + 2, rows.size)
-        blocks, chunk = np.empty((0, X + 1, 0)), max(1, _CAREFUL_PAIRS // widest)
-        if not len(shares) and widest > 512 and len(targets) * widest > _STANDIN_COST * rows.size:
-            blocks = make_standins(rows.fields, rows.size, widest, job.with_variance)
+        first, last = rows.fields[X, : rows.size].searchsorted(targets[[0, -1]]).tolist()
+        reach = max(first - widest, 0), min(last + widest, rows.size)
+        blocks, chunk = np.empty((0, X + 1, 0)), max(_STANDIN_COST, _CAREFUL_PAIRS // widest)
+        is_costly = len(targets) * widest > _STANDIN_COST * (reach[1] - reach[0])
+        if is_costly and widest > _STANDINS_FROM and not len(shares):
+            blocks = make_standins(rows.fields, reach, widest, job.with_variance)
             chunk = _CAREFUL_CHUNK
         out = np.empty((len(targets), 3))
 

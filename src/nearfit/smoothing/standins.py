@@ -43,18 +43,18 @@ class Cover(NamedTuple):
     high_edge: float
 
 
-def make_standins(rows: Floats, count: int, widest: int, with_variance: bool) -> Floats:
-    """The stand-ins of blocks of up to `widest` of the first `count` rows.
+def make_standins(rows: Floats, reach: tuple[int, int], widest: int, with_variance: bool) -> Floats:
+    """The stand-ins of blocks of up to `widest` rows that lie within `reach`.
 
     They have shape (block, field, stand-in). A block that begins at row i and holds 2ᵏ rows is
     numbered (i + 2ᵏ⁻¹) / 32, its y is measured from that of row i, and its x is NaN unless it
     may be used.
     """
     size = 24 if with_variance else 16  # the polynomials have degree 22 or 13 at most
-    blocks = np.full(((count >> (_SMALLEST - 1)) + 1, X + 1, size), np.nan)
+    blocks = np.full(((rows.shape[1] >> (_SMALLEST - 1)) + 1, X + 1, size), np.nan)
     points = -np.cos(np.pi * np.arange(size) / (size - 1))
     _summarise(
-        rows, count, widest, points, blocks, np.empty((X + 1, widest)), np.empty((X + 2, size))
+        rows, reach, widest, points, blocks, np.empty((X + 1, widest)), np.empty((X + 2, size))
     )
     return blocks
 
@@ -142,7 +142,7 @@ def _is_well_spread(block: Floats) -> bool:
 @kernel
 def _summarise(
     rows: Floats,
-    count: int,
+    reach: tuple[int, int],
     widest: int,
     points: Floats,
     blocks: Floats,
@@ -151,7 +151,7 @@ def _summarise(
 ) -> None:
     size, level = 1 << _SMALLEST, _SMALLEST
     while size + LANES <= widest:
-        for start in range(0, count - size + 1, size):
+        for start in range(reach[0] + -reach[0] % size, reach[1] - size + 1, size):
             low, high = rows[X, start], rows[X, start + size - 1]
             if high - low < _MIN_WIDTH * max(abs(low), abs(high), 2.0**-900):
                 continue

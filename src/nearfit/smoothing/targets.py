@@ -20,7 +20,7 @@ class Targets(NamedTuple):
     def restore(self, values: Array) -> Array:
         """A value for each point given, from those for `points`."""
         restored = np.empty(len(self.order), values.dtype)
-        restored[self.order] = values if self.ranks is None else values[self.ranks]
+        restored[self.order] = values if self.ranks is None else values.take(self.ranks)
         return restored
 
 
