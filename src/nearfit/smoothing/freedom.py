@@ -29,7 +29,7 @@ def second_moment(
     problem: Problem, model: Model, smoother: Smoother, leverages: Floats, norms: Floats
 ) -> float:
     """δ₂, given the diagonal of L and the squared norms of its rows."""
-    n = problem.n
+    n = len(norms)
     if n <= EXACT_ROWS:
         return _squared_products(_residual_rows(problem, smoother, np.arange(n)))
     delta1 = n - 2 * float(leverages.sum()) + float(norms.sum())

@@ -13,7 +13,7 @@ from nearfit.smoothing.layout import ESTIMATE, RATIO, VALUE, VARIANCE, WEIGHT, J
 from nearfit.smoothing.sweep import PER_RADIUS, SHARE, expand_shares, sweep_kernel
 from nearfit.smoothing.targets import Targets, sort_with_rows, sorted_targets
 
-_AHEAD = 32
+_AHEAD = 32  # rows whose scattered values are fetched early
 _SWEEP_CHUNK = 8192
 _SPLIT_FROM = 128  # neighbours; with fewer, or few targets, a second sweep saves too little
 _CAREFUL_CHUNK = 2048
@@ -37,8 +37,12 @@ def _merge(
     """Write `Rows` to `out`, and return their size and weight. Empty weights or ratios are ones."""
     last, place, total = -1, np.nan, 0.0
     for i in range(len(x)):
-        prefetch(y, order[min(i + _AHEAD, len(x) - 1)])
-        row = order[i]
+        row, ahead = order[i], order[min(i + _AHEAD, len(x) - 1)]
+        prefetch(y, ahead)
+        if len(weights):
+            prefetch(weights, ahead)
+        if len(ratios):
+            prefetch(ratios, ahead)
         weight, ratio = weights[row] if len(weights) else 1.0, ratios[row] if len(ratios) else 1.0
         total += weight
         if weight == 0:

@@ -177,11 +177,11 @@ class Smooth:
             error = np.hypot(error, self._noise(1 if weights is None else weights, np.shape(error)))
         return Interval(centre - quantile * error, centre + quantile * error)
 
-    def plot(self, **options: Any) -> Any:
-        """Draw the rows, the smooth and its band, or contours for two predictors."""
+    def plot(self, level: float = 0.95, kind: str = "confidence") -> Any:
+        """A Matplotlib figure of the rows, smooth and band, or of contours for two predictors."""
         from nearfit.plot.smooths import plot_smooth
 
-        return plot_smooth(self, **options)
+        return plot_smooth(self, level, kind)
 
     def save(self, path: PathLike) -> None:
         """Write the smooth, with its rows, to a file that `nearfit.load` opens."""
