@@ -1,0 +1,142 @@
+"""Predicting a class or a number from the nearest training rows."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn import neighbors
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils.multiclass import check_classification_targets
+
+from nearfit.core.arrays import Array, Floats, Ints, as_floats
+from nearfit.polynomial.labels import encode
+from nearfit.sklearn.searching import Searching, any_metric
+from nearfit.sklearn.validation import read_targets
+
+_TALLIES_AT_ONCE = 1 << 16
+
+
+class _Supervised(Searching):
+    weights: Any
+
+    def _read_rows(self, X: Any, y: Any) -> tuple[Array, Array]:
+        self._check_parameters()
+        X = self._features(X, reset=True)
+        return X, read_targets(self, y, len(X), multi_output=True)
+
+    def _voters(self, X: Any) -> tuple[Ints, Floats | None]:
+        """Each query's neighbours, and their weights unless those are equal."""
+        distances, rows = self.kneighbors(X)
+        if self.weights in (None, "uniform"):
+            return rows, None
+        if not callable(self.weights):
+            return rows, _inverses(distances)
+        weights = np.broadcast_to(as_floats(self.weights(distances), "weights"), rows.shape)
+        totals = weights.sum(axis=1)
+        for query in np.flatnonzero(~np.isfinite(totals) | (totals == 0))[:1]:
+            raise ValueError(
+                f"the weights of the neighbours of query {query} add up to {totals[query]:g}; "
+                "make the weights function give finite weights that are not all zero"
+            )
+        return rows, weights
+
+
+def _inverses(distances: Floats) -> Floats:
+    """1 / distance, except that neighbours at no distance share all the weight."""
+    if (least := distances[:, 0].min()) < 0:
+        raise ValueError(
+            f"weights='distance' cannot weigh a distance of {least:g}; pass a function"
+        )
+    with np.errstate(divide="ignore", over="ignore"):
+        weights = 1 / distances
+    touching = np.flatnonzero(np.isinf(weights[:, 0]))
+    weights[touching] = np.isinf(weights[touching])
+    return weights
+
+
+class KNeighborsClassifier(_Supervised, neighbors.KNeighborsClassifier):  # type: ignore[misc]
+    """`sklearn.neighbors.KNeighborsClassifier` for dense data. `index_` is the fitted `Index`."""
+
+    _parameter_constraints = any_metric(neighbors.KNeighborsClassifier)
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Index the rows of `X`, whose classes are `y`: one column, or one for each output."""
+        X, y = self._read_rows(X, y)
+        if y.shape[1:] == (1,):
+            message = "A column-vector y was passed when a 1d array was expected; use y.ravel()"
+            warnings.warn(message, DataConversionWarning, stacklevel=2)
+        if y.dtype.kind not in "biuU":
+            check_classification_targets(y)
+        outputs = [_classes_and_codes(column) for column in y.reshape(len(y), -1).T]
+        self._build(X)
+        self._outputs, self.outputs_2d_ = outputs, len(outputs) > 1
+        classes = [classes for classes, _ in outputs]
+        self.classes_ = classes if self.outputs_2d_ else classes[0]
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The class with most votes for each query; of tied classes, the first."""
+        rows, weights = self._voters(X)
+        winners = [
+            classes[_winners(codes.take(rows), weights, len(classes))]
+            for classes, codes in self._outputs
+        ]
+        return np.column_stack(winners) if self.outputs_2d_ else winners[0]
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each class's share of each query's votes; with several outputs, a list of such arrays."""
+        rows, weights = self._voters(X)
+        total = rows.shape[1] if weights is None else weights.sum(axis=1, keepdims=True)
+        shares = [
+            _tally(codes.take(rows), weights, len(classes)) / total
+            for classes, codes in self._outputs
+        ]
+        return shares if self.outputs_2d_ else shares[0]
+
+
+def _classes_and_codes(labels: Array) -> tuple[Array, Array]:
+    classes, codes = encode(labels)
+    if codes.min() < 0:
+        raise ValueError(f"y has a missing label in row {codes.argmin()}; drop or fill that row")
+    # Narrow codes stay in the cache while neighbours look them up.
+    return classes.astype(labels.dtype), codes.astype(np.min_scalar_type(len(classes)))
+
+
+def _tally(votes: Array, weights: Floats | None, classes: int) -> Array:
+    """The (queries, classes) totals of (queries, k) votes."""
+    size = len(votes) * classes
+    cells = (votes + np.arange(0, size, classes)[:, None]).ravel()
+    totals = np.bincount(cells, None if weights is None else weights.ravel(), size)
+    return totals.reshape(-1, classes)
+
+
+def _winners(votes: Array, weights: Floats | None, classes: int) -> Array:
+    step = _TALLIES_AT_ONCE // classes + 1
+    runs = (slice(start, start + step) for start in range(0, len(votes), step))
+    tallies = (
+        _tally(votes[run], None if weights is None else weights[run], classes) for run in runs
+    )
+    return np.concatenate([tally.argmax(axis=1) for tally in tallies])
+
+
+class KNeighborsRegressor(_Supervised, neighbors.KNeighborsRegressor):  # type: ignore[misc]
+    """`sklearn.neighbors.KNeighborsRegressor` for dense data. `index_` is the fitted `Index`."""
+
+    _parameter_constraints = any_metric(neighbors.KNeighborsRegressor)
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Index the rows of `X`, whose values are `y`: one column, or one for each output."""
+        X, y = self._read_rows(X, y)
+        values = as_floats(y, "y", keep_float32=True).copy()
+        self._build(X)
+        self._values = values
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The (weighted) mean of the values of each query's neighbours."""
+        rows, weights = self._voters(X)
+        values = self._values.take(rows, axis=0)
+        if weights is None:
+            return np.asarray(values.mean(axis=1))
+        shares = weights / weights.sum(axis=1, keepdims=True)
+        return np.asarray(np.einsum("qk,qk...->q...", shares, values))

@@ -1,0 +1,147 @@
+"""scikit-learn's neighbour estimators, searching through an `Index`.
+
+Each inherits its parameters, its graphs and its tags from the class that it replaces.
+"""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from joblib import effective_n_jobs  # type: ignore[import-untyped]
+from scipy import sparse
+from sklearn import get_config, neighbors
+from sklearn.exceptions import NotFittedError
+
+from nearfit.core.arrays import Array
+from nearfit.core.checks import one_of, whole_number
+from nearfit.neighbours.index import Index
+from nearfit.neighbours.results import Hits
+from nearfit.sklearn import metrics
+from nearfit.sklearn.validation import read_features
+
+
+def any_metric(replaced: Any) -> dict[str, Any]:
+    """The constraints on a class's parameters, but leaving the metric's name to nearfit."""
+    return {**replaced._parameter_constraints, "metric": [str, callable]}
+
+
+class Searching:
+    """Stands before a scikit-learn class, to take over its index and `kneighbors`."""
+
+    metric: Any
+    metric_params: dict[str, Any] | None
+    n_jobs: int | None
+    n_neighbors: int
+    p: float | None
+    _validate_params: Callable[[], None]
+
+    def _check_parameters(self) -> None:
+        if not get_config()["skip_parameter_validation"]:
+            self._validate_params()
+        self.effective_metric_, self.effective_metric_params_ = metrics.effective(
+            self.metric, self.p, self.metric_params
+        )
+        self._measure = metrics.translate(self.effective_metric_, self.effective_metric_params_)
+
+    def _build(self, X: Array) -> None:
+        metric, options, _ = self._measure
+        self.index_ = Index(self._measure.scaled(X), metric, **options, threads=self._threads())
+        self.n_samples_fit_ = len(self.index_)
+
+    def _threads(self) -> int | None:
+        return None if self.n_jobs is None else int(effective_n_jobs(self.n_jobs))
+
+    def _features(self, X: Any, *, reset: bool = False) -> Array:
+        if self._measure.metric == "levenshtein":
+            return np.asarray(X, object).reshape(len(X))
+        return read_features(self, X, reset=reset)
+
+    def _queries(self, X: Any) -> Array | None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+        return None if X is None else self._measure.scaled(self._features(X))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "index_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.sparse = False
+        return tags
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """The distances and rows of each query's neighbours; without `X`, each point's others."""
+        queries = self._queries(X)
+        k = whole_number(self.n_neighbors if n_neighbors is None else n_neighbors, "n_neighbors", 1)
+        if k > self.n_samples_fit_ - (X is None):
+            raise ValueError(
+                f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but "
+                f"n_neighbors = {k}, n_samples_fit = {self.n_samples_fit_}"
+            )
+        found = self.index_.nearest(queries, k, threads=self._threads())
+        return tuple(found) if return_distance else found.indices
+
+
+class _Unsupervised(Searching):
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Index the rows of `X`; `y` is ignored."""
+        self._check_parameters()
+        self._build(self._features(X, reset=True))
+        return self
+
+
+class NearestNeighbors(_Unsupervised, neighbors.NearestNeighbors):  # type: ignore[misc]
+    """`sklearn.neighbors.NearestNeighbors` for dense data. `index_` is the fitted `Index`."""
+
+    _parameter_constraints = any_metric(neighbors.NearestNeighbors)
+
+    def _within(self, X: Any, radius: Any) -> Hits:
+        queries, radius = self._queries(X), self.radius if radius is None else radius
+        hits: Hits = self.index_.within(queries, radius, threads=self._threads())
+        return hits
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: Any = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """For each query, arrays of the distances and rows within `radius`, always sorted."""
+        hits = self._within(X, radius)
+        indices = _ragged(hits.indices, hits)
+        return (_ragged(hits.distances, hits), indices) if return_distance else indices
+
+    def radius_neighbors_graph(
+        self,
+        X: Any = None,
+        radius: Any = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Any:
+        """A sparse (queries, points) matrix of ones or distances, each row sorted by distance."""
+        is_weighted = one_of(mode, "mode", ("connectivity", "distance")) == "distance"
+        hits = self._within(X, radius)
+        values = hits.distances if is_weighted else np.ones(len(hits.indices))
+        wants_array = get_config().get("sparse_interface") == "sparray"
+        return (sparse.csr_array if wants_array else sparse.csr_matrix)(
+            (values, hits.indices, hits.offsets), shape=(len(hits), self.n_samples_fit_)
+        )
+
+
+class KNeighborsTransformer(_Unsupervised, neighbors.KNeighborsTransformer):  # type: ignore[misc]
+    """`sklearn.neighbors.KNeighborsTransformer` for dense data. `index_` is the fitted `Index`."""
+
+    _parameter_constraints = any_metric(neighbors.KNeighborsTransformer)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_samples_fit_
+
+
+def _ragged(values: Array, hits: Hits) -> Array:
+    runs = (values[start:stop] for start, stop in pairwise(hits.offsets.tolist()))
+    return np.fromiter(runs, object, len(hits))

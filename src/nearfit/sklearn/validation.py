@@ -1,0 +1,51 @@
+"""scikit-learn's checks of input, less the slow ones that nearfit repeats anyway."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+from nearfit.core.arrays import Array, as_array, describe_place
+
+
+def read_features(estimator: Any, X: Any, *, reset: bool = False) -> Array:
+    """`X` as a table of numbers, whose columns are recorded (`reset`) or held to the record."""
+    if _is_plain(X, 2) and not hasattr(estimator, "feature_names_in_"):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        if X.shape[1] == estimator.n_features_in_:
+            return np.asarray(X)
+    X = _unmasked(X, "X")
+    return np.asarray(validate_data(estimator, X, reset=reset, ensure_all_finite=False))
+
+
+def read_targets(estimator: Any, y: Any, rows: int, *, multi_output: bool = False) -> Array:
+    """`y` as an array of `rows` values, or with `multi_output` of as many rows."""
+    if not _is_plain(y, 1):
+        if y is None:
+            name = type(estimator).__name__
+            raise ValueError(f"{name} requires y to be passed, but the target y is None")
+        y = check_array(_unmasked(y, "y"), dtype=None, ensure_2d=False, input_name="y")
+        y = y if multi_output else column_or_1d(y, warn=True)
+    if len(y) != rows:
+        raise ValueError(f"X and y have inconsistent numbers of samples: {rows} and {len(y)}")
+    return finite(y, "y")
+
+
+def finite(values: Array, name: str) -> Array:
+    """`values`, unless they hold a NaN or an infinity."""
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        place = tuple(np.argwhere(~np.isfinite(values))[0].tolist())
+        value = "NaN" if np.isnan(values[place]) else values[place]
+        raise ValueError(f"{name} has {value}{describe_place(place)}; drop or fill that row")
+    return values
+
+
+def _unmasked(values: Any, name: str) -> Any:
+    """Masked values become NaN, where scikit-learn would read what lies under the mask."""
+    return as_array(values, name) if isinstance(values, np.ma.MaskedArray) else values
+
+
+def _is_plain(values: Any, dimensions: int) -> bool:
+    is_array = type(values) is np.ndarray and values.ndim == dimensions
+    return is_array and values.dtype.kind in "biuf" and values.size > 0

@@ -1,0 +1,198 @@
+import inspect
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import neighbors as theirs
+from sklearn.cluster import DBSCAN
+from sklearn.exceptions import NotFittedError
+from sklearn.manifold import TSNE
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import nearfit as nf
+from nearfit import sklearn as ours
+
+NAMES = ["NearestNeighbors", "KNeighborsTransformer", "KNeighborsClassifier", "KNeighborsRegressor"]
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(80, 3))
+QUERIES = np.vstack([RANDOM.normal(size=(20, 3)), X[:3]])
+CLASSES = np.array(["b", "c", "a"])[(X[:, 0] > 0) + (X[:, 1] > 0.5) * 1]
+
+
+def both(name, y=None, **parameters):
+    return (getattr(library, name)(**parameters).fit(X, y) for library in (ours, theirs))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_estimator_checks(name):
+    check_estimator(getattr(ours, name)(), on_skip=None)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_methods_and_attributes_are_scikit_learns(name):
+    mine, peer = both(name, X[:, 0] > 0)
+    assert mine.get_params() == peer.get_params()
+    for member, value in inspect.getmembers(peer):
+        if inspect.ismethod(value) and not member.startswith("_"):
+            names = (list(inspect.signature(f).parameters) for f in (getattr(mine, member), value))
+            assert next(names) == next(names)
+        elif member.endswith("_") and not member.startswith("_"):
+            assert_array_equal(getattr(mine, member), value)
+
+
+def stretched(a, b, by):
+    return by * np.abs(a - b).sum()
+
+
+@pytest.mark.filterwarnings("ignore:Parameter p is found")
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"algorithm": "kd_tree", "leaf_size": 3, "n_jobs": -1},
+        {"p": 1},
+        {"metric": "cityblock", "algorithm": "brute"},
+        {"metric": "l2"},
+        {"metric": "infinity"},
+        {"metric_params": {"p": 1}},
+        {"metric_params": {"w": np.array([4, 0, 0.3])}},
+        {"metric": "mahalanobis", "metric_params": {"V": np.cov(X.T)}, "algorithm": "ball_tree"},
+        {"metric": stretched, "metric_params": {"by": 2}},
+    ],
+)
+def test_metrics_mean_the_same(parameters):
+    mine, peer = both("NearestNeighbors", **parameters)
+    mine = pickle.loads(pickle.dumps(mine))
+    assert mine.effective_metric_ == peer.effective_metric_
+    assert mine.effective_metric_params_.keys() == peer.effective_metric_params_.keys()
+    for queries in (QUERIES, None):
+        found, expected = mine.kneighbors(queries), peer.kneighbors(queries)
+        assert_allclose(found[0], expected[0], rtol=1e-12)
+        assert_array_equal(found[1], expected[1])
+
+
+@pytest.mark.parametrize("queries", [QUERIES, QUERIES[:1], None])
+def test_radii_and_graphs(queries):
+    mine, peer = both("NearestNeighbors", radius=0.7)
+    found, expected = (each.radius_neighbors(queries, sort_results=True) for each in (mine, peer))
+    assert found[1].dtype == object
+    assert found[1].shape == expected[1].shape
+    assert list(map(list, found[1])) == list(map(list, expected[1]))
+    assert_allclose(np.concatenate(found[0]), np.concatenate(expected[0]))
+    for method in ("kneighbors_graph", "radius_neighbors_graph"):
+        for mode in ("connectivity", "distance"):
+            graph, reference = (getattr(each, method)(queries, mode=mode) for each in (mine, peer))
+            assert type(graph) is type(reference)
+            assert graph.nnz == reference.nnz
+            assert_allclose(graph.toarray(), reference.toarray())
+
+
+@pytest.mark.parametrize("weights", ["uniform", None, "distance", lambda d: np.exp(-d)])
+@pytest.mark.parametrize("queries", [QUERIES, None])
+def test_predictions(weights, queries):
+    several = np.column_stack([X[:, 2] > 0, np.arange(80) % 2])
+    for y in (CLASSES, CLASSES.astype(object), X[:, 0] > 0, np.floor(X[:, 0]), several):
+        mine, peer = both("KNeighborsClassifier", y, n_neighbors=4, weights=weights)
+        assert_array_equal(mine.predict(queries), peer.predict(queries), strict=True)
+        assert_allclose(mine.predict_proba(queries), peer.predict_proba(queries))
+    for y in (X[:, 0], X[:, :1], X[:, :2], np.arange(80)):
+        mine, peer = both("KNeighborsRegressor", y, weights=weights)
+        assert_allclose(mine.predict(queries), peer.predict(queries), strict=True)
+
+
+def test_votes_among_many_classes():
+    points = np.random.default_rng(1).normal(size=(1500, 3))
+    labels = np.arange(1500) % 700 * 1000
+    mine, peer = (each.KNeighborsClassifier().fit(points, labels) for each in (ours, theirs))
+    assert_array_equal(mine.predict(points), peer.predict(points))
+
+
+def test_later_changes_to_the_input_change_nothing():
+    points, values = X.copy(), X[:, 0].copy()
+    model = ours.KNeighborsRegressor().fit(points, values)
+    before = model.predict(QUERIES)
+    points[:] = values[:] = 0
+    assert_array_equal(model.predict(QUERIES), before)
+
+
+def test_feature_names():
+    frame = pd.DataFrame(X, columns=list("xyz"))
+    model = ours.KNeighborsClassifier().fit(frame, pd.Series(CLASSES, dtype="category"))
+    assert list(model.feature_names_in_) == list("xyz")
+    assert model.score(frame, CLASSES) > 0.8
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame[list("zyx")])
+    with pytest.warns(UserWarning, match="feature names"):
+        model.predict(X)
+    assert not hasattr(model.fit(X, CLASSES), "feature_names_in_")
+
+
+def test_grid_search_over_a_pipeline():
+    grid = {"kneighborsclassifier__n_neighbors": [1, 4], "kneighborsclassifier__p": [1, 2]}
+    mine, peer = (
+        GridSearchCV(make_pipeline(StandardScaler(), each.KNeighborsClassifier()), grid, cv=3)
+        .fit(X, CLASSES)
+        .cv_results_["mean_test_score"]
+        for each in (ours, theirs)
+    )
+    assert_array_equal(mine, peer)
+
+
+@pytest.mark.filterwarnings("error::sklearn.exceptions.EfficiencyWarning")
+def test_the_graph_serves_dbscan_and_tsne():
+    graph = ours.KNeighborsTransformer(n_neighbors=40)
+    clusters = make_pipeline(graph, DBSCAN(0.8, metric="precomputed")).fit_predict(X)
+    assert_array_equal(clusters, DBSCAN(0.8).fit_predict(X))
+    options = {"perplexity": 5, "init": "random", "max_iter": 250, "random_state": 0, "n_jobs": 1}
+    embedded = make_pipeline(graph, TSNE(metric="precomputed", **options)).fit_transform(X)
+    assert_allclose(embedded, TSNE(**options).fit_transform(X))
+
+
+def test_metrics_that_only_nearfit_has():
+    words = ours.KNeighborsClassifier(1, metric="levenshtein").fit(["nan", "null"], [0, 1])
+    assert_array_equal(words.predict(["pull", "man"]), [1, 0])
+    declared = nf.Metric(lambda a, b: np.abs(a - b).sum(), triangle=True)
+    found = ours.NearestNeighbors(metric=declared).fit(X).kneighbors(QUERIES)[1]
+    assert_array_equal(found, nf.nearest(X, QUERIES, 5, "manhattan").indices)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"metric": "canberra"}, "no metric 'canberra'.*euclidean"),
+        ({"metric": "precomputed"}, "scikit-learn's own"),
+        ({"metric_params": {"V": 1}}, "takes no 'V'"),
+        ({"metric_params": {"w": [1, 2]}}, "2 weights, but X has 3"),
+        ({"metric_params": {"w": [1, -2, 1]}}, "zero or more"),
+        ({"algorithm": "fast"}, "'algorithm' parameter"),
+        ({"n_neighbors": 81}, "n_neighbors = 81, n_samples_fit = 80"),
+        ({"weights": np.zeros_like}, "query 0 add up to 0"),
+        ({"metric": lambda a, b: -1.0, "weights": "distance"}, "a distance of -1"),
+    ],
+)
+def test_refusals(parameters, message):
+    with pytest.raises(ValueError, match=message):
+        ours.KNeighborsClassifier(**parameters).fit(X, CLASSES).predict(QUERIES)
+
+
+def test_missing_values_name_their_row():
+    masked = np.ma.masked_array(X, np.arange(240).reshape(80, 3) == 22)
+    model = ours.KNeighborsRegressor()
+    for points, values in [(masked, X[:, 0]), (X, masked.filled(np.nan)[:, 1])]:
+        with pytest.raises(ValueError, match=r"NaN.* in row 7"):
+            model.fit(points, values)
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+
+
+@pytest.mark.parametrize("extra", ["sklearn", "dask"])
+def test_a_missing_dependency_names_its_extra(extra):
+    script = f"import sys; sys.modules[{extra!r}] = None; import nearfit.{extra}"
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert f"pip install 'nearfit[{extra}]'" in run.stderr
