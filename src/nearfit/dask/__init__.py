@@ -1,0 +1,11 @@
+"""`nearest`, `fit` and `fit_many` on Dask arrays and frames, for data beyond one machine."""
+
+from importlib.util import find_spec
+
+if find_spec("dask") is None:
+    raise ModuleNotFoundError("nearfit.dask needs Dask: pip install 'nearfit[dask]'", name="dask")
+
+from nearfit.dask.fitting import fit, fit_many
+from nearfit.dask.searching import nearest
+
+__all__ = ["fit", "fit_many", "nearest"]

@@ -1,0 +1,60 @@
+"""One partition's neighbours for one block of queries, and the merging of such answers."""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from nearfit.core.arrays import Array
+from nearfit.dask.errors import counting_from
+from nearfit.neighbours.merging import merge_hits, merge_nearest
+from nearfit.neighbours.oneshot import nearest
+from nearfit.neighbours.results import EMPTY, Hits, Neighbours, offsets_of
+
+
+def search(
+    k: int,
+    options: dict[str, Any],
+    first_row: int,
+    first_query: int,
+    of_points: tuple[Any, Any, Any],
+    of_queries: tuple[Any, Any, Any],
+) -> Neighbours | Hits:
+    """Up to k neighbours among some points, in rows of the whole. No queries means these points."""
+    (points, mask, groups), (queries, max_distance, query_groups) = of_points, of_queries
+    available = min(k, len(points) - (queries is None))
+    if not available:  # a lone point has no others here; finding itself checks it
+        queries, mask, available = points, np.zeros(1, bool), 1
+    rules = {"mask": mask, "groups": groups, "query_groups": query_groups}
+    with counting_from(first_row, first_query):
+        found = nearest(points, queries, available, max_distance=max_distance, **rules, **options)
+    if isinstance(found, Hits):
+        return Hits(found.distances, found.indices + first_row, found.offsets)
+    distances, indices = found
+    np.add(indices, first_row, out=indices, where=indices != EMPTY)
+    if available < k:
+        room = (0, 0), (0, k - available)
+        distances = np.pad(distances, room, constant_values=np.inf)
+        indices = np.pad(indices, room, constant_values=EMPTY)
+    return Neighbours(distances, indices)
+
+
+def best(k: int, answers: list[Any]) -> Neighbours | Hits:
+    """The k nearest of several answers to the same queries; of `Hits`, also all that tie."""
+    if not isinstance(answers[0], Hits):
+        merged: Neighbours = reduce(merge_nearest, answers)
+        return merged
+    hits: Hits = reduce(merge_hits, answers)
+    counts, limits = hits.counts, np.full(len(hits), np.inf)
+    limits[counts > k] = hits.distances[hits.offsets[:-1][counts > k] + k - 1]
+    kept: Array = hits.distances <= np.repeat(limits, counts)
+    return Hits(hits.distances[kept], hits.indices[kept], offsets_of(kept)[hits.offsets])
+
+
+def in_sequence(answers: list[Hits]) -> Hits:
+    """The answers to one block of queries after another, as one."""
+    return Hits(
+        np.concatenate([hits.distances for hits in answers]),
+        np.concatenate([hits.indices for hits in answers]),
+        offsets_of(np.concatenate([hits.counts for hits in answers])),
+    )

@@ -1,0 +1,48 @@
+"""The default `VI` of mahalanobis, which must come from all the points and not each partition's."""
+
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearfit.core.arrays import Floats
+from nearfit.dask.errors import counting_from
+from nearfit.dask.partitions import reduced, task
+from nearfit.neighbours.reading import read_points
+
+
+class _Moments(NamedTuple):
+    rows: int
+    mean: Floats
+    products: Floats  # of deviations from the mean
+
+
+def inverse_covariance(blocks: list[Any], starts: list[int]) -> Floats:
+    """One pass over blocks of points, none of them empty, that begin at the rows `starts`."""
+    pairs = zip(starts, blocks, strict=True)
+    parts = [task("moments", partial(_moments, start), block) for start, block in pairs]
+    rows, mean, products = reduced(partial(reduce, _joined), parts).compute()
+    scales = np.sqrt(products.diagonal())
+    if rows > len(mean) and scales.all():
+        spectrum = np.linalg.eigvalsh(products / np.outer(scales, scales))
+        if spectrum[0] > 1e-13 * spectrum[-1]:
+            return np.asarray(np.linalg.inv(products / (rows - 1)), np.float64)
+    raise ValueError(
+        f"the covariance of these {rows} points has no inverse, since a column is constant or "
+        "follows from the others; drop it, or pass VI="
+    )
+
+
+def _moments(start: int, block: Any) -> _Moments:
+    with counting_from(start):
+        points = read_points(block, "inner_product", {}, 1)[1]
+    offsets = np.subtract(points, points[0], dtype=np.float64)  # a constant column is exactly 0
+    mean = offsets.mean(axis=0)
+    offsets -= mean
+    return _Moments(len(points), points[0] + mean, offsets.T @ offsets)
+
+
+def _joined(a: _Moments, b: _Moments) -> _Moments:
+    rows, gap = a.rows + b.rows, b.mean - a.mean
+    between = np.outer(gap, gap) * (a.rows * b.rows / rows)
+    return _Moments(rows, a.mean + gap * (b.rows / rows), a.products + b.products + between)

@@ -1,0 +1,119 @@
+"""Arrays and frames, lazy or not, as lists of delayed runs of rows."""
+
+import copy
+import math
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import dask
+import dask.array as da
+import numpy as np
+
+from nearfit.core.arrays import as_array
+
+_FAN_IN = 8
+_VALUES_A_PARTITION = 1 << 22  # for input that is in memory
+
+
+class Partitions(NamedTuple):
+    """Delayed blocks of rows, and their lengths if those are known."""
+
+    blocks: list[Any]
+    sizes: Sequence[int] | None
+
+    @property
+    def edges(self) -> list[int]:
+        """The first row of each block, and the end of the last. Unknown sizes take a pass."""
+        sizes = self.sizes or dask.compute(*(task("count", len, block) for block in self.blocks))
+        return [0, *accumulate(sizes)]
+
+
+def task(name: str, function: Callable[..., Any], *inputs: Any) -> Any:
+    """A delayed call. Bind all but delayed inputs into `function`, where Dask leaves them alone."""
+    return dask.delayed(function, name=f"nearfit-{name}", pure=False)(*inputs)
+
+
+def reduced(combine: Callable[[list[Any]], Any], parts: list[Any]) -> Any:
+    """Delayed parts combined in their order, a few at a time."""
+    while len(parts) > 1:
+        starts = range(0, len(parts), _FAN_IN)
+        parts = [task("merge", combine, parts[start : start + _FAN_IN]) for start in starts]
+    return parts[0]
+
+
+def dimensions(values: Any) -> int:
+    """The number of axes, counted without computing or converting anything."""
+    if isinstance(values, list | tuple | range):
+        return 1 + (dimensions(values[0]) if len(values) else 0)
+    if isinstance(axes := getattr(values, "ndim", None), int):
+        return axes
+    if dask.is_dask_collection(values):
+        raise ValueError(f"a Dask {type(values).__name__} has no rows; pass an array or a frame")
+    if hasattr(values, "shape"):
+        return len(values.shape)
+    return int(hasattr(values, "__array__"))
+
+
+def is_partitioned(values: Any) -> bool:
+    return dimensions(values) > 0 and bool(dask.is_dask_collection(values))
+
+
+def partitions(values: Any, name: str) -> Partitions:
+    """The partitions that `values` has, or for input in memory some of a fitting size."""
+    if not dimensions(values):
+        raise ValueError(f"{name} must be an array or a frame, not one {type(values).__name__}")
+    if not is_partitioned(values):
+        width = math.prod(getattr(values, "shape", ())[1:])
+        step, rows = _VALUES_A_PARTITION // max(width, 1) + 1, len(values)
+        edges = [*range(0, max(rows, 1), step), rows]
+        return Partitions(cut(values, edges, name), np.diff(edges).tolist())
+    # Optimised apart, two columns of one shuffled frame could each get a row order of its own.
+    if not isinstance(values, da.Array):
+        return Partitions(values.to_delayed(optimize_graph=False), None)
+    grid = values.to_delayed(optimize_graph=False)
+    if grid.size == len(grid):
+        blocks = grid.ravel().tolist()
+    else:
+        blocks = [task("widen", da.core.concatenate3, [row]) for row in grid.tolist()]
+    return Partitions(blocks, None if math.isnan(values.shape[0]) else values.chunks[0])
+
+
+def cut(values: Any, edges: list[int], name: str) -> list[Any]:
+    """`values` as one delayed block between each two `edges`. A single value is only repeated."""
+    if not dimensions(values):
+        return [values] * (len(edges) - 1)
+    own = partitions(values, name) if is_partitioned(values) else None
+    own_edges = own.edges if own else [0, len(values)]
+    if own_edges[-1] != edges[-1]:
+        raise ValueError(f"{name} has {own_edges[-1]} rows; give one for each of {edges[-1]} rows")
+    if own is None:
+        parts = (copy.copy(_rows(values, *span)) for span in pairwise(edges))
+        return [dask.delayed(part, traverse=False) for part in parts]
+    if own_edges == edges:
+        return own.blocks
+    return [_gathered(own.blocks, own_edges, *span) for span in pairwise(edges)]
+
+
+def _gathered(blocks: list[Any], edges: list[int], start: int, stop: int) -> Any:
+    """The rows from `start` to `stop` of blocks that have these edges."""
+    first = min(bisect_right(edges, start), len(blocks)) - 1
+    end = max(bisect_right(edges, stop - 1), first + 1)
+    join = partial(_joined, start - edges[first], stop - edges[first])
+    return task("align", join, blocks[first:end])
+
+
+def _joined(start: int, stop: int, blocks: list[Any]) -> Any:
+    if len(blocks) == 1:
+        return _rows(blocks[0], start, stop)
+    if hasattr(blocks[0], "iloc"):
+        import pandas as pd
+
+        return _rows(pd.concat(blocks), start, stop)
+    return np.concatenate([as_array(block, "a block") for block in blocks])[start:stop]
+
+
+def _rows(values: Any, start: int, stop: int) -> Any:
+    return getattr(values, "iloc", values)[start:stop]

@@ -1,0 +1,147 @@
+"""Passes over the partitioned rows of a fit. Each partition is read where it lies."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial, reduce
+from typing import Any
+
+import dask
+
+from nearfit.core.samples import read_table
+from nearfit.dask.errors import counting_from
+from nearfit.dask.partitions import cut, dimensions, is_partitioned, partitions, reduced, task
+from nearfit.polynomial.accumulator import Accumulator
+from nearfit.polynomial.collection import Fits
+from nearfit.polynomial.fit import fit_source
+from nearfit.polynomial.fitted import Fitted
+from nearfit.polynomial.labels import encode, keys_of
+from nearfit.polynomial.least_squares import refine
+from nearfit.polynomial.merging import stack
+from nearfit.polynomial.model import Model, Request
+from nearfit.polynomial.result import Fit
+from nearfit.polynomial.rows import Result, Rows, Source
+from nearfit.polynomial.solve import SOLVED, solve
+from nearfit.polynomial.sums import blank_sums
+from nearfit.polynomial.totals import Totals
+
+Chunk = dict[str, Any]
+"""The arguments of `Accumulator.update` for one partition, delayed or computed."""
+
+_Part = tuple[Accumulator, set[Any]]
+"""The sums of some partitions, and the labels in those that had no usable row to sum."""
+
+
+def lined_up(columns: Chunk) -> tuple[list[Chunk], list[int]]:
+    """The columns cut alike, along the partitions of the first that has any, and the edges."""
+    lead = next((name for name, values in columns.items() if is_partitioned(values)), "x")
+    parts = partitions(columns[lead], lead)
+    edges = parts.edges
+    blocks = {n: parts.blocks if n == lead else cut(v, edges, n) for n, v in columns.items()}
+    return _chunks(blocks), edges
+
+
+def as_partitioned(columns: Chunk) -> list[Chunk] | None:
+    """The columns' own partitions, if they look alike but would take a pass to count."""
+    per_row = {name: values for name, values in columns.items() if dimensions(values)}
+    if not all(map(is_partitioned, per_row.values())):
+        return None
+    parts = {name: partitions(values, name) for name, values in per_row.items()}
+    counts = {len(each.blocks) for each in parts.values()}
+    if len(counts) != 1 or any(each.sizes for each in parts.values()):
+        return None
+    return [columns | chunk for chunk in _chunks({n: each.blocks for n, each in parts.items()})]
+
+
+def _chunks(blocks: dict[str, list[Any]]) -> list[Chunk]:
+    return [dict(zip(blocks, each, strict=True)) for each in zip(*blocks.values(), strict=True)]
+
+
+class Summed(Accumulator):
+    """An accumulator of all the partitions, which can go through them again."""
+
+    def read(self, columns: Chunk) -> None:
+        """Sum each partition apart, and merge the sums."""
+        if chunks := as_partitioned(columns):
+            try:
+                return self._read(chunks, [0] * len(chunks))
+            except ValueError:
+                pass  # counting will either line the partitions up, or tell the row at fault
+        chunks, edges = lined_up(columns)
+        return self._read(chunks, edges[:-1])
+
+    def _read(self, chunks: list[Chunk], starts: list[int]) -> None:
+        blank, pairs = copy.copy(self), zip(starts, chunks, strict=True)
+        parts = [task("sum", partial(_updated, blank, start), chunk) for start, chunk in pairs]
+        total, self._unsummed = reduced(partial(_merged, blank), parts).compute()
+        self.merge(total)
+        self._chunks = chunks
+        if self._totals is None:
+            raise ValueError("there are no rows to fit (any with a missing value are left out)")
+
+    def fit_one(self, request: Request) -> Fit:
+        """The fit that `request` asks for. Any further passes run on the workers."""
+        totals = self._so_far()
+        predictors, y_name, known_errors, is_grouped, _ = totals.layout
+        if is_grouped:
+            raise ValueError("y must have one value for each row; fit_many takes several series")
+        source = _RemoteSource(
+            (), predictors, self._threads or 1, None, self._chunks, self._nan_policy
+        )
+        # Dates round by their origin, which each partition chose for itself in the first pass.
+        if request.searches or any(origin is not None for origin in predictors.origins):
+            return fit_source(source, request, y_name, known_errors, None)
+        solution, status = solve(totals.model, totals.sums)
+        if status != SOLVED:
+            solution = refine(totals.model, source, solution)
+        return Fit(Fitted(totals.model, solution, predictors, y_name, known_errors))
+
+    def fit_groups(self) -> Fits:
+        """The fit of each group. Any further passes fetch one partition at a time."""
+        totals = self._so_far()
+        if not totals.layout.is_grouped:  # `update` takes a single series for a plain y
+            layout = totals.layout._replace(is_grouped=True, y_name=None)
+            self._totals = Totals(totals.model, layout, [totals.layout.y_name or 0], totals.sums)
+        elif absent := [label for label in self._unsummed if label not in totals.places]:
+            sums = stack([totals.sums, blank_sums(totals.model, len(absent))])
+            self._totals = Totals(totals.model, totals.layout, [*totals.places, *absent], sums)
+        fits: Fits = self.fit(lambda: (dask.compute(chunk)[0] for chunk in self._chunks))
+        return fits
+
+
+def _updated(blank: Accumulator, start: int, chunk: Chunk) -> _Part:
+    with counting_from(start):
+        summed = copy.copy(blank).update(**chunk)
+    is_skipped = not summed.n and chunk.get("by") is not None and len(chunk["y"]) > 0
+    return summed, set(keys_of(encode(chunk["by"])[0]) if is_skipped else ())
+
+
+def _merged(blank: Accumulator, parts: list[_Part]) -> _Part:
+    sums, labels = zip(*parts, strict=True)
+    total = reduce(Accumulator.merge, sums, copy.copy(blank))  # Dask may use the parts again
+    return total, set().union(*labels)
+
+
+@dataclass
+class _RemoteSource(Source):
+    chunks: list[Chunk] = field(default_factory=list)
+    nan_policy: str = "raise"
+
+    def fold(
+        self,
+        model: Model,
+        work: Callable[[Rows], Result | None],
+        combine: Callable[[list[Result]], Result],
+        *,
+        checks: bool = False,
+    ) -> Result:
+        # `visit` is sent to the workers, so it must not refer to `self` and all its chunks.
+        local = partial(Source, predictors=self.predictors, threads=self.threads, sift=self.sift)
+        read = partial(read_table, nan_policy=self.nan_policy, like=self.predictors)
+
+        def visit(chunk: Chunk) -> Result:
+            return local([read(**chunk)]).fold(model, work, combine, checks=checks)
+
+        parts = [task("pass", visit, chunk) for chunk in self.chunks]
+        result: Result = reduced(combine, parts).compute()
+        return result

@@ -1,0 +1,127 @@
+"""Neighbour search over partitions: every block of queries meets every partition of the points."""
+
+from functools import partial
+from itertools import pairwise
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import dask
+import dask.array as da
+import numpy as np
+
+from nearfit.core.checks import one_of, whole_number
+from nearfit.core.threads import thread_count
+from nearfit.dask import answers
+from nearfit.dask.covariance import inverse_covariance
+from nearfit.dask.partitions import cut, dimensions, partitions, reduced, task
+from nearfit.neighbours.choice import METHODS
+from nearfit.neighbours.metrics import checked_metric
+from nearfit.neighbours.results import Neighbours
+
+
+class _Block(NamedTuple):
+    """Delayed points with their mask and groups, or queries with their limits and groups."""
+
+    start: int
+    size: int
+    inputs: tuple[Any, ...]
+
+
+def nearest(
+    points: Any,
+    queries: Any = None,
+    k: int = 1,
+    metric: Any = "euclidean",
+    *,
+    p: float | None = None,
+    VI: Any = None,
+    box: Any = None,
+    max_distance: Any = None,
+    ties: str = "first",
+    mask: Any = None,
+    groups: Any = None,
+    query_groups: Any = None,
+    method: str = "auto",
+    threads: int | None = None,
+) -> Any:
+    """`nearfit.nearest`, as two lazy Dask arrays; with `ties="all"`, as one delayed `Hits`.
+
+    Any argument with a value for each row may be a Dask array or frame, partitioned in any way, or
+    be in memory. Indices are positions among all the points, whatever a frame's own index.
+    `threads` is the number for each task: by default one, since Dask runs a task on each core.
+
+    The call itself reads the input only to count partitions of unknown size, and for mahalanobis'
+    default `VI`.
+    """
+    k = whole_number(k, "k", 1)
+    options = {name: v for name, v in {"p": p, "VI": VI, "box": box}.items() if v is not None}
+    options = dask.compute(options)[0] | {
+        "metric": checked_metric(metric, options),
+        "ties": one_of(ties, "ties", ("first", "all")),
+        "method": one_of(method, "method", METHODS),
+        "threads": thread_count(1 if threads is None else threads),
+    }
+    if queries is None and query_groups is None:
+        query_groups = groups
+    if (groups is None) != (query_groups is None):
+        raise ValueError("groups= labels the points and query_groups= the queries; pass both")
+    of_queries = {"max_distance": max_distance, "query_groups": query_groups}
+    is_single = _is_single(queries, 1 if metric == "levenshtein" else dimensions(points))
+    if is_single:
+        queries = queries[None] if isinstance(queries, da.Array | np.ndarray) else [queries]
+
+    sources, edges = _partitioned(points, "points")
+    if k > edges[-1] - (queries is None):
+        others = ", so that each has one fewer others" if queries is None else ""
+        raise ValueError(f"k = {k} is too many: there are only {edges[-1]} points{others}")
+    held = _blocks(sources, edges, {"mask": mask, "groups": groups})
+    if queries is not None:
+        sources, edges = _partitioned(queries, "queries")
+    asked = _blocks(sources, edges, of_queries)
+    if metric == "mahalanobis" and VI is None:
+        options["VI"] = inverse_covariance([b.inputs[0] for b in held], [b.start for b in held])
+
+    found = [_answer(block, held, k, options, are_points=queries is None) for block in asked]
+    if ties == "all":
+        hits = task("collect", answers.in_sequence, found)
+        return task("first", itemgetter(0), hits) if is_single else hits
+    arrays = _as_array(found, asked, 0, k, np.float64), _as_array(found, asked, 1, k, np.int64)
+    return Neighbours(*(array[0] if is_single else array for array in arrays))
+
+
+def _is_single(queries: Any, axes: int) -> bool:
+    """Whether `queries` is one point, beside points that have so many axes."""
+    if queries is None or dimensions(queries) >= axes:
+        return False
+    return not dimensions(queries) or len(queries) > 0
+
+
+def _partitioned(values: Any, name: str) -> tuple[list[Any], list[int]]:
+    parts = partitions(values, name)
+    return parts.blocks, parts.edges
+
+
+def _blocks(sources: list[Any], edges: list[int], beside: dict[str, Any]) -> list[_Block]:
+    """The blocks that have rows, or else the first."""
+    columns = [cut(values, edges, name) for name, values in beside.items()]
+    rows = zip(pairwise(edges), zip(sources, *columns, strict=True), strict=True)
+    blocks = [_Block(start, stop - start, inputs) for (start, stop), inputs in rows]
+    return [block for block in blocks if block.size] or blocks[:1]
+
+
+def _answer(
+    asked: _Block, held: list[_Block], k: int, options: dict[str, Any], are_points: bool
+) -> Any:
+    """The delayed neighbours of one block of queries among all the points."""
+    parts = []
+    for block in held:
+        is_own = are_points and block.start == asked.start
+        queries = (None, *asked.inputs[1:]) if is_own else asked.inputs
+        search = partial(answers.search, k, options, block.start, asked.start)
+        parts.append(task("search", search, block.inputs, queries))
+    return reduced(partial(answers.best, k), parts)
+
+
+def _as_array(found: list[Any], asked: list[_Block], field: int, k: int, dtype: Any) -> Any:
+    pairs = zip(found, asked, strict=True)
+    return da.concatenate([da.from_delayed(part[field], (b.size, k), dtype) for part, b in pairs])

@@ -1,0 +1,108 @@
+"""On worker processes that start with an empty compile cache."""
+
+import os
+import signal
+from functools import partial
+from pathlib import Path
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nearfit as nf
+import nearfit.dask as nfd
+
+WORKERS, MEMORY, PATIENCE = 2, 700e6, 240
+RANDOM = np.random.default_rng(0)
+POINTS = RANDOM.integers(0, 6, (600, 3)).astype(float)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with LocalCluster(
+        n_workers=WORKERS,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        memory_limit=MEMORY,
+        local_directory=tmp_path_factory.mktemp("spill"),
+        env={"NUMBA_CACHE_DIR": str(tmp_path_factory.mktemp("cache"))},
+    ) as started:
+        yield started
+
+
+@pytest.fixture
+def client(cluster, in_this_thread):
+    with Client(cluster, timeout=PATIENCE) as connected:
+        connected.wait_for_workers(WORKERS, PATIENCE)
+        yield connected
+
+
+def assert_same(found, expected):
+    assert_array_equal(found[0], expected.distances)
+    assert_array_equal(found[1], expected.indices)
+
+
+def test_workers_compile_at_the_same_time(client):
+    lazy = nfd.nearest(da.from_array(POINTS, (150, 2)), k=4, method="scan")
+    assert_same(dask.compute(*lazy), nf.nearest(POINTS, k=4, method="scan"))
+    caches = client.run(lambda: any(Path(os.environ["NUMBA_CACHE_DIR"]).iterdir()))
+    assert all(caches.values())
+
+
+def test_further_passes_and_groups_of_a_shuffled_frame(client):
+    x = np.arange(600.0)
+    frame = pd.DataFrame({"x": x, "y": 2 + x * (x - 3), "site": x % 3, "key": x % 50})
+    lazy = dd.from_pandas(frame, 4).shuffle("key")
+    exact = nfd.fit(lazy.x, lazy.y, 2)
+    assert_array_equal(exact.coef, [2, -3, 1])
+    assert exact.rms == 0
+    fits = nfd.fit_many(lazy.x, lazy.y, 2, by=lazy.site)
+    assert_allclose(fits.coef, [[2, -3, 1]] * 3, rtol=1e-15)
+
+
+def test_more_data_than_the_workers_may_hold(client):
+    rows, partition = 96_000_000, 1_500_000
+    x = da.arange(rows, chunks=partition, dtype=float)
+    y = x.map_blocks(lambda x: 5 + 2 * x + np.resize([1, -1, -1, 1], len(x)), dtype=float)
+    assert x.nbytes + y.nbytes > WORKERS * MEMORY
+    workers = client.run(os.getpid)
+
+    line = nfd.fit(x, y, 1)
+    assert line.n == rows
+    assert_allclose([*line.coef, line.rms], [5, 2, 1], rtol=1e-15)
+
+    points = x.map_blocks(lambda x: np.repeat(x[:, None], 3, 1), new_axis=1, chunks=(partition, 3))
+    query = [partition - 0.5] * 3  # halfway between two partitions
+    found = nfd.nearest(points, query, 3, method="scan").indices.compute()
+    assert_array_equal(found, [partition - 1, partition, partition - 2])
+    assert client.run(os.getpid) == workers  # none was restarted for its use of memory
+
+
+def stop_a_worker_once(flag, block, block_id=None):
+    """The worker that first reaches the last block ends abruptly, losing all that it holds."""
+    if block_id[0] == 5 and not flag.exists():
+        flag.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return block
+
+
+def fragile(values, flag):
+    blocks = da.from_array(values, (100, *values.shape[1:]))
+    return blocks.map_blocks(partial(stop_a_worker_once, flag), meta=values[:0])
+
+
+def test_a_worker_stops_part_way(client, tmp_path):
+    lazy = nfd.nearest(fragile(POINTS, tmp_path / "search"), k=4, method="scan")
+    assert_same(dask.compute(*lazy), nf.nearest(POINTS, k=4, method="scan"))
+    x, y = POINTS[:, 0], POINTS[:, 1]
+    found = nfd.fit(fragile(x, tmp_path / "fit"), y, 2)
+    assert found.n == len(x)
+    assert_allclose(found.coef, nf.fit(x, y, 2).coef, rtol=1e-15)
+    assert {path.name for path in tmp_path.iterdir()} == {"search", "fit"}

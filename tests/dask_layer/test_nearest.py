@@ -1,0 +1,149 @@
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nearfit as nf
+import nearfit.dask as nfd
+from tests.dask_layer.layouts import LAYOUTS, framed, tiled, uneven, unknown
+
+RANDOM = np.random.default_rng(0)
+POINTS, QUERIES = RANDOM.integers(0, 3, (2, 30, 3)).astype(float)  # full of ties and duplicates
+MASK, LIMITS = RANDOM.random(30) < 0.6, RANDOM.integers(0, 3, 30).astype(float)
+LABELS, OTHER_LABELS = RANDOM.choice(["a", "b", "c"], (2, 30))
+
+
+def assert_same(lazy, expected):
+    (found,) = dask.compute(lazy)
+    assert type(found) is type(expected)
+    assert_array_equal(found.distances, expected.distances, strict=True)
+    assert_array_equal(found.indices, expected.indices, strict=True)
+    if isinstance(expected, nf.Hits):
+        assert_array_equal(found.offsets, expected.offsets)
+    elif isinstance(lazy, tuple):
+        assert lazy.distances.shape == lazy.indices.shape == expected.indices.shape
+
+
+@pytest.mark.parametrize("ties", ["first", "all"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_any_partitioning_gives_the_answer_in_memory(layout, ties):
+    expected = nf.nearest(POINTS, QUERIES, 5, ties=ties)
+    assert_same(nfd.nearest(layout(POINTS), QUERIES, 5, ties=ties), expected)
+    assert_same(nfd.nearest(uneven(POINTS), layout(QUERIES), 5, ties=ties), expected)
+    for k in (1, 29):
+        assert_same(nfd.nearest(layout(POINTS), k=k, ties=ties), nf.nearest(POINTS, k=k, ties=ties))
+
+
+@pytest.mark.parametrize("ties", ["first", "all"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_restrictions_may_be_partitioned_otherwise(layout, ties):
+    rules = {"mask": MASK, "groups": LABELS, "max_distance": LIMITS}
+    lazy = {name: layout(values) for name, values in rules.items()}
+    assert_same(
+        nfd.nearest(uneven(POINTS), k=4, ties=ties, **lazy),
+        nf.nearest(POINTS, k=4, ties=ties, **rules),
+    )
+    assert_same(
+        nfd.nearest(
+            tiled(POINTS), uneven(QUERIES), 4, ties=ties, query_groups=OTHER_LABELS, **lazy
+        ),
+        nf.nearest(POINTS, QUERIES, 4, ties=ties, query_groups=OTHER_LABELS, **rules),
+    )
+
+
+@pytest.mark.parametrize("ties", ["first", "all"])
+def test_shapes_follow_those_in_memory(ties):
+    cases = [(POINTS, [1, 1, 1]), (POINTS, QUERIES[0]), (POINTS, QUERIES[:0]), (POINTS, [])]
+    cases += [(POINTS[:, 0], 1.2), (POINTS[:, 0], [0.4, 2]), (POINTS[:, 0], None)]
+    for points, queries in cases:
+        options = {"k": 3, "ties": ties, "max_distance": 1}
+        expected = nf.nearest(points, queries, **options)
+        assert_same(nfd.nearest(uneven(points), queries, **options), expected)
+    assert_same(nfd.nearest(POINTS, tiled(QUERIES)[3]), nf.nearest(POINTS, QUERIES[3]))
+
+
+def test_frames_match_by_name_and_count_rows_by_position():
+    points = pd.DataFrame(POINTS, columns=list("xyz"), index=np.arange(30.0)[::-1])
+    lazy, expected = dd.from_pandas(points, 3, sort=False), nf.nearest(POINTS, QUERIES, 2)
+    queries = pd.DataFrame(QUERIES, columns=list("xyz")).assign(note="a")[["z", "note", "x", "y"]]
+    for given in (queries, pl.from_pandas(queries), dd.from_pandas(queries, 2)):
+        assert_same(nfd.nearest(lazy, given, 2), expected)
+    assert_same(nfd.nearest(lazy, points.iloc[4], 2), nf.nearest(points, points.iloc[4], 2))
+
+
+def test_words_and_functions():
+    words = np.array(["nan", "null", "man", "mane", "nil", "nun", "pan", "", "an"], object)
+    for queries in (None, "nan", ["mill", "a"]):
+        expected = nf.nearest(words, queries, 3, "levenshtein")
+        assert_same(nfd.nearest(framed(words), queries, 3, "levenshtein"), expected)
+
+    def uphill(query, point):
+        return float(np.maximum(point - query, 0).sum())
+
+    assert_same(nfd.nearest(uneven(POINTS), None, 3, uphill), nf.nearest(POINTS, None, 3, uphill))
+
+
+def test_mahalanobis_whitens_by_all_the_points():
+    points = np.sort(np.random.default_rng(1).normal(1e4, [1, 5, 20], (40, 3)), axis=0)
+    found = dask.compute(*nfd.nearest(uneven(points), k=3, metric="mahalanobis"))
+    expected = nf.nearest(points, k=3, metric="mahalanobis")
+    assert_allclose(found[0], expected.distances, rtol=1e-10)
+    assert_array_equal(found[1], expected.indices)
+    for column in (0.1, points[:, 0]):
+        points[:, 1] = column
+        with pytest.raises(ValueError, match=r"40 points .*has no inverse"):
+            nfd.nearest(uneven(points), metric="mahalanobis")
+
+
+def test_nothing_is_computed_until_asked():
+    def unreadable(block):
+        raise OSError("read")
+
+    points = da.map_blocks(unreadable, uneven(POINTS), meta=POINTS[:0])
+    distances, _ = nfd.nearest(points, k=2)
+    with pytest.raises(OSError, match="read"):
+        distances.compute()
+
+
+@pytest.mark.parametrize("layout", [tiled, unknown, framed])
+def test_errors_name_the_row_in_the_whole(layout):
+    bad, limits = POINTS.copy(), LIMITS.copy()
+    bad[23, 1], limits[23] = np.nan, -1
+    with pytest.raises(ValueError, match=r"points has a missing value \(NaN\) in row 23, column"):
+        dask.compute(nfd.nearest(layout(bad), uneven(QUERIES)))
+    with pytest.raises(ValueError, match=r"queries has a missing value \(NaN\) in row 23, column"):
+        dask.compute(nfd.nearest(uneven(POINTS), layout(bad)))
+    with pytest.raises(ValueError, match="in row 23, column"):
+        dask.compute(nfd.nearest(layout(bad)))
+    with pytest.raises(ValueError, match="max_distance is -1 for query 23"):
+        dask.compute(nfd.nearest(POINTS, layout(QUERIES), max_distance=limits))
+
+
+def test_a_failing_metric_names_its_pair_in_the_whole():
+    def metric(query, point):
+        return 1 / (float(query[0] - 17) ** 2 + float(point[0] - 25) ** 2)
+
+    line = tiled(np.arange(30.0))
+    with pytest.raises(ZeroDivisionError) as caught:
+        dask.compute(nfd.nearest(line, line, metric=metric))
+    assert "while measuring query 17 and row 25" in caught.value.__notes__
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"k": 30}, "k = 30 is too many: there are only 30 points"),
+        ({"k": 0}, "k must be"),
+        ({"metric": "euclidian"}, "did you mean"),
+        ({"mask": MASK[1:]}, "mask has 29 rows.* 30"),
+        ({"queries": QUERIES, "groups": LABELS}, "pass both"),
+        ({"queries": dask.delayed(QUERIES)}, "pass an array or a frame"),
+    ],
+)
+def test_bad_arguments_are_refused_at_once(options, message):
+    with pytest.raises(ValueError, match=message):
+        nfd.nearest(uneven(POINTS), **options)
