@@ -123,23 +123,25 @@ def _draw_curve(axes: Any, subject: Subject, band: Band, title: str) -> Entries:
     # The rows' own x put more of the curve's points where it can bend most.
     grid = np.union1d(subject.grid(_CURVE_POINTS), x[style.sample(len(x), _CURVE_POINTS)])
     rows = style.dots(axes, subject.on_page(x), subject.y, zorder=2)
+    low, high = axes.get_ylim()
     (line,) = axes.plot(subject.on_page(grid), model(grid), color=style.BLUE, lw=1.8, zorder=4)
     entries = [(rows, style.counted("data", len(x))), (line, "fitted")]
     if np.isfinite(model.stderr_at(grid[:1])).all():
-        low, high = axes.get_ylim()
         ends = model.interval(grid, band.level, band.kind)
         shade = axes.fill_between(
             subject.on_page(grid), *ends, color=style.BLUE, alpha=0.22, linewidth=0, zorder=3
         )
         entries.append((shade, f"{100 * band.level:g}% {band.kind} band"))
-        # A band that balloons in a gap must not flatten the rows.
-        axes.set_ylim(np.clip(axes.get_ylim(), low - (high - low) / 2, high + (high - low) / 2))
+    # A curve or band that balloons in a gap must not flatten the rows.
+    limits = np.clip(axes.get_ylim(), low - (high - low) / 2, high + (high - low) / 2)
+    if limits[0] < limits[1]:
+        axes.set_ylim(limits)
     subject.dress(axes, subject.predictors.labels[0], subject.y_name, title)
     return entries
 
 
 def _draw_contours(axes: Any, subject: Subject, title: str) -> Entries:
-    """The surface over the hull of the rows, which are coloured on the same scale."""
+    """The surface over the hull of the rows, which if few are coloured on its scale."""
     across, up = np.meshgrid(*(subject.grid(_GRID_POINTS, axis) for axis in (0, 1)))
     heights = subject.model(np.column_stack([across.ravel(), up.ravel()])).reshape(across.shape)
     mesh = subject.on_page(across), subject.on_page(up, 1), heights
@@ -152,14 +154,16 @@ def _draw_contours(axes: Any, subject: Subject, title: str) -> Entries:
     hull = patches.Polygon(_hull(places), transform=axes.transData)
     for contours in filled, lines:
         contours.set_clip_path(hull)
-    is_few = len(places) <= 1000
-    edges: Any = {"edgecolors": style.INK, "linewidths": 0.5, "alpha": 1} if is_few else {"s": 2}
-    rows = style.dots(axes, places[:, 0], places[:, 1], subject.y, zorder=3, **edges, **scale)
+    if is_few := len(places) <= 1000:
+        look: Any = {"colour": subject.y, "edgecolors": style.INK, "linewidths": 0.5, **scale}
+    else:
+        look = {"colour": style.INK, "s": 1.5}
+    rows = style.dots(axes, places[:, 0], places[:, 1], zorder=3, alpha=0.5 + is_few / 2, **look)
     axes.use_sticky_edges = False
     style.colour_bar(axes.figure, filled, axes, subject.y_name)
     labels = subject.predictors.labels
     subject.dress(axes, labels[0], labels[1], title, predictors=2)
-    return [(rows, style.counted("data, coloured by value", len(places)))]
+    return [(rows, style.counted("data" + ", coloured by value" * is_few, len(places)))]
 
 
 def _hull(places: Floats) -> Floats:

@@ -49,12 +49,15 @@ def draw_map(
         links = links[np.abs(links[:, 0, 0] - links[:, 1, 0]) <= half_turn]
     is_crowded = len(links) > 500
     lines = LineCollection(list(links), color=style.BLUE, linewidth=0.5 if is_crowded else 1.2)
+    spans = np.ptp(ends, axis=0)
+    # Many long links would hide everything, so they fade with the ink that they take.
+    ink = (np.abs(links[:, 0] - links[:, 1]) / np.where(spans > 0, spans, np.inf)).sum()
+    lines.set_alpha(max(0.04, 50 / max(ink, 50)))
     axes.add_collection(lines)
     if queries is not None:
         style.dots(axes, links[:, 1, 0], links[:, 1, 1], style.BLUE, zorder=3)
         marks = style.dots(axes, starts[:, 0], starts[:, 1], style.ORANGE, marker="D", zorder=4)
         entries.append((marks, style.counted("queries", len(starts))))
-    spans = np.ptp(ends, axis=0)
     if spans.max() <= 4 * spans.min():
         axes.set_aspect("equal", adjustable="datalim")
     style.dress(axes, labels[0], labels[1], "Nearest neighbours")

@@ -78,6 +78,8 @@ def legend(figure: Any, entries: Sequence[tuple[Any, str]], **placing: Any) -> N
     for handle in box.legend_handles:
         if hasattr(handle, "set_sizes"):  # the dots of a crowd are too faint for a key
             handle.set(sizes=[25], alpha=1)
+        elif hasattr(handle, "get_xdata"):
+            handle.set_alpha(1)
 
 
 def colour_bar(figure: Figure, image: Any, axes: Any, label: str) -> None:
