@@ -16,42 +16,38 @@ POINTS, QUERIES = (100, 10_000, 1_000_000), (1, 30, 1000, 100_000)
 
 def best_time(points, queries, metric, method):
     times = []
-    while len(times) < 2 or (len(times) < 9 and sum(times) < 0.02):
+    while len(times) < 9 and sum(times) < (0.02 if len(times) > 1 else 0.3):
         start = time.perf_counter()
         nf.nearest(points, queries, 10, metric, method=method)
         times.append(time.perf_counter() - start)
     return min(times)
 
 
+def ratios(points, queries, metric):
+    methods, building = ["scan", "tree", "filter"], None
+    for m in QUERIES:
+        times = {method: best_time(points, queries[:m], metric, method) for method in methods}
+        best = min(times.values())
+        yield best_time(points, queries[:m], metric, "auto") / best
+        building = building or times
+        # A method that is far behind in its queries alone will not catch up.
+        methods = [each for each in methods if times[each] - building[each] < 2 * best + 1e-3]
+
+
 def main(metric="euclidean"):
     rng = np.random.default_rng(0)
+    for size in (1, 2, 3, 40):  # loads the kernels
+        list(ratios(*rng.random((2, 2000, size)), metric))
     print("| Columns | Intrinsic | Points |", " | ".join(f"{m:,} queries" for m in QUERIES), "|")
     print("| --- " * (3 + len(QUERIES)) + "|")
     for size, dimension in SHAPES:
-        for n in POINTS:
-            n = min(n, 20_000_000 // size)
-            rows = rng.standard_normal((n + min(QUERIES[-1], 4_000_000 // size), dimension))
+        for most in POINTS:
+            n = min(most, 10_000_000 // size)
+            rows = rng.standard_normal((n + min(QUERIES[-1], 600_000 // size), dimension))
             if dimension < size:
                 rows = np.einsum("ij,jk", rows, rng.standard_normal((dimension, size)))
-            ratios, methods = [], ["scan", "tree", "filter"]
-            for m in QUERIES:
-                points, queries = rows[:n], rows[n : n + m]
-                times = {method: best_time(points, queries, metric, method) for method in methods}
-                ratios.append(best_time(points, queries, metric, "auto") / min(times.values()))
-                # A method that is far behind once queries dominate will not catch up.
-                methods = [
-                    each
-                    for each in methods
-                    if m == 1
-                    or times[each] < (5 if m < 1000 else 2.5) * min(times.values())
-                    or times[each] < 0.01
-                ]
-            print(
-                f"| {size} | {dimension} | {n:,} |",
-                " | ".join(f"{r:.2f}" for r in ratios),
-                "|",
-                flush=True,
-            )
+            cells = " | ".join(f"{ratio:.2f}" for ratio in ratios(rows[:n], rows[n:], metric))
+            print(f"| {size} | {dimension} | {n:,} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

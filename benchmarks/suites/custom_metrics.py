@@ -68,18 +68,19 @@ def changing():
             index.remove(np.arange(10 * step, 10 * step + 10))
             found.append(index.nearest(more, 5).distances)
             index.add(more)
-        return nf.Neighbours(np.vstack(found), None)
+        return np.vstack(found) ** 2
 
     def peer():
         index, found = faiss.IndexFlatL2(3), []
         index.add(rows[:100_000])
         for more in steps:
             index.remove_ids(faiss.IDSelectorRange(0, 10))
-            found.append(np.sqrt(index.search(more, 5)[0]))
+            found.append(index.search(more, 5)[0])
             index.add(more)
         return np.vstack(found)
 
-    return Race(ours, {"faiss": peer}, same_distances)
+    # faiss expands the square in float32, which leaves it this absolute error.
+    return Race(ours, {"faiss": peer}, partial(np.testing.assert_allclose, atol=1e-6))
 
 
 ROWS = [

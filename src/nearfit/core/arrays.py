@@ -33,8 +33,12 @@ def column_names(values: Any) -> tuple[str, ...] | None:
 def select_columns(values: Any, names: tuple[str, ...] | None, what: str) -> Any:
     """A frame's columns in the order of `names`; anything else is returned as it is."""
     frame: Any = as_frame(values) if names else None
-    if names is None or not hasattr(frame, "columns"):
+    if names is None or frame is None:
         return values
+    if not hasattr(frame, "columns"):  # a row of a pandas frame is a series with its labels
+        labels = {str(label): label for label in values.index[:1000]} if hasattr(values, "loc") else {}
+        is_row = len(names) > 1 and labels.keys() >= set(names)
+        return values.loc[[labels[name] for name in names]] if is_row else values
     labels = {str(label): label for label in frame.columns}
     if absent := [name for name in names if name not in labels]:
         raise ValueError(

@@ -10,7 +10,7 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, read_only
 from nearfit.core.compiling import inline, kernel
-from nearfit.core.simd import sqrt, widen
+from nearfit.core.simd import minimum, sqrt, widen
 from nearfit.neighbours import formulas
 from nearfit.neighbours.formulas import mean, squared_length
 from nearfit.neighbours.space import Names, Space
@@ -26,7 +26,7 @@ def _chord_of_cosine(distance: float, size: int, constants: Any) -> Any:
 @inline
 def _chord_of_arc(distance: float, size: int, constants: tuple[float, float]) -> float:
     # Three terms of the series of 2 sin(angle / 2), which overshoot it slightly.
-    angle = min(distance / constants[1], 4.0)
+    angle = minimum(distance / constants[1], math.pi)
     return angle * (1.0 - angle**2 / 24 + angle**4 / 1920)
 
 

@@ -93,7 +93,7 @@ class Tree(Searcher):
         growth = 1.75 if space.norm is add_square else 1.85
         near = 260 * growth ** min(dimension, 30) * (count / 1e5) ** 0.45 * (k / 10) ** 0.4
         if size > SHORT:  # what the projection cannot rule out is measured in full
-            near, whole = near * (1 + space.cost(size) / 12), count * 3 * space.cost(size)
+            near, whole = near * (1 + space.cost(size) / 12) * 1.12 ** min(dimension, 30), count * 3 * space.cost(size)
         else:
             whole = count * (0.3 + size / 5)
         is_charted = space.is_embedded or size > SHORT

@@ -1,0 +1,163 @@
+"""Every method gives the plain scan's answer to every kind of query."""
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+import nearfit as nf
+from tests.neighbours.oracles import (
+    SHAPES,
+    assert_every_kind_of_query,
+    assert_hits,
+    assert_nearest,
+    plain_distances,
+    points_and_queries,
+    ranked,
+)
+
+METHODS = ["scan", "tree", "filter"]
+
+
+def check(points, queries, metric, method, rng, measure=None, **options):
+    measure = measure or (lambda rows: nf.distances(points, rows, metric, **options))
+    index = nf.Index(points, metric, method=method, **options)
+    assert index.method == method
+    assert_every_kind_of_query(index, queries, measure(queries), measure(points), rng)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(
+    ("metric", "d"),
+    [("euclidean", 1), ("euclidean", 3), ("euclidean", 9), ("sqeuclidean", 5), ("manhattan", 4), ("chebyshev", 4)],
+)  # fmt: skip
+def test_norms_match_numpy_bit_for_bit(metric, d, shape, method):
+    rng = np.random.default_rng(d)
+    for n in (1, 33, 500):
+        points, queries = points_and_queries(shape, rng, n, 20, d)
+        check(
+            points, queries, metric, method, rng, lambda rows: plain_distances(points, rows, metric)
+        )  # noqa: B023
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(
+    ("metric", "d", "methods", "options"),
+    [
+        ("euclidean", 37, METHODS, {}),
+        ("manhattan", 37, METHODS, {}),
+        ("minkowski", 5, ["scan", "tree"], {"p": 3.5}),
+        ("minkowski", 5, ["tree"], {"p": 0.5}),
+        ("cosine", 21, METHODS, {}),
+        ("correlation", 21, METHODS, {}),
+        ("inner_product", 19, ["scan", "filter"], {}),
+        ("mahalanobis", 18, METHODS, {"VI": np.eye(18) + np.outer(np.arange(18), np.arange(18))}),
+        ("hamming", 6, ["scan", "tree"], {}),
+    ],
+)
+def test_other_metrics_match_their_own_distances(metric, d, methods, options, shape):
+    rng = np.random.default_rng(d)
+    points, queries = points_and_queries(shape, rng, 400, 16, d)
+    for method in methods:
+        check(points, queries, metric, method, rng, **options)
+
+
+@pytest.mark.parametrize("method", ["scan", "tree"])
+@pytest.mark.parametrize("metric", ["hamming", "jaccard"])
+@pytest.mark.parametrize("d", [3, 64, 150])
+def test_bits_match_scipy(metric, d, method):
+    rng = np.random.default_rng(d)
+    points, queries = np.split(rng.random((330, d)) < 0.3, [300])
+    check(points, queries, metric, method, rng, lambda rows: cdist(rows, points, metric))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("metric", ["great_circle", "haversine"])
+def test_places_on_a_sphere(metric, method):
+    rng = np.random.default_rng(0)
+    grid = np.column_stack([rng.integers(-6, 7, 200) * 15.0, rng.integers(-12, 25, 200) * 15.0])
+    close = np.array([51.5, 180]) + rng.normal(size=(200, 2)) * 1e-8
+    places = rng.permutation(np.vstack([grid, close]))
+    places = places if metric == "great_circle" else np.radians(places)
+    check(places[:370], places[370:], metric, method, rng)
+
+
+@pytest.mark.parametrize("method", ["scan", "tree"])
+def test_periodic_box(method):
+    rng, box = np.random.default_rng(0), np.array([1.0, 2.5, np.inf, 0.5])
+    for rows in (rng.random((630, 4)), rng.integers(8, size=(630, 4)) / 8):
+        points, queries = np.split(rows * [1, 2.5, 1, 0.5], [600])
+        measure = lambda rows: plain_distances(points, rows, box=box)  # noqa: B023, E731
+        check(points, queries, "euclidean", method, rng, measure, box=box)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_float32_is_measured_in_float64(method):
+    rng = np.random.default_rng(0)
+    points, queries = map(np.float32, points_and_queries("clusters", rng, 500, 20, 3))
+    check(points, queries, "euclidean", method, rng, lambda rows: plain_distances(points, rows))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("scale", [2.0**-990, 2.0**-530, 2.0**530, 2.0**990])
+def test_extreme_magnitudes_are_rescaled(scale, method):
+    points, queries = points_and_queries("normal", np.random.default_rng(0), 400, 20, 3)
+    found = nf.nearest(points * scale, queries * scale, 5, method=method)
+    expected = [(d * scale, rows) for d, rows in ranked(plain_distances(points, queries))]
+    assert_nearest(found, expected, 5)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_queries_far_from_all_points(method):
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(400, 20))
+    queries = rng.normal(size=(60, 20)) * 10.0 ** np.arange(-150, 150, 5)[:, None]
+    assert_nearest(
+        nf.nearest(points, queries, 3, method=method), ranked(nf.distances(points, queries)), 3
+    )
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("method", "d"), [("tree", 3), ("filter", 8), ("auto", 8)])
+def test_batches_and_threads_change_nothing(method, d, shape):
+    """Enough points and queries for ordering, guessed radii, cells and sampled limits."""
+    points, queries = points_and_queries(shape, np.random.default_rng(1), 5000, 1500, d)
+    index, some = nf.Index(points, method=method), np.arange(0, 1500, 25)
+    matrix = plain_distances(points, queries[some])
+    for k in (1, 6, 40, 150):
+        whole = index.nearest(queries, k, threads=3)
+        assert_nearest(nf.Neighbours(*(each[some] for each in whole)), ranked(matrix), k)
+        np.testing.assert_array_equal(index.nearest(queries, k, threads=1), whole)
+        for row in some[:4]:
+            np.testing.assert_array_equal(
+                index.nearest(queries[row], k), [each[row] for each in whole]
+            )
+    radii = whole.distances[:, 20]
+    hits = index.within(queries, radii)
+    for row, expected in zip(some, ranked(matrix, limit=radii[some]), strict=True):
+        np.testing.assert_array_equal(hits[row], expected)
+
+
+def test_one_query_shares_a_long_scan_between_threads():
+    points = np.random.default_rng(0).integers(40, size=(200_000, 3))
+    found = nf.nearest(points, points[:1], 9, method="scan", threads=3)
+    assert_nearest(found, ranked(plain_distances(points, points[:1])), 9)
+
+
+def test_a_tree_as_deep_as_the_range_of_floats():
+    points = np.concatenate([2.0 ** np.arange(-500, 500, 0.25), -(2.0 ** np.arange(-500, 500))])[
+        :, None
+    ]
+    found = nf.nearest(points, points[::7], 3, method="tree")
+    assert_nearest(found, ranked(np.abs(points[::7] - points.T)), 3)
+
+
+def test_batches_of_hits_are_bounded_and_complete():
+    points, queries = points_and_queries("normal", np.random.default_rng(0), 300, 50, 3)
+    expected = ranked(plain_distances(points, queries), limit=1.2)
+    done = 0
+    for first, hits in nf.Index(points).within_batches(queries, 1.2, max_hits=60):
+        assert first == done and (len(hits.indices) <= 60 or len(hits) == 1)
+        done += len(hits)
+        assert_hits(hits, expected[first:done])
+    assert done == 50
