@@ -1,5 +1,6 @@
 """Racing nearfit against its peers on one piece of work."""
 
+import math
 import os
 import time
 from collections.abc import Callable
@@ -32,13 +33,14 @@ class Row:
 
 def measure(run: Callable[[], Any]) -> tuple[float, Any]:
     """The best time of several runs, and the result. Only a slow runner is run just once."""
-    times: list[float] = []
-    while sum(times[1:]) < _BUDGET and sum(times) < 8 * _BUDGET:
+    best, first, spent = math.inf, 0.0, 0.0
+    while spent - first < _BUDGET and spent < 8 * _BUDGET:
         result = None  # freed before the clock starts
         start = time.perf_counter()
         result = run()
-        times.append(time.perf_counter() - start)
-    return min(times), result
+        seconds = time.perf_counter() - start
+        best, first, spent = min(best, seconds), first or seconds, spent + seconds
+    return best, result
 
 
 def format_time(seconds: float) -> str:

@@ -1,6 +1,6 @@
-"""Each run defines its function anew, so nearfit's time includes compiling it, and building the index.
-The words are those of the installed libraries' source, and each query is one of them with two
-letters changed.
+"""Each run defines its function anew, so nearfit's time includes compiling it, and building the
+index. The words are those of the installed libraries' source, and each query is one of them with
+two letters changed.
 """
 
 from functools import partial

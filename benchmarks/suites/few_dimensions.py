@@ -1,6 +1,7 @@
 """Times include building the index, except for single queries. Points and queries are drawn alike,
 uniformly in the unit cube unless the row says otherwise. Distances must agree; rows may not, since
-the peers break ties in their own ways. scipy's tree is built with `balanced_tree=False`, its fastest.
+the peers break ties in their own ways. scipy's tree is built with `balanced_tree=False`, its
+fastest.
 """
 
 from functools import partial

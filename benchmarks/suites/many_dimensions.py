@@ -1,9 +1,9 @@
-"""Points are float32 and Gaussian, with 2,000 queries and k = 10, unless the row says otherwise. Times
-include building the index, except for single queries. For cosine, the peers search normalised rows,
-and normalising is timed. They work in float32 and lose neighbours among distant clusters, so the
-check is that their neighbours, measured in float64, are never nearer than nearfit's, and that on
-other data they are as near. The sentences are the installed libraries' docstrings, embedded by
-all-MiniLM-L6-v2.
+"""Points are float32 and Gaussian, with 2,000 queries and k = 10, unless the row says otherwise.
+Times include building the index, except for single queries. For cosine, the peers search
+normalised rows, and normalising is timed. They work in float32 and lose neighbours among distant
+clusters, so the check is that their neighbours, measured in float64, are never nearer than
+nearfit's, and that on other data they are as near. The sentences are the installed libraries'
+docstrings, embedded by all-MiniLM-L6-v2.
 """
 
 from functools import partial

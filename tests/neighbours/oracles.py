@@ -78,10 +78,14 @@ SHAPES = {
     "duplicates": lambda rng, n, d: rng.normal(size=(7, d))[rng.integers(7, size=n)],
     "offset": lambda rng, n, d: 1.7e9 + rng.integers(1000, size=(n, d)),
     "lognormal": lambda rng, n, d: rng.lognormal(sigma=5, size=(n, d)),
-    "clusters": lambda rng, n, d: rng.normal(size=(n, d)) + 1e6 * rng.normal(size=(3, d))[rng.integers(3, size=n)],
-    "outliers": lambda rng, n, d: rng.normal(size=(n, d)) * np.where(rng.random((n, 1)) < 0.02, 1e25, 1),
+    "clusters": lambda rng, n, d: (
+        rng.normal(size=(n, d)) + 1e6 * rng.normal(size=(3, d))[rng.integers(3, size=n)]
+    ),
+    "outliers": lambda rng, n, d: (
+        rng.normal(size=(n, d)) * np.where(rng.random((n, 1)) < 0.02, 1e25, 1)
+    ),
     "flat": lambda rng, n, d: rng.normal(size=(n, 2)) @ rng.normal(size=(2, d)),
-}  # fmt: skip
+}
 
 
 def points_and_queries(shape, rng, n, m, d):

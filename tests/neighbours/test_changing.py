@@ -66,7 +66,12 @@ def test_words_and_bits_can_change_too():
 def test_a_refused_change_changes_nothing():
     index = nf.Index([0, 1, 2])
     index.remove(1)
-    for ids, message in [([0, 1], "1 was already removed"), ([0, 7], "7 is not in"), ([-1], "-1 is not in"), ([True], "integers")]:  # fmt: skip
+    for ids, message in [
+        ([0, 1], "1 was already removed"),
+        ([0, 7], "7 is not in"),
+        ([-1], "-1 is not in"),
+        ([True], "integers"),
+    ]:
         with pytest.raises(ValueError, match=message):
             index.remove(ids)
     with pytest.raises(ValueError, match="row 1"):

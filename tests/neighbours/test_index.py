@@ -200,8 +200,13 @@ def test_bad_input_is_named(call, message):
 
 @pytest.mark.parametrize(
     ("metric", "d", "dtype"),
-    [("euclidean", 1, float), ("euclidean", 3, "f4"), ("great_circle", 2, float), ("euclidean", 64, "f4")],
-)  # fmt: skip
+    [
+        ("euclidean", 1, float),
+        ("euclidean", 3, "f4"),
+        ("great_circle", 2, float),
+        ("euclidean", 64, "f4"),
+    ],
+)
 def test_an_index_takes_twice_its_points_and_16_bytes_a_row(metric, d, dtype):
     points = np.random.default_rng(0).random((50_000, d)).astype(dtype)
     nf.Index(points, metric)

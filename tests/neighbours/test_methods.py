@@ -1,5 +1,7 @@
 """Every method gives the plain scan's answer to every kind of query."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -29,15 +31,20 @@ def check(points, queries, metric, method, rng, measure=None, **options):
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(
     ("metric", "d"),
-    [("euclidean", 1), ("euclidean", 3), ("euclidean", 9), ("sqeuclidean", 5), ("manhattan", 4), ("chebyshev", 4)],
-)  # fmt: skip
+    [
+        ("euclidean", 1),
+        ("euclidean", 3),
+        ("euclidean", 9),
+        ("sqeuclidean", 5),
+        ("manhattan", 4),
+        ("chebyshev", 4),
+    ],
+)
 def test_norms_match_numpy_bit_for_bit(metric, d, shape, method):
     rng = np.random.default_rng(d)
     for n in (1, 33, 500):
         points, queries = points_and_queries(shape, rng, n, 20, d)
-        check(
-            points, queries, metric, method, rng, lambda rows: plain_distances(points, rows, metric)
-        )  # noqa: B023
+        check(points, queries, metric, method, rng, partial(plain_distances, points, metric=metric))
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -87,7 +94,7 @@ def test_periodic_box(method):
     rng, box = np.random.default_rng(0), np.array([1.0, 2.5, np.inf, 0.5])
     for rows in (rng.random((630, 4)), rng.integers(8, size=(630, 4)) / 8):
         points, queries = np.split(rows * [1, 2.5, 1, 0.5], [600])
-        measure = lambda rows: plain_distances(points, rows, box=box)  # noqa: B023, E731
+        measure = partial(plain_distances, points, box=box)
         check(points, queries, "euclidean", method, rng, measure, box=box)
 
 

@@ -15,10 +15,22 @@ from tests.neighbours.oracles import assert_every_kind_of_query
 @pytest.mark.parametrize(
     ("metric", "options"),
     [
-        *((name, {}) for name in ["euclidean", "sqeuclidean", "cityblock", "chebyshev", "cosine", "correlation", "hamming", "jaccard"]),
+        *(
+            (name, {})
+            for name in [
+                "euclidean",
+                "sqeuclidean",
+                "cityblock",
+                "chebyshev",
+                "cosine",
+                "correlation",
+                "hamming",
+                "jaccard",
+            ]
+        ),
         *(("minkowski", {"p": p}) for p in [0.5, 1, 2, 3, 4, 7.5, np.inf]),
     ],
-)  # fmt: skip
+)
 def test_values_are_scipys(metric, options, d):
     rng = np.random.default_rng(d)
     points, queries = np.split(
@@ -32,7 +44,9 @@ def test_values_are_scipys(metric, options, d):
 
 def test_mahalanobis_uses_the_points_covariance_by_default():
     rng = np.random.default_rng(0)
-    points, queries = np.split(rng.normal(size=(90, 20)) @ (rng.normal(size=(20, 20)) + 9 * np.eye(20)) + 1e6, [80])
+    points, queries = np.split(
+        rng.normal(size=(90, 20)) @ (rng.normal(size=(20, 20)) + 9 * np.eye(20)) + 1e6, [80]
+    )
     inverse = np.linalg.inv(np.cov(points.T))
     expected = cdist(queries, points, "mahalanobis", VI=inverse)
     np.testing.assert_allclose(
@@ -61,8 +75,13 @@ def test_haversine_is_scikit_learns():
 
 @pytest.mark.parametrize(
     ("a", "b"),
-    [((10, 20), (10, 20 + 1e-9)), ((10, 20), (-10 + 1e-7, -160)), ((0, 179.5), (0, -179.5)), ((90, 0), (90, 77))],
-)  # fmt: skip
+    [
+        ((10, 20), (10, 20 + 1e-9)),
+        ((10, 20), (-10 + 1e-7, -160)),
+        ((0, 179.5), (0, -179.5)),
+        ((90, 0), (90, 77)),
+    ],
+)
 def test_great_circle_keeps_its_digits_near_and_opposite(a, b):
     with mpmath.workdps(60):
         (f, g), (h, i) = (map(mpmath.radians, map(mpmath.mpf, place)) for place in (a, b))

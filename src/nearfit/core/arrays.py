@@ -36,9 +36,9 @@ def select_columns(values: Any, names: tuple[str, ...] | None, what: str) -> Any
     if names is None or frame is None:
         return values
     if not hasattr(frame, "columns"):  # a row of a pandas frame is a series with its labels
-        labels = {str(label): label for label in values.index[:1000]} if hasattr(values, "loc") else {}
-        is_row = len(names) > 1 and labels.keys() >= set(names)
-        return values.loc[[labels[name] for name in names]] if is_row else values
+        may_be_row = hasattr(values, "loc") and len(names) > 1
+        labels = {str(label): label for label in values.index} if may_be_row else {}
+        return values.loc[list(map(labels.get, names))] if labels.keys() >= set(names) else values
     labels = {str(label): label for label in frame.columns}
     if absent := [name for name in names if name not in labels]:
         raise ValueError(

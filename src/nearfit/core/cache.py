@@ -23,7 +23,7 @@ from nearfit import __version__
 from nearfit.core.files import atomic_writer
 
 _SOURCE_ROOT = Path(__file__).parents[2]
-_OWN_IMPORT = re.compile(rb"^from (nearfit\S*) import (\w*)", re.MULTILINE)
+_OWN_IMPORT = re.compile(r"^from (nearfit\S*) import (\([^)]*|.*)", re.MULTILINE)
 _CHECKSUM_BYTES = 32
 
 
@@ -33,15 +33,28 @@ def digest(*parts: object) -> str:
 
 
 @cache
+def _source(module: str) -> tuple[bytes, list[str]]:
+    """A module's checksum, and the modules of this package that it may import."""
+    place = _SOURCE_ROOT.joinpath(*module.split("."))
+    path = place / "__init__.py" if place.is_dir() else place.with_suffix(".py")
+    text = path.read_text("utf-8") if path.is_file() else ""
+    imports = []
+    for home, names in _OWN_IMPORT.findall(text):
+        imports.append(home)
+        if _SOURCE_ROOT.joinpath(*home.split(".")).is_dir():
+            imports += [f"{home}.{name}" for name in re.findall(r"\w+", names)]
+    return hashlib.sha256(text.encode()).digest(), imports
+
+
+@cache
 def source_digest(module: str) -> str:
     """Stands for the text of `module` and of all that it imports from this package."""
-    path = _SOURCE_ROOT.joinpath(*module.split(".")).with_suffix(".py")
-    if not path.is_file():
-        return __version__
-    text = path.read_bytes()
-    imports = [(home.decode(), name.decode()) for home, name in _OWN_IMPORT.findall(text)]
-    modules = [each for home, name in imports for each in (home, f"{home}.{name}")]
-    return digest(hashlib.sha256(text).digest(), *map(source_digest, modules))
+    reached, waiting = set(), [module]
+    while waiting:
+        if (name := waiting.pop()) not in reached:
+            reached.add(name)
+            waiting += _source(name)[1]
+    return digest([_source(name)[0] for name in sorted(reached)])
 
 
 class KernelCache(caching.NullCache):  # type: ignore[misc]

@@ -24,7 +24,7 @@ def _chord_of_cosine(distance: float, size: int, constants: Any) -> Any:
 
 
 @inline
-def _chord_of_arc(distance: float, size: int, constants: tuple[float, float]) -> float:
+def _chord_of_arc(distance: float, size: int, constants: tuple[float, float]) -> Any:
     # Three terms of the series of 2 sin(angle / 2), which overshoot it slightly.
     angle = minimum(distance / constants[1], math.pi)
     return angle * (1.0 - angle**2 / 24 + angle**4 / 1920)

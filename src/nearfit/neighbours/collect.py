@@ -21,7 +21,6 @@ from nearfit.core.simd import (
     splat,
     store,
     unsigned,
-    widen,
 )
 from nearfit.neighbours.results import EMPTY
 from nearfit.neighbours.sorting import RUN, Pairs, copy, precedes, sort
@@ -39,7 +38,7 @@ class Rules(NamedTuple):
 
     limits: Floats  # the largest distance: one for all queries, or one each
     own_rows: Ints  # by query: a row to leave out
-    later_only: bool  # leave out all rows up to that one, and report rows in place of distances
+    later_only: bool  # leave out all rows up to that one, and sort by row alone
     allowed: Array  # by row
     groups: Ints  # by row
     query_groups: Ints  # by query: a group to leave out
@@ -172,7 +171,7 @@ def _keep(collector: Collector, slot: int, query: int, distance: float, row: int
     elif output.k == 0:
         at = output.offsets[unsigned(query)] + waiting
         if at < output.offsets[unsigned(query + 1)]:
-            output.distances[unsigned(at)] = widen(row) if collector.rules.later_only else distance
+            output.distances[unsigned(at)] = 0.0 if collector.rules.later_only else distance
             output.rows[unsigned(at)] = row
         collector.waiting[unsigned(slot)] = waiting + 1
     else:

@@ -3,7 +3,9 @@
 import copy
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +16,7 @@ from nearfit.neighbours.callbacks import called
 from nearfit.neighbours.rows import sample_rows
 from nearfit.neighbours.space import Names, Space
 from nearfit.neighbours.translate import address_of, compiled_form
-from nearfit.neighbours.vantage import ROUNDING
-
-_CHECKED_ROWS = 24
+from nearfit.neighbours.triangle import ROUNDING, refuse_violations
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,8 @@ class Custom(Space):
 
     def store(self, points: Array, ids: Ints | None) -> tuple[Space, Array]:
         stored = self._numbered(points)
-        space = self.reopen({"objects": points[:, 0]} if self.holds_objects else {}, stored, ids)
-        if self.obeys_triangle:
-            space.refuse_false_promise()
-        return space, stored
+        form = {"objects": points[:, 0]} if self.holds_objects else {}
+        return self.reopen(form, stored, ids), stored
 
     def form(self) -> State:
         return {"objects": self.points[:, 0].tolist()} if self.holds_objects else {}
@@ -76,23 +74,37 @@ class Custom(Space):
     def restore(self, stored: Array) -> Array:
         return self.points
 
+    def verify(self) -> None:
+        if self.obeys_triangle and not self.is_named:
+            ids = np.arange(len(self.points)) if self.ids is None else self.ids
+            refuse_violations(self.name, self._measurer(self.points), ids)
+
+    def for_queries(self, queries: Array, calls: float) -> tuple[Space, Array]:
+        space, numbered, compiled = copy.copy(self), self._numbered(queries), None
+        is_ready = self.holds_objects or queries is self.points
+        sources = queries if is_ready else numbered[:, :-1]
+        measure = self._measurer(sources)
+        if calls and not self.holds_objects:
+            agrees = partial(_agrees, measure, sources, self.points)
+            compiled = compiled_form(self.metric.function, calls, agrees)
+        space.in_use = measure, compiled  # kernels hold only their addresses
+        space.constants = address_of(compiled) if compiled else 0, id(measure)
+        space.holds_gil = compiled is None
+        return space, numbered
+
+    def cost(self, size: int) -> float:
+        return 200.0
+
     def _numbered(self, rows: Array) -> Array:
-        numbers = np.arange(len(rows), dtype=np.float64)[:, None]
-        return read_only(
-            numbers if self.holds_objects else np.ascontiguousarray(np.hstack([rows, numbers]))
-        )
+        numbered = np.empty((len(rows), 1 if self.holds_objects else rows.shape[1] + 1))
+        numbered[:, :-1], numbered[:, -1] = 0 if self.holds_objects else rows, np.arange(len(rows))
+        return read_only(numbered)
 
-    def _items(self, rows: Array) -> Array:
-        return rows[:, 0] if self.holds_objects else rows
-
-    def _id(self, row: int) -> int:
-        return int(row if self.ids is None else self.ids[row])
-
-    def _measurer(self, queries: Array, are_points: bool) -> Callable[[int, int], float]:
-        function, sources, points = (
-            self.metric.function,
-            self._items(queries),
-            self._items(self.points),
+    def _measurer(self, queries: Array) -> Callable[[int, int], float]:
+        """The function by row numbers, with errors that name them."""
+        function, are_points = self.metric.function, queries is self.points
+        sources, points = (
+            each[:, 0] if self.holds_objects else each for each in (queries, self.points)
         )
 
         def measure(query: int, row: int) -> float:
@@ -103,67 +115,19 @@ class Custom(Space):
                 error.add_note(f"while measuring {pair(query, row)}")
                 raise
             if number != number:
+                shown = "NaN" if _is_number(value) else repr(value)
                 raise ValueError(
-                    f"{self.name} returned {'NaN' if _is_number(value) else repr(value)} for {pair(query, row)}; it must return one number"
+                    f"{self.name} returned {shown} for {pair(query, row)}; it must return a number"
                 )
             return number
 
         def pair(query: int, row: int) -> str:
-            source = f"row {self._id(query)}" if are_points else f"query {query}"
-            return f"{source} and row {self._id(row)}"
+            return f"{id_of(query) if are_points else f'query {query}'} and {id_of(row)}"
+
+        def id_of(row: int) -> str:
+            return f"row {row if self.ids is None else self.ids[row]}"
 
         return measure
-
-    def for_queries(self, queries: Array, calls: float) -> tuple[Space, Array]:
-        space, numbered = copy.copy(self), self._numbered(queries)
-        sources = queries if self.holds_objects else numbered[:, :-1]
-        measure, compiled = self._measurer(sources, queries is self.points), None
-
-        def agrees(candidate: Any) -> bool:
-            pairs = zip(
-                *(
-                    np.resize(sample_rows(len(each), most), 64)
-                    for each, most in [(sources, 31), (self.points, 64)]
-                ),
-                strict=True,
-            )
-            return all(
-                _matches(candidate, sources[i], self.points[j], measure(i, j)) for i, j in pairs
-            )
-
-        if not self.holds_objects and calls:
-            compiled = compiled_form(self.metric.function, calls, agrees)
-        space.in_use = measure, compiled  # kernels hold only their addresses
-        space.constants = address_of(compiled) if compiled else 0, id(measure)
-        space.holds_gil = compiled is None
-        return space, numbered
-
-    def cost(self, size: int) -> float:
-        return 200.0
-
-    def refuse_false_promise(self) -> None:
-        """Check the triangle inequality on all triples of a sample of the points."""
-        rows = sample_rows(len(self.points), min(_CHECKED_ROWS, 6 + len(self.points) // 4)).tolist()
-        measure = self._measurer(self.points, are_points=True)
-        d = np.array([[measure(a, b) for b in rows] for a in rows]).reshape(len(rows), len(rows))
-        ids, slack = [self._id(row) for row in rows], 1 + ROUNDING
-        faults = [
-            f"d({ids[a]}, {ids[b]}) = {d[a, b]:g} is negative" for a, b in np.argwhere(d < 0)[:1]
-        ]
-        for a, b in np.argwhere(d > d.T * slack)[:1]:
-            faults.append(
-                f"d({ids[a]}, {ids[b]}) = {d[a, b]:g} but d({ids[b]}, {ids[a]}) = {d[b, a]:g}"
-            )
-        for a, b, c in np.argwhere(d[:, None, :] > (d[:, :, None] + d[None, :, :]) * slack)[:1]:
-            faults.append(
-                f"for rows {ids[a]}, {ids[b]} and {ids[c]}, d({ids[a]}, {ids[c]}) = {d[a, c]:g} exceeds "
-                f"d({ids[a]}, {ids[b]}) + d({ids[b]}, {ids[c]}) = {d[a, b]:g} + {d[b, c]:g}"
-            )
-        if faults:
-            raise ValueError(
-                f"{self.name} does not obey the triangle inequality: {faults[0]}; "
-                "leave out triangle=True, and every point is measured"
-            )
 
 
 def as_column(items: Any) -> Array:
@@ -181,8 +145,14 @@ def _as_number(value: Any) -> float:
     return float(np.asarray(value).item()) if _is_number(value) else math.nan
 
 
-def _matches(compiled: Any, query: Array, point: Array, expected: float) -> bool:
-    try:
-        return math.isclose(compiled(query, point), expected, rel_tol=ROUNDING, abs_tol=1e-300)
-    except Exception:  # at such pairs, the kernel asks Python
-        return True
+def _agrees(
+    measure: Callable[[int, int], float], queries: Array, points: Array, compiled: Any
+) -> bool:
+    """Whether `compiled` gives Python's values on a sample of pairs."""
+    for turn, row in enumerate(sample_rows(len(points), 64).tolist()):
+        query = turn * 7919 % len(queries)
+        expected = measure(query, row)
+        with suppress(Exception):  # where it raises, the kernel asks Python
+            if abs(compiled(queries[query], points[row]) - expected) > ROUNDING * abs(expected):
+                return False
+    return True

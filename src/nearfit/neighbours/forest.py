@@ -4,8 +4,8 @@ Each segment is at least twice the size of the next, so there are O(log n) of th
 rebuilt O(log n) times. A removed point is masked until half of its segment is gone.
 """
 
+from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,8 @@ from nearfit.neighbours.segment import Plan, Segment, build
 _SMALLEST = 256  # a segment below this size takes in new points, rather than have them follow it
 
 
-class Forest(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Forest:
     """The points at one moment: segments in the order of their ids."""
 
     plan: Plan
@@ -71,6 +72,8 @@ class Forest(NamedTuple):
             parts.insert(0, last.living_points(threads))
             ids.insert(0, last.living_ids())
         merged = build(self.plan, np.concatenate(parts), np.concatenate(ids), threads)
+        if size.bit_length() > (size - len(points)).bit_length():  # so, at doubling intervals
+            merged.core.searcher.space.verify()
         return Forest(self.plan, (*kept, merged), self.size + len(points), next_id)
 
     def removed(self, ids: Ints, in_place: bool, threads: int) -> "Forest":
@@ -80,8 +83,10 @@ class Forest(NamedTuple):
             absent = np.setdiff1d(ids, self.ids())[0]
             fault = "was already removed" if 0 <= absent < self.next_id else "is not in the index"
             raise ValueError(f"id {absent} {fault}; nothing was removed")
-        segments = []
-        for segment, rows in zip(self.segments, located, strict=True):
+        changes, segments = list(zip(self.segments, located, strict=True)), []
+        # A rebuild may be interrupted, and must then find this forest whole.
+        in_place &= all(2 * (each.living - len(rows)) >= each.size for each, rows in changes)
+        for segment, rows in changes:
             if len(rows):
                 alive = np.ones(segment.size, bool) if segment.alive is None else segment.alive
                 alive = alive if in_place else alive.copy()
@@ -97,7 +102,9 @@ class Forest(NamedTuple):
 
 def plant(plan: Plan, points: Array, threads: int, borrow: bool) -> Forest:
     """The forest whose ids are the rows of `points`."""
-    return Forest(plan, (build(plan, points, None, threads, borrow),), len(points), len(points))
+    segment = build(plan, points, None, threads, borrow)
+    segment.core.searcher.space.verify()
+    return Forest(plan, (segment,), len(points), len(points))
 
 
 def _living_rows(segment: Segment, ids: Ints) -> Ints:

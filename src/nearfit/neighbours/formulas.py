@@ -30,7 +30,7 @@ from nearfit.core.simd import (
 SHORT = 16
 
 Formula = Callable[[Array, Array, int, Any], float]
-# The power, the sides of the periodic box, and the most that euclidean distance exceeds this one by.
+# The power, the sides of the periodic box, and the largest ratio of euclidean distance to this.
 NormConstants = tuple[float, Floats, float]
 
 _SAFE_SUMS = 1e-280, 1e300  # a sum of powers in this range lost nothing to underflow or overflow

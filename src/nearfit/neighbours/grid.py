@@ -103,7 +103,7 @@ def _round_rows(
         for axis in range(centre.size):
             exact = minimum(maximum((points[row, axis] - centre[axis]) * scale + 127.5, 0.0), 255.0)
             levels[row, axis] = np.int32(rint(exact))
-            lost += np.int32(abs(exact - rint(exact)) * 1024 + 1.5)
+            lost += int(abs(exact - rint(exact)) * 1024 + 1.5)
         errors[row] = lost / 1024 if is_sum else 0.501
 
 

@@ -1,5 +1,6 @@
 """The public interface of neighbour search."""
 
+import dataclasses
 import threading
 import weakref
 from collections.abc import Iterator
@@ -79,7 +80,7 @@ class Index:
             return forest
         with self._changing:
             self._leases.add(lease := _Lease())
-            return self._forest._replace(lease=lease)
+            return dataclasses.replace(self._forest, lease=lease)
 
     def __len__(self) -> int:
         return self._forest.size
@@ -189,7 +190,7 @@ class Index:
     ) -> Any:
         """How many points `within` would find for each query; an int for a single query."""
         question = self._ask(queries, threads, mask, groups, query_groups)
-        return question.limited(radius, "radius").count()
+        return question.limited(radius, "radius").tally()
 
     def pairs(
         self, radius: float, *, mask: Any = None, groups: Any = None, threads: int | None = None

@@ -25,12 +25,13 @@ def merge_hits(first: Hits, second: Hits) -> Hits:
 
 def _merge_into(first: Hits, second: Hits, offsets: Ints) -> Hits:
     out = np.empty(offsets[-1]), np.empty(offsets[-1], np.int64)
-    left, right = (
-        (np.concatenate([each.distances, _PAD]), np.concatenate([each.indices, _PAD]))
-        for each in (first, second)
-    )
+    left, right = _padded(first), _padded(second)
     _merge_runs(left, first.offsets, right, second.offsets, out, offsets)
     return Hits(*out, offsets)
+
+
+def _padded(hits: Hits) -> Pairs:
+    return np.concatenate([hits.distances, _PAD], dtype=float), np.concatenate([hits.indices, _PAD])
 
 
 @kernel

@@ -56,23 +56,22 @@ class Mahalanobis(Quadratic):
         if values[0] < -1e-12 * abs(values[-1]):
             raise ValueError("VI is not positive semi-definite; pass the inverse of a covariance")
         # A saved index brings its own, since its structure was built on exactly that.
-        self.centre, self.whitening = embedding or (
-            middle(points) if len(points) else np.zeros(size),
-            scales[:, None] * vectors * np.sqrt(np.abs(values)),
-        )
+        centre = middle(points) if len(points) else np.zeros(size)
+        self.embedding = embedding or [centre, scales[:, None] * vectors * np.sqrt(np.abs(values))]
         condition = np.abs(matrix / np.outer(scales, scales)).sum() / max(values[0], 1e-100)
         self.blur = 1e-15 * (size + 8) * condition
         # With less precision than that, nothing can be ruled out and the points are scanned.
         self.norm = formulas.add_square if self.blur < 1e-3 else None
 
     def embed(self, rows: Array) -> Array:
-        return np.asarray((rows.astype(np.float64) - self.centre) @ self.whitening)
+        centre, whitening = self.embedding
+        return np.asarray((rows.astype(np.float64) - centre) @ whitening)
 
     def cost(self, size: int) -> float:
         return size * super().cost(size)
 
     def options(self) -> State:
-        return {"VI": self.constants, "embedding": [self.centre, self.whitening]}
+        return {"VI": self.constants, "embedding": self.embedding}
 
 
 def _spectrum(matrix: Floats) -> tuple[Floats, Floats, Floats]:

@@ -55,7 +55,7 @@ class Question(NamedTuple):
         hits = self.forest.within(self.queries, self.rules, self.threads)
         return hits[0] if self.is_single else hits
 
-    def count(self) -> Ints | int:
+    def tally(self) -> Ints | int:
         counts = self.forest.count(self.queries, self.rules, self.threads)
         return int(counts[0]) if self.is_single else counts
 

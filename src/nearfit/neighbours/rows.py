@@ -38,7 +38,7 @@ def rows_a_chunk(points: Array) -> int:
 def take(points: Array, rows: Array, threads: int = 1, out: Array | None = None) -> Array:
     """`points[rows]`, on several threads and into `out` if that is given."""
     if points.dtype.hasobject:
-        return points[rows]
+        return np.asarray(points[rows])
     source, rows = read_only(points), read_only(rows)
     taken = np.empty((len(rows), points.shape[1]), points.dtype) if out is None else out
     run_chunks(

@@ -84,7 +84,8 @@ def of_queries(rules: Rules, chosen: Any) -> Rules:
 
 def of_rows(rules: Rules, ids: Ints) -> Rules:
     """Rules that speak of ids, for a set of points that has just these ids, in rising order."""
-    own, chosen = rules.own_rows, ids
+    own = rules.own_rows
+    chosen: Ints | slice = ids
     if ids[-1] - ids[0] == len(ids) - 1:
         chosen = slice(ids[0], ids[-1] + 1)
     if own.size:

@@ -81,6 +81,9 @@ class Space:
         """The space of the form in which `points` are searched, and the points in that form."""
         return self, points
 
+    def verify(self) -> None:
+        """Check what a user has declared of this result of `store`."""
+
     def form(self) -> State:
         """What `reopen` needs, beside the stored points, to make this result of `store` again."""
         return {}

@@ -36,9 +36,6 @@ class Levenshtein(Custom):
                     raise ValueError(f"{what} has {found} in row {row}; levenshtein needs strings")
         return rows
 
-    def refuse_false_promise(self) -> None:
-        """Edit distance is known to keep it."""
-
 
 class _AsGiven(Space):
     """Hands RapidFuzz the words themselves, on threads, since it releases the GIL."""

@@ -28,7 +28,7 @@ WIDTH = 64 if _HAS_VNNI_512 else 16
 """The points whose sums for all four queries fit in registers."""
 
 QUERY_LEVELS = 64 if _HAS_AVX2 and not _HAS_VNNI else 127
-"""The largest size of a query's bytes. AVX2 adds two products in 16 bits, which must not saturate."""
+"""The largest size of a query's bytes. AVX2 adds two products in 16 bits, which must suffice."""
 
 _REGISTER = 16 if _HAS_VNNI_512 else 8
 

@@ -38,7 +38,8 @@ class Tree(Searcher):
         else:  # the columns are the points themselves
             columns, self.points = self.points, self.points.T
         sides = _NONE if space.box is None else space.box
-        self.nodes = Nodes(columns, *(arrays[name] for name in Nodes._fields[1:-2]), sides, stretch)
+        links = arrays["children"], arrays["parents"], arrays["boxes"]
+        self.nodes = Nodes(columns, arrays["rows"], *links, sides, stretch)
         self.height = int(arrays["height"][0])
         unrolled = len(columns) if len(columns) in (2, 3) else 0
         variant = bool(sides.size), unrolled, bool(self.chart)
@@ -52,10 +53,9 @@ class Tree(Searcher):
         chart = charts.make_chart(space, distinct)
         coordinates = chart.coordinates(space, distinct, threads) if chart else distinct
         order, depths = spatial_order(coordinates, LEAF, threads)
-        # Rows of an odd number of cache lines do not compete for the same cache sets.
-        columns = np.zeros(
-            (coordinates.shape[1], (len(order) + LEAF) // 32 * 32 + 48), coordinates.dtype
-        )
+        # The padding serves vectors, and keeps columns off each other's cache sets.
+        length = len(order) // LEAF * LEAF + 2 * LEAF + 16
+        columns = np.zeros((coordinates.shape[1], length), coordinates.dtype)
         take(coordinates, order, threads, out=columns.T)
         arrays = build_nodes(columns, depths, len(order), threads)
         arrays |= {
@@ -93,7 +93,8 @@ class Tree(Searcher):
         growth = 1.75 if space.norm is add_square else 1.85
         near = 260 * growth ** min(dimension, 30) * (count / 1e5) ** 0.45 * (k / 10) ** 0.4
         if size > SHORT:  # what the projection cannot rule out is measured in full
-            near, whole = near * (1 + space.cost(size) / 12) * 1.12 ** min(dimension, 30), count * 3 * space.cost(size)
+            near *= (1 + space.cost(size) / 12) * 1.12 ** min(dimension, 30)
+            whole = count * 3 * space.cost(size)
         else:
             whole = count * (0.3 + size / 5)
         is_charted = space.is_embedded or size > SHORT

@@ -20,9 +20,7 @@ from nearfit.neighbours.formulas import Formula
 from nearfit.neighbours.searcher import Cost, Searcher
 from nearfit.neighbours.sorting import RUN, Pairs, copy, sort
 from nearfit.neighbours.space import Space
-
-ROUNDING = 1e-9
-"""The relative error that a metric's values may have."""
+from nearfit.neighbours.triangle import ROUNDING
 
 _DEEPEST = 64
 
@@ -54,8 +52,8 @@ class VantageTree(Searcher):
             )
             middles = (spans[:, 0] + 1 + spans[:, 1]) // 2
             spans = np.column_stack([spans[:, 0] + 1, middles, middles, spans[:, 1]]).reshape(-1, 2)
-        arrays = {"rows": order.astype(np.int32), "shells": shells, "twins": twins}
-        return cls(space, arrays | {"points": points})
+        ranked = order.astype(np.int32)
+        return cls(space, {"points": points, "rows": ranked, "shells": shells, "twins": twins})
 
     def search(self, space: Space, queries: Array, numbers: Ints, collector: Collector) -> None:
         search = _search_kernel(space.distance, space.holds_gil)

@@ -16,6 +16,7 @@ from nearfit.core.compiling import inline, kernel
 from nearfit.core.simd import (
     LANES,
     Lanes,
+    as_index,
     bits,
     lane_numbers,
     load,
@@ -78,7 +79,7 @@ def _leaf_finder(child_keys: Callable[..., Lanes]) -> Callable[..., tuple[Cursor
         nearest_first: bool,
         levels: Floats,
     ) -> tuple[Cursor, int, int]:
-        """Move on to a leaf within reach; give its first position and size, which is 0 at the end."""
+        """Move on to a leaf within reach; give its first position and size, 0 at the end."""
         keys, node, level = cursor
         while True:
             close = bits(keys <= reach)
@@ -88,8 +89,8 @@ def _leaf_finder(child_keys: Callable[..., Lanes]) -> Callable[..., tuple[Cursor
                 else:
                     lane = trailing_zeros(close)
                     keys = select(lane_numbers() == lane, np.inf, keys)
-                child = np.int64(nodes.children[unsigned(node), 0, unsigned(lane)])
-                count = np.int64(nodes.children[unsigned(node), 1, unsigned(lane)])
+                child = as_index(nodes.children[unsigned(node), 0, unsigned(lane)])
+                count = as_index(nodes.children[unsigned(node), 1, unsigned(lane)])
                 if count > 0:
                     return (keys, node, level), child, count
                 store(levels, (level, 0), keys)
@@ -140,7 +141,7 @@ def walker(
                 keys, lane = take_least(keys)
             at, size = unsigned((leaf >> 32) + lane), known_size or query.row.size
             measured = distance(query.row, points[at], size, query.constants)
-            offer(collector, 0, query.number, measured, np.int64(nodes.rows[at]))
+            offer(collector, 0, query.number, measured, as_index(nodes.rows[at]))
             if not in_order:
                 leaf &= leaf - 1
                 is_spent = leaf & 0xFFFFFFFF == 0
@@ -155,7 +156,7 @@ def walker(
         """Search from the node `home` outward; return the node of the first leaf that was met."""
         start = enclosing(nodes, home, query.place)
         first_reach = reach_of(nodes, query, worst(collector, 0))
-        cursor = child_keys(nodes, start, query.place), start, np.int64(0)
+        cursor = child_keys(nodes, start, query.place), start, as_index(0)
         reach, is_shrinking, met, home = first_reach, np.bool_(True), 0, -1
         while True:
             cursor, first, count = next_leaf(
@@ -191,7 +192,7 @@ def search_kernel(walk: Callable[..., int]) -> Callable[..., None]:
         collector: Collector,
         trail: Trail,
     ) -> None:
-        home, guess, k = np.int64(0), np.inf, collector.output.k
+        home, guess, k = as_index(0), np.inf, collector.output.k
         guesses = (k >= _GUESS_FROM_K) & (places.shape[1] <= _GUESS_UP_TO_AXES)
         wanted = k + 1 + 2.2 * sqrt(widen(k))  # hits, for fewer than k to be rare
         for i in range(numbers.size):

@@ -1,0 +1,63 @@
+"""Vectors as values in compiled code.
+
+A vector takes `+ - * / abs`, comparisons, `& | ^ ~` and `vector[lane]`, and a scalar beside it is
+repeated across its lanes. `fma`, `sqrt`, `minimum`, `maximum`, `select` and `widen` take scalars
+too, so that one helper serves both. LLVM splits a vector to fit the processor's registers, so
+results are the same on every machine.
+"""
+
+from nearfit.core.simd import operators
+from nearfit.core.simd.across import bits, highest, lane_numbers, lowest, shift_in, splat, total
+from nearfit.core.simd.lanewise import (
+    convert,
+    fma,
+    leading_zeros,
+    maximum,
+    minimum,
+    multiply_add,
+    popcount,
+    reinterpret,
+    rint,
+    select,
+    sqrt,
+    trailing_zeros,
+    widen,
+)
+from nearfit.core.simd.memory import as_index, load, never_inline, prefetch, store, unsigned
+from nearfit.core.simd.vector import LANES, Lanes, call_llvm, primitive, repeat, shuffle
+
+__all__ = [
+    "LANES",
+    "Lanes",
+    "as_index",
+    "bits",
+    "call_llvm",
+    "convert",
+    "fma",
+    "highest",
+    "lane_numbers",
+    "leading_zeros",
+    "load",
+    "lowest",
+    "maximum",
+    "minimum",
+    "multiply_add",
+    "never_inline",
+    "operators",
+    "popcount",
+    "prefetch",
+    "primitive",
+    "reinterpret",
+    "repeat",
+    "rint",
+    "select",
+    "shift_in",
+    "shuffle",
+    "splat",
+    "sqrt",
+    "store",
+    "total",
+    "trailing_zeros",
+    "unsigned",
+    "widen",
+]

@@ -1,0 +1,99 @@
+"""Objects of every kind that can be saved, and what each must answer.
+
+`python -m tests.saved.make` writes them into the folder of the current format. Run it once for each
+new format, and never for one that has been released.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import nearfit as nf
+from nearfit.core.storage import FORMAT
+
+# Whole numbers from a formula, so that the data is the same for ever.
+TABLE = (np.arange(120 * 20) ** 2 * 7919 % 1009).reshape(120, 20) / 16 + 1
+POINTS, QUERIES = TABLE[:110], TABLE[110:]
+X, Y = TABLE[:40, 0], TABLE[:40, 1]
+DAYS = np.datetime64("2020-01-01") + np.arange(40) * 3
+WORDS = ["near", "fit", "neat", "fear", "nan", "ünïcode", ""]
+
+
+def blocks(u, v):
+    return abs(u[0] - v[0]) + abs(u[1] - v[1])
+
+
+def changed_index():
+    index = nf.Index(np.repeat(POINTS[:30, :3], 20, axis=0), method="tree")
+    index.add(QUERIES[:, :3] + 1)
+    index.remove([0, 1, 602])
+    return index
+
+
+def index_case(columns, *metric, **options):
+    return (
+        lambda: nf.Index(POINTS[:, :columns], *metric, **options),
+        lambda index: index.nearest(QUERIES[:, :columns], 3),
+    )
+
+
+def fit_case(x, **options):
+    def answer(fit):
+        return [*fit.coef, *fit.stderr, *fit(x[:3]), *fit.interval(x[:3])[0], fit.r2]
+
+    return lambda: nf.fit(x, Y, **options), answer
+
+
+def smooth_case(x, **options):
+    def answer(smooth):
+        return [*smooth.fitted, *smooth(x[:3]), *smooth.stderr_at(x[:3]), smooth.df]
+
+    return lambda: nf.loess(x, Y, **options), answer
+
+
+CASES = {
+    "tree": index_case(3, method="tree"),
+    "scan": index_case(3, "minkowski", p=3, box=70),
+    "projected": index_case(18, "mahalanobis", method="tree"),
+    "filter": index_case(20, "cosine", method="filter"),
+    "grid": index_case(20, "manhattan", method="filter"),
+    "declared": index_case(2, nf.Metric(blocks, triangle=True), method="tree"),
+    "changed": (changed_index, lambda index: index.nearest(QUERIES[:, :3], 25)),
+    "bits": (
+        lambda: nf.Index(POINTS > 30, "jaccard"),
+        lambda index: index.nearest(QUERIES > 30, 3),
+    ),
+    "words": (
+        lambda: nf.Index(WORDS, "levenshtein", method="filter"),
+        lambda index: index.nearest(["nea", "unicode"], 3),
+    ),
+    "named": (
+        lambda: nf.Index(pd.DataFrame({"t": 2**60 + np.arange(9) ** 2, "z": np.arange(9)})),
+        lambda index: index.nearest(pd.DataFrame({"z": [1], "t": [2**60 + 7]}), 3),
+    ),
+    "fit": fit_case(X, degree=3, weights=TABLE[:40, 2]),
+    "dated-fit": fit_case(DAYS, degree=2, robust=True),
+    "surface": fit_case(TABLE[:40, 2:4], degree=2),
+    "groups": (
+        lambda: nf.fit_many(X, Y, 1, by=["a", "b"] * 20),
+        lambda fits: [*fits.coef.ravel(), fits["b"](3.0)],
+    ),
+    "smooth": smooth_case(DAYS, span=0.5, robust=True),
+    "smooth-surface": smooth_case(TABLE[:40, 2:4], weights=TABLE[:40, 5]),
+}
+
+
+def load(path):
+    return nf.load(path, metric=blocks if path.stem == "declared" else None)
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).parent / f"format{FORMAT}"
+    folder.mkdir()
+    answers = {}
+    for name, (make, answer) in CASES.items():
+        make().save(folder / f"{name}.nearfit")
+        answers[name] = np.asarray(answer(make()), float).tolist()
+    (folder / "answers.json").write_text(json.dumps(answers) + "\n")

@@ -1,0 +1,140 @@
+"""What only a new process shows: the compile cache, other processors, fork, signals, imports."""
+
+import os
+import platform
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import nearfit
+
+DISTANCES = """
+import nearfit as nf
+assert nf.distances([[3, 4]], [0, 0], "{metric}") == {value}
+"""
+EUCLIDEAN = DISTANCES.format(metric="euclidean", value=5)
+MANHATTAN = DISTANCES.format(metric="manhattan", value=7)
+COMPILES_NOTHING = """
+from numba.core import event
+with event.install_recorder("numba:compile") as compiled:
+    exec({script!r})
+assert not compiled.buffer
+"""
+posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+
+def start(script, **environment):
+    environment = os.environ | {name: str(value) for name, value in environment.items()}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, "-c", script], env=environment, **pipes)
+
+
+def finish(process):
+    output, errors = process.communicate(timeout=300)
+    assert process.returncode == 0, errors
+    return output
+
+
+def test_the_cache_survives_rivals_and_damage(tmp_path):
+    for process in [
+        start(script, NUMBA_CACHE_DIR=tmp_path) for script in (EUCLIDEAN, MANHATTAN, EUCLIDEAN)
+    ]:
+        finish(process)
+    warm = COMPILES_NOTHING.format(script=EUCLIDEAN + MANHATTAN)
+    finish(start(warm, NUMBA_CACHE_DIR=tmp_path))
+    for number, path in enumerate(sorted(tmp_path.rglob("*.nbc"))):
+        content = path.read_bytes()
+        path.write_bytes(
+            content[:100] if number % 2 else content[:900] + bytes(500) + content[1400:]
+        )
+    finish(start(EUCLIDEAN + MANHATTAN, NUMBA_CACHE_DIR=tmp_path))
+    finish(start(warm, NUMBA_CACHE_DIR=tmp_path))
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
+    (tmp_path / "file").touch()
+    finish(start(EUCLIDEAN, NUMBA_CACHE_DIR=tmp_path / "file" / "cache"))
+
+
+def test_a_changed_callee_in_another_file_is_not_run_stale(tmp_path):
+    package = shutil.copytree(Path(nearfit.__file__).parent, tmp_path / "nearfit")
+    environment = {"PYTHONPATH": tmp_path, "NUMBA_CACHE_DIR": tmp_path / "cache"}
+    finish(start(EUCLIDEAN, **environment))
+    formulas = package / "neighbours" / "formulas.py"
+    formulas.write_text(
+        formulas.read_text().replace("return sqrt(squares)\n", "return 2 * sqrt(squares)\n")
+    )
+    finish(start(DISTANCES.format(metric="euclidean", value=10), **environment))
+
+
+AVX2 = "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+lzcnt,+sse4.2"
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")
+def test_the_byte_filters_are_right_on_other_processors():
+    from numba.core.codegen import get_host_cpu_features
+
+    script = """
+import numpy as np, nearfit as nf
+rows = np.random.default_rng(0).choice([-1.0, 1.0], (700, 45))  # bytes at their extremes
+rows[::2] *= np.random.default_rng(1).random((350, 45))
+for metric in ("euclidean", "manhattan"):
+    found = nf.nearest(rows[:650], rows[650:], 5, metric, method="filter")
+    ranks = np.argsort(nf.distances(rows[:650], rows[650:], metric), kind="stable")
+    assert (found.indices == ranks[:, :5]).all()
+"""
+    processes = [start(script, NUMBA_CPU_NAME="generic")]
+    if "+avx2" in get_host_cpu_features():
+        processes.append(start(script, NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES=AVX2))
+    for process in processes:
+        finish(process)
+
+
+@posix
+def test_threads_work_again_after_fork():
+    script = """
+import multiprocessing, numpy as np, nearfit as nf
+rows = np.random.default_rng(0).random((30_000, 3))
+def work(_):
+    return nf.nearest(rows, k=3, threads=3).distances.sum(), nf.fit(rows[:, 0], rows[:, 1], 2).coef[0]
+expected = work(0)
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    assert pool.map(work, range(4)) == [expected] * 4
+"""
+    finish(start(script))
+
+
+@posix
+@pytest.mark.parametrize("metric", ["'euclidean'", "lambda u, v: sum(map(abs, u - v))"])
+def test_ctrl_c_stops_a_long_search(metric):
+    script = f"""
+import signal, numpy as np, nearfit as nf
+signal.signal(signal.SIGINT, signal.default_int_handler)
+rows, metric = np.random.default_rng(0).random((1_000_000, 3)), {metric}
+nf.nearest(rows[:50], metric=metric, method="scan")
+try:
+    print("started", flush=True)
+    nf.nearest(rows, metric=metric, method="scan")  # half an hour at least
+except KeyboardInterrupt:
+    print(nf.nearest([1, 5], 4).indices[0])
+"""
+    process = start(script)
+    assert process.stdout.readline() == "started\n"
+    time.sleep(0.5)
+    process.send_signal(signal.SIGINT)
+    assert finish(process) == "1\n"
+
+
+def test_a_small_job_loads_no_library_that_it_does_not_use():
+    script = """
+import sys, nearfit as nf
+assert "numpy" not in sys.modules
+nf.nearest([1, 2], 1), nf.fit([0, 1, 2], [0, 1, 3], 1)(2), nf.loess(range(9), range(9)).fitted
+print(*{"matplotlib", "polars", "pandas", "narwhals", "rich", "sklearn"} & set(sys.modules))
+"""
+    assert finish(start(script)).strip() == ""
