@@ -12,6 +12,7 @@ from importlib.util import find_spec
 import numpy as np
 
 from benchmarks.harness import THREADS, Race, Row
+from benchmarks.suites.loess import smoothers
 
 TITLE = "scikit-learn estimators and Dask"
 
@@ -73,19 +74,11 @@ def polynomial(n, d, degree):
 
 
 def loess(n):
-    from skmisc.loess import loess as peer
-
     from nearfit.sklearn import LoessRegressor
 
     X, y = wave(n)
-    new = np.linspace(0.1, 0.9, n)[:, None]
-
-    def direct():
-        model = peer(X, y, span=0.3, surface="direct", statistics="none")
-        model.fit()
-        return np.array(model.predict(new).values)
-
-    return Race(lambda: LoessRegressor(0.3).fit(X, y).predict(new), {"scikit-misc": direct}, close)
+    peers = smoothers(X[:, 0], y, span=0.3, degree=2, exact=True, robust=False)
+    return Race(lambda: LoessRegressor(0.3).fit(X, y).predict(X), peers, close)
 
 
 def on_threads(*lazy):

@@ -24,16 +24,20 @@ POINTS = RANDOM.integers(0, 6, (600, 3)).astype(float)
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    with LocalCluster(
-        n_workers=WORKERS,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        memory_limit=MEMORY,
-        local_directory=tmp_path_factory.mktemp("spill"),
-        env={"NUMBA_CACHE_DIR": str(tmp_path_factory.mktemp("cache"))},
-    ) as started:
+    # A paused worker could wait for ever. One that outgrows its memory is still restarted.
+    with (
+        dask.config.set({"distributed.worker.memory.pause": False}),
+        LocalCluster(
+            n_workers=WORKERS,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            memory_limit=MEMORY,
+            local_directory=tmp_path_factory.mktemp("spill"),
+            env={"NUMBA_CACHE_DIR": str(tmp_path_factory.mktemp("cache"))},
+        ) as started,
+    ):
         yield started
 
 
@@ -65,6 +69,12 @@ def test_further_passes_and_groups_of_a_shuffled_frame(client):
     assert exact.rms == 0
     fits = nfd.fit_many(lazy.x, lazy.y, 2, by=lazy.site)
     assert_allclose(fits.coef, [[2, -3, 1]] * 3, rtol=1e-15)
+
+
+def test_errors_come_back_with_their_row(client):
+    y = np.where(np.arange(600) == 450, np.inf, 1.0)
+    with pytest.raises(ValueError, match="y has inf in row 450;"):
+        nfd.fit(da.from_array(POINTS[:, 0], 100), y, 2)
 
 
 def test_more_data_than_the_workers_may_hold(client):

@@ -17,8 +17,8 @@ def search(
     options: dict[str, Any],
     first_row: int,
     first_query: int,
-    of_points: tuple[Any, Any, Any],
-    of_queries: tuple[Any, Any, Any],
+    of_points: list[Any],
+    of_queries: list[Any],
 ) -> Neighbours | Hits:
     """Up to k neighbours among some points, in rows of the whole. No queries means these points."""
     (points, mask, groups), (queries, max_distance, query_groups) = of_points, of_queries

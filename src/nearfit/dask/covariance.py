@@ -7,7 +7,7 @@ import numpy as np
 
 from nearfit.core.arrays import Floats
 from nearfit.dask.errors import counting_from
-from nearfit.dask.partitions import reduced, task
+from nearfit.dask.graph import Graph
 from nearfit.neighbours.reading import read_points
 
 
@@ -19,9 +19,9 @@ class _Moments(NamedTuple):
 
 def inverse_covariance(blocks: list[Any], starts: list[int]) -> Floats:
     """One pass over blocks of points, none of them empty, that begin at the rows `starts`."""
-    pairs = zip(starts, blocks, strict=True)
-    parts = [task("moments", partial(_moments, start), block) for start, block in pairs]
-    rows, mean, products = reduced(partial(reduce, _joined), parts).compute()
+    graph, pairs = Graph(), zip(starts, blocks, strict=True)
+    parts = [graph.call("moments", _moments, start, block) for start, block in pairs]
+    rows, mean, products = graph.compute(graph.reduce(partial(reduce, _joined), parts))
     scales = np.sqrt(products.diagonal())
     if rows > len(mean) and scales.all():
         spectrum = np.linalg.eigvalsh(products / np.outer(scales, scales))

@@ -14,8 +14,8 @@ def counting_from(row: int, query: int = 0) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if isinstance(error, ValueError) and error.args:
-            error.args = (_moved(str(error.args[0]), row, query), *error.args[1:])
+        if isinstance(error, ValueError) and error.args and isinstance(error.args[0], str):
+            error.args = (_moved(error.args[0], row, query), *error.args[1:])
         if hasattr(error, "__notes__"):
             error.__notes__ = [_moved(note, row, query) for note in error.__notes__]
         raise

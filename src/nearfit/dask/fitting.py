@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 import nearfit as nf
-from nearfit.dask.partitions import cut, dimensions, partitions, task
+from nearfit.dask.graph import Graph
+from nearfit.dask.partitions import cut, dimensions, partitions
 from nearfit.dask.passes import Chunk, Summed
 from nearfit.polynomial.collection import Fits
 from nearfit.polynomial.model import Request
@@ -90,4 +91,5 @@ def fit_many(
 def _on_one_worker(function: Callable[..., Any], columns: Chunk) -> Any:
     rows = partitions(columns["x"], "x").edges[-1]
     whole = {name: cut(values, [0, rows], name)[0] for name, values in columns.items()}
-    return task("robust", lambda given: function(**given, robust=True), whole).compute()
+    graph = Graph()
+    return graph.compute(graph.call("robust", lambda given: function(**given, robust=True), whole))

@@ -3,7 +3,7 @@
 import copy
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -13,8 +13,8 @@ import dask.array as da
 import numpy as np
 
 from nearfit.core.arrays import as_array
+from nearfit.dask.graph import Graph
 
-_FAN_IN = 8
 _VALUES_A_PARTITION = 1 << 22  # for input that is in memory
 
 
@@ -27,21 +27,11 @@ class Partitions(NamedTuple):
     @property
     def edges(self) -> list[int]:
         """The first row of each block, and the end of the last. Unknown sizes take a pass."""
-        sizes = self.sizes or dask.compute(*(task("count", len, block) for block in self.blocks))
-        return [0, *accumulate(sizes)]
-
-
-def task(name: str, function: Callable[..., Any], *inputs: Any) -> Any:
-    """A delayed call. Bind all but delayed inputs into `function`, where Dask leaves them alone."""
-    return dask.delayed(function, name=f"nearfit-{name}", pure=False)(*inputs)
-
-
-def reduced(combine: Callable[[list[Any]], Any], parts: list[Any]) -> Any:
-    """Delayed parts combined in their order, a few at a time."""
-    while len(parts) > 1:
-        starts = range(0, len(parts), _FAN_IN)
-        parts = [task("merge", combine, parts[start : start + _FAN_IN]) for start in starts]
-    return parts[0]
+        if self.sizes is not None:
+            return [0, *accumulate(self.sizes)]
+        graph = Graph()
+        counts = [graph.call("count", len, block) for block in self.blocks]
+        return [0, *graph.compute(graph.call("edges", np.cumsum, counts)).tolist()]
 
 
 def dimensions(values: Any) -> int:
@@ -77,14 +67,17 @@ def partitions(values: Any, name: str) -> Partitions:
     if grid.size == len(grid):
         blocks = grid.ravel().tolist()
     else:
-        blocks = [task("widen", da.core.concatenate3, [row]) for row in grid.tolist()]
+        graph = Graph()
+        blocks = graph.delayed(
+            [graph.call("widen", da.core.concatenate3, [row]) for row in grid.tolist()]
+        )
     return Partitions(blocks, None if math.isnan(values.shape[0]) else values.chunks[0])
 
 
 def cut(values: Any, edges: list[int], name: str) -> list[Any]:
     """`values` as one delayed block between each two `edges`. A single value is only repeated."""
     if not dimensions(values):
-        return [values] * (len(edges) - 1)
+        return [values.compute() if dask.is_dask_collection(values) else values] * (len(edges) - 1)
     own = partitions(values, name) if is_partitioned(values) else None
     own_edges = own.edges if own else [0, len(values)]
     if own_edges[-1] != edges[-1]:
@@ -94,15 +87,18 @@ def cut(values: Any, edges: list[int], name: str) -> list[Any]:
         return [dask.delayed(part, traverse=False) for part in parts]
     if own_edges == edges:
         return own.blocks
-    return [_gathered(own.blocks, own_edges, *span) for span in pairwise(edges)]
+    graph = Graph()
+    return graph.delayed(
+        [_gathered(graph, own.blocks, own_edges, *span) for span in pairwise(edges)]
+    )
 
 
-def _gathered(blocks: list[Any], edges: list[int], start: int, stop: int) -> Any:
+def _gathered(graph: Graph, blocks: list[Any], edges: list[int], start: int, stop: int) -> Any:
     """The rows from `start` to `stop` of blocks that have these edges."""
     first = min(bisect_right(edges, start), len(blocks)) - 1
     end = max(bisect_right(edges, stop - 1), first + 1)
     join = partial(_joined, start - edges[first], stop - edges[first])
-    return task("align", join, blocks[first:end])
+    return graph.call("align", join, blocks[first:end])
 
 
 def _joined(start: int, stop: int, blocks: list[Any]) -> Any:

@@ -10,7 +10,8 @@ import dask
 
 from nearfit.core.samples import read_table
 from nearfit.dask.errors import counting_from
-from nearfit.dask.partitions import cut, dimensions, is_partitioned, partitions, reduced, task
+from nearfit.dask.graph import Graph
+from nearfit.dask.partitions import cut, dimensions, is_partitioned, partitions
 from nearfit.polynomial.accumulator import Accumulator
 from nearfit.polynomial.collection import Fits
 from nearfit.polynomial.fit import fit_source
@@ -71,9 +72,9 @@ class Summed(Accumulator):
         return self._read(chunks, edges[:-1])
 
     def _read(self, chunks: list[Chunk], starts: list[int]) -> None:
-        blank, pairs = copy.copy(self), zip(starts, chunks, strict=True)
-        parts = [task("sum", partial(_updated, blank, start), chunk) for start, chunk in pairs]
-        total, self._unsummed = reduced(partial(_merged, blank), parts).compute()
+        graph, blank, pairs = Graph(), copy.copy(self), zip(starts, chunks, strict=True)
+        parts = [graph.call("sum", _updated, blank, start, chunk) for start, chunk in pairs]
+        total, self._unsummed = graph.compute(graph.reduce(partial(_merged, blank), parts))
         self.merge(total)
         self._chunks = chunks
         if self._totals is None:
@@ -142,6 +143,7 @@ class _RemoteSource(Source):
         def visit(chunk: Chunk) -> Result:
             return local([read(**chunk)]).fold(model, work, combine, checks=checks)
 
-        parts = [task("pass", visit, chunk) for chunk in self.chunks]
-        result: Result = reduced(combine, parts).compute()
+        graph = Graph()
+        parts = [graph.call("pass", visit, chunk) for chunk in self.chunks]
+        result: Result = graph.compute(graph.reduce(combine, parts))
         return result

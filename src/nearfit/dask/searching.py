@@ -2,7 +2,6 @@
 
 from functools import partial
 from itertools import pairwise
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import dask
@@ -13,7 +12,8 @@ from nearfit.core.checks import one_of, whole_number
 from nearfit.core.threads import thread_count
 from nearfit.dask import answers
 from nearfit.dask.covariance import inverse_covariance
-from nearfit.dask.partitions import cut, dimensions, partitions, reduced, task
+from nearfit.dask.graph import Graph
+from nearfit.dask.partitions import cut, dimensions, partitions
 from nearfit.neighbours.choice import METHODS
 from nearfit.neighbours.metrics import checked_metric
 from nearfit.neighbours.results import Neighbours
@@ -24,7 +24,7 @@ class _Block(NamedTuple):
 
     start: int
     size: int
-    inputs: tuple[Any, ...]
+    inputs: list[Any]
 
 
 def nearest(
@@ -55,7 +55,8 @@ def nearest(
     """
     k = whole_number(k, "k", 1)
     options = {name: v for name, v in {"p": p, "VI": VI, "box": box}.items() if v is not None}
-    options = dask.compute(options)[0] | {
+    options = {n: v.compute() if dask.is_dask_collection(v) else v for n, v in options.items()}
+    options |= {
         "metric": checked_metric(metric, options),
         "ties": one_of(ties, "ties", ("first", "all")),
         "method": one_of(method, "method", METHODS),
@@ -81,11 +82,13 @@ def nearest(
     if metric == "mahalanobis" and VI is None:
         options["VI"] = inverse_covariance([b.inputs[0] for b in held], [b.start for b in held])
 
-    found = [_answer(block, held, k, options, are_points=queries is None) for block in asked]
+    graph = Graph()
+    found = [_answer(graph, block, held, k, options, queries is None) for block in asked]
     if ties == "all":
-        hits = task("collect", answers.in_sequence, found)
-        return task("first", itemgetter(0), hits) if is_single else hits
-    arrays = _as_array(found, asked, 0, k, np.float64), _as_array(found, asked, 1, k, np.int64)
+        (hits,) = graph.delayed([graph.call("collect", answers.in_sequence, found)])
+        return hits[0] if is_single else hits
+    chunks = tuple(block.size for block in asked), (k,)
+    arrays = graph.arrays(found, chunks, [np.float64, np.int64])
     return Neighbours(*(array[0] if is_single else array for array in arrays))
 
 
@@ -105,23 +108,23 @@ def _blocks(sources: list[Any], edges: list[int], beside: dict[str, Any]) -> lis
     """The blocks that have rows, or else the first."""
     columns = [cut(values, edges, name) for name, values in beside.items()]
     rows = zip(pairwise(edges), zip(sources, *columns, strict=True), strict=True)
-    blocks = [_Block(start, stop - start, inputs) for (start, stop), inputs in rows]
+    blocks = [_Block(start, stop - start, list(inputs)) for (start, stop), inputs in rows]
     return [block for block in blocks if block.size] or blocks[:1]
 
 
 def _answer(
-    asked: _Block, held: list[_Block], k: int, options: dict[str, Any], are_points: bool
+    graph: Graph,
+    asked: _Block,
+    held: list[_Block],
+    k: int,
+    options: dict[str, Any],
+    are_points: bool,
 ) -> Any:
-    """The delayed neighbours of one block of queries among all the points."""
+    """A reference to the neighbours of one block of queries among all the points."""
     parts = []
     for block in held:
         is_own = are_points and block.start == asked.start
-        queries = (None, *asked.inputs[1:]) if is_own else asked.inputs
+        queries = [None, *asked.inputs[1:]] if is_own else asked.inputs
         search = partial(answers.search, k, options, block.start, asked.start)
-        parts.append(task("search", search, block.inputs, queries))
-    return reduced(partial(answers.best, k), parts)
-
-
-def _as_array(found: list[Any], asked: list[_Block], field: int, k: int, dtype: Any) -> Any:
-    pairs = zip(found, asked, strict=True)
-    return da.concatenate([da.from_delayed(part[field], (b.size, k), dtype) for part, b in pairs])
+        parts.append(graph.call("search", search, block.inputs, queries))
+    return graph.reduce(partial(answers.best, k), parts)
