@@ -24,11 +24,12 @@ from nearfit.core.simd.lanewise import (
     widen,
 )
 from nearfit.core.simd.memory import as_index, load, never_inline, prefetch, store, unsigned
-from nearfit.core.simd.vector import LANES, Lanes, call_llvm, primitive, repeat, shuffle
+from nearfit.core.simd.vector import LANES, Lanes, Vector, call_llvm, primitive, repeat, shuffle
 
 __all__ = [
     "LANES",
     "Lanes",
+    "Vector",
     "as_index",
     "bits",
     "call_llvm",
