@@ -1,0 +1,49 @@
+"""Writing docs/benchmarks.md."""
+
+import platform
+import re
+import textwrap
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks.harness import THREADS
+
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+LIBRARIES = """numpy numba scipy scikit-learn scikit-learn-intelex faiss-cpu pykdtree napf rapidfuzz
+pandas polars polars-ols statsmodels fastloess fastlowess scikit-misc"""
+
+INTRODUCTION = """# Benchmarks
+
+This page is written by:
+
+```sh
+pip install ".[bench]"
+python -m benchmarks --write    # about half an hour; name suites to run fewer
+```
+
+Each row times nearfit and its peers in one run, on the same seeded data and number of threads, and
+checks that their answers agree. A time is the best of the runs that fit in about a second, after a
+first that loads nearfit's compiled code; a peer that takes over five seconds runs once. The ratio is
+the fastest peer's time over nearfit's, so below 1× is a loss.
+"""
+
+
+def machine():
+    from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
+
+    features = get_host_cpu_features()
+    vectors = "AVX-512" if features.get("avx512f") else "AVX2" if features.get("avx2") else "no AVX"
+    versions = ", ".join(f"{name} {version(name)}" for name in LIBRARIES.split())
+    return textwrap.fill(
+        f"Measured on {THREADS} threads of a {get_host_cpu_name()} processor ({vectors}), under "
+        f"{platform.system()} and Python {platform.python_version()}, with {versions}.",
+        100,
+    )
+
+
+def update(name, section, order):
+    """Replace one suite's section, and keep the others."""
+    parts = re.split(r"<!-- (\w+) -->", PAGE.read_text("utf-8") if PAGE.exists() else "")
+    sections = dict(zip(parts[1::2], parts[2::2], strict=True)) | {name: section}
+    body = [f"<!-- {each} -->\n{sections[each].strip()}" for each in order if each in sections]
+    PAGE.write_text("\n\n".join([INTRODUCTION.strip(), machine(), *body]) + "\n", "utf-8")
