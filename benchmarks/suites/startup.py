@@ -15,7 +15,9 @@ from benchmarks.harness import Race, Row
 
 TITLE = "Start-up"
 
-DATA = "import numpy as np; rows = np.random.default_rng(0).random(({rows}, 3)); x, y = rows.T[:2]\n"
+DATA = (
+    "import numpy as np; rows = np.random.default_rng(0).random(({rows}, 3)); x, y = rows.T[:2]\n"
+)
 SEARCH = (
     "import nearfit as nf; print(nf.Index(rows).nearest(rows[:10], 5).distances.sum())",
     "from sklearn.neighbors import NearestNeighbors\n"
@@ -52,7 +54,11 @@ JOBS = [
     ("Smooth 1,000 rows", SMOOTH, 1000),
 ]
 ROWS = [
-    Row(f"{name}, {'first run ever' if cold else 'warm cache'}", 0.2 if cold else 2, partial(race, *job, cold))
+    Row(
+        f"{name}, {'first run ever' if cold else 'warm cache'}",
+        0.2 if cold else 2,
+        partial(race, *job, cold),
+    )
     for cold in (False, True)
     for name, *job in JOBS
 ]
