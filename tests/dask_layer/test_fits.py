@@ -1,3 +1,5 @@
+from inspect import signature
+
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -140,3 +142,8 @@ def test_bad_problems_are_refused():
         nfd.fit(X, tiled(np.column_stack([Y, Y])), 1)
     with pytest.raises(ValueError, match="give by="):
         nfd.fit_many(tiled(X), Y, 1)
+
+
+@pytest.mark.parametrize("name", nfd.__all__)
+def test_arguments_are_those_in_memory(name):
+    assert signature(getattr(nfd, name)) == signature(getattr(nf, name))
