@@ -2,6 +2,7 @@
 
 The time runs from starting Python to the written result, so it includes imports and parsing the
 CSV. The compile cache and the operating system's file cache are warm. Values have six decimals.
+Both fits give coefficients, their standard errors, the residual deviation and R².
 """
 
 import compileall
@@ -22,7 +23,11 @@ _COMMAND = "from nearfit.cli.main import main; main()"
 _FIT = """
 import numpy as np, pandas as pd
 table = pd.read_csv("points.csv", usecols=["x", "y"])
-pd.DataFrame({"coef": np.polyfit(table.x, table.y, 3)[::-1]}).to_csv("theirs.csv")
+coef, cov = np.polyfit(table.x, table.y, 3, cov=True)
+residuals = table.y - np.polyval(coef, table.x)
+squares = residuals @ residuals
+print(np.sqrt(squares / (len(table) - 4)), 1 - squares / (table.y.var() * (len(table) - 1)))
+pd.DataFrame({"coef": coef, "stderr": np.sqrt(np.diag(cov))})[::-1].to_csv("theirs.csv")
 """
 _NEAREST = f"""
 import numpy as np, pandas as pd
@@ -48,7 +53,7 @@ def _folder(rows: int) -> TemporaryDirectory:
     return folder
 
 
-def _race(rows: int, words: str, peer: str, script: str, column: str) -> Race:
+def _race(rows: int, words: str, peer: str, script: str, columns: list[str]) -> Race:
     import polars as pl
 
     folder = Path(_folder(rows).name)
@@ -60,7 +65,7 @@ def _race(rows: int, words: str, peer: str, script: str, column: str) -> Race:
         return folder / result
 
     def check(ours: Path, theirs: Path) -> None:
-        values = (pl.read_csv(path)[column] for path in (ours, theirs))
+        values = (pl.read_csv(path)[columns].to_numpy() for path in (ours, theirs))
         np.testing.assert_allclose(*values, rtol=1e-7)
 
     ours = partial(python, "ours.csv", _COMMAND, *words.split(), "-o", "ours.csv")
@@ -68,11 +73,15 @@ def _race(rows: int, words: str, peer: str, script: str, column: str) -> Race:
 
 
 def _fit(rows: int) -> Race:
-    return _race(rows, "fit points.csv -x x -y y --degree 3", "pandas + NumPy", _FIT, "coef")
+    return _race(
+        rows, "fit points.csv -x x -y y --degree 3", "pandas + NumPy", _FIT, ["coef", "stderr"]
+    )
 
 
 def _nearest(rows: int) -> Race:
-    return _race(rows, "nearest points.csv queries.csv", "pandas + SciPy", _NEAREST, "distance")
+    return _race(
+        rows, "nearest points.csv queries.csv", "pandas + SciPy", _NEAREST, ["row", "distance"]
+    )
 
 
 ROWS = [

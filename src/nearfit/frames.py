@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -14,6 +14,9 @@ from nearfit.core.checks import near_match, one_of, whole_number
 from nearfit.neighbours.results import EMPTY, Hits
 
 SPHERICAL = ("great_circle", "haversine")
+
+MOST_HITS = 1_000_000
+"""How many pairs a search by radius makes at a time."""
 
 _OF_A_SEARCH = ("ties", "mask", "groups", "query_groups")
 _AXES = {"latitude": r"lat(itude)?", "longitude": r"lon(g|gitude)?|lng"}
@@ -80,33 +83,52 @@ def join(
         k = 1
     radius = max_distance if within is None else within
     with renumbering(rows, query_rows):
-        found = match(points, None if is_self else queries, k, radius, metric=metric, **options)
+        runs = match(points, None if is_self else queries, k, radius, metric=metric, **options)
+        found = gathered(runs)
     found = found._replace(query_row=query_rows[found.query_row], row=rows[found.row])
     return _joined(found, query_frame, point_frame, keeps_unpaired).to_native()
 
 
 def match(
     points: Any, queries: Any, k: int | None, radius: float | None, **options: Any
-) -> Matches:
+) -> Iterator[Matches]:
     """Each query's nearest `k` points, or all if that is None, that lie within `radius`.
 
-    Without queries, they are each point's others.
+    Without queries, they are each point's others. They come in one or more runs of queries.
     """
     if k is None:
         searching = {name: options.pop(name) for name in _OF_A_SEARCH if name in options}
         searching.pop("ties", None)
-        found = nf.Index(points, **options).within(queries, radius, **searching)
-    else:
-        if radius is not None:  # a limit makes k a ceiling, which may exceed the points
-            k = min(whole_number(k, "k", least=1), max(len(points) - (queries is None), 1))
-        found = nf.nearest(points, queries, k, max_distance=radius, **options)
+        index = nf.Index(points, **options)
+        is_small = len(points) * len(points if queries is None else queries) <= MOST_HITS
+        # Batches take a pass to count the hits, which a user's function may be too slow for.
+        if is_small or not isinstance(options.get("metric", ""), str):
+            yield _of_hits(index.within(queries, radius, **searching))
+        else:
+            batches = index.within_batches(queries, radius, max_hits=MOST_HITS, **searching)
+            yield from (_of_hits(hits, first) for first, hits in batches)
+        return
+    if radius is not None:  # a limit makes k a ceiling, which may exceed the points
+        k = min(whole_number(k, "k", least=1), max(len(points) - (queries is None), 1))
+    found = nf.nearest(points, queries, k, max_distance=radius, **options)
     if isinstance(found, Hits):
-        query_rows = np.repeat(np.arange(len(found)), found.counts)
-        ranks = np.arange(1, len(query_rows) + 1) - found.offsets[query_rows]
-        return Matches(query_rows, ranks, found.indices, found.distances)
-    filled = found.indices != EMPTY
-    query_rows, slots = np.nonzero(filled)
-    return Matches(query_rows, slots + 1, found.indices[filled], found.distances[filled])
+        yield _of_hits(found)
+    else:
+        filled = found.indices != EMPTY
+        query_rows, slots = np.nonzero(filled)
+        yield Matches(query_rows, slots + 1, found.indices[filled], found.distances[filled])
+
+
+def _of_hits(hits: Hits, first_query: int = 0) -> Matches:
+    query_rows = np.repeat(np.arange(len(hits)), hits.counts)
+    ranks = np.arange(1, len(query_rows) + 1) - hits.offsets[query_rows]
+    return Matches(query_rows + first_query, ranks, hits.indices, hits.distances)
+
+
+def gathered(runs: Iterable[Matches]) -> Matches:
+    """What `match` gives, in one piece."""
+    first, *rest = runs
+    return Matches(*map(np.concatenate, zip(first, *rest, strict=True))) if rest else first
 
 
 @contextmanager

@@ -68,7 +68,7 @@ def nearfit(capsys, monkeypatch):
 def small_blocks(monkeypatch):
     """Make a few hundred rows into many batches."""
     monkeypatch.setattr("nearfit.cli.reading.delimited.FIRST_BLOCK", 64)
-    monkeypatch.setattr("nearfit.cli.reading.delimited.BLOCK", 256)
+    monkeypatch.setattr("nearfit.cli.reading.blocks.BLOCK", 256)
     monkeypatch.setattr("nearfit.cli.reading.formats.BATCH_ROWS", 64)
 
 

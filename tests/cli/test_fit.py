@@ -170,7 +170,7 @@ def stream(monkeypatch, small_blocks):
     def start():
         monkeypatch.setattr("nearfit.cli.fitting.STREAM_FROM", 100)
         monkeypatch.setattr("nearfit.cli.fitting.SEARCH_IN_MEMORY", 1)
-        monkeypatch.setattr("nearfit.cli.reading.delimited.BLOCK", 8000)
+        monkeypatch.setattr("nearfit.cli.reading.blocks.BLOCK", 8000)
         monkeypatch.delattr("nearfit.cli.fitting._in_memory")
 
     return start

@@ -61,12 +61,41 @@ def test_help_has_examples_whose_options_exist(nearfit):
         ("nearest data.csv -o out.xlsx", "end its name in .csv"),
         ("nearest data.csv --plot out.jpg", ".png .svg .pdf"),
         ("nearest data.csv -o absent/out.csv", "no folder absent"),
+        ("nearest data.csv -o ./data.csv", "also to be read"),
+        ("fit data.csv -x 1 -y 2 -d 1 --json -o data.csv", "also to be read"),
+        ("smooth data.csv -x 1 -y 2 -o out.csv --save out.csv", "also to be written"),
         ("nearest data.csv --encoding klingon", "--encoding"),
         ("nearest data.csv --sep ab", "--sep"),
     ],
 )
 def test_mistakes_get_one_line(nearfit, line, words, message):
     assert message in nearfit(words).error
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("fit -x x -y y --max-error -1", "--max-error must"),
+        ("fit -x x -y y -d auto --max-degree -1", "--max-degree must"),
+        ("fit -x x -y y --terms 0,1 --no-intercept", "--no-intercept is given"),
+        ("fit -x x -y y -d 1 --sigma y --at 1 --interval prediction", "--interval prediction has"),
+        ("nearest --within -1", "--within is -1"),
+        ("nearest --within -1 -k 1", "--within is -1"),
+        ("nearest -p 3", "--p goes with"),
+        ("nearest --box 9 --metric cosine", "--box goes with"),
+        ("nearest --on x --metric m.py:f --triangle", "--triangle"),
+        ("nearest --metric mahalanobis", "drop it\n"),
+    ],
+)
+def test_the_librarys_errors_speak_of_options(nearfit, save, words, message):
+    save("def f(u, v):\n    return (u[0] - v[0]) ** 2", "m.py")
+    assert message in nearfit(words, save("x,y\n1,2\n2,4\n3,6\n9,18\n")).error
+
+
+def test_a_crash_is_no_success():
+    script = "from nearfit.cli import main; main.run = lambda _: 1 / 0; main.main()"
+    process = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    assert process.returncode == 1 and b"ZeroDivisionError" in process.stderr
 
 
 def test_an_error_leaves_an_earlier_result_alone(nearfit, save, tmp_path):

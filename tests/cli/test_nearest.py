@@ -129,6 +129,57 @@ def test_typed_formats_keep_leading_zeros(nearfit, save):
         assert read(name).row(0) == (0, 1, 0, 5.0, 1, 3, 4, "007")
 
 
+def test_codes_that_are_equal_as_numbers_stay_text(nearfit, save):
+    nearfit("nearest --on x --to 0 -k 2 -o o.json", save("x,code\n1,1.1\n2,1.10\n"))
+    assert pl.read_json("o.json")["code"].to_list() == ["1.1", "1.10"]
+
+
+@pytest.mark.parametrize(
+    ("given", "written"),
+    [
+        ("-.160", "-0.16"),
+        ("1700000000000000001", "1700000000000000001"),
+        ("31.01.2024", "2024-01-31"),
+        ("31.01.2024 14:30", "2024-01-31T14:30:00"),
+        ("2024-01-31 00:30:00.25", "2024-01-31T00:30:00.250000"),
+        ("2024-01-31T00:30+02:00", "2024-01-31T00:30+02:00"),
+    ],
+)
+def test_a_column_in_use_loses_nothing(nearfit, save, given, written):
+    path = save(f"x,name\n{given},a\nNA,b\n{given},c\n")
+    assert nearfit("nearest --on x", path).column("x", str) == [written] * 2
+
+
+def test_typed_columns_in_use_keep_their_types(nearfit):
+    when = pl.Series([0, 1]).cast(pl.Datetime("ns", "Europe/Oslo"))
+    table = pl.DataFrame({"when": when, "count": [2**60 + 1, 3], "size": [1.0, 2.0]})
+    table.write_parquet("in.parquet")
+    nearfit("nearest in.parquet --on 1-3 -o out.parquet")
+    written = pl.read_parquet("out.parquet")[table.columns]
+    assert written.schema == table.schema and written.equals(table.reverse())
+
+
+@pytest.mark.parametrize("words", ["", "--other g", "data.csv", "--plot p.png"])
+def test_pairs_written_in_runs_are_those_written_at_once(nearfit, save, monkeypatch, words):
+    save("x,g\n" + "".join(f"{x * x % 101},{x % 3}\n" for x in range(50)) + "1000,1\n")
+    command = f"nearest data.csv --on x --within 9 {words}"
+    whole = nearfit(command)
+    monkeypatch.setattr("nearfit.frames.MOST_HITS", 20)
+    parts = nearfit(command)
+    assert len(whole.rows) > 200 and (parts.out, parts.err) == (whole.out, whole.err)
+    nearfit(command, "-o", "out.parquet")
+    assert pl.read_parquet("out.parquet")["row"].to_list() == whole.column("row", int)
+
+
+def test_errors_name_the_files_rows_after_some_are_dropped(nearfit, save):
+    gappy, clean = save("x,y\nNA,1\n1,1\n0,0\n"), save("x,y\n5,2\n2,1\n", "clean.csv")
+    assert "row 2 of points" in nearfit("nearest --metric cosine", gappy, clean).error
+    assert "row 2 of queries" in nearfit("nearest --metric cosine", clean, gappy).error
+    save("def f(query, point):\n    return 1 / int(query[0])", "m.py")
+    error = nearfit("nearest --metric m.py:f", clean, gappy).error
+    assert "query 2" in error and "row 0" in error
+
+
 def test_airports_nearest_to_earthquakes(nearfit, published):
     folder, answers = published
     outcome = nearfit(

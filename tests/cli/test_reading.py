@@ -35,6 +35,8 @@ RESAVED = {
     "trailing separators": "x,y\n1,-0.25,\n2.5,1200.5,\n4,7,\n",
     "gaps": "x,y\n1,-0.25\nNA,1\n#N/A,\n2.5,1200.5\n3,\\N\n3,***\n3,nan\n3\n4,7\n",
     "stray quotes": 'x,y,size\n1,-0.25,5" pipe\n2.5,1200.5,6" pipe\n4,7,"a\nb"\n',
+    "statistics": "n,x,y\na,1,-0.25\nb,2.5,1200.5\nc,4,7\nMax,4,1200.5\nTotal,7.5,1207.25\n"
+    "Mean,2.5,402.4\nSource: me,,\n",
     "total": "x,y,name\n1,-0.25,a\n2.5,1200.5,b\n4,7,c\nTotal,1207.25,\n",
 }
 
@@ -42,6 +44,7 @@ RESAVED = {
 @pytest.mark.parametrize("form", RESAVED)
 @pytest.mark.parametrize("columns", ["x,y", "1,2"])
 def test_resaved_text_reads_as_the_clean_file(save, form, columns):
+    columns = "2,3" if (form, columns) == ("statistics", "1,2") else columns
     assert read(save(RESAVED[form]), columns) == CLEAN
 
 
@@ -109,6 +112,10 @@ def test_one_column_with_decimal_commas(save):
         ("x,y\nkg,m\n1,2\n3,4\n", "line 2: 'kg'"),
         ("x,y\n1,2\n3,#DIV/0!\n", "line 3: '#DIV/0!'"),
         ("x,y\n1,2\n#DIV/0!,\n", "line 3: '#DIV/0!'"),
+        ("x,y\n1,2\n####,3\n4,5\n", "line 3: '####'"),
+        ("x,y\nJan-20,1\nFeb-20,2\n", "line 2: 'Jan-20' .* --dates mdy"),
+        ("x,y\n1-Jan,1\n2-Jan,2\n", "line 2: '1-Jan' .* not a date with a year"),
+        ("land,1990,2000\na,1,2\nb,3,4\n", "--header or --no-header"),
         ("x,y\n1,2\n3,inf\n", "line 3: 'inf' .* not finite"),
         ("x,y\n1,2\n3,1e999\n", "line 3: '1e999' .* not finite"),
         ("x,y\n1,2\n3,4\n5,1,200.5\n", "line 4 has 3 cells where the table has 2"),
@@ -160,11 +167,19 @@ def test_a_total_is_left_out_only_if_it_is_one(save, capsys):
     assert "was read as data" in notes(capsys)
 
 
+def test_subtotals_and_a_total_without_a_name_are_doubted(save, capsys):
+    read(save("n,x,y\na,1,2\nb,3,5\nSubtotal,4,7\n" + "c,1,2\n" * 20))
+    assert "line 4 is called 'Subtotal'" in notes(capsys)
+    read(save("n,x,y\na,1,2\nb,3,5\nc,5,1\n,9,8\n"))
+    assert "line 5 is the sum of the rows above" in notes(capsys)
+
+
 @pytest.mark.parametrize(
     "form",
     [
         *("%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%m/%d/%y"),
         *("%d %b %Y", "%d-%b-%y", "%B %d, %Y", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M"),
+        *("%A, %B %d, %Y", "%a, %d %b %Y %H:%M:%S", "%b %dth, %Y", "%m/%d/%Y, %I:%M\u202f%p"),
         *("%d/%m/%Y %H:%M:%S", "%m/%d/%Y %I:%M %p", "%Y-%m-%d %H:%M:%S.%f"),
     ],
 )
@@ -174,6 +189,16 @@ def test_date_spellings(save, form):
     moments = [datetime(*day, *time) for day, time in zip(days, times, strict=True)]
     lines = "".join(f'"{moment:{form}}",1\n' for moment in moments)
     assert read(save("date,y\n" + lines), "date,y")["date"] == moments
+
+
+def test_what_is_assumed_of_dates_is_said(save, capsys):
+    assert read(save("x\nDec-99\nJan-00\n"), "x", dates="mdy")["x"] == [
+        datetime(1999, 12, 1),
+        datetime(2000, 1, 1),
+    ]
+    assert "two-digit years as 1969 to 2068" in notes(capsys)
+    read(save("x\n2024-03-01T14:00:00+02:00\n"), "x")
+    assert "UTC" in notes(capsys)
 
 
 def test_months_and_time_zones(save):
@@ -241,6 +266,19 @@ def test_workbooks_keep_every_digit_and_find_their_sheet(capsys):
         read("book.xlsx", "x", sheet="3")
     with pytest.raises(ValueError, match="did you mean 'Data'"):
         read("book.xlsx", sheet="Dta")
+
+
+def test_a_workbooks_errors_are_text_as_in_its_csv():
+    with xlsxwriter.Workbook("book.xlsx") as book:
+        sheet = book.add_worksheet()
+        for place, row in enumerate([["x", "y", "z"], [1, 2, 3], [4, 5, 6], [7, 8, 9]]):
+            sheet.write_row(place + 2, 1, row)
+        for cell, error in {"C5": "#DIV/0!", "B6": "#N/A", "D4": "#REF!", "D5": "#NAME?"}.items():
+            sheet.write_formula(cell, "=0", None, error)
+    with pytest.raises(ValueError, match="row 5: '#DIV/0!' in column 'y'"):
+        read("book.xlsx")
+    assert read("book.xlsx", na=["#DIV/0!"]) == {"x": [1], "y": [2]}
+    assert read("book.xlsx", "x", carry=True)["z"] == ["#REF!", "#NAME?"]
 
 
 @pytest.mark.usefixtures("small_blocks")

@@ -8,7 +8,7 @@ import pytest
 from matplotlib import dates
 
 import nearfit as nf
-from nearfit.frames import match
+from nearfit.frames import gathered, match
 from nearfit.plot.fits import plot_fits
 from nearfit.plot.neighbours import plot_matches
 from nearfit.plot.smooths import plot_smooths
@@ -98,7 +98,7 @@ def test_a_comparison_shows_each_error():
 
 def test_links_join_queries_to_their_neighbours():
     points, queries = X[:50, :2], X[50:, :2]
-    found = match(points, queries, 3, None)
+    found = gathered(match(points, queries, 3, None))
     figure = plot_matches(found, points, queries, [AWKWARD, "b"], "euclidean")
     links = np.array(figure.axes[0].collections[1].get_segments())
     np.testing.assert_allclose(np.hypot(*(links[:, 0] - links[:, 1]).T), found.distance)
@@ -110,7 +110,7 @@ def test_links_join_queries_to_their_neighbours():
     [(X, None), (X[:, :1], None), (X, 0), (np.ones((40, 3)), None), (np.eye(40) / 3, None)],
 )
 def test_any_search_can_be_drawn(points, radius):
-    found = match(points, None, 1, radius)
+    found = gathered(match(points, None, 1, radius))
     figure = plot_matches(found, points, None, ["a", "b", "c"], "euclidean")
     assert "euclidean distance" in texts(figure)
     assert sum(bar.get_height() for bar in figure.axes[-1].patches) == len(found.row)
@@ -118,5 +118,5 @@ def test_any_search_can_be_drawn(points, radius):
 
 def test_words_are_named_beside_their_distances():
     words = [AWKWARD, "cost"]
-    found = match(words, ["costs"], 2, None, metric="levenshtein")
+    found = gathered(match(words, ["costs"], 2, None, metric="levenshtein"))
     assert set(words) <= texts(plot_matches(found, words, ["costs"], ["word"], "levenshtein"))

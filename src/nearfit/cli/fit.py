@@ -71,8 +71,8 @@ class Request(options.CurveOutput):
     def __post_init__(self) -> None:
         self.json = self.json or output.suffix(self.output) == ".json"
         self.compare = self.compare or self.test is not None
-        is_text = self.export or self.json
-        output.check_targets(None if is_text else self.output, self.plot, self.output, self.save)
+        table, text = (None, self.output) if self.export or self.json else (self.output, None)
+        output.check_targets(table, self.plot, text, self.save, inputs=[self.file, self.test])
         asked = self._given("at", "solve", "roots", "integral", "export")
         if len(asked) > 1 and not self.json:
             raise ValueError(f"{asked[0]} and {asked[1]} give two results; add --json for both")

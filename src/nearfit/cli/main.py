@@ -1,9 +1,11 @@
 """The entry point: every outcome becomes an exit status and at most one line of error."""
 
+import atexit
 import gc
 import os
 import signal
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 
@@ -24,6 +26,7 @@ def run(arguments: Sequence[str]) -> int:
             warnings.showwarning = lambda message, *_, **__: console.note(str(message))
             status = app(list(arguments) or ["--help"], "nearfit", standalone_mode=False)
         if not status:
+            sys.stdout.flush()
             console.show_notes()
         return int(status or 0)
     except typer.TyperException as error:
@@ -40,6 +43,8 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     """What `nearfit` runs."""
     gc.set_threshold(500_000)  # collecting is a good part of the time that imports take
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin for 0.1 s
+    atexit.register(os._exit, 0)  # after the libraries' own handlers, but before dismantling them
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         import polars  # noqa: F401 (its handler would have Ctrl-C restart a read that is waiting)
@@ -50,6 +55,10 @@ def main() -> None:
         status = run(sys.argv[1:])
     except KeyboardInterrupt:
         status = _INTERRUPTED
+    except SystemExit as stop:
+        status = stop.code if isinstance(stop.code, int) else 1
+    except BaseException:
+        traceback.print_exc()
+        status = 1
     if status:
         os._exit(status)  # without waiting for threads in a kernel, or writing to a full disk again
-    gc.freeze()  # and of the exit

@@ -1,6 +1,8 @@
 """`nearfit nearest`: each query's nearest points."""
 
 import runpy
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -81,7 +83,7 @@ class Request:
     plot: Plot = None
 
     def __post_init__(self) -> None:
-        output.check_targets(self.output, self.plot)
+        output.check_targets(self.output, self.plot, inputs=[self.points, self.queries])
         if self.to and self.queries:
             raise ValueError("give a file of queries or --to, not both")
         if self.query_on and not self.queries:
@@ -108,35 +110,46 @@ def nearest(request: Request, dialect: Dialect) -> None:
         )
     if request.other:
         options |= {"groups": points.labels} | ({"query_groups": queries.labels} if queries else {})
-    k = 1 if request.k is None and request.within is None else request.k
-    with progress.working("Searching"):
-        found = _match(points, queries, k, request, options)
-    origins = queries or points
-    if alone := len(origins.coordinates) - np.count_nonzero(found.rank == 1):
-        console.note(f"no neighbour for {alone:,} of {len(origins.coordinates):,} queries")
+    runs: Iterable[frames.Matches] = _matches(points, queries, request, options)
     if request.plot:
         from nearfit.plot.neighbours import plot_matches
 
+        runs = [found := frames.gathered(runs)]
         sides = points.coordinates, queries and queries.coordinates
         output.write_plot(
             lambda: plot_matches(found, *sides, points.on, request.metric), request.plot
         )
-    output.write_table(_joined(found, origins, points), request.output)
+    output.write_table((_joined(run, queries or points, points) for run in runs), request.output)
 
 
-def _match(
-    points: Places, queries: Places | None, k: int | None, request: Request, options: dict[str, Any]
-) -> frames.Matches:
+def _matches(
+    points: Places, queries: Places | None, request: Request, options: dict[str, Any]
+) -> Iterator[frames.Matches]:
+    k = 1 if request.k is None and request.within is None else request.k
+    sides = points.coordinates, queries and queries.coordinates
+    runs = frames.match(*sides, k, request.within, **options)
+    asked = alone = len((queries or points).coordinates)
+    while True:
+        with progress.working("Searching"), _explaining(points, queries or points, request.metric):
+            if (run := next(runs, None)) is None:
+                break
+        alone -= int(np.count_nonzero(run.rank == 1))
+        yield run
+    if alone:
+        console.note(f"no neighbour for {alone:,} of {asked:,} queries")
+
+
+@contextmanager
+def _explaining(points: Places, queries: Places, metric: str) -> Iterator[None]:
+    """Make errors name the files' rows, and turn those of a user's function into bad input."""
     try:
-        with frames.renumbering(points.rows[ROW], (queries or points).rows[ROW]):
-            return frames.match(
-                points.coordinates, queries and queries.coordinates, k, request.within, **options
-            )
+        with frames.renumbering(points.rows[ROW], queries.rows[ROW]):
+            yield
     except Exception as error:
         if not hasattr(error, "__notes__"):
             raise
         details = ", ".join([str(error), *error.__notes__])
-        raise ValueError(f"{request.metric} raised {type(error).__name__}: {details}") from None
+        raise ValueError(f"{metric} raised {type(error).__name__}: {details}") from None
 
 
 def _metric_options(request: Request) -> dict[str, Any]:

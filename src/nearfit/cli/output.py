@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,6 +20,13 @@ from nearfit.core.files import atomic_writer
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".json", ".jsonl", ".ndjson", "")
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
+_TYPED_WRITERS = {
+    ".parquet": "write_parquet",
+    ".json": "write_json",
+    ".jsonl": "write_ndjson",
+    ".ndjson": "write_ndjson",
+}
+_DIGITS = {"ms": 3, "us": 6, "ns": 9}
 _ROWS_AT_ONCE = 1 << 18
 _MOST_SHOWN = 200
 _PLAIN_INTEGER = r"^(0|-?[1-9]\d{0,17})$"
@@ -30,30 +38,22 @@ def suffix(path: Path | None) -> str:
     return path.suffix.lower() if path else ""
 
 
-def check_targets(table: Path | None, plot: Path | None, *others: Path | None) -> None:
-    """Refuse files that could not be written, before any work is done."""
+def check_targets(
+    table: Path | None, plot: Path | None, *others: Path | None, inputs: Iterable[str | None] = ()
+) -> None:
+    """Refuse files that could not or should not be written, before any work is done."""
     for path, suffixes in (table, TABLE_SUFFIXES), (plot, PLOT_SUFFIXES):
         if path and suffix(path) not in suffixes:
             raise ValueError(f"cannot write {path}: end its name in {' '.join(suffixes).strip()}")
+    taken = {Path(name).resolve(): "read" for name in inputs if name and name != "-"}
     for path in filter(None, (table, plot, *others)):
+        if (use := taken.get(path.resolve())) and (path.is_file() or not path.exists()):
+            raise ValueError(f"cannot write {path}: it is also to be {use}; give another name")
+        taken[path.resolve()] = "written"
         if path.is_dir():
             raise ValueError(f"cannot write {path}: it is a folder; name a file")
         if not path.parent.is_dir():
             raise ValueError(f"cannot write {path}: there is no folder {path.parent}; create it")
-
-
-def tidy(values: pl.Series) -> pl.Series:
-    """Parsed values as people write them: whole numbers without .0, and days without a time."""
-    if values.dtype.is_float() and values.is_between(-(2**53), 2**53).all():
-        kind: Any = pl.Int64
-    elif isinstance(values.dtype, pl.Datetime) and not values.dtype.time_zone:
-        kind = pl.Date
-    else:
-        return values
-    for part in values[:100], values:
-        if not part.cast(kind, strict=False).cast(values.dtype).equals(part):
-            return values
-    return values.cast(kind)
 
 
 def is_terminal(path: Path | None) -> bool:
@@ -80,7 +80,7 @@ def _opened(path: Path | None) -> Iterator[BinaryIO]:
 def write(result: Any, path: Path | None) -> None:
     """Write a table, text, or anything else as JSON."""
     if isinstance(result, pl.DataFrame):
-        write_table(result, path)
+        write_table([result], path)
     elif isinstance(result, str):
         write_text(result, path)
     else:
@@ -124,26 +124,42 @@ def write_plot(draw: Callable[[], Any], path: Path) -> None:
         console.note(f"{path}: {caught[0].message}")
 
 
-def write_table(table: pl.DataFrame, path: Path | None, essential: Sequence[str] = ()) -> None:
+def write_table(
+    parts: Iterable[pl.DataFrame], path: Path | None, essential: Sequence[str] = ()
+) -> None:
     """Write a table in the way that suits `path`. A narrow terminal keeps `essential` columns."""
-    table = table.with_columns(
+    parts = map(_without_nans, parts)
+    if is_terminal(path):
+        return _show(parts, essential)
+    if writer := _TYPED_WRITERS.get(suffix(path)):
+        chunks: Iterator[Any] = iter([_encoded(getattr(_typed(pl.concat(parts)), writer))])
+    else:
+        chunks = _csv(parts, "\t" if suffix(path) == ".tsv" else ",")
+    first = next(chunks)  # before the notes are shown, so that an error comes alone
+    # Polars makes the bytes and Python writes them, so a full disk is the usual OSError.
+    with _opened(path) as file:
+        for chunk in chain([first], chunks):
+            file.write(chunk)
+
+
+def _without_nans(table: pl.DataFrame) -> pl.DataFrame:
+    return table.with_columns(
         column.fill_nan(None)
         for column in table
         if column.dtype.is_float() and column.is_nan().any()
     )
-    if is_terminal(path):
-        from nearfit.cli.terminal import show_table
 
-        console.show_notes()
-        rows = table if table.height <= _MOST_SHOWN else table[:20]
-        rows = rows.with_columns(_flat(column) for column in rows)
-        numeric = [column.name for column in _typed(rows) if column.dtype.is_numeric()]
-        show_table(rows, numeric, essential, table.height - rows.height)
-        return
-    # Polars makes the bytes and Python writes them, so a full disk is the usual OSError.
-    with _opened(path) as file:
-        for chunk in _ENCODERS.get(suffix(path), _csv)(table):
-            file.write(chunk)
+
+def _show(parts: Iterator[pl.DataFrame], essential: Sequence[str]) -> None:
+    from nearfit.cli.terminal import show_table
+
+    rows = next(parts)
+    height = rows.height + sum(map(len, parts))
+    console.show_notes()
+    rows = rows if height <= _MOST_SHOWN else rows[:20]
+    rows = rows.with_columns(_flat(column) for column in rows)
+    numeric = [column.name for column in _typed(rows) if column.dtype.is_numeric()]
+    show_table(rows, numeric, essential, height - rows.height)
 
 
 def _encoded(write: Callable[..., Any], **options: Any) -> Any:
@@ -152,18 +168,26 @@ def _encoded(write: Callable[..., Any], **options: Any) -> Any:
     return buffer.getbuffer()
 
 
-def _csv(table: pl.DataFrame, separator: str = ",") -> Iterable[Any]:
-    table = table.with_columns(_flat(column) for column in table)
-    for start in range(0, max(table.height, 1), _ROWS_AT_ONCE):
-        rows = table.slice(start, _ROWS_AT_ONCE)
-        yield _encoded(rows.write_csv, separator=separator, include_header=not start)
+def _csv(parts: Iterable[pl.DataFrame], separator: str) -> Iterator[Any]:
+    for place, part in enumerate(parts):
+        table = part.with_columns(_flat(column) for column in part)
+        for start in range(0, max(table.height, 1), _ROWS_AT_ONCE):
+            rows = table.slice(start, _ROWS_AT_ONCE)
+            yield _encoded(rows.write_csv, separator=separator, include_header=not (place or start))
 
 
 def _flat(column: pl.Series) -> pl.Series:
-    """A column that CSV can hold: lists and records become JSON."""
+    """A column that CSV can hold: lists and records become JSON, and times ISO 8601."""
     if column.dtype.is_nested():
         cells = [json.dumps(cell, default=str) for cell in column.to_list()]
         return pl.Series(column.name, cells, pl.String)
+    if isinstance(column.dtype, pl.Datetime):
+        seconds = "%S" + f"%.{_DIGITS[column.dtype.time_unit]}f" * bool(
+            column.dt.nanosecond().max()
+        )
+        return column.dt.to_string(
+            f"%Y-%m-%dT%H:%M:{seconds}" + "%:z" * bool(column.dtype.time_zone)
+        )
     if column.dtype == pl.Binary:
         return column.bin.encode("hex")
     return column.dt.to_string() if column.dtype == pl.Duration else column
@@ -176,16 +200,8 @@ def _typed(table: pl.DataFrame) -> pl.DataFrame:
         if column.dtype == pl.String and column.count():
             for pattern, dtype in (_PLAIN_INTEGER, pl.Int64), (_PLAIN_NUMBER, pl.Float64):
                 if column[:100].str.contains(pattern).all() and column.str.contains(pattern).all():
-                    return column.cast(dtype)
+                    numbers = column.cast(dtype)  # unless they are codes, such as 1.1 and 1.10
+                    return numbers if numbers.n_unique() == column.n_unique() else column
         return column
 
     return pl.DataFrame([typed(column) for column in table])
-
-
-_ENCODERS: dict[str, Callable[[pl.DataFrame], Iterable[Any]]] = {
-    ".tsv": lambda table: _csv(table, "\t"),
-    ".parquet": lambda table: [_encoded(_typed(table).write_parquet)],
-    ".json": lambda table: [_encoded(_typed(table).write_json)],
-    ".jsonl": lambda table: [_encoded(_typed(table).write_ndjson)],
-    ".ndjson": lambda table: [_encoded(_typed(table).write_ndjson)],
-}

@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from nearfit import frames
-from nearfit.cli import console, output
+from nearfit.cli import console
 from nearfit.cli.options import typed_points
 from nearfit.cli.reading.cells import Labels, Vectors
 from nearfit.cli.reading.dialect import Dialect
-from nearfit.cli.reading.table import ROW, Table, open_table
+from nearfit.cli.reading.table import ROW, Table, as_written, open_table
 
 _MICROSECONDS_A_DAY = 86_400e6
 
@@ -156,7 +156,7 @@ def _read(
     return Places(
         _coordinates(columns, parsers[keys[0]]),
         [table.names[key] for key in keys],
-        rows.with_columns(output.tidy(rows[key]) for key in parsers if key in kept),
+        as_written(rows, parsers.keys() & kept),
         {key: table.names[key] for key in kept},
         rows[label_key].cast(pl.String).to_numpy() if label_key else None,
     )

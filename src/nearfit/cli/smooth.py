@@ -49,7 +49,7 @@ class Request(options.CurveOutput):
     slope: Annotated[bool, option(None, "Add the local slope.", "--slope", panel="Output")] = False
 
     def __post_init__(self) -> None:
-        output.check_targets(self.output, self.plot, self.save)
+        output.check_targets(self.output, self.plot, self.save, inputs=[self.file])
         if self.save and self.by:
             raise ValueError("--save holds one smooth; leave out --by")
 
@@ -83,7 +83,7 @@ def smooth(request: Request, dialect: Dialect) -> None:
         smooths[()].save(request.save)
     used = [variables.names[key] for key in variables.parsers]
     essential = [*next(iter(curves.values())).columns, *(name for name in used if name in result)]
-    output.write_table(result, request.output, essential)
+    output.write_table([result], request.output, essential)
 
 
 def _smooths(

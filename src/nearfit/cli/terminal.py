@@ -1,7 +1,6 @@
 """A table for a person to read."""
 
 from collections.abc import Collection, Sequence
-from datetime import datetime
 from typing import Any
 
 import polars as pl
@@ -44,6 +43,4 @@ def show_table(
 def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.7g}" if abs(value) < 1e5 else f"{value:.13g}"
-    if isinstance(value, datetime):
-        value = value.isoformat(" ").replace("+00:00", "Z").replace("000Z", "Z")
     return "" if value is None else console.printable(str(value))

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearfit.cli import console, output
+from nearfit.cli import console
 from nearfit.cli.options import typed_points
-from nearfit.cli.reading.table import Table
+from nearfit.cli.reading.cells import tidy
+from nearfit.cli.reading.table import Table, as_written
 from nearfit.core.samples import to_floats
 from nearfit.frames import distinct
 
@@ -29,7 +30,6 @@ class Variables:
         weights: str | None = None,
         sigma: str | None = None,
     ) -> None:
-        self.table = table
         self.x, self.y, self.by = table.keys(x), table.keys(y), table.keys(by or [])
         self.names = dict(zip(table.names, distinct(list(table.names.values())), strict=True))
         for keys in self.x, self.y, self.by:
@@ -50,8 +50,7 @@ class Variables:
 
     def shown(self, rows: pl.DataFrame) -> pl.DataFrame:
         """All columns of `rows` as they are written out."""
-        tidied = rows.with_columns(output.tidy(rows[key]) for key in self.parsers)
-        return self.named(tidied, list(self.names))
+        return self.named(as_written(rows, self.parsers), list(self.names))
 
     def arguments(self, rows: pl.DataFrame) -> dict[str, Any]:
         """`rows` as the library's x and y, and weights or sigma."""
@@ -75,7 +74,7 @@ class Variables:
 
     def points(self, texts: Sequence[str], flag: str) -> pl.DataFrame:
         """Values of the predictors that were typed after `flag`."""
-        columns = map(output.tidy, typed_points(texts, flag, [self.parsers[key] for key in self.x]))
+        columns = map(tidy, typed_points(texts, flag, [self.parsers[key] for key in self.x]))
         return self.named(pl.DataFrame(dict(zip(self.x, columns, strict=True))), self.x)
 
 

@@ -6,7 +6,7 @@ A parser is called on one batch after another, and remembers what the earlier on
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 
@@ -43,6 +43,20 @@ def present(cells: pl.Series, codes: Sequence[str]) -> pl.Series:
     """The cells as text without padding, and null where they spell a missing value."""
     text = cells.cast(pl.String).str.strip_chars()
     return text.set((text.str.contains(MISSING) | text.is_in(codes)).fill_null(False), None)
+
+
+def tidy(values: pl.Series) -> pl.Series:
+    """Parsed values as people write them: whole numbers without .0, and days without a time."""
+    if values.dtype.is_float() and values.is_between(-(2**53), 2**53).all():
+        kind: Any = pl.Int64
+    elif isinstance(values.dtype, pl.Datetime) and not values.dtype.time_zone:
+        kind = pl.Date
+    else:
+        return values
+    for part in values[:100], values:
+        if not part.cast(kind, strict=False).cast(values.dtype).equals(part):
+            return values
+    return values.cast(kind)
 
 
 def decimal_marks(cells: pl.Series) -> set[str]:

@@ -15,14 +15,17 @@ _MONTHS = {
     for spelling in (name, name[:3], name[:4])
 }
 _FIELD = r"\d{1,4}|" + "|".join(sorted(_MONTHS, key=len, reverse=True))
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"
+_GAP = r"(?:st|nd|rd|th)?[-/., ]+"
 DATE = re.compile(
-    rf"(?i)^(?P<first>{_FIELD})[-/., ]+(?P<second>{_FIELD})(?:[-/., ]+(?P<third>\d{{1,4}}))?"
+    rf"(?i)^{_WEEKDAY}(?P<first>{_FIELD}){_GAP}(?P<second>{_FIELD})(?:{_GAP}(?P<third>\d{{1,4}}))?"
     r"(?:[T, ]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<seconds>\d\d(?:[.,]\d+)?))?"
-    r" ?(?P<half>am|pm)? ?(?P<zone>z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?$"
+    r"\s?(?P<half>am|pm)? ?(?P<zone>z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?$"
 )
 COMPACT_DATE = re.compile(r"^((?:1[89]|2[01])\d\d)(0[1-9]|1[0-2])([0-2]\d|3[01])$")
 
 _ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%+")
+_MONTH_AND_TWO_DIGITS = r"^([a-z]+)[-/ ](\d\d)$"
 _ORDERS = ("ymd", "dmy", "mdy")
 _CENTURY_TURNS_AT = 69  # as in POSIX: 68 is 2068 and 69 is 1969
 
@@ -76,6 +79,7 @@ class Dates:
     codes: Sequence[str] = ()
     order: str | None = None
     is_zoned: bool | None = None
+    has_short_years: bool = False
 
     def __call__(self, cells: pl.Series) -> pl.Series:
         if isinstance(cells.dtype, pl.Datetime):
@@ -94,6 +98,11 @@ class Dates:
 
     def _from_any_spelling(self, text: pl.Series) -> pl.Series:
         spelled = text.str.replace(COMPACT_DATE.pattern, "$1-$2-$3").str.to_lowercase()
+        if (is_month := spelled.str.contains(_MONTH_AND_TWO_DIGITS)).any():
+            if self.order != "mdy":
+                problem = "may be a day or a month; if it is a month and a year, pass --dates mdy"
+                raise BadCell(first_row(is_month), problem)
+            spelled = spelled.str.replace(_MONTH_AND_TWO_DIGITS, "$1-1-$2")
         fields = spelled.str.extract_groups(DATE.pattern).struct.unnest()
         orders = [self.order] if self.order else _ORDERS
         readings = fields.select(**{order: _moment(order) for order in orders})
@@ -102,7 +111,8 @@ class Dates:
             leads = fields["first"].str.len_bytes().eq(4).fill_null(False)
             best = fields.select(_moment("ymd")).to_series().zip_with(leads, best).alias(best.name)
         if (unread := best.is_null() & text.is_not_null()).any():
-            problem = f"is not a date in the order {best.name}; correct it, or see --dates and --na"
+            order = f"in the order {best.name}" if best.count() or self.order else "with a year"
+            problem = f"is not a date {order}; correct it, or see --dates and --na"
             raise BadCell(first_row(unread), problem)
         rivals = [other for other in others if other.null_count() == best.null_count()]
         for rival in rivals:
@@ -110,6 +120,7 @@ class Dates:
                 problem = f"is a date in two orders; pass --dates {best.name} or {rival.name}"
                 raise AmbiguousCell(first_row(rival != best), problem)
         self._check_zones(fields["zone"].is_not_null(), text)
+        self.has_short_years |= not spelled.str.contains(r"\d{4}").all()
         if not rivals:
             self.order = best.name
         return best if self.is_zoned else best.dt.replace_time_zone(None)

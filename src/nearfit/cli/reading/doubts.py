@@ -19,36 +19,70 @@ from nearfit.cli.reading.source import LINE
 Parsers = Mapping[str, Numbers | Dates | Labels | Vectors]
 """How to read each column in use, by its key."""
 
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean)\W*")
+_TOTAL = r"(?i)^\s*((grand |sub)?totals?|sum|summe|gesamt|average|avg|mean)\W*$"
+_STATISTIC = r"(?i)^\s*(median|min(imum)?|max(imum)?|count|sd|std?\W*(dev)?|variance)\W*$"
+_FOOT = 12  # the last rows, where totals are left out
+_SEARCHED = 2000  # and where they are looked for
 _MISSING_CODE = re.compile(r"-(999+(\.0|\.9+)|99\.9+|9\.99+)")
 _SPREADSHEET_DAYS = (20_000, 60_000)  # 1954 to 2064
 _SHOWN = 5
+
+
+class Lines:
+    """A count of a file's lines, which names the first few."""
+
+    def __init__(self, place: str) -> None:
+        self.count, self._place, self._first = 0, place, list[str]()
+
+    def add(self, lines: Sequence[int] | pl.Series) -> None:
+        self.count += len(lines)
+        self._first += map(str, lines[: _SHOWN + 1 - len(self._first)])
+
+    def __str__(self) -> str:
+        return f"{self._place}{'s' * (self.count > 1)} {listed(self._first, _SHOWN)}"
+
+
+def _called(cells: pl.DataFrame, pattern: str) -> pl.Series:
+    """For each row, its first cell that matches, or null."""
+    text = pl.col(pl.String)
+    matching = pl.when(text.str.contains(pattern)).then(text)
+    return cells.select(pl.coalesce(matching)).to_series()
 
 
 class Tally:
     """Counts rows, drops those that lack a value or sum up the others, and reports on it."""
 
     def __init__(self, names: Mapping[str, str], parsers: Parsers, place: str) -> None:
-        self.rows = self.comments = 0
+        self.rows = 0
         self._names, self._parsers, self._place = names, parsers, place
         self._numeric = [key for key, parser in parsers.items() if isinstance(parser, Numbers)]
         self._sums: dict[str, float] = dict.fromkeys(self._numeric, 0.0)
         self._gaps: Counter[str] = Counter()
-        self._dropped = 0
-        self._dropped_lines: list[int] = []
+        self.comments, self._dropped = Lines(place), Lines(place)
+        self._last: dict[str, Any] = {}
         self._doubts: dict[Any, str] = {}
 
-    def without_total(self, cells: pl.DataFrame) -> pl.DataFrame:
-        """Unparsed cells, less a last row that is called a total or mean and is one."""
-        last = cells.row(-1) if cells.height > 1 and self._numeric else ()
-        label = next((cell for cell in last if isinstance(cell, str) and cell.strip()), "")
-        if not _TOTAL.fullmatch(fold(label)):
+    def without_totals(self, cells: pl.DataFrame) -> pl.DataFrame:
+        """Unparsed cells, less a total or mean at their foot and the statistics around it."""
+        if not self._numeric or pl.String not in cells.dtypes:
             return cells
-        where = f"{self._place} {last[-1]}"
-        if any(self._ends_in_total(cells[key]) for key in self._numeric):
-            self._doubts[where] = f"left out {where}, which sums up the rows above it"
-            return cells[:-1]
-        self._doubts[where] = f"{where} is called {label!r} but was read as data"
+        searched = cells.tail(_SEARCHED)
+        labels = _called(searched, _TOTAL)
+        if not labels.count():
+            return cells
+        is_summary = _called(cells.tail(_FOOT), f"{_TOTAL}|{_STATISTIC}").is_not_null()
+        summaries = cells[LINE].tail(_FOOT).filter(is_summary)
+        is_data = ~cells[LINE].is_in(summaries.to_list())
+        totals = searched.filter(labels.is_not_null())[LINE]
+        for line in set(totals) & set(summaries):
+            summed = cells.filter((is_data & (cells[LINE] < line)) | (cells[LINE] == line))
+            if any(self._ends_in_total(summed[key]) for key in self._numeric):
+                lines = Lines(self._place)
+                lines.add(summaries)
+                self._doubts[line] = f"left out {lines}, for summing up the rows above"
+                return cells.filter(is_data)
+        called = f"{self._place} {totals[0]} is called {labels.drop_nulls()[0]!r}"
+        self._doubts.setdefault("called", f"{called} but was read as data")
         return cells
 
     def _ends_in_total(self, cells: pl.Series) -> bool:
@@ -65,6 +99,8 @@ class Tally:
     def complete(self, batch: pl.DataFrame, required: Sequence[str]) -> pl.DataFrame:
         """The rows of a parsed batch that have a value in every `required` column."""
         self.rows += batch.height
+        if batch.height:
+            self._last = {key: batch[key][-1] for key in [*self._numeric, LINE]}
         for key in self._parsers:
             self._gaps[key] += batch[key].null_count()
             if key in self._sums:
@@ -75,10 +111,7 @@ class Tally:
         if not (gappy := [key for key in required if batch[key].has_nulls()]):
             return batch
         lacks = batch.select(pl.any_horizontal(pl.col(gappy).is_null())).to_series()
-        self._dropped += int(lacks.sum())
-        self._dropped_lines = [*self._dropped_lines, *batch[LINE].filter(lacks)[: _SHOWN + 1]][
-            : _SHOWN + 1
-        ]
+        self._dropped.add(batch[LINE].filter(lacks))
         return batch.filter(~lacks)
 
     def _doubt_numbers(self, key: str, values: pl.Series) -> None:
@@ -111,11 +144,18 @@ class Tally:
         """Raise if no row was kept."""
         if not self.rows:
             raise ValueError("it has no data rows")
-        if self._dropped == self.rows:
+        if self._dropped.count == self.rows:
             raise ValueError(f"every row lacks a value in {self._gappy_columns()}")
 
     def _gappy_columns(self) -> str:
         return listed([repr(self._names[key]) for key, gaps in self._gaps.items() if gaps], _SHOWN)
+
+    def _ends_in_sums(self) -> bool:
+        halves = (
+            self._last[key] and math.isclose(2 * self._last[key], total, rel_tol=1e-6)
+            for key, total in self._sums.items()
+        )
+        return self.rows > 3 and len(self._sums) > 1 and all(halves)
 
     def remarks(self) -> list[str]:
         """What a user should know about the rows that were read."""
@@ -123,17 +163,31 @@ class Tally:
         for key, parser in self._parsers.items():
             if isinstance(parser, Numbers) and parser.mark == ",":
                 remarks.append("read commas as decimal marks")
-            elif isinstance(parser, Dates) and parser.order in ("dmy", "mdy"):
-                first = "day" if parser.order == "dmy" else "month"
-                remarks.append(f"read the dates in {self._names[key]!r} with the {first} first")
-        if self.comments:
-            remarks.append(f"skipped {counted(self.comments, 'comment')} (#) among the rows")
-        if self._dropped:
-            lines = listed([str(line) for line in self._dropped_lines], _SHOWN)
+            elif isinstance(parser, Dates):
+                remarks += _date_remarks(self._names[key], parser)
+        if self.comments.count:
+            remarks.append(f"skipped {counted(self.comments.count, 'comment')} ({self.comments})")
+        if self._ends_in_sums():
             remarks.append(
-                f"dropped {self._dropped:,} of {counted(self.rows, 'row')} for a missing value in "
-                f"{self._gappy_columns()} ({self._place}{'s' * (self._dropped > 1)} {lines})"
+                f"{self._place} {self._last[LINE]} is the sum of the rows above it but was read "
+                "as data; if it is their total, call it Total"
+            )
+        if self._dropped.count:
+            remarks.append(
+                f"dropped {self._dropped.count:,} of {counted(self.rows, 'row')} for a missing "
+                f"value in {self._gappy_columns()} ({self._dropped})"
             )
         elif gaps := self._gaps.total():
             remarks.append(f"left out {counted(gaps, 'missing value')} in {self._gappy_columns()}")
         return [*dict.fromkeys(remarks), *self._doubts.values()]
+
+
+def _date_remarks(name: str, dates: Dates) -> list[str]:
+    ways = {
+        "with the day first": dates.order == "dmy",
+        "with the month first": dates.order == "mdy",
+        "with two-digit years as 1969 to 2068": dates.has_short_years,
+        "as instants in UTC": dates.is_zoned,
+    }
+    taken = " and ".join(way for way, is_taken in ways.items() if is_taken)
+    return [f"read the dates in {name!r} {taken}"] if taken else []

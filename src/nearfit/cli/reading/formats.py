@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from nearfit.cli import console
-from nearfit.cli.reading.delimited import open_delimited, open_words, read_block
+from nearfit.cli.reading.blocks import read_block
+from nearfit.cli.reading.delimited import open_delimited, open_words
 from nearfit.cli.reading.dialect import Dialect
 from nearfit.cli.reading.source import Source, numbered
 

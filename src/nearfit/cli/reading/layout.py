@@ -16,6 +16,7 @@ HEAD_ROWS = 300
 """How many rows are looked at."""
 
 _MISSING = re.compile(MISSING)
+_YEAR = re.compile(r"(19|20)\d\d")
 
 
 @dataclass
@@ -128,13 +129,25 @@ def refuse_doubtful_top(rows: Sequence[Row], layout: Layout) -> None:
             "put quotes round values that hold the separator, or pass --no-header if it is a title"
         )
     first, *rest = rows[layout.start : layout.start + 2]
-    cells = first[not first[0] :]  # pandas writes 0,1,2 above columns that have no names
-    is_count = len(cells) > 1 and cells == [str(place) for place in range(len(cells))]
-    if is_count and rest and all("." in cell for cell in rest[0][-len(cells) :] or [""]):
+    if rest and (_counts_columns(first, rest[0]) or _names_years(first, rest[0])):
         raise ValueError(
             f"its first row, {','.join(first):.20}, may be names or data; pass --header or "
             "--no-header"
         )
+
+
+def _counts_columns(first: Row, second: Row) -> bool:
+    """Whether a row looks like the 0,1,2 that pandas writes above columns that have no names."""
+    cells = first[not first[0] :]
+    is_count = len(cells) > 1 and cells == [str(place) for place in range(len(cells))]
+    return is_count and all("." in cell for cell in second[-len(cells) :] or [""])
+
+
+def _names_years(first: Row, second: Row) -> bool:
+    """Whether a row's values are all years, in order, above values that are none."""
+    pairs = [pair for pair in zip(first, second, strict=False) if is_value(pair[0])]
+    years = [top for top, below in pairs if _YEAR.fullmatch(top) and not _YEAR.fullmatch(below)]
+    return len(years) == len(pairs) > 1 and sorted(set(years)) in (years, years[::-1])
 
 
 def _named_header(rows: Sequence[Row], wanted: Sequence[str], width: int) -> int | None:

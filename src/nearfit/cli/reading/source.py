@@ -36,21 +36,23 @@ def numbered(frame: pl.DataFrame, first: int) -> pl.DataFrame:
     return batch.with_columns(pl.int_range(first, first + frame.height, eager=True).alias(LINE))
 
 
-def without_asides(batch: pl.DataFrame) -> tuple[pl.DataFrame, int]:
-    """A batch of text without its blank rows and comments, and the number of comments."""
+def without_asides(batch: pl.DataFrame) -> tuple[pl.DataFrame, list[int]]:
+    """A batch of text without its blank rows and comments, and the lines of the comments."""
     if batch["0"].dtype != pl.String:
         if not batch["0"].has_nulls():
-            return batch, 0
+            return batch, []
     elif not batch["0"].fill_null("").str.contains(r"^\s*(#|$)").any():
-        return batch, 0
+        return batch, []
     first, *rest = (
         pl.col(key).cast(pl.String).fill_null("").str.strip_chars() for key in batch.columns[:-1]
     )
     is_alone = pl.all_horizontal(True, *(cell == "" for cell in rest))
     is_marked = first.str.starts_with("#") & ~first.str.contains(SPREADSHEET_ERROR)
-    is_comment = first.str.contains(r"^#([ #]|$)") | (is_alone & is_marked)
+    is_overflow = first.str.contains("^###+$")  # how a spreadsheet shows a number that is too wide
+    is_comment = (first.str.contains(r"^#([ #]|$)") & ~is_overflow) | (is_alone & is_marked)
     kinds = batch.select(comment=is_comment, blank=is_alone & (first == ""))
-    return batch.filter(~(kinds["comment"] | kinds["blank"])), int(kinds["comment"].sum())
+    comments = batch[LINE].filter(kinds["comment"]).to_list()
+    return batch.filter(~(kinds["comment"] | kinds["blank"])), comments
 
 
 def describe_layout(has_header: bool, start: int, place: str) -> list[str]:

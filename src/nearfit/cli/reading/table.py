@@ -4,7 +4,7 @@ import gzip
 import re
 import sys
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +21,7 @@ from nearfit.cli.reading.cells import (
     Numbers,
     decimal_marks,
     present,
+    tidy,
 )
 from nearfit.cli.reading.dates import COMPACT_DATE, DATE, Dates
 from nearfit.cli.reading.dialect import Dialect
@@ -34,6 +35,8 @@ ROW = "row"
 """The column that counts data rows from 0, including those that were dropped."""
 
 _MOST_UNSETTLED = 20_000_000  # rows held while waiting for one that settles a spelling
+_GIVEN = "given"  # before a key, for the unparsed cells of a column in use
+_BEYOND_PARSING = r"(?i)^\s*[-+]?\d{16,}\s*$|:\d\d([.,]\d+)?\s?([ap]m)? ?(z|utc|gmt|[-+]\d)"
 
 
 @contextmanager
@@ -46,6 +49,13 @@ def open_table(
     with ExitStack() as stack:
         stream = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
         yield Table("standard input" if path == "-" else path, stream, wanted, dialect, words)
+
+
+def as_written(rows: pl.DataFrame, parsed: Iterable[str]) -> pl.DataFrame:
+    """Rows that were read, with the `parsed` columns as they are to be written out."""
+    return rows.with_columns(
+        rows[_GIVEN + key].alias(key) if _GIVEN + key in rows else tidy(rows[key]) for key in parsed
+    )
 
 
 class Table:
@@ -72,9 +82,8 @@ class Table:
     def key(self, column: str) -> str:
         """The column with this name, in any case, or at this position from 1."""
         is_position = column.strip().isdecimal() and 1 <= int(column) <= len(self.names)
-        matches = [key for key in self._like(column) if self.names[key] == column] or self._like(
-            column
-        )
+        alike = self._like(column)
+        matches = [key for key in alike if self.names[key] == column] or alike
         if len(matches) > 1:
             places = " and ".join(str(int(key) + 1) for key in matches)
             raise ValueError(f"{self.label} has {column!r} as columns {places}; give a position")
@@ -182,9 +191,11 @@ class Table:
         A row that lacks a value is dropped, unless that is in an `optional` column.
         """
         tally = Tally(self.names, parsers, self._source.place)
+        given = [key for key in parsers if key in carried and self._would_change(key)]
         columns = [key for key in self.names if key in parsers or key in carried]
+        columns += [_GIVEN + key for key in given]
         with self._naming_the_file(), progress.reading(self.label, self._stream) as tick:
-            for batch in self._parsed(parsers, tally):
+            for batch in self._parsed(parsers, given, tally):
                 batch = batch.with_row_index(ROW, tally.rows)
                 batch = tally.complete(batch, [key for key in parsers if key not in optional])
                 tick()
@@ -195,21 +206,26 @@ class Table:
             if remark:
                 console.note(f"{self.label}: {remark}")
 
-    def _data_rows(self, batch: pl.DataFrame) -> tuple[pl.DataFrame, int]:
-        return without_asides(batch) if self._source.has_asides else (batch, 0)
+    def _would_change(self, key: str) -> bool:
+        """Whether parsing would lose a column's type, its time zones or its last digits."""
+        cells = self._sample[key]
+        return cells.dtype != pl.String or cells[:HEAD_ROWS].str.contains(_BEYOND_PARSING).any()
 
-    def _parsed(self, parsers: Parsers, tally: Tally) -> Iterator[pl.DataFrame]:
+    def _data_rows(self, batch: pl.DataFrame) -> tuple[pl.DataFrame, list[int]]:
+        return without_asides(batch) if self._source.has_asides else (batch, [])
+
+    def _parsed(self, parsers: Parsers, given: list[str], tally: Tally) -> Iterator[pl.DataFrame]:
         plain: set[str] = set()
         held: list[pl.DataFrame] = []
         batches = self._source.batches(plain)
         while (batch := next(batches, None)) is not None or held:
             if batch is not None:
                 batch, comments = self._data_rows(batch)
-                tally.comments += comments
+                tally.comments.add(comments)
                 held.append(batch)
                 if len(held).bit_count() > 1:  # trying again at each doubling keeps this linear
                     continue
-            cells = tally.without_total(pl.concat(held, how="vertical_relaxed"))
+            cells = tally.without_totals(pl.concat(held, how="vertical_relaxed"))
             values = []
             try:
                 for key, parser in parsers.items():
@@ -218,15 +234,23 @@ class Table:
                 can_wait = batch is not None and cells.height < _MOST_UNSETTLED
                 if isinstance(fault, AmbiguousCell) and can_wait:
                     continue
-                place = f"{self._source.place} {cells[LINE][fault.row]}"
-                value = f"{cells[key][fault.row]!r:.60} in column {self.names[key]!r}"
-                digits = [bool(re.search(r"\d", str(cell))) for cell in cells[key][:2]]
-                is_units = fault.row == tally.rows == 0 and digits == [False, True]
-                hint = " (is this a row of units?)" * is_units
-                raise ValueError(f"{place}: {value} {fault.problem}{hint}") from None
+                raise self._bad_cell(cells, key, fault, tally.rows) from None
             held = []
-            plain.update(key for key, each in parsers.items() if getattr(each, "mark", "") == ".")
-            yield cells.with_columns(values)
+            plain.update(
+                key for key in parsers.keys() - given if getattr(parsers[key], "mark", "") == "."
+            )
+            yield cells.with_columns(*values, *(cells[key].alias(_GIVEN + key) for key in given))
+
+    def _bad_cell(self, cells: pl.DataFrame, key: str, fault: BadCell, above: int) -> ValueError:
+        place = f"{self._source.place} {cells[LINE][fault.row]}"
+        value = f"{cells[key][fault.row]!r:.60} in column {self.names[key]!r}"
+        has_digits = [
+            any(re.search(r"\d", str(cell)) for cell in row) for row in cells[:2, :-1].rows()
+        ]
+        is_units = fault.row == above == 0 and has_digits == [False, True]
+        return ValueError(
+            f"{place}: {value} {fault.problem}{' (is this a row of units?)' * is_units}"
+        )
 
     @contextmanager
     def _naming_the_file(self) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """Spreadsheets: xlsx, xls and ods."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import fastexcel
@@ -17,6 +18,8 @@ from nearfit.cli.reading.layout import (
 )
 from nearfit.cli.reading.source import Source, describe_layout, numbered
 from nearfit.core.checks import near_match
+
+_ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?"}  # the others are as in #REF!
 
 
 def open_workbook(content: bytes, wanted: Sequence[str], dialect: Dialect) -> Source:
@@ -59,17 +62,29 @@ def _is_the_table(rows: list[list[str]], layout: Layout, wanted: Sequence[str]) 
 def _cells(book: Any, sheet: str) -> pl.DataFrame:
     """A sheet's cells as text. Numbers are loaded apart, as fastexcel's text has 9 decimals."""
     text, numbers = (
-        book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind).to_polars()
+        book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind)
         for kind in ("string", "float")
     )
+    columns = []
+    for shown, exact in zip(_with_errors(text), numbers.to_polars(), strict=True):
+        is_rounded = (shown.cast(pl.Float64, strict=False) != exact).fill_null(False)
+        midnights_as_dates = shown.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
+        columns.append(exact.cast(pl.String).zip_with(is_rounded, midnights_as_dates))
+    return pl.DataFrame(columns)
 
-    def columns() -> Iterator[pl.Series]:
-        for shown, exact in zip(text, numbers, strict=True):
-            is_rounded = (shown.cast(pl.Float64, strict=False) != exact).fill_null(False)
-            midnights_as_dates = shown.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
-            yield exact.cast(pl.String).zip_with(is_rounded, midnights_as_dates)
 
-    return pl.DataFrame(list(columns()))
+def _with_errors(sheet: Any) -> list[pl.Series]:
+    """A sheet's columns of text, with #DIV/0! and its like where fastexcel leaves a gap."""
+    batch, faults = sheet.to_arrow_with_errors()
+    columns = [pl.Series(column) for column in batch.columns]
+    errors: dict[int, dict[int, str]] = {}
+    for fault in faults.errors if faults else ():
+        if kind := re.search(r"Error\((\w+)\)", fault.detail):
+            row, place = fault.offset_position
+            errors.setdefault(place, {})[row] = _ERRORS.get(kind[1], f"#{kind[1].upper()}!")
+    for place, cells in errors.items():
+        columns[place].scatter(list(cells), list(cells.values()))
+    return columns
 
 
 def _as_source(sheet: str, cells: pl.DataFrame, layout: Layout, skip: int, sheets: int) -> Source:
