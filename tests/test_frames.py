@@ -127,3 +127,20 @@ def test_bad_arguments(arguments, message):
 def test_arrays_are_not_frames():
     with pytest.raises(ValueError, match=r"nearfit\.nearest"):
         nf.join(np.zeros((2, 2)), on=0)
+
+
+def test_pandas_keeps_whole_numbers_beside_unpaired_rows():
+    right = pd.DataFrame({"x": [1.0], "id": [2**60 + 1], "open": [True]})
+    pairs = nf.join(pd.DataFrame({"x": [0.0, 9.0]}), right, "x", within=2, how="left")
+    for name, value in {"id": 2**60 + 1, "open": True, "row": 0, "rank": 1}.items():
+        assert pairs[name].isna().tolist() == [False, True] and pairs[name][0].item() == value
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_column_of_vectors_and_a_radius_for_each_row(make):
+    frame = make({"v": [None, [0.0, 0.0], [3.0, 4.0], [3.0, 6.0]]})
+    pairs = nf.join(frame, on="v", within=[9, 5, 2, 1], nan_policy="omit")
+    assert np.array(pairs["row"]).tolist() == [2, 3]
+    assert np.array(pairs["distance"]).tolist() == [5, 2]
+    with pytest.raises(ValueError, match="row 0, column 'v'"):
+        nf.join(frame, on="v")

@@ -1,34 +1,12 @@
 """Joining two data frames on nearness: pandas, Polars or Arrow in, and the same kind out."""
 
-import itertools
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-import nearfit as nf
-from nearfit.core.arrays import Array, Floats, Ints, as_floats, as_frame, is_null
-from nearfit.core.checks import near_match, one_of, whole_number
-from nearfit.neighbours.results import EMPTY, Hits
-
-SPHERICAL = ("great_circle", "haversine")
-
-MOST_HITS = 1_000_000
-"""How many pairs a search by radius makes at a time."""
-
-_OF_A_SEARCH = ("ties", "mask", "groups", "query_groups")
-_AXES = {"latitude": r"lat(itude)?", "longitude": r"lon(g|gitude)?|lng"}
-
-
-class Matches(NamedTuple):
-    """Pairs of a query and a point, by query and then by rank. These start a joined table."""
-
-    query_row: Ints
-    rank: Ints
-    row: Ints
-    distance: Floats
+from nearfit.core.arrays import Array, Ints, as_floats, as_frame
+from nearfit.core.checks import near_match, one_of
+from nearfit.matching import Matches, check_axes, gathered, joined_names, match, renumbering
 
 
 def join(
@@ -75,13 +53,13 @@ def join(
     points, rows = queries, query_rows
     if not (is_self := right is None and right_on == on):
         points, rows = _coordinates(point_frame, right_on, metric, omit, "right")
-    for name, own in ("mask", rows), ("groups", rows), ("query_groups", query_rows):
-        whole = len(query_frame if name == "query_groups" else point_frame)
-        if options.get(name) is not None and len(options[name]) == whole > len(own):
-            options[name] = np.asarray(options[name])[own]
     if k is None and within is None:
         k = 1
-    radius = max_distance if within is None else within
+    radius = _of_rows(max_distance if within is None else within, query_rows, len(query_frame))
+    for name in options.keys() & {"mask", "groups"}:
+        options[name] = _of_rows(options[name], rows, len(point_frame))
+    if "query_groups" in options:
+        options["query_groups"] = _of_rows(options["query_groups"], query_rows, len(query_frame))
     with renumbering(rows, query_rows):
         runs = match(points, None if is_self else queries, k, radius, metric=metric, **options)
         found = gathered(runs)
@@ -89,116 +67,10 @@ def join(
     return _joined(found, query_frame, point_frame, keeps_unpaired).to_native()
 
 
-def match(
-    points: Any, queries: Any, k: int | None, radius: float | None, **options: Any
-) -> Iterator[Matches]:
-    """Each query's nearest `k` points, or all if that is None, that lie within `radius`.
-
-    Without queries, they are each point's others. They come in one or more runs of queries.
-    """
-    if k is None:
-        searching = {name: options.pop(name) for name in _OF_A_SEARCH if name in options}
-        searching.pop("ties", None)
-        index = nf.Index(points, **options)
-        is_small = len(points) * len(points if queries is None else queries) <= MOST_HITS
-        # Batches take a pass to count the hits, which a user's function may be too slow for.
-        if is_small or not isinstance(options.get("metric", ""), str):
-            yield _of_hits(index.within(queries, radius, **searching))
-        else:
-            batches = index.within_batches(queries, radius, max_hits=MOST_HITS, **searching)
-            yield from (_of_hits(hits, first) for first, hits in batches)
-        return
-    if radius is not None:  # a limit makes k a ceiling, which may exceed the points
-        k = min(whole_number(k, "k", least=1), max(len(points) - (queries is None), 1))
-    found = nf.nearest(points, queries, k, max_distance=radius, **options)
-    if isinstance(found, Hits):
-        yield _of_hits(found)
-    else:
-        filled = found.indices != EMPTY
-        query_rows, slots = np.nonzero(filled)
-        yield Matches(query_rows, slots + 1, found.indices[filled], found.distances[filled])
-
-
-def _of_hits(hits: Hits, first_query: int = 0) -> Matches:
-    query_rows = np.repeat(np.arange(len(hits)), hits.counts)
-    ranks = np.arange(1, len(query_rows) + 1) - hits.offsets[query_rows]
-    return Matches(query_rows + first_query, ranks, hits.indices, hits.distances)
-
-
-def gathered(runs: Iterable[Matches]) -> Matches:
-    """What `match` gives, in one piece."""
-    first, *rest = runs
-    return Matches(*map(np.concatenate, zip(first, *rest, strict=True))) if rest else first
-
-
-@contextmanager
-def renumbering(rows: Any, query_rows: Any) -> Iterator[None]:
-    """Make a search's errors name the rows that its points had before some were dropped."""
-
-    def renumbered(message: str) -> str:
-        def original(found: re.Match[str]) -> str:
-            own = query_rows if found[1] == "query" or " queries " in f" {message}" else rows
-            return f"{found[1]} {own[int(found[2])]}" if int(found[2]) < len(own) else found[0]
-
-        return re.sub(r"\b(row|query) (\d+)", original, message)
-
-    try:
-        yield
-    except Exception as error:
-        if hasattr(error, "__notes__"):  # a user's own error, to which the rows were added
-            error.__notes__[-1] = renumbered(error.__notes__[-1])
-        elif type(error) is ValueError:
-            error.args = (renumbered(str(error)),)
-        raise
-
-
-def joined_names(query_names: Sequence[Any], point_names: Sequence[Any]) -> list[Any]:
-    """Distinct names for the columns of `Matches`, then the queries', then the points'."""
-    fixed, clashing = Matches._fields, {*Matches._fields, *point_names}
-    queries = [f"query_{name}" if name in clashing else name for name in query_names]
-    points = [f"point_{name}" if name in fixed else name for name in point_names]
-    names = distinct([*fixed, *points, *queries])
-    split = len(fixed) + len(points)
-    return [*fixed, *names[split:], *names[len(fixed) : split]]
-
-
-def distinct(names: Sequence[Any]) -> list[Any]:
-    """`names`, with _2, _3 and so on after those that have come before."""
-    taken: dict[Any, None] = {}
-    for name in names:
-        numbered = (f"{name}_{count}" for count in itertools.count(2))
-        taken[next(each for each in itertools.chain([name], numbered) if each not in taken)] = None
-    return list(taken)
-
-
-def axis_named(name: str) -> str | None:
-    """Which of latitude and longitude a column's name says that it holds, if either."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)
-    axes = [
-        axis for axis, form in _AXES.items() if any(re.fullmatch(form, w.lower()) for w in words)
-    ]
-    return axes[0] if len(axes) == 1 else None
-
-
-def check_axes(names: Sequence[str], query_names: Sequence[str], metric: Any) -> None:
-    """Refuse columns that do not pair up, or whose names show latitude and longitude swapped."""
-    if len(names) != len(query_names):
-        raise ValueError(
-            f"the points have the columns {list(names)}, but the queries {list(query_names)}; "
-            "name as many for each"
-        )
-    for pair in (names, query_names) if metric in SPHERICAL and len(names) == 2 else ():
-        if axis_named(pair[0]) == "longitude" or axis_named(pair[1]) == "latitude":
-            raise ValueError(
-                f"{pair[0]!r} and {pair[1]!r} look swapped: {metric} takes latitude, then "
-                f"longitude; give them as {pair[1]},{pair[0]}"
-            )
-    for name, query_name in zip(names, query_names, strict=True):
-        if {axis_named(name), axis_named(query_name)} == set(_AXES):
-            raise ValueError(
-                f"the points' {name!r} would be compared with the queries' {query_name!r}, which "
-                "looks swapped; give latitude and longitude in the same order for both"
-            )
+def _of_rows(values: Any, kept: Ints, count: int) -> Any:
+    """An argument that may have a value for each of `count` rows, for only the `kept` ones."""
+    is_per_row = len(kept) < count and np.shape(values) == (count,)
+    return np.asarray(values)[kept] if is_per_row else values
 
 
 def _frame(native: Any, side: str, like: Any = None) -> Any:
@@ -233,20 +105,16 @@ def _coordinates(
 ) -> tuple[Any, Ints]:
     """The complete rows' points, which may be one column's texts, and those rows' positions."""
     columns = [frame.get_column(label) for label in labels]
-    points: Array = columns[0].to_numpy()
-    first = next((value for value in points if not is_null(value) and value == value), None)
     takes_text = not isinstance(metric, str) or metric == "levenshtein"
-    is_text = takes_text and len(labels) == 1 and isinstance(first, str)
-    if is_text:
-        missing = columns[0].is_null().to_numpy()[:, None]
+    first = columns[0].drop_nulls()[:1].to_list() if takes_text and len(labels) == 1 else []
+    points: Array
+    if is_text := bool(first) and isinstance(first[0], str):
+        points, missing = columns[0].to_numpy(), columns[0].is_null().to_numpy()[:, None]
     else:
-        points = np.column_stack(
-            [
-                as_floats(column.to_numpy(), f"column {column.name!r} of {side}", keep_float32=True)
-                for column in columns
-            ]
-        )
-        missing = np.isnan(points)
+        parts = [_numbers(column, f"column {column.name!r} of {side}") for column in columns]
+        points = np.column_stack(parts)
+        gaps = (np.isnan(part).any(axis=tuple(range(1, part.ndim))) for part in parts)
+        missing = np.column_stack(list(gaps))
     rows = np.arange(len(points))
     if missing.any():
         if not omit:
@@ -258,6 +126,28 @@ def _coordinates(
         rows = rows[~missing.any(axis=1)]
         points = points[rows]
     return points.tolist() if is_text else points, rows
+
+
+def _numbers(column: Any, name: str) -> Array:
+    """A column of numbers, or as a matrix one of lists such as embeddings."""
+    values = column.to_numpy()
+    first: Any = next(iter(column.drop_nulls()), 0) if values.dtype == object else 0
+    if np.ndim(first):
+        is_absent = column.is_null().to_numpy()
+        blank = np.full(len(first), np.nan)
+        values = [blank if gone else row for row, gone in zip(values, is_absent, strict=True)]
+    return as_floats(values, name, keep_float32=True)
+
+
+def _with_room_for_nulls(table: Any, names: list[Any]) -> Any:
+    """`table` with nullable types, for pandas would round whole numbers to put NaN among them."""
+    import narwhals as nw
+
+    if not table.implementation.is_pandas():
+        return table
+    native = table.to_native()
+    whole = native[[name for name in names if native[name].dtype.kind in "iub"]]
+    return nw.from_native(native.astype(whole.convert_dtypes().dtypes.to_dict()))
 
 
 def _joined(found: Matches, queries: Any, points: Any, keeps_unpaired: bool) -> Any:
@@ -275,5 +165,6 @@ def _joined(found: Matches, queries: Any, points: Any, keeps_unpaired: bool) -> 
     table = side_by_side(found._asdict(), queries[found.query_row], points[found.row])
     if keeps_unpaired and len(alone := np.setdiff1d(np.arange(len(queries)), found.query_row)):
         unpaired = side_by_side({"query_row": alone}, queries[alone])
+        table = _with_room_for_nulls(table, ["rank", "row", *names[split:]])
         table = nw.concat([table, unpaired], how="diagonal").sort("query_row", "rank")
     return nw.maybe_reset_index(table)

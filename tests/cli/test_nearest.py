@@ -112,6 +112,7 @@ def test_a_users_function(nearfit, save):
         ("--metric euclidian", "did you mean 'euclidean'"),
         ("--on x,yy", "did you mean 'y'"),
         ("--within -1", "-1"),
+        ("--on x,1", "named twice"),
         ("--keep z", "no column 'z'"),
     ],
 )
@@ -153,6 +154,7 @@ def test_a_column_in_use_loses_nothing(nearfit, save, given, written):
 def test_typed_columns_in_use_keep_their_types(nearfit):
     when = pl.Series([0, 1]).cast(pl.Datetime("ns", "Europe/Oslo"))
     table = pl.DataFrame({"when": when, "count": [2**60 + 1, 3], "size": [1.0, 2.0]})
+    table = table.with_columns(zip=pl.Series(["12", "13"]))
     table.write_parquet("in.parquet")
     nearfit("nearest in.parquet --on 1-3 -o out.parquet")
     written = pl.read_parquet("out.parquet")[table.columns]
@@ -164,7 +166,7 @@ def test_pairs_written_in_runs_are_those_written_at_once(nearfit, save, monkeypa
     save("x,g\n" + "".join(f"{x * x % 101},{x % 3}\n" for x in range(50)) + "1000,1\n")
     command = f"nearest data.csv --on x --within 9 {words}"
     whole = nearfit(command)
-    monkeypatch.setattr("nearfit.frames.MOST_HITS", 20)
+    monkeypatch.setattr("nearfit.matching.MOST_HITS", 20)
     parts = nearfit(command)
     assert len(whole.rows) > 200 and (parts.out, parts.err) == (whole.out, whole.err)
     nearfit(command, "-o", "out.parquet")

@@ -1,5 +1,5 @@
 import gzip
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time
 
 import numpy as np
 import polars as pl
@@ -94,6 +94,30 @@ def test_a_first_row_with_gaps_and_a_wordy_footer_are_no_header(save):
     assert read(save("x,y,,\n1,2,,\n3,4,,\nSource,NA,me,\n"), "2") == {"y": [2, 4]}
 
 
+def test_aligned_names_of_several_words(save):
+    path = save("Temp (C)   Res 2\n     1.5       2\n     2.5       3\n")
+    assert (
+        read(path, "1,2")
+        == read(path, "temp (c),res 2")
+        == {"temp (c)": [1.5, 2.5], "res 2": [2, 3]}
+    )
+
+
+def test_rows_between_ditto_marks_are_doubted(save, capsys):
+    assert read(save('x,y,n\n1,2,"a\nb"\n2,3,"\n3,5,"\n'))["x"] == [1, 2]
+    assert notes(capsys).count("quote on line") == 1
+
+
+def test_codes_for_missing_may_be_a_list(save):
+    path = save("x;y\n1;-999\n2;-99\n3;-9,5\n4;5\n5;-9\n")
+    assert read(path, na=["-999,-99", "-9,5"])["x"] == [4, 5]
+
+
+def test_a_workbooks_times_of_day_have_no_date():
+    pl.DataFrame({"x": [1, 2], "at": [time(0), time(14, 30)]}).write_excel("book.xlsx")
+    assert read("book.xlsx", "x", carry=True)["at"] == ["00:00:00", "14:30:00"]
+
+
 def test_row_names_without_a_heading(save):
     assert read(save('"x" "y"\n"a b" 1 2\n"c" 3 4\n')) == {"x": [1, 3], "y": [2, 4]}
 
@@ -116,6 +140,7 @@ def test_one_column_with_decimal_commas(save):
         ("x,y\nJan-20,1\nFeb-20,2\n", "line 2: 'Jan-20' .* --dates mdy"),
         ("x,y\n1-Jan,1\n2-Jan,2\n", "line 2: '1-Jan' .* not a date with a year"),
         ("land,1990,2000\na,1,2\nb,3,4\n", "--header or --no-header"),
+        ('x\ty\tn\n1\t2\ta\n2\t3\t"\n3\t5\t"\n', "quote on line 3 makes one row of 2"),
         ("x,y\n1,2\n3,inf\n", "line 3: 'inf' .* not finite"),
         ("x,y\n1,2\n3,1e999\n", "line 3: '1e999' .* not finite"),
         ("x,y\n1,2\n3,4\n5,1,200.5\n", "line 4 has 3 cells where the table has 2"),

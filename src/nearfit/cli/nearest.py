@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 import nearfit as nf
-from nearfit import frames
+from nearfit import matching
 from nearfit.cli import console, output, progress
 from nearfit.cli.options import Output, Plot, argument, option, typed_points
 from nearfit.cli.places import Places, Selection, read_places
@@ -110,24 +110,26 @@ def nearest(request: Request, dialect: Dialect) -> None:
         )
     if request.other:
         options |= {"groups": points.labels} | ({"query_groups": queries.labels} if queries else {})
-    runs: Iterable[frames.Matches] = _matches(points, queries, request, options)
+    runs: Iterable[matching.Matches] = _matches(points, queries, request, options)
     if request.plot:
         from nearfit.plot.neighbours import plot_matches
 
-        runs = [found := frames.gathered(runs)]
+        runs = [found := matching.gathered(runs)]
         sides = points.coordinates, queries and queries.coordinates
         output.write_plot(
             lambda: plot_matches(found, *sides, points.on, request.metric), request.plot
         )
-    output.write_table((_joined(run, queries or points, points) for run in runs), request.output)
+    origins = queries or points
+    parts = (_joined(run, origins, points) for run in runs)
+    output.write_table(parts, request.output, is_typed=points.is_typed and origins.is_typed)
 
 
 def _matches(
     points: Places, queries: Places | None, request: Request, options: dict[str, Any]
-) -> Iterator[frames.Matches]:
+) -> Iterator[matching.Matches]:
     k = 1 if request.k is None and request.within is None else request.k
     sides = points.coordinates, queries and queries.coordinates
-    runs = frames.match(*sides, k, request.within, **options)
+    runs = matching.match(*sides, k, request.within, **options)
     asked = alone = len((queries or points).coordinates)
     while True:
         with progress.working("Searching"), _explaining(points, queries or points, request.metric):
@@ -143,7 +145,7 @@ def _matches(
 def _explaining(points: Places, queries: Places, metric: str) -> Iterator[None]:
     """Make errors name the files' rows, and turn those of a user's function into bad input."""
     try:
-        with frames.renumbering(points.rows[ROW], queries.rows[ROW]):
+        with matching.renumbering(points.rows[ROW], queries.rows[ROW]):
             yield
     except Exception as error:
         if not hasattr(error, "__notes__"):
@@ -180,7 +182,7 @@ def _load_function(address: str) -> Any:
     return defined[name]
 
 
-def _joined(found: frames.Matches, queries: Places, points: Places) -> pl.DataFrame:
+def _joined(found: matching.Matches, queries: Places, points: Places) -> pl.DataFrame:
     query_rows, point_rows = queries.rows[found.query_row], points.rows[found.row]
     columns = [
         query_rows[ROW].cast(pl.Int64),
@@ -190,5 +192,5 @@ def _joined(found: frames.Matches, queries: Places, points: Places) -> pl.DataFr
         *(query_rows[key] for key in queries.kept),
         *(point_rows[key] for key in points.kept),
     ]
-    names = frames.joined_names(list(queries.kept.values()), list(points.kept.values()))
+    names = matching.joined_names(list(queries.kept.values()), list(points.kept.values()))
     return pl.DataFrame([column.alias(name) for column, name in zip(columns, names, strict=True)])

@@ -125,14 +125,21 @@ def write_plot(draw: Callable[[], Any], path: Path) -> None:
 
 
 def write_table(
-    parts: Iterable[pl.DataFrame], path: Path | None, essential: Sequence[str] = ()
+    parts: Iterable[pl.DataFrame],
+    path: Path | None,
+    essential: Sequence[str] = (),
+    is_typed: bool = False,
 ) -> None:
-    """Write a table in the way that suits `path`. A narrow terminal keeps `essential` columns."""
+    """Write a table in the way that suits `path`. A narrow terminal keeps `essential` columns.
+
+    Unless it `is_typed` as its sources were, formats that have types get numbers for numerals.
+    """
     parts = map(_without_nans, parts)
     if is_terminal(path):
         return _show(parts, essential)
     if writer := _TYPED_WRITERS.get(suffix(path)):
-        chunks: Iterator[Any] = iter([_encoded(getattr(_typed(pl.concat(parts)), writer))])
+        table = pl.concat(parts) if is_typed else _typed(pl.concat(parts))
+        chunks: Iterator[Any] = iter([_encoded(getattr(table, writer))])
     else:
         chunks = _csv(parts, "\t" if suffix(path) == ".tsv" else ",")
     first = next(chunks)  # before the notes are shown, so that an error comes alone

@@ -1,6 +1,6 @@
 """Reading the points and the queries of `nearfit nearest`, and choosing their columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearfit import frames
+from nearfit import matching
 from nearfit.cli import console
 from nearfit.cli.options import typed_points
 from nearfit.cli.reading.cells import Labels, Vectors
@@ -38,6 +38,7 @@ class Places:
     rows: pl.DataFrame
     kept: dict[str, str]
     labels: Any = None
+    is_typed: bool = True
 
 
 def read_places(
@@ -55,15 +56,15 @@ def read_places(
         ]
         keys = _coordinate_keys(tables, chosen)
         names = [[table.names[key] for key in own] for table, own in zip(tables, keys, strict=True)]
-        frames.check_axes(names[0], names[-1], chosen.metric)
+        matching.check_axes(names[0], names[-1], chosen.metric)
         parsers = [_parsers(*side, chosen.metric) for side in zip(tables, keys, strict=True)]
-        _check_kinds(parsers[0], parsers[-1], keys[0], keys[-1], names[0])
+        _check_kinds(names[0], parsers[0].values(), parsers[-1].values())
         kept = _kept_keys(tables, chosen.keep)
         read = [
             _read(*side, chosen.label) for side in zip(tables, keys, parsers, kept, strict=True)
         ]
     if typed:
-        return read[0], _typed(typed, [parsers[0][key] for key in keys[0]], names[0])
+        return read[0], _typed(typed, list(parsers[0].values()), names[0])
     return read[0], read[1] if queries else None
 
 
@@ -74,7 +75,7 @@ def _coordinate_keys(tables: Sequence[Table], chosen: Selection) -> list[list[st
         table.keys(on) if on else _likely_keys(table, chosen)
         for table, on in zip(tables, given, strict=True)
     ]
-    is_geographic = chosen.metric in frames.SPHERICAL and all(len(own) == 2 for own in keys)
+    is_geographic = chosen.metric in matching.SPHERICAL and all(len(own) == 2 for own in keys)
     if len(tables) == 2 and not any(given) and all(table.has_header for table in tables):
         shared = [key for key in keys[0] if tables[1].has(tables[0].names[key])]
         if not shared and not is_geographic:
@@ -94,8 +95,8 @@ def _coordinate_keys(tables: Sequence[Table], chosen: Selection) -> list[list[st
 def _likely_keys(table: Table, chosen: Selection) -> list[str]:
     label = chosen.label and table.key(chosen.label)
     numeric = [key for key in table.numeric_keys() if key != label and not table.is_row_name(key)]
-    if chosen.metric in frames.SPHERICAL:
-        axes = {key: frames.axis_named(table.names[key]) or "" for key in numeric}
+    if chosen.metric in matching.SPHERICAL:
+        axes = {key: matching.axis_named(table.names[key]) or "" for key in numeric}
         if sorted(filter(None, axes.values())) == ["latitude", "longitude"]:
             return sorted(filter(axes.__getitem__, axes), key=axes.__getitem__)
     if len(vectors := list(filter(table.is_vector, table.names))) == 1:
@@ -117,15 +118,9 @@ def _parsers(table: Table, keys: list[str], metric: str) -> dict[str, Any]:
     return {keys[0]: table.labels()} if metric == "levenshtein" or is_own_on_text else parsers
 
 
-def _check_kinds(
-    parsers: dict[str, Any],
-    query_parsers: dict[str, Any],
-    keys: list[str],
-    query_keys: list[str],
-    names: list[str],
-) -> None:
-    for key, query_key, name in zip(keys, query_keys, names, strict=True):
-        kinds = [type(each).__name__.lower() for each in (parsers[key], query_parsers[query_key])]
+def _check_kinds(names: list[str], parsers: Iterable[Any], query_parsers: Iterable[Any]) -> None:
+    for name, *pair in zip(names, parsers, query_parsers, strict=True):
+        kinds = [type(each).__name__.lower() for each in pair]
         if kinds[0] != kinds[1]:
             raise ValueError(f"{name!r} has {kinds[0]} in the points but {kinds[1]} in the queries")
         if kinds[0] == "dates":
@@ -159,6 +154,7 @@ def _read(
         as_written(rows, parsers.keys() & kept),
         {key: table.names[key] for key in kept},
         rows[label_key].cast(pl.String).to_numpy() if label_key else None,
+        table.is_typed,
     )
 
 

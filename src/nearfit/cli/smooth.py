@@ -83,7 +83,7 @@ def smooth(request: Request, dialect: Dialect) -> None:
         smooths[()].save(request.save)
     used = [variables.names[key] for key in variables.parsers]
     essential = [*next(iter(curves.values())).columns, *(name for name in used if name in result)]
-    output.write_table([result], request.output, essential)
+    output.write_table([result], request.output, essential, table.is_typed)
 
 
 def _smooths(

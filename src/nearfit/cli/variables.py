@@ -12,7 +12,7 @@ from nearfit.cli.options import typed_points
 from nearfit.cli.reading.cells import tidy
 from nearfit.cli.reading.table import Table, as_written
 from nearfit.core.samples import to_floats
-from nearfit.frames import distinct
+from nearfit.matching import distinct
 
 Group = tuple[Any, ...]
 """The labels of a group of rows, one for each column of --by."""
@@ -32,9 +32,6 @@ class Variables:
     ) -> None:
         self.x, self.y, self.by = table.keys(x), table.keys(y), table.keys(by or [])
         self.names = dict(zip(table.names, distinct(list(table.names.values())), strict=True))
-        for keys in self.x, self.y, self.by:
-            if repeated := [key for key in keys if keys.count(key) > 1]:
-                raise ValueError(f"column {self.names[repeated[0]]!r} is named twice; give it once")
         self.parsers: dict[str, Any] = {key: table.labels() for key in self.by}
         self.parsers |= {key: table.values(key) for key in self.x}
         self.parsers |= {key: table.numbers() for key in self.y}

@@ -12,9 +12,10 @@ from typing import BinaryIO
 
 import polars as pl
 
+from nearfit.cli import console
 from nearfit.cli.reading.cells import first_row
 from nearfit.cli.reading.dialect import SEPARATORS, WHITESPACE
-from nearfit.cli.reading.layout import Row, filled_width
+from nearfit.cli.reading.layout import Row, filled_width, is_value
 from nearfit.cli.reading.source import LINE, SPREADSHEET_ERROR, keys, numbered
 
 BLOCK = 1 << 23
@@ -54,6 +55,7 @@ class Cutter:
     fields: int
     is_padded: bool
     lines_read: int
+    _doubt: str = ""
 
     def cut(self, block: bytes) -> pl.DataFrame:
         """The next lines of the file as a batch of text."""
@@ -129,6 +131,8 @@ class Cutter:
                     if not row[0].startswith("#"):
                         raise self._wrong_width(start, filled_width(row))
                     row = ["#"]
+                if self.lines_read + reader.line_num > start:
+                    self._doubt_quotes(row, start)
                 cells = (row + [""] * self.width)[: self.width]
                 rows.append([*(cell or None for cell in cells), start])
                 start = self.lines_read + reader.line_num + 1
@@ -137,6 +141,17 @@ class Cutter:
         self.lines_read = start - 1
         schema = {**dict.fromkeys(keys(self.width), pl.String), LINE: pl.Int64}
         return pl.DataFrame(rows, schema, orient="row")
+
+    def _doubt_quotes(self, row: Row, line: int) -> None:
+        """Speak up if a quoted cell spans what look like rows, as between two ditto marks."""
+        lines = [each.split(self.separator) for each in self.separator.join(row).split("\n")]
+        kinds = {tuple(is_value(cell.strip()) for cell in cells) for cells in lines}
+        if len(kinds) == 1 and any(*kinds):
+            problem = f"a quote on line {line} makes one row of {len(lines)} lines"
+            if self.separator == "\t":  # most writers of tabs quote nothing
+                raise ValueError(f"{problem}; remove it")
+            self._doubt = self._doubt or f"{problem}; if they are rows, remove it"
+            console.note(self._doubt)
 
     def _split_at_spaces(self, block: bytes) -> pl.DataFrame:
         lines = pl.Series(block.decode().removesuffix("\n").split("\n")).str.strip_chars()

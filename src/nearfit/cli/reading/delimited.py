@@ -69,7 +69,7 @@ def open_delimited(stream: BinaryIO, wanted: Sequence[str], dialect: Dialect) ->
     assumed = describe_layout(layout.names is not None, start, "line")
     if not dialect.sep and separator not in (",", "\t", _ONE_COLUMN):
         assumed.insert(0, f"separated by {SEPARATORS.get(separator, 'the declared mark')}s")
-    return Source(layout.names, sample, batches, "line", separator, assumed, has_asides=True)
+    return Source(layout.names, sample, batches, "line", separator, assumed, is_text=True)
 
 
 def _declared_separator(head: list[str]) -> str | None:
@@ -90,9 +90,17 @@ def _head_rows(lines: list[str], separator: str) -> tuple[list[Row], list[int]]:
             ends.append(reader.line_num or len(rows))
             if (counted := counted + weight(row)) >= HEAD_ROWS:
                 break
+    if separator == WHITESPACE and rows:
+        rows = [_aligned_names(*each, len(rows[-1])) for each in zip(rows, lines, strict=False)]
     if separator != "," and _has_row_names(lines, rows):
         rows[0].insert(0, "")
     return rows, ends
+
+
+def _aligned_names(words: Row, line: str, width: int) -> Row:
+    """A line's words, or its names of several words if wider gaps show where they end."""
+    names = re.split(r"\s{2,}|\t", line.strip())
+    return names if len(words) > width == len(names) and not any(map(is_value, names)) else words
 
 
 def _has_row_names(lines: list[str], rows: list[Row]) -> bool:

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from nearfit.cli.reading.cells import NUMBER
+
 WHITESPACE = " "
 """As a separator, any run of spaces and tabs."""
 
@@ -62,4 +64,7 @@ class Dialect:
 
     @property
     def missing_codes(self) -> Sequence[str]:
-        return [code.strip() for code in self.na or ()]
+        """The codes of --na, where -9,99 is a number but -9,-99 is a list."""
+        codes = self.na or []
+        listed = (part for code in codes if not NUMBER.fullmatch(code) for part in code.split(","))
+        return [code.strip() for code in (*codes, *listed)]

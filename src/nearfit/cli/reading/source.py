@@ -21,7 +21,7 @@ class Source:
     place: str = "row"
     separator: str | None = None
     assumptions: list[str] = field(default_factory=list)
-    has_asides: bool = False  # blank rows and comments
+    is_text: bool = False  # its cells have no types, and it may have blank rows and comments
 
 
 def keys(width: int) -> list[str]:

@@ -4,6 +4,7 @@ import gzip
 import re
 import sys
 import zlib
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -69,6 +70,7 @@ class Table:
             self._source = open_source(stream, wanted, dialect, words)
         self._sample = self._data_rows(self._source.sample)[0].drop(LINE)
         self._head = self._sample[: int(HEAD_ROWS / weight([""] * self._sample.width))]
+        self.is_typed = not self._source.is_text
         self.has_header = self._source.names is not None
         names = self._source.names or [""] * self._sample.width
         self.names = {
@@ -109,6 +111,8 @@ class Table:
                     found += [self.key(str(place)) for place in range(int(run[1]), int(run[2]) + 1)]
                 else:
                     found.append(self.key(column))
+        if repeated := [key for key, count in Counter(found).items() if count > 1]:
+            raise ValueError(f"column {self.names[repeated[0]]!r} is named twice; give it once")
         return found
 
     def has(self, name: str) -> bool:
@@ -212,7 +216,7 @@ class Table:
         return cells.dtype != pl.String or cells[:HEAD_ROWS].str.contains(_BEYOND_PARSING).any()
 
     def _data_rows(self, batch: pl.DataFrame) -> tuple[pl.DataFrame, list[int]]:
-        return without_asides(batch) if self._source.has_asides else (batch, [])
+        return without_asides(batch) if self._source.is_text else (batch, [])
 
     def _parsed(self, parsers: Parsers, given: list[str], tally: Tally) -> Iterator[pl.DataFrame]:
         plain: set[str] = set()
@@ -243,7 +247,8 @@ class Table:
 
     def _bad_cell(self, cells: pl.DataFrame, key: str, fault: BadCell, above: int) -> ValueError:
         place = f"{self._source.place} {cells[LINE][fault.row]}"
-        value = f"{cells[key][fault.row]!r:.60} in column {self.names[key]!r}"
+        (cell,) = cells[key].slice(fault.row, 1).to_list()
+        value = f"{cell!r:.60} in column {self.names[key]!r}"
         has_digits = [
             any(re.search(r"\d", str(cell)) for cell in row) for row in cells[:2, :-1].rows()
         ]

@@ -38,7 +38,8 @@ def open_workbook(content: bytes, wanted: Sequence[str], dialect: Dialect) -> So
                         refuse_doubtful_top(rows, layout)
                     return _as_source(*found[-1], dialect.skip, len(book.sheet_names))
     except fastexcel.FastExcelError as error:
-        raise ValueError(f"it is damaged, or no workbook ({error})") from None
+        reason = str(error).splitlines()[0]
+        raise ValueError(f"it is a damaged workbook, or an archive to unpack ({reason})") from None
     if not found:
         raise ValueError("it has no data")
     return _as_source(*found[0], dialect.skip, len(book.sheet_names))
@@ -68,6 +69,8 @@ def _cells(book: Any, sheet: str) -> pl.DataFrame:
     columns = []
     for shown, exact in zip(_with_errors(text), numbers.to_polars(), strict=True):
         is_rounded = (shown.cast(pl.Float64, strict=False) != exact).fill_null(False)
+        if not shown.str.starts_with("1900-").any():  # which durations beyond a day reach
+            shown = shown.str.strip_prefix("1899-12-31 ")  # a time of day comes with this date
         midnights_as_dates = shown.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
         columns.append(exact.cast(pl.String).zip_with(is_rounded, midnights_as_dates))
     return pl.DataFrame(columns)
@@ -93,5 +96,5 @@ def _as_source(sheet: str, cells: pl.DataFrame, layout: Layout, skip: int, sheet
     assumed = [f"sheet {sheet!r} of {sheets}"] if sheets > 1 else []
     assumed += describe_layout(layout.names is not None, start, "row")
     return Source(
-        layout.names, data[:10_000], lambda _: iter([data]), assumptions=assumed, has_asides=True
+        layout.names, data[:10_000], lambda _: iter([data]), assumptions=assumed, is_text=True
     )
