@@ -96,6 +96,17 @@ def noise_free():
     return Race(lambda: nf.fit(x, y, 3).coef, numpy_fits(x, y, 3), agree)
 
 
+def overfitted(degree):
+    x = 1.7e9 + 10 * np.arange(1_000_000)
+    y = 3 * x + 1
+
+    def values(coef):  # polyfit's coefficients are far from the line's
+        return polynomial.polyval(x[::1000], coef)
+
+    peers = {"np.polyfit": numpy_fits(x, y, degree)["np.polyfit"]}
+    return Race(lambda: nf.fit(x, y, degree).coef, peers, lambda *both: agree(*map(values, both)))
+
+
 def far_outlier():
     x, y = curve(1_000_000)
     x[0] = 1e4
@@ -260,11 +271,12 @@ ROWS = [
     Row("1M rows with 5% missing, degree 3", 2, with_gaps),
     Row("1M rows against dates, degree 3", 2, dated),
     Row("1M rows without noise, degree 3", 2, noise_free),
+    Row("1M rows of an exact line in epoch seconds, degree 5", 2, partial(overfitted, 5)),
     Row("1M rows and a far outlier in x, degree 3", 2, far_outlier),
     Row("1M rows, 3 predictors, degree 3", 5, surface),
     Row("20k groups of 50 rows, degree 2, labels in order", 20, partial(groups, "sorted")),
     Row("20k groups of 50 rows, degree 2, labels shuffled", 20, partial(groups, "shuffled")),
-    Row("20k groups of 50 rows, degree 2, shuffled text labels", 2, partial(groups, "text")),
+    Row("20k groups of 50 rows, degree 2, shuffled text labels", 20, partial(groups, "text")),
     Row("10k series of 500 rows, degree 2, 5% gaps", 20, partial(series, 0.05)),
     Row("10k series of 500 rows, degree 2, no gaps", 2, partial(series, 0)),
     Row("Degrees 0 to 12 compared on 1M rows", 15, degrees),

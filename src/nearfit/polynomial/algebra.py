@@ -47,9 +47,10 @@ def expansion(model: Model, steps: Array, centres: Any) -> Array:
 
 
 def collect(powers: Array, matrix: Array) -> Array:
-    """The coefficients, in the basis whose `expansion` is `matrix`, of a polynomial in powers."""
+    """The coefficients, in the basis whose `expansion` is `matrix`, of polynomials in powers."""
     series = powers.copy()
-    for term in reversed(range(len(series))):
-        series[term] /= matrix[term, term]
-        series[:term] -= series[term] * matrix[term, :term]
+    for term in reversed(range(len(matrix))):
+        series[..., term] /= matrix[term, term]
+        used = np.flatnonzero(matrix[term, :term])
+        series[..., used] -= series[..., term, None] * matrix[term, used]
     return series

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from nearfit.core import storage
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.dates import as_column
 from nearfit.core.files import PathLike
+from nearfit.core.lazy import lazy
 from nearfit.polynomial.curve import Terms
 from nearfit.polynomial.evaluation import evaluate
 from nearfit.polynomial.fitted import Fitted
@@ -82,7 +82,7 @@ class Fits(Terms):
     def __iter__(self) -> Iterator[Any]:
         return iter(keys_of(self.groups))
 
-    @cached_property
+    @lazy
     def _places(self) -> dict[Any, int]:
         return {label: place for place, label in enumerate(self)}
 

@@ -1,7 +1,6 @@
-"""The last resort: sums in exact integers, solved with as many digits as the problem needs."""
+"""The last resort: exact sums, solved with as many digits as the problem needs."""
 
 from decimal import Decimal
-from fractions import Fraction
 from functools import partial
 
 import numpy as np
@@ -9,9 +8,10 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats
 from nearfit.polynomial.algebra import decimals, expansion, precision
 from nearfit.polynomial.basis import LEAST_EXPONENT, NODE, SCALE
-from nearfit.polynomial.model import AXIS, LOWER, POWER, Model
+from nearfit.polynomial.model import Model
+from nearfit.polynomial.moments import exact_moments, product_places
 from nearfit.polynomial.newton import store_polynomials
-from nearfit.polynomial.rows import Rows, Source
+from nearfit.polynomial.rows import Source
 from nearfit.polynomial.solve import (
     EXPLAINED,
     RANK,
@@ -23,54 +23,8 @@ from nearfit.polynomial.solve import (
 )
 from nearfit.polynomial.terms import term_name
 
-_DIGITS = (150, 600, 2400)  # the precisions tried
+_DIGITS = (150, 300, 600, 2400)  # the precisions tried
 _MARGIN = Decimal("1e-80")  # an error this small cannot be told from an exact zero
-_INTEGERS_AT_ONCE = 1 << 16
-
-Column = tuple[Array, int]
-"""Python integers, and the power of two by which they are all multiplied."""
-
-
-def _column(values: Floats) -> Column:
-    fractions, exponents = np.frexp(values)
-    least = int(exponents.min())
-    mantissas = np.ldexp(fractions, 53).astype(np.int64)
-    return mantissas.astype(object) << (exponents - least).astype(object), least - 53
-
-
-def _step(parent: Column, values: Floats, step: Floats) -> Column:
-    """parent · (values − node) · scale, where the scale is a power of two."""
-    both, shift = _column(np.append(values, step[NODE]))
-    return parent[0] * (both[:-1] - both[-1]), parent[1] + shift + int(np.frexp(step[SCALE])[1]) - 1
-
-
-def _weights(given: Floats, is_sigma: bool) -> Column:
-    if not is_sigma:
-        return _column(given)
-    sigmas, shift = _column(given)
-    bits = 2 * int(sigmas.max()).bit_length() + 400  # 1/σ² is no binary fraction; this is ample
-    return (1 << bits) // (sigmas * sigmas), -bits - 2 * shift
-
-
-def _exact_gram(model: Model, basis: Floats, rows: Rows) -> Array:
-    """The lower triangle of the Gram matrix of a Newton basis and y, as Fractions."""
-    links, roles, _ = model.plan
-    variables = [*rows.x.reshape(model.predictors, len(rows.y)), rows.y]
-    gram = np.full((len(links), len(links)), Fraction(0), object)
-    block = max(64, _INTEGERS_AT_ONCE // len(links))
-    for first in range(0, len(rows.y), block):
-        part = slice(first, first + block)
-        columns: list[Column] = [(np.ones(len(rows.y[part]), object), 0)]
-        for term, axis in list(enumerate(roles[:, AXIS]))[1:]:
-            parent = links[term, axis, LOWER]
-            step = basis[axis, links[parent, axis, POWER]]
-            columns.append(_step(columns[parent], variables[axis][part], step))
-        weights = _weights(rows.weights[part], rows.is_sigma) if len(rows.weights) else columns[0]
-        for i, (values, shift) in enumerate(columns):
-            weighted = values * weights[0] if len(rows.weights) else values
-            for j, (other, more) in enumerate(columns[: i + 1]):
-                gram[i, j] += weighted.dot(other) * Fraction(2) ** (shift + more + weights[1])
-    return gram
 
 
 def _orthonormal(gram: Array, tolerance: Decimal) -> Array:
@@ -97,22 +51,23 @@ def dependent_term(model: Model, term: int, labels: tuple[str, ...]) -> ValueErr
 
 
 def solve_exactly(model: Model, source: Source, attempt: Solution) -> Solution:
-    """The solution in the Newton basis of a doubtful `attempt`."""
-    lower = source.fold(
-        model, partial(_exact_gram, model, attempt.basis[0]), lambda parts: np.sum(parts, axis=0)
-    )
-    fitted = np.append(model.chosen, True)
-    gram = (lower + np.tril(lower, -1).T)[np.ix_(fitted, fitted)] / lower[0, 0]
-    rounded = np.frompyfunc(lambda value: Decimal(value.numerator) / value.denominator, 1, 1)
+    """The solution in place of a doubtful `attempt`. It is solved for in powers of x − centre."""
+    centres, fitted = _centres(model, attempt.bounds[0]), np.append(model.chosen, True)
+    moments = source.fold(model, partial(exact_moments, model, centres), partial(np.sum, axis=0))
+    places = product_places(model)[np.ix_(fitted, fitted)]
+    powers = decimals([[(centre, 1.0, 0.0)] * model.levels for centre in centres])
     solution = blank_solution(model, attempt.basis, attempt.bounds)
     solution.stats[0, [ROWS, ROOT_WEIGHT]] = attempt.stats[0, [ROWS, ROOT_WEIGHT]]
     for digits in _DIGITS:
         with precision(digits):
-            noise, means = Decimal(10) ** (5 - digits), rounded(gram)
-            rows = _orthonormal(means[:-1, :-1], noise / _MARGIN)
-            is_determined = len(rows) == model.parameters
-            if is_determined and (found := _fill(model, means, rows, noise, solution)):
-                return store_polynomials(model, source, solution, *found)
+            sums = np.array([Decimal(each.numerator) / each.denominator for each in moments])
+            noise, gram = Decimal(10) ** (5 - digits), (sums / sums[0])[places]
+            rows = _orthonormal(gram[:-1, :-1], noise / _MARGIN)
+            if len(rows) < model.parameters:
+                continue
+            polynomials = _fill(model, powers, gram, rows, noise, solution)
+            if polynomials is not None:
+                return store_polynomials(model, source, solution, centres, polynomials)
     if len(rows) < model.parameters:
         raise dependent_term(model, np.flatnonzero(fitted)[len(rows)], source.predictors.labels)
     raise ValueError(
@@ -120,26 +75,32 @@ def solve_exactly(model: Model, source: Source, attempt: Solution) -> Solution:
     )
 
 
+def _centres(model: Model, bounds: Floats) -> Floats:
+    """For each variable, y included, its lowest value if that can be subtracted exactly, or 0."""
+    low, high = bounds[:-1].T
+    is_narrow = np.where(low > 0, high / 2 < low, low / 2 > high)
+    return np.where(is_narrow & (model.plan.uncentred == 0), low, 0.0)
+
+
 def _fill(
-    model: Model, gram: Array, rows: Array, noise: Decimal, solution: Solution
-) -> tuple[Array, Array] | None:
+    model: Model, basis: Array, gram: Array, rows: Array, noise: Decimal, solution: Solution
+) -> Array | None:
     """If the error is small enough, write the numbers and return the polynomials."""
-    basis, sizes = decimals(solution.basis[0]), np.abs(solution.bounds[0]).max(axis=1)
-    y_node, y_scale, _ = basis[-2, 0]
+    y_node, sizes = basis[-1, 0, NODE], np.abs(solution.bounds[0]).max(axis=1)
     orthonormal = np.full((model.size, model.size), Decimal(0), object)
     orthonormal[np.ix_(model.chosen, model.chosen)] = rows
     projections = np.full(model.size, Decimal(0), object)
     projections[model.chosen] = rows.dot(gram[-1, :-1])
     series = projections.dot(orthonormal)
     spread = orthonormal.dot(expansion(model, basis, [0] * model.predictors))
-    coef = projections.dot(spread) / y_scale
+    coef = projections.dot(spread)
 
     norms = np.array([value.sqrt() for value in gram.diagonal()])
     swing = abs(series[model.chosen]).dot(norms[:-1]) + norms[-1]
     lengths = abs(rows).dot(norms[:-1])
-    errors = noise * swing * lengths.dot(abs(spread[model.chosen])) / y_scale
+    errors = noise * swing * lengths.dot(abs(spread[model.chosen]))
     reach = (decimals(sizes[:-2]) ** model.exponents.astype(object)).prod(axis=1)
-    if noise * lengths.dot(lengths) > _MARGIN or max(errors * reach) * y_scale > _MARGIN * swing:
+    if noise * lengths.dot(lengths) > _MARGIN or max(errors * reach) > _MARGIN * norms[-1]:
         return None
 
     coef[0] += y_node
@@ -148,12 +109,12 @@ def _fill(
     _check_range(coef, solution.coef[0], reach, sizes[-2])
     units = Decimal(2) ** np.maximum(np.frexp(sizes[:-2])[1], LEAST_EXPONENT).astype(object)
     solution.spread[0] = spread * (units ** model.exponents.astype(object)).prod(axis=1)
-    series[0] += y_node * y_scale
+    series[0] += y_node
     squares = gram[-1, -1] - projections.dot(projections)
-    solution.stats[0, RMS] = squares.sqrt() / y_scale if squares > noise * swing * swing else 0
-    solution.stats[0, EXPLAINED] = sum(projections[1:] ** 2, Decimal(0)).sqrt() / y_scale
+    solution.stats[0, RMS] = squares.sqrt() if squares > noise * swing * swing else 0
+    solution.stats[0, EXPLAINED] = sum(projections[1:] ** 2, Decimal(0)).sqrt()
     solution.stats[0, RANK] = model.size
-    return series, orthonormal
+    return np.vstack([orthonormal, series * Decimal(solution.basis[0, -2, 0, SCALE])])
 
 
 def _check_range(exact: Array, rounded: Floats, reach: Array, y_size: float) -> None:

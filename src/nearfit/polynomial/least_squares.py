@@ -2,9 +2,11 @@
 
 from functools import partial
 
+import numpy as np
+
 from nearfit.core.arrays import Floats
 from nearfit.polynomial import residuals
-from nearfit.polynomial.algebra import from_pairs, precision
+from nearfit.polynomial.algebra import decimals, expansion, from_pairs, precision
 from nearfit.polynomial.exact import dependent_term, solve_exactly
 from nearfit.polynomial.merging import add_up
 from nearfit.polynomial.model import Model
@@ -12,6 +14,7 @@ from nearfit.polynomial.newton import holds_at_light_rows, newton_basis, store_p
 from nearfit.polynomial.rows import ABSENT, Rows, Source
 from nearfit.polynomial.solve import (
     DEPENDENT,
+    DOUBTFUL,
     NEARLY_EXACT,
     RANK,
     RESOLUTION,
@@ -41,6 +44,8 @@ def least_squares(model: Model, source: Source) -> Solution:
 def refine(model: Model, source: Source, solution: Solution) -> Solution:
     """Finish one group whose sums were not enough."""
     check_row_count(model, int(solution.stats[0, ROWS]))
+    if solution.stats[0, STATUS] == DOUBTFUL and _suits_its_rows(model, solution):
+        return solve_exactly(model, source, solution)
     _measure_residuals(model, source, solution)
     if solution.stats[0, STATUS] == SOLVED:
         return solution
@@ -57,10 +62,18 @@ def refine(model: Model, source: Source, solution: Solution) -> Solution:
     return solve_exactly(model, source, solution)
 
 
+def _suits_its_rows(model: Model, solution: Solution) -> bool:
+    """Whether the basis is so well conditioned that only more digits can help, not another one."""
+    is_plain = model.predictors == 1 and model.chosen.all()
+    return bool(is_plain and np.abs(solution.orthonormal).max() < 100)
+
+
 def _rebased(model: Model, source: Source, solution: Solution) -> Solution:
-    with precision():
-        polynomials = from_pairs(solution.series[0, 0]), from_pairs(solution.orthonormal[0])
-        return store_polynomials(model, source, solution, *polynomials)
+    origin = np.zeros(model.predictors)
+    with precision(1600):
+        polynomials = from_pairs(np.vstack([solution.orthonormal[0], solution.series[0]]))
+        powers = polynomials.dot(expansion(model, decimals(solution.basis[0]), origin))
+        return store_polynomials(model, source, solution, origin, powers)
 
 
 def _refuse_collinear(model: Model, source: Source, basis: Floats) -> None:

@@ -6,13 +6,12 @@ the rows however they lie.
 """
 
 import math
-from decimal import getcontext
 from functools import partial
 
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats
-from nearfit.polynomial.algebra import collect, decimals, expansion, precision, to_pairs
+from nearfit.polynomial.algebra import collect, decimals, expansion, to_pairs
 from nearfit.polynomial.basis import BACK, LEAST_EXPONENT, NODE, SCALE
 from nearfit.polynomial.model import Model, model_of
 from nearfit.polynomial.rows import Rows, Source, root_weights
@@ -56,23 +55,17 @@ def holds_at_light_rows(solution: Solution) -> bool:
 
 
 def store_polynomials(
-    model: Model, source: Source, solution: Solution, series: Array, orthonormal: Array
+    model: Model, source: Source, solution: Solution, centres: Floats, powers: Array
 ) -> Solution:
-    """Put polynomials, given as Decimals, into a solution, in a basis that evaluates well.
+    """Put the orthonormal polynomials and then the fit into a solution, in its own basis.
 
-    The uncentred factors of a model that leaves terms out do not, so they are replaced.
+    They are given as the Decimal coefficients of powers of x − centre. The uncentred factors of a
+    model that leaves terms out do not evaluate well, and are replaced.
     """
-    polynomials = np.vstack([orthonormal, series])
     if not model.chosen.all():
         every_term = model_of(tuple(map(tuple, model.exponents.tolist())))
-        basis = newton_basis(every_term, source, solution.basis[0], strict=False)
-        with precision(4 * getcontext().prec):
-            origin = [0] * model.predictors
-            old, new = (
-                expansion(model, decimals(each), origin) for each in (solution.basis[0], basis)
-            )
-            polynomials = np.array([collect(powers, new) for powers in polynomials.dot(old)])
-        solution.basis[0] = basis
+        solution.basis[0] = newton_basis(every_term, source, solution.basis[0], strict=False)
+    polynomials = collect(powers, expansion(model, decimals(solution.basis[0]), centres))
     y_size = np.abs(solution.bounds[0, -2]).max() * solution.basis[0, -2, 0, SCALE]
     if model.predictors > 1 and abs(polynomials[-1]).sum() > 2**50 * max(y_size, 1):
         raise ValueError(

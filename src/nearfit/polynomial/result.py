@@ -1,6 +1,5 @@
 """A fitted polynomial, with what is known of its uncertainty."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from nearfit.core import storage
 from nearfit.core.arrays import Floats, as_floats
 from nearfit.core.files import PathLike
 from nearfit.core.intervals import Interval, is_prediction, t_quantile
+from nearfit.core.lazy import lazy
 from nearfit.polynomial import summary
 from nearfit.polynomial.comparison import Comparison
 from nearfit.polynomial.curve import Curve
@@ -34,8 +34,8 @@ class Fit(Curve):
         self._fitted, self._threads = fitted, threads
         self._model, self._predictors, self._y_name = fitted.model, fitted.predictors, fitted.y_name
 
-    @cached_property
-    def _polynomial(self) -> Polynomial:  # type: ignore[override]
+    @lazy
+    def _polynomial(self) -> Polynomial:
         model, solution = self._fitted.model, self._fitted.solution
         basis, bounds = solution.basis[0], solution.bounds[0]
         return Polynomial(model, basis, bounds, solution.series[0, 0], solution.coef[0])
