@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from nearfit.neighbours.results import Hits as Hits
     from nearfit.neighbours.results import Neighbours as Neighbours
     from nearfit.polynomial.accumulator import Accumulator as Accumulator
+    from nearfit.polynomial.collection import Fits as Fits
     from nearfit.polynomial.fit import fit as fit
-    from nearfit.polynomial.groups import Fits as Fits
     from nearfit.polynomial.groups import fit_many as fit_many
     from nearfit.polynomial.result import Fit as Fit
     from nearfit.polynomial.selection import compare_degrees as compare_degrees
@@ -35,7 +35,7 @@ _HOMES = {
     "Fit": "polynomial.result",
     "compare_degrees": "polynomial.selection",
     "fit_many": "polynomial.groups",
-    "Fits": "polynomial.groups",
+    "Fits": "polynomial.collection",
     "Accumulator": "polynomial.accumulator",
     "loess": "smoothing.loess",
     "Smooth": "smoothing.result",

@@ -10,7 +10,7 @@ from nearfit.core.files import PathLike
 _CLASSES = {
     "index": ("nearfit.neighbours.index", "Index"),
     "fit": ("nearfit.polynomial.result", "Fit"),
-    "fits": ("nearfit.polynomial.groups", "Fits"),
+    "fits": ("nearfit.polynomial.collection", "Fits"),
     "smooth": ("nearfit.smoothing.result", "Smooth"),
 }
 

@@ -158,3 +158,20 @@ def test_concurrent_updates_lose_nothing():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda chunk: accumulator.update(**chunk), chunked(2, x=X, y=Y)))
     assert_allclose(accumulator.fit().coef, nf.fit(X, Y, 2).coef, 1e-15)
+
+
+def test_times_of_day_in_any_order():
+    seconds = np.sort(rng.integers(0, 1000, 600) + 10**7 * CODES)
+    times, by = np.datetime64("2020-01-01T00:00:00") + seconds, seconds // 10**7
+    whole = nf.fit_many(times, Y, 2, by=by).coef
+    in_order = chunked(50, x=times, y=Y, by=by)
+    assert_allclose(accumulate(in_order, 2).fit().coef, whole, 4e-16)
+    backwards = pickle.loads(pickle.dumps(accumulate(in_order[::-1], 2)))
+    assert_allclose(backwards.fit(lambda: in_order).coef, whole, 4e-16)
+    with pytest.warns(UserWarning, match="out of order"):
+        backwards.fit()
+
+    chunks = chunked(50, x=times, y=Y)[::-1]
+    single, whole = accumulate(chunks, 3), nf.fit(times, Y, 3).coef
+    assert_allclose(single.fit(lambda: chunks).coef, whole, 4e-16)
+    assert_allclose(single.fit().coef, whole, 1e-12)

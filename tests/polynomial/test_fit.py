@@ -208,3 +208,12 @@ def test_concurrent_callers():
 
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(work, range(32))) == list(map(work, range(32)))
+
+
+def test_y_near_the_largest_float_gives_no_warning():
+    x, y = np.arange(6), np.array([1.7, -1.6, 1.2, -1.75, 1, -1.5]) * 1e308
+    fit = nf.fit(x, y, "auto")
+    assert fit.degree == nf.fit(x, y / 2**1000, "auto").degree
+    assert fit.interval(0, kind="prediction") == (-np.inf, np.inf)
+    assert fit.coef_interval().lower == -np.inf
+    assert nf.compare_degrees(x, y).train_rms[0] == pytest.approx(nf.fit(x, y, 0).rms)

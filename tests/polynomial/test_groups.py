@@ -134,3 +134,36 @@ def test_gapminder(reference_data):
     assert len(table) == len(answers)
     for country, *coef in table.select("country", "coef_intercept", "coef_year").rows():
         assert_allclose(coef, [answers[country]["intercept"], answers[country]["slope"]], 1e-12)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"degree": "auto"},
+        {"degree": "auto", "intercept": False, "max_degree": 5},
+        {"degree": "auto", "robust": True},
+        {"max_error": 0.05},
+    ],
+)
+def test_each_group_chooses_its_own_degree(options, tmp_path):
+    y = (3 * X) ** CODES + 0.01 * Y
+    with pytest.warns(UserWarning, match="9 has no fit"):
+        fits = nf.fit_many([*X, 1], [*y, np.nan], by=[*CODES, 9], nan_policy="omit", **options)
+    fits.save(tmp_path / "saved")
+    fits = nf.load(tmp_path / "saved")
+    assert len(set(fits.degrees)) > 2
+    assert np.isnan(fits.coef[5]).all()
+    for code in range(5):
+        alone = nf.fit(X[code == CODES], y[code == CODES], **options)
+        assert fits[code].summary() == alone.summary()
+        assert fits.table()["degree"][code] == alone.degree
+        padding = (0, fits.degree - alone.degree)
+        assert_array_equal(fits.coef[code], np.pad(alone.coef, padding))
+        assert_allclose(fits.stderr[code], np.pad(alone.stderr, padding), 1e-15)
+        assert_allclose(fits(X)[code], alone(X), 1e-15)
+
+
+@pytest.mark.parametrize("options", [{"max_error": -1}, {"degree": "auto", "max_degree": 500}])
+def test_a_bad_search_is_an_error_and_not_a_failure_of_each_group(options):
+    with pytest.raises(ValueError, match=r"max_error must|above the limit"):
+        nf.fit_many(X, Y, by=CODES, **options)

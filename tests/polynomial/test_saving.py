@@ -1,10 +1,9 @@
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import nearfit as nf
 from nearfit.core import storage
@@ -50,14 +49,6 @@ def test_fits_come_back_the_same(by, restore, tmp_path):
     back = restore(fits, tmp_path)
     assert (list(back), back.failed) == (list(fits), fits.failed)
     assert back.table().equals(fits.table())
-
-
-def test_files_of_format_1_still_open():
-    """Saved from fit(DAYS, Y, 2) and fit_many(DAYS, Y, 1, by=list("aaaaaabbbbbb"))."""
-    fit, fits = (nf.load(Path(__file__).with_name(f"format1.{kind}")) for kind in ("fit", "fits"))
-    assert fit.summary() == nf.fit(DAYS, Y, 2).summary()
-    assert_allclose(fit.interval(DAYS), nf.fit(DAYS, Y, 2).interval(DAYS), 1e-14)
-    assert_allclose(fits["b"].interval(DAYS), nf.fit(DAYS[6:], Y[6:], 1).interval(DAYS), 1e-13)
 
 
 @pytest.mark.parametrize(

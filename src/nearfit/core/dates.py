@@ -79,6 +79,11 @@ def days_from(origin: np.datetime64, dates: Array) -> Floats:
     return np.where(np.isnat(dates), np.nan, (elapsed - float(part)) / float(per_day))
 
 
+def has_part_days(origin: np.datetime64, dates: Array) -> bool:
+    """Whether any date is not a whole number of days from `origin`, so that its count may round."""
+    return any(bool(np.any(np.modf(days_from(origin, d))[0] > 0)) for d in (dates[:2], dates))
+
+
 def dates_at(origin: np.datetime64, days: Floats) -> Array:
     """The dates that lie `days` after `origin`, to the microsecond; NaT for NaN."""
     if np.any(np.abs(days) > _MOST_DAYS):

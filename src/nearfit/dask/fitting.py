@@ -42,7 +42,9 @@ def fit(
             "max_error": max_error,
             "max_degree": max_degree,
         }
-        fitted: Fit = _on_one_worker(partial(nf.fit, **model, **search, threads=threads), columns)
+        fitted: Fit = _on_one_worker(
+            partial(nf.fit, **model, **search, robust=True, threads=threads), columns
+        )
         return fitted
     request = Request(degree, terms, bool(intercept), max_error, max_degree)
     threads = 1 if threads is None else threads
@@ -57,13 +59,15 @@ def fit(
 def fit_many(
     x: Any,
     y: Any,
-    degree: int | None = None,
+    degree: int | str | None = None,
     *,
     by: Any = None,
     weights: Any = None,
     sigma: Any = None,
     intercept: bool = True,
     terms: Any = None,
+    max_error: float | None = None,
+    max_degree: int | None = None,
     robust: bool = False,
     nan_policy: str = "raise",
     threads: int | None = None,
@@ -71,19 +75,20 @@ def fit_many(
     """`nearfit.fit_many`, computed at once from Dask arrays or frames, with no shuffle.
 
     If a group is nearly exact or ill-conditioned, the partitions pass through this process again,
-    one at a time. `robust` and `threads` are as in `fit`.
+    one at a time. `robust` and `threads` are as in `fit`; choosing degrees also gathers the
+    columns on one worker.
     """
     columns = {"x": x, "y": y, "weights": weights, "sigma": sigma, "by": by}
     model: dict[str, Any] = {"intercept": intercept, "terms": terms, "nan_policy": nan_policy}
-    if robust:
-        whole = partial(nf.fit_many, degree=degree, **model, threads=threads)
+    search: dict[str, Any] = {"degree": degree, "max_error": max_error, "max_degree": max_degree}
+    request = Request(terms=terms, intercept=bool(intercept), **search)
+    if robust or request.searches:
+        whole = partial(nf.fit_many, **model, **search, robust=robust, threads=threads)
         fits: Fits = _on_one_worker(whole, columns)
         return fits.warn_of_failures()  # a worker's warnings do not reach the caller
-    if Request(degree, terms).searches:
-        raise ValueError("fit_many gives every group the same degree; pass a number")
     if by is None and dimensions(y) != 2:
         raise ValueError("give by= with a label for each row, or a y of shape (rows, series)")
-    summed = Summed(degree, **model, threads=1 if threads is None else threads)
+    summed = Summed(request.degree, **model, threads=1 if threads is None else threads)
     summed.read(columns)
     return summed.fit_groups()
 
@@ -92,4 +97,4 @@ def _on_one_worker(function: Callable[..., Any], columns: Chunk) -> Any:
     rows = partitions(columns["x"], "x").edges[-1]
     whole = {name: cut(values, [0, rows], name)[0] for name, values in columns.items()}
     graph = Graph()
-    return graph.compute(graph.call("robust", lambda given: function(**given, robust=True), whole))
+    return graph.compute(graph.call("whole", lambda given: function(**given), whole))

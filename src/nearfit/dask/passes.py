@@ -102,10 +102,12 @@ class Summed(Accumulator):
         totals = self._so_far()
         if not totals.layout.is_grouped:  # `update` takes a single series for a plain y
             layout = totals.layout._replace(is_grouped=True, y_name=None)
-            self._totals = Totals(totals.model, layout, [totals.layout.y_name or 0], totals.sums)
+            labels = [totals.layout.y_name or 0]
+            self._totals = Totals(totals.model, layout, labels, totals.sums, totals.dating)
         elif absent := [label for label in self._unsummed if label not in totals.places]:
             sums = stack([totals.sums, blank_sums(totals.model, len(absent))])
-            self._totals = Totals(totals.model, totals.layout, [*totals.places, *absent], sums)
+            labels = [*totals.places, *absent]
+            self._totals = Totals(totals.model, totals.layout, labels, sums, totals.dating)
         fits: Fits = self.fit(lambda: (dask.compute(chunk)[0] for chunk in self._chunks))
         return fits
 

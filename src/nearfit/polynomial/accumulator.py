@@ -9,16 +9,11 @@ from nearfit.core.threads import thread_count
 from nearfit.polynomial.collection import Fits
 from nearfit.polynomial.comparison import Comparison
 from nearfit.polynomial.fit import fit_source
-from nearfit.polynomial.grouping import group
-from nearfit.polynomial.groups import label_names
-from nearfit.polynomial.labels import keys_of
-from nearfit.polynomial.least_squares import sum_source
-from nearfit.polynomial.merging import stack
 from nearfit.polynomial.model import Request
 from nearfit.polynomial.rows import Source
 from nearfit.polynomial.selection import compare
 from nearfit.polynomial.streams import Chunks, Replay, finish
-from nearfit.polynomial.totals import Layout, Totals
+from nearfit.polynomial.totals import Totals, totals_of
 
 _changing = threading.Lock()
 
@@ -71,19 +66,8 @@ class Accumulator:
         if known and known.origin is not None:
             table.predictors = with_origins(table)
         model = self._totals.model if self._totals else self._request.model(len(table.x))
-        threads = thread_count(self._threads)
-        if by is None and table.y.ndim == 1:
-            keys, sums = None, sum_source(model, Source([table], table.predictors, threads))
-        else:
-            grouping = group(table, by, threads)
-            if not len(grouping.labels):
-                return self
-            keys = keys_of(grouping.labels)
-            sums = stack(grouping.map(model, lambda groups, rows, sums: sums, threads))
-        layout = Layout(
-            table.predictors, table.y_name, sigma is not None, keys is not None, label_names(by)
-        )
-        return self._add(Totals(model, layout, keys or [None], sums))
+        totals = totals_of(model, table, by, thread_count(self._threads))
+        return self if totals is None else self._add(totals)
 
     def merge(self, other: "Accumulator") -> "Accumulator":
         """Add the rows of `other`, which is not changed, and return this accumulator."""

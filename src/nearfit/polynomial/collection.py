@@ -18,8 +18,7 @@ from nearfit.polynomial.fitted import Fitted
 from nearfit.polynomial.labels import keys_of, label_array
 from nearfit.polynomial.result import Fit
 from nearfit.polynomial.rows import ABSENT, Rows, join_columns
-from nearfit.polynomial.solve import part_of
-from nearfit.polynomial.summary import Summary, frame_of, lay_out
+from nearfit.polynomial.summary import Summary, counted, frame_of, lay_out
 
 _ROWS_SHOWN = 10
 
@@ -42,7 +41,8 @@ class Fits(Terms):
     def failed(self) -> dict[Any, str]:
         """For each group that has no fit, the reason."""
         places = sorted(self._reasons)
-        return dict(zip(keys_of(self.groups[places]), map(self._reasons.get, places), strict=True))  # type: ignore[arg-type]
+        labels = keys_of(self.groups[places])
+        return {label: self._reasons[place] for label, place in zip(labels, places, strict=True)}
 
     def warn_of_failures(self) -> "Fits":
         if failed := self.failed:
@@ -55,6 +55,12 @@ class Fits(Terms):
     def coef(self) -> Floats:
         """The coefficients, of shape (groups, terms)."""
         return self._fitted.solution.coef[:, self._model.shown].copy()
+
+    @property
+    def degrees(self) -> Ints:
+        """Each group's degree. They differ only if they were chosen; `degree` is the highest."""
+        chosen = self._fitted.degrees
+        return np.full(len(self), self.degree) if chosen is None else chosen.copy()
 
     @property
     def stderr(self) -> Floats:
@@ -102,9 +108,8 @@ class Fits(Terms):
             raise KeyError(f"no group is labelled {label!r}; see .groups")
         if place in self._reasons:
             raise ValueError(f"group {label!r} has no fit: {self._reasons[place]}")
-        solution = part_of(self._fitted.solution, slice(place, place + 1))
         y_name = self._y_name or (label if self._by is None and isinstance(label, str) else None)
-        return Fit(replace(self._fitted, solution=solution, y_name=y_name))
+        return Fit(replace(self._fitted.one(place), y_name=y_name))
 
     def items(self) -> Iterator[tuple[Any, Fit]]:
         """The label and fit of each group that has one."""
@@ -126,6 +131,7 @@ class Fits(Terms):
         named = [
             *self._label_columns(),
             ("n", self.n),
+            *([] if self._fitted.degrees is None else [("degree", self.degrees)]),
             *zip((f"coef_{name}" for name in names), self.coef.T, strict=True),
             *zip((f"stderr_{name}" for name in names), self.stderr.T, strict=True),
             ("residual_sd", self.residual_sd),
@@ -158,7 +164,8 @@ class Fits(Terms):
         ]
         below = [f"… and {len(self) - _ROWS_SHOWN:,} more"] * (len(self) > _ROWS_SHOWN)
         below += [f"No fit for {label!r}: {why}" for label, why in self.failed.items()][first]
-        title = f"Fits of degree {self.degree} to {len(self):,} groups"
+        degree = f"{'' if self._fitted.degrees is None else 'up to '}{self.degree}"
+        title = f"Fits of degree {degree} to {counted(len(self), 'group')}"
         return lay_out([title], [["group", "n", *self.term_names, "R²"], *rows], below)
 
     def __repr__(self) -> str:

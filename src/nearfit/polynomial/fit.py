@@ -51,8 +51,13 @@ def fit(
         ValueError: If the input is bad, or the problem has no unique answer that float64 can hold.
     """
     table = read_table(x, y, weights, sigma, nan_policy)
-    request = Request(degree, terms, bool(intercept), max_error, max_degree)
-    if robust:
+    request = Request(degree, terms, bool(intercept), max_error, max_degree, bool(robust))
+    return fit_table(table, request, threads)
+
+
+def fit_table(table: Table, request: Request, threads: int | None) -> Fit:
+    """The fit of rows that are in memory."""
+    if request.robust:
         return _fit_robustly(table, request, threads)
     source = Source([table], table.predictors, thread_count(threads))
     return fit_source(source, request, table.y_name, table.sigma is not None, threads)
@@ -81,8 +86,6 @@ def _model_for(
 
 def _fit_robustly(table: Table, request: Request, threads: int | None) -> Fit:
     """With an automatic degree, choosing it and reweighting alternate until they agree."""
-    if request.max_error is not None:
-        raise ValueError("max_error bounds every residual, and robust ignores some; give only one")
     rows, known_errors = Reweighting(table, thread_count(threads)), table.sigma is not None
     tried: list[Model] = []
     while len(tried) < (_MOST_ALTERNATIONS if request.searches else 1):

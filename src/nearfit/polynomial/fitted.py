@@ -1,6 +1,6 @@
 """A solution with its meaning: statistics for all of its groups at once, and its saved form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from nearfit.core.arrays import Floats, Ints
 from nearfit.core.samples import Predictors
 from nearfit.core.storage import State
 from nearfit.polynomial.basis import LEAST_EXPONENT
-from nearfit.polynomial.model import Model, Request
+from nearfit.polynomial.model import Model, Request, full_model
 from nearfit.polynomial.solve import (
     EXPLAINED,
     OUTLIERS,
@@ -18,6 +18,8 @@ from nearfit.polynomial.solve import (
     ROWS,
     Solution,
     blank_solution,
+    copy_shared_terms,
+    part_of,
 )
 from nearfit.polynomial.sums import blank_frames
 
@@ -45,6 +47,18 @@ class Fitted:
     y_name: str | None
     known_errors: bool
     is_robust: bool = False
+    degrees: Ints | None = None  # if each group chose its own; its higher terms are then 0
+
+    def one(self, place: int) -> "Fitted":
+        """One group, with its own degree."""
+        own = part_of(self.solution, slice(place, place + 1))
+        if self.degrees is None:
+            return replace(self, solution=own)
+        degree, intercept = int(self.degrees[place]), bool(self.model.chosen[0])
+        model = full_model(self.model.predictors, degree, intercept)
+        solution = blank_solution(model, *blank_frames(model, 1))
+        copy_shared_terms(own, solution)
+        return replace(self, model=model, solution=solution, degrees=None)
 
     @property
     def n(self) -> Ints:
@@ -52,7 +66,10 @@ class Fitted:
 
     @property
     def df(self) -> Ints:
-        return self.n - self.model.parameters
+        if self.degrees is None:
+            return self.n - self.model.parameters
+        fitted = self.model.exponents[self.model.chosen].sum(axis=1)
+        return self.n - np.searchsorted(fitted, self.degrees, "right")
 
     @property
     def rms(self) -> Floats:
@@ -103,6 +120,7 @@ class Fitted:
             "y_name": self.y_name,
             "known_errors": self.known_errors,
             "robust": self.is_robust,
+            "degrees": self.degrees,
             **{name: getattr(self.solution, name) for name in _SAVED_ARRAYS},
             **{name: self.solution.stats[:, column] for name, column in _SAVED_STATS.items()},
         }
@@ -122,4 +140,5 @@ class Fitted:
                 raise TypeError(f"{name} has the wrong shape")
             np.copyto(target, state[name])
         kind = bool(state["known_errors"]), bool(state["robust"])
-        return cls(model, solution, predictors, state["y_name"], *kind)
+        degrees = None if state["degrees"] is None else np.array(state["degrees"]).reshape(groups)
+        return cls(model, solution, predictors, state["y_name"], *kind, degrees)

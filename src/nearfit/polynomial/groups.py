@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.core.arrays import column_names
+from nearfit.core.arrays import Ints
 from nearfit.core.samples import read_table
 from nearfit.core.threads import thread_count
 from nearfit.polynomial import residuals
 from nearfit.polynomial.collection import Fits
+from nearfit.polynomial.fit import fit_table
 from nearfit.polynomial.fitted import Fitted
-from nearfit.polynomial.grouping import check_group_count, group
+from nearfit.polynomial.grouping import Grouping, check_group_count, group
+from nearfit.polynomial.labels import label_names
 from nearfit.polynomial.least_squares import refine
-from nearfit.polynomial.model import Request
+from nearfit.polynomial.model import Model, Request, full_model
 from nearfit.polynomial.robust import Reweighting
 from nearfit.polynomial.rows import Rows, Source
 from nearfit.polynomial.solve import (
@@ -23,24 +25,25 @@ from nearfit.polynomial.solve import (
     STATUS,
     Solution,
     blank_solution,
+    copy_shared_terms,
     part_of,
     solve,
 )
 from nearfit.polynomial.sums import Sums, blank_frames
 
-__all__ = ["Fits", "fit_many"]
-
 
 def fit_many(
     x: Any,
     y: Any,
-    degree: int | None = None,
+    degree: int | str | None = None,
     *,
     by: Any = None,
     weights: Any = None,
     sigma: Any = None,
     intercept: bool = True,
     terms: Any = None,
+    max_error: float | None = None,
+    max_degree: int | None = None,
     robust: bool = False,
     nan_policy: str = "raise",
     threads: int | None = None,
@@ -49,24 +52,18 @@ def fit_many(
 
     Labels may be numbers, text, dates or several columns of these, in any order. With
     `nan_policy="omit"` a gap in one series costs only that series a row. A group whose rows do not
-    determine its fit is named in a warning and in `Fits.failed`. The other arguments are `fit`'s.
+    determine its fit is named in a warning and in `Fits.failed`. With `degree="auto"` or
+    `max_error`, each group gets its own degree. The other arguments are those of `fit`.
     """
     table = read_table(x, y, weights, sigma, nan_policy, series=by is None)
-    request, threads = Request(degree, terms, bool(intercept)), thread_count(threads)
-    if request.searches:
-        raise ValueError(
-            "fit_many gives every group the same degree; pass a number, or call fit on each"
-        )
-    model, grouping = request.model(len(table.x)), group(table, by, threads)
+    request = Request(degree, terms, bool(intercept), max_error, max_degree, bool(robust))
+    first = Request(request.lowest_degree, None, request.intercept) if request.searches else request
+    model, threads = first.model(len(table.x)), thread_count(threads)
+    grouping = group(table, by, threads)
     if not len(table.y) or not len(grouping.labels):
         raise ValueError("there are no rows to fit")
     check_group_count(model, len(grouping.labels))
-    solution = blank_solution(model, *blank_frames(model, len(grouping.labels)))
-
-    def solve_some(groups: slice, rows: Rows, sums: Sums) -> None:
-        some = part_of(solution, groups)
-        if solve(model, sums, some)[1] != SOLVED and NEARLY_EXACT in some.stats[:, STATUS]:
-            residuals.settle(some, residuals.measure(model, some, rows))
+    solution, degrees = _solve_all(model, grouping, threads), None
 
     def finish(place: int, attempt: Solution) -> Solution:
         rows = grouping.part(slice(place, place + 1))
@@ -74,17 +71,51 @@ def fit_many(
             return Reweighting(rows, threads).solve(model)
         return refine(model, Source([rows], table.predictors, threads), attempt)
 
-    grouping.map(model, solve_some, threads)
-    reasons = finish_groups(solution, finish, every=bool(robust))
-    fitted = Fitted(
-        model, solution, table.predictors, table.y_name, table.sigma is not None, bool(robust)
-    )
+    if request.searches:
+        model, solution, degrees, reasons = _search_each(grouping, request, solution, threads)
+    else:
+        reasons = finish_groups(solution, finish, every=request.robust)
+    meaning = table.predictors, table.y_name, table.sigma is not None, request.robust
+    fitted = Fitted(model, solution, *meaning, degrees)
     return Fits(fitted, grouping.labels, reasons, label_names(by)).warn_of_failures()
 
 
-def label_names(by: Any) -> tuple[str, ...] | None:
-    """The headings of the labels in a table of results."""
-    return None if by is None else column_names(by) or ("group",)
+def _solve_all(model: Model, grouping: Grouping, threads: int) -> Solution:
+    """Every group's solution from its sums, which for a few may not be enough."""
+    solution = blank_solution(model, *blank_frames(model, len(grouping.labels)))
+
+    def solve_some(groups: slice, rows: Rows, sums: Sums) -> None:
+        some = part_of(solution, groups)
+        if solve(model, sums, some)[1] != SOLVED and NEARLY_EXACT in some.stats[:, STATUS]:
+            residuals.settle(some, residuals.measure(model, some, rows))
+
+    grouping.map(model, solve_some, threads)
+    return solution
+
+
+def _search_each(
+    grouping: Grouping, request: Request, lowest: Solution, threads: int
+) -> tuple[Model, Solution, Ints, dict[int, str]]:
+    """Choose each group's degree, and gather the fits under the highest."""
+    found: dict[int, Fitted] = {}
+
+    def search(place: int, attempt: Solution) -> Solution:
+        found[place] = fit_table(grouping.part(slice(place, place + 1)), request, threads)._fitted
+        return attempt
+
+    reasons = finish_groups(lowest, search, every=True)
+    degrees = np.full(len(grouping.labels), request.lowest_degree)
+    degrees[list(found)] = [each.model.degree for each in found.values()]
+    model = full_model(len(grouping.table.x), int(degrees.max()), request.intercept)
+    check_group_count(model, len(degrees))
+    solution = blank_solution(model, *blank_frames(model, len(degrees)))
+    for place in range(len(degrees)):
+        own = part_of(solution, slice(place, place + 1))
+        if place in found:
+            copy_shared_terms(found[place].solution, own)
+        else:
+            _mark_failed(own, lowest.stats[place, ROWS])
+    return model, solution, degrees, reasons
 
 
 def finish_groups(
@@ -98,8 +129,12 @@ def finish_groups(
             for array, finished in zip(own, finish(place, own), strict=True):
                 array[:] = finished
         except ValueError as error:
-            reasons[place], rows = str(error), own.stats[0, ROWS]
-            for array in own:
-                array.fill(np.nan)
-            own.stats[0, ROWS] = rows
+            reasons[place] = str(error)
+            _mark_failed(own, own.stats[0, ROWS])
     return reasons
+
+
+def _mark_failed(one: Solution, rows: float) -> None:
+    for array in one:
+        array.fill(np.nan)
+    one.stats[0, ROWS] = rows

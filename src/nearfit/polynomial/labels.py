@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints, as_frame, is_null, read_only
+from nearfit.core.arrays import Array, Floats, Ints, as_frame, column_names, is_null, read_only
 from nearfit.core.compiling import kernel
 from nearfit.core.dates import as_column
 
@@ -23,7 +23,7 @@ def encode(by: Any) -> tuple[Array, Ints]:
     if hasattr(frame, "columns"):
         return _encode_several([column.to_native() for column in frame.iter_columns()])
     if frame is not None and str(frame.dtype).startswith(("String", "Categorical", "Enum")):
-        return _in_order(*_encode_text(frame))
+        return _encode_text(frame)
     if frame is not None and frame.null_count():  # NumPy would round integers to floats
         codes = np.full(len(frame), MISSING)
         labels, codes[~frame.is_null().to_numpy()] = encode(frame.drop_nulls().to_native())
@@ -42,6 +42,11 @@ def encode(by: Any) -> tuple[Array, Ints]:
     return _in_order(
         *(_encode_bytes if column.dtype.kind in "biufmMSU" else _encode_objects)(column)
     )
+
+
+def label_names(by: Any) -> tuple[str, ...] | None:
+    """The headings of the labels in a table of results."""
+    return None if by is None else column_names(by) or ("group",)
 
 
 def label_array(labels: list[Any]) -> Array:
@@ -80,9 +85,14 @@ def _in_order(labels: Array, codes: Ints) -> tuple[Array, Ints]:
         present = np.flatnonzero(labels == labels)
         kept = labels[present]
     order = label_order(kept)
-    ranks = np.full(len(labels) + 1, MISSING)  # the last is for codes that are MISSING already
-    ranks[present[order]] = np.arange(len(order))
-    return kept[order], ranks.take(codes)
+    return kept[order], _ranked(codes, present[order], len(labels))
+
+
+def _ranked(codes: Ints, order: Ints, count: int) -> Ints:
+    """Each of `count` codes replaced by its position in `order`, or by MISSING."""
+    ranks = np.full(count + 1, MISSING)  # the last is for codes that are MISSING already
+    ranks[order] = np.arange(len(order))
+    return ranks.take(codes)
 
 
 def _encode_dense(column: Array, low: int, high: int) -> tuple[Array, Ints]:
@@ -99,7 +109,7 @@ def _encode_text(series: Any) -> tuple[Array, Ints]:
     native = series.to_native()
     if series.implementation.is_pandas_like():
         codes, labels = native.factorize()
-        return np.asarray(labels, object), codes
+        return _in_order(np.asarray(labels, object), codes)
     import polars as pl
 
     text = pl.Series(native).cast(pl.String)
@@ -108,7 +118,8 @@ def _encode_text(series: Any) -> tuple[Array, Ints]:
         labels = text.gather(firsts)
         if labels.gather(codes).equals(text):
             break
-    return labels.to_numpy(), codes
+    order = labels.arg_sort().to_numpy()[labels.null_count() :]  # a null comes first
+    return label_array(labels.gather(order).to_list()), _ranked(codes, order, len(labels))
 
 
 def _encode_objects(column: Array) -> tuple[Array, Ints]:

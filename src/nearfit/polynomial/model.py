@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -154,6 +155,7 @@ class Request(NamedTuple):
     intercept: bool = True
     max_error: Any = None
     max_degree: Any = None
+    robust: bool = False
 
     @property
     def searches(self) -> bool:
@@ -163,7 +165,20 @@ class Request(NamedTuple):
             return False
         if self.terms is not None or not (is_auto or self.degree is None):
             raise ValueError("give only one of degree, terms and max_error")
+        bound = self.max_error
+        if bound is not None and not (isinstance(bound, Real) and float(bound) >= 0):
+            raise ValueError(f"max_error must be a number of at least 0, not {bound!r}")
+        if bound is not None and self.robust:
+            raise ValueError(
+                "max_error bounds every residual, and robust ignores some; give only one"
+            )
+        if self.max_degree is not None:
+            _check_size(0, whole_number(self.max_degree, "max_degree", self.lowest_degree))
         return True
+
+    @property
+    def lowest_degree(self) -> int:
+        return 0 if self.intercept else 1
 
     def model(self, predictors: int) -> Model:
         """The model, if no search is needed."""

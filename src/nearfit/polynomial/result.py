@@ -122,6 +122,7 @@ class Fit(Curve):
             raise ValueError(f"there is no interval: {self.notes[0]}")
         return quantile
 
+    @np.errstate(over="ignore")
     def coef_interval(self, level: float = 0.95) -> Interval:
         """The confidence interval of each coefficient."""
         half = self._quantile(level) * self.stderr
@@ -131,6 +132,7 @@ class Fit(Curve):
         """y − f(x), without rounding f(x) first. A missing value gives NaN."""
         return self._compute(x, as_floats(y, "y").reshape(-1), None, self._evaluate)
 
+    @np.errstate(over="ignore")
     def stderr_at(self, x: Any) -> Any:
         """The standard error of the curve at `x`."""
         model, solution = self._fitted.model, self._fitted.solution
@@ -140,6 +142,7 @@ class Fit(Curve):
 
         return self._compute(x, None, None, work) * self._fitted.unit_error[0]
 
+    @np.errstate(over="ignore")  # an end beyond the range of float64 is infinite
     def interval(
         self,
         x: Any,

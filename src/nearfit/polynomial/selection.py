@@ -1,7 +1,6 @@
 """Choosing the degree."""
 
 import math
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -49,9 +48,7 @@ def compare_degrees(
 
 def choose_degree(source: Source, request: Request, known_errors: bool) -> tuple[int, Comparison]:
     """The best degree, or with `max_error` the lowest that meets it."""
-    _, _, intercept, max_error, max_degree = request
-    if max_error is not None and not (isinstance(max_error, Real) and float(max_error) >= 0):
-        raise ValueError(f"max_error must be a number of at least 0, not {max_error!r}")
+    intercept, max_error, max_degree = request.intercept, request.max_error, request.max_degree
     table = compare(source, max_degree, intercept, known_errors, only_to_choose=True)
     if max_error is None:
         return table.best, table
@@ -65,6 +62,7 @@ def choose_degree(source: Source, request: Request, known_errors: bool) -> tuple
     )
 
 
+@np.errstate(over="ignore")  # an error beyond the range of float64 is infinite
 def compare(
     source: Source,
     max_degree: int | None,

@@ -89,6 +89,13 @@ def blank_solution(model: Model, basis: Floats, bounds: Floats) -> Solution:
     )
 
 
+def copy_shared_terms(source: Solution, target: Solution) -> None:
+    """Copy between solutions of different degrees, the lower of which is a corner of the higher."""
+    for old, new in zip(source, target, strict=True):
+        corner = tuple(map(slice, map(min, old.shape, new.shape)))
+        new[corner] = old[corner]
+
+
 def part_of(solution: Solution, groups: slice | Ints) -> Solution:
     """Some groups; for a slice, as a view."""
     return Solution(*(array[groups] for array in solution))

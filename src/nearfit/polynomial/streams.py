@@ -32,11 +32,13 @@ from nearfit.polynomial.solve import (
     part_of,
     solve,
 )
-from nearfit.polynomial.sums import Sums
+from nearfit.polynomial.sums import Sums, blank_sums
 from nearfit.polynomial.terms import term_name
-from nearfit.polynomial.totals import Totals
+from nearfit.polynomial.totals import ROUNDED_OTHERWISE, Totals, totals_of
 
 Chunks = Callable[[], Iterable[Any]]
+
+_DATE_TOLERANCE = 2.0**-40
 
 
 @dataclass
@@ -82,28 +84,36 @@ class Replay:
     def source(self) -> Source:
         return Source(self, self.totals.layout.predictors, self.threads)
 
+    def summed_anew(self) -> Totals:
+        """The totals with every date counted from the final origin, as `fit` would count it."""
+        model, labels = self.totals.model, list(self.totals.places)
+        totals = Totals(model, self.totals.layout, labels, blank_sums(model, len(labels)))
+        for table, by in self._tables():
+            if table.complete().any() and (more := totals_of(model, table, by, self.threads)):
+                more.layout = totals.layout
+                totals.add(more)
+        self.check_count(totals.rows)
+        return totals.copy()
+
     def groupings(self) -> Iterator[tuple[Grouping, Ints]]:
         """Each chunk by groups, and their places in the totals."""
         for table, by in self._tables():
             if len(table.y) and table.complete().any():
                 grouping = group(table, by, self.threads)
-                try:
-                    yield (
-                        grouping,
-                        np.array(
-                            [self.totals.places[key] for key in keys_of(grouping.labels)], int
-                        ),
-                    )
-                except KeyError as error:
-                    raise ValueError(
-                        f"again gave the label {error}, which was never added"
-                    ) from None
+                labels = keys_of(grouping.labels)
+                if unknown := [label for label in labels if label not in self.totals.places]:
+                    raise ValueError(f"again gave the label {unknown[0]!r}, which was never added")
+                yield grouping, np.array([self.totals.places[label] for label in labels], int)
 
 
 def finish(totals: Totals, replay: Replay | None, threads: int | None) -> Fit | Fits:
+    """The fit, or the fits of the groups, by the fewest passes that give every digit."""
+    if replay and totals.dating == ROUNDED_OTHERWISE:
+        totals = replay.summed_anew()
     model, layout = totals.model, totals.layout
     solution, _ = solve(model, totals.sums)
-    _doubt_rounded_dates(solution, layout.predictors)
+    if totals.dating == ROUNDED_OTHERWISE:
+        _doubt_rounded_dates(solution, layout.predictors)
     status = solution.stats[:, STATUS].max()
     if not layout.is_grouped:
         if status != SOLVED:
@@ -126,7 +136,7 @@ def finish(totals: Totals, replay: Replay | None, threads: int | None) -> Fit | 
 
 
 def _doubt_rounded_dates(solution: Solution, predictors: Predictors) -> None:
-    """Doubt a fit that hangs on differences between dates as small as their rounding.
+    """Doubt a fit that would differ had its dates been rounded as `fit` rounds them.
 
     Chunks count from different origins, so the same instant may have become two numbers.
     """
@@ -134,7 +144,7 @@ def _doubt_rounded_dates(solution: Solution, predictors: Predictors) -> None:
         rounding = 2.0**-52 * solution.bounds[:, axis, HIGH] * solution.basis[:, axis, 0, SCALE]
         sensitivity = np.abs(solution.orthonormal[:, 1:, 1:, 0]).max(axis=(1, 2), initial=0.0)
         status = solution.stats[:, STATUS]
-        status[(rounding * sensitivity > 1e-3) & (status < DOUBTFUL)] = DOUBTFUL
+        status[(rounding * sensitivity > _DATE_TOLERANCE) & (status < DOUBTFUL)] = DOUBTFUL
 
 
 def _accept(totals: Totals, solution: Solution) -> Solution:
@@ -144,6 +154,8 @@ def _accept(totals: Totals, solution: Solution) -> Solution:
     if status <= SWINGING:
         return solution
     cause = "the rows are too ill-conditioned (outliers, clusters, a far offset or extreme weights)"
+    if totals.dating == ROUNDED_OTHERWISE:
+        cause += ", or their times too close together and out of order,"
     if status == DEPENDENT:
         term = term_name(totals.model.exponents[rank], totals.layout.predictors.labels)
         cause = f"there are too few distinct x to determine the term {term}, or {cause}"

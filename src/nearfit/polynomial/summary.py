@@ -26,6 +26,11 @@ class Summary(str):
         return self.markup
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as "1 row" or "2,000 rows"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def lay_out(above: Sequence[str], rows: Sequence[Sequence[str]], below: Sequence[str]) -> Summary:
     """A table, whose first row is its heading, between some lines of text."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -72,13 +77,13 @@ def summarise(fit: "Fit", level: float, known_errors: bool, model: Model) -> Sum
         if fitted
     ]
     kind = "Least-squares" if fit.outliers is None else "Robust"
-    title = f"{kind} fit of degree {fit.degree} to {fit.n:,} rows"
+    title = f"{kind} fit of degree {fit.degree} to {counted(fit.n, 'row')}"
     if fit.outliers is not None:
         title += f", of which {fit.outliers:,} got no weight"
     spread = "√(χ²/df)" if known_errors else "residual sd"
     figures = (
-        f"{spread} {fit.residual_sd:.6g} on {fit.df:,} degrees of freedom, RMS {fit.rms:.6g}, "
-        f"{'R²' if model.chosen[0] else 'uncentred R²'} {fit.r2:.8g}"
+        f"{spread} {fit.residual_sd:.6g} on {counted(fit.df, 'degree')} of freedom, "
+        f"RMS {fit.rms:.6g}, {'R²' if model.chosen[0] else 'uncentred R²'} {fit.r2:.8g}"
     )
     return lay_out(
         [title, str(fit)], [heading, *rows], [figures, *(f"Note: {n}." for n in fit.notes)]

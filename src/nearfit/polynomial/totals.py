@@ -6,12 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfit.core.arrays import Floats
-from nearfit.core.dates import exact_days
-from nearfit.core.samples import Predictors
-from nearfit.polynomial.grouping import check_group_count
+from nearfit.core.dates import exact_days, has_part_days
+from nearfit.core.samples import Predictors, Table
+from nearfit.polynomial.grouping import check_group_count, group
+from nearfit.polynomial.labels import keys_of, label_names
+from nearfit.polynomial.least_squares import sum_source
 from nearfit.polynomial.merging import add_up, merge, stack
 from nearfit.polynomial.model import Model
+from nearfit.polynomial.rows import Source
 from nearfit.polynomial.sums import COUNT, Sums, blank_sums
+
+# How dates became numbers: exactly, or rounded as `fit` would, or from an origin that later moved.
+WHOLE_DAYS, ROUNDED, ROUNDED_OTHERWISE = range(3)
 
 
 class Layout(NamedTuple):
@@ -47,8 +53,10 @@ class Layout(NamedTuple):
 class Totals:
     """The sums of group `places[label]` are at that place in `sums`, which has room to spare."""
 
-    def __init__(self, model: Model, layout: Layout, labels: list[Any], sums: Sums) -> None:
-        self.model, self.layout, self.sums = model, layout, sums
+    def __init__(
+        self, model: Model, layout: Layout, labels: list[Any], sums: Sums, dating: int = WHOLE_DAYS
+    ) -> None:
+        self.model, self.layout, self.sums, self.dating = model, layout, sums, dating
         self.places = {label: place for place, label in enumerate(labels)}
         self._waiting: list[Sums] = []
         if len(self.places) < len(labels):
@@ -56,7 +64,7 @@ class Totals:
 
     def __reduce__(self) -> tuple[Any, ...]:
         compact = self.copy()
-        return Totals, (self.model, self.layout, list(self.places), compact.sums)
+        return Totals, (self.model, self.layout, list(self.places), compact.sums, self.dating)
 
     @property
     def rows(self) -> int:
@@ -68,13 +76,14 @@ class Totals:
             sums = add_up(self.model, None, [self.sums, *self._waiting])
         else:
             sums = Sums(*(array[: len(self.places)].copy() for array in self.sums))
-        return Totals(self.model, self.layout, list(self.places), sums)
+        return Totals(self.model, self.layout, list(self.places), sums, self.dating)
 
     def add(self, other: "Totals") -> None:
         """Add the sums of `other`, which has none waiting."""
         is_alike = other.layout == self.layout and not self.layout.is_grouped
         if is_alike and len(self._waiting) < min(64, (1 << 16) // self.model.size**2):
             self._waiting.append(other.sums)  # merging many at once is faster, and rounds less
+            self.dating = max(self.dating, other.dating)
             return
         if self._waiting:
             self.sums, self._waiting = self.copy().sums, []
@@ -95,17 +104,44 @@ class Totals:
         merged = merge(self.model, both, np.arange(2 * len(places)) % len(places))
         for array, values in zip(sums, merged, strict=True):
             array[places] = values
+        self.dating = max(self._dating_from(layout), other._dating_from(layout))
         self.layout, self.sums = layout, sums
         self.places |= added
+
+    def _leads(self, layout: Layout) -> list[Fraction]:
+        """For each predictor, the days by which the origin of `layout` is earlier."""
+        origins = zip(self.layout.predictors.origins, layout.predictors.origins, strict=True)
+        return [
+            Fraction(0) if old is None or new is None else exact_days(old) - exact_days(new)
+            for old, new in origins
+        ]
+
+    def _dating_from(self, layout: Layout) -> int:
+        leads = self._leads(layout)
+        is_exact = self.dating == WHOLE_DAYS and not any(days % 1 for days in leads)
+        return self.dating if is_exact or not any(leads) else ROUNDED_OTHERWISE
 
     def _counted_from(self, layout: Layout) -> Sums:
         """The sums with their dates counted from the origins of `layout`."""
         lead: Floats = np.zeros((self.model.predictors + 2, 2))
-        origins = zip(self.layout.predictors.origins, layout.predictors.origins, strict=True)
-        for axis, (old, new) in enumerate(origins):
-            if old is not None and new is not None:
-                days = exact_days(old) - exact_days(new)
-                lead[axis] = days, days - Fraction(float(days))
+        for axis, days in enumerate(self._leads(layout)):
+            lead[axis] = days, days - Fraction(float(days))
         if not lead.any():
             return self.sums
         return merge(self.model, self.sums, np.arange(len(self.sums.gram)), lead=lead)
+
+
+def totals_of(model: Model, table: Table, by: Any, threads: int) -> Totals | None:
+    """The totals of one chunk; None if it has no group."""
+    if by is None and table.y.ndim == 1:
+        keys, sums = None, sum_source(model, Source([table], table.predictors, threads))
+    else:
+        grouping = group(table, by, threads)
+        if not (keys := keys_of(grouping.labels)):
+            return None
+        sums = stack(grouping.map(model, lambda groups, rows, sums: sums, threads))
+    known_errors = table.sigma is not None
+    layout = Layout(table.predictors, table.y_name, known_errors, bool(keys), label_names(by))
+    dated = zip(table.predictors.origins, table.x, strict=True)
+    rounds = any(has_part_days(origin, dates) for origin, dates in dated if origin is not None)
+    return Totals(model, layout, keys or [None], sums, ROUNDED if rounds else WHOLE_DAYS)
