@@ -123,6 +123,8 @@ def test_a_terminal_gets_a_table_of_inert_text(nearfit, save, monkeypatch):
         "fitted",
         "stderr",
     ]
+    heading = nearfit("nearest --on x", wide).out.split()
+    assert "a" * 39 in heading and "x" in heading
     assert "std. error" in nearfit("fit -x x -y x -d 1", path).out
 
 

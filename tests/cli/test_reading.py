@@ -188,6 +188,7 @@ def test_a_total_is_left_out_only_if_it_is_one(save, capsys):
     assert read(save("n,x,y\na,1,2\nb,3,5\nTotal,4,7\n")) == {"x": [1, 3], "y": [2, 5]}
     assert "left out line 4" in notes(capsys)
     assert read(save("x,y\n1,2\n3,5\nTotal:,7\n")) == {"x": [1, 3], "y": [2, 5]}
+    assert read(save("n,x,y\nAnn,1,2\nMax,3,5\nTotal,4,7\n"))["x"] == [1, 3]
     assert read(save("n,x,y\nBP,1,2\nEni,3,5\nTotal,9,1\n"))["x"] == [1, 3, 9]
     assert "was read as data" in notes(capsys)
 

@@ -4,6 +4,7 @@ import runpy
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -119,9 +120,7 @@ def nearest(request: Request, dialect: Dialect) -> None:
         output.write_plot(
             lambda: plot_matches(found, *sides, points.on, request.metric), request.plot
         )
-    origins = queries or points
-    parts = (_joined(run, origins, points) for run in runs)
-    output.write_table(parts, request.output, is_typed=points.is_typed and origins.is_typed)
+    _write(runs, queries or points, points, request.output)
 
 
 def _matches(
@@ -182,15 +181,25 @@ def _load_function(address: str) -> Any:
     return defined[name]
 
 
-def _joined(found: matching.Matches, queries: Places, points: Places) -> pl.DataFrame:
-    query_rows, point_rows = queries.rows[found.query_row], points.rows[found.row]
-    columns = [
-        query_rows[ROW].cast(pl.Int64),
-        pl.Series(found.rank),
-        point_rows[ROW].cast(pl.Int64),
-        pl.Series(found.distance),
-        *(query_rows[key] for key in queries.kept),
-        *(point_rows[key] for key in points.kept),
-    ]
+def _write(
+    runs: Iterable[matching.Matches], queries: Places, points: Places, path: Path | None
+) -> None:
     names = matching.joined_names(list(queries.kept.values()), list(points.kept.values()))
-    return pl.DataFrame([column.alias(name) for column, name in zip(columns, names, strict=True)])
+
+    def joined(found: matching.Matches) -> pl.DataFrame:
+        query_rows, point_rows = queries.rows[found.query_row], points.rows[found.row]
+        columns = [
+            query_rows[ROW].cast(pl.Int64),
+            pl.Series(found.rank),
+            point_rows[ROW].cast(pl.Int64),
+            pl.Series(found.distance),
+            *(query_rows[key] for key in queries.kept),
+            *(point_rows[key] for key in points.kept),
+        ]
+        return pl.DataFrame(list(map(pl.Series.alias, columns, names)))
+
+    # A narrow terminal shows the first columns of both files, those of the points found first.
+    fixed, split = len(matching.Matches._fields), len(names) - len(points.kept)
+    pairs = zip(names[split:], names[fixed:split], strict=False)
+    essential = [*names[:fixed], *chain.from_iterable(pairs)]
+    output.write_table(map(joined, runs), path, essential, points.is_typed and queries.is_typed)

@@ -23,10 +23,11 @@ def show_table(
     room, shown = screen.width + _GAP, dict[str, list[Text]]()
     for name in dict.fromkeys([*essential, *rows.columns]):
         cells = [Text(_cell(value)) for value in [name, *rows[name]]]
-        room -= min(_WIDEST_CELL, max(cell.cell_len for cell in cells)) + _GAP
-        if room < 0 and shown:
+        width = min(_WIDEST_CELL, max(cell.cell_len for cell in cells)) + _GAP
+        if width <= room or not shown:
+            shown[name], room = cells, room - width
+        elif name not in essential:
             break
-        shown[name] = cells
     names = [name for name in rows.columns if name in shown]
     view = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
     for name in names:

@@ -70,17 +70,19 @@ class Tally:
         labels = _called(searched, _TOTAL)
         if not labels.count():
             return cells
+        totals = searched[LINE].filter(labels.is_not_null()).to_list()
         is_summary = _called(cells.tail(_FOOT), f"{_TOTAL}|{_STATISTIC}").is_not_null()
-        summaries = cells[LINE].tail(_FOOT).filter(is_summary)
-        is_data = ~cells[LINE].is_in(summaries.to_list())
-        totals = searched.filter(labels.is_not_null())[LINE]
-        for line in set(totals) & set(summaries):
-            summed = cells.filter((is_data & (cells[LINE] < line)) | (cells[LINE] == line))
-            if any(self._ends_in_total(summed[key]) for key in self._numeric):
-                lines = Lines(self._place)
-                lines.add(summaries)
-                self._doubts[line] = f"left out {lines}, for summing up the rows above"
-                return cells.filter(is_data)
+        summaries = cells[LINE].tail(_FOOT).filter(is_summary).to_list()
+        for line in (line for line in summaries if line in totals):
+            # Max may be a name and SD a state, so rows above a total go only if the sum says so.
+            for start in range(summaries.index(line), -1, -1):
+                is_data = ~cells[LINE].is_in(summaries[start:])
+                summed = cells.filter((is_data & (cells[LINE] < line)) | (cells[LINE] == line))
+                if any(self._ends_in_total(summed[key]) for key in self._numeric):
+                    lines = Lines(self._place)
+                    lines.add(summaries[start:])
+                    self._doubts[line] = f"left out {lines}, for summing up the rows above"
+                    return cells.filter(is_data)
         called = f"{self._place} {totals[0]} is called {labels.drop_nulls()[0]!r}"
         self._doubts.setdefault("called", f"{called} but was read as data")
         return cells
