@@ -113,3 +113,10 @@ def test_a_curve_that_no_formula_holds_is_refused():
     with pytest.raises(ValueError, match="no formula in float64"):
         fit.export("c")
     assert "no formula" in fit.summary()
+
+
+@pytest.mark.parametrize(("start", "step"), [(1.7e9, 10), (1.7e12, 0.3), (1.7e18, 256)])
+def test_numpy_maps_a_far_domain_without_rounding(start, step):
+    x = start + step * np.arange(10)
+    fit = nf.fit(x, (np.arange(10) - 3) ** 2, 3)
+    np.testing.assert_allclose(fit.to_numpy()(x), fit(x), rtol=0, atol=1e-12)

@@ -167,3 +167,13 @@ def test_each_group_chooses_its_own_degree(options, tmp_path):
 def test_a_bad_search_is_an_error_and_not_a_failure_of_each_group(options):
     with pytest.raises(ValueError, match=r"max_error must|above the limit"):
         nf.fit_many(X, Y, by=CODES, **options)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_text_labels_that_are_numbered_in_parts(threads):
+    codes = np.arange(300_000) // 7000
+    words = pl.Series([None, *(f"é{42 - code}" for code in range(42))]).gather(codes)
+    x = np.arange(len(codes)) % 11
+    fits = nf.fit_many(x, codes * x, 1, by=words, nan_policy="omit", threads=threads)
+    assert list(fits) == sorted(set(words.drop_nulls()))
+    assert fits.coef[:, 1].tolist() == [43 - int(word[1:]) for word in fits]

@@ -4,6 +4,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+import nearfit as nf
 from nearfit.core.samples import read_table
 from nearfit.polynomial.model import POWER, full_model
 from nearfit.polynomial.moments import exact_moments, product_places
@@ -36,3 +37,12 @@ def test_moments_are_those_of_rational_arithmetic(kind, errors):
         scaled = [math.floor(each * 2**9000) for each in products]  # far quicker to add up
         allowed = len(rows) + sum(map(abs, scaled)) // 2**300 if errors == "sigma" else 0
         assert abs(moments[place] * 2**9000 - sum(scaled)) <= allowed
+
+
+@pytest.mark.parametrize("errors", ["weights", "sigma"])
+def test_a_long_exact_line_in_epoch_seconds_has_exact_zeros(errors):
+    x = 1.7e9 + 10 * np.arange(200_001)
+    given = {errors: np.random.default_rng(0).lognormal(0, 2, len(x))}
+    fit = nf.fit(x, 3 * x + 1, 7, **given)
+    assert (fit.coef.tolist(), fit.rms) == ([1, 3, 0, 0, 0, 0, 0, 0], 0)
+    assert np.array_equal(fit(x), 3 * x + 1)

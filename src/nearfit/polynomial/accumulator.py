@@ -76,7 +76,7 @@ class Accumulator:
         for count in {each._totals.model.predictors for each in (self, other) if each._totals}:
             if self._request.model(count).terms != other._request.model(count).terms:
                 raise ValueError(f"cannot merge {other!r} into {self!r}; give both the same model")
-        return self if other._totals is None else self._add(other._totals.copy())
+        return self if other._totals is None else self._add(other._so_far())
 
     def _add(self, totals: Totals) -> "Accumulator":
         with _changing:

@@ -113,11 +113,8 @@ class Curve(Terms):
         names = self.x_names
         if by is None and len(names) > 1:
             raise ValueError(f"say which predictor to differentiate by: by= one of {list(names)}")
-        axis = (
-            names.index(one_of(by, "by", names))
-            if isinstance(by, str)
-            else whole_number(by or 0, "by")
-        )
+        by = names.index(one_of(by, "by", names)) if isinstance(by, str) else by
+        axis = whole_number(by or 0, "by")
         if axis >= len(names):
             raise ValueError(f"by is {axis}, but the predictors are numbered 0 to {len(names) - 1}")
         polynomial = self._polynomial

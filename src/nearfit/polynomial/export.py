@@ -93,9 +93,8 @@ class Formula:
         for argument, label, origin in zip(
             self.arguments, self.predictors.labels, self.predictors.origins, strict=True
         ):
-            parts = [_quoted(label)] * (label != argument) + [f"days since {origin}"] * (
-                origin is not None
-            )
+            parts = [] if label == argument else [_quoted(label)]
+            parts += [] if origin is None else [f"days since {origin}"]
             notes += [f"{argument}: {', '.join(parts)}"] if parts else []
         return notes
 
@@ -117,12 +116,8 @@ class Formula:
                 axis = roles[term, AXIS]
                 parent, inner = links[term, axis, LOWER], " + ".join(summands[term])
                 factor = self._factor(axis, links[parent, axis, POWER], variables[axis], number)
-                grown = (
-                    f"{factor} * ({inner})"
-                    if " " in inner or "-" in inner[0]
-                    else f"{factor} * {inner}"
-                )
-                summands[parent].insert(bool(self.coef[parent]), grown)
+                inner = f"({inner})" if " " in inner or inner[0] == "-" else inner
+                summands[parent].insert(bool(self.coef[parent]), f"{factor} * {inner}")
         return " + ".join(summands[0]) or number(0.0)
 
     def _expanded(self, variables: tuple[str, ...], number: Number, times: str, power: str) -> str:
@@ -185,6 +180,6 @@ def _column_letters(index: int) -> str:
 
 
 def to_numpy(polynomial: Polynomial) -> "np.polynomial.Polynomial":
-    form = best_form(polynomial, with_newton=False)
+    form = best_form(polynomial, for_numpy=True)
     centre, width = form.nodes[0, 0], form.widths[0, 0]
     return np.polynomial.Polynomial(form.coef, domain=(centre - width, centre + width))

@@ -45,6 +45,16 @@ def centred_form(polynomial: Polynomial) -> Form:
     return _rewritten(polynomial, nodes, widths)
 
 
+def binary_form(polynomial: Polynomial) -> Form:
+    """Centred so that x / width − centre / width, as NumPy maps its domain, does not round."""
+    nodes, widths, _ = raw_form(polynomial)
+    low, high = polynomial.bounds[0].tolist()
+    middle, width = low / 2 + high / 2, 2.0 ** (math.frexp(high / 2 - low / 2)[1] - 1)
+    grid = max(width / 64, 2 * math.ulp(middle))
+    nodes[0], widths[0] = middle - math.remainder(middle, grid), max(width, grid)
+    return _rewritten(polynomial, nodes, widths)
+
+
 def newton_form(polynomial: Polynomial) -> Form:
     """Products over nodes in Leja's order, which hold their digits at any degree."""
     nodes, widths, _ = raw_form(polynomial)
@@ -100,10 +110,10 @@ def _growth(polynomial: Polynomial, form: Form) -> float:
     return float(np.nan_to_num(ratio, nan=np.inf))
 
 
-def best_form(polynomial: Polynomial, with_newton: bool = True) -> Form:
+def best_form(polynomial: Polynomial, for_numpy: bool = False) -> Form:
     """Plain powers if they will do, else centred ones if they will, else the best there is."""
     tried = []
-    for make in (raw_form, centred_form, newton_form)[: 2 + with_newton]:
+    for make in (raw_form, binary_form) if for_numpy else (raw_form, centred_form, newton_form):
         form = make(polynomial)
         tried.append((_growth(polynomial, form), form))
         if tried[-1][0] <= _TOLERATED:
@@ -111,7 +121,7 @@ def best_form(polynomial: Polynomial, with_newton: bool = True) -> Form:
     growth, form = min(tried, key=lambda pair: pair[0])
     if growth > _REFUSED:
         raise NoFormula(
-            f"no {'formula' if with_newton else 'power series'} in float64 reproduces this curve, "
+            f"no {'power series' if for_numpy else 'formula'} in float64 reproduces this curve, "
             "whose terms cancel too far; call the fit itself, or lower the degree"
         )
     return form

@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Ints
+from nearfit.core.arrays import Array, Floats, Ints, read_only
+from nearfit.core.compiling import kernel
 from nearfit.core.samples import Table, to_floats
 from nearfit.core.threads import run_chunks
-from nearfit.polynomial.labels import MISSING, arrange, encode, group_starts, label_array
+from nearfit.polynomial.labels import MISSING, encode, label_array
 from nearfit.polynomial.model import Model
 from nearfit.polynomial.rows import Rows, rows_of, usable
 from nearfit.polynomial.sums import Sums, sum_rows
@@ -80,29 +81,65 @@ def group(table: Table, by: Any, threads: int) -> Grouping:
         return Grouping(names, table, None, table.check)
     if table.y.ndim != 1:
         raise ValueError("give either by= or several columns of y, not both")
-    labels, codes = encode(by)
+    labels, codes = encode(by, threads)
     if len(codes) != len(table.y):
         raise ValueError(
             f"by has {len(codes)} labels but y has {len(table.y)} rows; they must be as many"
         )
-    starts, is_sorted = group_starts(codes, len(labels))
+    starts, is_sorted = _group_starts(codes, len(labels))
     if starts[0] and not table.omit:
         raise ValueError(
             f"by has a missing label in row {np.argmax(codes == MISSING)}; "
             "fill it, or pass nan_policy='omit' to drop such rows"
         )
-    if is_sorted:
-        return Grouping(labels, table, starts, table.check)
+    ordered = table if is_sorted else _in_group_order(table, codes, starts, threads)
+    return Grouping(labels, ordered, starts, table.check)
+
+
+def _in_group_order(table: Table, codes: Ints, starts: Ints, threads: int) -> Table:
     columns = [*table.x, table.y, table.weights, table.sigma]
     origins = [*table.predictors.origins, None, None, None]
 
     def move(index: int, _: int) -> Any:
-        column = columns[index]
-        return None if column is None else arrange(to_floats(column, origins[index]), codes, starts)
+        if (column := columns[index]) is not None:
+            return _arrange(to_floats(column, origins[index]), codes, starts)
+        return None
 
-    *x, y, weights, sigma = run_chunks(
-        move, len(columns), 1, threads if len(codes) > 1 << 15 else 1
-    )
-    return Grouping(
-        labels, replace(table, x=x, y=y, weights=weights, sigma=sigma), starts, table.check
-    )
+    threads = threads if len(codes) > 1 << 15 else 1
+    *x, y, weights, sigma = run_chunks(move, len(columns), 1, threads)
+    return replace(table, x=x, y=y, weights=weights, sigma=sigma)
+
+
+def _group_starts(codes: Ints, groups: int) -> tuple[Ints, bool]:
+    """Where each group would start if the rows were in order, and whether they are already.
+
+    Rows without a label come first, before the first group.
+    """
+    counts = np.zeros(groups + 1, np.int64)
+    is_sorted = _count(read_only(codes), counts)
+    return counts.cumsum(), is_sorted
+
+
+@kernel
+def _count(codes: Ints, counts: Ints) -> bool:
+    is_sorted, previous = True, MISSING
+    for code in codes:
+        counts[code + 1] += 1
+        is_sorted &= code >= previous
+        previous = code
+    return is_sorted
+
+
+def _arrange(column: Floats, codes: Ints, starts: Ints) -> Floats:
+    """A column in the order of the groups, with each group's rows in their own order."""
+    arranged = np.empty(len(column))
+    _scatter(read_only(column), read_only(codes), np.append(0, starts[:-1]), arranged)
+    return arranged
+
+
+@kernel
+def _scatter(column: Floats, codes: Ints, cursors: Ints, out: Floats) -> None:
+    for row in range(len(column)):
+        group = np.uint64(codes[row] + 1)
+        out[np.uint64(cursors[group])] = column[row]
+        cursors[group] += 1

@@ -1,20 +1,22 @@
-"""Group labels of any kind as integer codes, and rows put in the order of their groups."""
+"""Group labels of any kind as integer codes."""
 
 import itertools
 from typing import Any
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints, as_frame, column_names, is_null, read_only
+from nearfit.core.arrays import Array, Ints, as_frame, column_names, is_null, read_only
 from nearfit.core.compiling import kernel
 from nearfit.core.dates import as_column
+from nearfit.core.threads import run_chunks
 
 MISSING = -1
 
+_TEXT_CHUNK = 1 << 17
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
-def encode(by: Any) -> tuple[Array, Ints]:
+def encode(by: Any, threads: int = 1) -> tuple[Array, Ints]:
     """The distinct labels in order, and for each row the position of its label, or MISSING.
 
     The rows of a frame or 2-D array are labelled by tuples.
@@ -23,7 +25,7 @@ def encode(by: Any) -> tuple[Array, Ints]:
     if hasattr(frame, "columns"):
         return _encode_several([column.to_native() for column in frame.iter_columns()])
     if frame is not None and str(frame.dtype).startswith(("String", "Categorical", "Enum")):
-        return _encode_text(frame)
+        return _encode_text(frame, threads)
     if frame is not None and frame.null_count():  # NumPy would round integers to floats
         codes = np.full(len(frame), MISSING)
         labels, codes[~frame.is_null().to_numpy()] = encode(frame.drop_nulls().to_native())
@@ -85,14 +87,14 @@ def _in_order(labels: Array, codes: Ints) -> tuple[Array, Ints]:
         present = np.flatnonzero(labels == labels)
         kept = labels[present]
     order = label_order(kept)
-    return kept[order], _ranked(codes, present[order], len(labels))
+    return kept[order], _ranks(present[order], len(labels)).take(codes)
 
 
-def _ranked(codes: Ints, order: Ints, count: int) -> Ints:
-    """Each of `count` codes replaced by its position in `order`, or by MISSING."""
+def _ranks(order: Ints, count: int) -> Ints:
+    """For each of `count` codes, its position in `order`, or else MISSING."""
     ranks = np.full(count + 1, MISSING)  # the last is for codes that are MISSING already
     ranks[order] = np.arange(len(order))
-    return ranks.take(codes)
+    return ranks
 
 
 def _encode_dense(column: Array, low: int, high: int) -> tuple[Array, Ints]:
@@ -104,7 +106,7 @@ def _encode_dense(column: Array, low: int, high: int) -> tuple[Array, Ints]:
     return labels, codes if is_used.all() else (np.cumsum(is_used) - 1).take(codes)
 
 
-def _encode_text(series: Any) -> tuple[Array, Ints]:
+def _encode_text(series: Any, threads: int) -> tuple[Array, Ints]:
     """Strings are numbered in their own library, far faster than they become Python's."""
     native = series.to_native()
     if series.implementation.is_pandas_like():
@@ -113,13 +115,29 @@ def _encode_text(series: Any) -> tuple[Array, Ints]:
     import polars as pl
 
     text = pl.Series(native).cast(pl.String)
+    size = max(_TEXT_CHUNK, -(-len(text) // threads))
+    parts = run_chunks(lambda start, stop: _hashed(text[start:stop]), len(text), size, threads)
+    found, places = _hashed(pl.concat([labels for labels, _ in parts]))
+    order = found.arg_sort().to_numpy()[found.null_count() :]  # a null comes first
+    ends = np.cumsum([len(labels) for labels, _ in parts])
+    own_ranks = np.split(_ranks(order, len(found))[places], ends)
+    codes = np.empty(len(text), np.int64)
+
+    def renumber(start: int, stop: int) -> None:
+        own_ranks[start // size].take(parts[start // size][1], out=codes[start:stop], mode="clip")
+
+    run_chunks(renumber, len(text), size, threads)
+    return label_array(found.gather(order).to_list()), codes
+
+
+def _hashed(text: Any) -> tuple[Any, Ints]:
+    """The distinct values of a Polars series, and the position of each row's among them."""
     for seed in itertools.count():  # until no two labels share a hash, which is all but certain
         firsts, codes = _first_rows(text.hash(seed).to_numpy())
         labels = text.gather(firsts)
         if labels.gather(codes).equals(text):
             break
-    order = labels.arg_sort().to_numpy()[labels.null_count() :]  # a null comes first
-    return label_array(labels.gather(order).to_list()), _ranked(codes, order, len(labels))
+    return labels, codes
 
 
 def _encode_objects(column: Array) -> tuple[Array, Ints]:
@@ -201,38 +219,3 @@ def _number(words: Array, slots: Array, firsts: Ints, known: Array, codes: Ints)
             count += 1
         codes[row] = slots[slot]
     return count
-
-
-def group_starts(codes: Ints, groups: int) -> tuple[Ints, bool]:
-    """Where each group would start if the rows were in order, and whether they are already.
-
-    Rows without a label come first, before the first group.
-    """
-    counts = np.zeros(groups + 1, np.int64)
-    is_sorted = _count(read_only(codes), counts)
-    return counts.cumsum(), is_sorted
-
-
-@kernel
-def _count(codes: Ints, counts: Ints) -> bool:
-    is_sorted, previous = True, MISSING
-    for code in codes:
-        counts[code + 1] += 1
-        is_sorted &= code >= previous
-        previous = code
-    return is_sorted
-
-
-def arrange(column: Floats, codes: Ints, starts: Ints) -> Floats:
-    """A column in the order of the groups, with each group's rows in their own order."""
-    arranged = np.empty(len(column))
-    _scatter(read_only(column), read_only(codes), np.append(0, starts[:-1]), arranged)
-    return arranged
-
-
-@kernel
-def _scatter(column: Floats, codes: Ints, cursors: Ints, out: Floats) -> None:
-    for row in range(len(column)):
-        group = np.uint64(codes[row] + 1)
-        out[np.uint64(cursors[group])] = column[row]
-        cursors[group] += 1

@@ -51,16 +51,8 @@ def merge(
         totals.basis[:] = basis
     lead = np.zeros((model.predictors + 2, 2)) if lead is None else lead
     work = np.empty((2, *totals.gram.shape[1:]))
-    _merge(
-        model.plan,
-        parts,
-        owners,
-        lead,
-        totals,
-        basis is None,
-        work,
-        np.empty((*parts.basis.shape[1:3], 4)),
-    )
+    old = np.empty((*parts.basis.shape[1:3], 4))
+    _merge(model.plan, parts, owners, lead, totals, basis is None, work, old)
     return totals
 
 

@@ -74,11 +74,9 @@ def real_roots(polynomial: Polynomial) -> Floats:
     degree, centre = _degree(polynomial), polynomial.centres[0]
     if not degree:
         return np.empty(0)
-    with precision(60):
+    with precision(60):  # Fujiwara's bound
         powers = abs(polynomial.powers())
         ratios = powers[:degree] / powers[degree]
         radius = 2 * float(max(r ** (1 / Decimal(degree - k)) for k, r in enumerate(ratios)))
-    reach = (
-        1.01 * radius + np.ptp(polynomial.bounds[0]) + abs(centre) * 2.0**-50
-    )  # Fujiwara's bound
+    reach = 1.01 * radius + np.ptp(polynomial.bounds[0]) + abs(centre) * 2.0**-50
     return np.unique(crossings(polynomial, np.zeros(1), centre - reach, centre + reach)[1])

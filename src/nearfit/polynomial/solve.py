@@ -202,10 +202,8 @@ def _solve_groups(
             if roles[k, CHOSEN]:
                 length = _normalise(k, gram, work, out, group)
                 projection = out.projections[group, 0, k, 0] if k else 0.0
-                condition, explained = (
-                    condition + length * length,
-                    explained + projection * projection,
-                )
+                condition += length * length
+                explained += projection * projection
                 freedom -= 1
 
         status = DEPENDENT
@@ -225,9 +223,9 @@ def _solve_groups(
                 status = DOUBTFUL
             elif swing > _MOST_SWING and y == 1:
                 status = SWINGING
+            elif stats[RESOLUTION] > sqrt(TOLERANCE) * stats[RMS]:
+                status = NEARLY_EXACT
             else:
-                status = (
-                    NEARLY_EXACT if stats[RESOLUTION] > sqrt(TOLERANCE) * stats[RMS] else SOLVED
-                )
+                status = SOLVED
         stats[STATUS], worst = status, maximum(worst, status)
     return worst

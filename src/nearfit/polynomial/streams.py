@@ -90,7 +90,6 @@ class Replay:
         totals = Totals(model, self.totals.layout, labels, blank_sums(model, len(labels)))
         for table, by in self._tables():
             if table.complete().any() and (more := totals_of(model, table, by, self.threads)):
-                more.layout = totals.layout
                 totals.add(more)
         self.check_count(totals.rows)
         return totals.copy()
