@@ -177,3 +177,10 @@ def test_text_labels_that_are_numbered_in_parts(threads):
     fits = nf.fit_many(x, codes * x, 1, by=words, nan_policy="omit", threads=threads)
     assert list(fits) == sorted(set(words.drop_nulls()))
     assert fits.coef[:, 1].tolist() == [43 - int(word[1:]) for word in fits]
+
+
+@pytest.mark.parametrize("groups", [1, 3])
+def test_groups_without_a_fit_evaluate_to_nan(groups):
+    with pytest.warns(UserWarning, match="no fit"):
+        fits = nf.fit_many(X[:3], Y[:3], 3, by=np.arange(3) % groups)
+    assert_array_equal(fits([0.5]), np.full((groups, 1), np.nan))

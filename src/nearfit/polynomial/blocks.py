@@ -81,7 +81,7 @@ def fill_term(
     axis, spare = roles[term, AXIS], len(links)
     parent, level = links[term, axis, LOWER], links[term, axis, POWER] - 1
     node, scale = basis[axis, level, NODE], basis[axis, level, SCALE]
-    steps_back = basis[axis, level, BACK] != 0
+    steps_back = level > 0 and basis[axis, level, BACK] != 0  # a failed group's basis is all NaN
     is_kept = steps_back and parent == term - 1 and basis[axis, level - 1, BACK] != 0
     before = links[parent, axis, LOWER]
     for i in range(0, count, LANES):

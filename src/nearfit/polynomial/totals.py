@@ -142,6 +142,11 @@ def totals_of(model: Model, table: Table, by: Any, threads: int) -> Totals | Non
         sums = stack(grouping.map(model, lambda groups, rows, sums: sums, threads))
     known_errors = table.sigma is not None
     layout = Layout(table.predictors, table.y_name, known_errors, bool(keys), label_names(by))
-    dated = zip(table.predictors.origins, table.x, strict=True)
-    rounds = any(has_part_days(origin, dates) for origin, dates in dated if origin is not None)
-    return Totals(model, layout, keys or [None], sums, ROUNDED if rounds else WHOLE_DAYS)
+    return Totals(model, layout, keys or [None], sums, _dating(table))
+
+
+def _dating(table: Table) -> int:
+    for axis, origin in enumerate(table.predictors.origins):
+        if origin is not None and has_part_days(origin, table.x[axis]):
+            return ROUNDED
+    return WHOLE_DAYS
