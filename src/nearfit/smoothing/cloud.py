@@ -5,10 +5,9 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.simd import LANES
 from nearfit.core.threads import run_chunks
-from nearfit.smoothing.elimination import make_window
 from nearfit.smoothing.layout import RATIO, VALUE, WEIGHT, Job, X
 from nearfit.smoothing.neighbourhoods import make_search, spatial_order
-from nearfit.smoothing.scan import MAX_QUICK_PREDICTORS, scan_carefully, scan_kernel
+from nearfit.smoothing.scan import MAX_QUICK_PREDICTORS, scan_kernel
 from nearfit.smoothing.targets import Targets
 
 _CHUNK_PAIRS = 1 << 21  # of a target and a neighbour
@@ -78,6 +77,10 @@ class Cloud:
         return self._fit(rows, job, targets, shares), shares
 
     def _fit(self, rows: Floats, job: Job, targets: Floats, shares: Floats) -> Floats:
+        # Few data sets need these, so they load on use.
+        from nearfit.smoothing.edges import scan_carefully
+        from nearfit.smoothing.elimination import make_window
+
         out = np.empty((len(targets), 3))
 
         def work(start: int, stop: int) -> None:

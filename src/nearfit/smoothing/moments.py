@@ -103,12 +103,6 @@ def add_row(
     )
 
 
-def tricube(distance: Lanes, square: Lanes) -> Lanes:
-    """(1 − distance³)³ for a distance of at most 1, given its square too."""
-    rest = square.constant(1.0).plus(-square, distance)
-    return rest * rest * rest
-
-
 class _Inverse:
     """The inverse of a moment matrix, as the polynomials that its weights make orthogonal."""
 

@@ -27,6 +27,9 @@ from nearfit.core.simd import (
 )
 from nearfit.smoothing.layout import X
 
+BLUR = 2.0**-47
+"""Squared distances that differ by a smaller share may have been rounded out of order."""
+
 _SMALLEST_GROUP = 16
 _FAN_OUT_BITS = 2
 _SLACK = 1 + 1e-9  # for the rounding of distances

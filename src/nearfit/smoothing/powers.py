@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from nearfit.core.doubledouble import two_sum
 from nearfit.core.simd import Lanes
-from nearfit.smoothing.moments import UNDERFLOW, Noise, Sums, Vectors, add_row, solve, tricube
+from nearfit.smoothing.moments import UNDERFLOW, Noise, Sums, Vectors, add_row, solve
 from nearfit.smoothing.unrolling import dot, packed_totals, unpacked, unrolled
 
 KERNEL_DEGREE = 9
@@ -152,7 +152,8 @@ def add_to_fringe(fringe: Sums, place: Vectors, weight: Lanes, y: Lanes, ratio: 
     u, held = inside.select(offset * per, 0), inside.select(weight, 0)
     mass, values = masses.weights + held, masses.values.plus(held, abs(y))
     sizes = mass, values, masses.ratios.plus(held, ratio), values, mass
-    kernel = tricube(abs(u), u * u)
+    rest = u.constant(1.0).plus(-(u * u), abs(u))
+    kernel = rest * rest * rest
     return add_row(fringe, (u,), kernel * held, y, kernel * ratio, sizes)
 
 
