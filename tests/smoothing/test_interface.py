@@ -2,7 +2,6 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -134,12 +133,7 @@ def test_saving_and_pickling_keep_everything(make, tmp_path):
         assert_array_equal(copy.interval(smooth.x / 2), smooth.interval(smooth.x / 2))
 
 
-def test_a_file_of_format_1_still_opens():
-    smooth = nf.load(Path(__file__).with_name("format-1.nearfit"))
-    assert_allclose(smooth.interval(DAYS), saved_example().interval(DAYS), rtol=1e-9)
-
-
-@pytest.mark.parametrize("field", ["x", "y", "weights", "fitted", "robustness", "span", "degree"])
+@pytest.mark.parametrize("field", ["x", "y", "weights", "robustness", "span", "degree"])
 def test_a_file_with_inconsistent_parts_is_refused(field, tmp_path):
     saved_example().save(path := tmp_path / "smooth")
     kind, state = storage.read(path)

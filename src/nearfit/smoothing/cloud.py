@@ -21,13 +21,13 @@ class Cloud:
     """
 
     def __init__(self, x: Floats, scales: Floats, negligible: Floats) -> None:
-        self._x, self._scales, self._negligible = x, scales, negligible
+        self._scales, self._negligible = scales, negligible
         self.own = self.arrange(x)
-        self._ordered = self.own.points
+        self._x = self.own.points
         # Rows that repeat a few places, as those of a designed experiment do, are fitted once.
         sample = x[:: 1 + len(x) // 512]
         if len(x) > 512 and all(len(np.unique(each)) < len(sample) / 2 for each in sample.T):
-            distinct, places = np.unique(self._ordered, axis=0, return_inverse=True)
+            distinct, places = np.unique(self._x, axis=0, return_inverse=True)
             arranged = self.arrange(distinct)
             ranks = arranged.order.argsort()[places.ravel()]
             self.own = Targets(arranged.points, self.own.order, ranks)
@@ -41,12 +41,12 @@ class Cloud:
         return Targets(points.take(order, axis=0), order)
 
     def load(self, y: Floats, weights: Floats, ratios: Floats) -> Floats:
-        count, order = len(y), self.own.order
+        count = len(y)
         rows = np.zeros((X + len(self._scales), count + -count % LANES))
-        rows[X:, :count], rows[X:, count:] = self._ordered.T, np.inf
-        rows[VALUE, :count] = y[order]
-        rows[WEIGHT, :count] = weights[order] if len(weights) else 1
-        rows[RATIO, :count] = ratios[order] if len(ratios) else 1
+        rows[X:, :count], rows[X:, count:] = self._x.T, np.inf
+        rows[VALUE, :count] = y
+        rows[WEIGHT, :count] = weights if len(weights) else 1
+        rows[RATIO, :count] = ratios if len(ratios) else 1
         return rows
 
     def _chunk(self, job: Job, targets: Floats) -> int:

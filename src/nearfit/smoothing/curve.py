@@ -40,7 +40,7 @@ class Curve:
     def _at_rows(self, smoother: Smoother, *fields: int) -> list[Floats]:
         own = self.problem.space.own
         out = smoother.fit(own.points, max(fields))
-        return [own.restore(out[field]) for field in fields]
+        return [own.spread(out[field]) for field in fields]
 
     def _reweighted(self, robustness: Floats) -> Smoother:
         problem = self.problem

@@ -35,7 +35,7 @@ def second_moment(
     delta1 = n - 2 * float(leverages.sum()) + float(norms.sum())
     if _is_near_delta1(problem, model, norms, delta1):
         return max(delta1, delta1**2 / n)
-    diagonal = np.maximum(1 - 2 * leverages + norms, 0)[problem.space.own.order]
+    diagonal = np.maximum(1 - 2 * leverages + norms, 0)
     delta2 = _sampled(problem, smoother, diagonal, _SMALL_SAMPLE)
     if delta1**2 / delta2 < _AMPLE_FREEDOM:
         return _sampled(problem, smoother, diagonal, EXACT_ROWS)
@@ -60,7 +60,7 @@ def _is_near_delta1(problem: Problem, model: Model, norms: Floats, delta1: float
 
 
 def _residual_rows(problem: Problem, smoother: Smoother, chosen: Ints) -> Floats:
-    """Some rows of L − I. Rows and columns are numbered in the order of the space's targets."""
+    """Some rows of L − I."""
     points, _, ranks = problem.space.own
     if ranks is None:
         rows = smoother.shares(points[chosen])

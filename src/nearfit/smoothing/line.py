@@ -4,18 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.arrays import Array, Floats
 from nearfit.core.compiling import kernel
-from nearfit.core.simd import LANES, prefetch
+from nearfit.core.simd import LANES
 from nearfit.core.threads import run_chunks
 from nearfit.smoothing.cuts import PADDING
 from nearfit.smoothing.layout import ESTIMATE, RATIO, VALUE, VARIANCE, WEIGHT, Job, X
 from nearfit.smoothing.sweep import PER_RADIUS, SHARE, expand_shares, sweep_kernel
 from nearfit.smoothing.targets import Targets, sort_with_rows, sorted_targets
 
-_AHEAD = 32  # rows whose scattered values are fetched early
 _SWEEP_CHUNK = 8192
 _SPLIT_FROM = 128  # neighbours; with fewer, or few targets, a second sweep saves too little
+_PATIENCE = 256  # doubtful targets in a row, after which a sweep goes on with split cores
 _CAREFUL_CHUNK = 2048
 _CAREFUL_PAIRS = 1 << 18  # of a target and a row, in a chunk without stand-ins
 _STANDINS_FROM = 512  # rows in a window
@@ -31,24 +31,16 @@ class Rows(NamedTuple):
 
 
 @kernel
-def _merge(
-    x: Floats, order: Ints, y: Floats, weights: Floats, ratios: Floats, out: Floats
-) -> tuple[int, float]:
+def _merge(x: Floats, y: Floats, weights: Floats, ratios: Floats, out: Floats) -> tuple[int, float]:
     """Write `Rows` to `out`, and return their size and weight. Empty weights or ratios are ones."""
     last, place, total = -1, np.nan, 0.0
-    for i in range(len(x)):
-        row, ahead = order[i], order[min(i + _AHEAD, len(x) - 1)]
-        prefetch(y, ahead)
-        if len(weights):
-            prefetch(weights, ahead)
-        if len(ratios):
-            prefetch(ratios, ahead)
+    for row in range(len(x)):
         weight, ratio = weights[row] if len(weights) else 1.0, ratios[row] if len(ratios) else 1.0
         total += weight
         if weight == 0:
             continue
-        if x[i] != place:
-            last, place = last + 1, x[i]
+        if x[row] != place:
+            last, place = last + 1, x[row]
             out[X, last], out[WEIGHT, last] = place, weight
             out[VALUE, last], out[RATIO, last] = y[row], ratio
             continue
@@ -73,14 +65,14 @@ class Line:
         self.own = sorted_targets(self._x, order)
 
     def subset(self, kept: Array) -> "Line":
-        return Line(self.own.restore(self.own.points)[kept, None])
+        return Line(self._x[kept, None])
 
     def arrange(self, points: Floats) -> Targets:
         return sorted_targets(*sort_with_rows(points[:, 0]))
 
     def load(self, y: Floats, weights: Floats, ratios: Floats) -> Rows:
         fields = np.empty((X + 1, len(self.own.points) + PADDING))
-        return Rows(fields, *_merge(self._x, self.own.order, y, weights, ratios, fields))
+        return Rows(fields, *_merge(self._x, y, weights, ratios, fields))
 
     def fit_quickly(self, rows: Rows, job: Job, targets: Floats) -> Floats:
         return self._sweep(rows, job, targets, np.empty((job.last + 1, len(targets) + LANES)))
@@ -103,7 +95,7 @@ class Line:
         out = np.zeros((SHARE + 3, len(targets) + LANES))
         self._sweep(rows, job._replace(last=VARIANCE), targets, out)
         shares = np.empty((len(targets), len(self._x)))
-        weights = weights[self.own.order] if len(weights) else np.ones(len(self._x))
+        weights = weights if len(weights) else np.ones(len(self._x))
         expand_shares(self._x, weights, targets, out, shares)
         if len(doubtful := np.isnan(out[ESTIMATE, : len(targets)]).nonzero()[0]):
             merged = np.zeros((len(doubtful), rows.size))
@@ -117,15 +109,20 @@ class Line:
         self, rows: Rows, job: Job, targets: Floats, out: Floats, is_split: bool = False
     ) -> Floats:
         neighbours, stretch, degree = job.model
-        sweep = sweep_kernel(degree, job.with_variance, is_split)
 
-        def work(start: int, stop: int) -> None:
+        def sweep(start: int, stop: int, is_split: bool) -> int:
             left = row = 0
             if len(self._x) > _SWEEP_CHUNK:
                 left = max(int(self._x.searchsorted(targets[start])) - neighbours, 0)
                 row = int(rows.fields[X, : rows.size].searchsorted(self._x[left]))
-            data, bounds = (self._x, rows.fields, rows.weight), (start, stop, left, row)
-            sweep(*data, neighbours, stretch, job.axis + 1, targets, bounds, out)
+            patience = stop if is_split or neighbours < _SPLIT_FROM else _PATIENCE
+            data, bounds = (self._x, rows.fields, rows.weight), (start, stop, left, row, patience)
+            run = sweep_kernel(degree, job.with_variance, is_split)
+            return run(*data, neighbours, stretch, job.axis + 1, targets, bounds, out)
+
+        def work(start: int, stop: int) -> None:
+            if (reached := sweep(start, stop, is_split)) < stop:
+                sweep(reached, stop, is_split=True)
 
         # Each chunk sums its first window from nothing, which should be a small part of its work.
         chunk = max(_SWEEP_CHUNK, min(neighbours, rows.size) // 4 // LANES * LANES)

@@ -44,4 +44,6 @@ def loess(
     is_auto = isinstance(span, str) and span == "auto"
     given = None if is_auto else check_span(span)
     problem = Problem(read_samples(x, y, weights, nan_policy), degree, robust, normalize, threads)
-    return Smooth(Curve(problem, given or best_span(problem)))
+    smooth = Smooth(Curve(problem, given or best_span(problem)))
+    _ = smooth.fitted  # only a loaded smooth waits until it is asked
+    return smooth

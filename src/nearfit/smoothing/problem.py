@@ -68,7 +68,8 @@ def _deviation(column: Floats) -> float:
 class Problem:
     """Everything about a smooth but its span.
 
-    `y` is measured from `y_offset` in `y_unit`s, and `weights` in `weight_unit`s.
+    `y` is measured from `y_offset` in `y_unit`s, and `weights` in `weight_unit`s. Both are in the
+    order of the `space`, as is all that is computed from them.
     """
 
     def __init__(
@@ -88,8 +89,17 @@ class Problem:
             )
         self._ranges = [_extremes(samples.x[:, axis]) for axis in range(self.predictors)]
         self._check_ranges()
-        self._scale_y(samples.y)
-        self._scale_weights(samples.weights)
+        self.space = self._make_space()
+        self._scale_y(self.arrange(samples.y))
+        self._scale_weights(None if weights is None else self.arrange(weights))
+
+    def arrange(self, values: Floats) -> Floats:
+        """A value for each row, from the order given to that of the space."""
+        return self.space.own.arrange(values, self.threads)
+
+    def restore(self, values: Floats) -> Floats:
+        """The inverse of `arrange`."""
+        return self.space.own.restore(values, self.threads)
 
     def _check_ranges(self) -> None:
         for label, (low, high) in zip(self.samples.predictors.labels, self._ranges, strict=True):
@@ -132,8 +142,7 @@ class Problem:
             return 1 / self._deviations
         return np.full(self.predictors, 2.0 ** -_exponent(self._deviations.max()))
 
-    @lazy
-    def space(self) -> Space:
+    def _make_space(self) -> Space:
         if self.predictors == 1:
             return Line(self.samples.x)
         from nearfit.smoothing.cloud import Cloud

@@ -24,7 +24,6 @@ class Smooth:
     missing, and use the rows themselves if it is left out.
 
     Attributes:
-        fitted: The smooth at each row.
         span: The span given or chosen.
         degree, robust, normalize: As given.
         n: The number of rows.
@@ -33,7 +32,6 @@ class Smooth:
     def __init__(self, curve: Curve) -> None:
         self._curve, self._problem = curve, curve.problem
         problem = curve.problem
-        self.fitted: Floats = read_only(self._as_y(curve.fitted))
         self.span, self.degree, self.n = curve.span, problem.degree, problem.n
         self.robust, self.normalize = problem.robust, problem.normalize
 
@@ -81,20 +79,25 @@ class Smooth:
         """The date from which the first predictor with dates counts its days."""
         return next((origin for origin in self.predictors.origins if origin is not None), None)
 
+    @lazy
+    def fitted(self) -> Floats:
+        """The smooth at each row."""
+        return self._by_row(self._as_y(self._curve.fitted))
+
     @property
     def residuals(self) -> Floats:
         """y less the fitted values."""
-        return read_only(self._in_y_units(self._problem.y - self._curve.fitted))
+        return self._by_row(self._in_y_units(self._problem.y - self._curve.fitted))
 
     @property
     def robustness_weights(self) -> Floats:
         """What a robust fit left of each row's weight, from 0 for an outlier to 1."""
-        return read_only(self._curve.robustness if self.robust else np.ones(self.n))
+        return self._by_row(self._curve.robustness if self.robust else np.ones(self.n))
 
     @lazy
     def stderr(self) -> Floats:
         """The standard error of each fitted value."""
-        return read_only(self._stderr(self._curve.variances))
+        return self._by_row(self._stderr(self._curve.variances))
 
     @property
     def residual_sd(self) -> float:
@@ -193,7 +196,15 @@ class Smooth:
         return cls(curve_from_state(state, threads))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.from_state, (state_of(self._curve), self._problem.threads_asked)
+        # A worker process that returns a smooth should not leave the fitting to be done again.
+        arguments = state_of(self._curve), self._problem.threads_asked
+        return self.from_state, arguments, self.fitted
+
+    def __setstate__(self, fitted: Floats) -> None:
+        self.fitted = read_only(fitted)
+
+    def _by_row(self, values: Floats) -> Floats:
+        return read_only(self._problem.restore(values))
 
     def _in_y_units(self, values: Any) -> Any:
         return values if self._problem.y_unit == 1 else values * self._problem.y_unit
@@ -224,7 +235,8 @@ class Smooth:
             self._problem.check_reach(points, self._curve.model)
             targets = self._problem.space.arrange(points)
             out = self._curve.smoother.fit(targets.points, max(fields), axis)
-            return [targets.restore(out[field]).reshape(shape)[()] for field in fields]
+            found = (targets.restore(targets.spread(out[i]), self._problem.threads) for i in fields)
+            return [values.reshape(shape)[()] for values in found]
         results, known = np.full((len(fields), len(points)), np.nan), self._known(points)
         if known.any():
             results[:, known] = self._fit(points[known], (int(known.sum()),), *fields, axis=axis)

@@ -1,4 +1,4 @@
-"""A smooth as plain data. It holds the rows, settings and results, and nothing of the method."""
+"""A smooth as plain data. It holds the rows and settings, and nothing of the method."""
 
 import numpy as np
 
@@ -21,14 +21,12 @@ def state_of(curve: Curve) -> State:
         "degree": problem.degree,
         "robust": problem.robust,
         "normalize": problem.normalize,
-        "fitted": curve.fitted * problem.y_unit,  # less the offset
-        "offset": problem.y_offset,
-        "robustness": curve.robustness if problem.robust else None,
+        "robustness": problem.restore(curve.robustness) if problem.robust else None,
     }
 
 
 def curve_from_state(state: State, threads: int | None) -> Curve:
-    """The inverse of `state_of`. Nothing is fitted again, but all is checked as new input is."""
+    """The inverse of `state_of`. All is checked as new input is, and nothing is fitted yet."""
     samples = read_samples(state["x"], state["y"], state["weights"])._replace(
         kept=None if state["kept"] is None else np.array(state["kept"], bool),
         predictors=Predictors.from_state(state["predictors"]),
@@ -36,8 +34,7 @@ def curve_from_state(state: State, threads: int | None) -> Curve:
     )
     problem = Problem(samples, state["degree"], state["robust"], state["normalize"], threads)
     curve = Curve(problem, check_span(state["span"]))
-    results = read_samples(samples.y, state["fitted"], state["robustness"])
-    curve.fitted = (results.y + (state["offset"] - problem.y_offset)) / problem.y_unit
-    if problem.robust and results.weights is not None:
-        curve.robustness = results.weights.copy()
+    if problem.robust:
+        checked = read_samples(samples.y, state["robustness"])
+        curve.robustness = problem.arrange(checked.y.copy())
     return curve

@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats
+from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.lazy import lazy
 from nearfit.smoothing.layout import EMPTY, ESTIMATE, INFLUENCE, NO_SLOPE, VARIANCE, Job, Model
 from nearfit.smoothing.targets import Targets
@@ -14,7 +14,10 @@ ONES = np.empty(0)
 
 
 class Space(Protocol):
-    """Where the rows lie. Its fits return an array of shape (results, targets)."""
+    """Where the rows lie. Its fits return an array of shape (results, targets).
+
+    Whatever has an entry for each row has them in `own.order`.
+    """
 
     own: Targets
     """The rows themselves as targets."""
@@ -37,7 +40,7 @@ class Space(Protocol):
     def shares(
         self, rows: Any, job: Job, targets: Floats, weights: Floats
     ) -> tuple[Floats, Floats]:
-        """A fit, and how much each row's y counts at each target, with rows in `own.order`."""
+        """A fit, and how much each row's y counts at each target."""
 
 
 class Smoother:
@@ -59,7 +62,7 @@ class Smoother:
             redone = self._space.fit_carefully(self._rows, job, targets[doubtful])
             out[:, doubtful], empty = redone[: last + 1], doubtful[redone[INFLUENCE] == EMPTY]
             if len(empty):
-                out[:, empty] = self._weighty.fit(targets[empty], last, axis)
+                out[:, empty] = self._weighty[1].fit(targets[empty], last, axis)
             results = out[::VARIANCE, doubtful]  # the estimate and any variance
             if not (is_finite := np.isfinite(results).all(axis=0)).all():
                 raise ValueError(
@@ -73,15 +76,16 @@ class Smoother:
         job = Job(self._model, NO_SLOPE, ESTIMATE, self._threads)
         out, shares = self._space.shares(self._rows, job, targets, self._weights)
         if (empty := out[INFLUENCE] == EMPTY).any():
-            rows = np.flatnonzero(self._weights)[self._weighty._space.own.order]
-            columns = self._space.own.order.argsort()[rows]
-            shares[np.ix_(empty, columns)] = self._weighty.shares(targets[empty])
+            rows, smoother = self._weighty
+            shares[np.ix_(empty, rows)] = smoother.shares(targets[empty])
         return shares
 
     @lazy
-    def _weighty(self) -> "Smoother":
-        """Where a window holds no weight, neighbours are taken among the rows that have some."""
+    def _weighty(self) -> tuple[Ints, "Smoother"]:
+        """The rows that have weight and their smoother, for windows that hold none of them."""
         kept = self._weights > 0
-        y, weights, ratios = (each[kept] if len(each) else each for each in self._columns)
+        space = self._space.subset(kept)
+        rows = np.flatnonzero(kept)[space.own.order]
+        y, weights, ratios = (each[rows] if len(each) else each for each in self._columns)
         model = self._model._replace(neighbours=min(self._model.neighbours, len(y)))
-        return Smoother(self._space.subset(kept), y, weights, ratios, model, self._threads)
+        return rows, Smoother(space, y, weights, ratios, model, self._threads)

@@ -13,6 +13,7 @@ from nearfit.core.compiling import inline, kernel
 from nearfit.core.simd import (
     LANES,
     Lanes,
+    bits,
     highest,
     lane_numbers,
     load,
@@ -129,7 +130,7 @@ def _add_fringes(
 
 
 @cache
-def sweep_kernel(degree: int, with_variance: bool, is_split: bool) -> Callable[..., None]:
+def sweep_kernel(degree: int, with_variance: bool, is_split: bool) -> Callable[..., int]:
     """The sweep, compiled for one degree.
 
     If `is_split`, each core is cut in two at half the radius. That takes longer, but keeps a tight
@@ -145,16 +146,18 @@ def sweep_kernel(degree: int, with_variance: bool, is_split: bool) -> Callable[.
         stretch: float,
         term: int,
         targets: Floats,
-        bounds: tuple[int, int, int, int],
+        bounds: tuple[int, int, int, int, int],
         out: Floats,
-    ) -> None:
+    ) -> int:
         """Fit the targets from `begin` to `end`, leaving NaN where the result is in doubt.
 
         Radii are measured in `x`, from `left` on; `rows` are fitted, from `row` on, and
-        have `weight` in all.
+        have `weight` in all. Returns where it stopped: early, if `patience` targets were in doubt
+        one after another.
         """
         align_stack()
-        begin, end, left, row = bounds
+        begin, end, left, row, patience = bounds
+        last_sure = begin
         zeros = no_sums(0.0, 1, degree, KERNEL_DEGREE, with_variance, MASSES)
         no_fringe = no_sums(0.0, 1, degree, 0, with_variance, MASSES)
         core = Core(row, row, row, 0.0, 1.0, 0.0, 0.0, no_totals(zeros))
@@ -188,6 +191,10 @@ def sweep_kernel(degree: int, with_variance: bool, is_split: bool) -> Callable[.
                 store(out, (PER_RADIUS, first), per)
                 for power in range(degree + 1):
                     store(out, (SHARE + power, first), inverse[power])
+            last_sure = first if bits(estimate == estimate) else last_sure
+            if first - last_sure >= patience:
+                return first + LANES
+        return end
 
     return sweep
 

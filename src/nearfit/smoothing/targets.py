@@ -1,13 +1,18 @@
 """Points in the order in which they are best fitted, and the way back to the order given."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.arrays import Floats, Ints
 from nearfit.core.compiling import kernel
+from nearfit.core.simd import prefetch
+from nearfit.core.threads import run_chunks
 
-_PACKED_FROM = 4096
+_MANY = 4096  # NumPy is as fast for fewer values, and needs no compiling
+_CHUNK = 1 << 17
+_AHEAD = 32  # scattered values that are fetched early
 
 
 class Targets(NamedTuple):
@@ -17,11 +22,43 @@ class Targets(NamedTuple):
     order: Ints
     ranks: Ints | None = None
 
-    def restore(self, values: Array) -> Array:
-        """A value for each point given, from those for `points`."""
-        restored = np.empty(len(self.order), values.dtype)
-        restored[self.order] = values if self.ranks is None else values.take(self.ranks)
-        return restored
+    def spread(self, values: Floats) -> Floats:
+        """A value for each entry of `order`, from those for `points`."""
+        return values if self.ranks is None else values.take(self.ranks)
+
+    def arrange(self, values: Floats, threads: int) -> Floats:
+        """Values for the points given, put in `order`."""
+        if len(values) < _MANY:
+            return values.take(self.order)
+        return _reordered(values, self.order, False, threads)
+
+    def restore(self, values: Floats, threads: int) -> Floats:
+        """The inverse of `arrange`."""
+        if len(values) < _MANY:
+            restored = np.empty(len(values))
+            restored[self.order] = values
+            return restored
+        return _reordered(values, self.order, True, threads)
+
+
+@kernel
+def _reorder(
+    values: Floats, order: Ints, is_inverse: bool, out: Floats, start: int, stop: int
+) -> None:
+    for i in range(start, stop):
+        ahead = order[min(i + _AHEAD, stop - 1)]
+        if is_inverse:
+            prefetch(out, ahead)
+            out[order[i]] = values[i]
+        else:
+            prefetch(values, ahead)
+            out[i] = values[order[i]]
+
+
+def _reordered(values: Floats, order: Ints, is_inverse: bool, threads: int) -> Floats:
+    out = np.empty(len(values))
+    run_chunks(partial(_reorder, values, order, is_inverse, out), len(values), _CHUNK, threads)
+    return out
 
 
 @kernel
@@ -41,6 +78,7 @@ def _pack(values: Floats, mask: int, keys: Floats, bits: Ints) -> bool:
 def _unpack(values: Floats, mask: int, order: Ints, out: Floats) -> bool:
     """Turn sorted keys into rows and values. Give up if the bits lost had much to settle."""
     for i in range(len(order)):
+        prefetch(values, order[min(i + _AHEAD, len(order) - 1)] & mask)
         order[i] &= mask
         out[i] = values[order[i]]
     moves = 0
@@ -55,7 +93,7 @@ def _unpack(values: Floats, mask: int, order: Ints, out: Floats) -> bool:
 
 def sort_with_rows(values: Floats) -> tuple[Floats, Ints]:
     """The values in order, and the row of each. Sorting keys is 3 times faster than `argsort`."""
-    if len(values) >= _PACKED_FROM:
+    if len(values) >= _MANY:
         mask, order = (1 << len(values).bit_length()) - 1, np.empty(len(values), np.int64)
         if _pack(values, mask, order.view(np.float64), order):
             order &= mask
