@@ -109,6 +109,27 @@ def test_far_outliers_in_the_window_do_not_hide_the_other_rows():
     assert_allclose(nf.loess(x, y, 2).fitted[:3], expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("distance", [1e3, 1e6, 1e9, 1e13, 1e18])
+def test_points_far_from_rows_with_several_predictors(distance):
+    random = np.random.default_rng(10)
+    x, y = random.normal(size=(60, 2)), random.normal(size=60)
+    smooth = nf.loess(x, y, 0.5)
+    for z in distance * random.normal(size=(3, 2)):
+        estimate, variance, _ = exact_fit(x, y, None, z, 0.5, 2)
+        assert smooth(z) == pytest.approx(estimate, rel=1e-9)
+        assert smooth.stderr_at(z) == pytest.approx(smooth.residual_sd * variance**0.5, rel=1e-7)
+
+
+@pytest.mark.parametrize("x_kind", ["far outliers", "wide lognormal", "forty decades"])
+@pytest.mark.parametrize("weight_kind", ["none", "zeros", "decay"])
+def test_rows_whose_distances_round_alike(x_kind, weight_kind):
+    random = np.random.default_rng(11)
+    x, y, weights = hard.make(random, 60, x_kind, "noise", weight_kind)
+    x = np.column_stack([x, random.random(60)])
+    for span in 0.6, 1:
+        assert_exact(x, y, weights, span, 2, random)
+
+
 def test_a_predictor_with_two_values_keeps_the_other_terms():
     random = np.random.default_rng(3)
     x = np.column_stack([random.random(100), random.random(100) < 0.5])

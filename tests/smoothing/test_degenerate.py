@@ -106,6 +106,16 @@ def test_collinear_predictors_lower_the_degree_only_off_their_line():
     assert 0 < smooth([0.5, 0.3]) < 1
 
 
+def test_a_slope_that_the_window_does_not_determine_is_nan():
+    x = np.repeat([1.0, 2, 3, 4], 10)
+    assert np.isnan(nf.loess(x, 2 * x, 0.2).slope([1, 2.5])).all()
+    assert_allclose(nf.loess(x, 2 * x, 0.6).slope([1, 2.5]), 2)
+    t, group = np.linspace(0, 1, 40), np.arange(40) % 2
+    apart = nf.loess(np.column_stack([t, group]), 3 * t + group, 0.2)
+    assert_allclose(apart.slope([0.5, 1]), [3, np.nan])
+    assert np.isnan(nf.loess(np.column_stack([t, 0.3 * t]), t).slope()).all()
+
+
 def test_differences_too_small_to_square_are_ties():
     random = np.random.default_rng(0)
     x, y = random.choice([0, 1e-300, 1e-160, 1, 2], (40, 2)), random.normal(size=40)

@@ -65,6 +65,20 @@ def test_intervals_are_right_beyond_the_exact_size(
     assert_allclose(stats.t.isf(tails, df), stats.t.isf(tails, exact), rtol=1e-3)
 
 
+@pytest.mark.parametrize("predictors", [1, 2])
+def test_intervals_are_right_when_a_few_directions_hold_the_variance(predictors):
+    """An endless span makes L the hat matrix of one plane, whose δ₁ and δ₂ are known."""
+    random, n = np.random.default_rng(6), 8500
+    x, is_heavy = random.random((n, predictors)), random.random(n) < 0.5
+    x[:, 0] = np.where(is_heavy, x[:, 0] / 1000, x[:, 0] + 1)
+    weights, design = np.where(is_heavy, 1, 1e-12), np.column_stack([np.ones(n), x])
+    shares = np.linalg.solve(design.T * weights @ design, design.T * weights)
+    basis = np.linalg.qr(np.hstack([design, shares.T]))[0]
+    delta1, delta2 = np.add(deltas(basis.T @ design @ (shares @ basis)), n - basis.shape[1])
+    df = nf.loess(x, random.normal(size=n), 1e9, 1, weights).df
+    assert df == pytest.approx(delta1**2 / delta2, rel=1e-4)
+
+
 def test_intervals():
     random = np.random.default_rng(2)
     x, y, weights = random.random((3, 50))
@@ -104,11 +118,24 @@ def test_the_chosen_span_finds_seasons_under_a_trend():
     assert np.std(smooth.fitted - truth) < 0.1
 
 
-def test_outliers_do_not_sway_a_robust_choice_of_span():
+@pytest.mark.parametrize("size", [100, 1e30])
+def test_outliers_do_not_sway_a_robust_choice_of_span(size):
     random = np.random.default_rng(5)
     x = random.random(400)
-    y = np.sin(15 * x) + random.normal(0, 0.1, 400) + 100 * (random.random(400) < 0.03)
+    y = np.sin(15 * x) + random.normal(0, 0.1, 400) + size * (random.random(400) < 0.03)
     assert np.std(nf.loess(x, y, "auto", robust=True).fitted - np.sin(15 * x)) < 0.05
+
+
+@pytest.mark.parametrize("robust", [False, True])
+def test_the_size_of_a_y_without_weight_does_not_matter(robust):
+    random = np.random.default_rng(7)
+    x, weights = random.random(300), np.arange(300) > 0
+    y = np.sin(15 * x) + random.normal(0, 0.1, 300) + 9 * (np.arange(300) == 1)
+    small, huge = (
+        nf.loess(x, np.where(weights, y, junk), "auto", 2, weights, robust) for junk in (99, 1e30)
+    )
+    assert small.span == huge.span
+    assert_allclose(small.fitted, huge.fitted, atol=1e-9)
 
 
 @pytest.mark.parametrize("n", [2, 4, 50])

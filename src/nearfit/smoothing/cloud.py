@@ -6,7 +6,7 @@ from nearfit.core.arrays import Array, Floats
 from nearfit.core.simd import LANES
 from nearfit.core.threads import run_chunks
 from nearfit.smoothing.layout import RATIO, VALUE, WEIGHT, Job, X
-from nearfit.smoothing.neighbourhoods import make_search, spatial_order
+from nearfit.smoothing.neighbourhoods import kd_order, make_search
 from nearfit.smoothing.scan import MAX_QUICK_PREDICTORS, scan_kernel
 from nearfit.smoothing.targets import Targets
 
@@ -37,7 +37,7 @@ class Cloud:
 
     def arrange(self, points: Floats) -> Targets:
         points = np.where(np.abs(points) < self._negligible, 0.0, points)
-        order = spatial_order(points, self._scales)
+        order = kd_order(points, self._scales)
         return Targets(points.take(order, axis=0), order)
 
     def load(self, y: Floats, weights: Floats, ratios: Floats) -> Floats:

@@ -50,12 +50,16 @@ class Curve:
         return self._smoother(problem.y, weights, robustness)
 
     @lazy
+    def _y_range(self) -> float:
+        return self.problem.range_of(self.problem.y)
+
+    @lazy
     def robustness(self) -> Floats:
         """The weights that the last fit gives each row for its residual."""
         robustness = ONES
         for _ in range(_REWEIGHTINGS if self.problem.robust else 0):
             (fitted,) = self._at_rows(self._reweighted(robustness), ESTIMATE)
-            robustness = bisquare_weights(self.problem.y - fitted, self.problem.y_range)
+            robustness = bisquare_weights(self.problem.y - fitted, self._y_range)
         return robustness
 
     @lazy
@@ -110,13 +114,12 @@ class Curve:
     def delta2(self) -> float:
         if not self.delta1:
             return 0.0
-        smoother = self._least_squares(self.problem.y)
-        return second_moment(self.problem, self.model, smoother, *self._rows_of_l)
+        return second_moment(self.problem, self.model, *self._rows_of_l)
 
     def _pseudo_values(self) -> Floats:
         """Values of y whose least-squares residuals stand for those of the robust fit."""
         problem, residuals = self.problem, self.problem.y - self.fitted
-        weighted, y_range = _times(residuals, np.sqrt(problem.weights)), problem.y_range
+        weighted, y_range = _times(residuals, np.sqrt(problem.weights)), self._y_range
         counted = weighted
         if len(problem.weights):
             has_weight = problem.weights > 0
@@ -153,6 +156,6 @@ class Curve:
         n = len(weights) or problem.n
         if trace + 2 >= n * (1 - _NO_FREEDOM):
             return math.inf
-        floor = _RESOLUTION * math.sqrt(weights.min() if len(weights) else 1) * problem.y_range
+        floor = _RESOLUTION * math.sqrt(weights.min() if len(weights) else 1) * problem.range_of(y)
         noise = max(self._noise(y, fitted) / math.sqrt(n), floor, 5e-324)
         return 2 * math.log(noise) + 1 + 2 * (trace + 1) / (n - trace - 2)

@@ -176,12 +176,15 @@ def _cancel(column: Floats, other: Floats, pivot: int, count: int) -> None:
 
 
 @kernel
-def _find_basis(window: Window, count: int, degree: int, axis: int) -> int:
-    """The number of polynomials kept, at the highest degree that determines the estimate."""
+def _find_basis(window: Window, count: int, degree: int, axis: int) -> tuple[int, bool]:
+    """The number of polynomials kept, at the highest degree that determines the estimate.
+
+    Also returns whether the rows determine a slope along `axis`.
+    """
     predictors = len(window.rows) - X
     basis = window.columns[predictors:]
     tolerance = _DEPENDENT if predictors > 1 else 0.0
-    size = 1
+    size, has_slope = 1, True
     for power in range(1, degree + 1):
         lower_size = size
         for a in range(predictors):
@@ -193,8 +196,10 @@ def _find_basis(window: Window, count: int, degree: int, axis: int) -> int:
                 if is_real:
                     size += 1
                 elif not abs(basis[size, 0, count]) <= _OFF_TARGET * window.sizes[count]:
-                    return lower_size
-    return size
+                    return lower_size, has_slope and lower_size > 1
+                elif power == 1:
+                    has_slope &= abs(basis[size, 0, count + 1]) <= _OFF_TARGET
+    return size, has_slope and size > 1
 
 
 @kernel
@@ -251,7 +256,7 @@ def fit_window(
         scale = _offsets(rows[X + predictor], count, origin, window.columns[predictor])
         window.grains[predictor] = minimum(abs(rows[X + predictor, origin]) * scale, 1.0)
         unit = scale if predictor == axis else unit
-    size = _find_basis(window, count, degree, axis)
+    size, has_slope = _find_basis(window, count, degree, axis)
 
     # The polynomial through the pivot rows comes off y first, and only the rest is fitted.
     rows[VALUE, count] = rows[VALUE, count + 1] = rows[VALUE, origin]
@@ -273,5 +278,6 @@ def fit_window(
         estimate += select(is_row, share * load(rest, (0, row)), 0.0)
         variance += select(is_row, share * (share / weight * load(rows, (RATIO, row))), 0.0)
     change = (total(estimate) - rest[0, wanted]) / y_scale
-    out[ESTIMATE] = rows[VALUE, origin] + change if axis == NO_SLOPE else change * unit
+    slope = change * unit if has_slope else np.nan
+    out[ESTIMATE] = rows[VALUE, origin] + change if axis == NO_SLOPE else slope
     out[VARIANCE] = total(variance)

@@ -57,6 +57,15 @@ def _merge(x: Floats, y: Floats, weights: Floats, ratios: Floats, out: Floats) -
     return last + 1, total
 
 
+@kernel
+def _unmerge(x: Floats, weights: Floats, fields: Floats, merged: Floats, shares: Floats) -> None:
+    """Divide the share of each merged row among the rows at its x, by their weights."""
+    place = 0
+    for row in range(len(x)):
+        place += fields[X, place] < x[row] and place + 1 < len(merged)
+        shares[row] = merged[place] and merged[place] * (weights[row] / fields[WEIGHT, place])
+
+
 class Line:
     """The rows' places along one predictor."""
 
@@ -100,9 +109,8 @@ class Line:
         if len(doubtful := np.isnan(out[ESTIMATE, : len(targets)]).nonzero()[0]):
             merged = np.zeros((len(doubtful), rows.size))
             out[:PER_RADIUS, doubtful] = self._fit(rows, job, targets[doubtful], merged)
-            # Rows without weight were not merged into any, and get no share of the one found.
-            places = rows.fields[X, : rows.size - 1].searchsorted(self._x)
-            shares[doubtful] = merged[:, places] * (weights / rows.fields[WEIGHT, places])
+            for line, target in zip(merged, doubtful.tolist(), strict=True):
+                _unmerge(self._x, weights, rows.fields, line, shares[target])
         return out[:, : len(targets)], shares
 
     def _sweep(

@@ -19,6 +19,7 @@ _VALUE_TOLERANCE = 2.5e-10
 _SLOPE_TOLERANCE = 1e-7
 _INFLUENCE_TOLERANCE = 1e-8
 _VARIANCE_TOLERANCE = 1e-7
+_LEAST = 1e-300  # an influence of zero is that of a slope which no row has a bearing on
 UNDERFLOW = 1e-280
 """Added to the size of a sum, whose terms below this may have lost digits."""
 
@@ -159,7 +160,7 @@ def solve(sums: Sums, noise: Noise, predictors: int, term: Lanes) -> Vectors:
         blur * _reach(coefficients, noise.terms)
         + _ROUNDING * _reach(row, noise.values)
         - tolerance,
-        blur * reach - _INFLUENCE_TOLERANCE * influence,
+        blur * reach - _INFLUENCE_TOLERANCE * influence + _LEAST,
     ]
     variance = term.constant(nan)
     if sums.ratios:

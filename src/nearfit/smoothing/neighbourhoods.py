@@ -93,7 +93,7 @@ def _split_level(points: Floats, scales: Floats, size: int, order: Ints, keys: F
         _partition(keys, order, start, stop, start + size // 2)
 
 
-def spatial_order(points: Floats, scales: Floats) -> Ints:
+def kd_order(points: Floats, scales: Floats) -> Ints:
     """An order in which each aligned run of 8, 16, 32, … points is a cell of a k-d tree."""
     order, keys = np.arange(len(points)), np.empty(len(points))
     for level in range((len(points) - 1).bit_length(), LANES.bit_length() - 1, -1):

@@ -119,7 +119,11 @@ class Problem:
         # Within a factor of two, subtraction is exact: a large offset then costs no digits.
         self.y_offset = low if 0 < high / 2 <= low else high if high <= low / 2 < 0 else 0.0
         self.y = y if self.y_unit == 1 and not self.y_offset else (y - self.y_offset) / self.y_unit
-        self.y_range = high / self.y_unit - low / self.y_unit
+
+    def range_of(self, values: Floats) -> float:
+        """The range of a value for each row, over the rows that have weight."""
+        low, high = _extremes(values[self.weights > 0] if len(self.weights) else values)
+        return high - low
 
     def _scale_weights(self, weights: Floats | None) -> None:
         self.weights, self.weight_unit = ONES, 1.0

@@ -143,7 +143,8 @@ class Smooth:
     def slope(self, x: Any = None) -> Any:
         """The slope of the local polynomial at x, per day for dates.
 
-        With several predictors, the result has a last axis with the slope along each.
+        With several predictors, the result has a last axis with the slope along each. It is NaN
+        where the window does not determine it, as when all of its rows are tied.
         """
         if self.degree == 0:
             raise ValueError("a smooth of degree 0 has no slope; use degree 1 or 2")

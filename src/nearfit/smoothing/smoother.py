@@ -64,9 +64,10 @@ class Smoother:
             if len(empty):
                 out[:, empty] = self._weighty[1].fit(targets[empty], last, axis)
             results = out[::VARIANCE, doubtful]  # the estimate and any variance
-            if not (is_finite := np.isfinite(results).all(axis=0)).all():
+            is_lost = ~np.isfinite(results) if axis == NO_SLOPE else np.isinf(results)
+            for target in doubtful[is_lost.any(axis=0)][:1]:
                 raise ValueError(
-                    f"the smooth overflows at {targets[doubtful[is_finite.argmin()]].tolist()}, "
+                    f"the smooth overflows at {targets[target].tolist()}, "
                     "which is too far from the rows that it depends on; use a lower degree"
                 )
         return out
