@@ -154,12 +154,11 @@ def _named_header(rows: Sequence[Row], wanted: Sequence[str], width: int) -> int
     """The row that holds the columns asked for, if any was asked for by name."""
     if all(_is_position(part, width) for names in wanted for part in names.split(",")):
         return None
-    holders = [place for place, row in enumerate(rows) if holds(row, wanted)]
-    return min(
-        holders,
+    likeliest = sorted(
+        range(len(rows)),
         key=lambda place: (is_comment(rows[place]), -min(filled_width(rows[place]), width)),
-        default=None,
     )
+    return next((place for place in likeliest if holds(rows[place], wanted)), None)
 
 
 def _first_data_row(body: dict[int, Row], columns: list[int], width: int) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
 SPREADSHEET_ERROR = r"^#(?i:n/a|\S+[!?])"
@@ -33,7 +34,7 @@ def numbered(frame: pl.DataFrame, first: int) -> pl.DataFrame:
     """`frame` as a batch, whose rows are in the file from `first` on."""
     batch = frame.clone()
     batch.columns = keys(frame.width)
-    return batch.with_columns(pl.int_range(first, first + frame.height, eager=True).alias(LINE))
+    return batch.hstack([pl.Series(LINE, np.arange(first, first + frame.height))])
 
 
 def without_asides(batch: pl.DataFrame) -> tuple[pl.DataFrame, list[int]]:
