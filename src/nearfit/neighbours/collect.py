@@ -21,6 +21,7 @@ from nearfit.core.simd import (
     splat,
     store,
     unsigned,
+    widen,
 )
 from nearfit.neighbours.results import EMPTY
 from nearfit.neighbours.sorting import RUN, Pairs, copy, precedes, sort
@@ -38,7 +39,7 @@ class Rules(NamedTuple):
 
     limits: Floats  # the largest distance: one for all queries, or one each
     own_rows: Ints  # by query: a row to leave out
-    later_only: bool  # leave out all rows up to that one, and sort by row alone
+    later_only: bool  # leave out all rows up to that one, and report rows in place of distances
     allowed: Array  # by row
     groups: Ints  # by row
     query_groups: Ints  # by query: a group to leave out
@@ -75,6 +76,11 @@ class Collector(NamedTuple):
 
 def nearest_output(queries: int, k: int) -> Output:
     return Output(k, np.empty(queries * k), np.empty(queries * k, np.int64), _UNUSED, _UNUSED)
+
+
+def hits_output(offsets: Ints) -> Output:
+    size, counts = offsets[-1] + RUN, np.empty(len(offsets) - 1, np.int64)
+    return Output(0, np.empty(size), np.empty(size, np.int64), offsets, counts)
 
 
 def _head(k: int) -> int:
@@ -135,15 +141,15 @@ def begin(collector: Collector, slot: int, query: int, guess: float) -> None:
 
 @inline
 def _is_allowed(rules: Rules, query: int, row: int) -> bool:
+    allowed = True
     if rules.own_rows.size:
         own = rules.own_rows[unsigned(query)]
-        if row <= own if rules.later_only else row == own:
-            return False
-    if rules.allowed.size and not rules.allowed[unsigned(row)]:
-        return False
-    return not (
-        rules.groups.size and rules.groups[unsigned(row)] == rules.query_groups[unsigned(query)]
-    )
+        allowed = (row > own) | ((row < own) & (not rules.later_only))
+    if rules.allowed.size:
+        allowed &= rules.allowed[unsigned(row)]
+    if rules.groups.size:
+        allowed &= rules.groups[unsigned(row)] != rules.query_groups[unsigned(query)]
+    return allowed
 
 
 @inline
@@ -161,19 +167,26 @@ def _insert(collector: Collector, start: int, distance: float, row: int) -> None
 
 
 @inline
-def _keep(collector: Collector, slot: int, query: int, distance: float, row: int) -> None:
+def _list(
+    collector: Collector, slot: int, query: int, distance: float, row: int, counts: bool
+) -> None:
+    """Write a hit where the next one goes. One that does not count is written over, unbranched."""
+    output, found = collector.output, collector.waiting[unsigned(slot)]
+    at = output.offsets[unsigned(query)] + found
+    if at < output.offsets[unsigned(query + 1)]:
+        output.distances[unsigned(at)] = widen(row) if collector.rules.later_only else distance
+        output.rows[unsigned(at)] = row
+    collector.waiting[unsigned(slot)] = found + counts
+
+
+@inline
+def _keep(collector: Collector, slot: int, distance: float, row: int) -> None:
     output, start = collector.output, slot * collector.width
     pairs, waiting = (collector.distances, collector.rows), collector.waiting[unsigned(slot)]
     if output.k == 1:
         pairs[0][unsigned(start)], pairs[1][unsigned(start)] = distance, row
     elif waiting == IN_ORDER:
         _insert(collector, start, distance, row)
-    elif output.k == 0:
-        at = output.offsets[unsigned(query)] + waiting
-        if at < output.offsets[unsigned(query + 1)]:
-            output.distances[unsigned(at)] = 0.0 if collector.rules.later_only else distance
-            output.rows[unsigned(at)] = row
-        collector.waiting[unsigned(slot)] = waiting + 1
     else:
         first = start + collector.head
         pairs[0][unsigned(first + waiting)], pairs[1][unsigned(first + waiting)] = distance, row
@@ -197,14 +210,35 @@ def offer(collector: Collector, slot: int, query: int, distance: float, row: int
     """Consider `row`, and as many of the later rows that are copies of it as could be kept."""
     last, kept = unsigned(slot * collector.width + collector.last), 0
     while precedes(distance, row, collector.distances[last], collector.rows[last]):
-        if _is_allowed(collector.rules, query, row):
-            _keep(collector, slot, query, distance, row)
+        allowed = _is_allowed(collector.rules, query, row)
+        if collector.output.k == 0:
+            _list(collector, slot, query, distance, row, allowed)
+        elif allowed:
+            _keep(collector, slot, distance, row)
             kept += 1
         if not collector.twins.size or collector.twins[unsigned(row)] < 0:
             break
         if kept and kept == collector.output.k:
             break
         row = collector.twins[unsigned(row)]
+
+
+@inline
+def repeats(collector: Collector, queries: Floats, numbers: Ints, i: int) -> bool:
+    """If query i is the one before it again, give it the same nearest and say so."""
+    rules, output = collector.rules, collector.output
+    is_same = (
+        (i > 0)
+        & (output.k > 0)
+        & (rules.limits.size + rules.own_rows.size + rules.groups.size == 1)
+    )
+    for axis in range(queries.shape[1] if is_same else 0):
+        if queries[i, axis] != queries[i - 1, axis]:
+            return False
+    if is_same:
+        results = output.distances, output.rows
+        copy(results, numbers[i - 1] * output.k, results, numbers[i] * output.k, output.k)
+    return is_same
 
 
 @inline

@@ -1,6 +1,7 @@
 """Running a batch of queries through one searcher, on threads, into arrays of results."""
 
-from functools import reduce
+from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -13,19 +14,22 @@ from nearfit.neighbours.collect import (
     MANY,
     Output,
     Rules,
+    hits_output,
     make_collector,
     nearest_output,
     slot_width,
 )
 from nearfit.neighbours.merging import merge_nearest
 from nearfit.neighbours.results import EMPTY, Hits, Neighbours, offsets_of
-from nearfit.neighbours.rows import take
+from nearfit.neighbours.rows import sample_rows, take
+from nearfit.neighbours.rules import of_queries
 from nearfit.neighbours.searcher import SAMPLED, Searcher
-from nearfit.neighbours.sorting import RUN, copy
+from nearfit.neighbours.sorting import Pairs, copy
 
 _SHORTEST_CHUNK, _LONGEST_CHUNK = 4e4, 2e8  # nanoseconds: worth a thread, and quick to interrupt
 _SCRATCH_PAIRS = 1 << 19
-_GUESSED_PAIRS = 1 << 20
+_MOST_UNCOUNTED_PAIRS = 1 << 26
+_PILOT = 128
 
 
 class Batch:
@@ -46,11 +50,11 @@ class Batch:
                 return self._nearest_of_parts(parts, k)
         guesses = self._guess_limits(k) if k >= MANY and len(self.queries) > 4 else None
         if guesses is None:
-            self._run(output, self.order, 0)
+            self._run(output, self.order)
         else:
-            self._but(rules=self.rules._replace(limits=guesses))._run(output, self.order, 0)
+            self._but(rules=self.rules._replace(limits=guesses))._run(output, self.order)
             missed = (found.indices[:, -1] == EMPTY) & (guesses < self.rules.limits)
-            self._run(output, np.flatnonzero(missed), 0)
+            self._run(output, np.flatnonzero(missed))
         return found
 
     def _nearest_of_parts(self, parts: list[Searcher], k: int) -> Neighbours:
@@ -81,75 +85,102 @@ class Batch:
         return other
 
     def count(self) -> Ints:
-        return self._gather(np.zeros(len(self.queries) + 1, np.int64), self.order, 0).counts
+        return self._gather(np.zeros(len(self.queries) + 1, np.int64), self.order).counts
 
     def within(self) -> Hits:
-        """Search once with room for a guessed number of hits, and again where that fell short."""
-        count = len(self.queries)
-        # Where a search costs little more than writing its hits, it is quicker to count first.
-        room = int(min(_GUESSED_PAIRS // max(count, 1), self.searcher.cost // 32))
-        room = room if room >= 32 else 0
-        first = self._gather(np.arange(count + 1) * room, self.order, room)
-        counts, offsets = first.counts, offsets_of(first.counts)
-        refuse_hits(int(offsets[-1]))
-        short = counts > room
-        again = np.flatnonzero(short) if self.order is None else self.order[short[self.order]]
-        second = self._gather(offsets, again, int(counts.max(initial=0)))
-        if not np.array_equal(second.counts[short], counts[short]):
-            raise ValueError(f"{self.space.name} gave the same points different distances")
-        if room:
-            _copy_fitting(first, second)
-        return Hits(second.distances[: offsets[-1]], second.rows[: offsets[-1]], offsets)
+        """Search with room for a guessed number of hits, and again where that fell short."""
+        room, counts = self._guess_room(), np.empty(len(self.queries), np.int64)
 
-    def _gather(self, offsets: Ints, chosen: Array | None, room: int) -> Output:
-        size, counts = offsets[-1] + RUN, np.empty(len(self.queries), np.int64)
-        output = Output(0, np.empty(size), np.empty(size, np.int64), offsets, counts)
+        def first_search(numbers: Ints, queries: Array) -> tuple[Ints, Pairs]:
+            own, rules = np.arange(len(numbers)), of_queries(self.rules, numbers)
+            output = hits_output(np.arange(len(numbers) + 1) * room)
+            self._search(own, queries, rules, output, room)
+            counts[numbers] = output.counts
+            size = int(output.counts[output.counts <= room].sum())
+            packed = np.empty(size), np.empty(size, np.int64)
+            _pack(output, room, packed)
+            return numbers, packed
+
+        parts = self._in_chunks(first_search, self.order, room)
+        offsets, short = offsets_of(counts), counts > room
+        advice = "use a smaller radius, count(), or within_batches()"
+        refuse_beyond_memory(16 * int(offsets[-1]), f"these {offsets[-1]:,} hits", advice)
+        again = np.flatnonzero(short) if self.order is None else self.order[short[self.order]]
+        output = self._gather(offsets, again, int(counts.max(initial=0)))
+        if len(again) and not np.array_equal(output.counts[again], counts[again]):
+            raise ValueError(f"{self.space.name} gave the same points different distances")
+
+        def unpack(start: int, stop: int) -> None:
+            for numbers, packed in parts[start:stop]:
+                _unpack(numbers, packed, room, output)
+
+        run_chunks(unpack, len(parts), 2, self.threads)
+        return Hits(output.distances[: offsets[-1]], output.rows[: offsets[-1]], offsets)
+
+    def _guess_room(self) -> int:
+        """Room for the hits of most queries, or none if so many should first be counted."""
+        count = len(self.queries)
+        if count < 16 * _PILOT:
+            return int(min(_SCRATCH_PAIRS / max(count, 1), 64 + self.searcher.cost / 32))
+        pilot = sample_rows(count, _PILOT)
+        counts = self._gather(np.zeros(count + 1, np.int64), pilot).counts[pilot]
+        room = int(1.25 * np.sort(counts)[-_PILOT // 16] + 4)
+        return room if room * count < _MOST_UNCOUNTED_PAIRS else 0
+
+    def _gather(self, offsets: Ints, chosen: Array | None, room: int = 0) -> Output:
+        output = hits_output(offsets)
         self._run(output, chosen, room)
         return output
 
-    def _run(self, output: Output, chosen: Array | None, room: int) -> None:
-        searcher, space = self.searcher, self.space
+    def _run(self, output: Output, chosen: Array | None, room: int = 0) -> None:
+        search = partial(self._search, rules=self.rules, output=output, room=room)
+        self._in_chunks(search, chosen, output.k)
 
-        def search(start: int, stop: int) -> None:
+    def _search(
+        self, numbers: Ints, queries: Array, rules: Rules, output: Output, room: int
+    ) -> None:
+        slots = len(numbers) if self.searcher.interleaves else 1
+        collector = make_collector(rules, output, self.searcher.twins, slots, room)
+        self.searcher.search(self.space, read_only(self.space.present(queries)), numbers, collector)
+
+    def _in_chunks(
+        self, work: Callable[[Ints, Array], Any], chosen: Array | None, k: int
+    ) -> list[Any]:
+        """The results of `work(numbers, queries)` on the chosen queries, or on all."""
+
+        def on_chunk(start: int, stop: int) -> Any:
             if chosen is None:
-                numbers, queries = np.arange(start, stop), self.queries[start:stop]
-            else:
-                numbers = chosen[start:stop].astype(np.int64)
-                queries = take(self.queries, numbers)
-            slots = stop - start if searcher.interleaves else 1
-            collector = make_collector(self.rules, output, searcher.twins, slots, room)
-            searcher.search(space, read_only(space.present(queries)), numbers, collector)
+                return work(np.arange(start, stop), self.queries[start:stop])
+            numbers = chosen[start:stop].astype(np.int64)
+            return work(numbers, take(self.queries, numbers))
 
         count = len(self.queries if chosen is None else chosen)
-        if count == 1:
-            search(0, 1)
-        elif count:
-            run_chunks(search, count, self._chunk(count, output.k), self.threads)
+        chunk = self._chunk(count, k) if count > 1 else 1
+        return run_chunks(on_chunk, count, chunk, self.threads) if count else []
 
     def _chunk(self, count: int, k: int) -> int:
         searcher, cost = self.searcher, self.searcher.cost + 20 * k
         most = min(searcher.block, _LONGEST_CHUNK / cost)
-        if searcher.interleaves:
-            most = min(most, _SCRATCH_PAIRS / slot_width(k))
+        most = min(most, _SCRATCH_PAIRS / slot_width(k))
         chunks = -(-count // (max(int(most), 1) * self.threads)) * self.threads
         return max(-(-count // chunks), int(min(_SHORTEST_CHUNK / cost, most)))
 
 
-def refuse_hits(count: int) -> None:
-    advice = "use a smaller radius, count(), or within_batches()"
-    refuse_beyond_memory(16 * count, f"these {count:,} hits", advice)
+@kernel
+def _pack(output: Output, room: int, packed: Pairs) -> None:
+    """Put the hits of each query that had room for them all one after another."""
+    at = 0
+    for query in range(output.counts.size):
+        count = output.counts[query] if output.counts[query] <= room else 0
+        copy((output.distances, output.rows), query * room, packed, at, count)
+        at += count
 
 
 @kernel
-def _copy_fitting(source: Output, to: Output) -> None:
-    """Copy the hits of each query that had room for all of them."""
-    for query in range(source.counts.size):
-        start, count = source.offsets[query], source.counts[query]
-        if start + count <= source.offsets[query + 1]:
-            copy(
-                (source.distances, source.rows),
-                start,
-                (to.distances, to.rows),
-                to.offsets[query],
-                count,
-            )
+def _unpack(numbers: Ints, packed: Pairs, room: int, output: Output) -> None:
+    at = 0
+    for query in numbers:
+        count = output.offsets[query + 1] - output.offsets[query]
+        if count <= room:
+            copy(packed, at, (output.distances, output.rows), output.offsets[query], count)
+            at += count

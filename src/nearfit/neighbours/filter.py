@@ -80,7 +80,10 @@ class Filter(Searcher):
     @staticmethod
     def estimate(space: Space, count: int, size: int, dimension: float, k: int) -> Cost:
         measuring = records(count, k) * (25 + 2.5 * space.cost(size))
-        return Cost(3e5 + count * (60 + 2 * size), 500 + count * (0.14 + size / 300) + measuring)
+        # Points of low dimension look like clusters, and are sorted into cells.
+        sorting = min(count / 400, 128) * space.cost(size) if dimension < 7 else 0
+        build = 3e5 + count * (60 + 2 * size + sorting)
+        return Cost(build, 500 + count * (0.14 + size / 300) + measuring)
 
 
 @cache

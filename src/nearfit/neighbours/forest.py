@@ -58,7 +58,12 @@ class Forest:
         def search(whole: Segment) -> Hits:
             segment, batch = whole.batch(self.plan, queries, rules, 0, threads)
             hits = batch.within()
-            return Hits(hits.distances, segment.ids_of(hits.indices), hits.offsets)
+            if segment.ids is None:
+                return hits
+            ids = segment.ids_of(hits.indices)
+            return Hits(
+                ids.astype(float) if rules.later_only else hits.distances, ids, hits.offsets
+            )
 
         return reduce(merge_hits, map(search, self.segments))
 

@@ -1,13 +1,16 @@
 """One call's queries and options, checked, and the kinds of answer that they can have."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearfit.core.arrays import Array, Ints
 from nearfit.core.checks import one_of, whole_number
+from nearfit.core.compiling import kernel
 from nearfit.core.memory import refuse_beyond_memory
+from nearfit.core.threads import run_chunks
 from nearfit.neighbours.collect import Rules
 from nearfit.neighbours.forest import Forest
 from nearfit.neighbours.results import Hits, Neighbours, offsets_of
@@ -81,7 +84,19 @@ class Question(NamedTuple):
             chosen = rules.allowed[rules.own_rows]
             queries, rules = queries[chosen], of_queries(rules, chosen)
         hits = self.forest.within(queries, rules, self.threads)
-        return np.column_stack([np.repeat(rules.own_rows, hits.counts), hits.indices])
+        pairs = np.empty((len(hits.indices), 2), np.int64)
+        fill = partial(_fill_pairs, rules.own_rows, hits.offsets, hits.indices, pairs)
+        run_chunks(fill, len(hits), 1 << 15, self.threads)
+        return pairs
+
+
+@kernel
+def _fill_pairs(
+    firsts: Ints, offsets: Ints, seconds: Ints, pairs: Ints, start: int, stop: int
+) -> None:
+    for query in range(start, stop):
+        for at in range(offsets[query], offsets[query + 1]):
+            pairs[at, 0], pairs[at, 1] = firsts[query], seconds[at]
 
 
 def ask(

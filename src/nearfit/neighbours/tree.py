@@ -99,7 +99,10 @@ class Tree(Searcher):
             whole = count * (0.3 + size / 5)
         is_charted = space.is_embedded or size > SHORT
         build = 2e5 + count * (34 + 5 * size) + is_charted * (5e5 + 60 * count)
-        return Cost(build, 150 + k * (35 + 2 * space.cost(size)) + near * whole / (near + whole))
+        placing = is_charted * (100 + 6 * size)
+        return Cost(
+            build, 150 + placing + k * (35 + 2 * space.cost(size)) + near * whole / (near + whole)
+        )
 
     def stored_points(self, threads: int) -> Array:
         return take(self.points, positions_by_row(self.nodes.rows, self.twins), threads)

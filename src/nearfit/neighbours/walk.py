@@ -38,6 +38,7 @@ from nearfit.neighbours.collect import (
     finish,
     limit_of,
     offer,
+    repeats,
     worst,
 )
 from nearfit.neighbours.formulas import Formula
@@ -197,6 +198,8 @@ def search_kernel(walk: Callable[..., int]) -> Callable[..., None]:
         wanted = k + 1 + 2.2 * sqrt(widen(k))  # hits, for fewer than k to be rare
         for i in range(numbers.size):
             anticipate(collector, numbers[minimum(i + _AHEAD, numbers.size - 1)])
+            if repeats(collector, queries, numbers, i):
+                continue
             number, slack = numbers[i], slacks[i] if slacks.size else 0.0
             query = Query(number, queries[i], places[i], slack, constants)
             while True:
