@@ -22,9 +22,9 @@ python -m benchmarks --write    # about half an hour; name suites to run fewer
 ```
 
 Each row times nearfit and its peers in one run, on the same seeded data and number of threads, and
-checks that their answers agree. A time is the best of the runs that fit in about a second, after a
-first that loads nearfit's compiled code; a peer that takes over five seconds runs once. The ratio is
-the fastest peer's time over nearfit's, so below 1× is a loss.
+checks that their answers agree. A time is the best of the runs that fit in about a second, after
+a first that loads nearfit's compiled code; a peer that takes over five seconds runs once. The ratio
+is the fastest peer's time over nearfit's, so below 1× is a loss.
 """
 
 

@@ -1,5 +1,5 @@
-"""Each job at its usual size and at ten times that. Memory is the peak that the job allocates beyond
-its input, results included, as `tracemalloc` counts it.
+"""Each job at its usual size and at ten times that. Memory is the peak that the job allocates
+beyond its input, results included, as `tracemalloc` counts it.
 """
 
 import re

@@ -106,3 +106,13 @@ def test_many_threads_query_while_one_changes_distant_points():
 
     with ThreadPoolExecutor(5) as pool:
         list(pool.map(work, range(5)))
+
+
+@pytest.mark.parametrize("removed", [[], {5}])
+@pytest.mark.parametrize("step", [1, 100])
+def test_a_mask_covers_the_first_points_and_the_added(removed, step):
+    index = nf.Index(np.arange(1000))
+    index.add(1000)
+    index.remove(removed)
+    found = index.nearest([1000, 1] * 50, mask=np.arange(1001) % step == 0)
+    assert found.indices[:2].ravel().tolist() == [1000, 1 // step]

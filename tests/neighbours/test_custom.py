@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -164,3 +165,59 @@ def test_earthquakes_in_space_and_time(reference_data):
     answer = json.loads((reference_data / "files/answers.json").read_text())["custom"]
     for metric in (apart, nf.Metric(apart, triangle=True)):
         assert nf.Index(points, metric).nearest(points[::25], 4).indices.tolist() == answer["rows"]
+
+
+def test_a_distance_from_python_is_found_again_by_compiled_code():
+    points, queries = np.split(np.random.default_rng(0).random((1600, 20)), [1500])
+    index = nf.Index(points, lambda u, v: np.sum(np.abs(u - v)))  # sums in another order, compiled
+    assert index.nearest(queries, ties="all").counts.tolist() == [1] * 100
+
+
+@pytest.mark.parametrize(
+    ("function", "odd"),
+    [
+        (lambda u, v: math.log(v[0]) - math.log(u[0]), 0.0),
+        (lambda u, v: max(0.0, math.sqrt(v[0])), -1.0),
+        (lambda u, v: abs(round(u[0]) - round(v[0])), 1e19),
+        (lambda u, v: (v[0] > 1) + (v[0] > 2), 3.0),
+    ],
+)
+def test_compiled_code_does_what_python_does_on_one_odd_row(function, odd):
+    points = POINTS.copy()
+    points[1, 0] = odd
+    try:
+        expected = function(QUERIES[0], points[1])
+    except ValueError:
+        with pytest.raises(ValueError, match="query 0 and row 1"):
+            nf.distances(points, QUERIES, function)
+    else:
+        assert nf.distances(points, QUERIES, function)[0, 1] == expected
+
+
+def powered(u, v, p=3.0, weights=POINTS[0]):
+    return np.sum(weights * np.abs(u - v) ** p)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        powered,
+        partial(powered, weights=POINTS[1]),
+        lambda u, v: 2 * np.sum(u > v),
+        lambda u, v: math.dist(u, v),
+        lambda u, v: POINTS[int(u[0] * 9), int(v[0] * 2)],
+    ],
+)
+def test_usual_ways_of_writing_a_metric_are_compiled(function):
+    matrix = nf.distances(POINTS, QUERIES, function)
+    assert nf.neighbours.translate._records[function].compiled
+    np.testing.assert_allclose(matrix[::40], interpreted(function), rtol=1e-14)
+
+
+def test_python_objects_stay_what_they_are_where_it_matters():
+    assert nf.distances([[1, 2], [3, 4]], [1, 2], lambda a, b: len(set(a + b))).tolist() == [2, 4]
+    assert nf.distances([10, 555], 1, lambda a, b: len(str(b))).tolist() == [2, 3]
+    assert nf.distances([(1, 2), (3, 4)], (1, 2), lambda a, b: 0 if a == b else 1).tolist() == [
+        0,
+        1,
+    ]

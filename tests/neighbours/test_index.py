@@ -216,3 +216,60 @@ def test_an_index_takes_twice_its_points_and_16_bytes_a_row(metric, d, dtype):
     tracemalloc.stop()
     assert kept <= 2 * points.nbytes + 16 * len(index)
     assert d < 64 or peak < 2 * points.nbytes  # so there was no float64 copy
+
+
+NANOSECOND = 1_700_000_000_000_000_000
+TIMES = NANOSECOND + np.array([0, 3, 7, 12])
+
+
+@pytest.mark.parametrize(
+    ("points", "query"),
+    [
+        (pd.DataFrame({"t": TIMES, "z": 0.5}), pl.DataFrame({"z": [0.5], "t": [NANOSECOND + 8]})),
+        ([[int(time), 0.5] for time in TIMES], [NANOSECOND + 8, 0.5]),
+        (TIMES.astype(np.uint64), NANOSECOND + 8),
+        (np.array([0, 3, 7, NANOSECOND, NANOSECOND, NANOSECOND, NANOSECOND]), 8),
+    ],
+)
+def test_large_integers_are_exact_in_any_company(points, query):
+    assert np.ravel(nf.nearest(points, query)).tolist() == [1, 2]
+
+
+def test_large_integers_that_cannot_be_exact_are_refused():
+    with pytest.raises(ValueError, match=f"{NANOSECOND + 3} in row 2.*larger unit"):
+        nf.Index([0, *TIMES.tolist()])
+    with pytest.raises(ValueError, match="row 1"):
+        nf.Index([0, 1]).add(TIMES)
+    with pytest.raises(ValueError, match="row 1"):
+        nf.Index(TIMES, box=1000)
+
+
+@pytest.mark.parametrize("groups", [np.array([1, 2, 5000], "M8[ns]"), [1, "1", 2]])
+def test_distinct_labels_stay_distinct(groups):
+    assert nf.nearest([0, 1, 5], groups=groups).indices.ravel().tolist() == [1, 0, 1]
+
+
+def test_batches_do_not_follow_later_changes_of_the_queries():
+    queries = np.array([0.0, 1.0])
+    batches = nf.Index([0, 1, 9]).within_batches(queries, 0)
+    queries[:] = 9
+    assert next(batches)[1].indices.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("method", ["tree", "scan"])
+def test_repeated_single_queries_of_every_kind(method):
+    points = np.random.default_rng(0).random((3000, 3))
+    index, queries = nf.Index(points, method=method), points[:6] + 0.01
+    for radius in (0.06, 0, 2):
+        hits, limited = (
+            index.within(queries, radius),
+            index.nearest(queries, 4, max_distance=radius),
+        )
+        for row, query in enumerate(queries):
+            np.testing.assert_array_equal(index.within(query, radius), hits[row])
+            assert index.count(query, radius) == hits.counts[row]
+            assert (
+                index.nearest(query, 4, max_distance=radius).indices == limited.indices[row]
+            ).all()
+    with pytest.raises(ValueError, match="radius is -1"):
+        index.count(queries[0], -1)

@@ -168,3 +168,31 @@ def test_batches_of_hits_are_bounded_and_complete():
         done += len(hits)
         assert_hits(hits, expected[first:done])
     assert done == 50
+
+
+@pytest.mark.parametrize("shape", ["normal", "lattice", "lognormal"])
+@pytest.mark.parametrize(("metric", "d"), [("euclidean", 3), ("sqeuclidean", 5), ("chebyshev", 4)])
+def test_counts_of_whole_boxes(metric, d, shape):
+    rng = np.random.default_rng(0)
+    points, queries = points_and_queries(shape, rng, 4000, 40, d)
+    matrix = plain_distances(points, queries, metric)
+    radii = np.append(matrix[np.arange(39), rng.integers(4000, size=39)], np.inf)
+    counts = nf.Index(points, metric, method="tree").count(queries, radii)
+    assert counts.tolist() == (matrix <= radii[:, None]).sum(axis=1).tolist()
+
+
+@pytest.mark.parametrize("shape", ["normal", "lattice"])
+def test_groups_that_fill_whole_boxes(shape):
+    points, queries = points_and_queries(shape, np.random.default_rng(0), 4000, 40, 3)
+    groups, query_groups = (np.int64(rows[:, 0] > 0.25) for rows in (points, queries))
+    groups[::500] = 2
+    found = nf.nearest(points, queries, 5, groups=groups, query_groups=query_groups, method="tree")
+    assert_nearest(
+        found, ranked(plain_distances(points, queries), groups != query_groups[:, None]), 5
+    )
+
+
+def test_subnormal_distances_are_found_again():
+    points, queries = np.split(np.random.default_rng(0).normal(size=(600, 3)) * 1e-320, [550])
+    radii = nf.distances(points, queries).min(axis=1)
+    assert nf.Index(points, method="tree").count(queries, radii).all()

@@ -123,3 +123,10 @@ def test_nan_and_null_are_words():
     assert nf.distances(np.array(words), "", "levenshtein").tolist() == [3, 4, 4, 0]
     with pytest.raises(ValueError, match="missing value in row 1"):
         nf.Index(["a", float("nan")], "levenshtein")
+
+
+def test_products_that_would_underflow():
+    found = nf.nearest([[2e-100], [1e-100], [1]], [0], metric="mahalanobis", VI=[[1e-200]])
+    assert found.indices == 1 and found.distances == pytest.approx(1e-200, rel=1e-15, abs=0)
+    with pytest.raises(ValueError, match="underflow"):
+        nf.nearest([1e-100, 2e-100], 1e-250, metric="inner_product")

@@ -48,6 +48,8 @@ def test_a_loaded_index_can_be_changed():
 def test_code_and_objects_are_never_stored(tmp_path):
     with pytest.raises(ValueError, match="blocks; pass it again as metric="):
         nf.load(HERE / "format1" / "declared.nearfit")
+    with pytest.raises(ValueError, match="other distances"):
+        nf.load(HERE / "format1" / "declared.nearfit", metric=lambda u, v: abs(u[0] - v[0]))
     with pytest.raises(ValueError, match="without metric="):
         nf.load(HERE / "format1" / "tree.nearfit", metric=blocks)
     with pytest.raises(ValueError, match="set cannot be saved"):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats
+from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.compiling import inline
 from nearfit.core.simd import (
     Lanes,
@@ -33,8 +33,19 @@ class Nodes(NamedTuple):
     children: Array
     parents: Array
     boxes: Array
+    marks: Ints  # by node and slot, from `mark_groups`; empty if not in use
     sides: Floats  # of the periodic box
     stretch: float  # from the metric's radius to these coordinates, with room for rounding
+    shrink: float  # from that radius to one that surely lies within the distance, or 0
+
+
+class Geometry(NamedTuple):
+    child_keys: Callable[..., Lanes]
+    farthest_keys: Callable[..., Lanes]
+    point_keys: Callable[..., Lanes]
+    largest_key: Callable[[float], float]  # that a point within a radius can have
+    surest_key: Callable[[float], float]  # below which a point is within a radius
+    enclosing: Callable[..., int]
 
 
 @inline
@@ -52,7 +63,7 @@ def take_least(keys: Lanes) -> tuple[Lanes, int]:
 
 
 @cache
-def geometry(step: Callable[..., Lanes], periodic: bool, unrolled: int) -> tuple[Any, ...]:
+def geometry(step: Callable[..., Lanes], periodic: bool, unrolled: int) -> Geometry:
     """Lower bounds in one norm (squared, if euclidean) on the distances of boxes and of points."""
     is_squared = step is add_square
 
@@ -69,6 +80,16 @@ def geometry(step: Callable[..., Lanes], periodic: bool, unrolled: int) -> tuple
         return _tagged(bounds, lane_numbers(), load(nodes.children, (node, 1, 0)) != 0)
 
     @inline
+    def farthest_keys(nodes: Nodes, node: int, place: Floats) -> Lanes:
+        """Upper bounds for the children, whether or not space is periodic."""
+        bounds = splat(_FLOOR)
+        for axis in range(unrolled or place.size):
+            below = place[axis] - widen(load(nodes.boxes, (node, axis, 0, 0)))
+            above = widen(load(nodes.boxes, (node, axis, 1, 0))) - place[axis]
+            bounds = step(bounds, maximum(below, above))
+        return bounds
+
+    @inline
     def point_keys(nodes: Nodes, first: int, count: int, place: Floats) -> Lanes:
         bounds = splat(_FLOOR, LEAF)
         for axis in range(unrolled or place.size):
@@ -79,6 +100,10 @@ def geometry(step: Callable[..., Lanes], periodic: bool, unrolled: int) -> tuple
     @inline
     def largest_key(radius: float) -> Any:
         return minimum((radius * radius if is_squared else radius) + 2 * _FLOOR, 1.5 * _CEILING)
+
+    @inline
+    def surest_key(radius: float) -> Any:
+        return minimum((radius * radius if is_squared else radius) - _FLOOR, _CEILING / 2)
 
     @inline
     def enclosing(nodes: Nodes, node: int, place: Floats) -> int:
@@ -93,4 +118,4 @@ def geometry(step: Callable[..., Lanes], periodic: bool, unrolled: int) -> tuple
             node = parent
         return node
 
-    return child_keys, point_keys, largest_key, enclosing
+    return Geometry(child_keys, farthest_keys, point_keys, largest_key, surest_key, enclosing)

@@ -34,7 +34,7 @@ def build_nodes(columns: Array, depths: Array, count: int, threads: int) -> dict
     """The arrays of a tree over `count` points, whose coordinates are the rows of `columns`.
 
     children[node, 0, slot] is a leaf's first position or a node's number, and
-    children[node, 1, slot] is a leaf's size, -1 for a node, and 0 where there is no child.
+    children[node, 1, slot] is the number of points, negated for a node, or 0 if there is none.
     parents[node] is LANES × parent + slot. boxes[node, axis] holds the low and the high sides.
     """
     most = count // 16 + 64
@@ -98,7 +98,7 @@ def _divide(
             if stop - start <= LEAF:
                 children[node, 0, slot], children[node, 1, slot] = start, stop - start
             else:
-                children[node, 0, slot], children[node, 1, slot] = nodes, -1
+                children[node, 0, slot], children[node, 1, slot] = nodes, start - stop
                 spans[nodes, 0], spans[nodes, 1], spans[nodes, 2] = start, stop, spans[node, 2] + 1
                 parents[nodes] = node * LANES + slot
                 nodes += 1
@@ -126,3 +126,26 @@ def _bound_nodes(parents: Array, boxes: Array) -> None:
         for axis in range(boxes.shape[1]):
             boxes[parent, axis, 0, slot] = lowest(load(boxes, (node, axis, 0, 0)))
             boxes[parent, axis, 1, slot] = highest(load(boxes, (node, axis, 1, 0)))
+
+
+MIXED = np.iinfo(np.int64).min
+"""The mark of a child whose points are not all of one group."""
+
+
+@kernel
+def mark_groups(children: Array, rows: Array, twins: Array, groups: Ints, marks: Ints) -> None:
+    """Give each child the group of all its points, or MIXED."""
+    for node in range(len(children) - 1, -1, -1):
+        for slot in range(LANES):
+            first, count, mark = children[node, 0, slot], children[node, 1, slot], MIXED
+            if count < 0:
+                below, present = load(marks, (first, 0)), load(children, (first, 1, 0)) != 0
+                mark = MIXED if bits((below != below[0]) & present) else below[0]
+            elif count > 0:
+                mark = groups[rows[first]]
+            for position in range(first, first + count):
+                row = rows[position]
+                while row >= 0 and mark != MIXED:
+                    mark = mark if groups[row] == mark else MIXED
+                    row = twins[row] if twins.size else -1
+            marks[node, slot] = mark

@@ -9,6 +9,7 @@ from numba.core import cgutils
 from nearfit.core.arrays import Floats
 from nearfit.core.compiling import inline
 from nearfit.core.simd import primitive
+from nearfit.neighbours.triangle import ROUNDING
 
 _ROW = types.Array(types.float64, 1, "C", readonly=True)
 SIGNATURE = types.float64(_ROW, _ROW)
@@ -52,13 +53,15 @@ def _call_python(typing: Any, address: Any, query: Any, row: Any) -> Any:
 
 @inline
 def called(u: Floats, v: Floats, size: int, addresses: tuple[int, int]) -> Any:
-    """The formula of every user's metric. Each row ends with its number.
+    """The formula of every user's metric. After its coordinates each row has its number, and a
+    query then has its limit.
 
-    Whenever the compiled function (if there is one) fails, Python has the last word.
+    Python has the last word wherever the compiled function (if there is one) fails, or just misses
+    the limit, which may be a distance that Python gave.
     """
     compiled, interpreted = addresses
     if compiled:
-        value = _call_compiled(compiled, u[: size - 1], v[: size - 1])
-        if value == value:
+        value, limit = _call_compiled(compiled, u[: size - 1], v[: size - 1]), u[size]
+        if value <= limit or value > limit + ROUNDING * abs(limit):
             return value
     return _call_python(interpreted, int(u[size - 1]), int(v[size - 1]))

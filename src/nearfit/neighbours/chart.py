@@ -1,8 +1,9 @@
 """Coordinates for the box tree where the points' own will not do.
 
-That is so for metrics that embed their points, for more than SHORT coordinates, which are projected
-on their principal axes, and for sizes whose squares leave the range of float64. A chart never
-lengthens a distance by more than its scale, so what it rules out is truly too far.
+That is so for metrics that embed their points; for more than SHORT coordinates, which become a
+place along their principal axes and a distance from those; and for sizes whose squares leave the
+range of float64. A chart lengthens no distance by more than its scale, so what it rules out is
+truly too far.
 """
 
 from typing import NamedTuple
@@ -39,13 +40,20 @@ class Chart(NamedTuple):
         with np.errstate(over="ignore"):
             shifted = np.clip((embedded - self.centre) * self.scale, -_EDGE, _EDGE)
         norm_bound = np.sqrt(shifted.shape[1])  # of any norm over the euclidean one
-        slack = ROUNDING * norm_bound * lengths(shifted) + 1e-40
+        slack = ROUNDING * norm_bound * lengths(shifted) + 1e-40 + 1e-320 * self.scale
         if space.blur:
             slack += 4 * space.blur * self.scale * lengths(embedded)
-        return shifted @ self.axes if self.axes.size else shifted, slack
+        if not self.axes.size:
+            return shifted, slack
+        along = shifted @ self.axes
+        across = np.sqrt(np.maximum(lengths(shifted) ** 2 - lengths(along) ** 2, 0.0))
+        return np.column_stack([along, across]), slack
 
     def coordinates(self, space: Space, points: Array, threads: int) -> Array:
-        out = np.empty((len(points), self.axes.shape[1] or len(self.centre)), np.float32)
+        out = np.empty(
+            (len(points), self.axes.shape[1] + 1 if self.axes.size else len(self.centre)),
+            np.float32,
+        )
 
         def fill(start: int, stop: int) -> None:
             out[start:stop] = self.place(space, points[start:stop])[0]
@@ -68,11 +76,11 @@ def make_chart(space: Space, points: Array) -> Chart | None:
 
 
 def _principal_axes(centred: Floats) -> Floats:
-    """Up to SHORT directions that hold nearly all of the spread, by subspace iteration."""
+    """Fewer than SHORT directions that hold nearly all of the spread, by subspace iteration."""
     axes = scattered(centred.shape[1] * SHORT).reshape(-1, SHORT) / 2**62 - 1
     for _ in range(2):
         axes = np.linalg.qr(centred.T @ (centred @ axes))[0]
     projected = centred @ axes
     spreads, rotation = np.linalg.eigh(projected.T @ projected)
-    negligible = min(np.count_nonzero(np.cumsum(spreads) < 1e-4 * spreads.sum()), SHORT - 1)
-    return np.asarray(axes @ rotation[:, negligible:])
+    negligible = int((np.cumsum(spreads) < 1e-4 * spreads.sum()).sum())
+    return np.asarray(axes @ rotation[:, min(max(negligible, 1), SHORT - 1) :])

@@ -128,6 +128,20 @@ def limit_of(collector: Collector, query: int) -> Any:
 
 
 @inline
+def _sets_apart(rules: Rules) -> bool:
+    return rules.own_rows.size + rules.groups.size > 0
+
+
+@inline
+def only_counts(collector: Collector, query: int) -> bool:
+    """Whether all points within the query's limit count, and nothing else is asked of them."""
+    rules, offsets = collector.rules, collector.output.offsets
+    if collector.output.k or _sets_apart(rules) or rules.allowed.size + collector.twins.size:
+        return False
+    return bool(offsets[query] == offsets[query + 1])
+
+
+@inline
 def begin(collector: Collector, slot: int, query: int, guess: float) -> None:
     """Start on a query. A finite `guess` stands in for its limit, and lets pairs wait."""
     limit, start = minimum(guess, limit_of(collector, query)), slot * collector.width
@@ -227,11 +241,7 @@ def offer(collector: Collector, slot: int, query: int, distance: float, row: int
 def repeats(collector: Collector, queries: Floats, numbers: Ints, i: int) -> bool:
     """If query i is the one before it again, give it the same nearest and say so."""
     rules, output = collector.rules, collector.output
-    is_same = (
-        (i > 0)
-        & (output.k > 0)
-        & (rules.limits.size + rules.own_rows.size + rules.groups.size == 1)
-    )
+    is_same = (i > 0) & (output.k > 0) & (rules.limits.size == 1) & (not _sets_apart(rules))
     for axis in range(queries.shape[1] if is_same else 0):
         if queries[i, axis] != queries[i - 1, axis]:
             return False

@@ -63,12 +63,22 @@ class Custom(Space):
         return self.reopen(form, stored, ids), stored
 
     def form(self) -> State:
-        return {"objects": self.points[:, 0].tolist()} if self.holds_objects else {}
+        objects = {"objects": self.points[:, 0].tolist()} if self.holds_objects else {}
+        return objects | {"signature": self._signature()}
 
     def reopen(self, form: State, stored: Array, ids: Ints | None) -> "Custom":
         space = copy.copy(self)
-        space.points = as_column(form["objects"]) if form else read_only(stored[:, :-1])
+        space.points = (
+            as_column(form["objects"]) if self.holds_objects else read_only(stored[:, :-1])
+        )
         space.ids = ids
+        if "signature" in form and not np.allclose(
+            space._signature(), form["signature"], ROUNDING, 0
+        ):
+            raise ValueError(
+                f"{self.name} gives other distances than the function that this index was "
+                "built under; pass that one"
+            )
         return space
 
     def restore(self, stored: Array) -> Array:
@@ -79,10 +89,12 @@ class Custom(Space):
             ids = np.arange(len(self.points)) if self.ids is None else self.ids
             refuse_violations(self.name, self._measurer(self.points), ids)
 
-    def for_queries(self, queries: Array, calls: float) -> tuple[Space, Array]:
-        space, numbered, compiled = copy.copy(self), self._numbered(queries), None
+    def for_queries(
+        self, queries: Array, calls: float, limits: Any = np.inf
+    ) -> tuple[Space, Array]:
+        space, numbered, compiled = copy.copy(self), self._numbered(queries, limits), None
         is_ready = self.holds_objects or queries is self.points
-        sources = queries if is_ready else numbered[:, :-1]
+        sources = queries if is_ready else numbered[:, :-2]
         measure = self._measurer(sources)
         if calls and not self.holds_objects:
             agrees = partial(_agrees, measure, sources, self.points)
@@ -95,10 +107,19 @@ class Custom(Space):
     def cost(self, size: int) -> float:
         return 200.0
 
-    def _numbered(self, rows: Array) -> Array:
-        numbered = np.empty((len(rows), 1 if self.holds_objects else rows.shape[1] + 1))
-        numbered[:, :-1], numbered[:, -1] = 0 if self.holds_objects else rows, np.arange(len(rows))
+    def _numbered(self, rows: Array, *more: Any) -> Array:
+        """The coordinates of `rows`, then their numbers, then `more` columns."""
+        size = 0 if self.holds_objects else rows.shape[1]
+        numbered = np.empty((len(rows), size + 1 + len(more)))
+        numbered[:, :size] = rows[:, :size]
+        for column, values in enumerate([np.arange(len(rows)), *more], size):
+            numbered[:, column] = values
         return read_only(numbered)
+
+    def _signature(self) -> list[float]:
+        """A few distances, by which to know the function that a tree was built under."""
+        rows = sample_rows(len(self.points), 8 * self.obeys_triangle).tolist()
+        return list(map(self._measurer(self.points), rows, rows[1:]))
 
     def _measurer(self, queries: Array) -> Callable[[int, int], float]:
         """The function by row numbers, with errors that name them."""

@@ -36,9 +36,13 @@ class Batch:
     """Queries made ready for a searcher, under some rules."""
 
     def __init__(self, searcher: Searcher, queries: Array, rules: Rules, threads: int) -> None:
-        self.searcher, self.rules, self.is_sample = searcher, rules, False
+        self.searcher, self.rules, self.is_sample = (
+            searcher.under(rules, len(queries)),
+            rules,
+            False,
+        )
         self.order = searcher.order(queries, threads) if len(queries) > 1 else None
-        self.space, self.queries = searcher.prepare(queries)
+        self.space, self.queries = searcher.prepare(queries, rules.limits)
         self.threads = 1 if self.space.holds_gil else threads
 
     def nearest(self, k: int) -> Neighbours:

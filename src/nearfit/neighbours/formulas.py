@@ -186,16 +186,21 @@ def cosine(centred: bool) -> Formula:
 
 @inline
 def mahalanobis(u: Array, v: Array, size: int, inverse_covariance: Floats) -> Any:
-    squares, whole = 0.0, size - size % LANES if size > SHORT else 0
-    for i in range(size):
-        weights, lanes = inverse_covariance[i], splat(0.0)
-        for j in range(0, whole, LANES):
-            lanes += load(weights, j) * (load(u, j) - widen(load(v, j)))
-        weighted = total(lanes)
-        for j in range(whole, size):
-            weighted += weights[j] * (u[j] - widen(v[j]))
-        squares += weighted * (u[i] - widen(v[i]))
-    return sqrt(maximum(squares, 0.0))
+    whole = size - size % LANES if size > SHORT else 0
+    scale = 1.0
+    while True:
+        squares = 0.0
+        for i in range(size):
+            weights, lanes = inverse_covariance[i], splat(0.0)
+            for j in range(0, whole, LANES):
+                lanes += load(weights, j) * ((load(u, j) - widen(load(v, j))) * scale)
+            weighted = total(lanes)
+            for j in range(whole, size):
+                weighted += weights[j] * ((u[j] - widen(v[j])) * scale)
+            squares += weighted * ((u[i] - widen(v[i])) * scale)
+        if squares > _SAFE_SUMS[0] or scale > 1.0:
+            return sqrt(squares) / scale if squares > 0.0 else 0.0
+        scale = 2.0**480
 
 
 @inline

@@ -1,6 +1,7 @@
 """The public interface of neighbour search."""
 
 import dataclasses
+import math
 import threading
 import weakref
 from collections.abc import Iterator
@@ -19,7 +20,7 @@ from nearfit.neighbours.forest import Forest, plant
 from nearfit.neighbours.question import Question, ask
 from nearfit.neighbours.reading import MOST_ROWS, Reader, read_points
 from nearfit.neighbours.results import Hits
-from nearfit.neighbours.single import Single
+from nearfit.neighbours.single import COUNT, WITHIN, Kind, Singles
 
 
 class _Lease:
@@ -68,10 +69,18 @@ class Index:
         self._adopt(reader, plant(plan, rows, count, not is_shared), threads)
 
     def _adopt(self, reader: Reader, forest: Forest, threads: int | None) -> None:
-        self._reader, self._forest, self._threads = reader, forest, threads
+        self._reader, self._threads = reader, threads
+        self._become(forest)
         self._changing = threading.Lock()
-        self._singles: dict[int, Single] = {}  # by k; a new dict whenever the points change
         self._leases: weakref.WeakSet[_Lease] = weakref.WeakSet()
+
+    def _become(self, forest: Forest) -> None:
+        self._forest, self._singles = forest, Singles(self._reader, forest)
+
+    def _noting(self, kind: Kind | None, question: Question, answer: Any) -> Any:
+        if kind is not None and len(question.queries) == 1 and question.forest is self._forest:
+            self._singles.prepare(kind)
+        return answer
 
     def _snapshot(self) -> Forest:
         """The points as they are now, which no later removal changes."""
@@ -124,24 +133,16 @@ class Index:
         distance inf and the largest int64 as its index. Of tied points the first rows are taken;
         `ties="all"` takes all that are as near as the k-th, and returns what `within` does.
         """
-        unrestricted = max_distance is None and mask is groups is query_groups is None
-        is_plain = unrestricted and ties == "first" and type(k) is int and threads in (None, 1)
-        singles = self._singles
-        if is_plain and (single := singles.pop(k, None)):
-            found = single.nearest(queries)
-            singles[k] = single
-            if found is not None:
-                return found
+        kind = (
+            k
+            if type(k) is int and ties == "first" and mask is groups is query_groups is None
+            else None
+        )
+        limit = math.inf if max_distance is None else max_distance
+        if (found := self._singles.answer(kind, queries, limit)) is not None:
+            return found
         question = self._ask(queries, threads, mask, groups, query_groups)
-        answer = question.nearest(k, max_distance, ties)
-        if (
-            is_plain
-            and len(question.queries) == 1
-            and k not in singles
-            and Single.suits(self._reader, question.forest, k)
-        ):
-            singles[k] = Single(self._reader, question.forest, k)
-        return answer
+        return self._noting(kind, question, question.nearest(k, max_distance, ties))
 
     def within(
         self,
@@ -157,8 +158,11 @@ class Index:
 
         For a single query, its `(distances, indices)`.
         """
+        kind = WITHIN if mask is groups is query_groups is None else None
+        if (found := self._singles.answer(kind, queries, radius)) is not None:
+            return found
         question = self._ask(queries, threads, mask, groups, query_groups)
-        return question.limited(radius, "radius").within()
+        return self._noting(kind, question, question.limited(radius, "radius").within())
 
     def within_batches(
         self,
@@ -176,7 +180,12 @@ class Index:
         A batch holds at most `max_hits` hits, unless a single query has more.
         """
         question = self._ask(queries, threads, mask, groups, query_groups)
-        return question.limited(radius, "radius").batches(whole_number(max_hits, "max_hits", 1))
+        # Batches are searched later, when the caller's arrays may have changed.
+        return (
+            question.limited(radius, "radius")
+            .copied()
+            .batches(whole_number(max_hits, "max_hits", 1))
+        )
 
     def count(
         self,
@@ -189,8 +198,11 @@ class Index:
         threads: int | None = None,
     ) -> Any:
         """How many points `within` would find for each query; an int for a single query."""
+        kind = COUNT if mask is groups is query_groups is None else None
+        if (found := self._singles.answer(kind, queries, radius)) is not None:
+            return found
         question = self._ask(queries, threads, mask, groups, query_groups)
-        return question.limited(radius, "radius").tally()
+        return self._noting(kind, question, question.limited(radius, "radius").tally())
 
     def pairs(
         self, radius: float, *, mask: Any = None, groups: Any = None, threads: int | None = None
@@ -206,23 +218,21 @@ class Index:
             if len(self) + len(rows) > MOST_ROWS:
                 raise ValueError(f"an index holds at most {MOST_ROWS:,} points")
             if len(rows):
-                self._forest = self._forest.added(rows, thread_count(self._threads))
-                self._singles = {}
+                self._become(self._forest.added(rows, thread_count(self._threads)))
         return np.arange(first, first + len(rows))
 
     def remove(self, ids: Any) -> None:
         """Remove the points with these ids. The others keep theirs."""
-        given = as_array(ids, "ids")
+        given = as_array(list(ids) if isinstance(ids, set | frozenset) else ids, "ids")
         if given.size and given.dtype.kind not in "iu":
             raise ValueError(
                 f"ids must be integers, not {given.dtype}; for a mask, use index.ids[mask]"
             )
         with self._changing:
             distinct = np.unique(given).astype(np.int64)
-            self._forest = self._forest.removed(
-                distinct, not self._leases, thread_count(self._threads)
+            self._become(
+                self._forest.removed(distinct, not self._leases, thread_count(self._threads))
             )
-            self._singles = {}
 
     def save(self, path: PathLike) -> None:
         """Write the index to a file that `nearfit.load` opens."""

@@ -39,13 +39,13 @@ def checked_metric(metric: Any, options: dict[str, Any]) -> Any:
     return metric
 
 
-def make_space(metric: Any, points: Array, options: dict[str, Any]) -> Space:
+def make_space(metric: Any, points: Array, options: dict[str, Any], holds_objects: bool) -> Space:
     """The space of a checked metric over points of this width and kind."""
     if callable(metric):
         from nearfit.neighbours.custom import Custom, Metric
 
         declared = metric if isinstance(metric, Metric) else Metric(metric)
-        return Custom(declared, holds_objects=points.dtype == object)
+        return Custom(declared, holds_objects)
     module, kind, _ = NAMED[metric]
     space: Space = getattr(import_module(f"nearfit.neighbours.{module}"), kind)(
         metric, points, **options

@@ -10,10 +10,10 @@ from nearfit.core.compiling import inline
 from nearfit.core.simd import sqrt
 from nearfit.core.storage import State
 from nearfit.neighbours import formulas
+from nearfit.neighbours.integers import find_origin, measured_from
 from nearfit.neighbours.space import Names, Space
 
 _POWERS = {"euclidean": 2.0, "sqeuclidean": 2.0, "manhattan": 1.0, "chebyshev": np.inf}
-_HIGH_BITS = np.float64(2.0**32)
 
 
 @inline
@@ -38,7 +38,7 @@ class Norm(Space):
         self.power = power = _POWERS.get(name, float(p))
         size, periodic = points.shape[1], box is not None
         self.box = _sides(box, size) if periodic else None
-        self.origin = _origin(points) if origin is None and not periodic else origin
+        self.origin = find_origin(points) if origin is None and not periodic else origin
         self.is_plain = self.origin is None and not periodic
         self.obeys_triangle = power >= 1 and name != "sqeuclidean"
         steps = {1.0: formulas.add_size, np.inf: formulas.keep_largest}
@@ -58,12 +58,7 @@ class Norm(Space):
             self.distance = formulas.accumulated(step, periodic)
 
     def numbers(self, values: Array, what: str) -> Array:
-        if self.origin is None:
-            return super().numbers(values, what)
-        if values.dtype.kind not in "iu" or values.itemsize < 8:
-            return as_floats(values, what) - self.origin
-        # Each half is exact in float64, and so is the difference of the upper one.
-        return np.asarray((values >> 32) * _HIGH_BITS - self.origin + (values & 0xFFFFFFFF))
+        return measured_from(self.origin, values, what)
 
     def check(self, rows: Array, what: str, names: Names, threads: int) -> Array:
         rows = super().check(rows, what, names, threads)
@@ -102,13 +97,3 @@ def _sides(box: Any, size: int) -> Floats:
             f"box must be one positive length or {size} of them (inf for an open axis), not {box!r}"
         )
     return read_only(np.full(size, sides))
-
-
-def _origin(points: Array) -> Floats | None:
-    """What to subtract from integers too large for float64, such as times in nanoseconds."""
-    if points.dtype.kind not in "iu" or points.itemsize < 8 or not points.size:
-        return None
-    if max(int(points.max()), -int(points.min())) <= 2**53:
-        return None
-    middle = np.median(points, axis=0)
-    return np.where(np.abs(middle) > 2.0**52, middle // _HIGH_BITS * _HIGH_BITS, 0.0)

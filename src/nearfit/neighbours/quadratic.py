@@ -33,6 +33,16 @@ class InnerProduct(Quadratic):
         super().__init__(name)
         self.distance = formulas.inner_product
 
+    def check(self, rows: Array, what: str, names: Names, threads: int) -> Array:
+        rows = super().check(rows, what, names, threads)
+        if what != "points":
+            sizes = np.abs(rows).max(axis=1).astype(np.float64)
+            for row in np.flatnonzero((sizes > 0) & (sizes < 1e-140)):
+                raise ValueError(
+                    f"row {row} of {what} is so small that products would underflow; scale it up"
+                )
+        return rows
+
 
 class Mahalanobis(Quadratic):
     """Euclidean distance after whitening by `VI`, by default the points' inverse covariance."""

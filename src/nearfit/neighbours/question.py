@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Ints
+from nearfit.core.arrays import Array, Ints, read_only
 from nearfit.core.checks import one_of, whole_number
 from nearfit.core.compiling import kernel
 from nearfit.core.memory import refuse_beyond_memory
@@ -61,6 +61,12 @@ class Question(NamedTuple):
     def tally(self) -> Ints | int:
         counts = self.forest.count(self.queries, self.rules, self.threads)
         return int(counts[0]) if self.is_single else counts
+
+    def copied(self) -> "Question":
+        arrays = (
+            read_only(each.copy()) if isinstance(each, np.ndarray) else each for each in self.rules
+        )
+        return self._replace(queries=self.queries.copy(), rules=Rules._make(arrays))
 
     def batches(self, max_hits: int) -> Iterator[tuple[int, Hits]]:
         offsets, start = offsets_of(self.forest.count(self.queries, self.rules, self.threads)), 0

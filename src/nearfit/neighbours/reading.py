@@ -1,8 +1,10 @@
 """Reading users' points and queries as rows of a space."""
 
 import copy
+import math
 import numbers
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,14 +12,15 @@ import numpy as np
 from nearfit.core.arrays import (
     Array,
     as_array,
-    as_floats,
     as_frame,
     column_names,
     is_null,
     read_only,
     select_columns,
 )
+from nearfit.neighbours.integers import keeping_integers
 from nearfit.neighbours.metrics import checked_metric, make_space
+from nearfit.neighbours.rows import sample_rows
 from nearfit.neighbours.space import Names, Space
 
 MOST_ROWS = 2**31 - 1024
@@ -41,7 +44,7 @@ class Reader:
             is_single = self._is_one_object(values)
             rows = _objects([values] if is_single else values, what)
         else:
-            array = as_array(values, what)
+            array = keeping_integers(values, as_array(values, what))
             is_single = array.ndim == (0 if self.are_scalars else 1) and array.size > 0
             rows = self.space.numbers(self._as_rows(array, what), what)
         return self.space.check(rows, what, self.names, 1), is_single
@@ -74,10 +77,10 @@ def read_points(
     names = column_names(points) if hasattr(frame, "columns") else None
     if metric == "levenshtein" or (callable(metric) and not _takes_rows(metric, points)):
         rows = _objects(points, "points")
-        space = make_space(metric, rows, options)
+        space = make_space(metric, rows, options, holds_objects=True)
         reader = Reader(space, 1, False, bool(len(rows)) and _is_sequence(rows[0, 0]), names)
         return reader, space.check(rows, "points", names, threads), False
-    array = as_array(points, "points")
+    array = keeping_integers(points, as_array(points, "points"))
     if array.ndim not in (1, 2) or array.shape[1:] == (0,):
         raise ValueError(
             f"points must be a list of numbers or a table with a row for each point, "
@@ -86,9 +89,7 @@ def read_points(
     if len(array) > MOST_ROWS:
         raise ValueError(f"an index holds at most {MOST_ROWS:,} points, not {len(array):,}")
     rows = array[:, None] if array.ndim == 1 else array
-    if rows.dtype.kind not in "biuf":
-        rows = as_floats(rows, "points")
-    space = make_space(metric, rows, options)
+    space = make_space(metric, rows, options, holds_objects=False)
     rows = space.check(space.numbers(rows, "points"), "points", names, threads)
     reader = Reader(space, rows.shape[1], array.ndim == 1, False, names)
     return reader, rows, np.may_share_memory(rows, array)
@@ -125,23 +126,23 @@ def _takes_rows(function: Any, points: Any) -> bool:
     if array.ndim not in (1, 2) or array.dtype.kind not in "biuf":
         has_gaps = array.dtype == object and array.ndim == 2 and not isinstance(points, np.ndarray)
         return has_gaps and all(isinstance(v, numbers.Real) or is_null(v) for v in array.flat)
-    if not array.size:
-        return True
-    ends = array[[0, -1]]
-    if ends.dtype.kind in "iu" and max(int(array.max()), -int(array.min())) > 2**53:
+    if array.size and array.dtype.kind in "iu" and max(int(array.max()), -int(array.min())) > 2**53:
         return False
-    as_given = ends.tolist() if isinstance(points, list | tuple) else ends
-    return _works(function, read_only(ends.reshape(2, -1).astype(float))) or not _works(
-        function, as_given
-    )
+    is_python = isinstance(points, list | tuple)
+    for a, b in pairwise([0, *sample_rows(len(array), 5).tolist()] if array.size else []):
+        as_rows = _value(function, *read_only(array[[a, b]].reshape(2, -1).astype(float)))
+        if is_python or math.isnan(as_rows):
+            as_given = _value(
+                function, *(points[i] if is_python else read_only(array)[i] for i in (a, b))
+            )
+            if not math.isnan(as_given) and not math.isclose(as_rows, as_given, rel_tol=1e-5):
+                return False
+    return True
 
 
-def _works(function: Any, pair: Any) -> bool:
+def _value(function: Any, a: Any, b: Any) -> float:
     try:
         with np.errstate(all="ignore"):
-            function(pair[0], pair[1])
-    except (TypeError, IndexError, AttributeError):
-        return False
-    except Exception:  # it took the arguments; the search will report the rows at fault
-        return True
-    return True
+            return float(np.asarray(function(copy.copy(a), copy.copy(b))).item())
+    except Exception:  # if it takes neither form, the search will report the rows at fault
+        return math.nan

@@ -51,8 +51,10 @@ def read_groups(groups: Any, query_groups: Any, ids: int, queries: int) -> tuple
     if groups is None or query_groups is None:
         raise ValueError("groups= labels the points and query_groups= the queries; pass both")
     labels = [_labels(groups, "groups", ids), _labels(query_groups, "query_groups", queries)]
-    if all(each.dtype.kind in "biu" for each in labels):
+    if all(each.dtype.kind in "biu" or not each.size for each in labels):
         return plain(labels[0], np.int64), plain(labels[1], np.int64)
+    if labels[0].dtype.kind == labels[1].dtype.kind == "M":  # in one unit, equal times are equal
+        labels = [each.astype(np.result_type(*labels)) for each in labels]
     codes: dict[Any, int] = {}
     coded = [[codes.setdefault(label, len(codes)) for label in each.tolist()] for each in labels]
     for label, code in codes.items():
@@ -68,8 +70,12 @@ def _labels(values: Any, name: str, count: int) -> Array:
         raise ValueError(
             f"{name} must hold {count} labels, one a row, not the shape {labels.shape}"
         )
-    # In one unit, equal times are equal labels.
-    return labels.astype("M8[us]") if labels.dtype.kind == "M" else labels
+    # NumPy would make text of the numbers in a mixed list.
+    return (
+        np.array(values, object)
+        if isinstance(values, list) and labels.dtype.kind == "U"
+        else labels
+    )
 
 
 def of_queries(rules: Rules, chosen: Any) -> Rules:

@@ -1,14 +1,14 @@
 """The full scan, which measures every distance and so serves every metric."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.compiling import kernel, python_calling_kernel
-from nearfit.core.simd import bits, load, splat, trailing_zeros
+from nearfit.core.simd import bits, load, minimum, splat, trailing_zeros, unsigned
 from nearfit.core.threads import run_chunks
 from nearfit.neighbours import rows
 from nearfit.neighbours.collect import Collector, begin, finish, offer, worst
@@ -69,7 +69,7 @@ def _scan_kernel(distance: Formula, holds_gil: bool) -> Callable[..., None]:
             for slot in range(numbers.size):
                 query, limit = queries[slot], worst(collector, slot)
                 for row in range(start, min(start + tile, count)):
-                    measured = distance(query, points[row], size, constants)
+                    measured = distance(query, points[unsigned(row)], size, constants)
                     if measured <= limit:
                         offer(collector, slot, numbers[slot], measured, row)
                         limit = worst(collector, slot)
@@ -134,24 +134,25 @@ def all_distances(space: Space, points: Array, queries: Array, threads: int) -> 
     space, queries = space.for_queries(queries, len(queries) * len(points))
     points, queries = read_only(np.ascontiguousarray(points)), read_only(space.present(queries))
     out = np.empty((len(queries), len(points)))
-    chunk = int(5e5 / (space.cost(points.shape[1]) * max(len(queries), 1))) + 64
     threads = 1 if space.holds_gil else threads
-    run_chunks(
-        lambda a, b: measure(points, space.constants, queries, a, b, out),
-        len(points),
-        chunk,
-        threads,
-    )
+    chunk = int(1e6 / space.cost(points.shape[1])) + 1
+    fill = partial(measure, points, space.constants, queries, out)
+    run_chunks(fill, out.size, chunk, threads)
     return out
 
 
 @cache
 def _measure_kernel(distance: Formula, holds_gil: bool) -> Callable[..., None]:
     def measure(
-        points: Array, constants: Any, queries: Array, start: int, stop: int, out: Floats
+        points: Array, constants: Any, queries: Array, out: Floats, start: int, stop: int
     ) -> None:
-        for query in range(len(queries)):
-            for row in range(start, stop):
-                out[query, row] = distance(queries[query], points[row], points.shape[1], constants)
+        """Fill `out.flat[start:stop]`."""
+        count, size = points.shape
+        while start < stop:
+            first, query, results = start % count, queries[start // count], out[start // count]
+            end = minimum(count, first + stop - start)
+            for row in range(first, end):
+                results[unsigned(row)] = distance(query, points[unsigned(row)], size, constants)
+            start += end - first
 
     return (python_calling_kernel if holds_gil else kernel)(measure)

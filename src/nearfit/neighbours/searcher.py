@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import ClassVar, NamedTuple, Self
 
 from nearfit.core.arrays import Array, Ints, read_only
-from nearfit.neighbours.collect import Collector
+from nearfit.neighbours.collect import Collector, Rules
 from nearfit.neighbours.duplicates import NO_TWINS
 from nearfit.neighbours.space import Space
 
@@ -47,9 +47,13 @@ class Searcher:
         """Arrange `points`. Unless it may `borrow` them, the result shares no memory with them."""
         raise NotImplementedError
 
-    def prepare(self, queries: Array) -> tuple[Space, Array]:
+    def under(self, rules: Rules, queries: int) -> Self:
+        """This searcher, made ready for so many queries under `rules`."""
+        return self
+
+    def prepare(self, queries: Array, limits: Array) -> tuple[Space, Array]:
         """The space and the rows that `search` is to get for these queries."""
-        return self.space.for_queries(queries, len(queries) * self.measurements())
+        return self.space.for_queries(queries, len(queries) * self.measurements(), limits)
 
     def search(self, space: Space, queries: Array, numbers: Ints, collector: Collector) -> None:
         """Offer each query, which `collector` knows by its number, every point that may matter."""

@@ -73,21 +73,28 @@ class Segment(NamedTuple):
         self, plan: Plan, queries: Array, rules: Rules, k: int, threads: int
     ) -> tuple["Segment", Batch]:
         """A search under rules that speak of ids, and the segment whose rows it will give."""
-        own = rules if self.ids is None else of_rows(rules, self.ids)
-        if own.allowed.size:
-            allowed = own.allowed if self.alive is None else own.allowed & self.alive
-            kept = int(np.count_nonzero(allowed))
+        own = self._own_rules(rules)
+        if rules.allowed.size:
+            kept = int(np.count_nonzero(own.allowed))
             # Rows that are met only to be passed over can cost more than leaving them out does.
             if len(queries) * max(k, 4) * (self.size - kept) > self.size * kept:
                 fewer = plan._replace(demand=Demand(len(queries), k or 10))
-                ids = self.all_ids()[allowed] if kept else None
-                subset = build(fewer, self.points(threads)[allowed], ids, threads)
+                ids = self.all_ids()[own.allowed] if kept else None
+                subset = build(fewer, self.points(threads)[own.allowed], ids, threads)
                 unmasked = rules._replace(allowed=UNRESTRICTED.allowed)
                 return subset.batch(plan, queries, unmasked, k, threads)
-            own = own._replace(allowed=read_only(allowed))
-        elif self.alive is not None:
-            own = own._replace(allowed=read_only(self.alive))
         return self, Batch(self.core.searcher_for(len(queries), threads), queries, own, threads)
+
+    def _own_rules(self, rules: Rules) -> Rules:
+        """`rules` in terms of this segment's rows, without those that were removed."""
+        if self.ids is not None:
+            rules = of_rows(rules, self.ids)
+        if self.alive is None and rules.allowed.size <= self.size:
+            return rules
+        allowed = rules.allowed[: self.size]
+        if self.alive is not None:
+            allowed = allowed & self.alive if allowed.size else self.alive
+        return rules._replace(allowed=read_only(allowed))
 
     def state(self) -> State:
         is_settled, searcher = self.core.is_settled, self.core.searcher

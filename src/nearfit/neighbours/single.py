@@ -9,52 +9,87 @@ from typing import Any
 import numpy as np
 
 from nearfit.core.arrays import read_only
-from nearfit.neighbours.collect import make_collector, nearest_output
+from nearfit.neighbours.collect import hits_output, make_collector, nearest_output
 from nearfit.neighbours.forest import Forest
 from nearfit.neighbours.reading import Reader
 from nearfit.neighbours.results import Neighbours
 from nearfit.neighbours.rules import UNRESTRICTED
 
-_LARGEST_K, _MOST_COLUMNS = 256, 32
+WITHIN, COUNT = "within", "count"
+Kind = int | str
+"""WITHIN, COUNT, or the k of a search for the nearest."""
+
+_ROOM, _MOST_COLUMNS = 1024, 32
 
 
-class Single:
-    """The buffers and the bound kernel for one k. One thread uses it at a time."""
+class Singles:
+    """The prepared searches of one forest. While a thread uses one, it is out of the dict."""
 
-    @staticmethod
-    def suits(reader: Reader, forest: Forest, k: int) -> bool:
-        if k > _LARGEST_K or reader.columns > _MOST_COLUMNS or not reader.space.is_plain:
-            return False
-        segment = forest.segments[0]
-        return segment.size == forest.size == forest.next_id and segment.core.is_settled
+    def __init__(self, reader: Reader, forest: Forest) -> None:
+        self._reader, self._forest = reader, forest
+        self._ready: dict[Kind | None, _Search] = {}
 
-    def __init__(self, reader: Reader, forest: Forest, k: int) -> None:
-        searcher, output = forest.segments[0].core.searcher, nearest_output(1, k)
-        collector = make_collector(UNRESTRICTED, output, searcher.twins, 1, 0)
-        self.row, self.largest = np.zeros((1, reader.columns)), reader.space.largest
+    def answer(self, kind: Kind | None, query: Any, limit: Any) -> Any:
+        """The answer, or None if it takes the general path."""
+        search = self._ready.pop(kind, None)
+        if search is None:
+            return None
+        found = search.answer(query, limit)
+        self._ready[kind] = search
+        return found
+
+    def prepare(self, kind: Kind) -> None:
+        """Expect more single queries of a kind that has just been answered."""
+        reader, forest, segment = self._reader, self._forest, self._forest.segments[0]
+        is_small = reader.columns <= _MOST_COLUMNS and not (isinstance(kind, int) and kind > _ROOM)
+        is_whole = segment.size == forest.size == forest.next_id and segment.core.is_settled
+        if kind not in self._ready and reader.space.is_plain and is_small and is_whole:
+            self._ready[kind] = _Search(reader, forest, kind)
+
+
+class _Search:
+    """Buffers, and a kernel bound to them."""
+
+    def __init__(self, reader: Reader, forest: Forest, kind: Kind) -> None:
+        searcher, room = forest.segments[0].core.searcher, _ROOM * (kind == WITHIN)
+        output = (
+            nearest_output(1, kind) if isinstance(kind, int) else hits_output(np.array([0, room]))
+        )
+        self.kind, self.output, self.largest = kind, output, reader.space.largest
+        self.row, self.limit = np.zeros((1, reader.columns)), np.zeros(1)
+        rules = UNRESTRICTED._replace(limits=read_only(self.limit))
+        collector = make_collector(rules, output, searcher.twins, 1, room)
         self.search = searcher.bind(read_only(self.row), np.zeros(1, np.int64), collector)
+        # By the shape of the query; a batch of one has results with one more axis.
         flat = output.distances, output.rows
-        nested = flat[0][None], flat[1][None]
-        # By the shape of the query.
-        self.results = {
-            (1, reader.columns): nested,
-            (reader.columns,): nested if reader.are_scalars else flat,
-        }
-        if reader.are_scalars:
-            self.results[()] = flat
+        self.results: dict[Any, Any] = {() if reader.are_scalars else (reader.columns,): flat}
+        if isinstance(kind, int):
+            batches = [(1, reader.columns), *[(1,)] * reader.are_scalars]
+            self.results |= dict.fromkeys(batches, (flat[0][None], flat[1][None]))
 
-    def nearest(self, query: Any) -> Neighbours | None:
-        """The answer, or None for a query that needs the general path's checks."""
+    def answer(self, query: Any, limit: Any) -> Any:
         if type(query) is not np.ndarray:
             is_short = type(query) in (list, tuple) and len(query) == self.row.size
-            if not all(type(x) in (float, int) for x in (query if is_short else [query])):
+            if not all(
+                type(x) in (float, int, np.float64) for x in (query if is_short else [query])
+            ):
                 return None
             query = np.array(query)
         results = self.results.get(query.shape)
-        if results is None or query.dtype.kind not in "fiu":
+        is_limit = type(limit) in (float, int, np.float64) and 0 <= limit <= math.inf
+        if results is None or query.dtype.kind not in "fiu" or not is_limit:
             return None
-        self.row[...] = query
+        self.row[...], self.limit[0] = query, limit
         if not math.hypot(*self.row.tolist()[0]) <= self.largest:
             return None
         self.search()
-        return tuple.__new__(Neighbours, (results[0].copy(), results[1].copy()))
+        if self.output.k:
+            return tuple.__new__(Neighbours, (results[0].copy(), results[1].copy()))
+        count = self.output.counts.item()
+        if self.kind == COUNT:
+            return count
+        return (
+            Neighbours(results[0][:count].copy(), results[1][:count].copy())
+            if count <= _ROOM
+            else None
+        )

@@ -99,8 +99,10 @@ class Space:
         """Queries in the form that `distance` takes."""
         return np.ascontiguousarray(queries, np.float64)
 
-    def for_queries(self, queries: Array, calls: float) -> tuple["Space", Array]:
-        """The space and the rows with which to measure about `calls` distances from `queries`."""
+    def for_queries(
+        self, queries: Array, calls: float, limits: Any = np.inf
+    ) -> tuple["Space", Array]:
+        """The space and the rows with which to measure about `calls` distances, up to `limits`."""
         return self, queries
 
     def cost(self, size: int) -> float:

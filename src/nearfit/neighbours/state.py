@@ -62,8 +62,8 @@ def restore(state: State, metric: Any) -> tuple[Reader, Forest]:
         metric = Metric(
             metric.function if isinstance(metric, Metric) else metric, state["triangle"]
         )
-    no_points = np.empty((0, state["columns"]), object if state["holds_objects"] else float)
-    space = make_space(metric, no_points, state["options"])
+    no_points = np.empty((0, state["columns"]))
+    space = make_space(metric, no_points, state["options"], state["holds_objects"])
     names = state["names"] and tuple(state["names"])
     reader = Reader(space, state["columns"], state["are_scalars"], state["are_sequences"], names)
     segments = tuple(segment.from_state(space, each) for each in state["segments"])

@@ -76,7 +76,7 @@ class Shelves(Searcher):
         )
         return cls(space, {"points": points, "rows": rows, "lengths": lengths[rows]})
 
-    def prepare(self, queries: Array) -> tuple[Space, Array]:
+    def prepare(self, queries: Array, limits: Array) -> tuple[Space, Array]:
         return _AsGiven("levenshtein"), queries
 
     def order(self, queries: Array, threads: int) -> Array | None:

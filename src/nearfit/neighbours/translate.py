@@ -1,9 +1,12 @@
 """Compiling a user's distance function, where the result is sure to be what Python would give."""
 
+import builtins
+import inspect
 import operator
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,8 +16,10 @@ import numpy as np
 from numba.core import ir
 
 from nearfit.neighbours.callbacks import SIGNATURE
+from nearfit.neighbours.guarded import stand_ins
 
 _WORTH_COMPILING = 200_000  # calls, which take Python about as long as compiling does
+_CONVERSIONS = {"int", "round", "floor", "ceil", "trunc", "astype", "int32", "int64"}
 _GROWING = {
     operator.mul,
     operator.imul,
@@ -33,16 +38,16 @@ class _Record:
     compiled: Any = None
 
 
-_records: WeakKeyDictionary[FunctionType, _Record] = WeakKeyDictionary()
+_records: WeakKeyDictionary[Any, _Record] = WeakKeyDictionary()
 
 
 def compiled_form(function: Any, calls: float, agrees: Callable[[Any], bool]) -> Any:
     """`function` compiled, once its calls so far repay that, if Numba can and it `agrees`."""
-    function = getattr(function, "py_func", function)
-    if not isinstance(function, FunctionType):
+    inner, before, named = _unwrapped(function)
+    if not isinstance(inner, FunctionType):
         return None
     # Compiling freezes the values that a function reads, so it starts anew when they change.
-    surroundings = _snapshot(function, set(), set())
+    surroundings = _snapshot((inner, before, *named.values()), set(), set())
     record = _records.get(function)
     if record is None or record.surroundings != surroundings:
         record = _records[function] = _Record(surroundings)
@@ -88,27 +93,46 @@ def _snapshot(value: Any, names: set[str], seen: set[int]) -> list[Any]:
     return [value.__code__, _snapshot(tuple(read), names, seen)]
 
 
-def _compile(function: FunctionType) -> Any:
+def _compile(function: Any) -> Any:
     made: list[Any] = []
     try:
         with warnings.catch_warnings(action="ignore"):
-            compiled = _with_helpers(function, made)
+            compiled = _of_two_rows(function, made)
             compiled.compile(SIGNATURE)
     except Exception:  # whatever Numba cannot do, Python still can
         return None
     compiled.disable_compile()
+    converts = any(_names(each.py_func.__code__) & _CONVERSIONS for each in made)
     results = [result for each in made for result in each.overloads.values()]
-    return None if any(map(_may_overflow, results)) else compiled
+    return None if any(_may_differ(result, converts) for result in results) else compiled
+
+
+def _of_two_rows(function: Any, made: list[Any]) -> Any:
+    """A compilable form of `function`, with its further arguments filled in."""
+    inner, before, named = _unwrapped(function)
+    call = inspect.signature(inner).bind(*before, None, None, **named)
+    call.apply_defaults()
+    helper, after = _with_helpers(inner, made), call.args[len(before) + 2 :]
+    if not (before or after):
+        return helper
+    return numba.njit(lambda u, v: helper(*(before + (u, v) + after)))  # noqa: RUF005
+
+
+def _unwrapped(function: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+    if isinstance(function, partial):
+        return getattr(function.func, "py_func", function.func), function.args, function.keywords
+    return getattr(function, "py_func", function), (), {}
 
 
 def _with_helpers(value: Any, made: list[Any]) -> Any:
     """For a user's function, a compilable copy that calls compilable copies of its helpers."""
     if not isinstance(value, FunctionType) or (value.__module__ or "").startswith("numpy"):
-        return value
-    scope = dict(value.__globals__)
-    scope |= {
-        name: _with_helpers(scope[name], made) for name in _names(value.__code__) & set(scope)
+        return stand_ins().get(id(value), value)
+    visible = vars(builtins) | value.__globals__
+    scope = {
+        name: _with_helpers(visible[name], made) for name in _names(value.__code__) & set(visible)
     }
+    scope["__name__"] = value.__module__
     cells = tuple(
         CellType(_with_helpers(_contents(cell), made)) for cell in value.__closure__ or ()
     )
@@ -117,12 +141,16 @@ def _with_helpers(value: Any, made: list[Any]) -> Any:
     return made[-1]
 
 
-def _may_overflow(result: Any) -> bool:
-    """Whether it multiplies integers, which wrap round in machine code but not in Python."""
-    return any(
-        isinstance(expression, ir.Expr)
-        and expression.op in ("binop", "inplace_binop")
-        and expression.fn in _GROWING
-        and isinstance(signature.return_type, numba.types.Integer)
-        for expression, signature in result.type_annotation.calltypes.items()
-    )
+def _may_differ(result: Any, converts: bool) -> bool:
+    """Whether it has arithmetic that machine code does otherwise than Python on a few rows only."""
+    typing = result.type_annotation
+    for expression, signature in typing.calltypes.items():
+        is_binary = isinstance(expression, ir.Expr) and expression.op in ("binop", "inplace_binop")
+        if is_binary and isinstance(signature.return_type, numba.types.Integer):
+            # Integers made from the data can grow until they wrap round.
+            if converts and expression.fn in _GROWING:
+                return True
+            # NumPy's True + True is True.
+            if all(typing.typemap[v.name] == numba.boolean for v in expression.list_vars()):
+                return True
+    return False

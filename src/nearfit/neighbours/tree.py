@@ -3,6 +3,7 @@
 Coordinates are stored by column in curve order, so a leaf is measured by a few vector operations.
 """
 
+import copy
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -10,10 +11,11 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Ints, read_only
 from nearfit.core.compiling import bound
+from nearfit.core.simd import LANES
 from nearfit.neighbours import chart as charts
 from nearfit.neighbours.bounds import Nodes
-from nearfit.neighbours.boxes import LEAF, build_nodes
-from nearfit.neighbours.collect import Collector
+from nearfit.neighbours.boxes import LEAF, build_nodes, mark_groups
+from nearfit.neighbours.collect import Collector, Rules
 from nearfit.neighbours.duplicates import find_twins, positions_by_row
 from nearfit.neighbours.formulas import SHORT, add_square
 from nearfit.neighbours.morton import spatial_order
@@ -22,6 +24,7 @@ from nearfit.neighbours.searcher import Cost, Searcher
 from nearfit.neighbours.space import Space
 from nearfit.neighbours.walk import make_trail, search_kernel, walker
 
+_NO_MARKS = read_only(np.empty((0, LANES), np.int64))
 _NONE = read_only(np.empty(0))
 
 
@@ -38,12 +41,13 @@ class Tree(Searcher):
         else:  # the columns are the points themselves
             columns, self.points = self.points, self.points.T
         sides = _NONE if space.box is None else space.box
+        shrink = 0.0 if self.chart or space.is_loose else 1 - 1e-12
         links = arrays["children"], arrays["parents"], arrays["boxes"]
-        self.nodes = Nodes(columns, arrays["rows"], *links, sides, stretch)
+        self.nodes = Nodes(columns, arrays["rows"], *links, _NO_MARKS, sides, stretch, shrink)
         self.height = int(arrays["height"][0])
         unrolled = len(columns) if len(columns) in (2, 3) else 0
         variant = bool(sides.size), unrolled, bool(self.chart)
-        self.kernel = search_kernel(walker(space.distance, space.radius, space.norm, *variant))
+        self.kernel = search_kernel(*walker(space.distance, space.radius, space.norm, *variant))
 
     @classmethod
     def build(cls, space: Space, points: Array, threads: int, borrow: bool) -> Self:
@@ -66,6 +70,14 @@ class Tree(Searcher):
             return cls(space, arrays | {"points": columns})
         in_order = take(distinct, order, threads)
         return cls(space, arrays | chart._asdict() | {"columns": columns, "points": in_order})
+
+    def under(self, rules: Rules, queries: int) -> Self:
+        if not rules.groups.size or queries < 8:
+            return self
+        marked, marks = copy.copy(self), np.empty((len(self.nodes.children), LANES), np.int64)
+        mark_groups(self.nodes.children, self.nodes.rows, self.twins, rules.groups, marks)
+        marked.nodes = self.nodes._replace(marks=read_only(marks))
+        return marked
 
     def search(self, space: Space, queries: Array, numbers: Ints, collector: Collector) -> None:
         self.kernel(*self._arguments(queries, numbers, collector))

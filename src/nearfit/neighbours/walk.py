@@ -22,14 +22,17 @@ from nearfit.core.simd import (
     load,
     maximum,
     minimum,
+    popcount,
     select,
     sqrt,
     store,
+    total,
     trailing_zeros,
     unsigned,
     widen,
 )
-from nearfit.neighbours.bounds import Nodes, geometry, take_least
+from nearfit.neighbours.bounds import Geometry, Nodes, geometry, take_least
+from nearfit.neighbours.boxes import MIXED
 from nearfit.neighbours.collect import (
     IN_ORDER,
     Collector,
@@ -38,6 +41,7 @@ from nearfit.neighbours.collect import (
     finish,
     limit_of,
     offer,
+    only_counts,
     repeats,
     worst,
 )
@@ -56,6 +60,8 @@ class Query(NamedTuple):
     place: Floats  # in the tree's coordinates
     slack: float  # by how much rounding may stretch a distance from there
     constants: Any
+    group: int  # whose boxes are skipped, or MIXED
+    sure: float  # the key below which points are counted unmeasured, or 0
 
 
 class Trail(NamedTuple):
@@ -70,15 +76,31 @@ def make_trail(height: int) -> Trail:
 
 
 @cache
-def _leaf_finder(child_keys: Callable[..., Lanes]) -> Callable[..., tuple[Cursor, int, int]]:
+def _leaf_finder(shape: Geometry) -> tuple[Callable[..., Lanes], Callable[..., Any]]:
+    child_keys, farthest_keys = shape.child_keys, shape.farthest_keys
+
+    @inline
+    def open_node(nodes: Nodes, node: int, done: int, query: Query, tally: Ints) -> Lanes:
+        """The keys of a node's children, but for the one that is `done` and those settled whole."""
+        keys = select(lane_numbers() == done, np.inf, child_keys(nodes, node, query.place))
+        if query.group != MIXED:
+            keys = select(load(nodes.marks, (node, 0)) == query.group, np.inf, keys)
+        if query.sure > 0:
+            inside = (farthest_keys(nodes, node, query.place) < query.sure) & (keys < np.inf)
+            sizes = load(nodes.children, (node, 1, 0))
+            tally[0] += total(select(inside, maximum(sizes, 0 - sizes), 0))
+            keys = select(inside, np.inf, keys)
+        return keys
+
     @inline
     def next_leaf(
         nodes: Nodes,
-        place: Floats,
+        query: Query,
         cursor: Cursor,
         reach: float,
         nearest_first: bool,
         levels: Floats,
+        tally: Ints,
     ) -> tuple[Cursor, int, int]:
         """Move on to a leaf within reach; give its first position and size, 0 at the end."""
         keys, node, level = cursor
@@ -96,18 +118,19 @@ def _leaf_finder(child_keys: Callable[..., Lanes]) -> Callable[..., tuple[Cursor
                     return (keys, node, level), child, count
                 store(levels, (level, 0), keys)
                 levels[unsigned(level), LANES] = node
-                keys, node, level = child_keys(nodes, child, place), child, level + 1
+                node, done, level = child, -1, level + 1
             elif level:
                 level -= 1
                 keys, node = load(levels, (level, 0)), int(levels[unsigned(level), LANES])
+                continue
             elif node:  # all below is done, so climb
                 link = nodes.parents[unsigned(node)]
-                node, is_done = link >> 3, lane_numbers() == link & 7
-                keys = select(is_done, np.inf, child_keys(nodes, node, place))
+                node, done = link >> 3, link & 7
             else:
                 return (keys, node, level), 0, 0
+            keys = open_node(nodes, node, done, query, tally)
 
-    return next_leaf
+    return open_node, next_leaf
 
 
 @cache
@@ -118,9 +141,19 @@ def walker(
     periodic: bool,
     unrolled: int,
     is_charted: bool,
-) -> Callable[..., int]:
-    child_keys, point_keys, largest_key, enclosing = geometry(step, periodic, unrolled)
-    next_leaf, known_size = _leaf_finder(child_keys), 0 if is_charted else unrolled
+) -> tuple[Callable[..., int], Callable[..., float]]:
+    shape, known_size = geometry(step, periodic, unrolled), 0 if is_charted else unrolled
+    _, _, point_keys, largest_key, surest_key, enclosing = shape
+    open_node, next_leaf = _leaf_finder(shape)
+
+    @inline
+    def sure_of(
+        nodes: Nodes, constants: Any, size: int, collector: Collector, number: int
+    ) -> float:
+        """The key below which points need only be counted, or 0."""
+        if not (nodes.shrink and only_counts(collector, number)):
+            return 0.0
+        return surest_key(radius(limit_of(collector, number), size, constants) * nodes.shrink)
 
     @inline
     def reach_of(nodes: Nodes, query: Query, limit: float) -> Any:
@@ -157,15 +190,19 @@ def walker(
         """Search from the node `home` outward; return the node of the first leaf that was met."""
         start = enclosing(nodes, home, query.place)
         first_reach = reach_of(nodes, query, worst(collector, 0))
-        cursor = child_keys(nodes, start, query.place), start, as_index(0)
+        cursor = open_node(nodes, start, as_index(-1), query, collector.waiting), start, as_index(0)
         reach, is_shrinking, met, home = first_reach, np.bool_(True), 0, -1
         while True:
             cursor, first, count = next_leaf(
-                nodes, query.place, cursor, reach, is_shrinking, trail.levels
+                nodes, query, cursor, reach, is_shrinking, trail.levels, collector.waiting
             )
             home = cursor[1] if home < 0 else home
             keys = point_keys(nodes, first, count, query.place)
             close = bits(keys <= reach)
+            if query.sure > 0:
+                inside = bits(keys < query.sure)
+                collector.waiting[0] += popcount(inside)
+                close ^= inside
             trail.leaves[unsigned(met)] = first << 32 | close
             met += close != 0
             # Order matters only to a reach that shrinks.
@@ -176,11 +213,11 @@ def walker(
             if not count:
                 return home
 
-    return walk
+    return walk, sure_of
 
 
 @cache
-def search_kernel(walk: Callable[..., int]) -> Callable[..., None]:
+def search_kernel(walk: Callable[..., int], sure_of: Callable[..., float]) -> Callable[..., None]:
     @kernel
     def search(
         nodes: Nodes,
@@ -201,7 +238,9 @@ def search_kernel(walk: Callable[..., int]) -> Callable[..., None]:
             if repeats(collector, queries, numbers, i):
                 continue
             number, slack = numbers[i], slacks[i] if slacks.size else 0.0
-            query = Query(number, queries[i], places[i], slack, constants)
+            group = collector.rules.query_groups[number] if nodes.marks.size else MIXED
+            sure = sure_of(nodes, constants, queries.shape[1], collector, number)
+            query = Query(number, queries[i], places[i], slack, constants, group, sure)
             while True:
                 begin(collector, 0, number, guess)
                 home = walk(nodes, points, home, query, collector, trail)
@@ -211,7 +250,9 @@ def search_kernel(walk: Callable[..., int]) -> Callable[..., None]:
                 guess = np.inf
             was_near = worst(collector, 0) == guess and guess < np.inf
             finish(collector, 0, number)
-            if guesses:
+            if (
+                guesses
+            ):  # steer toward the wanted number of hits, or start anew above the last radius
                 kth = collector.output.distances[number * k + k - 1]
                 steered = guess * (1.0 + 0.25 * (wanted - found) / (wanted + found))
                 guess = maximum(steered, kth) if was_near else kth * (1.0 + 0.7 / sqrt(widen(k)))

@@ -1,0 +1,81 @@
+"""Integers too large for float64, such as times in nanoseconds.
+
+Under a norm only differences matter, so they are measured from an origin near them. Where even
+that would lose a digit, they are refused.
+"""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Floats, as_floats, as_frame, describe_place
+
+_EXACT = 2.0**53
+
+
+def keeping_integers(values: Any, array: Array) -> Array:
+    """`array`, or `values` as objects if it has rounded integers that stood beside floats."""
+    if array.dtype != np.float64 or isinstance(values, np.ndarray) or not _is_large(array):
+        return array
+    if (frame := as_frame(values)) is None:
+        return np.array(values, object)
+    if not hasattr(frame, "columns") or not any(
+        kind.is_integer() for kind in frame.schema.dtypes()
+    ):
+        return array
+    return np.column_stack([column.to_numpy().astype(object) for column in frame.iter_columns()])
+
+
+def find_origin(points: Array) -> Floats | None:
+    """What to subtract from each column, if any has such integers."""
+    if not _may_round(points) or not _is_large(floats := as_floats(points, "points")):
+        return None
+    with np.errstate(all="ignore"):
+        middle = np.nan_to_num(floats.min(axis=0) / 2 + floats.max(axis=0) / 2)
+    middle[np.abs(middle) < _EXACT / 2] = 0.0
+    return np.where(_shifted(points, floats, middle)[1].all(axis=0), middle, 0.0)
+
+
+def measured_from(origin: Floats | None, rows: Array, what: str) -> Array:
+    """`rows` as floats, less `origin`."""
+    floats = as_floats(rows, what, keep_float32=origin is None)
+    if origin is None and not (_may_round(rows) and _is_large(floats)):
+        return floats
+    shifted, is_exact = _shifted(rows, floats, np.zeros(1) if origin is None else origin)
+    # Rounding a query that is far beyond all exact points changes its distances no more than it.
+    if not is_exact.all() and "points" in what:
+        place = tuple(np.argwhere(~is_exact)[0].tolist())
+        raise ValueError(
+            f"{what} has {rows[place]}{describe_place(place[: 1 + (rows.shape[1] > 1)])}, which "
+            "float64 cannot hold beside the other points; subtract an origin, use a larger unit, "
+            "or convert to float to accept the rounding"
+        )
+    return shifted
+
+
+def _may_round(rows: Array) -> bool:
+    return rows.dtype == object or (rows.dtype.kind in "iu" and rows.itemsize == 8)
+
+
+def _is_large(floats: Array) -> bool:
+    return bool(floats.size) and (floats.max() >= _EXACT or floats.min() <= -_EXACT)
+
+
+def _shifted(rows: Array, floats: Array, origin: Floats) -> tuple[Floats, Array]:
+    """rows − origin, and where that is exact."""
+    with np.errstate(all="ignore"):
+        if rows.dtype == object:
+            lost = np.vectorize(_lost, otypes=[float])(rows)
+        elif _may_round(rows):
+            lost = ((rows >> 32) * 2.0**32 - floats) + (rows & 0xFFFFFFFF)
+        else:
+            lost = np.zeros(1)
+        high = floats - origin
+        shifted = high + lost
+        is_exact = (high + origin == floats) & (floats - high == origin) & (shifted - high == lost)
+    return shifted, is_exact | ~np.isfinite(floats)
+
+
+def _lost(value: Any) -> int:
+    return int(value) - int(float(value)) if isinstance(value, numbers.Integral) else 0
