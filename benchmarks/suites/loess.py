@@ -218,6 +218,6 @@ ROWS = [
     Row("Choosing the span, 2k rows", 2, partial(chosen_span, 2_000)),
     *(
         Row(f"Growth from 100k to 1M rows with bands, x {kind}", 0.67, partial(growth, 10**6, kind))
-        for kind in ("uniform", "bursts")
+        for kind in ("uniform", "bursts", "ties")
     ),
 ]
