@@ -144,3 +144,11 @@ def test_a_column_of_vectors_and_a_radius_for_each_row(make):
     assert np.array(pairs["distance"]).tolist() == [5, 2]
     with pytest.raises(ValueError, match="row 0, column 'v'"):
         nf.join(frame, on="v")
+
+
+@pytest.mark.parametrize("on", [["t"], ["t", "z"]])
+def test_nanoseconds_keep_their_last_digit(on):
+    start = 1_700_000_000_000_000_000
+    right = pl.DataFrame({"t": [start, None, start + 7, start + 12], "z": 0.5})
+    joined = nf.join(pl.DataFrame({"t": [start + 8], "z": 0.5}), right, on, nan_policy="omit")
+    assert joined.select("row", "distance").row(0) == (2, 1)

@@ -101,7 +101,7 @@ def test_threads_work_again_after_fork():
 import multiprocessing, numpy as np, nearfit as nf
 rows = np.random.default_rng(0).random((30_000, 3))
 def work(_):
-    return nf.nearest(rows, k=3, threads=3).distances.sum(), nf.fit(rows[:, 0], rows[:, 1], 2).coef[0]
+    return nf.nearest(rows, k=3, threads=3).distances.sum(), nf.fit(*rows.T[:2], 2).coef[0]
 expected = work(0)
 with multiprocessing.get_context("fork").Pool(2) as pool:
     assert pool.map(work, range(4)) == [expected] * 4

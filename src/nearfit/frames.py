@@ -7,6 +7,7 @@ import numpy as np
 from nearfit.core.arrays import Array, Ints, as_floats, as_frame
 from nearfit.core.checks import near_match, one_of
 from nearfit.matching import Matches, check_axes, gathered, joined_names, match, renumbering
+from nearfit.neighbours.integers import side_by_side
 
 
 def join(
@@ -112,9 +113,10 @@ def _coordinates(
         points, missing = columns[0].to_numpy(), columns[0].is_null().to_numpy()[:, None]
     else:
         parts = [_numbers(column, f"column {column.name!r} of {side}") for column in columns]
-        points = np.column_stack(parts)
+        points = side_by_side(parts)
         gaps = (np.isnan(part).any(axis=tuple(range(1, part.ndim))) for part in parts)
-        missing = np.column_stack(list(gaps))
+        nulls = (column.is_null().to_numpy() for column in columns)
+        missing = np.column_stack(list(map(np.logical_or, gaps, nulls)))
     rows = np.arange(len(points))
     if missing.any():
         if not omit:
@@ -130,6 +132,8 @@ def _coordinates(
 
 def _numbers(column: Any, name: str) -> Array:
     """A column of numbers, or as a matrix one of lists such as embeddings."""
+    if column.dtype.is_integer():  # floats might round them
+        return np.asarray(column.fill_null(0).to_numpy())
     values = column.to_numpy()
     first: Any = next(iter(column.drop_nulls()), 0) if values.dtype == object else 0
     if np.ndim(first):

@@ -216,3 +216,11 @@ def apart(u, v):
     assert outcome.column("distance") == pytest.approx(
         np.ravel(answers["custom"]["dist"]), abs=1e-8
     )
+
+
+def test_nanoseconds_keep_their_last_digit(nearfit, save):
+    start = 1_700_000_000_000_000_000
+    points = save("t,z\n" + "".join(f"{start + step},0.5\n" for step in (0, 3, 7, 12)) + "NA,1\n")
+    for queries in ([save(f"t,z\n{start + 8},0.5\n", "q.csv")], ["--to", f"{start + 8},0.5"]):
+        outcome = nearfit("nearest", points, *queries)
+        assert (outcome.column("row"), outcome.column("distance")) == ([2], [1])

@@ -235,7 +235,8 @@ def test_large_integers_are_exact_in_any_company(points, query):
     assert np.ravel(nf.nearest(points, query)).tolist() == [1, 2]
 
 
-def test_large_integers_that_cannot_be_exact_are_refused():
+def test_large_integers_are_refused_where_rounding_would_merge_them():
+    assert nf.distances([0, NANOSECOND + 3], 0).tolist() == [0, 1.7e18]
     with pytest.raises(ValueError, match=f"{NANOSECOND + 3} in row 2.*larger unit"):
         nf.Index([0, *TIMES.tolist()])
     with pytest.raises(ValueError, match="row 1"):

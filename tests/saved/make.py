@@ -80,6 +80,10 @@ CASES = {
         lambda: nf.fit_many(X, Y, 1, by=["a", "b"] * 20),
         lambda fits: [*fits.coef.ravel(), fits["b"](3.0)],
     ),
+    "chosen-degrees": (
+        lambda: nf.fit_many(X, np.column_stack([Y, X**2 + Y]), "auto"),
+        lambda fits: [*fits.degrees, *fits.coef.ravel(), fits[1](3.0)],
+    ),
     "smooth": smooth_case(DAYS, span=0.5, robust=True),
     "smooth-surface": smooth_case(TABLE[:40, 2:4], weights=TABLE[:40, 5]),
 }

@@ -101,7 +101,8 @@ def typed_points(
         column = pl.Series(cells[place :: len(parsers)])
         kind = "date" if isinstance(parser, Dates) else "number"
         try:
-            values = (Dates(order=parser.order) if kind == "date" else Numbers(mark="."))(column)
+            numbers = Numbers(mark=".", keeps_integers=getattr(parser, "keeps_integers", False))
+            values = (Dates(order=parser.order) if kind == "date" else numbers)(column)
             if values.has_nulls():
                 raise BadCell(first_row(values.is_null()), "")
         except BadCell as fault:

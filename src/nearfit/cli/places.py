@@ -5,7 +5,6 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from nearfit import matching
@@ -14,6 +13,7 @@ from nearfit.cli.options import typed_points
 from nearfit.cli.reading.cells import Labels, Vectors
 from nearfit.cli.reading.dialect import Dialect
 from nearfit.cli.reading.table import ROW, Table, as_written, open_table
+from nearfit.neighbours.integers import side_by_side
 
 _MICROSECONDS_A_DAY = 86_400e6
 
@@ -112,7 +112,8 @@ def _parsers(table: Table, keys: list[str], metric: str) -> dict[str, Any]:
     if metric == "levenshtein" and len(keys) != 1:
         raise ValueError(f"levenshtein compares one column of words, not {len(keys)}; see --on")
     parsers: dict[str, Any] = {
-        key: Vectors() if table.is_vector(key) else table.values(key) for key in keys
+        key: Vectors() if table.is_vector(key) else table.values(key, keeps_integers=True)
+        for key in keys
     }
     is_own_on_text = ":" in metric and len(keys) == 1 and table.is_text(keys[0])
     return {keys[0]: table.labels()} if metric == "levenshtein" or is_own_on_text else parsers
@@ -180,8 +181,8 @@ def _coordinates(columns: list[pl.Series], parser: Any) -> Any:
     if isinstance(parser, Labels):
         return columns[0].cast(pl.String).to_list()
     numbers = [_as_numbers(column).alias(str(place)) for place, column in enumerate(columns)]
-    if any(column.dtype.is_nested() for column in numbers):
-        return np.column_stack([column.to_numpy() for column in numbers])
+    if not all(column.dtype.is_float() for column in numbers):
+        return side_by_side([column.to_numpy() for column in numbers])
     return pl.DataFrame(numbers).to_numpy(order="c")
 
 

@@ -1,7 +1,7 @@
 """Integers too large for float64, such as times in nanoseconds.
 
-Under a norm only differences matter, so they are measured from an origin near them. Where even
-that would lose a digit, they are refused.
+Under a norm only differences matter, so they are measured from an origin near them. Those that
+span too much for that are rounded like any number, and refused if different ones become equal.
 """
 
 import numbers
@@ -14,6 +14,14 @@ from nearfit.core.arrays import Array, Floats, as_floats, as_frame, describe_pla
 _EXACT = 2.0**53
 
 
+def side_by_side(columns: list[Array]) -> Array:
+    """`np.column_stack`, but as objects where that would round integers."""
+    stacked = np.column_stack(columns)
+    if stacked.dtype.kind == "f" and any(_may_round(each) and _is_large(each) for each in columns):
+        return np.column_stack([each.astype(object) for each in columns])
+    return stacked
+
+
 def keeping_integers(values: Any, array: Array) -> Array:
     """`array`, or `values` as objects if it has rounded integers that stood beside floats."""
     if array.dtype != np.float64 or isinstance(values, np.ndarray) or not _is_large(array):
@@ -24,7 +32,7 @@ def keeping_integers(values: Any, array: Array) -> Array:
         kind.is_integer() for kind in frame.schema.dtypes()
     ):
         return array
-    return np.column_stack([column.to_numpy().astype(object) for column in frame.iter_columns()])
+    return side_by_side([column.to_numpy() for column in frame.iter_columns()])
 
 
 def find_origin(points: Array) -> Floats | None:
@@ -42,10 +50,15 @@ def measured_from(origin: Floats | None, rows: Array, what: str) -> Array:
     floats = as_floats(rows, what, keep_float32=origin is None)
     if origin is None and not (_may_round(rows) and _is_large(floats)):
         return floats
-    shifted, is_exact = _shifted(rows, floats, np.zeros(1) if origin is None else origin)
-    # Rounding a query that is far beyond all exact points changes its distances no more than it.
-    if not is_exact.all() and "points" in what:
-        place = tuple(np.argwhere(~is_exact)[0].tolist())
+    origin = np.zeros(rows.shape[1]) if origin is None else origin
+    shifted, is_exact = _shifted(rows, floats, origin)
+    if "points" not in what:  # a query that rounds is so far off that its distances hardly change
+        return shifted
+    for column in np.flatnonzero(~is_exact.all(axis=0)).tolist():
+        exact, rounded = rows[:, column].tolist(), shifted[:, column].tolist()
+        if not origin[column] and len(set(exact)) == len(set(rounded)):
+            continue
+        place = int(is_exact[:, column].argmin()), column
         raise ValueError(
             f"{what} has {rows[place]}{describe_place(place[: 1 + (rows.shape[1] > 1)])}, which "
             "float64 cannot hold beside the other points; subtract an origin, use a larger unit, "
@@ -58,8 +71,8 @@ def _may_round(rows: Array) -> bool:
     return rows.dtype == object or (rows.dtype.kind in "iu" and rows.itemsize == 8)
 
 
-def _is_large(floats: Array) -> bool:
-    return bool(floats.size) and (floats.max() >= _EXACT or floats.min() <= -_EXACT)
+def _is_large(values: Array) -> bool:
+    return bool(values.size) and (values.max() >= _EXACT or values.min() <= -_EXACT)
 
 
 def _shifted(rows: Array, floats: Array, origin: Floats) -> tuple[Floats, Array]:

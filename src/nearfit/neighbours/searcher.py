@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import ClassVar, NamedTuple, Self
 
 from nearfit.core.arrays import Array, Ints, read_only
+from nearfit.core.lazy import lazy
 from nearfit.neighbours.collect import Collector, Rules
 from nearfit.neighbours.duplicates import NO_TWINS
 from nearfit.neighbours.space import Space
@@ -80,7 +81,7 @@ class Searcher:
         """The number of points, near enough, and of columns."""
         return len(self.points), self.points.shape[1]
 
-    @cached_property
+    @lazy
     def cost(self) -> float:
         """Roughly the most nanoseconds that one query takes."""
         count, size = self.shape()

@@ -84,6 +84,7 @@ class Numbers:
     mark: str | None = None
     doubts_points: bool = False
     sign: Literal["positive", "zero or more"] | None = None
+    keeps_integers: bool = False  # where floats would round them
 
     def __call__(self, cells: pl.Series) -> pl.Series:
         if cells.dtype.is_float():
@@ -102,6 +103,10 @@ class Numbers:
             values = values.fill_nan(None)
         if self.sign:
             _refuse(values <= 0 if self.sign == "positive" else values < 0, f"must be {self.sign}")
+        if self.keeps_integers and not cells.dtype.is_float() and (values.abs() >= 2**53).any():
+            whole = cells.cast(pl.String).str.strip_chars().cast(pl.Int64, strict=False)
+            whole = whole.set(values.is_null(), None)
+            return whole if whole.null_count() == values.null_count() else values
         return values
 
     def _from_text(self, cells: pl.Series) -> pl.Series:

@@ -1,5 +1,6 @@
 """A table on disk, as the commands see it: columns by name or position, and rows of values."""
 
+import dataclasses
 import gzip
 import re
 import sys
@@ -156,11 +157,11 @@ class Table:
         marks = decimal_marks(pl.concat(text).str.strip_chars())
         return "," in marks or (self._source.separator == ";" and "." not in marks)
 
-    def values(self, key: str) -> Numbers | Dates:
+    def values(self, key: str, keeps_integers: bool = False) -> Numbers | Dates:
         """A parser for a column of numbers or of dates, whichever it starts with."""
         if self._dated(key):
             return Dates(self._dialect.missing_codes, self._dialect.dates)
-        return self.numbers()
+        return dataclasses.replace(self.numbers(), keeps_integers=keeps_integers)
 
     def is_vector(self, key: str) -> bool:
         """Whether each of a column's cells is a list of numbers."""
