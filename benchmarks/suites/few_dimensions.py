@@ -92,23 +92,46 @@ def others(k):
     return Race(lambda: nf.Index(points).nearest(k=k), peers, same_distances)
 
 
-def one_at_a_time():
+def one_at_a_time(peer):
     from pykdtree.kdtree import KDTree
 
     rng = np.random.default_rng(0)
     points, queries = uniform(rng, 100_000), uniform(rng, 1000)[:, None]
-    index, scipy, pykdtree = nf.Index(points), scipy_tree(points), KDTree(points)
-    peers = {"scipy": lambda: [scipy.query(query, 10)[0] for query in queries]}
+    index, tree = nf.Index(points), scipy_tree(points) if peer == "scipy" else KDTree(points)
     return Race(
         lambda: [index.nearest(query, 10)[0] for query in queries],
-        peers,
+        {peer: lambda: [tree.query(query, 10)[0] for query in queries]},
         partial(np.testing.assert_allclose, rtol=1e-9),
-    ), {"pykdtree": lambda: [pykdtree.query(query, 10)[0] for query in queries]}
+    )
 
 
-def against_pykdtree():
-    race, peers = one_at_a_time()
-    return Race(race.ours, peers, race.check)
+def restricted(kind):
+    """The peer builds a tree of just the rows that may be found."""
+    rng = np.random.default_rng(0)
+    points, queries = uniform(rng, 300_000), uniform(rng, 100_000)
+    left, queries_left = points[:, 0] < 0.5, queries[:, 0] < 0.5
+    mask = rng.random(len(points)) < 0.5
+
+    def distances(rows, of):
+        return scipy_tree(points[rows]).query(of, 5, workers=THREADS)[0]
+
+    def by_groups():
+        found = np.empty((len(queries), 5))
+        found[queries_left] = distances(~left, queries[queries_left])
+        found[~queries_left] = distances(left, queries[~queries_left])
+        return found
+
+    options = {"mask": mask} if kind == "mask" else {"groups": left, "query_groups": queries_left}
+    peers = {"scipy": partial(distances, mask, queries) if kind == "mask" else by_groups}
+    return Race(lambda: nf.nearest(points, queries, 5, **options), peers, same_distances)
+
+
+def all_distances():
+    from scipy.spatial.distance import cdist
+
+    points = uniform(np.random.default_rng(0), 5000)
+    peers = {"scipy cdist": lambda: cdist(points, points)}
+    return Race(lambda: nf.distances(points, points), peers, np.testing.assert_allclose)
 
 
 def radius_search(kind):
@@ -218,8 +241,8 @@ ROWS = [
     ),
     Row("200k points in 8-D, 20k queries, k = 10", 2, sized(10, 200_000, 20_000, 8)),
     Row("great_circle, 200k points, 20k queries, k = 5", 8, great_circle),
-    Row("1,000 single queries, 100k × 3, k = 10", 2, lambda: one_at_a_time()[0]),
-    Row("The same single queries, beside the leanest peer", 1, against_pykdtree),
+    Row("1,000 single queries, 100k × 3, k = 10", 2, partial(one_at_a_time, "scipy")),
+    Row("The same single queries, beside the leanest peer", 1, partial(one_at_a_time, "pykdtree")),
     *(
         Row(f"`{kind}`, 1M 3-D points, about 20 hits each", 2, partial(radius_search, kind))
         for kind in ("within", "count", "pairs")
@@ -246,6 +269,11 @@ ROWS = [
     Row("chebyshev, the same", 2, partial(other_norm, "chebyshev", np.inf)),
     Row("minkowski with p = 2.5, the same", 2, partial(other_norm, "minkowski", 2.5)),
     Row("A periodic box, the same", 2, partial(other_norm, "euclidean", 2, 1.0)),
+    *(
+        Row(f"300k × 3, 100k queries, k = 5, `{kind}=`", 2, partial(restricted, kind))
+        for kind in ("mask", "groups")
+    ),
+    Row("`distances`, 5,000 × 5,000 in 3-D", 2, all_distances),
     Row("10k × 3, 1k queries, k = 5", 1, sized(5, 10_000, 1_000)),
     Row("100 × 3, 10 queries, k = 5", 1, sized(5, 100, 10)),
     Row(
