@@ -79,3 +79,13 @@ def test_new_points_follow_the_shape_rules():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         read_samples(*arguments)
+
+
+@pytest.mark.parametrize("model", [lambda x, y: nf.fit(x, y, 1), nf.loess])
+def test_nanosecond_integers_are_refused_where_rounding_would_show(model):
+    steps = np.arange(300)
+    x = 1_700_000_000_000_000_000 + 10 * steps
+    with pytest.raises(ValueError, match=r"in row 1.*datetime64"):
+        model(x, steps)
+    for usable in (x.astype("M8[ns]"), x + steps * 10**12):
+        np.testing.assert_allclose(model(usable, steps)(usable), steps, atol=1e-9)

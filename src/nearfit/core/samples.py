@@ -251,12 +251,27 @@ def read_table(
     rows = len(values)
     if len(columns[0]) != rows:
         raise ValueError(f"x has {len(columns[0])} rows but y has {rows}; they must be as many")
+    for column in columns if like is None else ():
+        _refuse_coarse_rounding(column)
     predictors = like or Predictors(column_names(x), (None,) * len(columns))
     weights, sigma = _per_row(weights, "weights", rows), _per_row(sigma, "sigma", rows)
     table = Table(columns, values, weights, sigma, predictors, column_names(y), omit)
     if like is None and any(column.dtype.kind == "M" for column in columns):
         table.predictors = with_origins(table)
     return table
+
+
+def _refuse_coarse_rounding(column: Array) -> None:
+    """Refuse integers that float64 would move by more than a millionth of their range."""
+    if column.dtype.kind not in "iu" or len(column) < 2 or abs(int(column[0])) <= 2**53:
+        return
+    spread = int(column.max()) - int(column.min())
+    if 0 < spread < 1e6 * np.spacing(abs(float(column[0]))):
+        for row in np.flatnonzero(column.astype(np.float64).astype(column.dtype) != column):
+            raise ValueError(
+                f"x has {column[row]} in row {row}, which float64 cannot tell from its neighbours; "
+                "subtract an origin, or pass nanoseconds as datetime64[ns]"
+            )
 
 
 def with_origins(table: Table) -> Predictors:

@@ -14,8 +14,8 @@ from nearfit.neighbours.rules import UNRESTRICTED, of_rows
 from nearfit.neighbours.searcher import Searcher
 from nearfit.neighbours.space import Space
 
-_QUICK_SCAN = 8e3  # nanoseconds a query
-_PATIENCE = 4e5  # nanoseconds of scanning, about what building anything else takes
+_QUICK_SCAN = 1e5  # nanoseconds a query
+_PATIENCE = 6e5  # nanoseconds of scanning, about what building anything else takes
 
 
 class Plan(NamedTuple):
@@ -35,7 +35,7 @@ class Core:
     def searcher_for(self, queries: int, threads: int) -> Searcher:
         if not self.is_settled:
             scan = self.searcher
-            self.spent += queries * scan.cost + 1e4
+            self.spent += queries * scan.cost + _PATIENCE / 3  # a third search foretells many
             if self.spent > _PATIENCE:
                 points = scan.stored_points(threads)
                 self.searcher = build_searcher(scan.space, points, "auto", Demand(), threads, True)
@@ -114,7 +114,7 @@ def build(
 ) -> Segment:
     space, stored = plan.space.store(points, ids)
     is_open = plan.method == "auto" and plan.demand.queries == np.inf
-    waits = is_open and len(stored) * space.cost(stored.shape[1]) < _QUICK_SCAN
+    waits = is_open and space.is_named and len(stored) * space.cost(stored.shape[1]) < _QUICK_SCAN
     method, borrow = "scan" if waits else plan.method, borrow or stored is not points
     searcher = build_searcher(space, stored, method, plan.demand, threads, borrow)
     return Segment(Core(searcher, not waits), len(points), len(points), ids)
