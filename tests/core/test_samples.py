@@ -6,6 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import nearfit as nf
 from nearfit.core.dates import dates_at, days_from
 from nearfit.core.samples import read_samples
 
