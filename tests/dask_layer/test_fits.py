@@ -136,6 +136,8 @@ def test_bad_problems_are_refused():
         nfd.fit(tiled(X), tiled(Y[1:]), 1)
     with pytest.raises(ValueError, match="no rows"):
         nfd.fit(da.zeros(0), da.zeros(0), 1)
+    with pytest.raises(ValueError, match="y has inf in row 0"):  # though the row lacks its x
+        nfd.fit(uneven(np.r_[np.nan, X]), np.r_[np.inf, Y], 1, nan_policy="omit")
     with pytest.raises(ValueError, match="degree 1 at most"):
         nfd.fit(tiled((X > 5) * 1.0), Y, 2)
     with pytest.raises(ValueError, match="fit_many takes several"):
@@ -147,3 +149,11 @@ def test_bad_problems_are_refused():
 @pytest.mark.parametrize("name", nfd.__all__)
 def test_arguments_are_those_in_memory(name):
     assert signature(getattr(nfd, name)) == signature(getattr(nf, name))
+
+
+def test_a_partition_without_labels_still_sets_the_origin_of_dates():
+    labels, options = np.where(np.arange(60) < 56, 1.0, np.nan), {"nan_policy": "omit"}
+    found = nfd.fit_many(tiled(DATES), Y, 1, by=labels, **options)
+    assert_same(found, nf.fit_many(DATES, Y, 1, by=labels, **options))
+    with pytest.raises(ValueError, match="no rows"):
+        nfd.fit_many(tiled(DATES), Y, 1, by=labels * np.nan, **options)

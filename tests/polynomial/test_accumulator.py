@@ -175,3 +175,30 @@ def test_times_of_day_in_any_order():
     single, whole = accumulate(chunks, 3), nf.fit(times, Y, 3).coef
     assert_allclose(single.fit(lambda: chunks).coef, whole, 4e-16)
     assert_allclose(single.fit().coef, whole, 1e-12)
+
+
+@pytest.mark.parametrize("x", [np.arange(5.0), np.datetime64("2024-05-01") + np.arange(5)])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_group_in_a_chunk_without_a_complete_row_is_named(x, order):
+    y, by = np.array([np.nan, np.nan, 1, 2, 4]), np.array([0, 1, 1, 1, 1])
+    updated, merged = (nf.Accumulator(1, nan_policy="omit") for _ in range(2))
+    for rows in (slice(2), slice(2, 5))[::order]:
+        updated.update(x[rows], y[rows], by=by[rows])
+        merged.merge(nf.Accumulator(1, nan_policy="omit").update(x[rows], y[rows], by=by[rows]))
+    with pytest.warns(UserWarning, match="group 0 has no fit"):
+        expected = nf.fit_many(x, y, 1, by=by, nan_policy="omit")
+    for total in (updated, merged):
+        with pytest.warns(UserWarning, match="group 0 has no fit"):
+            found = total.fit()
+        assert found.failed == expected.failed
+        np.testing.assert_array_equal(found.coef, expected.coef)
+
+
+def test_thousands_of_groups_that_chunks_partly_share():
+    random = np.random.default_rng(3)
+    x, y = random.random((2, 24_000))
+    by = np.argsort(np.argsort(np.arange(len(x)) + random.normal(0, 6000, len(x)))) // 8
+    total = nf.Accumulator(2)
+    for rows in np.array_split(np.arange(len(x)), 4)[::-1]:
+        total.update(x[rows], y[rows], by=by[rows])
+    np.testing.assert_allclose(total.fit().coef, nf.fit_many(x, y, 2, by=by).coef, rtol=1e-15)

@@ -49,9 +49,9 @@ def fit(
     request = Request(degree, terms, bool(intercept), max_error, max_degree)
     threads = 1 if threads is None else threads
     if request.searches:  # the first pass only checks the rows, and finds the origins of dates
-        summed = Summed(0, nan_policy=nan_policy, threads=threads)
+        summed = Summed(degree=0, nan_policy=nan_policy, threads=threads)
     else:
-        summed = Summed(request.degree, **model, threads=threads)
+        summed = Summed(degree=request.degree, **model, threads=threads)
     summed.read(columns)
     return summed.fit_one(request)
 
@@ -88,7 +88,7 @@ def fit_many(
         return fits.warn_of_failures()  # a worker's warnings do not reach the caller
     if by is None and dimensions(y) != 2:
         raise ValueError("give by= with a label for each row, or a y of shape (rows, series)")
-    summed = Summed(request.degree, **model, threads=1 if threads is None else threads)
+    summed = Summed(degree=request.degree, **model, threads=1 if threads is None else threads)
     summed.read(columns)
     return summed.fit_groups()
 

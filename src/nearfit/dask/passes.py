@@ -1,6 +1,5 @@
 """Passes over the partitioned rows of a fit. Each partition is read where it lies."""
 
-import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial, reduce
@@ -16,21 +15,15 @@ from nearfit.polynomial.accumulator import Accumulator
 from nearfit.polynomial.collection import Fits
 from nearfit.polynomial.fit import fit_source
 from nearfit.polynomial.fitted import Fitted
-from nearfit.polynomial.labels import encode, keys_of
 from nearfit.polynomial.least_squares import refine
-from nearfit.polynomial.merging import stack
 from nearfit.polynomial.model import Model, Request
 from nearfit.polynomial.result import Fit
 from nearfit.polynomial.rows import Result, Rows, Source
 from nearfit.polynomial.solve import SOLVED, solve
-from nearfit.polynomial.sums import blank_sums
 from nearfit.polynomial.totals import Totals
 
 Chunk = dict[str, Any]
 """The arguments of `Accumulator.update` for one partition, delayed or computed."""
-
-_Part = tuple[Accumulator, set[Any]]
-"""The sums of some partitions, and the labels in those that had no usable row to sum."""
 
 
 def lined_up(columns: Chunk) -> tuple[list[Chunk], list[int]]:
@@ -61,6 +54,10 @@ def _chunks(blocks: dict[str, list[Any]]) -> list[Chunk]:
 class Summed(Accumulator):
     """An accumulator of all the partitions, which can go through them again."""
 
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._arguments = arguments
+
     def read(self, columns: Chunk) -> None:
         """Sum each partition apart, and merge the sums."""
         if chunks := as_partitioned(columns):
@@ -72,13 +69,11 @@ class Summed(Accumulator):
         return self._read(chunks, edges[:-1])
 
     def _read(self, chunks: list[Chunk], starts: list[int]) -> None:
-        graph, blank, pairs = Graph(), copy.copy(self), zip(starts, chunks, strict=True)
+        blank = partial(Accumulator, **self._arguments)
+        graph, pairs = Graph(), zip(starts, chunks, strict=True)
         parts = [graph.call("sum", _updated, blank, start, chunk) for start, chunk in pairs]
-        total, self._unsummed = graph.compute(graph.reduce(partial(_merged, blank), parts))
-        self.merge(total)
+        self.merge(graph.compute(graph.reduce(partial(_merged, blank), parts)))
         self._chunks = chunks
-        if self._totals is None:
-            raise ValueError("there are no rows to fit (any with a missing value are left out)")
 
     def fit_one(self, request: Request) -> Fit:
         """The fit that `request` asks for. Any further passes run on the workers."""
@@ -104,25 +99,17 @@ class Summed(Accumulator):
             layout = totals.layout._replace(is_grouped=True, y_name=None)
             labels = [totals.layout.y_name or 0]
             self._totals = Totals(totals.model, layout, labels, totals.sums, totals.dating)
-        elif absent := [label for label in self._unsummed if label not in totals.places]:
-            sums = stack([totals.sums, blank_sums(totals.model, len(absent))])
-            labels = [*totals.places, *absent]
-            self._totals = Totals(totals.model, totals.layout, labels, sums, totals.dating)
         fits: Fits = self.fit(lambda: (dask.compute(chunk)[0] for chunk in self._chunks))
         return fits
 
 
-def _updated(blank: Accumulator, start: int, chunk: Chunk) -> _Part:
+def _updated(blank: Callable[[], Accumulator], start: int, chunk: Chunk) -> Accumulator:
     with counting_from(start):
-        summed = copy.copy(blank).update(**chunk)
-    is_skipped = not summed.n and chunk.get("by") is not None and len(chunk["y"]) > 0
-    return summed, set(keys_of(encode(chunk["by"])[0]) if is_skipped else ())
+        return blank().update(**chunk)
 
 
-def _merged(blank: Accumulator, parts: list[_Part]) -> _Part:
-    sums, labels = zip(*parts, strict=True)
-    total = reduce(Accumulator.merge, sums, copy.copy(blank))  # Dask may use the parts again
-    return total, set().union(*labels)
+def _merged(blank: Callable[[], Accumulator], parts: list[Accumulator]) -> Accumulator:
+    return reduce(Accumulator.merge, parts, blank())  # Dask may use the parts again
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Fitting rows that come a chunk at a time, in memory that does not grow with them."""
 
 import threading
+from collections.abc import Iterable
 from typing import Any
 
 from nearfit.core.checks import one_of
@@ -9,10 +10,13 @@ from nearfit.core.threads import thread_count
 from nearfit.polynomial.collection import Fits
 from nearfit.polynomial.comparison import Comparison
 from nearfit.polynomial.fit import fit_source
+from nearfit.polynomial.grouping import group
+from nearfit.polynomial.labels import keys_of
 from nearfit.polynomial.model import Request
 from nearfit.polynomial.rows import Source
 from nearfit.polynomial.selection import compare
 from nearfit.polynomial.streams import Chunks, Replay, finish
+from nearfit.polynomial.sums import blank_sums
 from nearfit.polynomial.totals import Totals, totals_of
 
 _changing = threading.Lock()
@@ -43,6 +47,7 @@ class Accumulator:
         self._nan_policy = one_of(nan_policy, "nan_policy", ("raise", "omit"))
         self._threads = threads
         self._totals: Totals | None = None
+        self._unfilled: set[Any] = set()  # labels from chunks that had no complete row
 
     @property
     def n(self) -> int:
@@ -61,13 +66,15 @@ class Accumulator:
         table = read_table(x, y, weights, sigma, self._nan_policy, series=by is None, like=known)
         if table.y.shape[1:] == (1,):
             table.y = table.y[:, 0]
-        if not len(table.y) or (table.omit and not table.complete().any()):
+        if not len(table.y):
             return self
+        if table.omit and not table.complete().any():  # nor has it an origin for its dates
+            table.check()
+            return self._add(None, () if by is None else keys_of(group(table, by, 1).labels))
         if known and known.origin is not None:
             table.predictors = with_origins(table)
         model = self._totals.model if self._totals else self._request.model(len(table.x))
-        totals = totals_of(model, table, by, thread_count(self._threads))
-        return self if totals is None else self._add(totals)
+        return self._add(totals_of(model, table, by, thread_count(self._threads)))
 
     def merge(self, other: "Accumulator") -> "Accumulator":
         """Add the rows of `other`, which is not changed, and return this accumulator."""
@@ -76,14 +83,17 @@ class Accumulator:
         for count in {each._totals.model.predictors for each in (self, other) if each._totals}:
             if self._request.model(count).terms != other._request.model(count).terms:
                 raise ValueError(f"cannot merge {other!r} into {self!r}; give both the same model")
-        return self if other._totals is None else self._add(other._so_far())
+        with _changing:
+            totals, unfilled = other._totals and other._totals.copy(), list(other._unfilled)
+        return self._add(totals, unfilled)
 
-    def _add(self, totals: Totals) -> "Accumulator":
+    def _add(self, totals: Totals | None, unfilled: Iterable[Any] = ()) -> "Accumulator":
         with _changing:
             if self._totals is None:
                 self._totals = totals
-            else:
+            elif totals is not None:
                 self._totals.add(totals)
+            self._unfilled.update(unfilled)
         return self
 
     def fit(
@@ -119,10 +129,15 @@ class Accumulator:
         return compare(source, totals.model.degree, intercept, totals.layout.known_errors)
 
     def _so_far(self) -> Totals:
-        if self._totals is None:
-            raise ValueError("there are no rows to fit; call update first")
         with _changing:
-            return self._totals.copy()
+            if self._totals is None or not self._totals.places:
+                raise ValueError("there are no rows to fit (any with a missing value are left out)")
+            totals = self._totals.copy()
+            if self._unfilled and totals.layout.by:
+                blank = blank_sums(totals.model, len(self._unfilled))
+                totals.add(Totals(totals.model, totals.layout, list(self._unfilled), blank))
+                totals = totals.copy()  # without its room to spare
+        return totals
 
     def _replay(self, again: Chunks, totals: Totals) -> Replay:
         return Replay(again, totals, self._nan_policy, thread_count(self._threads))

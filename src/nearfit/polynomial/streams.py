@@ -89,8 +89,8 @@ class Replay:
         model, labels = self.totals.model, list(self.totals.places)
         totals = Totals(model, self.totals.layout, labels, blank_sums(model, len(labels)))
         for table, by in self._tables():
-            if table.complete().any() and (more := totals_of(model, table, by, self.threads)):
-                totals.add(more)
+            if table.complete().any():
+                totals.add(totals_of(model, table, by, self.threads))
         self.check_count(totals.rows)
         return totals.copy()
 

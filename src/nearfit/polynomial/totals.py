@@ -1,11 +1,12 @@
 """What an accumulator holds: the sums of each group, and what the columns were."""
 
 from fractions import Fraction
+from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Floats
+from nearfit.core.arrays import Floats, Ints
 from nearfit.core.dates import exact_days, has_part_days
 from nearfit.core.samples import Predictors, Table
 from nearfit.polynomial.grouping import check_group_count, group
@@ -18,6 +19,8 @@ from nearfit.polynomial.sums import COUNT, Sums, blank_sums
 
 # How dates became numbers: exactly, or rounded as `fit` would, or from an origin that later moved.
 WHOLE_DAYS, ROUNDED, ROUNDED_OTHERWISE = range(3)
+
+_ENTRIES_AT_ONCE = 1 << 13
 
 
 class Layout(NamedTuple):
@@ -57,7 +60,7 @@ class Totals:
         self, model: Model, layout: Layout, labels: list[Any], sums: Sums, dating: int = WHOLE_DAYS
     ) -> None:
         self.model, self.layout, self.sums, self.dating = model, layout, sums, dating
-        self.places = {label: place for place, label in enumerate(labels)}
+        self.places = dict(zip(labels, range(len(labels)), strict=True))
         self._waiting: list[Sums] = []
         if len(self.places) < len(labels):
             raise ValueError("two columns of y have the same name; rename one")
@@ -76,7 +79,9 @@ class Totals:
             sums = add_up(self.model, None, [self.sums, *self._waiting])
         else:
             sums = Sums(*(array[: len(self.places)].copy() for array in self.sums))
-        return Totals(self.model, self.layout, list(self.places), sums, self.dating)
+        twin = Totals(self.model, self.layout, [], sums, self.dating)
+        twin.places = self.places.copy()
+        return twin
 
     def add(self, other: "Totals") -> None:
         """Add the sums of `other`, which has none waiting."""
@@ -92,21 +97,20 @@ class Totals:
     def _merge(self, other: "Totals") -> None:
         """Only the groups that `other` has are touched."""
         layout = self.layout.joined(other.layout)
-        fresh = [label for label in other.places if label not in self.places]
+        places = np.fromiter(map(self.places.get, other.places, repeat(-1)), np.int64)
+        is_fresh = places < 0
+        fresh = list(compress(other.places, is_fresh.tolist())) if is_fresh.any() else []
         count = len(self.places) + len(fresh)
         check_group_count(self.model, count)
-        sums = self._counted_from(layout)
+        sums, more = self._counted_from(layout), other._counted_from(layout)
         if count > len(sums.gram):
             sums = stack([sums, blank_sums(self.model, max(count - len(sums.gram), count // 2))])
-        added = dict(zip(fresh, range(len(self.places), count), strict=True))
-        places = np.array([self.places.get(label, added.get(label)) for label in other.places])
-        both = stack([Sums(*(array[places] for array in sums)), other._counted_from(layout)])
-        merged = merge(self.model, both, np.arange(2 * len(places)) % len(places))
-        for array, values in zip(sums, merged, strict=True):
-            array[places] = values
+        for array, new in zip(sums, _groups(more, np.flatnonzero(is_fresh)), strict=True):
+            array[len(self.places) : count] = new
+        _merge_into(self.model, sums, places[~is_fresh], more, np.flatnonzero(~is_fresh))
         self.dating = max(self._dating_from(layout), other._dating_from(layout))
         self.layout, self.sums = layout, sums
-        self.places |= added
+        self.places.update(zip(fresh, range(len(self.places), count), strict=True))
 
     def _leads(self, layout: Layout) -> list[Fraction]:
         """For each predictor, the days by which the origin of `layout` is earlier."""
@@ -131,18 +135,32 @@ class Totals:
         return merge(self.model, self.sums, np.arange(len(self.sums.gram)), lead=lead)
 
 
-def totals_of(model: Model, table: Table, by: Any, threads: int) -> Totals | None:
-    """The totals of one chunk; None if it has no group."""
-    if by is None and table.y.ndim == 1:
-        keys, sums = None, sum_source(model, Source([table], table.predictors, threads))
-    else:
+def _groups(sums: Sums, places: Ints) -> Sums:
+    return Sums(*(array.take(places, axis=0) for array in sums))
+
+
+def _merge_into(model: Model, sums: Sums, places: Ints, more: Sums, sources: Ints) -> None:
+    """Add the groups `sources` of `more` at `places`, so few at a time that they stay in cache."""
+    step = _ENTRIES_AT_ONCE // (model.size + 1) ** 2 + 1
+    for start in range(0, len(places), step):
+        own = places[start : start + step]
+        both = stack([_groups(sums, own), _groups(more, sources[start : start + step])])
+        merged = merge(model, both, np.tile(np.arange(len(own)), 2))
+        for array, values in zip(sums, merged, strict=True):
+            array[own] = values
+
+
+def totals_of(model: Model, table: Table, by: Any, threads: int) -> Totals:
+    """The totals of one chunk."""
+    if is_grouped := by is not None or table.y.ndim == 2:
         grouping = group(table, by, threads)
-        if not (keys := keys_of(grouping.labels)):
-            return None
-        sums = stack(grouping.map(model, lambda groups, rows, sums: sums, threads))
+        parts = grouping.map(model, lambda groups, rows, sums: sums, threads)
+        keys, sums = keys_of(grouping.labels), stack(parts or [blank_sums(model, 0)])
+    else:
+        keys, sums = [None], sum_source(model, Source([table], table.predictors, threads))
     known_errors = table.sigma is not None
-    layout = Layout(table.predictors, table.y_name, known_errors, bool(keys), label_names(by))
-    return Totals(model, layout, keys or [None], sums, _dating(table))
+    layout = Layout(table.predictors, table.y_name, known_errors, is_grouped, label_names(by))
+    return Totals(model, layout, keys, sums, _dating(table))
 
 
 def _dating(table: Table) -> int:
