@@ -17,16 +17,20 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nearfit as nf
 import nearfit.dask as nfd
 
-WORKERS, MEMORY, PATIENCE = 2, 700e6, 240
+WORKERS, MEMORY, PATIENCE = 2, 1e9, 240  # a worker needs about half of that memory
+SETTINGS = {
+    "distributed.worker.memory.pause": False,  # a paused worker could wait for ever
+    "distributed.comm.timeouts.connect": PATIENCE,  # a compiling worker is slow to answer
+    "distributed.comm.timeouts.tcp": PATIENCE,
+}
 RANDOM = np.random.default_rng(0)
 POINTS = RANDOM.integers(0, 6, (600, 3)).astype(float)
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    # A paused worker could wait for ever. One that outgrows its memory is still restarted.
     with (
-        dask.config.set({"distributed.worker.memory.pause": False}),
+        dask.config.set(SETTINGS),
         LocalCluster(
             n_workers=WORKERS,
             threads_per_worker=1,
@@ -46,6 +50,7 @@ def client(cluster, in_this_thread):
     with Client(cluster, timeout=PATIENCE) as connected:
         connected.wait_for_workers(WORKERS, PATIENCE)
         yield connected
+        connected.wait_for_workers(WORKERS, PATIENCE)  # a stopped one may still be restarting
 
 
 def assert_same(found, expected):
@@ -78,7 +83,7 @@ def test_errors_come_back_with_their_row(client):
 
 
 def test_more_data_than_the_workers_may_hold(client):
-    rows, partition = 96_000_000, 1_500_000
+    rows, partition = 129_000_000, 1_500_000
     x = da.arange(rows, chunks=partition, dtype=float)
     y = x.map_blocks(lambda x: 5 + 2 * x + np.resize([1, -1, -1, 1], len(x)), dtype=float)
     assert x.nbytes + y.nbytes > WORKERS * MEMORY

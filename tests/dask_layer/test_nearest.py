@@ -72,7 +72,10 @@ def test_frames_match_by_name_and_count_rows_by_position():
     queries = pd.DataFrame(QUERIES, columns=list("xyz")).assign(note="a")[["z", "note", "x", "y"]]
     for given in (queries, pl.from_pandas(queries), dd.from_pandas(queries, 2)):
         assert_same(nfd.nearest(lazy, given, 2), expected)
-    assert_same(nfd.nearest(lazy, points.iloc[4], 2), nf.nearest(points, points.iloc[4], 2))
+    for row in (pd.Series({"z": 0.0, "x": 1.0, "y": 2.0}), pd.Series([0.0, 1, 2]), [0, 1, 2]):
+        assert_same(nfd.nearest(lazy, row, 2), nf.nearest(points, row, 2))
+    numbered, row = pd.DataFrame(POINTS), pd.Series([0.0, 1, 2])[::-1]
+    assert_same(nfd.nearest(framed(POINTS), row, 2), nf.nearest(numbered, row, 2))
 
 
 def test_words_and_functions():
@@ -147,3 +150,33 @@ def test_a_failing_metric_names_its_pair_in_the_whole():
 def test_bad_arguments_are_refused_at_once(options, message):
     with pytest.raises(ValueError, match=message):
         nfd.nearest(uneven(POINTS), **options)
+
+
+def times(span, step=1):
+    """Nanoseconds in order, so that each partition lies far from most queries."""
+    offsets = np.sort(np.random.default_rng(2).integers(0, span // step, (2, 30))) * step
+    return 1_700_000_000_000_000_000 + offsets
+
+
+@pytest.mark.parametrize("layout", [uneven, framed])
+@pytest.mark.parametrize(
+    "span", [(1000,), (2**54 - 2**20,), (2**56,), (2**58, 10**6), (2**61, 10**9)]
+)
+def test_nanoseconds_are_counted_from_one_origin(layout, span):
+    points, queries = times(*span)
+    for asked in (queries + 1, int(queries[3]), [], None):
+        assert_same(nfd.nearest(layout(points), asked, 29), nf.nearest(points, asked, 29))
+
+
+def test_nanoseconds_beside_floats_in_a_frame():
+    points, queries = (pd.DataFrame({"t": t, "x": LIMITS / 3}) for t in times(2**54 - 2**20))
+    lazy = dd.from_pandas(points, 4), dd.from_pandas(queries[["x", "t"]], 2)
+    assert_same(nfd.nearest(*lazy, 30), nf.nearest(points, queries, 30))
+
+
+def test_nanoseconds_that_would_round_to_one_float_are_refused_as_in_memory():
+    points = times(2**56)[0]
+    points[[3, 20]] = 1_700_000_000_000_000_001, 1_700_000_000_000_000_002
+    for search, given in [(nf.nearest, points), (nfd.nearest, da.from_array(points, 2))]:
+        with pytest.raises(ValueError, match=f"points has {points[0]} in row 0"):
+            search(given, points[:2])

@@ -8,6 +8,7 @@ import numpy as np
 from nearfit.core.arrays import Floats
 from nearfit.dask.errors import counting_from
 from nearfit.dask.graph import Graph
+from nearfit.neighbours.quadratic import invert_covariance
 from nearfit.neighbours.reading import read_points
 
 
@@ -22,15 +23,7 @@ def inverse_covariance(blocks: list[Any], starts: list[int]) -> Floats:
     graph, pairs = Graph(), zip(starts, blocks, strict=True)
     parts = [graph.call("moments", _moments, start, block) for start, block in pairs]
     rows, mean, products = graph.compute(graph.reduce(partial(reduce, _joined), parts))
-    scales = np.sqrt(products.diagonal())
-    if rows > len(mean) and scales.all():
-        spectrum = np.linalg.eigvalsh(products / np.outer(scales, scales))
-        if spectrum[0] > 1e-13 * spectrum[-1]:
-            return np.asarray(np.linalg.inv(products / (rows - 1)), np.float64)
-    raise ValueError(
-        f"the covariance of these {rows} points has no inverse, since a column is constant or "
-        "follows from the others; drop it, or pass VI="
-    )
+    return invert_covariance(products / max(rows - 1, 1), rows, len(mean))
 
 
 def _moments(start: int, block: Any) -> _Moments:

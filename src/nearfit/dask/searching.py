@@ -8,14 +8,16 @@ import dask
 import dask.array as da
 import numpy as np
 
+from nearfit.core.arrays import select_columns
 from nearfit.core.checks import one_of, whole_number
 from nearfit.core.threads import thread_count
 from nearfit.dask import answers
 from nearfit.dask.covariance import inverse_covariance
 from nearfit.dask.graph import Graph
+from nearfit.dask.integers import find_shift, may_be_large
 from nearfit.dask.partitions import cut, dimensions, partitions
 from nearfit.neighbours.choice import METHODS
-from nearfit.neighbours.metrics import checked_metric
+from nearfit.neighbours.metrics import NAMED, checked_metric
 from nearfit.neighbours.results import Neighbours
 
 
@@ -50,8 +52,8 @@ def nearest(
     be in memory. Indices are positions among all the points, whatever a frame's own index.
     `threads` is the number for each task: by default one, since Dask runs a task on each core.
 
-    The call itself reads the input only to count partitions of unknown size, and for mahalanobis'
-    default `VI`.
+    The call itself reads the input only to count partitions of unknown size, for mahalanobis'
+    default `VI`, and for the range of 64-bit integers.
     """
     k = whole_number(k, "k", 1)
     options = {name: v for name, v in {"p": p, "VI": VI, "box": box}.items() if v is not None}
@@ -69,6 +71,8 @@ def nearest(
     of_queries = {"max_distance": max_distance, "query_groups": query_groups}
     is_single = _is_single(queries, 1 if metric == "levenshtein" else dimensions(points))
     if is_single:
+        if dimensions(points) == 2 and hasattr(points, "columns"):  # a frame's row has names too
+            queries = select_columns(queries, tuple(map(str, points.columns)), "queries")
         queries = queries[None] if isinstance(queries, da.Array | np.ndarray) else [queries]
 
     sources, edges = _partitioned(points, "points")
@@ -83,6 +87,9 @@ def nearest(
         options["VI"] = inverse_covariance([b.inputs[0] for b in held], [b.start for b in held])
 
     graph = Graph()
+    is_norm = isinstance(options["metric"], str) and NAMED[options["metric"]][1] == "Norm"
+    if is_norm and box is None and len(held) > 1 and may_be_large(points):
+        held, asked = _from_one_origin(graph, held, asked, dimensions(points), queries is None)
     found = [_answer(graph, block, held, k, options, queries is None) for block in asked]
     if ties == "all":
         (hits,) = graph.delayed([graph.call("collect", answers.in_sequence, found)])
@@ -110,6 +117,22 @@ def _blocks(sources: list[Any], edges: list[int], beside: dict[str, Any]) -> lis
     rows = zip(pairwise(edges), zip(sources, *columns, strict=True), strict=True)
     blocks = [_Block(start, stop - start, list(inputs)) for (start, stop), inputs in rows]
     return [block for block in blocks if block.size] or blocks[:1]
+
+
+def _from_one_origin(
+    graph: Graph, held: list[_Block], asked: list[_Block], axes: int, are_points: bool
+) -> tuple[list[_Block], list[_Block]]:
+    """The points and the queries, with any large integers counted as one machine would."""
+    shift = find_shift([b.inputs[0] for b in held], [b.start for b in held], axes == 1)
+    if shift is None:
+        return held, asked
+
+    def shifted(block: _Block, what: str) -> _Block:
+        rows = graph.call("shift", partial(shift, what, block.start), block.inputs[0])
+        return block._replace(inputs=[rows, *block.inputs[1:]])
+
+    of_asked = "points" if are_points else "queries"
+    return [shifted(b, "points") for b in held], [shifted(b, of_asked) for b in asked]
 
 
 def _answer(

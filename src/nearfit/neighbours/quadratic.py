@@ -93,14 +93,21 @@ def _spectrum(matrix: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def _inverse_covariance(points: Array) -> Floats:
-    count, size = points.shape
+    (count, size), covariance = points.shape, None
     if count > size:
         centre, covariance = points.mean(axis=0, dtype=np.float64), np.zeros((size, size))
         for start in range(0, count, _ROWS_AT_ONCE):
             centred = points[start : start + _ROWS_AT_ONCE] - centre
             covariance += centred.T @ centred / (count - 1)
+        covariance *= (points != points[0]).any(axis=0)  # a constant's mean may have rounded
+    return invert_covariance(covariance, count, size)
+
+
+def invert_covariance(covariance: Floats | None, count: int, size: int) -> Floats:
+    """The inverse of the covariance of `count` points, which is exactly 0 for a constant column."""
+    if covariance is not None and count > size and covariance.diagonal().all():
         values = _spectrum(covariance)[1]
-        if values[0] > 1e-13 * values[-1] and not (points == points[0]).all(axis=0).any():
+        if values[0] > 1e-13 * values[-1]:
             return np.asarray(np.linalg.inv(covariance), np.float64)
     raise ValueError(
         f"the covariance of these {count} points in {size} columns has no inverse, since a column "
