@@ -89,6 +89,7 @@ def test_radii_and_graphs(queries):
         for mode in ("connectivity", "distance"):
             graph, reference = (getattr(each, method)(queries, mode=mode) for each in (mine, peer))
             assert type(graph) is type(reference)
+            assert graph.indices.dtype == reference.indices.dtype
             assert graph.nnz == reference.nnz
             assert_allclose(graph.toarray(), reference.toarray())
 
@@ -119,6 +120,39 @@ def test_later_changes_to_the_input_change_nothing():
     before = model.predict(QUERIES)
     points[:] = values[:] = 0
     assert_array_equal(model.predict(QUERIES), before)
+
+
+@pytest.mark.parametrize("zeros", [[], [2, 5]])
+def test_cosine_puts_zero_rows_at_distance_one(zeros):
+    points, queries = X[:9].copy(), np.vstack([QUERIES[:4], [0, 0, 0]])
+    points[zeros] = 0
+    mine, peer = (each.NearestNeighbors(metric="cosine").fit(points) for each in (ours, theirs))
+    for asked in (queries, queries[:4], None):
+        assert_allclose(mine.kneighbors(asked, 8)[0], peer.kneighbors(asked, 8)[0], atol=1e-15)
+        graphs = (each.radius_neighbors_graph(asked, 1.2, "distance") for each in (mine, peer))
+        assert_allclose(*(graph.toarray() for graph in graphs), atol=1e-15)
+
+
+def test_a_fitted_estimator_or_tree_stands_for_its_rows():
+    mine, peer = both("NearestNeighbors")
+    graphs = (theirs.kneighbors_graph(each, 3).toarray() for each in (mine, peer))
+    assert_array_equal(*graphs)
+    for given in (mine, peer, theirs.KDTree(X), theirs.BallTree(X)):
+        assert_array_equal(ours.NearestNeighbors().fit(given).kneighbors()[1], peer.kneighbors()[1])
+
+
+def test_training_targets_are_kept_as_scikit_learn_keeps_them():
+    for name, y in [(NAMES[2], CLASSES.astype("S")), (NAMES[2], X > 0), (NAMES[3], X[:, 0])]:
+        mine, peer = both(name, y)
+        assert_array_equal(mine._y, peer._y, strict=True)
+
+
+def test_a_failed_refit_leaves_no_mixture():
+    model = ours.NearestNeighbors().fit(X).set_params(metric_params={"w": [1, 4, 9]})
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(X * np.nan)
+    with pytest.raises(NotFittedError):
+        model.kneighbors(QUERIES)
 
 
 def test_feature_names():

@@ -28,6 +28,21 @@ class Measure(NamedTuple):
             raise ValueError(f"w has {self.scales.size} weights, but X has {X.shape[1]} features")
         return np.asarray(X * self.scales)
 
+    def has_zero_rows(self, X: Array) -> bool:
+        """Whether this is cosine, and some rows need to be `lifted`."""
+        return bool(self.metric == "cosine" and not X[X[:, 0] == 0].any(axis=1).all())
+
+
+def lifted(X: Array, axis: int) -> Array:
+    """`X` with two more columns, in one of which its zero rows are 1.
+
+    scikit-learn puts a zero row at cosine distance 1 from every row, even another such. So it is
+    once the points' zero rows lie along one new axis, and the queries' along the other.
+    """
+    more = np.zeros((len(X), 2), X.dtype)
+    more[:, axis] = ~X.any(axis=1)
+    return np.hstack([X, more])
+
 
 def effective(metric: Any, p: Any, params: dict[str, Any] | None) -> tuple[Any, dict[str, Any]]:
     """scikit-learn's `effective_metric_` and `effective_metric_params_`."""

@@ -20,7 +20,7 @@ class _Supervised(Searching):
     weights: Any
 
     def _read_rows(self, X: Any, y: Any) -> tuple[Array, Array]:
-        self._check_parameters()
+        self._begin_fit()
         X = self._features(X, reset=True)
         return X, read_targets(self, y, len(X), multi_output=True)
 
@@ -65,7 +65,7 @@ class KNeighborsClassifier(_Supervised, neighbors.KNeighborsClassifier):  # type
         if y.shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected; use y.ravel()"
             warnings.warn(message, DataConversionWarning, stacklevel=2)
-        if y.dtype.kind not in "biuU":
+        if y.dtype.kind not in "biuUS":
             check_classification_targets(y)
         outputs = [_classes_and_codes(column) for column in y.reshape(len(y), -1).T]
         self._build(X)
@@ -73,6 +73,12 @@ class KNeighborsClassifier(_Supervised, neighbors.KNeighborsClassifier):  # type
         classes = [classes for classes, _ in outputs]
         self.classes_ = classes if self.outputs_2d_ else classes[0]
         return self
+
+    @property
+    def _y(self) -> Ints:
+        """Each training row's place in `classes_`, under the name that converters look for."""
+        codes = np.column_stack([codes for _, codes in self._outputs]).astype(np.int64)
+        return codes if self.outputs_2d_ else codes[:, 0]
 
     def predict(self, X: Any) -> Array:
         """The class with most votes for each query; of tied classes, the first."""
@@ -129,13 +135,13 @@ class KNeighborsRegressor(_Supervised, neighbors.KNeighborsRegressor):  # type: 
         X, y = self._read_rows(X, y)
         values = as_floats(y, "y", keep_float32=True).copy()
         self._build(X)
-        self._values = values
+        self._y = values
         return self
 
     def predict(self, X: Any) -> Array:
         """The (weighted) mean of the values of each query's neighbours."""
         rows, weights = self._voters(X)
-        values = self._values.take(rows, axis=0)
+        values = self._y.take(rows, axis=0)
         if weights is None:
             return np.asarray(values.mean(axis=1))
         shares = weights / weights.sum(axis=1, keepdims=True)

@@ -36,7 +36,10 @@ class Searching:
     p: float | None
     _validate_params: Callable[[], None]
 
-    def _check_parameters(self) -> None:
+    def _begin_fit(self) -> None:
+        vars(self).pop(
+            "index_", None
+        )  # a fit that fails must not leave old rows under a new metric
         if not get_config()["skip_parameter_validation"]:
             self._validate_params()
         self.effective_metric_, self.effective_metric_params_ = metrics.effective(
@@ -46,21 +49,38 @@ class Searching:
 
     def _build(self, X: Array) -> None:
         metric, options, _ = self._measure
-        self.index_ = Index(self._measure.scaled(X), metric, **options, threads=self._threads())
+        self._is_lifted = self._measure.has_zero_rows(X)
+        points = metrics.lifted(X, 0) if self._is_lifted else self._measure.scaled(X)
+        self.index_ = Index(points, metric, **options, threads=self._threads())
         self.n_samples_fit_ = len(self.index_)
+        self._fit_X = X  # scikit-learn's functions read this from an estimator that they are given
 
     def _threads(self) -> int | None:
         return None if self.n_jobs is None else int(effective_n_jobs(self.n_jobs))
 
     def _features(self, X: Any, *, reset: bool = False) -> Array:
+        if reset and isinstance(X, neighbors.KDTree | neighbors.BallTree):
+            X = np.asarray(X.data)
+        elif reset:
+            X = getattr(X, "_fit_X", X)
         if self._measure.metric == "levenshtein":
             return np.asarray(X, object).reshape(len(X))
         return read_features(self, X, reset=reset)
 
-    def _queries(self, X: Any) -> Array | None:
+    def _search(self, X: Any) -> tuple[Index, dict[str, Any]]:
+        """The index, and the arguments that put these queries to it."""
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
-        return None if X is None else self._measure.scaled(self._features(X))
+        index, threads = self.index_, self._threads()
+        queries, rules = None if X is None else self._measure.scaled(self._features(X)), {}
+        if queries is None and self._is_lifted:
+            rows = np.arange(len(index))
+            queries, rules = self._fit_X, {"groups": rows, "query_groups": rows}
+        if queries is not None and (self._is_lifted or self._measure.has_zero_rows(queries)):
+            queries = metrics.lifted(queries, 1)
+            if not self._is_lifted:
+                index = Index(metrics.lifted(self._fit_X, 0), "cosine", threads=threads)
+        return index, {"queries": queries, "threads": threads, **rules}
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "index_")
@@ -74,21 +94,21 @@ class Searching:
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
         """The distances and rows of each query's neighbours; without `X`, each point's others."""
-        queries = self._queries(X)
+        index, search = self._search(X)
         k = whole_number(self.n_neighbors if n_neighbors is None else n_neighbors, "n_neighbors", 1)
         if k > self.n_samples_fit_ - (X is None):
             raise ValueError(
                 f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but "
                 f"n_neighbors = {k}, n_samples_fit = {self.n_samples_fit_}"
             )
-        found = self.index_.nearest(queries, k, threads=self._threads())
+        found = index.nearest(k=k, **search)
         return tuple(found) if return_distance else found.indices
 
 
 class _Unsupervised(Searching):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index the rows of `X`; `y` is ignored."""
-        self._check_parameters()
+        self._begin_fit()
         self._build(self._features(X, reset=True))
         return self
 
@@ -99,8 +119,8 @@ class NearestNeighbors(_Unsupervised, neighbors.NearestNeighbors):  # type: igno
     _parameter_constraints = any_metric(neighbors.NearestNeighbors)
 
     def _within(self, X: Any, radius: Any) -> Hits:
-        queries, radius = self._queries(X), self.radius if radius is None else radius
-        hits: Hits = self.index_.within(queries, radius, threads=self._threads())
+        index, search = self._search(X)
+        hits: Hits = index.within(radius=self.radius if radius is None else radius, **search)
         return hits
 
     def radius_neighbors(
@@ -126,10 +146,10 @@ class NearestNeighbors(_Unsupervised, neighbors.NearestNeighbors):  # type: igno
         is_weighted = one_of(mode, "mode", ("connectivity", "distance")) == "distance"
         hits = self._within(X, radius)
         values = hits.distances if is_weighted else np.ones(len(hits.indices))
+        shape = len(hits), self.n_samples_fit_
+        graph = sparse.csr_array((values, hits.indices, hits.offsets), shape=shape)
         wants_array = get_config().get("sparse_interface") == "sparray"
-        return (sparse.csr_array if wants_array else sparse.csr_matrix)(
-            (values, hits.indices, hits.offsets), shape=(len(hits), self.n_samples_fit_)
-        )
+        return graph if wants_array else sparse.csr_matrix(graph)
 
 
 class KNeighborsTransformer(_Unsupervised, neighbors.KNeighborsTransformer):  # type: ignore[misc]
