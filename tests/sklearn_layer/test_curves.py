@@ -50,6 +50,14 @@ def test_choosing_the_degree():
     assert search.best_params_ == {"degree": 2}
 
 
+@pytest.mark.parametrize("flags", [1, 2])
+def test_dependent_terms_do_not_silently_end_the_search(flags):
+    x = np.column_stack([X, X[:, 0] > 0, X[:, 0] <= 0][: 1 + flags])
+    with pytest.raises(ValueError, match="choose it by GridSearchCV"):
+        PolynomialRegressor("auto").fit(x, Y)
+    assert PolynomialRegressor("auto", max_degree=0).fit(x, Y).degree_ == 0
+
+
 def test_loess_is_the_function():
     model = LoessRegressor(0.4, 1, robust=True).fit(X[:, :1], Y, WEIGHTS)
     expected = nf.loess(X[:, 0], Y, 0.4, 1, WEIGHTS, robust=True)

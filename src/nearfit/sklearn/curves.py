@@ -93,12 +93,25 @@ class PolynomialRegressor(_CurveRegressor):
             curve = fit(terms=terms)
             message = f"only {len(terms)} terms were fitted (see powers_), since {refusal}"
             warnings.warn(message, stacklevel=2)
+        if degree == "auto":
+            self._refuse_cut_search(curve, X, y, sample_weight)
         powers, coef = np.reshape(curve.terms, (-1, X.shape[1])), curve.coef
         varies = powers.any(axis=1)
         self.curve_, self.degree_ = curve, curve.degree
         self.powers_, self.coef_ = powers[varies], coef[varies]
         self.intercept_ = float(coef[~varies].sum())
         return self
+
+    def _refuse_cut_search(self, curve: Any, X: Array, y: Array, weights: Any) -> None:
+        """The search ends below the first dependent term, which one binary column makes a square."""
+        untried = int(curve.comparison.degree[-1]) + 1
+        if X.shape[1] == 1 or untried > (2 if self.max_degree is None else min(self.max_degree, 2)):
+            return
+        if 0 < len(independent_terms(X, y, weights, untried, self.intercept)) < curve.n - 1:
+            raise ValueError(
+                f"degree='auto' cannot try degree {untried} or above, since some terms follow from "
+                "others, as with a column of 0 and 1; give a degree, or choose it by GridSearchCV"
+            )
 
 
 class LoessRegressor(_CurveRegressor):
