@@ -103,7 +103,7 @@ class PolynomialRegressor(_CurveRegressor):
         return self
 
     def _refuse_cut_search(self, curve: Any, X: Array, y: Array, weights: Any) -> None:
-        """The search ends below the first dependent term, which one binary column makes a square."""
+        """The search ends below the first dependent term, such as a binary column's square."""
         untried = int(curve.comparison.degree[-1]) + 1
         if X.shape[1] == 1 or untried > (2 if self.max_degree is None else min(self.max_degree, 2)):
             return
