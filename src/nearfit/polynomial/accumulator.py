@@ -84,7 +84,11 @@ class Accumulator:
             if self._request.model(count).terms != other._request.model(count).terms:
                 raise ValueError(f"cannot merge {other!r} into {self!r}; give both the same model")
         with _changing:
-            totals, unfilled = other._totals and other._totals.copy(), list(other._unfilled)
+            totals, unfilled = other._totals, list(other._unfilled)
+            if totals and self._totals and totals.layout.is_grouped and other is not self:
+                self._totals.add(totals)  # this only reads them, and many groups are slow to copy
+                totals = None
+            totals = totals and totals.copy()
         return self._add(totals, unfilled)
 
     def _add(self, totals: Totals | None, unfilled: Iterable[Any] = ()) -> "Accumulator":
