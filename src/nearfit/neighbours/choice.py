@@ -29,7 +29,8 @@ _HOMES = {
     "Shelves": "text",
 }
 _MOST_FILTERED_COLUMNS = 100_000  # beyond this, a sum of products of bytes could overflow 32 bits
-_LEAST_BUILD, _WORTH_A_TRIAL = 2e5, 5e7  # nanoseconds
+# In nanoseconds.
+_LEAST_BUILD, _WORTH_A_THREAD, _WORTH_A_SURVEY, _WORTH_A_TRIAL = 1e5, 1e6, 1.2e6, 2.5e7
 
 
 class Demand(NamedTuple):
@@ -37,6 +38,12 @@ class Demand(NamedTuple):
 
     queries: float = math.inf
     k: int = 10
+
+
+class _Option(NamedTuple):
+    total: float
+    build: float
+    kind: type[Searcher]
 
 
 @cache
@@ -77,13 +84,13 @@ def build_searcher(
     if not len(points) or method != "auto":
         kinds = [searcher_class(found[method if len(points) else "scan"])]
     else:
-        kinds = _contenders(space, points, found, demand)
+        kinds = _contenders(space, points, found, demand, threads)
     built = [kind.build(space, points, threads, borrow) for kind in kinds]
     return built[0] if len(built) == 1 else min(built, key=partial(_trial, points, demand.k))
 
 
 def _contenders(
-    space: Space, points: Array, found: dict[str, str], demand: Demand
+    space: Space, points: Array, found: dict[str, str], demand: Demand, threads: int
 ) -> list[type[Searcher]]:
     """The searcher that should be quickest, and its rival if only a trial can tell them apart."""
     count, size = points.shape
@@ -93,25 +100,27 @@ def _contenders(
         return [scan]
     kinds = [searcher_class(name) for name in found.values()]
 
-    def ranked(dimension: float) -> list[tuple[float, float, type[Searcher]]]:
-        costs = [kind.estimate(space, count, size, dimension, demand.k) for kind in kinds]
-        totals = [
-            (c.build + queries * c.query, c.build, kind)
-            for c, kind in zip(costs, kinds, strict=True)
-        ]
-        return sorted(totals, key=lambda each: each[0])
+    def ranked(dimension: float) -> list[_Option]:
+        options = []
+        for kind in kinds:
+            cost = kind.estimate(space, count, size, dimension, demand.k)
+            work = queries * cost.query
+            sharers = min(threads, 1 + work / _WORTH_A_THREAD)
+            options.append(_Option(cost.build + work / sharers, cost.build, kind))
+        return sorted(options, key=lambda option: option.total)
 
     if space.norm is None:  # there is nothing to survey
-        return [ranked(math.inf if space.is_named else 3)[0][2]]
-    if (best := ranked(1)[0][2]) is ranked(size)[0][2]:
-        return [best]
+        return [ranked(math.inf if space.is_named else 3)[0].kind]
+    safe = ranked(size)[0]
+    if safe.total < _WORTH_A_SURVEY or safe.kind is ranked(1)[0].kind:
+        return [safe.kind]
     from nearfit.neighbours import survey
 
     sample = space.embed(points[sample_rows(count, 1024 if count > 20_000 else 256)])
     first, second = ranked(survey.intrinsic_dimension(survey.sketch(sample)))[:2]
-    is_close = second[0] < 3 * first[0] and scan not in (first[2], second[2])
-    can_afford = first[0] > max(8 * second[1], _WORTH_A_TRIAL)
-    return [first[2], second[2]] if is_close and can_afford else [first[2]]
+    is_close = second.total < 3 * first.total and scan not in (first.kind, second.kind)
+    can_afford = first.total > max(8 * second.build, _WORTH_A_TRIAL)
+    return [first.kind, second.kind] if is_close and can_afford else [first.kind]
 
 
 def _trial(points: Array, k: int, searcher: Searcher) -> float:

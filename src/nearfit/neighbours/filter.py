@@ -82,7 +82,7 @@ class Filter(Searcher):
         measuring = records(count, k) * (25 + 2.5 * space.cost(size))
         # Points of low dimension look like clusters, and are sorted into cells.
         sorting = min(count / 400, 128) * space.cost(size) if dimension < 7 else 0
-        build = 3e5 + count * (60 + 2 * size + sorting)
+        build = 1.5e5 + count * (42 + size + sorting / 2)
         return Cost(build, 500 + count * (0.14 + size / 300) + measuring)
 
 

@@ -81,7 +81,7 @@ class Grid(Searcher):
     @staticmethod
     def estimate(space: Space, count: int, size: int, dimension: float, k: int) -> Cost:
         measuring = records(count, k) * (25 + 2.5 * space.cost(size))
-        return Cost(2e5 + count * (25 + 2 * size), 500 + count * (0.12 + size / 150) + measuring)
+        return Cost(1e5 + count * (12 + size), 500 + count * (0.12 + size / 150) + measuring)
 
 
 def _round(space: Space, points: Array, centre: Floats, scale: Floats) -> tuple[Array, Floats]:

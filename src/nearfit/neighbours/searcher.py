@@ -16,7 +16,7 @@ SAMPLED = 16
 
 
 class Cost(NamedTuple):
-    """Nanoseconds on one thread, as measured on one machine; what matters is their proportions."""
+    """Nanoseconds to build, and for one query on one thread. Only their proportions matter."""
 
     build: float
     query: float

@@ -84,7 +84,7 @@ class Shelves(Searcher):
 
     @staticmethod
     def estimate(space: Space, count: int, size: int, dimension: float, k: int) -> Cost:
-        return Cost(1e5 + 100 * count, 2000 + count)
+        return Cost(5e4 + 100 * count, 2000 + count)
 
     def search(self, space: Space, queries: Array, numbers: Ints, collector: Collector) -> None:
         from rapidfuzz.distance.Levenshtein import distance

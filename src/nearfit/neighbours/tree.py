@@ -110,7 +110,7 @@ class Tree(Searcher):
         else:
             whole = count * (0.3 + size / 5)
         is_charted = space.is_embedded or size > SHORT
-        build = 2e5 + count * (34 + 5 * size) + is_charted * (5e5 + 60 * count)
+        build = 1e5 + count * (17 + 2.5 * size) + is_charted * (2.5e5 + 30 * count)
         placing = is_charted * (100 + 6 * size)
         return Cost(
             build, 150 + placing + k * (35 + 2 * space.cost(size)) + near * whole / (near + whole)

@@ -64,7 +64,7 @@ class VantageTree(Searcher):
     def estimate(space: Space, count: int, size: int, dimension: float, k: int) -> Cost:
         each = 30 + 3 * space.cost(size)
         visits = min(count, 25 * 2.2 ** min(dimension, 30) * (count / 1e5 * k / 10) ** 0.4 + 2 * k)
-        return Cost(2e5 + count * np.log2(count + 1) * (20 + each), visits * each)
+        return Cost(1e5 + count * np.log2(count + 1) * (10 + each / 2), visits * each)
 
     def measurements(self) -> float:
         return float(min(len(self.points), 200 + len(self.points) / 1000))
