@@ -18,6 +18,7 @@ SHAPES = [(1, 1), (3, 3), (6, 6), (9, 9), (14, 14), (40, 40), (40, 3), (200, 6),
 
 def best_time(points, queries, method):
     times = []
+    time.sleep(0.1 * (points.shape[1] > 16))  # BLAS threads spin for a while after a projection
     while len(times) < 9 and sum(times) < (0.05 if len(times) > 1 else 0.3):
         start = time.perf_counter()
         nf.nearest(points, queries, 10, method=method)

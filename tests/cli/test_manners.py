@@ -162,6 +162,35 @@ def test_a_full_disk_behind_standard_output(save):
     assert process.returncode == 2
 
 
+def status_of(process):
+    try:
+        return process.wait(60)
+    finally:
+        process.kill()
+
+
+SWALLOWS_CTRL_C = """
+import os, signal, time
+class Finalised:
+    def __del__(self):
+        os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(0.1)
+once = [Finalised()]
+def slow(u, v):
+    once.clear()
+    time.sleep(0.01)
+    return 1.0
+"""
+
+
+@posix
+def test_ctrl_c_is_not_lost_in_a_destructor(save):
+    save(SWALLOWS_CTRL_C, "slow.py")
+    points = save("".join(f"{x}\n" for x in range(500)))
+    with start(f"nearest {points} --metric slow.py:slow", preexec_fn=hear_ctrl_c) as process:
+        assert status_of(process) == 130
+
+
 @posix
 def test_a_terminal_sees_progress_and_ctrl_c_stops_the_work(save, tmp_path):
     import pty
@@ -181,7 +210,7 @@ def test_a_terminal_sees_progress_and_ctrl_c_stops_the_work(save, tmp_path):
             shown += os.read(ours, 1000)
         time.sleep(0.2)
         process.send_signal(signal.SIGINT)
-        assert process.wait(60) == 130
+        assert status_of(process) == 130
     os.close(ours)
     assert not (tmp_path / "out.csv").exists()
 

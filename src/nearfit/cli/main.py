@@ -1,10 +1,12 @@
 """The entry point: every outcome becomes an exit status and at most one line of error."""
 
+import _thread
 import atexit
 import gc
 import os
 import signal
 import sys
+import threading
 import traceback
 import warnings
 from collections.abc import Sequence
@@ -40,12 +42,24 @@ def run(arguments: Sequence[str]) -> int:
     return _BAD_INPUT
 
 
+def _stop(number: int, _: object) -> None:
+    # Python drops an exception that lands in a destructor or a callback, as it may while LLVM
+    # compiles. So the signal is repeated until the process has ended.
+    again = threading.Timer(1.0, _thread.interrupt_main, [number])
+    again.daemon = True
+    again.start()
+    sys.unraisablehook = lambda _: None
+    raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+
+
 def main() -> None:
     """What `nearfit` runs."""
     gc.set_threshold(500_000)  # collecting is a good part of the time that imports take
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin for 0.1 s
     atexit.register(os._exit, 0)  # after the libraries' own handlers, but before dismantling them
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for number in signal.SIGINT, signal.SIGTERM:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
     try:
         import polars  # noqa: F401 (its handler would have Ctrl-C restart a read that is waiting)
 

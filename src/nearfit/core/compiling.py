@@ -45,11 +45,6 @@ def kernel(function: Function) -> Function:
     return _compile(function, cached=True, nogil=True, _nrt=False)
 
 
-def allocating_kernel(function: Function) -> Function:
-    """Compile an entry point that releases the GIL and may create and return arrays."""
-    return _compile(function, cached=True, nogil=True, _nrt=True)
-
-
 def python_calling_kernel(function: Function) -> Function:
     """Like `kernel`, but keeps the GIL, for code that calls back into the interpreter."""
     return _compile(function, cached=True, _nrt=False)

@@ -108,10 +108,8 @@ class Index:
         return self._snapshot().ids()
 
     def _ask(self, queries: Any, threads: int | None, *options: Any) -> Question:
-        forest, count = (
-            self._snapshot(),
-            thread_count(self._threads if threads is None else threads),
-        )
+        forest = self._snapshot()
+        count = thread_count(self._threads if threads is None else threads)
         rows = forest.points(count) if queries is None else self._reader.read(queries, "queries")
         return ask(forest, rows, count, *options)
 
@@ -133,11 +131,8 @@ class Index:
         distance inf and the largest int64 as its index. Of tied points the first rows are taken;
         `ties="all"` takes all that are as near as the k-th, and returns what `within` does.
         """
-        kind = (
-            k
-            if type(k) is int and ties == "first" and mask is groups is query_groups is None
-            else None
-        )
+        is_plain = type(k) is int and ties == "first" and mask is groups is query_groups is None
+        kind = k if is_plain else None
         limit = math.inf if max_distance is None else max_distance
         if (found := self._singles.answer(kind, queries, limit)) is not None:
             return found
@@ -181,11 +176,8 @@ class Index:
         """
         question = self._ask(queries, threads, mask, groups, query_groups)
         # Batches are searched later, when the caller's arrays may have changed.
-        return (
-            question.limited(radius, "radius")
-            .copied()
-            .batches(whole_number(max_hits, "max_hits", 1))
-        )
+        kept = question.limited(radius, "radius").copied()
+        return kept.batches(whole_number(max_hits, "max_hits", 1))
 
     def count(
         self,

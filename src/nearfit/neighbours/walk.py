@@ -250,9 +250,8 @@ def search_kernel(walk: Callable[..., int], sure_of: Callable[..., float]) -> Ca
                 guess = np.inf
             was_near = worst(collector, 0) == guess and guess < np.inf
             finish(collector, 0, number)
-            if (
-                guesses
-            ):  # steer toward the wanted number of hits, or start anew above the last radius
+            # Steer toward the wanted number of hits, or start anew above the last radius.
+            if guesses:
                 kth = collector.output.distances[number * k + k - 1]
                 steered = guess * (1.0 + 0.25 * (wanted - found) / (wanted + found))
                 guess = maximum(steered, kth) if was_near else kth * (1.0 + 0.7 / sqrt(widen(k)))
