@@ -147,9 +147,11 @@ class NearestNeighbors(_Unsupervised, neighbors.NearestNeighbors):  # type: igno
         hits = self._within(X, radius)
         values = hits.distances if is_weighted else np.ones(len(hits.indices))
         shape = len(hits), self.n_samples_fit_
-        graph = sparse.csr_array((values, hits.indices, hits.offsets), shape=shape)
-        wants_array = get_config().get("sparse_interface") == "sparray"
-        return graph if wants_array else sparse.csr_matrix(graph)
+        # As the installed scikit-learn makes it, which decides the type of the indices too.
+        interface = get_config().get("sparse_interface")
+        make = sparse.csr_array if interface else sparse.csr_matrix
+        graph = make((values, hits.indices, hits.offsets), shape=shape)
+        return graph if interface == "sparray" else sparse.csr_matrix(graph)
 
 
 class KNeighborsTransformer(_Unsupervised, neighbors.KNeighborsTransformer):  # type: ignore[misc]
