@@ -216,6 +216,20 @@ def walker(
     return walk, sure_of
 
 
+@inline
+def _next_guess(
+    guess: float, doubt: float, was_near: bool, found: int, kth: float, k: int
+) -> tuple[float, float]:
+    """The next query's radius, and the running share of guesses that were too small or too large."""
+    if was_near:
+        wanted = k + 1 + 2.2 * sqrt(widen(k))  # hits, for fewer than k to be rare
+        steered = guess * (1.0 + 0.25 * (wanted - found) / (wanted + found))
+        return maximum(steered, kth), 0.9 * doubt
+    doubt = 0.9 * doubt + 0.1 if guess < np.inf else 0.995 * doubt
+    # Far from the points, no radius holds a steady number of them.
+    return kth * (1.0 + 0.7 / sqrt(widen(k))) if doubt < 0.5 else np.inf, doubt
+
+
 @cache
 def search_kernel(walk: Callable[..., int], sure_of: Callable[..., float]) -> Callable[..., None]:
     @kernel
@@ -232,7 +246,7 @@ def search_kernel(walk: Callable[..., int], sure_of: Callable[..., float]) -> Ca
     ) -> None:
         home, guess, k = as_index(0), np.inf, collector.output.k
         guesses = (k >= _GUESS_FROM_K) & (places.shape[1] <= _GUESS_UP_TO_AXES)
-        wanted = k + 1 + 2.2 * sqrt(widen(k))  # hits, for fewer than k to be rare
+        doubt = 0.0
         for i in range(numbers.size):
             anticipate(collector, numbers[minimum(i + _AHEAD, numbers.size - 1)])
             if repeats(collector, queries, numbers, i):
@@ -241,19 +255,18 @@ def search_kernel(walk: Callable[..., int], sure_of: Callable[..., float]) -> Ca
             group = collector.rules.query_groups[number] if nodes.marks.size else MIXED
             sure = sure_of(nodes, constants, queries.shape[1], collector, number)
             query = Query(number, queries[i], places[i], slack, constants, group, sure)
+            limit = guess
             while True:
-                begin(collector, 0, number, guess)
+                begin(collector, 0, number, limit)
                 home = walk(nodes, points, home, query, collector, trail)
                 found = collector.waiting[0]
-                if found >= k or guess >= limit_of(collector, number):
+                if found >= k or limit >= limit_of(collector, number):
                     break
-                guess = np.inf
+                limit = np.inf
             was_near = worst(collector, 0) == guess and guess < np.inf
             finish(collector, 0, number)
-            # Steer toward the wanted number of hits, or start anew above the last radius.
             if guesses:
                 kth = collector.output.distances[number * k + k - 1]
-                steered = guess * (1.0 + 0.25 * (wanted - found) / (wanted + found))
-                guess = maximum(steered, kth) if was_near else kth * (1.0 + 0.7 / sqrt(widen(k)))
+                guess, doubt = _next_guess(guess, doubt, was_near, found, kth, k)
 
     return search
