@@ -220,7 +220,7 @@ def walker(
 def _next_guess(
     guess: float, doubt: float, was_near: bool, found: int, kth: float, k: int
 ) -> tuple[float, float]:
-    """The next query's radius, and the running share of guesses that were too small or too large."""
+    """The next query's radius, and the running share of guesses that were far off."""
     if was_near:
         wanted = k + 1 + 2.2 * sqrt(widen(k))  # hits, for fewer than k to be rare
         steered = guess * (1.0 + 0.25 * (wanted - found) / (wanted + found))
