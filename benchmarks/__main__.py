@@ -2,13 +2,15 @@
 
 import argparse
 import os
+import random
 import re
 from importlib import import_module
 
 from benchmarks import page
-from benchmarks.harness import THREADS, run_row
+from benchmarks.harness import THREADS, run
 
 SUITES = [
+    "drawn_searches",
     "few_dimensions",
     "many_dimensions",
     "custom_metrics",
@@ -23,15 +25,24 @@ SUITES = [
 RACE_COLUMNS = ["Work", "nearfit", "Peers, fastest first", "Ratio", "Target"]
 
 
-def section(suite, pattern):
+def load(name):
+    folder = "drawn" if name.startswith("drawn_") else "suites"
+    return import_module(f"benchmarks.{folder}.{name.removeprefix('drawn_')}")
+
+
+def section(suite, options):
     """The lines of one suite's part of the page, as they are measured."""
     columns = getattr(suite, "COLUMNS", RACE_COLUMNS)
     yield from [f"## {suite.TITLE}", "", suite.__doc__.strip(), ""]
     yield from [f"| {' | '.join(columns)} |", "| --- " * len(columns) + "|"]
-    if columns is RACE_COLUMNS:
-        yield from (run_row(row) for row in suite.ROWS if re.search(pattern, row.work))
+    if hasattr(suite, "draw"):
+        from benchmarks.drawn import report  # imports NumPy, so only once its threads are set
+
+        yield from report.lines(suite, options.seed, options.cells, options.k)
+    elif columns is RACE_COLUMNS:
+        yield from (run(row).line() for row in suite.ROWS if re.search(options.k, row.work))
     else:
-        yield from (f"| {' | '.join(cells)} |" for cells in suite.measure(pattern))
+        yield from (f"| {' | '.join(cells)} |" for cells in suite.measure(options.k))
 
 
 def main():
@@ -39,6 +50,9 @@ def main():
     parser.add_argument("suites", nargs="*", default=SUITES, help=f"any of: {', '.join(SUITES)}")
     parser.add_argument("-k", default="", metavar="REGEX", help="only rows whose work matches")
     parser.add_argument("--write", action="store_true", help="also update docs/benchmarks.md")
+    drawn = parser.add_argument_group("drawn suites", "to run one cell again: --seed S -k '#12:'")
+    drawn.add_argument("--seed", type=int, default=random.randrange(10**6), help="default: fresh")
+    drawn.add_argument("--cells", type=int, default=100, help="how many to draw (default: 100)")
     options = parser.parse_args()
     if options.k and options.write:
         parser.error("--write replaces whole tables, so it does not go with -k")
@@ -46,7 +60,7 @@ def main():
         os.environ[f"{library}_THREADS"] = str(THREADS)
     for name in options.suites:
         lines = []
-        for line in section(import_module(f"benchmarks.suites.{name}"), options.k):
+        for line in section(load(name), options):
             print(line, flush=True)
             lines.append(line)
         print()

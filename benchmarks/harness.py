@@ -31,16 +31,66 @@ class Row:
     prepare: Callable[[], Race]
 
 
-def measure(run: Callable[[], Any]) -> tuple[float, Any]:
+@dataclass
+class Timing:
+    """A row's times in seconds."""
+
+    row: Row
+    ours: float
+    peers: dict[str, float]
+
+    @property
+    def fastest_peer(self) -> float:
+        return min(self.peers.values())
+
+    @property
+    def ratio(self) -> float:
+        return self.fastest_peer / self.ours
+
+    def line(self) -> str:
+        """The row in Markdown."""
+        ranked = sorted(self.peers, key=self.peers.get)
+        peers = ", ".join(f"{name} {format_time(self.peers[name])}" for name in ranked)
+        verdict = f"{format_ratio(self.ratio)} | {format_target(self.ratio, self.row.target)}"
+        return f"| {self.row.work} | {format_time(self.ours)} | {peers} | {verdict} |"
+
+
+def measure(runner: Callable[[], Any], budget: float = _BUDGET) -> tuple[float, Any]:
     """The best time of several runs, and the result. Only a slow runner is run just once."""
     best, first, spent = math.inf, 0.0, 0.0
-    while spent - first < _BUDGET and spent < 8 * _BUDGET:
+    while spent - first < budget and spent < 8 * budget:
         result = None  # freed before the clock starts
         start = time.perf_counter()
-        result = run()
+        result = runner()
         seconds = time.perf_counter() - start
         best, first, spent = min(best, seconds), first or seconds, spent + seconds
     return best, result
+
+
+def wait_until_idle() -> None:
+    """Let the threads of BLAS and OpenMP, which spin for a while after their work, go to sleep."""
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - before < 0.001:
+            return
+
+
+def run(row: Row, budget: float = _BUDGET) -> Timing:
+    """Time one row, and check that the answers agree."""
+    race = row.prepare()
+    race.ours()  # loads or compiles the kernels
+    wait_until_idle()
+    our_time, our_result = measure(race.ours, budget)
+    peer_times = {}
+    for name, peer in race.peers.items():
+        wait_until_idle()
+        peer_times[name], result = measure(peer, budget)
+        try:
+            race.check(our_result, result)
+        except AssertionError as error:
+            raise AssertionError(f"{row.work}: nearfit and {name} disagree") from error
+    return Timing(row, our_time, peer_times)
 
 
 def format_time(seconds: float) -> str:
@@ -48,21 +98,10 @@ def format_time(seconds: float) -> str:
     return f"{seconds / size:.3g} {unit}"
 
 
-def run_row(row: Row) -> str:
-    """Time one row, check that the answers agree, and return its line of Markdown."""
-    race = row.prepare()
-    race.ours()  # loads or compiles the kernels
-    our_time, our_result = measure(race.ours)
-    peer_times = {}
-    for name, peer in race.peers.items():
-        peer_times[name], result = measure(peer)
-        try:
-            race.check(our_result, result)
-        except AssertionError as error:
-            raise AssertionError(f"{row.work}: nearfit and {name} disagree") from error
-    ranked = sorted(peer_times.items(), key=lambda peer: peer[1])
-    peers = ", ".join(f"{name} {format_time(seconds)}" for name, seconds in ranked)
-    ratio = ranked[0][1] / our_time
-    target = f"{row.target:g}×{'' if ratio >= row.target else ', missed'}"
+def format_ratio(ratio: float) -> str:
     shown = f"{ratio:,.0f}" if ratio >= 20 else f"{ratio:.2f}" if ratio < 3 else f"{ratio:.1f}"
-    return f"| {row.work} | {format_time(our_time)} | {peers} | **{shown}×** | {target} |"
+    return f"**{shown}×**"
+
+
+def format_target(ratio: float, target: float) -> str:
+    return f"{target:g}×{'' if ratio >= target else ', missed'}"
