@@ -3,13 +3,13 @@
 For compiled code. Every function takes scalars or vectors alike.
 """
 
-from nearfit.core.jit.decorators import inline
-from nearfit.core.simd import Lanes, fma, sqrt
+from nearfit.core.simd import Lanes
+from nearfit.core.simd.tracing import for_lanes
 
 Pair = tuple[Lanes, Lanes]
 
 
-@inline
+@for_lanes
 def two_sum(a: Lanes, b: Lanes) -> Pair:
     """a + b, exactly."""
     high = a + b
@@ -17,21 +17,21 @@ def two_sum(a: Lanes, b: Lanes) -> Pair:
     return high, (a - (high - from_b)) + (b - from_b)
 
 
-@inline
+@for_lanes
 def quick_two_sum(a: Lanes, b: Lanes) -> Pair:
     """a + b, exactly, given that |a| ≥ |b|."""
     high = a + b
     return high, b - (high - a)
 
 
-@inline
+@for_lanes
 def two_product(a: Lanes, b: Lanes) -> Pair:
     """a·b, exactly."""
     high = a * b
-    return high, fma(a, b, -high)
+    return high, (-high).cancelled_by(a, b)
 
 
-@inline
+@for_lanes
 def add(a: Pair, b: Pair) -> Pair:
     high, low = two_sum(a[0], b[0])
     carry, rest = two_sum(a[1], b[1])
@@ -39,48 +39,48 @@ def add(a: Pair, b: Pair) -> Pair:
     return quick_two_sum(high, low + rest)
 
 
-@inline
+@for_lanes
 def subtract(a: Pair, b: Pair) -> Pair:
     return add(a, (-b[0], -b[1]))
 
 
-@inline
+@for_lanes
 def multiply(a: Pair, b: Pair) -> Pair:
     high, low = two_product(a[0], b[0])
-    return quick_two_sum(high, fma(a[0], b[1], fma(a[1], b[0], low)))
+    return quick_two_sum(high, low.plus(a[1], b[0]).plus(a[0], b[1]))
 
 
-@inline
+@for_lanes
 def scale(a: Pair, factor: Lanes) -> Pair:
     """A pair times a plain float."""
     high, low = two_product(a[0], factor)
-    return quick_two_sum(high, fma(a[1], factor, low))
+    return quick_two_sum(high, low.plus(a[1], factor))
 
 
-@inline
+@for_lanes
 def divide(a: Pair, b: Pair) -> Pair:
     first = a[0] / b[0]
     return quick_two_sum(first, subtract(a, scale(b, first))[0] / b[0])
 
 
-@inline
+@for_lanes
 def square_root(a: Pair) -> Pair:
     """The root of a positive pair."""
-    first = sqrt(a[0])
-    return quick_two_sum(first, (fma(-first, first, a[0]) + a[1]) / (2.0 * first))
+    first = a[0].sqrt()
+    return quick_two_sum(first, (a[0].cancelled_by(-first, first) + a[1]) / (2.0 * first))
 
 
-@inline
+@for_lanes
 def add_product(total: Pair, a: Pair, b: Pair) -> Pair:
     """total + a·b, with an error relative to the larger of the two rather than to their sum."""
-    product = a[0] * b[0]
-    rest = fma(a[0], b[1], fma(a[1], b[0], fma(a[0], b[0], -product)))
+    product, rest = two_product(a[0], b[0])
+    rest = rest.plus(a[1], b[0]).plus(a[0], b[1])
     high, low = two_sum(total[0], product)
     return quick_two_sum(high, low + (total[1] + rest))
 
 
-@inline
+@for_lanes
 def quotient(a: Lanes, b: Lanes) -> Pair:
     """The ratio of two plain floats."""
     high = a / b
-    return high, fma(-high, b, a) / b
+    return high, a.cancelled_by(-high, b) / b

@@ -8,22 +8,26 @@ every smaller `size`.
 from nearfit.core import doubledouble as dd
 from nearfit.core.arrays import Floats
 from nearfit.core.jit.decorators import inline, kernel
+from nearfit.core.simd import Lanes
+from nearfit.core.simd.items import entry, set_entry
 
 
 @inline
-def factor_row(matrix: Floats, i: int, tolerance: float) -> bool:
-    """Factor row i, after those above it. False if its pivot vanishes; see `factor`."""
-    diagonal = matrix[i, i, 0]
+def factor_row(matrix: Floats, i: int, tolerance: float) -> Lanes:
+    """Factor row i, after those above it. False if its pivot vanishes; see `factor`.
+
+    With a further axis of LANES, there is a matrix and an answer for each lane.
+    """
+    diagonal = entry(matrix, i, i)[0]
     for j in range(i + 1):
-        rest = matrix[i, j, 0], matrix[i, j, 1]
+        rest = entry(matrix, i, j)
         for k in range(j):
-            scaled = matrix[k, i, 0], matrix[k, i, 1]
-            rest = dd.subtract(rest, dd.multiply(scaled, (matrix[j, k, 0], matrix[j, k, 1])))
-        matrix[j, i, 0], matrix[j, i, 1] = rest
+            high, low = entry(matrix, k, i)
+            rest = dd.add_product(rest, (-high, -low), entry(matrix, j, k))
+        set_entry(matrix, j, i, rest)
         if j < i:
-            pivot = matrix[j, j, 0], matrix[j, j, 1]
-            matrix[i, j, 0], matrix[i, j, 1] = dd.divide(rest, pivot)
-    return bool(matrix[i, i, 0] > tolerance * diagonal)
+            set_entry(matrix, i, j, dd.divide(rest, entry(matrix, j, j)))
+    return entry(matrix, i, i)[0] > tolerance * diagonal
 
 
 @kernel
@@ -43,14 +47,12 @@ def factor(matrix: Floats, size: int, tolerance: float) -> int:
 def solve(factors: Floats, size: int, vector: Floats) -> None:
     """Overwrite the right-hand side `vector` with the solution."""
     for i in range(size):
-        rest = vector[i, 0], vector[i, 1]
+        rest = entry(vector, i)
         for k in range(i):
-            entry = factors[i, k, 0], factors[i, k, 1]
-            rest = dd.subtract(rest, dd.multiply(entry, (vector[k, 0], vector[k, 1])))
-        vector[i, 0], vector[i, 1] = rest
+            rest = dd.subtract(rest, dd.multiply(entry(factors, i, k), entry(vector, k)))
+        set_entry(vector, i, rest)
     for i in range(size - 1, -1, -1):
-        rest = dd.divide((vector[i, 0], vector[i, 1]), (factors[i, i, 0], factors[i, i, 1]))
+        rest = dd.divide(entry(vector, i), entry(factors, i, i))
         for k in range(i + 1, size):
-            entry = factors[k, i, 0], factors[k, i, 1]
-            rest = dd.subtract(rest, dd.multiply(entry, (vector[k, 0], vector[k, 1])))
-        vector[i, 0], vector[i, 1] = rest
+            rest = dd.subtract(rest, dd.multiply(entry(factors, k, i), entry(vector, k)))
+        set_entry(vector, i, rest)

@@ -3,7 +3,7 @@
 A vector takes `+ - * / abs`, comparisons, `& | ^ ~` and `vector[lane]`, and a scalar beside it is
 repeated across its lanes. `fma`, `sqrt`, `minimum`, `maximum`, `select` and `widen` take scalars
 too, so that one helper serves both. LLVM splits a vector to fit the processor's registers, so
-results are the same on every machine.
+results are the same on every machine, but for the rounding of `multiply_add`.
 """
 
 from nearfit.core.simd import operators

@@ -1,11 +1,15 @@
 """Functions that treat each lane, or a scalar, by itself."""
 
-from collections.abc import Sequence
+import platform
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from nearfit.core.jit.numba_private import cpu_features
 from nearfit.core.simd.vector import (
     Vector,
     call_llvm,
@@ -19,26 +23,78 @@ from nearfit.core.simd.vector import (
 )
 
 
-def _lanewise(name: str, kinds: Sequence[Any]) -> Any:
-    """An operation that calls the LLVM intrinsic `name`."""
+def _lanewise(operation: str | Callable[..., Any], kinds: Sequence[Any]) -> Any:
+    """An operation that is the LLVM intrinsic of that name, or `operation(builder, *operands)`."""
     kind = common(*kinds)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         values = coerce(context, builder, values, signature.args, kind)
-        return call_llvm(builder, f"llvm.{name}.{suffix(kind)}", values[0].type, values)
+        if callable(operation):
+            return operation(builder, *values)
+        return call_llvm(builder, f"llvm.{operation}.{suffix(kind)}", values[0].type, values)
 
     return kind(*kinds), emit
 
 
+@cache
+def _lacks(*features: str) -> bool:
+    """Whether this is an x86 processor with none of `features`. Other kinds always have them."""
+    return platform.machine().lower() in ("x86_64", "amd64") and cpu_features().isdisjoint(features)
+
+
+def filled(kind: Any, value: float) -> Any:
+    """A constant of an LLVM type, in every lane."""
+    return kind([value] * kind.count if isinstance(kind, ir.VectorType) else value)
+
+
+def emit_intrinsic(builder: Any, name: str, *operands: Any) -> Any:
+    """Emit a call to an LLVM intrinsic on floats, or on vectors of them."""
+    kind = operands[0].type
+    lanes = f"v{kind.count}" if isinstance(kind, ir.VectorType) else ""
+    element = kind.element if lanes else kind
+    return call_llvm(builder, f"llvm.{name}.{lanes}{element.intrinsic_name}", kind, operands)
+
+
+def _without_bits(builder: Any, value: Any, count: int) -> Any:
+    """Emit a float64 with its last bits cleared. Unlike Veltkamp's split, this cannot overflow."""
+    words = ir.IntType(64)
+    if isinstance(value.type, ir.VectorType):
+        words = ir.VectorType(words, value.type.count)
+    cleared = builder.and_(builder.bitcast(value, words), filled(words, -1 << count))
+    return builder.bitcast(cleared, value.type)
+
+
+def emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """Emit `fma`: the instruction, or else Dekker's product, since the C library's is very slow."""
+    if not _lacks("fma", "fma4"):
+        return emit_intrinsic(builder, "fma", a, b, c)
+    # a is cut into 26, 26 and 1 bits and b into 26 and 27, so that each product is exact.
+    a_high, a_even = _without_bits(builder, a, 27), _without_bits(builder, a, 1)
+    b_high = _without_bits(builder, b, 27)
+    b_low = builder.fsub(b, b_high)
+    for u, v in (
+        (a_high, b_high),
+        (a_high, b_low),
+        (builder.fsub(a, a_high), b_high),
+        (builder.fsub(a_even, a_high), b_low),
+        (builder.fsub(a, a_even), b_low),
+    ):
+        c = builder.fadd(c, builder.fmul(u, v))
+    return c
+
+
 @primitive
 def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
-    """a·b + c, rounded once."""
-    return _lanewise("fma", (a, b, c))
+    """a·b + c in float64, without rounding the product: for a c that cancels it.
+
+    If c is within a few units in the last place of −a·b, every processor gives the same bits.
+    """
+    return _lanewise(emit_fma, (a, b, c))
 
 
 @primitive
 def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
-    """a·b + c, rounded once or twice, whichever is faster: for bounds, never for results."""
+    """a·b + c, rounded once on a processor with FMA and twice on one without."""
     return _lanewise("fmuladd", (a, b, c))
 
 
@@ -51,7 +107,15 @@ def sqrt(typing: Any, a: Any) -> Any:
 @primitive
 def rint(typing: Any, a: Any) -> Any:
     """The nearest whole number, as a float."""
-    return _lanewise("rint", (a,))
+
+    def by_adding(builder: Any, value: Any) -> Any:  # LLVM would call the C library for each lane
+        whole = filled(value.type, 2.0**52 if element_of(a).bitwidth == 64 else 2.0**23)
+        size = emit_intrinsic(builder, "fabs", value)
+        rounded = builder.fsub(builder.fadd(size, whole), whole)
+        signed = emit_intrinsic(builder, "copysign", rounded, value)
+        return builder.select(builder.fcmp_ordered("<", size, whole), signed, value)
+
+    return _lanewise(by_adding if _lacks("sse4.1") else "rint", (a,))
 
 
 @primitive

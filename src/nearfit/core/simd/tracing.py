@@ -7,20 +7,22 @@ its values in registers, and compiles far faster than Numba's own loops would.
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from functools import partialmethod, reduce
+from functools import cache, partialmethod, reduce, wraps
 from operator import mul
-from typing import Any
+from typing import Any, TypeVar
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import models, register_model, typeof_impl
+from numba.extending import lower_builtin, models, register_model, type_callable, typeof_impl
 
-from nearfit.core.simd import LANES, Lanes, Vector, call_llvm, primitive, repeat, shuffle
+from nearfit.core.simd import LANES, Lanes, Vector, primitive, repeat, shuffle
+from nearfit.core.simd.lanewise import emit_fma, emit_intrinsic, filled
 
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
 
 VectorTuple = tuple[Lanes, ...]
+Formula = TypeVar("Formula", bound=Callable[..., Any])
 
 
 class Static:
@@ -49,12 +51,15 @@ class Traced:
     def emit(self, instruction: str, *operands: Any) -> "Traced":
         """The result of an LLVM instruction, comparison or intrinsic on vectors and numbers."""
         builder = self.builder
+        floats = _FLOATS if isinstance(self.code.type, ir.VectorType) else _FLOATS.element
         codes = [
-            each.code if isinstance(each, Traced) else _FLOATS([float(each)] * LANES)
+            each.code if isinstance(each, Traced) else filled(floats, float(each))
             for each in operands
         ]
-        if instruction.startswith("llvm."):
-            code = call_llvm(builder, f"{instruction}.v{LANES}f64", _FLOATS, codes)
+        if instruction == "fma":
+            code = emit_fma(builder, *codes)
+        elif instruction.startswith("llvm."):
+            code = emit_intrinsic(builder, instruction.removeprefix("llvm."), *codes)
         elif instruction in ("<", "<=", ">", "=="):
             code = builder.fcmp_ordered(instruction, *codes)
         else:
@@ -88,8 +93,12 @@ class Traced:
     select = partialmethod(_apply, "select")
 
     def plus(self, a: Lanes, b: Lanes) -> "Traced":
-        """self + a·b, rounded once."""
-        return self.emit("llvm.fma", a, b, self)
+        """self + a·b, as `multiply_add` rounds it."""
+        return self.emit("llvm.fmuladd", a, b, self)
+
+    def cancelled_by(self, a: Lanes, b: Lanes) -> "Traced":
+        """self + a·b, where the product cancels this value: see `fma`."""
+        return self.emit("fma", a, b, self)
 
     def maximum(self, other: Lanes) -> Lanes:
         return (self > other).select(self, other)
@@ -136,21 +145,26 @@ def unpacked(packed: Sequence[Lanes]) -> list[Lanes]:
     return [vector.lanes([lane] * LANES) for vector in packed for lane in range(LANES)]
 
 
-def _enter(builder: Any, kind: Any, code: Any) -> Any:
+def _enter(builder: Any, kind: Any, code: Any, widens: bool = True) -> Any:
     """An argument as the formula sees it; `code` is None while only types are worked out."""
     if isinstance(kind, types.Literal | _StaticType):
         return kind.literal_value
     if isinstance(kind, types.BaseTuple):
         codes = [None] * len(kind) if code is None else cgutils.unpack_tuple(builder, code)
-        items = [_enter(builder, *item) for item in zip(kind, codes, strict=True)]
+        items = [
+            _enter(builder, each, code, widens) for each, code in zip(kind, codes, strict=True)
+        ]
         return kind.instance_class(*items) if hasattr(kind, "instance_class") else tuple(items)
     if code is None:
-        return Traced(builder, _FLOATS(ir.Undefined))
-    return Traced(builder, code if isinstance(kind, Vector) else repeat(builder, code, LANES))
+        return Traced(builder, (_FLOATS if widens else _FLOATS.element)(ir.Undefined))
+    is_whole = isinstance(kind, Vector) or not widens
+    return Traced(builder, code if is_whole else repeat(builder, code, LANES))
 
 
 def _kind_of(result: Any) -> Any:
     if isinstance(result, Traced):
+        if result.code.type == _FLOATS.element:
+            return types.float64
         return Vector(types.float64 if result.code.type == _FLOATS else types.boolean)
     return types.BaseTuple.from_types([_kind_of(item) for item in result], type(result))
 
@@ -162,6 +176,47 @@ def _leave(context: Any, builder: Any, result: Any) -> Any:
     return context.make_tuple(builder, _kind_of(result), items)
 
 
+@cache
+def _result_kind(formula: Callable[..., Any], kinds: tuple[Any, ...], widens: bool) -> Any:
+    scratch = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), []), "scratch")
+    builder = ir.IRBuilder(scratch.append_basic_block())
+    return _kind_of(formula(*(_enter(builder, kind, None, widens) for kind in kinds)))
+
+
+def _has_vector(kind: Any) -> bool:
+    if isinstance(kind, types.BaseTuple | tuple):
+        return any(map(_has_vector, kind))
+    return isinstance(kind, Vector)
+
+
+def _as_floats(kind: Any) -> Any:
+    """The type to which an argument is cast: float64 in place of any scalar."""
+    if isinstance(kind, types.BaseTuple):
+        return types.BaseTuple.from_types(list(map(_as_floats, kind)))
+    return kind if isinstance(kind, Vector) else types.float64
+
+
+def for_lanes(formula: Formula) -> Formula:
+    """Like `unrolled`, for a formula that gives scalars if it is given no vector.
+
+    It stays a Python function, which other formulas can call.
+    """
+
+    @wraps(formula)
+    def typer(*given: Any) -> Any:
+        kinds = tuple(map(_as_floats, given))
+        return _result_kind(formula, kinds, _has_vector(kinds))(*kinds)
+
+    def emit(context: Any, builder: Any, signature: Any, codes: Any) -> Any:
+        pairs, widens = zip(signature.args, codes, strict=True), _has_vector(signature.args)
+        arguments = (_enter(builder, kind, code, widens) for kind, code in pairs)
+        return _leave(context, builder, formula(*arguments))
+
+    type_callable(formula)(lambda context: typer)
+    lower_builtin(formula, types.VarArg(types.Any))(emit)
+    return formula
+
+
 def unrolled(formula: Callable[..., Any]) -> Callable[..., Any]:
     """Make `formula` callable from compiled code.
 
@@ -170,15 +225,11 @@ def unrolled(formula: Callable[..., Any]) -> Callable[..., Any]:
     """
 
     def define(typing: Any, *kinds: Any) -> Any:
-        scratch = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), []), "scratch")
-        builder = ir.IRBuilder(scratch.append_basic_block())
-        result = _kind_of(formula(*(_enter(builder, kind, None) for kind in kinds)))
-
         def emit(context: Any, builder: Any, signature: Any, codes: Any) -> Any:
             arguments = (_enter(builder, *item) for item in zip(kinds, codes, strict=True))
             return _leave(context, builder, formula(*arguments))
 
-        return result(*kinds), emit
+        return _result_kind(formula, kinds, True)(*kinds), emit
 
     typing = inspect.Parameter("typing", inspect.Parameter.POSITIONAL_OR_KEYWORD)
     parameters = [typing, *inspect.signature(formula).parameters.values()]

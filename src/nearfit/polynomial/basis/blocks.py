@@ -11,7 +11,17 @@ import numpy as np
 from nearfit.core import doubledouble as dd
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.jit.decorators import inline
-from nearfit.core.simd import LANES, Lanes, fma, lane_numbers, load, select, splat, store
+from nearfit.core.simd import (
+    LANES,
+    Lanes,
+    fma,
+    lane_numbers,
+    load,
+    multiply_add,
+    select,
+    splat,
+    store,
+)
 from nearfit.polynomial.basis.model import AXIS, LOWER, POWER
 from nearfit.polynomial.basis.recurrence import BACK, NODE, SCALE
 
@@ -89,7 +99,7 @@ def fill_term(
             factor = get(block, spare, i)
         else:
             high, low = dd.two_sum(load_some(column, first + i, count - i, node), splat(-node))
-            factor = high * scale, fma(low, scale, fma(high, scale, -(high * scale)))
+            factor = high * scale, multiply_add(low, scale, fma(high, scale, -(high * scale)))
             if steps_back:
                 put(block, spare, i, factor)
         if steps_back:

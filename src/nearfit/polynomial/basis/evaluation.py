@@ -5,7 +5,8 @@ import numpy as np
 from nearfit.core import doubledouble as dd
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.jit.decorators import inline, kernel
-from nearfit.core.simd import LANES, fma, minimum, splat, sqrt, total
+from nearfit.core.simd import LANES, fma, minimum, multiply_add, splat, sqrt, total
+from nearfit.core.simd.items import entry
 from nearfit.polynomial.basis.blocks import (
     BLOCK,
     fill_term,
@@ -22,7 +23,6 @@ from nearfit.polynomial.basis.recurrence import (
     SCALE,
     change_of_basis,
     choose_powers,
-    entry,
 )
 from nearfit.polynomial.basis.rows import ABSENT, RowChunk, floats_of
 
@@ -93,7 +93,9 @@ def combine(block: Floats, i: int, polynomials: Floats, which: int, terms: int) 
         value = get(block, term, i)
         product = value[0] * a
         high, lost = dd.two_sum(high, product)
-        low += lost + fma(value[0], b, fma(value[1], a, fma(value[0], a, -product)))
+        low += lost + multiply_add(
+            value[0], b, multiply_add(value[1], a, fma(value[0], a, -product))
+        )
     return high, low
 
 
@@ -123,7 +125,7 @@ def _evaluate(
                     high, low = combine(block, i, own, which, which + 1 if is_norm else terms)
                     if len(y):
                         high, low = load_some(y, first + i, count - i, 0.0) * scale - high, -low
-                    result = fma(high + low, high + low, result) if is_norm else high + low
+                    result = multiply_add(high + low, high + low, result) if is_norm else high + low
                 result = sqrt(result) if is_norm else result / scale
                 nan_if_not_finite += store_some(out, first + i, count - i, result)
     return bool(total(nan_if_not_finite) == 0)
@@ -157,10 +159,10 @@ def _horner(
         high, low = dd.two_sum(load_some(x, i, len(x) - i, node), splat(-node))
         t, t_rest = high * scale, low * scale
         high, low = get(block, 0, 0)
-        low = fma(t, 0.0, low)  # even a constant is NaN where x is missing
+        low = multiply_add(t, 0.0, low)  # even a constant is NaN where x is missing
         for k in range(1, degree + 1):
             product, (upper, lower) = high * t, get(block, k, 0)
-            rest = fma(low, t, fma(high, t_rest, lower))
+            rest = multiply_add(low, t, multiply_add(high, t_rest, lower))
             error = fma(high, t, -product)
             high, lost = dd.two_sum(product, upper)
             low = rest + (error + lost)

@@ -16,6 +16,7 @@ from nearfit.core import doubledouble as dd
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.jit.decorators import inline
 from nearfit.core.simd import maximum, minimum
+from nearfit.core.simd.items import entry, set_entry
 from nearfit.polynomial.basis.model import AXIS, HIGHER, LOWER, POWER
 
 NODE, SCALE, BACK = range(3)
@@ -61,17 +62,6 @@ def choose_powers(basis: Floats, axis: int, node: float, reach: float) -> None:
     scale = math.ldexp(1.0, -binary_exponent(reach))
     for level in range(basis.shape[1]):
         basis[axis, level, NODE], basis[axis, level, SCALE] = node, scale
-
-
-@inline
-def entry(matrix: Floats, i: int, j: int) -> dd.Pair:
-    return matrix[i, j, 0], matrix[i, j, 1]
-
-
-@inline
-def set_entry(matrix: Floats, i: int, j: int, value: dd.Pair) -> None:
-    matrix[i, j, 0] = value[0]
-    matrix[i, j, 1] = value[1]
 
 
 @inline

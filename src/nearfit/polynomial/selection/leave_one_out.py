@@ -18,19 +18,20 @@ from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import (
     LANES,
     Lanes,
-    fma,
     lane_numbers,
     load,
     maximum,
     minimum,
+    multiply_add,
     select,
     splat,
     store,
 )
+from nearfit.core.simd.items import entry
 from nearfit.polynomial.basis.blocks import BLOCK, get, load_some, scratch_block, store_some
 from nearfit.polynomial.basis.evaluation import combine, fill_terms
 from nearfit.polynomial.basis.model import Model, TermTables
-from nearfit.polynomial.basis.recurrence import NODE, SCALE, entry
+from nearfit.polynomial.basis.recurrence import NODE, SCALE
 from nearfit.polynomial.basis.rows import RowChunk, subset
 from nearfit.polynomial.solver.gram import fill_root_weights
 from nearfit.polynomial.solver.normal_equations import ROWS, Solution
@@ -95,7 +96,7 @@ def _joined(tables: Floats) -> Floats:
 
 @inline
 def _add_product(lanes: Floats, degree: int, what: int, a: Lanes, b: Lanes) -> None:
-    store(lanes, (degree, what, 0), fma(a, b, load(lanes, (degree, what, 0))))
+    store(lanes, (degree, what, 0), multiply_add(a, b, load(lanes, (degree, what, 0))))
 
 
 @inline

@@ -19,6 +19,7 @@ from nearfit.core.simd import (
     load,
     maximum,
     minimum,
+    multiply_add,
     rint,
     select,
     splat,
@@ -132,7 +133,8 @@ def _cut(column: Floats, first: int, top: float, inverts: bool, size: int, limbs
     if inverts:
         rest, divisor = divisor, rest
     for k in range(size - 1, -1, -1):
-        limb = rint(rest / divisor)
+        # The largest floats would round up to 2¹⁰²⁴, which Dekker's product cannot hold.
+        limb = maximum(minimum(rint(rest / divisor), _BASE - 1), 1 - _BASE)
         store(limbs, (k, 0), limb)
         rest = fma(-limb, divisor, rest) * _BASE
 
@@ -144,10 +146,10 @@ def _multiply(a: Floats, b: Floats, product: Floats, totals: Floats) -> None:
     for j in range(len(product)):
         value = splat(0.0, _WIDTH)
         for k in range(maximum(0, j + 1 - len(a)), minimum(j + 1, len(b))):
-            value = fma(load(a, (j - k, 0), _WIDTH), load(b, (k, 0), _WIDTH), value)
+            value = multiply_add(load(a, (j - k, 0), _WIDTH), load(b, (k, 0), _WIDTH), value)
         value += carry
         carry = rint(value * (1 / _BASE))
-        limb = fma(carry, -_BASE, value)
+        limb = multiply_add(carry, -_BASE, value)
         store(product, (j, 0), limb)
         totals[j] += total(limb)
 

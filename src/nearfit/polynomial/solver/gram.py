@@ -15,14 +15,16 @@ from nearfit.core.simd import (
     lowest,
     maximum,
     minimum,
+    multiply_add,
     select,
     splat,
     sqrt,
     total,
 )
+from nearfit.core.simd.items import entry, set_entry
 from nearfit.polynomial.basis.blocks import BLOCK, fill_term, get, load_some, put, scratch_block
 from nearfit.polynomial.basis.model import AXIS, Model
-from nearfit.polynomial.basis.recurrence import HIGH, LOW, SCALE, choose_basis, entry, set_entry
+from nearfit.polynomial.basis.recurrence import HIGH, LOW, SCALE, choose_basis
 from nearfit.polynomial.basis.rows import RowChunk
 
 COUNT, MERGES = range(2)  # the columns of `Gram.counts`
@@ -106,8 +108,9 @@ def _dot(block: Floats, a: int, b: int, count: int) -> dd.Pair:
     high, low = splat(offset), splat(0.0)
     for i in range(0, count, LANES):
         u, v = get(block, a, i), get(block, b, i)
-        grown = fma(u[0], v[0], high)
-        low += fma(u[0], v[1], fma(u[1], v[0], fma(u[0], v[0], high - grown)))
+        grown = multiply_add(u[0], v[0], high)
+        lost = fma(u[0], v[0], high - grown)
+        low += multiply_add(u[0], v[1], multiply_add(u[1], v[0], lost))
         high = grown
     return total(high - offset), total(low)
 

@@ -6,6 +6,7 @@ from nearfit.core import doubledouble as dd
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import maximum, minimum
+from nearfit.core.simd.items import entry, set_entry
 from nearfit.polynomial.basis.model import Model, TermTables
 from nearfit.polynomial.basis.recurrence import (
     HIGH,
@@ -16,8 +17,6 @@ from nearfit.polynomial.basis.recurrence import (
     add_product,
     change_of_basis,
     choose_basis,
-    entry,
-    set_entry,
 )
 from nearfit.polynomial.solver.gram import COUNT, MERGES, Gram, blank_gram
 

@@ -15,6 +15,7 @@ from nearfit.core.arrays import Floats, Ints
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.ldl import factor
 from nearfit.core.simd import LANES, maximum, minimum, sqrt
+from nearfit.core.simd.items import entry, set_entry
 from nearfit.polynomial.basis.blocks import BLOCK
 from nearfit.polynomial.basis.model import CHOSEN, POWER, Model
 from nearfit.polynomial.basis.recurrence import (
@@ -26,9 +27,7 @@ from nearfit.polynomial.basis.recurrence import (
     binary_exponent,
     change_of_basis,
     choose_powers,
-    entry,
     magnitude,
-    set_entry,
 )
 from nearfit.polynomial.solver.gram import COUNT, MERGES, Fields, Gram, blank_basis_and_bounds
 

@@ -9,8 +9,8 @@ from nearfit.core.errors import NoUniqueFit
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.ldl import factor_row
 from nearfit.core.simd import sqrt
+from nearfit.core.simd.items import entry, set_entry
 from nearfit.polynomial.basis.model import Model
-from nearfit.polynomial.basis.recurrence import entry, set_entry
 from nearfit.polynomial.basis.rows import ABSENT, ChunkedData, RowChunk
 from nearfit.polynomial.basis.terms import term_name
 from nearfit.polynomial.solver.gram import COUNT, Gram, sum_rows

@@ -99,7 +99,7 @@ def zero_totals(sums: LocalSums) -> Compensated:
 @unrolled
 def add_to_totals(totals: Compensated, sums: LocalSums) -> Compensated:
     """`totals` plus `sums`, with the rounding kept in the low parts."""
-    added = map(two_sum.py_func, totals[0], packed_totals(sums.flat()))  # type: ignore[attr-defined]
+    added = map(two_sum, totals[0], packed_totals(sums.flat()))
     high, carries = zip(*added, strict=True)
     return high, tuple(map(add, totals[1], carries))
 

@@ -1,0 +1,110 @@
+"""Reading and writing arrays in code that serves one problem, or a problem in each lane.
+
+An index that leaves out the last axis means the vector along it, and a vector as the first index
+means a row for each lane. Otherwise the item is a scalar. No index counts from the end.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+
+from nearfit.core.simd.vector import INT32, Vector, coerce, primitive
+
+
+def _kind_at(array: Any, index: tuple[Any, ...], parts: int) -> Any:
+    if isinstance(index[0], Vector):
+        return Vector(array.dtype, index[0].lanes)
+    return Vector(array.dtype) if len(index) + parts - 1 < array.ndim else array.dtype
+
+
+def _pointers(
+    context: Any, builder: Any, kind: Any, array: Any, kinds: Any, index: Any, parts: int
+) -> Iterator[list[Any]]:
+    """For each part of an item, one pointer to all of it, or one to each lane."""
+    view, rest = context.make_array(kind)(context, builder, array), slice(1, len(kinds))
+    others = coerce(context, builder, index[rest], kinds[rest], types.intp)
+    if isinstance(kinds[0], Vector):
+        rows = [builder.extract_element(index[0], INT32(i)) for i in range(kinds[0].lanes)]
+    else:
+        rows = [context.cast(builder, index[0], kinds[0], types.intp)]
+    for part in range(parts):
+        last = [cgutils.intp_t(part), cgutils.intp_t(0)][: kind.ndim - len(kinds)]
+        yield [
+            cgutils.get_item_pointer(
+                context,
+                builder,
+                kind,
+                view,
+                [row, *others, *last],
+                False,
+                context.enable_boundscheck,
+            )
+            for row in rows
+        ]
+
+
+def _reader(array: Any, index: tuple[Any, ...], parts: int) -> Any:
+    kind = _kind_at(array, index, parts)
+    result = kind if parts == 1 else types.UniTuple(kind, parts)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        codes, held, read = (
+            cgutils.unpack_tuple(builder, values[1]),
+            context.get_value_type(kind),
+            [],
+        )
+        for pointers in _pointers(context, builder, array, values[0], index, codes, parts):
+            if len(pointers) == 1:
+                value = builder.load(builder.bitcast(pointers[0], held.as_pointer()), align=1)
+            else:
+                value = held(None)
+                for lane, pointer in enumerate(pointers):
+                    value = builder.insert_element(value, builder.load(pointer), INT32(lane))
+            read.append(value)
+        return read[0] if parts == 1 else context.make_tuple(builder, result, read)
+
+    return result(array, types.StarArgTuple.from_types(index)), emit
+
+
+def _writer(array: Any, arguments: tuple[Any, ...], parts: int) -> Any:
+    index, given = arguments[:-1], arguments[-1]
+    kind = _kind_at(array, index, parts)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        *codes, value = cgutils.unpack_tuple(builder, values[1])
+        pieces = ([value], [given]) if parts == 1 else (cgutils.unpack_tuple(builder, value), given)
+        places = _pointers(context, builder, array, values[0], index, codes, parts)
+        for pointers, piece in zip(places, coerce(context, builder, *pieces, kind), strict=True):
+            if len(pointers) == 1:
+                builder.store(piece, builder.bitcast(pointers[0], piece.type.as_pointer()), align=1)
+            else:
+                for lane, pointer in enumerate(pointers):
+                    builder.store(builder.extract_element(piece, INT32(lane)), pointer)
+
+    return types.none(array, types.StarArgTuple.from_types(arguments)), emit
+
+
+@primitive
+def item(typing: Any, array: Any, *index: Any) -> Any:
+    """`array[index]`."""
+    return _reader(array, index, 1)
+
+
+@primitive
+def set_item(typing: Any, array: Any, *index_and_value: Any) -> Any:
+    """`array[index] = value`."""
+    return _writer(array, index_and_value, 1)
+
+
+@primitive
+def entry(typing: Any, array: Any, *index: Any) -> Any:
+    """The pair `array[index, 0], array[index, 1]`."""
+    return _reader(array, index, 2)
+
+
+@primitive
+def set_entry(typing: Any, array: Any, *index_and_pair: Any) -> Any:
+    """`array[index, 0], array[index, 1] = pair`."""
+    return _writer(array, index_and_pair, 2)
