@@ -74,9 +74,10 @@ def _writer(array: Any, arguments: tuple[Any, ...], parts: int) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         *codes, value = cgutils.unpack_tuple(builder, values[1])
-        pieces = ([value], [given]) if parts == 1 else (cgutils.unpack_tuple(builder, value), given)
+        pieces = [value] if parts == 1 else cgutils.unpack_tuple(builder, value)
+        pieces = coerce(context, builder, pieces, [given] if parts == 1 else given, kind)
         places = _pointers(context, builder, array, values[0], index, codes, parts)
-        for pointers, piece in zip(places, coerce(context, builder, *pieces, kind), strict=True):
+        for pointers, piece in zip(places, pieces, strict=True):
             if len(pointers) == 1:
                 builder.store(piece, builder.bitcast(pointers[0], piece.type.as_pointer()), align=1)
             else:
