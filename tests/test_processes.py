@@ -57,6 +57,38 @@ def test_the_cache_survives_rivals_and_damage(tmp_path):
     finish(start(warm, NUMBA_CACHE_DIR=tmp_path))
 
 
+def test_a_further_variant_compiles_no_helper_that_it_shares(tmp_path):
+    script = """
+import nearfit as nf
+from numba.core import event
+with event.install_recorder("numba:compile") as compiled:
+    assert list(nf.nearest([[0, 0], [3, 3], [0, 5]], [0, 0], 3, "{}").indices) == {}
+print(*(each.data["dispatcher"].__qualname__ for _, each in compiled.buffer))
+"""
+    first, second = (
+        {*finish(start(script.format(*job), NUMBA_CACHE_DIR=tmp_path)).split()}
+        for job in [("euclidean", [0, 1, 2]), ("manhattan", [0, 2, 1])]
+    )
+    assert 0 < len(second) < len(first)
+    assert all("<locals>" in name for name in first & second)  # which are Numba's own
+
+
+def test_whether_a_kernel_is_compiled_is_known_without_loading_it(tmp_path):
+    script = """
+import numpy as np
+from nearfit.core import hashing
+from nearfit.core.jit.decorators import is_compiled
+kernel = hashing._number
+print(is_compiled(kernel), len(kernel.signatures))
+hashing.distinct_rows(np.zeros((3, 1), np.int64))
+assert is_compiled(kernel)
+"""
+    assert finish(start(script, NUMBA_CACHE_DIR=tmp_path)) == "False 0\n"
+    assert finish(start(script, NUMBA_CACHE_DIR=tmp_path)) == "True 0\n"
+    other = {"NUMBA_CACHE_DIR": tmp_path, "NUMBA_CPU_NAME": "generic"}
+    assert finish(start(script, **other)) == "False 0\n"
+
+
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     (tmp_path / "file").touch()
     finish(start(EUCLIDEAN, NUMBA_CACHE_DIR=tmp_path / "file" / "cache"))
@@ -69,12 +101,15 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
         "del numba.core.compiler.CompileResult._reduce, numba.core.compiler.CompileResult._rebuild",
         "sys.modules['numba.misc.appdirs'] = None; numba.config.CACHE_DIR = ''",
         "del numba.core.cpu._options_mixin._nrt",
+        "del numba.core.codegen.JITCodeLibrary",
+        "del llvmlite.binding.create_new_module_pass_manager",
     ],
 )
 def test_it_runs_without_numbas_private_interfaces(removal, tmp_path):
-    loading = "import sys, numba; numba.njit(lambda: 0)()"  # Numba itself imports these names
+    loading = "import sys, llvmlite, numba; numba.njit(lambda: 0)()"  # Numba imports these names
     finish(start(f"{loading}\n{removal}\n{EUCLIDEAN}", NUMBA_CACHE_DIR=tmp_path))
-    assert "_nrt" in removal or not list(tmp_path.rglob("*.nbc"))
+    kernels = [path for path in tmp_path.rglob("*.nbc") if "helpers." not in path.parent.name]
+    assert bool(kernels) != any(name in removal for name in ("NullCache", "_reduce", "appdirs"))
 
 
 def test_kernels_compile_where_the_users_own_code_does_not(tmp_path):

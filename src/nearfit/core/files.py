@@ -21,8 +21,11 @@ def _descriptor_named(path: Path) -> int | None:
 
 
 @contextmanager
-def atomic_writer(path: PathLike) -> Iterator[BinaryIO]:
-    """Open a temporary file that replaces `path` once the block has ended without an error."""
+def atomic_writer(path: PathLike, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """Open a temporary file that replaces `path` once the block has ended without an error.
+
+    Unless it is `durable`, a power cut may leave the file damaged.
+    """
     if (descriptor := _descriptor_named(Path(path))) is not None:
         with os.fdopen(os.dup(descriptor), "wb") as file:  # goes on from where the stream stands
             yield file
@@ -38,8 +41,9 @@ def atomic_writer(path: PathLike) -> Iterator[BinaryIO]:
             if target.exists():
                 draft.chmod(target.stat().st_mode)
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
         if error.errno is None or error.filename not in (None, str(draft)):

@@ -6,6 +6,7 @@ file for each compilation, named after everything that shaped its code.
 """
 
 import hashlib
+import os
 import re
 import sys
 from contextlib import suppress
@@ -17,7 +18,7 @@ import numpy as np
 
 from nearfit import __version__
 from nearfit.core.files import atomic_writer
-from nearfit.core.jit.numba_private import user_cache_folder
+from nearfit.core.jit.numba_private import processor, user_cache_folder
 
 _SOURCE_ROOT = Path(__file__).parents[3]
 _CHECKSUM_BYTES = 32
@@ -59,16 +60,32 @@ def source_digest(module: str) -> str:
     return digest(module, [(name, scan_module(name)[0]) for name in sorted(reached)])
 
 
+@cache
+def package_digest() -> str:
+    """A name that changes with any module of nearfit."""
+    paths = sorted(_SOURCE_ROOT.joinpath("nearfit").rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+
+
+def cache_folder() -> Path:
+    """Where this version of nearfit keeps compiled code."""
+    return Path(numba.config.CACHE_DIR or user_cache_folder("nearfit"), f"nearfit-{__version__}")
+
+
 class KernelFiles:
     """The files of one kernel. What cannot be read or written is simply compiled again."""
 
     def __init__(self, name: str) -> None:
         self._name = name
 
+    def _folder(self) -> Path:
+        return cache_folder() / f"{self._name}.{_setting()}"
+
     def _path(self, key: object) -> Path:
-        setting = sys.version, numba.__version__, np.__version__, numba.config.BOUNDSCHECK
-        folder = numba.config.CACHE_DIR or user_cache_folder("nearfit")
-        return Path(folder, f"nearfit-{__version__}", f"{self._name}.{digest(key, setting)}.nbc")
+        return self._folder() / f"{digest(key)}.nbc"
+
+    def is_empty(self) -> bool:
+        return not os.path.isdir(self._folder())  # noqa: PTH112 (which raises no PermissionError)
 
     def read(self, key: object) -> bytes | None:
         try:
@@ -82,5 +99,25 @@ class KernelFiles:
         path = self._path(key)
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
-            with atomic_writer(path) as file:
+            with atomic_writer(path, durable=False) as file:
                 file.write(hashlib.sha256(payload).digest() + payload)
+
+
+class HelperFiles(KernelFiles):
+    """The files of one inlined helper, which spare a kernel's next variant from typing it again.
+
+    A helper may be given types, and so code, from modules that it does not import. So any change
+    to nearfit makes its files stale.
+    """
+
+    def _folder(self) -> Path:
+        return cache_folder() / f"helpers.{digest(package_digest(), _setting())}"
+
+    def _path(self, key: object) -> Path:
+        return self._folder() / f"{self._name}.{digest(key)}.nbc"
+
+
+def _setting() -> str:
+    """What shapes machine code, apart from its source."""
+    versions = sys.version, numba.__version__, np.__version__
+    return digest(versions, numba.config.BOUNDSCHECK, processor())

@@ -7,12 +7,13 @@ on, since it would break compensated sums and NaN checks.
 
 from collections.abc import Callable
 from functools import partial
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 from numba.extending import is_jitted
 
-from nearfit.core.jit.cache import KernelFiles, digest, source_digest
-from nearfit.core.jit.numba_private import entry_point, keep_compilations, njit
+from nearfit.core.jit.cache import HelperFiles, KernelFiles, digest, source_digest
+from nearfit.core.jit.numba_private import entry_point, has_compilation, keep_compilations, njit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -41,22 +42,42 @@ def bound(compiled: Any, *arguments: Any) -> Callable[[], Any]:
     return partial(entry_point(compiled, arguments), *arguments)
 
 
+def is_compiled(*kernels: Any) -> bool:
+    """Whether each kernel has machine code for some types, in this process or in the cache.
+
+    It compiles and loads nothing, and at most asks whether a folder exists.
+    """
+    return all(map(has_compilation, kernels))
+
+
 def _compile(function: Function, *, python_calls_it: bool, **options: bool) -> Function:
     # Numba links by name, so two variants under one name could run each other's code.
-    closure = [_describe(cell.cell_contents) for cell in function.__closure__ or ()]
-    variant = digest(function.__qualname__, source_digest(function.__module__), closure, options)
+    variant = digest(_describe_function(function), options)
     function.__qualname__ = f"{function.__name__}_{variant}"
     options["forceinline"] = not python_calls_it  # if left unset, it is inherited from the caller
     compiled = njit(function, python_calls_it=python_calls_it, error_model="numpy", **options)
-    if python_calls_it and function.__module__.startswith("nearfit."):
-        keep_compilations(compiled, KernelFiles(function.__qualname__))
+    if function.__module__.startswith("nearfit."):
+        files = (KernelFiles if python_calls_it else HelperFiles)(function.__qualname__)
+        keep_compilations(compiled, files, python_calls_it=python_calls_it)
     return cast(Function, compiled)
 
 
+def _describe_function(function: Any) -> str:
+    """Text that identifies a Python function's code, and is the same in every process."""
+    values = [cell.cell_contents for cell in function.__closure__ or ()]
+    place = function.__qualname__, function.__code__.co_firstlineno
+    held = _describe((*values, *(function.__defaults__ or ())))
+    return f"{place} {source_digest(function.__module__)} {held}"
+
+
 def _describe(value: Any) -> str:
-    """Text that identifies a value in a closure, and is the same in every process."""
+    """The same for a value that a function holds."""
     if is_jitted(value):
         return str(value.py_func.__qualname__)
     if hasattr(value, "__wrapped__"):  # a vector operation
-        return f"{value.__name__}.{source_digest(value.__module__)}"
+        return _describe(value.__wrapped__)
+    if isinstance(value, FunctionType):
+        return _describe_function(value)
+    if type(value) in (tuple, list):
+        return f"({', '.join(map(_describe, value))})"
     return repr(value)

@@ -4,6 +4,8 @@ pyproject.toml caps Numba at the newest release tested. With one that lacks the 
 cache or of the compiler's options, nearfit compiles in every process, or makes slower code.
 """
 
+import copy
+import gc
 import inspect
 import operator
 import pickle
@@ -11,10 +13,13 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from types import CellType, CodeType, FunctionType
+from types import CellType, CodeType, FunctionType, SimpleNamespace
 from typing import Any, NamedTuple, Protocol
 
+import llvmlite.binding as llvm
 import numba
+
+from nearfit.core.jit import optimiser
 
 _CHANGED = (ImportError, AttributeError, TypeError)  # what a moved or altered interface raises
 
@@ -26,6 +31,8 @@ def njit(function: Callable[..., Any], *, python_calls_it: bool, **options: Any)
     """
     savings = {"_nrt": False, "no_cfunc_wrapper": True, "no_cpython_wrapper": not python_calls_it}
     options |= {name: value for name, value in savings.items() if _has_option(name)}
+    with suppress(*_CHANGED):
+        options["pipeline_class"] = _compiler_class(python_calls_it)
     if not _JIT_IS_DISABLED:
         return numba.njit(**options)(function)
     with _jit_enabled():
@@ -42,6 +49,133 @@ def _has_option(name: str) -> bool:
 
         return hasattr(CPUTargetOptions, name)
     return False
+
+
+# Numba's passes for arrays that are allocated and counted, and for its own reports.
+_NEEDLESS_PASSES = {"ir_legalization", "nopython_rewrites", "annotate_types", "with_lifting"}
+_PASSES_FOR_CLOSURES = {"inline_closure_likes", "make_function_op_code_to_jit_function"}
+
+
+@cache
+def _compiler_class(python_calls_it: bool) -> Any:
+    """Numba's compiler, less the work that kernels do not need. Users' code never meets it."""
+    from numba.core.compiler import Compiler
+
+    class LeanCompiler(Compiler):  # type: ignore[misc]
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            with _collector_paused():  # the first time, this imports most of Numba
+                super().__init__(*arguments, **options)
+
+        def compile_extra(self, function: Any) -> Any:
+            with suppress(*_CHANGED):
+                self.state.typingctx = _remembering(self.state.typingctx)
+            with suppress(*_CHANGED):
+                kind = _kernel_library_class() if python_calls_it else _helper_library_class()
+                library = kind(self.state.targetctx.codegen(), function.__qualname__)
+                library.enable_object_caching()
+                self.state.library = library
+            with _collector_paused():
+                return super().compile_extra(function)
+
+        def define_pipelines(self) -> Any:
+            pipelines = super().define_pipelines()
+            with suppress(*_CHANGED):
+                code, needless = self.state.func_id.code, set(_NEEDLESS_PASSES)
+                if not any(isinstance(constant, CodeType) for constant in code.co_consts):
+                    needless |= _PASSES_FOR_CLOSURES
+                if not self.state.flags.nrt:
+                    for each in pipelines:
+                        each.passes = [p for p in each.passes if p[0].name() not in needless]
+            return pipelines
+
+    return LeanCompiler
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes millions of objects, which the collector would visit again and again."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
+
+
+@cache
+def _remembering(typing: Any) -> Any:
+    """A view of a typing context that works out each call, such as float + float, only once."""
+    known: dict[object, tuple[Any, Any]] = {}
+
+    def resolve(function: Any, arguments: Any, keywords: Any) -> Any:
+        is_builtin = type(function) is numba.types.Function and hasattr(function, "_impl_keys")
+        if keywords or not is_builtin:
+            return typing.resolve_function_type(function, arguments, keywords)
+        key = function, tuple(arguments)
+        if key not in known:
+            if (signature := typing.resolve_function_type(function, arguments, keywords)) is None:
+                return None
+            known[key] = signature, function._impl_keys[signature.args]
+        # The choice of code is kept in the type, where other compilations overwrite it.
+        signature, code = known[key]
+        function._impl_keys[signature.args] = code
+        return signature
+
+    view = copy.copy(typing)
+    view.resolve_function_type = resolve
+    return view
+
+
+@cache
+def _kernel_library_class() -> Any:
+    from numba.core.codegen import JITCodeLibrary
+
+    class KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
+        """LLVM code that is optimised in our own way."""
+
+        def _optimize_functions(self, module: Any) -> None:
+            try:
+                module.data_layout = self._codegen._data_layout
+                optimiser.tidy(module, self._codegen._pass_builder())
+            except _CHANGED:
+                super()._optimize_functions(module)
+
+        def _optimize_final_module(self) -> None:
+            try:
+                optimiser.optimise(self._final_module, self._codegen._pass_builder())
+            except _CHANGED:
+                super()._optimize_final_module()
+
+    return KernelLibrary
+
+
+@cache
+def _helper_library_class() -> Any:
+    base = _kernel_library_class()
+    # Overriding what Numba no longer calls would do harm, so this raises if one is gone.
+    _ = base._finalize_final_module, base._finalize_dynamic_globals, base.get_pointer_to_function
+
+    class HelperLibrary(base):  # type: ignore[misc, valid-type]
+        """LLVM code that is only linked into its callers, and never becomes machine code itself."""
+
+        def _optimize_final_module(self) -> None:
+            super()._optimize_final_module()
+            optimiser.hide_foreign_functions(self._final_module)
+
+        def _finalize_final_module(self) -> None:
+            self._finalize_dynamic_globals()
+            self._finalized = True
+
+        def get_pointer_to_function(self, name: str) -> int:
+            self._ensure_finalized()
+            return 0
+
+        @property
+        def codegen(self) -> Any:
+            return SimpleNamespace(set_env=lambda *_: None)  # there is no address to store it at
+
+    return HelperLibrary
 
 
 _JIT_IS_DISABLED = numba.config.DISABLE_JIT
@@ -132,51 +266,108 @@ def user_cache_folder(application: str) -> str:
     return str(user_cache_dir(application))
 
 
+@cache
+def processor() -> object:
+    """What says which processor machine code is made for. Only a `ByteStore` may call this."""
+    from numba.core.registry import cpu_target
+
+    return cpu_target.target_context.codegen().magic_tuple()
+
+
 class ByteStore(Protocol):
-    """Somewhere to keep a kernel's compilations. A key says what one was compiled for."""
+    """Somewhere to keep a function's compilations. A key says what one was compiled for."""
 
     def read(self, key: object) -> bytes | None: ...
 
     def write(self, key: object, payload: bytes) -> None: ...
 
+    def is_empty(self) -> bool: ...
 
-def keep_compilations(dispatcher: Any, store: ByteStore) -> None:
-    """Make a kernel look in `store` before it compiles, and put there what it does compile."""
+
+def keep_compilations(dispatcher: Any, store: ByteStore, *, python_calls_it: bool) -> None:
+    """Make a function look in `store` before it compiles, and put there what it does compile."""
     with suppress(*_CHANGED):
-        dispatcher._cache = _cache_class()(store)
+        form = (_dump_kernel, _load_kernel) if python_calls_it else (_dump_helper, _load_helper)
+        dispatcher._cache = _cache_class()(store, *form)
+
+
+def has_compilation(dispatcher: Any) -> bool:
+    """Whether a kernel has machine code for any types, in this process or in its store."""
+    with suppress(*_CHANGED):
+        return bool(dispatcher.overloads) or not dispatcher._cache.store.is_empty()
+    return False
 
 
 @cache
 def _cache_class() -> Any:
     from numba.core.caching import NullCache
 
-    def key(signature: Any, context: Any) -> object:
-        return str(signature), context.codegen().magic_tuple()  # the latter names the processor
-
     class StoreCache(NullCache):  # type: ignore[misc]
-        def __init__(self, store: ByteStore) -> None:
-            self._store = store
+        def __init__(self, store: ByteStore, dump: Any, load: Any) -> None:
+            self.store, self._dump, self._load = store, dump, load
 
         def load_overload(self, signature: Any, context: Any) -> Any:
             with suppress(*_CHANGED):
-                from numba.core import compiler, runtime
-
-                if payload := self._store.read(key(signature, context)):
-                    # Numba's own cache would load all its typing rules here, which doubles the
-                    # time to start. Machine code needs only the allocator.
-                    runtime.rtsys.initialize(context)
-                    return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+                if payload := self.store.read(str(signature)):
+                    return self._load(payload, signature, context)
             return None
 
         def save_overload(self, signature: Any, result: Any) -> None:
-            with suppress(*_CHANGED):
-                from numba.core import serialize
-
+            with suppress(*_CHANGED, pickle.PicklingError):
                 if not result.library.has_dynamic_globals:  # addresses in this process
-                    payload = serialize.dumps(result._reduce())
-                    self._store.write(key(signature, result.target_context), payload)
+                    self.store.write(str(signature), self._dump(result))
 
     return StoreCache
+
+
+def _dump_kernel(result: Any) -> bytes:
+    from numba.core import serialize
+
+    functions = result.library._final_module.functions
+    allocates = any(each.name.startswith("NRT_") for each in functions)
+    return bytes(serialize.dumps((allocates, result._reduce())))
+
+
+def _load_kernel(payload: bytes, signature: Any, context: Any) -> Any:
+    from numba.core import compiler, runtime
+
+    # Numba's own cache would load all its typing rules and compile its allocator here, which
+    # doubles the time to start.
+    allocates, parts = pickle.loads(payload)
+    if allocates:
+        runtime.rtsys.initialize(context)
+    return compiler.CompileResult._rebuild(context, *parts)
+
+
+def _dump_helper(result: Any) -> bytes:
+    if not isinstance(result.library, _helper_library_class()):
+        raise TypeError("Numba's own library names functions in ways that hold for one process")
+    description = copy.copy(result.fndesc)
+    description.typemap = description.calltypes = None
+    bitcode = result.library._get_module_for_linking().as_bitcode()
+    return pickle.dumps((result.signature, description, bitcode))
+
+
+def _load_helper(payload: bytes, wanted: Any, context: Any) -> Any:
+    from numba.core import compiler, environment
+
+    signature, description, bitcode = pickle.loads(payload)
+    if signature.args != tuple(wanted):  # types of the same name
+        return None
+    library = _helper_library_class()(context.codegen(), description.qualname)
+    library._final_module = library._shared_module = llvm.parse_bitcode(bitcode)
+    library._finalize_final_module()
+    constants = environment.Environment.from_fndesc(description)
+    return compiler.compile_result(
+        typing_context=context.typing_context,
+        target_context=context,
+        entry_point=context.get_executable(library, description, constants),
+        signature=signature,
+        fndesc=description,
+        library=library,
+        objectmode=False,
+        lifted=(),
+    )
 
 
 class Instruction(NamedTuple):
