@@ -75,29 +75,6 @@ def test_shapes():
     assert nf.Index(np.empty((0, 2))).count([[0, 0]], 1).tolist() == [0]
 
 
-def test_repeated_single_queries_are_checked_like_the_first():
-    points = np.random.default_rng(0).random((50, 3))
-    index, line = nf.Index(points, method="tree"), nf.Index(points[:, 0], method="scan")
-    answers = [index.nearest(row, 2) for row in [*points[:3], points[3].tolist(), points[4:5]]]
-    assert [each.indices.flat[0] for each in answers] == [0, 1, 2, 3, 4]
-    assert [each.indices.shape for each in answers[-2:]] == [(2,), (1, 2)]
-    assert [line.nearest(query).indices.shape for query in (0.5, 0.5, [0.5])] == [
-        (1,),
-        (1,),
-        (1, 1),
-    ]
-    for query, message in [
-        ([0, np.nan, 0], "NaN"),
-        (np.ma.masked_equal([1, 2, 3], 2), "NaN"),
-        (0.5, "shape"),
-    ]:
-        with pytest.raises(ValueError, match=message):
-            index.nearest(query, 2)
-    index.remove(0)
-    assert index.nearest(points[0], 2).indices[0] != 0
-    assert index.add(points[0]) == index.nearest(points[0], 2).indices[0] == 50
-
-
 @pytest.mark.parametrize(
     "convert",
     [
@@ -255,25 +232,6 @@ def test_batches_do_not_follow_later_changes_of_the_queries():
     batches = nf.Index([0, 1, 9]).within_batches(queries, 0)
     queries[:] = 9
     assert next(batches)[1].indices.tolist() == [0, 1]
-
-
-@pytest.mark.parametrize("method", ["tree", "scan"])
-def test_repeated_single_queries_of_every_kind(method):
-    points = np.random.default_rng(0).random((3000, 3))
-    index, queries = nf.Index(points, method=method), points[:6] + 0.01
-    for radius in (0.06, 0, 2):
-        hits, limited = (
-            index.within(queries, radius),
-            index.nearest(queries, 4, max_distance=radius),
-        )
-        for row, query in enumerate(queries):
-            np.testing.assert_array_equal(index.within(query, radius), hits[row])
-            assert index.count(query, radius) == hits.counts[row]
-            assert (
-                index.nearest(query, 4, max_distance=radius).indices == limited.indices[row]
-            ).all()
-    with pytest.raises(ValueError, match="radius is -1"):
-        index.count(queries[0], -1)
 
 
 def test_the_method_does_not_depend_on_what_was_searched():

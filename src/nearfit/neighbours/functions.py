@@ -93,7 +93,7 @@ def nearest(
     restrictions.refuse_misaligned(reader.row_labels, queries)
     asked = held if queries is None else reader.queries(queries)
     count = len(asked[0] if isinstance(asked, tuple) else asked)
-    workload = Workload(count, whole_number(k, "k", 1))
+    workload = Workload(count, whole_number(k, "k", 1), mask is not None)
     recipe = Recipe(reader.metric, one_of(method, "method", METHOD_CHOICES), threads, workload)
     return prepare(Snapshot.of(recipe, held, True), asked, restrictions, threads).nearest(k, ties)
 

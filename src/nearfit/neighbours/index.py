@@ -26,7 +26,7 @@ from nearfit.neighbours.metrics.lookup import MetricLike
 from nearfit.neighbours.planner import METHOD_CHOICES, MethodChoice
 from nearfit.neighbours.query import NearestKeywords, Query, Restrictions, Ties, prepare
 from nearfit.neighbours.saving import state
-from nearfit.neighbours.single_query import COUNT, WITHIN, QueryKind, SingleQueries
+from nearfit.neighbours.small_searches import COUNT, WITHIN, QueryKind, SmallSearches
 
 
 class _Lease:
@@ -90,7 +90,7 @@ class Index:
         self._leases: weakref.WeakSet[_Lease] = weakref.WeakSet()
 
     def _publish(self, snapshot: Snapshot) -> None:
-        self._current, self._single = snapshot, SingleQueries(self._reader, snapshot)
+        self._current, self._small = snapshot, SmallSearches(self._reader, snapshot)
 
     def _snapshot(self) -> Snapshot:
         """The points as they are now, which no later removal changes."""
@@ -109,9 +109,9 @@ class Index:
         return prepare(snapshot, asked, restrictions, count)
 
     def _expect_more(self, kind: QueryKind | None, query: Query) -> None:
-        """After one single query, set up the fast path for the next."""
-        if kind is not None and len(query.queries) == 1 and query.snapshot is self._current:
-            self._single.prepare(kind)
+        """After one small search, set up the fast path for the next."""
+        if kind is not None and query.snapshot is self._current:
+            self._small.prepare(kind, query.queries.count)
 
     def __len__(self) -> int:
         return self._current.size
@@ -238,7 +238,7 @@ class Index:
         is_plain = type(k) is int and ties == "first" and mask is groups is query_groups is None
         kind = k if is_plain else None
         limit = math.inf if max_distance is None else max_distance
-        found: Neighbours | Hits | None = self._single.answer(kind, queries, limit)
+        found: Neighbours | Hits | None = self._small.answer(kind, queries, limit)
         if found is None:
             restrictions = Restrictions("max_distance", max_distance, mask, groups, query_groups)
             query = self._prepare(queries, restrictions, threads)
@@ -279,7 +279,7 @@ class Index:
         Neighbours(distances=array([2., 2.]), indices=array([2, 3]))
         """
         kind = WITHIN if mask is groups is query_groups is None else None
-        found: Hits | Neighbours | None = self._single.answer(kind, queries, radius)
+        found: Hits | Neighbours | None = self._small.answer(kind, queries, radius)
         if found is None:
             restrictions = Restrictions("radius", radius, mask, groups, query_groups)
             query = self._prepare(queries, restrictions, threads)
@@ -357,7 +357,7 @@ class Index:
         array([2, 2, 0])
         """
         kind = COUNT if mask is groups is query_groups is None else None
-        found: Ints | int | None = self._single.answer(kind, queries, radius)
+        found: Ints | int | None = self._small.answer(kind, queries, radius)
         if found is None:
             restrictions = Restrictions("radius", radius, mask, groups, query_groups)
             query = self._prepare(queries, restrictions, threads)

@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import Literal, NamedTuple, get_args
 
 from nearfit.core.errors import InputError, Name
+from nearfit.core.jit.markers import Marker, marker
 from nearfit.core.threads import within_cpu_quota
 from nearfit.neighbours.methods.base import MethodName, SearchMethod
 from nearfit.neighbours.metrics.base import BaseMetric
@@ -26,6 +27,7 @@ METHOD_CHOICES: tuple[MethodChoice, ...] = get_args(MethodChoice)
 METHOD_MODULES = {
     "BruteForce": "brute",
     "PackedBruteForce": "brute",
+    "SortedLine": "line",
     "BVH": "bvh.tree",
     "VPTree": "vptree",
     "QuantizedL2": "quantized.l2",
@@ -34,8 +36,9 @@ METHOD_MODULES = {
 }
 _MOST_QUANTIZED_COLUMNS = 100_000  # beyond this, a sum of products of bytes could overflow 32 bits
 _USUAL_INTRINSIC_DIM = 3
+_MOST_UNROLLED = 4  # columns; from here to FEW_COLUMNS, all widths share their kernels
 # In nanoseconds: the quickest build, and the work that is worth a thread or a look at the points.
-_LEAST_BUILD, _WORTH_A_THREAD, _WORTH_A_SAMPLE = 1e5, 1e6, 1.2e6
+_LEAST_BUILD, _WORTH_A_THREAD, _WORTH_A_SAMPLE = 5e4, 1e6, 1.2e6
 _WORTH_READING_THE_QUOTA = 2e8  # which takes an import of 1e7
 
 
@@ -44,6 +47,7 @@ class Workload(NamedTuple):
 
     queries: float = math.inf
     k: int = 10
+    is_masked: bool = False
 
 
 @cache
@@ -62,7 +66,10 @@ def candidates(metric: BaseMetric, dim: int) -> dict[MethodName, str]:
     bound = metric.bound
     found: dict[MethodName, str] = {"scan": _scan(metric)}
     is_euclidean = bound.norm is add_square and bound.box is None and not bound.is_loose
-    if bound.norm is not None and (dim <= FEW_COLUMNS or is_euclidean):
+    is_own_norm = bound.norm is not None and not bound.is_embedded and not bound.is_loose
+    if dim == 1 and is_own_norm and bound.box is None:
+        found["tree"] = "SortedLine"
+    elif bound.norm is not None and (dim <= FEW_COLUMNS or is_euclidean):
         found["tree"] = "BVH"
     elif metric.obeys_triangle:
         found["tree"] = "VPTree"
@@ -129,6 +136,13 @@ def _quickest(
     if time < _WORTH_A_SAMPLE or not can_gain or at_worst is best(1)[0]:
         return at_worst
     return best(_intrinsic_dim(metric, points, most))[0]
+
+
+def first_need(kind: type[SearchMethod], metric: BaseMetric, points: PointSet) -> Marker:
+    """What is set once this machine has needed the code of `kind` for such points."""
+    width = min(points.dim, _MOST_UNROLLED) if points.dim <= FEW_COLUMNS else None
+    variant = metric.name, metric.bound.box is None, width, points.array.dtype.char
+    return marker(kind.__module__, variant)
 
 
 def _intrinsic_dim(metric: BaseMetric, points: PointSet, most: float) -> float:

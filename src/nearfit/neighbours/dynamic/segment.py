@@ -12,10 +12,11 @@ from nearfit.core.lazy import lazy
 from nearfit.neighbours.collector.constraints import UNCONSTRAINED, of_rows
 from nearfit.neighbours.collector.result_set import Constraints
 from nearfit.neighbours.collector.results import EMPTY
+from nearfit.neighbours.dynamic.masks import is_subset_quicker
 from nearfit.neighbours.methods.base import SearchMethod
 from nearfit.neighbours.methods.batch import Batch
 from nearfit.neighbours.metrics.base import BaseMetric
-from nearfit.neighbours.planner import MethodChoice, Workload, choose
+from nearfit.neighbours.planner import MethodChoice, Workload, choose, first_need
 from nearfit.neighbours.points.base import PointSet
 
 Answer = TypeVar("Answer")
@@ -23,6 +24,7 @@ Answer = TypeVar("Answer")
 # In nanoseconds.
 _QUICK_SCAN = 1e5  # a query
 _SMALL_BUILD = 6e5  # about what it takes to plan and build for so few points
+_COMPILING = 1e9  # about what a tree or a filter takes to compile, beyond what a scan takes
 
 
 class Recipe(NamedTuple):
@@ -35,10 +37,10 @@ class Recipe(NamedTuple):
 
 
 class Structure:
-    """A segment's search method.
+    """A segment's search method. While its build is deferred, the points are scanned.
 
-    For a few points its build is deferred, and they are scanned meanwhile. A script with one small
-    search then never builds or compiles a tree, and nor does a segment that is soon merged away.
+    That spares the build for a few points, which are often searched once or soon merged away. It
+    spares a first script the compiling of a tree, and a masked search the masked points.
     """
 
     def __init__(self, method: SearchMethod, deferred: Recipe | None = None) -> None:
@@ -50,18 +52,35 @@ class Structure:
         if (recipe := self.deferred) is None:
             return type(self.method)
         scan = self.method
-        return choose(scan.metric, scan.points, "auto", recipe.workload, recipe.threads)
+        return choose(scan.metric, scan.points, recipe.method, recipe.workload, recipe.threads)
 
     def method_for(self, queries: int, threads: int) -> SearchMethod:
         scan = self.method
-        if self.deferred is not None:
-            # After two searches, assume that more will come.
-            self._scanned += queries * scan.cost + _SMALL_BUILD / 3
-            if self._scanned > _SMALL_BUILD:
-                if self.planned is not type(scan):
-                    points = scan.points_by_row(threads)
-                    self.method = self.planned.build(scan.metric, points, threads, True)
-                self.deferred = None
+        if (recipe := self.deferred) is None:
+            return scan
+        # After two searches, assume that more will come.
+        self._scanned += queries * scan.cost + _SMALL_BUILD / 3
+        if _is_small(recipe, scan.points) and self._scanned <= _SMALL_BUILD:
+            return scan
+        # Compiling is repaid by a long search, or else once the same need has come twice.
+        is_new = not first_need(self.planned, scan.metric, scan.points).set()
+        if is_new and recipe.method == "auto" and queries * scan.cost / threads < _COMPILING:
+            return scan
+        return self._build(threads)
+
+    def to_save(self) -> tuple[SearchMethod, bool]:
+        """The method, and whether it is the planned one. Only a small build is left to loading."""
+        recipe, method = self.deferred, self.method
+        if recipe is not None and not _is_small(recipe, method.points):
+            return self._build(recipe.threads), True
+        return method, recipe is None
+
+    def _build(self, threads: int) -> SearchMethod:
+        scan = self.method
+        if self.planned is not type(scan):
+            points = scan.points_by_row(threads)
+            self.method = self.planned.build(scan.metric, points, threads, True)
+        self.deferred = None
         return self.method
 
 
@@ -87,6 +106,10 @@ class Segment(NamedTuple):
         """The points of all rows, living or not."""
         return self.structure.method.points_by_row(threads).decoded()
 
+    def points_at(self, rows: Ints, threads: int) -> PointSet:
+        method = self.structure.method
+        return method.points.take(method.positions_of(rows), threads).decoded()
+
     def living_points(self, threads: int) -> PointSet:
         return self.points(threads) if self.alive is None else self.points(threads)[self.alive]
 
@@ -101,12 +124,10 @@ class Segment(NamedTuple):
         """What `run` gives under constraints that speak of ids, and whose rows it holds."""
         own, threads = self._own_constraints(constraints), recipe.threads
         if constraints.allowed.size:
-            kept = int(np.count_nonzero(own.allowed))
-            # Passing over many masked rows costs more than building a structure without them.
-            if queries.count * max(k, 4) * (self.size - kept) > self.size * kept:
-                for_these = recipe._replace(workload=Workload(queries.count, k or 10))
-                ids = self.all_ids()[own.allowed] if kept else None
-                subset = build(for_these, self.points(threads)[own.allowed], ids)
+            workload = Workload(queries.count, k or 10)
+            method = self.structure.method
+            if recipe.workload.is_masked or is_subset_quicker(method, own.allowed, workload):
+                subset = self._subset(recipe._replace(workload=workload), own.allowed)
                 unmasked = constraints._replace(allowed=UNCONSTRAINED.allowed)
                 return subset.search(run, recipe, queries, unmasked, k)
         try:
@@ -115,6 +136,11 @@ class Segment(NamedTuple):
         except Exception as error:
             _name_ids(error, self.ids)
             raise
+
+    def _subset(self, recipe: Recipe, allowed: Array) -> "Segment":
+        rows = np.flatnonzero(allowed)
+        ids = self.ids_of(rows) if len(rows) else None
+        return build(recipe, self.points_at(rows, recipe.threads), ids)
 
     def _own_constraints(self, constraints: Constraints) -> Constraints:
         """`constraints` in terms of this segment's rows, without those that were removed."""
@@ -133,21 +159,37 @@ def build(
 ) -> Segment:
     """The segment of checked points. With `verify`, a user's declarations are tested on them."""
     metric, encoded = recipe.metric.encode(points)
-    is_open = recipe.method == "auto" and recipe.workload.queries == math.inf
-    # A scan calls a user's function far more often than a tree does, so that never waits.
-    is_deferred = is_open and not metric.is_declared and points.count * metric.cost < _QUICK_SCAN
-    choice = "scan" if is_deferred else recipe.method
+    recipe, borrow = recipe._replace(metric=metric), borrow or encoded is not points
     try:
         if verify:
             metric.verify(encoded)
-        kind = choose(metric, encoded, choice, recipe.workload, recipe.threads)
-        method = kind.build(metric, encoded, recipe.threads, borrow or encoded is not points)
+        structure = _structure(recipe, encoded, borrow)
     except Exception as error:
         _name_ids(error, ids)
         raise
-    return Segment(
-        Structure(method, recipe if is_deferred else None), points.count, points.count, ids
-    )
+    return Segment(structure, points.count, points.count, ids)
+
+
+def _structure(recipe: Recipe, points: PointSet, borrow: bool) -> Structure:
+    metric, choice, threads, workload = recipe
+    scan = choose(metric, points, "scan", workload, threads)
+    if workload.is_masked or _is_small(recipe, points):
+        return Structure(scan.build(metric, points, threads, borrow), recipe)
+    kind = choose(metric, points, choice, workload, threads)
+    if kind is not scan:
+        need = first_need(kind, metric, points)
+        if choice == "auto" and not metric.is_declared and not need.is_set():
+            return Structure(scan.build(metric, points, threads, borrow), recipe)
+        need.set()
+    return Structure(kind.build(metric, points, threads, borrow))
+
+
+def _is_small(recipe: Recipe, points: PointSet) -> bool:
+    """Whether these are so few points that a build should wait to see how they are used."""
+    is_open = recipe.method == "auto" and recipe.workload.queries == math.inf
+    # A scan calls a user's function far more often than a tree does, so that never waits.
+    metric = recipe.metric
+    return is_open and not metric.is_declared and points.count * metric.cost < _QUICK_SCAN
 
 
 def _name_ids(error: Exception, ids: Ints | None) -> None:

@@ -78,6 +78,14 @@ class SearchMethod:
         positions = self.positions()
         return self.points if positions is None else self.points.take(positions, threads)
 
+    def positions_of(self, rows: Ints) -> Array:
+        """Where some rows stand in `points`. Only the first call looks at all of them."""
+        return rows if self._positions is None else self._positions[rows]
+
+    @lazy
+    def _positions(self) -> Array | None:
+        return self.positions()
+
     @lazy
     def cost(self) -> float:
         """Roughly the most nanoseconds that one query takes."""

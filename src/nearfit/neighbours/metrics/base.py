@@ -265,9 +265,11 @@ def plain_cost(dim: int) -> float:
 def refuse_beyond(largest: float, rows: Array, role: Role, metric: str) -> None:
     """Raise for the first value that is NaN, or larger in size than `largest`."""
     flat = read_only(rows.ravel("K"))
-    if flat.size <= _CHUNK and _within(flat, largest):
+    if flat.size <= _CHUNK and are_within(flat, largest):
         return
-    if all(run_chunks(lambda a, b: _within(flat[a:b], largest), flat.size, _CHUNK, role.threads)):
+    if all(
+        run_chunks(lambda a, b: are_within(flat[a:b], largest), flat.size, _CHUNK, role.threads)
+    ):
         return
     row, column = np.argwhere(~(np.abs(rows) <= np.float64(largest)))[0].tolist()
     value, place = rows[row, column], role.place(row, column, rows.shape[1])
@@ -294,7 +296,8 @@ def refuse_tiny(rows: Array, role: Role, metric: str) -> None:
 
 
 @kernel
-def _within(values: Array, largest: float) -> bool:
+def are_within(values: Array, largest: float) -> bool:
+    """Whether no value is NaN, or larger in size than `largest`."""
     within = True
     for i in range(values.size):
         within &= abs(values[i]) <= largest

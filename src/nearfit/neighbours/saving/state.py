@@ -46,7 +46,7 @@ def encode(reader: PointReader, snapshot: Snapshot) -> tuple[State, Any]:
 
 
 def _encode_segment(segment: Segment) -> State:
-    is_built, method = segment.structure.deferred is None, segment.structure.method
+    method, is_built = segment.structure.to_save()
     cache = {"method": type(method).__name__, "layout": method.layout, "arrays": method.arrays}
     return {
         # Row i is points[positions[i]]. Keeping the method's order saves a second copy of them.
