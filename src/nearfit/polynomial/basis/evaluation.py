@@ -21,8 +21,9 @@ from nearfit.polynomial.basis.recurrence import (
     BACK,
     NODE,
     SCALE,
+    binary_exponent,
     change_of_basis,
-    choose_powers,
+    power_of_two,
 )
 from nearfit.polynomial.basis.rows import ABSENT, RowChunk, floats_of
 
@@ -145,7 +146,9 @@ def _horner(
     """Compensated Horner in centred powers, which takes under half the work of the basis itself."""
     (change, powers), basis, degree = work, bases[0], len(tables.links) - 2
     node, y_scale = basis[0, 0, NODE], basis[1, 0, SCALE]
-    choose_powers(powers, 0, node, 0.25 / basis[0, 0, SCALE])
+    scale = power_of_two(-binary_exponent(0.25 / basis[0, 0, SCALE]))
+    for level in range(powers.shape[1]):
+        powers[0, level, NODE], powers[0, level, SCALE] = node, scale
     change_of_basis(tables.links, tables.roles, basis, powers, change)
     for j in range(degree + 1):  # the block takes the coefficients, highest first
         coef = 0.0, 0.0
@@ -154,7 +157,7 @@ def _horner(
                 coef, (series[0, 0, k, 0], series[0, 0, k, 1]), entry(change, k, j)
             )
         put(block, degree - j, 0, (splat(coef[0]), splat(coef[1])))
-    scale, nan_if_not_finite = powers[0, 0, SCALE], splat(0.0)
+    nan_if_not_finite = splat(0.0)
     for i in range(0, len(x), LANES):
         high, low = dd.two_sum(load_some(x, i, len(x) - i, node), splat(-node))
         t, t_rest = high * scale, low * scale

@@ -10,13 +10,13 @@ usual choice), Newton polynomials (for hard data) and plain powers. A basis is a
 weight, with only a scale. Each is scaled so that no value exceeds 1.
 """
 
-import math
+import numpy as np
 
 from nearfit.core import doubledouble as dd
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.jit.decorators import inline
-from nearfit.core.simd import maximum, minimum
-from nearfit.core.simd.items import entry, set_entry
+from nearfit.core.simd import Lanes, maximum, minimum, reinterpret, select, widen
+from nearfit.core.simd.items import entry, item, set_entry, set_item
 from nearfit.polynomial.basis.model import AXIS, HIGHER, LOWER, POWER
 
 NODE, SCALE, BACK = range(3)
@@ -27,41 +27,34 @@ LEAST_EXPONENT = -1021  # so that a scale, doubled, is finite
 
 
 @inline
-def binary_exponent(value: float) -> int:
-    """The least e for which |value| < 2ᵉ."""
-    return int(maximum(math.frexp(value)[1], LEAST_EXPONENT))
+def binary_exponent(value: Lanes) -> Lanes:
+    """The least e for which |value| < 2ᵉ, as a float; 0 for 0."""
+    exponent = widen(reinterpret(abs(value), np.int64) >> 52) - 1022.0
+    return select(value == 0, 0.0, maximum(exponent, float(LEAST_EXPONENT)))
 
 
 @inline
-def magnitude(bounds: Floats, axis: int) -> float:
-    return float(maximum(-bounds[axis, LOW], bounds[axis, HIGH]))
+def power_of_two(exponent: Lanes) -> Lanes:
+    """2 to a whole power from −1024 to 1021, as a float."""
+    return reinterpret(reinterpret(exponent + (2.0**52 + 1025), np.int64) << 52, np.float64) * 0.25
 
 
 @inline
-def choose_basis(bounds: Floats, uncentred: Ints, basis: Floats) -> None:
-    """Chebyshev polynomials over each variable's range, after any factors that stay uncentred."""
-    y = len(uncentred) - 1
-    for axis in range(y + 2):
-        low, high = bounds[axis, LOW], bounds[axis, HIGH]
-        plain = uncentred[axis] if axis <= y else 1
-        for level in range(basis.shape[1]):
-            node = 0.0 if level < plain else low if low == high else 0.5 * low + 0.5 * high
-            reach = maximum(high - node, node - low)
-            if axis < y and reach > 0:
-                scale = minimum(1 / reach, 2.0**-LEAST_EXPONENT)
-            else:  # a power of two, which can be undone exactly
-                scale = math.ldexp(1.0, -binary_exponent(reach if reach > 0 else node))
-            basis[axis, level, NODE] = node
-            basis[axis, level, SCALE] = 2 * scale if level > plain else scale
-            basis[axis, level, BACK] = 1.0 if level > plain else 0.0
-
-
-@inline
-def choose_powers(basis: Floats, axis: int, node: float, reach: float) -> None:
-    """Make one variable's polynomials the powers of (x − node) / 2^binary_exponent(reach)."""
-    scale = math.ldexp(1.0, -binary_exponent(reach))
+def choose_steps(bounds: Floats, uncentred: Ints, basis: Floats, axis: int) -> None:
+    """Chebyshev polynomials over one variable's range, after any factors that stay uncentred."""
+    y, (low, high) = len(uncentred) - 1, entry(bounds, axis)
+    plain = item(uncentred, axis) if axis <= y else 1
     for level in range(basis.shape[1]):
-        basis[axis, level, NODE], basis[axis, level, SCALE] = node, scale
+        node = 0.0 if level < plain else low if low == high else 0.5 * low + 0.5 * high
+        reach = maximum(high - node, node - low)
+        if axis < y and reach > 0:
+            scale = minimum(1 / reach, 2.0**-LEAST_EXPONENT)
+        else:  # a power of two, which can be undone exactly
+            scale = power_of_two(-binary_exponent(select(reach > 0, reach, node)))
+        back = select(level > plain, 1.0, 0.0)
+        set_item(basis, axis, level, NODE, node)
+        set_item(basis, axis, level, SCALE, scale + back * scale)
+        set_item(basis, axis, level, BACK, back)
 
 
 @inline

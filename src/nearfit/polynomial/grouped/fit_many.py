@@ -120,7 +120,10 @@ def _solve_all(model: Model, grouping: Grouping, threads: int) -> Solution:
 
     def solve_some(groups: slice, rows: RowChunk, sums: Gram) -> None:
         some = part_of(solution, groups)
-        if solve(model, sums, some)[1] != SOLVED and NEARLY_EXACT in some.stats[:, STATUS]:
+        if (
+            solve(model, sums, some, are_many=True)[1] != SOLVED
+            and NEARLY_EXACT in some.stats[:, STATUS]
+        ):
             residuals.settle(some, residuals.measure(model, some, rows))
 
     grouping.map(model, solve_some, threads)

@@ -21,10 +21,10 @@ from nearfit.core.simd import (
     sqrt,
     total,
 )
-from nearfit.core.simd.items import entry, set_entry
+from nearfit.core.simd.items import entry, item, set_entry, set_item
 from nearfit.polynomial.basis.blocks import BLOCK, fill_term, get, load_some, put, scratch_block
 from nearfit.polynomial.basis.model import AXIS, Model
-from nearfit.polynomial.basis.recurrence import HIGH, LOW, SCALE, choose_basis
+from nearfit.polynomial.basis.recurrence import SCALE, choose_steps
 from nearfit.polynomial.basis.rows import RowChunk
 
 COUNT, MERGES = range(2)  # the columns of `Gram.counts`
@@ -63,19 +63,22 @@ def sum_rows(model: Model, rows: RowChunk, basis: Floats | None = None) -> Gram 
         sums.basis[:] = basis
     block = scratch_block(model.size + 2)
     # Numba takes plain tuples four times faster than named ones, which shows in a small fit.
-    return sums if _sum_groups(rows[:], model.tables[:], sums[:], basis is None, block) else None
+    if not _sum_groups(rows[:], model.tables[:], sums[:], basis is None, block):
+        return None
+    if basis is None and len(rows.x) != model.predictors * len(rows.y):
+        sums.gram[1:, :-1] = sums.gram[0, :-1]  # series differ only in y
+    return sums
 
 
 @inline
-def _find_bounds(column: Floats, first: int, count: int, bounds: Floats, axis: int) -> bool:
-    """Record a column's range, and tell whether all its values are finite."""
+def _find_bounds(column: Floats, first: int, count: int) -> tuple[float, float, bool]:
+    """A column's range, and whether all its values are finite."""
     low, high, nan_if_not_finite = splat(np.inf), splat(-np.inf), splat(0.0)
     for i in range(0, count, LANES):
-        values = load_some(column, first + i, count - i, column[first])
+        values = load_some(column, first + i, count - i, item(column, first))
         low, high = minimum(low, values), maximum(high, values)
         nan_if_not_finite += values * 0.0
-    bounds[axis, LOW], bounds[axis, HIGH] = lowest(low), highest(high)
-    return bool(total(nan_if_not_finite) == 0)
+    return lowest(low), highest(high), total(nan_if_not_finite) == 0
 
 
 @inline
@@ -86,7 +89,7 @@ def fill_root_weights(
     for i in range(0, count, LANES):
         high, low = splat(gain), splat(0.0)
         if len(weights):
-            given = load_some(weights, first + i, count - i, weights[first])
+            given = load_some(weights, first + i, count - i, item(weights, first))
             if is_sigma:  # here and below, a weight is kept so large that its square is normal
                 sigma = minimum(given * (1 / gain), 1e140)
                 high = 1.0 / sigma
@@ -130,7 +133,7 @@ def _complete(gram: Floats) -> None:
 @inline
 def _locate(rows: RowChunk, predictors: int, axis: int, group: int) -> tuple[Floats, int]:
     """The column of a variable (a predictor, y, or the weights), and where a group starts in it."""
-    length, first = len(rows.x) // predictors, rows.starts[group]
+    length, first = len(rows.x) // predictors, item(rows.starts, group)
     if axis == predictors:
         return rows.y, first
     if length != len(rows.y):  # the groups are series
@@ -139,48 +142,61 @@ def _locate(rows: RowChunk, predictors: int, axis: int, group: int) -> tuple[Flo
 
 
 @inline
-def _bound_group(rows: RowChunk, group: int, count: int, bounds: Floats) -> bool:
-    """Record the range of each variable, and tell whether every row is usable."""
-    for axis in range(len(bounds)):
-        column, first = _locate(rows, len(bounds) - 2, axis, group)
-        if count and not len(column):
-            bounds[axis, LOW] = bounds[axis, HIGH] = 1.0
-        elif not _find_bounds(column, first, count, bounds, axis):
-            return False
-    least, most = bounds[-1, LOW], bounds[-1, HIGH]
-    if count:
-        roots = (1 / most, 1 / least) if rows.is_sigma else (sqrt(least), sqrt(most))
-        bounds[-1, LOW], bounds[-1, HIGH] = roots
-    return bool(least > 0)
+def _bound(rows: RowChunk, group: int, axis: int, count: int, bounds: Floats) -> bool:
+    """Record the range of a variable, and tell whether all its values are usable."""
+    column, first = _locate(rows, len(bounds) - 2, axis, group)
+    low, high, is_usable = 1.0, 1.0, True
+    if len(column) or not count:
+        low, high, is_usable = _find_bounds(column, first, count)
+    if axis == len(bounds) - 1 and count:
+        is_usable &= low > 0
+        low, high = (1 / high, 1 / low) if rows.is_sigma else (sqrt(low), sqrt(high))
+    set_entry(bounds, axis, (low, high))
+    return is_usable
 
 
 @kernel
 def _sum_groups(
     columns: Fields, tables: Fields, out: Fields, chooses_basis: bool, block: Floats
 ) -> bool:
-    rows, sums, (links, roles, uncentred) = RowChunk(*columns), Gram(*out), tables
-    predictors, y_term = len(uncentred) - 1, len(links) - 1
-    is_chebyshev = chooses_basis and predictors == 1 and uncentred[0] == 0
-    for group in range(len(rows.starts) - 1):
-        gram, basis, bounds = sums.gram[group], sums.basis[group], sums.bounds[group]
-        count = rows.starts[group + 1] - rows.starts[group]
-        if not _bound_group(rows, group, count, bounds):
-            return False
-        if chooses_basis:
-            choose_basis(bounds, uncentred, basis)
-        weights, weights_first = _locate(rows, predictors, predictors + 1, group)
-        gain = basis[-1, 0, SCALE]
+    """Series that share x and its basis are one team, whose leader does what does not involve y."""
+    rows, (grams, bases, bounds, counts), (links, roles, uncentred) = (
+        RowChunk(*columns),
+        out,
+        tables,
+    )
+    y, y_term = len(uncentred) - 1, len(links) - 1
+    is_chebyshev = chooses_basis & (y == 1) & (item(uncentred, 0) == 0)
+    team = len(grams) if chooses_basis & (len(rows.x) != y * len(rows.y)) else 1
+    for leader in range(0, len(grams), team):
+        count = item(rows.starts, leader + 1) - item(rows.starts, leader)
+        for group in range(leader, leader + team):
+            set_entry(counts, group, (count, count / _ROWS_PER_MERGE))
+            for axis in range(y + 2):
+                if (group > leader) & (axis != y):
+                    set_entry(bounds, group, axis, entry(bounds, leader, axis))
+                    for level in range(bases.shape[2]):
+                        for field in range(3):
+                            step = item(bases, leader, axis, level, field)
+                            set_item(bases, group, axis, level, field, step)
+                elif not _bound(rows, group, axis, count, bounds[group]):
+                    return False
+                elif chooses_basis:
+                    choose_steps(bounds[group], uncentred, bases[group], axis)
+        weights, weights_first = _locate(rows, y, y + 1, leader)
+        gain = item(bases, leader, y + 1, 0, SCALE)
         for done in range(0, count, BLOCK):
             size = minimum(BLOCK, count - done)
             fill_root_weights(block, 0, weights, rows.is_sigma, gain, weights_first + done, size)
-            for i in range(y_term + 1):
-                if i:
-                    column, first = _locate(rows, predictors, roles[i, AXIS], group)
-                    fill_term(block, i, links, roles, basis, column, first + done, size)
-                # `_complete` needs only the first column and the last two rows.
-                for j in range(1 if is_chebyshev and i < y_term - 1 else i + 1):
-                    set_entry(gram, i, j, dd.add(entry(gram, i, j), _dot(block, i, j, size)))
+            for group in range(leader, leader + team):
+                for i in range(select(group > leader, y_term, 0), y_term + 1):
+                    if i:
+                        column, first = _locate(rows, y, item(roles, i, AXIS), group)
+                        fill_term(block, i, links, roles, bases[group], column, first + done, size)
+                    # `_complete` needs only the first column and the last two rows.
+                    for j in range(select(is_chebyshev & (i < y_term - 1), 1, i + 1)):
+                        more = _dot(block, i, j, size)
+                        set_entry(grams, group, i, j, dd.add(entry(grams, group, i, j), more))
         if is_chebyshev:
-            _complete(gram)
-        sums.counts[group, COUNT], sums.counts[group, MERGES] = count, count / _ROWS_PER_MERGE
+            _complete(grams[leader])
     return True

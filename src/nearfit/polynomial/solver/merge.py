@@ -16,7 +16,7 @@ from nearfit.polynomial.basis.recurrence import (
     SCALE,
     add_product,
     change_of_basis,
-    choose_basis,
+    choose_steps,
 )
 from nearfit.polynomial.solver.gram import COUNT, MERGES, Gram, blank_gram
 
@@ -95,7 +95,8 @@ def _merge(
         counts[COUNT] += parts.counts[part, COUNT]
         counts[MERGES] = maximum(counts[MERGES], parts.counts[part, MERGES]) + 0.25
     for group in range(len(totals.gram) if chooses_basis else 0):
-        choose_basis(totals.bounds[group], tables.uncentred, totals.basis[group])
+        for axis in range(len(old)):
+            choose_steps(totals.bounds[group], tables.uncentred, totals.basis[group], axis)
     for part in range(len(owners)):
         if not parts.counts[part, COUNT]:
             continue

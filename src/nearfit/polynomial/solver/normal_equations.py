@@ -3,33 +3,25 @@
 Factoring the Gram matrix as L·D·Lᵀ is Gram-Schmidt on the terms and y. The rows of D^(-1/2)·L⁻¹ are
 the polynomials that are orthonormal on the data, and the last row of L⁻¹ is y minus its fit. The
 same row operations on the terms' expansions in powers of x give the coefficients.
+
+The kernel has no branch that depends on the data, so it solves one group, or a group in each lane
+of a vector, by the same operations and so to the same bits.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from nearfit.core import doubledouble as dd
-from nearfit.core.arrays import Floats, Ints
+from nearfit.core.arrays import Floats, Ints, aligned_zeros
 from nearfit.core.jit.decorators import inline, kernel
-from nearfit.core.ldl import factor
-from nearfit.core.simd import LANES, maximum, minimum, sqrt
-from nearfit.core.simd.items import entry, set_entry
+from nearfit.core.ldl import factor_row
+from nearfit.core.simd import LANES, Lanes, maximum, minimum, rint, select, sqrt
+from nearfit.core.simd.items import entry, item, set_entry, set_item
 from nearfit.polynomial.basis.blocks import BLOCK
-from nearfit.polynomial.basis.model import CHOSEN, POWER, Model
-from nearfit.polynomial.basis.recurrence import (
-    HIGH,
-    LOW,
-    NODE,
-    SCALE,
-    add_product,
-    binary_exponent,
-    change_of_basis,
-    choose_powers,
-    magnitude,
-)
-from nearfit.polynomial.solver.gram import COUNT, MERGES, Fields, Gram, blank_basis_and_bounds
+from nearfit.polynomial.basis.model import AXIS, CHOSEN, LOWER, POWER, Model
+from nearfit.polynomial.basis.recurrence import BACK, NODE, SCALE, binary_exponent, power_of_two
+from nearfit.polynomial.solver.gram import Fields, Gram, blank_basis_and_bounds
 
 # The columns of `Solution.stats`. Means are weighted, and in the units of y.
 ROWS, STATUS, RANK, NOISE = range(4)  # NOISE bounds the rounding in a mean of the Gram matrix
@@ -56,7 +48,13 @@ _MOST_AMPLIFICATION = 1e4  # of the fit's coefficients in the basis over y, befo
 TOLERANCE = 2.0**-44
 """The relative error allowed in a statistic."""
 
-_FACTORS, _INVERSE, _RAW = range(3)  # the matrices in `work`
+# The matrices in `work`. The last has a row for each term, with these two pairs.
+_FACTORS, _INVERSE, _RAW, _TERMS = range(4)
+_MAGNIFICATION = 0  # how much the coefficient magnifies an error in the sums
+_UNITS = 1  # the coefficient at which the term is as large as y, and the exponent that unscales it
+
+_MOST_TERMS_IN_LANES = 64  # a matrix for each lane must fit in the cache
+_ONE_LANE, _ALL_LANES = np.zeros(1, np.int64), np.arange(LANES)[None].copy()
 
 
 class Solution(NamedTuple):
@@ -112,136 +110,197 @@ def part_of(solution: Solution, groups: slice | Ints) -> Solution:
     return Solution(*(array[groups] for array in solution))
 
 
-def solve(model: Model, sums: Gram, out: Solution | None = None) -> tuple[Solution, int]:
-    """Solve each group, into `out` if it is given. Also returns the worst status."""
+def solve(
+    model: Model, sums: Gram, out: Solution | None = None, *, are_many: bool = False
+) -> tuple[Solution, int]:
+    """Solve each group, into `out` if it is given. Also returns the worst status.
+
+    `are_many` picks the kernel, and holds for every call of a job, so that only one is compiled.
+    """
     if out is None:
         out = blank_solution(model, sums.basis, sums.bounds)
     else:
         out.basis[:], out.bounds[:] = sums.basis, sums.bounds
-    work = np.empty((3, model.size + 1, model.size + 1, 2))
-    powers = np.zeros((model.predictors + 1, model.levels, 4))
-    return out, _solve_groups(model.tables[:], sums.gram, sums.counts, out[:], work, powers)
+    shape = 4, model.size + 1, model.size + 1, 2
+    if are_many and model.size <= _MOST_TERMS_IN_LANES:
+        lanes, work = _ALL_LANES, aligned_zeros((*shape, LANES), np.float64)
+    else:
+        lanes, work = _ONE_LANE, np.zeros(shape)
+    return out, _solve_groups(model.tables[:], sums.gram, sums.counts, out[:], lanes, work)
 
 
 @inline
-def _orthogonalise(roles: Ints, gram: Floats, factors: Floats, inverse: Floats, raw: Floats) -> int:
-    """Factor `gram`, set `inverse` to L⁻¹, multiply `raw` by it, and return the rank."""
-    size = len(gram) - 1
-    for i in range(size + 1):
-        for j in range(i + 1):
-            unit = 1.0 if i == j else 0.0, 0.0
-            is_fitted = roles[i, CHOSEN] & roles[j, CHOSEN]
-            set_entry(factors, i, j, entry(gram, i, j) if is_fitted else unit)
-            set_entry(inverse, i, j, unit)
-    rank = factor(factors, size + 1, LEAST_PIVOT)
-    for i in range(size + 1 if rank >= size else rank):
-        for k in range(i):
-            multiple = -factors[i, k, 0], -factors[i, k, 1]
-            for j in range(k + 1):
-                add_product(inverse, i, j, multiple, entry(inverse, k, j))
-                add_product(raw, i, j, multiple, entry(raw, k, j))
-    return rank if rank < size else size
+def _expand(links: Ints, roles: Ints, out: Solution, group: Lanes, work: Floats) -> None:
+    """Write each term in scaled powers of x, and its units."""
+    y = links.shape[1] - 1
+    low, high = entry(out.bounds, group, y)
+    y_scale = item(out.basis, group, y, 0, SCALE)
+    y_size = maximum(-low, high) * y_scale
+    set_entry(work, _TERMS, 0, _UNITS, (y_size, binary_exponent(0.5 / y_scale)))
+    set_entry(work, _RAW, 0, 0, (1.0, 0.0))
+    for term in range(1, len(links)):
+        axis = item(roles, term, AXIS)
+        parent, level = item(links, term, axis, LOWER), item(links, term, axis, POWER) - 1
+        before = maximum(item(links, parent, axis, LOWER), 0)
+        low, high = entry(out.bounds, group, axis)
+        exponent = binary_exponent(maximum(-low, high))
+        unit = power_of_two(-exponent)
+        size, shift = entry(work, _TERMS, parent, _UNITS)
+        set_entry(
+            work, _TERMS, term, _UNITS, (size / (maximum(-low, high) * unit), shift - exponent)
+        )
+        scale, back = (
+            item(out.basis, group, axis, level, SCALE),
+            item(out.basis, group, axis, level, BACK),
+        )
+        constant, slope = (
+            dd.two_product(-item(out.basis, group, axis, level, NODE), scale),
+            scale / unit,
+        )
+        for j in range(term + 1):
+            high, low = entry(work, _RAW, before, j)
+            value = dd.add_product(
+                (-back * high, -back * low), constant, entry(work, _RAW, parent, j)
+            )
+            lower = item(links, j, axis, LOWER)
+            if lower >= 0:
+                value = dd.add_product(value, (slope, 0.0), entry(work, _RAW, parent, lower))
+            set_entry(work, _RAW, term, j, value)
 
 
 @inline
-def _normalise(k: int, gram: Floats, work: Floats, out: Solution, group: int) -> float:
-    """Write orthonormal polynomial k and y's projection on it, and return its 1-norm.
+def _orthogonalise(roles: Ints, grams: Floats, group: Lanes, work: Floats) -> Lanes:
+    """Factor the Gram matrix, find L⁻¹, multiply the expansions by it, and return the rank.
 
-    `out.coef` gathers how much each coefficient magnifies an error in the sums.
+    Rows from the rank on are meaningless, except y's entries in the columns before it.
     """
-    weight, orthonormal = entry(gram, 0, 0), out.orthonormal[group]
-    gain = dd.square_root(dd.divide(weight, (work[_FACTORS, k, k, 0], work[_FACTORS, k, k, 1])))
-    length, overlap = 0.0, (0.0, 0.0)
-    for j in range(k + 1):
-        value = dd.multiply((work[_INVERSE, k, j, 0], work[_INVERSE, k, j, 1]), gain)
-        set_entry(orthonormal, k, j, value)
-        overlap = dd.add_product(overlap, value, entry(gram, len(gram) - 1, j))
-        length += abs(value[0])
-    set_entry(out.projections[group], 0, k, dd.divide(overlap, weight))
-    for j in range(k + 1):
-        out.cov_factor[group, k, j] = work[_RAW, k, j, 0] * gain[0]
-        out.coef[group, j] += abs(out.cov_factor[group, k, j]) * length
-    return length
+    rank = item(grams, group, 0, 0, 0) * 0.0
+    for i in range(len(roles)):
+        for j in range(i + 1):
+            unit = select(i == j, 1.0, 0.0), 0.0
+            set_entry(work, _INVERSE, i, j, unit)
+            set_entry(work, _FACTORS, i, j, unit)
+            if item(roles, i, CHOSEN) & item(roles, j, CHOSEN):
+                set_entry(work, _FACTORS, i, j, entry(grams, group, i, j))
+        rank += select(factor_row(work[_FACTORS], i, LEAST_PIVOT) & (rank == i), 1.0, 0.0)
+        for k in range(i):
+            high, low = entry(work, _FACTORS, i, k)
+            for matrix in range(_INVERSE, _RAW + 1):
+                for j in range(k + 1):
+                    above = entry(work, matrix, k, j)
+                    value = dd.add_product(entry(work, matrix, i, j), (-high, -low), above)
+                    set_entry(work, matrix, i, j, value)
+    return minimum(rank, len(roles) - 1.0)
 
 
 @inline
-def _unscale(
-    links: Ints, bounds: Floats, y_scale: float, raw: Floats, noise: float, coef: Floats
-) -> bool:
-    """Turn the magnifications in `coef` into the coefficients, and tell whether all are right.
+def _normalise(
+    k: int, weight: dd.Pair, is_sound: Lanes, work: Floats, out: Solution, group: Lanes
+) -> tuple[Lanes, Lanes]:
+    """Write orthonormal polynomial k and y's projection on it, or 0 unless it `is_sound`.
+
+    Returns its 1-norm and the projection.
+    """
+    gain = dd.square_root(dd.divide(weight, entry(work, _FACTORS, k, k)))
+    length = weight[0] * 0.0
+    for j in range(k + 1):
+        high, low = dd.multiply(entry(work, _INVERSE, k, j), gain)
+        set_entry(
+            out.orthonormal, group, k, j, (select(is_sound, high, 0.0), select(is_sound, low, 0.0))
+        )
+        length += abs(high)
+    for j in range(k + 1):
+        spread = select(is_sound, item(work, _RAW, k, j, 0) * gain[0], 0.0)
+        set_item(out.cov_factor, group, k, j, spread)
+        grown = item(work, _TERMS, j, _MAGNIFICATION, 0) + abs(spread) * length
+        set_item(work, _TERMS, j, _MAGNIFICATION, 0, grown)
+    high, low = dd.divide(entry(work, _FACTORS, work.shape[1] - 1, k), gain)
+    high, low = select(is_sound, high, 0.0), select(is_sound, low, 0.0)
+    set_entry(out.projections, group, 0, k, (high, low))
+    return length, high
+
+
+@inline
+def _unscale(work: Floats, noise: Lanes, coef: Floats, group: Lanes) -> Lanes:
+    """Write the coefficients, and tell whether all are right.
 
     A coefficient is right if its error is in its last place, or if that of its term is in y's.
     """
-    y, are_right = links.shape[1] - 1, True
-    for j in range(len(coef)):
-        error = noise * coef[j]
-        value = -raw[-1, j, 0] if abs(raw[-1, j, 0]) > error else 0.0
-        # The size at which this term would be as large as y, and the power of 2 that unscales it.
-        negligible, shift = magnitude(bounds, y) * y_scale, 1 - math.frexp(y_scale)[1]
-        for axis in range(y):
-            exponent = binary_exponent(magnitude(bounds, axis))
-            for _ in range(links[j, axis, POWER]):
-                negligible /= math.ldexp(magnitude(bounds, axis), -exponent)
-                shift -= exponent
-        coef[j] = math.ldexp(value, shift)
-        error += abs(math.ldexp(coef[j], -shift) - value)  # from overflow or underflow
+    size, are_right = coef.shape[1], noise == noise
+    for j in range(size):
+        error, value = (
+            noise * item(work, _TERMS, j, _MAGNIFICATION, 0),
+            -item(work, _RAW, size, j, 0),
+        )
+        set_item(work, _TERMS, j, _MAGNIFICATION, 0, 0.0)
+        value = select(abs(value) > error, value, 0.0)
+        negligible, shift = entry(work, _TERMS, j, _UNITS)
+        # 2^shift may be out of range though the result is not, so it is applied in three steps.
+        shift = maximum(minimum(shift, 3000.0), -3000.0)
+        third = rint(shift * (1 / 3))
+        step, last = power_of_two(third), power_of_two(shift - 2.0 * third)
+        unscaled = value * step * step * last
+        set_item(coef, group, j, unscaled)
+        step, last = power_of_two(-third), power_of_two(2.0 * third - shift)
+        error += abs(unscaled * last * step * step - value)  # from overflow or underflow
         are_right &= error <= _LAST_PLACE * maximum(abs(value), negligible)
     return are_right
 
 
 @kernel
 def _solve_groups(
-    tables: Fields, grams: Floats, counts: Floats, solution: Fields, work: Floats, powers: Floats
+    tables: Fields, grams: Floats, counts: Floats, solution: Fields, lanes: Ints, work: Floats
 ) -> int:
     out, (links, roles, uncentred) = Solution(*solution), tables
-    size, y = len(links) - 1, len(uncentred) - 1
-    factors, inverse, raw = work[_FACTORS], work[_INVERSE], work[_RAW]
-    worst = SOLVED
-    for group in range(len(grams)):
-        gram, basis, bounds = grams[group], out.basis[group], out.bounds[group]
-        # `raw` starts as each term in scaled powers of x, and ends as each orthogonal polynomial.
-        for axis in range(y + 1):
-            choose_powers(powers, axis, 0.0, magnitude(bounds, axis))
-        change_of_basis(links, roles, basis, powers, raw)
-        rank = _orthogonalise(roles, gram, factors, inverse, raw)
-        rows, weight, stats = counts[group, COUNT], gram[0, 0, 0], out.stats[group]
-        rounding = _ROUNDING * minimum(rows + LANES, float(BLOCK)) * sqrt(1 + counts[group, MERGES])
-        noise = rounding * rows / weight
-        stats[ROWS], stats[RANK], stats[NOISE] = rows, rank, noise
-        stats[ROOT_WEIGHT] = sqrt(weight) / basis[-1, 0, SCALE]
+    size, y, stats = len(links) - 1, len(uncentred) - 1, out.stats
+    for first in range(0, len(grams), lanes.size):
+        group = minimum(item(lanes, 0) + first, len(grams) - 1)  # spare lanes repeat the last
+        _expand(links, roles, out, group, work)
+        rank = _orthogonalise(roles, grams, group, work)
+        (rows, merges), weight = entry(counts, group), entry(grams, group, 0, 0)
+        rounding = _ROUNDING * minimum(rows + float(LANES), float(BLOCK)) * sqrt(1.0 + merges)
+        noise = rounding * rows / weight[0]
 
         # `condition` is how much the variances magnify the noise.
-        condition, explained, df = 0.0, 0.0, rows
-        for k in range(rank):
-            if roles[k, CHOSEN]:
-                length = _normalise(k, gram, work, out, group)
-                projection = out.projections[group, 0, k, 0] if k else 0.0
+        condition, explained, df = rows * 0.0, rows * 0.0, rows
+        for k in range(size):
+            if item(roles, k, CHOSEN):
+                length, projection = _normalise(k, weight, rank > k, work, out, group)
                 condition += length * length
-                explained += projection * projection
-                df -= 1
+                explained += select(k > 0, projection * projection, 0.0)
+                df -= 1.0
 
-        status = RANK_DEFICIENT
-        if rank == size:
-            y_node, y_scale = basis[y, 0, NODE], basis[y, 0, SCALE]
-            # The 1-norm of y minus its fit, in the basis: how much the fit magnifies the noise.
-            amplification = 0.0 if bounds[y, LOW] == y_node == bounds[y, HIGH] else 1.0
-            for j in range(size):
-                amplification += abs(inverse[size, j, 0])
-                add_product(out.series[group], 0, j, entry(inverse, size, j), (-1.0, 0.0))
-            add_product(out.series[group], 0, 0, (y_node, 0.0), (y_scale, 0.0))
-            if df:
-                stats[RMS] = sqrt(maximum(factors[size, size, 0] / weight, 0.0)) / y_scale
-                stats[RESOLUTION] = sqrt(noise) * amplification / y_scale
-            stats[EXPLAINED] = sqrt(explained) / y_scale
-            error = noise * amplification
-            are_right = _unscale(links, bounds, y_scale, raw, error, out.coef[group])
-            if not (are_right and noise * condition <= TOLERANCE):
-                status = ILL_CONDITIONED
-            elif amplification > _MOST_AMPLIFICATION and y == 1:
-                status = OSCILLATING
-            elif stats[RESOLUTION] > sqrt(TOLERANCE) * stats[RMS]:
-                status = NEARLY_EXACT
-            else:
-                status = SOLVED
-        stats[STATUS], worst = status, maximum(worst, status)
-    return worst
+        y_node, y_scale = item(out.basis, group, y, 0, NODE), item(out.basis, group, y, 0, SCALE)
+        least, most = entry(out.bounds, group, y)
+        # The 1-norm of y minus its fit, in the basis: how much the fit magnifies the noise.
+        amplification = select((least == y_node) & (most == y_node), 0.0, 1.0)
+        for j in range(size):
+            high, low = entry(work, _INVERSE, size, j)
+            amplification += abs(high)
+            node = select(j == 0, y_node, 0.0), 0.0
+            set_entry(out.series, group, 0, j, dd.add_product((-high, -low), node, (y_scale, 0.0)))
+        mean_square = maximum(item(work, _FACTORS, size, size, 0) / weight[0], 0.0)
+        rms = select(df != 0, sqrt(mean_square) / y_scale, 0.0)
+        resolution = select(df != 0, sqrt(noise) * amplification / y_scale, 0.0)
+        are_right = _unscale(work, noise * amplification, out.coef, group)
+
+        status = select(resolution > sqrt(TOLERANCE) * rms, float(NEARLY_EXACT), float(SOLVED))
+        most_amplification = select(y == 1, _MOST_AMPLIFICATION, np.inf)
+        status = select(amplification > most_amplification, float(OSCILLATING), status)
+        status = select(
+            are_right & (noise * condition <= TOLERANCE), status, float(ILL_CONDITIONED)
+        )
+        set_item(stats, group, STATUS, select(rank == size, status, float(RANK_DEFICIENT)))
+        set_item(stats, group, ROWS, rows)
+        set_item(stats, group, RANK, rank)
+        set_item(stats, group, NOISE, noise)
+        set_item(
+            stats, group, ROOT_WEIGHT, sqrt(weight[0]) / item(out.basis, group, y + 1, 0, SCALE)
+        )
+        set_item(stats, group, RMS, rms)
+        set_item(stats, group, RESOLUTION, resolution)
+        set_item(stats, group, EXPLAINED, sqrt(explained) / y_scale)
+    worst = 0.0
+    for place in range(len(grams)):
+        worst = maximum(worst, item(stats, place, STATUS))
+    return int(worst)
