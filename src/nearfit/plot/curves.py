@@ -9,7 +9,7 @@ from matplotlib import colors, dates, patches
 from matplotlib.figure import Figure
 
 from nearfit.core.arrays import Floats
-from nearfit.core.inputs.samples import Predictors
+from nearfit.core.inputs.predictors import Predictors
 from nearfit.plot import style
 
 Entries = list[tuple[Any, str]]

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from nearfit.core.inputs.samples import Predictors, read_samples
+from nearfit.core.inputs.predictors import Predictors
+from nearfit.core.inputs.samples import read_samples
 from nearfit.core.storage import State
 from nearfit.smoothing.inference.span_fit import SpanFit
 from nearfit.smoothing.problem import SmoothingProblem, check_span

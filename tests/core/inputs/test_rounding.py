@@ -1,3 +1,6 @@
+from contextlib import nullcontext
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -6,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nearfit as nf
+from nearfit.core.inputs.rounding import rounding_errors
 
 T, K = 1_700_000_000_000_000_000, np.arange(300)
 
@@ -66,3 +70,28 @@ def test_integers_that_rounding_cannot_harm_are_fitted():
     assert nf.fit(K, np.full(300, T + 1), 1).coef[1] == 0
     with pytest.warns(UserWarning, match="group True has no fit"):
         assert_allclose(nf.fit_many(wide, K, 1, by=K == 7).coef[0, 1], 1e-9)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64, object])
+def test_rounding_errors_are_those_of_pythons_integers(dtype):
+    most = 2**64 - 1 if dtype is np.uint64 else 2**63 - 1
+    values = [0, 7, 2**53, 2**53 + 1, 2**53 + 3, T + 129, most - 1024, most]
+    values += [] if dtype is np.uint64 else [-value for value in values] + [-(2**63)]
+    expected = [value - int(float(value)) for value in values]
+    assert rounding_errors(np.array(values, dtype)).tolist() == expected
+
+
+def test_only_large_integers_among_objects_have_rounding_errors():
+    values = [None, 0.1, np.nan, "a", Decimal("0.1"), Decimal("NaN"), Decimal("Inf"), 1e300]
+    assert rounding_errors(np.array([*values, Decimal(T + 1)], object)).tolist() == [0] * 8 + [1]
+
+
+@pytest.mark.parametrize(("steps", "is_refused"), [(999_000, True), (1_001_000, False)])
+def test_fits_and_metrics_refuse_the_same_integers(steps, is_refused):
+    large, small = T + 1 + 256 * np.array([0, steps // 3, steps]), np.array([0, 2, 1])
+    for job in (
+        lambda: nf.fit(large, small, 1),
+        lambda: nf.Index(np.stack([large, small]), "correlation"),
+    ):
+        with pytest.raises(nf.InputError, match="float64") if is_refused else nullcontext():
+            job()

@@ -14,7 +14,7 @@ from nearfit.cli.io.source import LINE
 from nearfit.cli.io.table import ROW, InputTable
 from nearfit.cli.terminal import console
 from nearfit.core.errors import InputError, Message, Translation
-from nearfit.core.inputs.samples import to_floats
+from nearfit.core.inputs.predictors import to_floats
 from nearfit.frames.matching import distinct
 
 Group = tuple[Any, ...]

@@ -1,6 +1,8 @@
 """Refusing large integers, and times, that float64 would round by enough to change a model."""
 
+import math
 from decimal import Decimal
+from numbers import Integral
 
 import numpy as np
 
@@ -11,22 +13,29 @@ from nearfit.core.inputs.frames import EXACT_INTEGERS, has_large_integers
 _LEAST_STEPS = 1e6  # of float64, across a variable's range
 
 
+def rounding_errors(exact: Array) -> Floats:
+    """What float64 would take from each integer, of an array of numbers or of objects."""
+    if exact.dtype.kind == "O":
+        return np.fromiter(map(_rounding_error, exact.flat), float).reshape(exact.shape)
+    if not has_large_integers(exact):
+        return np.zeros(exact.shape)
+    # Each half is an exact float, and so is each step of this.
+    return np.asarray(((exact >> 32) * 2.0**32 - exact.astype(np.float64)) + (exact & 0xFFFFFFFF))
+
+
+def _rounding_error(value: object) -> int:
+    if not isinstance(value, Integral | Decimal):  # as which databases hand over their integers
+        return 0
+    rounded = float(value)
+    return int(value) - int(rounded) if EXACT_INTEGERS <= abs(rounded) < math.inf else 0
+
+
 def first_rounded(exact: Array) -> int | None:
     """The first row of integers, or of numbers as objects, that float64 would change."""
-    if exact.dtype.kind == "O":
-        is_rounded = np.fromiter(map(_is_rounded, exact.flat), bool).reshape(exact.shape)
-    elif has_large_integers(exact):
-        with np.errstate(invalid="ignore"):  # the largest round to beyond their own type
-            is_rounded = exact.astype(np.float64).astype(exact.dtype) != exact
-    else:
+    if exact.dtype.kind != "O" and not has_large_integers(exact):
         return None
+    is_rounded = rounding_errors(exact) != 0
     return int(np.argwhere(is_rounded)[0, 0]) if is_rounded.any() else None
-
-
-def _is_rounded(value: object) -> bool:
-    if not isinstance(value, int | np.integer | Decimal) or not np.isfinite(float(value)):
-        return False
-    return EXACT_INTEGERS < abs(int(value)) != abs(float(value))
 
 
 def is_coarse(low: Floats | float, high: Floats | float) -> Array:

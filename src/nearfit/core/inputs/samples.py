@@ -1,4 +1,4 @@
-"""Reading the rows that a fit or a smooth is made from, and the points where it is evaluated.
+"""Lining up the rows that a fit or a smooth is made from.
 
 `read_columns` checks shapes and copies nothing, so that a large input can be converted a block at a
 time. `read_samples` goes on to check every value, and gives whole float64 arrays.
@@ -13,19 +13,21 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import Column, InputError, Message, Name, in_row
 from nearfit.core.inputs.checks import one_of
-from nearfit.core.inputs.convert import as_array, as_floats
-from nearfit.core.inputs.dates import as_column, days_from, earliest, exact_days, has_time_zone
-from nearfit.core.inputs.frames import EXACT_INTEGERS, as_frame, column_names
+from nearfit.core.inputs.dates import earliest, exact_days
+from nearfit.core.inputs.frames import EXACT_INTEGERS, column_names
 from nearfit.core.inputs.labelled import (
     in_first_order,
-    is_record,
     own_names,
-    pandas_index,
     refuse_misaligned,
-    select_columns,
+)
+from nearfit.core.inputs.predictors import (
+    Predictors,
+    are_plain,
+    read_column,
+    split_columns,
+    to_floats,
 )
 from nearfit.core.inputs.rounding import coarse_integers, first_rounded, is_coarse
-from nearfit.core.storage import State
 
 ArrayOrFrame: TypeAlias = Any
 """A list, an array, or a column or frame of pandas, Polars or Arrow. These share no type."""
@@ -34,97 +36,6 @@ NanPolicy = Literal["raise", "omit"]
 
 _BLOCK = 1 << 16
 _SIGNS = {"weights": "zero or more", "sigma": "positive"}
-
-
-class Predictors(NamedTuple):
-    """What the columns of x are.
-
-    Attributes
-    ----------
-    names : tuple of str or None
-        Their names, if they had any.
-    origins : tuple of (numpy.datetime64 or None)
-        For each that holds dates, the one from which it counts days.
-    zoned : tuple of (bool or None)
-        For each that holds dates, whether they have a time zone, if that is known.
-    """
-
-    names: tuple[str, ...] | None
-    origins: tuple[np.datetime64 | None, ...]
-    zoned: tuple[bool | None, ...]
-
-    @property
-    def labels(self) -> tuple[str, ...]:
-        """The names, or else x, or x1, x2, …"""
-        count = len(self.origins)
-        return self.names or (("x",) if count == 1 else tuple(f"x{i + 1}" for i in range(count)))
-
-    @property
-    def origin(self) -> np.datetime64 | tuple[np.datetime64 | None, ...] | None:
-        """The origin of one predictor, or those of several; None if none holds dates."""
-        has_several = len(self.origins) > 1 and any(each is not None for each in self.origins)
-        return self.origins if has_several else self.origins[0]
-
-    def columns(self, x: Any) -> tuple[list[Array], tuple[int, ...]]:
-        """New x values as one flat column for each predictor, and the shape of a result."""
-        if len(self.origins) == 1 and _are_plain(x, x):
-            return [x], x.shape
-        columns = [column.values for column in self._matched(x)]
-        return [column.reshape(-1) for column in columns], columns[0].shape
-
-    def _matched(self, x: Any) -> list["_ReadColumn"]:
-        count = len(self.origins)
-        columns = _new_columns(x, self.names, count)
-        if len(columns) != count:
-            raise InputError(
-                Name("x"),
-                f" has {len(columns)} values for each point, but the model has {count} "
-                f"predictors ({', '.join(self.labels)})",
-            )
-        for axis, column in enumerate(columns):
-            if column.values.dtype.kind == "M":
-                self._check_dates(axis, column.zoned)
-        return columns
-
-    def _check_dates(self, axis: int, zoned: bool | None) -> None:
-        """Refuse dates for a predictor of numbers, or of dates of the other kind."""
-        if self.origins[axis] is None:
-            fault = "holds dates, but the model was made from numbers"
-        elif {zoned, self.zoned[axis]} != {True, False}:
-            return
-        elif zoned:
-            fault = (
-                "has a time zone, but the model was made from times without one; convert them to "
-                "the model's clock and drop the zone, as t.tz_convert(zone).tz_localize(None) does"
-            )
-        else:
-            fault = (
-                "has no time zone, but the model was made from times with one; say which, as "
-                "pd.to_datetime(t).tz_localize(zone) does for a time or an array (those that a "
-                "model returns are in 'UTC')"
-            )
-        column = self.names[axis] if self.names else None
-        raise InputError(f"{self.labels[axis]} {fault}", argument="x", column=column)
-
-    def read(self, x: Any) -> tuple[Floats, tuple[int, ...]]:
-        """New x values as an (m, predictors) array, and the shape that a result should have.
-
-        Missing values become NaN. A number in place of a date counts days from the origin.
-        """
-        columns, shape = self.columns(x)
-        return np.column_stack(list(map(to_floats, columns, self.origins))), shape
-
-    def state(self) -> State:
-        origins = [None if origin is None else np.array([origin]) for origin in self.origins]
-        return {"names": self.names, "origins": origins, "zoned": self.zoned}
-
-    @classmethod
-    def from_state(cls, state: State) -> "Predictors":
-        origins = tuple(None if origin is None else origin[0] for origin in state["origins"])
-        zoned = tuple(state.get("zoned", [None] * len(origins)))  # format 1 does not say
-        if len(zoned) != len(origins):
-            raise TypeError("the time zones do not match the origins")
-        return cls(None if state["names"] is None else tuple(state["names"]), origins, zoned)
 
 
 _PLAIN = Predictors(None, (None,), (None,))
@@ -235,87 +146,10 @@ class Samples(NamedTuple):
     y_name: str | None
 
 
-def to_floats(column: Array, origin: np.datetime64 | None = None) -> Floats:
-    """Part of a table's column as contiguous float64; dates as days from `origin`."""
-    if origin is not None and column.dtype.kind == "M":
-        return days_from(origin, column)
-    return np.ascontiguousarray(column, np.float64)
-
-
-def _are_plain(x: Any, y: Any) -> bool:
-    """Whether these are the commonest input, two vectors of floats, which need no reading."""
-    if type(x) is not np.ndarray or type(y) is not np.ndarray:
-        return False
-    return x.ndim == 1 and x.shape == y.shape and x.dtype.kind == y.dtype.kind == "f"
-
-
-class _ReadColumn(NamedTuple):
-    """A column of x or y as numbers or dates, with what was lost in making it so."""
-
-    values: Array
-    zoned: bool | None = None
-    exact: Array | None = None  # its integers unrounded, if it may have large ones
-
-
-def _read(given: Any, argument: str, column: str | int | None = None) -> _ReadColumn:
-    """Only x may hold dates. An error says which `column` of several this is."""
-    try:
-        array = as_column(given, argument)
-        if array.dtype.kind == "M" and argument == "x":
-            return _ReadColumn(array, has_time_zone(given, argument))
-        values = array if array.dtype.kind in "biuf" else as_floats(array, argument)
-    except InputError as error:
-        if column is None:
-            raise
-        raise InputError("column ", Column(column), " of ", error.args[0]) from None
-    may_be_large = array.dtype.kind in "iuO" and array.itemsize == 8
-    return _ReadColumn(values, None, array if may_be_large else None)
-
-
-def _split(x: Any, single_point: bool = False) -> list[_ReadColumn]:
-    """The columns of x. A 1-D x is one column, or else a single point."""
-    if (frame := as_frame(x)) is not None:
-        return [_read(each.to_native(), "x", str(each.name)) for each in frame.iter_columns()]
-    if isinstance(x, list | tuple):
-        x = np.asarray(x, object) if _mixes_dates(x) else as_array(x, "x")
-    if np.ndim(x) == 0 or (np.ndim(x) == 1 and not single_point):
-        return [_read(x, "x")]
-    array = as_array(x, "x")
-    return [_read(array[..., i], "x", i) for i in range(array.shape[-1])]
-
-
-def _new_columns(x: Any, names: tuple[str, ...] | None, count: int) -> list[_ReadColumn]:
-    """The columns of points for a model of `count` predictors, by name if both have names."""
-    if names and is_record(x, names):
-        entries = zip(select_columns(x, names, "x"), names, strict=True)
-        columns = [_read(entry, "x", name) for entry, name in entries]
-        if len({column.values.shape for column in columns}) > 1:
-            raise InputError("the entries of ", Name("x"), " differ in length; give each the same")
-        return columns
-    if names and count == 1 and pandas_index(x) is not None and x.ndim == 1 and names[0] in x:
-        x = x[names[0]]  # x is a row of a frame
-    elif type(x) is not np.ndarray:
-        x = select_columns(x, names, "x")
-    if count > 1 or as_frame(x) is not None:
-        return _split(x, single_point=True)
-    column = _read(x, "x")  # one predictor takes points in any shape
-    is_upright = column.values.shape[1:] == (1,)
-    return [column._replace(values=column.values[:, 0]) if is_upright else column]
-
-
-def _mixes_dates(x: Any) -> bool:
-    """Whether x is a list whose first point has a date beside a number."""
-    if not isinstance(x, list | tuple) or not x:
-        return False
-    point = x[0] if isinstance(x[0], list | tuple) else x[:8]
-    is_date = {hasattr(value, "year") or isinstance(value, np.datetime64) for value in point}
-    return len(is_date) == 2
-
-
 def _per_row(values: Any, name: str, rows: int) -> Array | None:
     if values is None:
         return None
-    column = _read(values, name).values
+    column = read_column(values, name).values
     if column.shape not in ((), (rows,), (rows, 1)):
         raise InputError(
             Name(name), f" has shape {column.shape}; give one value for each of {rows} rows"
@@ -342,14 +176,15 @@ def read_columns(
     to judge the rounding of integers. Labels `by` are only checked to be in line.
     """
     omit = nan_policy != "raise" and one_of(nan_policy, "nan_policy", ("raise", "omit")) == "omit"
-    if weights is sigma is None and like in (None, _PLAIN) and _are_plain(x, y):
+    if weights is sigma is None and like in (None, _PLAIN) and are_plain(x, y):
         return Columns([x], y, None, None, _PLAIN, None, omit)
     if weights is not None and sigma is not None:
         raise InputError(
             "give ", Name("weights"), " (relative) or ", Name("sigma"), " (known errors), not both"
         )
     refuse_misaligned(x=x, y=y, weights=weights, sigma=sigma, by=by)
-    read = [*(_split(in_first_order(x, "x")) if like is None else like._matched(x)), _read(y, "y")]
+    of_x = split_columns(in_first_order(x, "x")) if like is None else like.matched(x)
+    read = [*of_x, read_column(y, "y")]
     *columns, values = (column.values for column in read)
     if like is not None:
         columns = [column.reshape(-1) for column in columns]

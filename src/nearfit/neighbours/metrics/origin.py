@@ -19,6 +19,7 @@ from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.convert import as_floats
 from nearfit.core.inputs.frames import EXACT_INTEGERS, has_large_integers
+from nearfit.core.inputs.rounding import is_coarse, rounding_errors
 from nearfit.core.storage import State
 from nearfit.neighbours.metrics.base import PointSummary, Role
 from nearfit.neighbours.points.base import PointSet
@@ -124,15 +125,16 @@ def refuse_rounding(
 ) -> None:
     """Refuse integers that float64 changes.
 
-    With an `axis`, let those pass that it moves by less than a millionth of their range along it.
+    With an `axis`, let those pass that it cannot move by a millionth of their range along it.
     """
     if rows.dtype != object and not has_large_integers(rows):
         return
     floats = as_floats(rows, role.argument, names=role.names)
     if not _may_be_rounded(rows, floats):
         return
-    allowed = 0.0 if axis is None else 1e-6 * np.ptp(floats, axis=axis, keepdims=True)
-    is_held = ~(np.abs(_lost(rows, floats)) > allowed)
+    is_held = rounding_errors(rows) == 0
+    if axis is not None:
+        is_held |= ~is_coarse(floats.min(axis, keepdims=True), floats.max(axis, keepdims=True))
     for column in np.flatnonzero(~is_held.all(axis=0)).tolist():
         raise _unheld(role, rows[:, column], is_held[:, column], column, rows.shape[1], advice)
 
@@ -140,7 +142,7 @@ def refuse_rounding(
 def _refuse_collisions(role: Role, column: int, dim: int, values: Array) -> None:
     floats = as_floats(values, role.argument)
     if len(set(values.tolist())) > len(np.unique(floats)):
-        raise _unheld(role, values, _lost(values, floats) == 0, column, dim)
+        raise _unheld(role, values, rounding_errors(values) == 0, column, dim)
 
 
 def _unheld(
@@ -167,22 +169,9 @@ def _may_be_rounded(rows: Array, floats: Array) -> bool:
 
 def _shifted(rows: Array, floats: Array, origin: Floats) -> tuple[Floats, Array]:
     """rows − origin, and where that is exact."""
-    lost = _lost(rows, floats)
+    lost = rounding_errors(rows)
     with np.errstate(all="ignore"):
         high = floats - origin
         shifted = high + lost
         is_exact = (high + origin == floats) & (floats - high == origin) & (shifted - high == lost)
     return shifted, is_exact | ~np.isfinite(floats)
-
-
-def _lost(rows: Array, floats: Array) -> Array:
-    """rows − floats: what converting them lost."""
-    if rows.dtype == object:
-        return np.asarray(np.vectorize(_lost_of_one, otypes=[float])(rows))
-    if _may_round(rows.dtype):
-        return np.asarray(((rows >> 32) * 2.0**32 - floats) + (rows & 0xFFFFFFFF))
-    return np.zeros(rows.shape)
-
-
-def _lost_of_one(value: Any) -> int:
-    return int(value) - int(float(value)) if _is_integer(value) else 0

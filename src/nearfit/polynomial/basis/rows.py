@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints, read_only
-from nearfit.core.inputs.samples import Columns, Predictors, to_floats
+from nearfit.core.inputs.predictors import Predictors, to_floats
+from nearfit.core.inputs.samples import Columns
 from nearfit.core.jit.decorators import kernel
 from nearfit.core.threads import run_chunks, thread_count
 from nearfit.polynomial.basis.model import Model

@@ -15,7 +15,7 @@ import numpy as np
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.checks import one_of
 from nearfit.core.inputs.dates import exact_days
-from nearfit.core.inputs.samples import Predictors
+from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.text import printable
 from nearfit.polynomial.basis.model import AXIS, LOWER, POWER
 from nearfit.polynomial.calculus.forms import best_form

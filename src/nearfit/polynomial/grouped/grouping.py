@@ -10,8 +10,9 @@ from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.errors import InputError, Name, in_row
 from nearfit.core.inputs.factorize import MISSING, encode, label_array
 from nearfit.core.inputs.frames import EXACT_INTEGERS
+from nearfit.core.inputs.predictors import to_floats
 from nearfit.core.inputs.rounding import coarse_integers, is_coarse
-from nearfit.core.inputs.samples import Columns, to_floats
+from nearfit.core.inputs.samples import Columns
 from nearfit.core.jit.decorators import kernel
 from nearfit.core.threads import run_chunks
 from nearfit.polynomial.basis.model import Model

@@ -11,7 +11,8 @@ from nearfit.core.errors import InputError, Name, in_row
 from nearfit.core.inputs.checks import one_of, whole_number
 from nearfit.core.inputs.convert import as_floats
 from nearfit.core.inputs.dates import dates_at
-from nearfit.core.inputs.samples import ArrayOrFrame, Predictors
+from nearfit.core.inputs.predictors import Predictors
+from nearfit.core.inputs.samples import ArrayOrFrame
 from nearfit.core.text import printable
 from nearfit.core.threads import run_chunks, thread_count
 from nearfit.polynomial.basis.conversion import precision

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import Name
-from nearfit.core.inputs.samples import Predictors
+from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.storage import State
 from nearfit.polynomial.basis.model import Model, model_of
 from nearfit.polynomial.basis.recurrence import LEAST_EXPONENT

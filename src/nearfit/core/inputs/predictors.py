@@ -1,0 +1,186 @@
+"""What the columns of x are, and reading them: for a model, or where it is evaluated."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Floats
+from nearfit.core.errors import Column, InputError, Name
+from nearfit.core.inputs.convert import as_array, as_floats
+from nearfit.core.inputs.dates import as_column, days_from, has_time_zone
+from nearfit.core.inputs.frames import as_frame
+from nearfit.core.inputs.labelled import (
+    is_record,
+    pandas_index,
+    select_columns,
+)
+from nearfit.core.storage import State
+
+
+class Predictors(NamedTuple):
+    """What the columns of x are.
+
+    Attributes
+    ----------
+    names : tuple of str or None
+        Their names, if they had any.
+    origins : tuple of (numpy.datetime64 or None)
+        For each that holds dates, the one from which it counts days.
+    zoned : tuple of (bool or None)
+        For each that holds dates, whether they have a time zone, if that is known.
+    """
+
+    names: tuple[str, ...] | None
+    origins: tuple[np.datetime64 | None, ...]
+    zoned: tuple[bool | None, ...]
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The names, or else x, or x1, x2, …"""
+        count = len(self.origins)
+        return self.names or (("x",) if count == 1 else tuple(f"x{i + 1}" for i in range(count)))
+
+    @property
+    def origin(self) -> np.datetime64 | tuple[np.datetime64 | None, ...] | None:
+        """The origin of one predictor, or those of several; None if none holds dates."""
+        has_several = len(self.origins) > 1 and any(each is not None for each in self.origins)
+        return self.origins if has_several else self.origins[0]
+
+    def columns(self, x: Any) -> tuple[list[Array], tuple[int, ...]]:
+        """New x values as one flat column for each predictor, and the shape of a result."""
+        if len(self.origins) == 1 and are_plain(x, x):
+            return [x], x.shape
+        columns = [column.values for column in self.matched(x)]
+        return [column.reshape(-1) for column in columns], columns[0].shape
+
+    def matched(self, x: Any) -> list["ReadColumn"]:
+        """New x values as a column for each predictor, in the model's order."""
+        count = len(self.origins)
+        columns = _new_columns(x, self.names, count)
+        if len(columns) != count:
+            raise InputError(
+                Name("x"),
+                f" has {len(columns)} values for each point, but the model has {count} "
+                f"predictors ({', '.join(self.labels)})",
+            )
+        for axis, column in enumerate(columns):
+            if column.values.dtype.kind == "M":
+                self._check_dates(axis, column.zoned)
+        return columns
+
+    def _check_dates(self, axis: int, zoned: bool | None) -> None:
+        """Refuse dates for a predictor of numbers, or of dates of the other kind."""
+        if self.origins[axis] is None:
+            fault = "holds dates, but the model was made from numbers"
+        elif {zoned, self.zoned[axis]} != {True, False}:
+            return
+        elif zoned:
+            fault = (
+                "has a time zone, but the model was made from times without one; convert them to "
+                "the model's clock and drop the zone, as t.tz_convert(zone).tz_localize(None) does"
+            )
+        else:
+            fault = (
+                "has no time zone, but the model was made from times with one; say which, as "
+                "pd.to_datetime(t).tz_localize(zone) does for a time or an array (those that a "
+                "model returns are in 'UTC')"
+            )
+        column = self.names[axis] if self.names else None
+        raise InputError(f"{self.labels[axis]} {fault}", argument="x", column=column)
+
+    def read(self, x: Any) -> tuple[Floats, tuple[int, ...]]:
+        """New x values as an (m, predictors) array, and the shape that a result should have.
+
+        Missing values become NaN. A number in place of a date counts days from the origin.
+        """
+        columns, shape = self.columns(x)
+        return np.column_stack(list(map(to_floats, columns, self.origins))), shape
+
+    def state(self) -> State:
+        origins = [None if origin is None else np.array([origin]) for origin in self.origins]
+        return {"names": self.names, "origins": origins, "zoned": self.zoned}
+
+    @classmethod
+    def from_state(cls, state: State) -> "Predictors":
+        origins = tuple(None if origin is None else origin[0] for origin in state["origins"])
+        zoned = tuple(state.get("zoned", [None] * len(origins)))  # format 1 does not say
+        if len(zoned) != len(origins):
+            raise TypeError("the time zones do not match the origins")
+        return cls(None if state["names"] is None else tuple(state["names"]), origins, zoned)
+
+
+def to_floats(column: Array, origin: np.datetime64 | None = None) -> Floats:
+    """Part of a table's column as contiguous float64; dates as days from `origin`."""
+    if origin is not None and column.dtype.kind == "M":
+        return days_from(origin, column)
+    return np.ascontiguousarray(column, np.float64)
+
+
+def are_plain(x: Any, y: Any) -> bool:
+    """Whether these are the commonest input, two vectors of floats, which need no reading."""
+    if type(x) is not np.ndarray or type(y) is not np.ndarray:
+        return False
+    return x.ndim == 1 and x.shape == y.shape and x.dtype.kind == y.dtype.kind == "f"
+
+
+class ReadColumn(NamedTuple):
+    """A column of x or y as numbers or dates, with what was lost in making it so."""
+
+    values: Array
+    zoned: bool | None = None
+    exact: Array | None = None  # its integers unrounded, if it may have large ones
+
+
+def read_column(given: Any, argument: str, column: str | int | None = None) -> ReadColumn:
+    """Only x may hold dates. An error says which `column` of several this is."""
+    try:
+        array = as_column(given, argument)
+        if array.dtype.kind == "M" and argument == "x":
+            return ReadColumn(array, has_time_zone(given, argument))
+        values = array if array.dtype.kind in "biuf" else as_floats(array, argument)
+    except InputError as error:
+        if column is None:
+            raise
+        raise InputError("column ", Column(column), " of ", error.args[0]) from None
+    may_be_large = array.dtype.kind in "iuO" and array.itemsize == 8
+    return ReadColumn(values, None, array if may_be_large else None)
+
+
+def split_columns(x: Any, single_point: bool = False) -> list[ReadColumn]:
+    """The columns of x. A 1-D x is one column, or else a single point."""
+    if (frame := as_frame(x)) is not None:
+        return [read_column(each.to_native(), "x", str(each.name)) for each in frame.iter_columns()]
+    if isinstance(x, list | tuple):
+        x = np.asarray(x, object) if _mixes_dates(x) else as_array(x, "x")
+    if np.ndim(x) == 0 or (np.ndim(x) == 1 and not single_point):
+        return [read_column(x, "x")]
+    array = as_array(x, "x")
+    return [read_column(array[..., i], "x", i) for i in range(array.shape[-1])]
+
+
+def _new_columns(x: Any, names: tuple[str, ...] | None, count: int) -> list[ReadColumn]:
+    """The columns of points for a model of `count` predictors, by name if both have names."""
+    if names and is_record(x, names):
+        entries = zip(select_columns(x, names, "x"), names, strict=True)
+        columns = [read_column(entry, "x", name) for entry, name in entries]
+        if len({column.values.shape for column in columns}) > 1:
+            raise InputError("the entries of ", Name("x"), " differ in length; give each the same")
+        return columns
+    if names and count == 1 and pandas_index(x) is not None and x.ndim == 1 and names[0] in x:
+        x = x[names[0]]  # x is a row of a frame
+    elif type(x) is not np.ndarray:
+        x = select_columns(x, names, "x")
+    if count > 1 or as_frame(x) is not None:
+        return split_columns(x, single_point=True)
+    column = read_column(x, "x")  # one predictor takes points in any shape
+    is_upright = column.values.shape[1:] == (1,)
+    return [column._replace(values=column.values[:, 0]) if is_upright else column]
+
+
+def _mixes_dates(x: Any) -> bool:
+    """Whether x is a list whose first point has a date beside a number."""
+    if not isinstance(x, list | tuple) or not x:
+        return False
+    point = x[0] if isinstance(x[0], list | tuple) else x[:8]
+    is_date = {hasattr(value, "year") or isinstance(value, np.datetime64) for value in point}
+    return len(is_date) == 2
