@@ -12,6 +12,7 @@ from benchmarks.harness import THREADS, run
 SUITES = [
     "drawn_searches",
     "few_dimensions",
+    "everyday",
     "many_dimensions",
     "custom_metrics",
     "choice",

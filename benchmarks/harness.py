@@ -79,7 +79,8 @@ def wait_until_idle() -> None:
 def run(row: Row, budget: float = _BUDGET) -> Timing:
     """Time one row, and check that the answers agree."""
     race = row.prepare()
-    race.ours()  # loads or compiles the kernels
+    for _ in range(2):  # loads or compiles the kernels, which a first search may put off
+        race.ours()
     wait_until_idle()
     our_time, our_result = measure(race.ours, budget)
     peer_times = {}

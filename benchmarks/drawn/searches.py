@@ -13,7 +13,7 @@ import numpy as np
 
 import nearfit as nf
 from benchmarks.drawn import log_uniform, pick
-from benchmarks.harness import THREADS, Race, Row
+from benchmarks.harness import THREADS, Race, Row, wait_until_idle
 
 TITLE = "Searches drawn at random"
 
@@ -160,6 +160,7 @@ def distances_to(points, queries, rows):
 
 
 def timed(function, *arguments):
+    wait_until_idle()
     start = time.perf_counter()
     return function(*arguments), time.perf_counter() - start
 
@@ -168,7 +169,7 @@ def contenders(points, queries, k, counts_build):
     """The peers that may be the fastest, as their searches of the built points."""
     built = {name: timed(peer, points) for name, peer in peers_for(points.shape[1]).items()}
     # Few queries show a peer's fixed costs far too large, so the first trial has a wide margin.
-    for size, margin, grace in (TRIAL, 20, 1), (max(TRIAL, len(queries) // 30), 3, 0.02):
+    for size, margin, grace in (TRIAL, 20, 1), (max(TRIAL, len(queries) // 30), 3, 0.05):
         trial, times = np.ascontiguousarray(queries[:: len(queries) // size + 1]), {}
         right = nf.nearest(points, trial[:TRIAL], k).distances
         for name, (search, building) in built.items():
