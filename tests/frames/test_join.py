@@ -205,3 +205,11 @@ def test_any_form_of_metric(frame):
     for metric in "cityblock", nf.metrics.Manhattan(), manhattan, nf.Metric(manhattan):
         joined = nf.join(frame(HOMES), frame(SHOPS), ["x", "y"], metric=metric, within=7)
         assert columns(joined, "distance") == [[7, 1, 7]]
+
+
+def test_changing_a_join_leaves_its_frames_alone():
+    left, right = pd.DataFrame({"x": [0.0, 9.0], "a": [1, 2]}), pd.DataFrame({"x": [1.0, 8.0]})
+    joined = nf.join(left, right, "x")
+    joined.loc[0, ["a", "x", "query_row", "rank"]] = -1
+    assert (left["a"].tolist(), right["x"].tolist()) == ([1, 2], [1, 8])
+    assert joined["rank"].tolist() == [-1, 1]

@@ -1,12 +1,13 @@
 """Joining two data frames on nearness: pandas, Polars or Arrow in, and the same kind out."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearfit.core.arrays import Array
+from nearfit.core.arrays import Array, Ints
 from nearfit.core.errors import Column, InputError, Name, Translation, in_row
 from nearfit.core.inputs.checks import near_match, one_of
 from nearfit.core.inputs.convert import as_floats
@@ -168,28 +169,39 @@ def _side(frame: Any, labels: list[Any], omit: bool, argument: str, like: Any) -
     import narwhals as nw
 
     columns = [decoded(frame.get_column(label)) for label in labels]
-    missing = np.column_stack([column.is_null().to_numpy() for column in columns])
+    missing = [_is_null(column) for column in columns]
     if is_text := len(columns) == 1 and isinstance(next(iter(columns[0].drop_nulls()[:1]), 0), str):
         points = np.array(columns[0].to_list(), object)
     else:
         blocks = [_numbers(*each, argument) for each in zip(columns, labels, strict=True)]
-        missing |= np.column_stack([(block != block).any(axis=1) for block in blocks])
-        points = side_by_side(blocks)
-    rows = np.flatnonzero(~missing.any(axis=1))
-    if len(rows) < len(frame):
+        missing = [nulls | _has_nan(block) for nulls, block in zip(missing, blocks, strict=True)]
+        points = side_by_side(blocks) if len(blocks) > 1 else blocks[0]
+    is_incomplete = reduce(np.logical_or, missing)
+    rows: Ints | range = range(len(frame))
+    if is_incomplete.any():
         if not omit:
             raise InputError(
                 Name(argument),
                 " has a missing value",
-                in_row(np.argwhere(missing)[0], labels),
+                in_row(np.argwhere(np.column_stack(missing))[0], labels),
                 "; fill it, or pass nan_policy='omit' to leave such rows unpaired",
             )
+        rows = np.flatnonzero(~is_incomplete)
         points, frame = points[rows], frame[rows]
     if frame.implementation != like.implementation:
         # Arrow would make a column of pandas' index.
         table = _with_signed_codes(nw.maybe_reset_index(frame).to_arrow())
         frame = nw.from_arrow(table, backend=like.implementation)
     return JoinSide(points.tolist() if is_text else points, labels, rows, frame.columns, frame)
+
+
+def _is_null(column: Any) -> Array:
+    return column.is_null().to_numpy() if column.null_count() else np.zeros(len(column), bool)
+
+
+def _has_nan(block: Array) -> Array:
+    is_nan = block != block
+    return np.asarray(is_nan[:, 0] if block.shape[1] == 1 else is_nan.any(axis=1))
 
 
 def _with_signed_codes(table: Any) -> Any:
@@ -246,8 +258,11 @@ def _joined(
         return nw.from_dict(plain, backend=left.implementation)
 
     table = as_table(joined_columns(found, queries, points))
-    paired = queries.rows[found.query_row]
-    if not keeps_unpaired or not len(alone := np.setdiff1d(np.arange(len(left)), paired)):
+    if not keeps_unpaired:
+        return table
+    is_alone = np.ones(len(left), bool)
+    is_alone[queries.in_table(found.query_row)] = False
+    if not len(alone := np.flatnonzero(is_alone)):
         return table
     split = len(found) + len(left.columns)
     own = dict(zip(table.columns[len(found) : split], left[alone].iter_columns(), strict=True))

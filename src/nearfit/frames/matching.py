@@ -31,13 +31,21 @@ class JoinSide:
 
     coordinates: Any
     on: Sequence[Any]  # the names of the coordinates' columns
-    rows: Ints  # where these rows are in the whole table
+    rows: Ints | range  # where these rows are in the whole table; a range only if they are all
     names: Sequence[Any] = ()  # of the columns to carry
     carried: Any = None  # those columns of these rows, as a Polars or narwhals frame
 
     def take(self, rows: Ints) -> list[Any]:
         """The carried columns at some of the rows."""
-        return list(self.carried[rows].iter_columns()) if self.names else []
+        if not self.names:
+            return []
+        if len(rows) == len(self.rows) and (rows[:-1] < rows[1:]).all():  # each row once
+            return list(self.carried.iter_columns())
+        return list(self.carried[rows].iter_columns())
+
+    def in_table(self, rows: Ints) -> Ints:
+        """Where some of these rows are in the whole table."""
+        return rows if isinstance(self.rows, range) else self.rows[rows]
 
     @property
     def has_plain_columns(self) -> bool:
@@ -102,9 +110,12 @@ def _nearest(points: Any, queries: Any, k: int, radius: Any, options: dict[str, 
     found = nf.nearest(points, queries, k, max_distance=radius, **options)
     if isinstance(found, Hits):
         return _of_hits(found)
+    query_rows, ranks = np.arange(len(found.indices))[:, None], np.arange(1, k + 1)
+    slots = np.broadcast_arrays(query_rows, ranks, found.indices, found.distances)
+    if found.indices[:, -1].max(initial=0) < EMPTY:
+        return Matches(*(each.ravel() for each in slots))
     filled = found.indices != EMPTY
-    query_rows, slots = np.nonzero(filled)
-    return Matches(query_rows, slots + 1, found.indices[filled], found.distances[filled])
+    return Matches(*(each[filled] for each in slots))
 
 
 def _of_hits(hits: Any, first_query: int = 0) -> Matches:
@@ -123,7 +134,9 @@ def joined_columns(found: Matches, queries: JoinSide, points: JoinSide) -> dict[
     """The joined table by column: arrays for `Matches`, then the series of both sides."""
     names = joined_names(queries.names, points.names)
     columns = [
-        *found._replace(query_row=queries.rows[found.query_row], row=points.rows[found.row]),
+        *found._replace(
+            query_row=queries.in_table(found.query_row), row=points.in_table(found.row)
+        ),
         *queries.take(found.query_row),
         *points.take(found.row),
     ]

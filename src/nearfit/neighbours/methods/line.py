@@ -28,7 +28,7 @@ from nearfit.neighbours.collector.result_set import (
 from nearfit.neighbours.methods.base import Cost, SearchMethod
 from nearfit.neighbours.methods.duplicates import find_duplicates, positions_by_row
 from nearfit.neighbours.metrics.base import BaseMetric
-from nearfit.neighbours.metrics.formulas import Formula
+from nearfit.neighbours.metrics.formulas import Formula, accumulated, add_absolute
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.dense import DensePoints
 
@@ -51,7 +51,9 @@ class SortedLine(SearchMethod):
     def __init__(self, metric: BaseMetric, points: PointSet, arrays: dict[str, Array]) -> None:
         super().__init__(metric, points, arrays)
         self.line = Line(self.coordinates, self.arrays["rows"], _NO_RUNS)
-        self.kernel = _search_kernel(metric.distance)
+        # Along one axis every norm is |gap|, to the last bit, so they share the quickest formula.
+        distance = accumulated(add_absolute, False) if metric.length_power == 1 else metric.distance
+        self.kernel = _search_kernel(distance)
 
     @classmethod
     def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
