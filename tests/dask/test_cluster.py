@@ -65,6 +65,21 @@ def test_workers_compile_at_the_same_time(client):
     assert all(caches.values())
 
 
+def test_a_worker_gets_a_users_function_once(client, tmp_path):
+    seen = []
+
+    def gap(u, v):
+        if not seen:  # in each copy of the function
+            seen.append(None)
+            (tmp_path / os.urandom(8).hex()).touch()
+        return abs(u[0] - v[0])
+
+    lazy = nfd.nearest(da.from_array(POINTS[:40], (10, 3)), k=2, metric=gap)
+    found = dask.compute(*lazy)
+    assert 0 < len(list(tmp_path.iterdir())) <= WORKERS
+    assert_same(found, nf.nearest(POINTS[:40], k=2, metric=gap))
+
+
 def test_further_passes_and_groups_of_a_shuffled_frame(client):
     x = np.arange(600.0)
     frame = pd.DataFrame({"x": x, "y": 2 + x * (x - 3), "site": x % 3, "key": x % 50})

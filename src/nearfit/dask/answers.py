@@ -28,6 +28,7 @@ def search(
     if not available:  # a lone point has no others here; finding itself checks it
         queries, mask, available = points, np.zeros(1, bool), 1
     constraints = {"mask": mask, "groups": groups, "query_groups": query_groups}
+    options = options | {"metric": options["metric"].metric}
     rows: dict[str | None, Any] = dict.fromkeys(_BY_QUERY, lambda row: first_query + row)
     rows[None] = lambda row: first_row + row
     with Translation(rows=rows):

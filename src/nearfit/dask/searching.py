@@ -17,6 +17,7 @@ from nearfit.dask import answers
 from nearfit.dask.graph import Graph
 from nearfit.dask.learning import learn
 from nearfit.dask.partitions import cut, dimensions, partitions
+from nearfit.dask.shipping import Shipped
 from nearfit.dask.shuffles import refuse_shuffled
 from nearfit.neighbours.collector.constraints import unpaired_groups
 from nearfit.neighbours.collector.results import Neighbours
@@ -110,7 +111,8 @@ def nearest(
     if queries is not None:
         sources, edges = _partitioned(queries, "queries")
     asked = _blocks(sources, edges, of_queries)
-    options["metric"] = learn(chosen, points, [(block.start, block.inputs[0]) for block in held])
+    chosen = learn(chosen, points, [(block.start, block.inputs[0]) for block in held])
+    options["metric"] = Shipped(chosen)
 
     graph = Graph()
     found = [_answer(graph, block, held, k, options, queries is None) for block in asked]
