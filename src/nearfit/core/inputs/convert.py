@@ -1,6 +1,7 @@
 """Turning what users pass (lists, arrays, columns, frames) into NumPy arrays."""
 
 import datetime
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,6 @@ from nearfit.core.errors import InputError, Name, in_row
 from nearfit.core.inputs.frames import (
     EXACT_INTEGERS,
     Names,
-    as_frame,
     as_series,
     frame_to_array,
     is_numpy_series,
@@ -20,6 +20,7 @@ from nearfit.core.inputs.frames import (
 
 _TIMES = datetime.date | datetime.timedelta | np.datetime64 | np.timedelta64
 _NOT_NUMBERS = str | bytes | np.complexfloating | _TIMES  # though `float` takes some
+_PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.bool_}
 _CONVERT_DATES = (
     "convert them to numbers in a unit of your choice, such as (t - t0) / np.timedelta64(1, 's')"
 )
@@ -34,7 +35,7 @@ def as_array(values: Any, argument: str) -> Array:
         return values
     if is_numpy_series(values):
         return np.asarray(values.to_numpy())
-    if hasattr(values, "toarray"):
+    if hasattr(type(values), "toarray"):
         raise InputError(Name(argument), " is a sparse matrix; pass a dense one, from .toarray()")
     if isinstance(values, list | tuple):
         values = _items_converted(values, argument)
@@ -46,10 +47,10 @@ def as_array(values: Any, argument: str) -> Array:
         )
     if isinstance(values, np.ndarray) and hasattr(values, "mask") and np.ma.is_masked(values):
         return with_missing(np.asarray(values), values.mask)
+    if (table := frame_to_array(values)) is not None:
+        return table
     if (series := as_series(values)) is not None:
         return series_to_array(series)
-    if (frame := as_frame(values)) is not None:
-        return frame_to_array(frame)
     try:
         array = np.asarray(values)
     except ValueError as error:  # NumPy has no narrower type for ragged lists
@@ -105,6 +106,9 @@ def as_floats(
         return array
     if array.dtype.kind in "biuf":
         return array.astype(np.float64)
+    if array.dtype == object and set(map(type, array.ravel("K").tolist())) <= _PLAIN_NUMBERS:
+        with suppress(OverflowError):  # of an integer, which the loop below reports
+            return array.astype(np.float64)
     numbers = np.empty(array.shape)
     for place, value in np.ndenumerate(array):
         if (number := _as_number(value)) is None:

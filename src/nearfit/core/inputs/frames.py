@@ -1,10 +1,12 @@
 """pandas, Polars and Arrow data as NumPy arrays. Frames are converted here alone, by column.
 
 Converting a whole frame at once would give all its columns one type, which rounds large integers
-and turns dates into counts of ticks.
+and turns dates into counts of ticks. Plain numbers go around narwhals, which takes tens of
+microseconds for each frame or column that it wraps.
 """
 
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,12 +32,18 @@ def _wrapped(values: Any, kind: str) -> Any:
     try:
         wrapped = nw.from_native(known, eager_only=True, allow_series=True, pass_through=True)
     except nw.exceptions.DuplicateError:
-        names = list(getattr(known, "column_names", known.columns))
-        twice = next(name for name in names if names.count(name) > 1)
-        raise InputError(
-            "a frame has two columns named ", Column(str(twice)), "; rename or drop one"
-        ) from None
+        raise _named_twice(getattr(known, "column_names", known.columns)) from None
     return wrapped if isinstance(wrapped, getattr(nw, kind)) else None
+
+
+def _named_twice(labels: Any) -> InputError:
+    twice = Counter(labels).most_common(1)[0][0]
+    return InputError("a frame has two columns named ", Column(str(twice)), "; rename or drop one")
+
+
+def _is_of(values: Any, library: str, name: str) -> bool:
+    """Whether `values` is of just that class, without importing its library."""
+    return type(values) is getattr(sys.modules.get(library), name, None)
 
 
 def _as_narwhals_knows(values: Any) -> Any:
@@ -55,8 +63,7 @@ def _as_narwhals_knows(values: Any) -> Any:
 
 def is_numpy_series(values: Any) -> bool:
     """Whether this is a pandas series around a NumPy array, which needs no slow wrapping."""
-    series = getattr(sys.modules.get("pandas"), "Series", None)
-    return type(values) is series and isinstance(values.dtype, np.dtype)
+    return _is_of(values, "pandas", "Series") and isinstance(values.dtype, np.dtype)
 
 
 def as_frame(values: Any) -> Any:
@@ -88,8 +95,19 @@ def decoded(series: Any) -> Any:
 
 def frame_names(values: Any) -> Names:
     """The names of a frame's columns; None for anything else."""
-    frame = as_frame(values)
-    return None if frame is None else tuple(map(str, frame.columns))
+    if _is_of(values, "pandas", "DataFrame"):
+        labels = values.columns.tolist()
+    elif _is_of(values, "polars", "DataFrame"):
+        labels = values.columns
+    elif _is_of(values, "pyarrow", "Table"):
+        labels = values.column_names
+    elif (frame := as_frame(values)) is not None:
+        labels = frame.columns
+    else:
+        return None
+    if len(set(labels)) < len(labels):
+        raise _named_twice(labels)
+    return tuple(map(str, labels))
 
 
 def column_names(values: Any) -> Names:
@@ -135,21 +153,64 @@ def with_missing(values: Array, is_missing: Array) -> Array:
     return np.where(is_missing, np.nan, values)
 
 
-def frame_to_array(frame: Any) -> Array:
-    """A narwhals frame as one table."""
-    native = frame.to_native()
-    kinds = set(native.dtypes) if frame.implementation.is_pandas() else ()
-    if not frame.columns or (len(kinds) == 1 and isinstance(next(iter(kinds)), np.dtype)):
-        return np.asarray(native)  # a view, however many columns there are
+def frame_to_array(values: Any) -> Array | None:
+    """A frame as one table, which may be a view; None for anything else."""
+    if (names := frame_names(values)) is None:
+        return None
+    if names and _is_of(values, "pandas", "DataFrame"):
+        if (table := _at_once(values)) is not None:
+            return table
+    elif names and _is_of(values, "polars", "DataFrame"):
+        return side_by_side(list(map(_polars_to_array, values.get_columns())))
+    elif names and _is_of(values, "pyarrow", "Table"):
+        return side_by_side(list(map(_arrow_to_array, values.columns)))
+    frame = as_frame(values)
+    if not names:
+        return np.asarray(frame.to_native())
     return side_by_side([series_to_array(series) for series in frame.iter_columns()])
+
+
+def _at_once(frame: Any) -> Array | None:
+    """A pandas frame as pandas converts it, if that gives what converting by column would."""
+    dtypes = frame.dtypes.tolist()
+    kinds = set(dtypes)
+    if len(kinds) == 1 and isinstance(dtypes[0], np.dtype):
+        return np.asarray(frame.to_numpy())
+    stored = [getattr(kind, "numpy_dtype", kind) for kind in kinds]  # nullable or Arrow's
+    if not all(isinstance(k, np.dtype) and k.kind in "biuf" and k.itemsize <= 8 for k in stored):
+        return None
+    table: Array = frame.to_numpy(np.float64, na_value=np.nan)
+    if any(kind.kind in "iu" and kind.itemsize == 8 for kind in stored):
+        integers = table.T[[dtype.kind in "iu" for dtype in dtypes]]
+        if (np.abs(integers) >= EXACT_INTEGERS).any():
+            return None
+    common = np.result_type(*stored)
+    return (
+        table if common.kind != "f" and np.isnan(table).any() else table.astype(common, copy=False)
+    )
+
+
+def _polars_to_array(column: Any) -> Array:
+    kind = type(column.dtype).__name__
+    is_whole = kind.startswith(("Int", "UInt", "Boolean")) and not kind.endswith("128")
+    is_plain = kind.startswith("Float") or (is_whole and not column.has_nulls())
+    return np.asarray(column.to_numpy()) if is_plain else series_to_array(as_series(column))
+
+
+def _arrow_to_array(column: Any) -> Array:
+    types, kind = sys.modules["pyarrow"].types, column.type
+    is_whole = types.is_integer(kind) or types.is_boolean(kind)
+    is_plain = types.is_floating(kind) or (is_whole and not column.null_count)
+    return np.asarray(column.to_numpy()) if is_plain else series_to_array(as_series(column))
 
 
 def side_by_side(columns: Sequence[Array]) -> Array:
     """Columns, or blocks of columns, as one table: of objects, if no other type holds them all."""
-    kinds = {column.dtype.kind for column in columns}
+    dtypes = {column.dtype for column in columns}
+    kinds = {dtype.kind for dtype in dtypes}
     is_one_type = len(kinds) == 1 or (
         kinds <= set("biuf")
-        and not (np.result_type(*columns).kind == "f" and any(map(has_large_integers, columns)))
+        and not (np.result_type(*dtypes).kind == "f" and any(map(has_large_integers, columns)))
     )
     if not is_one_type:
         columns = [_as_objects(column) for column in columns]

@@ -53,9 +53,11 @@ def select_columns(values: Any, names: Names, argument: str) -> Any:
     """
     if not names:
         return values
-    if (frame := as_frame(values)) is not None:
-        positions = {str(label): position for position, label in enumerate(frame.columns)}
-        return frame[:, _pick(positions, names, argument)].to_native()
+    if (own := frame_names(values)) is not None:
+        if own == names:
+            return values
+        positions = {name: position for position, name in enumerate(own)}
+        return as_frame(values)[:, _pick(positions, names, argument)].to_native()
     if is_record(values, names):
         return tuple(_pick(_as_record(values, names) or {}, names, argument))
     is_list = type(values) in (list, tuple) and values and _as_record(values[0], names) is not None

@@ -38,7 +38,7 @@ class IntegerRanges(PointSummary):
 
     @classmethod
     def learn(cls, points: PointSet, role: Role) -> State:
-        is_needed = points.array.dtype == object or has_large_integers(points.array)
+        is_needed = _may_be_rounded(points.array, role)
         return super().learn(points, role) if is_needed else {}
 
     @staticmethod
@@ -104,7 +104,7 @@ def from_origin(learned: State, rows: Array, role: Role, box: Floats | None) -> 
     """`rows` as floats less the learned origin, which a periodic axis does not have."""
     origin = learned.get("origin")
     floats = as_floats(rows, role.argument, keep_float32=origin is None, names=role.names)
-    if origin is None and not _may_be_rounded(rows, floats):
+    if origin is None and not _may_be_rounded(rows, role, floats):
         return floats
     dim = rows.shape[1]
     is_periodic = np.zeros(dim, bool) if box is None else np.isfinite(box)
@@ -127,11 +127,9 @@ def refuse_rounding(
 
     With an `axis`, let those pass that it cannot move by a millionth of their range along it.
     """
-    if rows.dtype != object and not has_large_integers(rows):
+    if not _may_be_rounded(rows, role):
         return
     floats = as_floats(rows, role.argument, names=role.names)
-    if not _may_be_rounded(rows, floats):
-        return
     is_held = rounding_errors(rows) == 0
     if axis is not None:
         is_held |= ~is_coarse(floats.min(axis, keepdims=True), floats.max(axis, keepdims=True))
@@ -161,10 +159,12 @@ def _may_round(dtype: np.dtype[Any]) -> bool:
     return dtype.kind == "O" or (dtype.kind in "iu" and dtype.itemsize == 8)
 
 
-def _may_be_rounded(rows: Array, floats: Array) -> bool:
-    if rows.dtype == object:
-        return bool((np.abs(floats) >= EXACT_INTEGERS).any())
-    return has_large_integers(rows)
+def _may_be_rounded(rows: Array, role: Role, floats: Array | None = None) -> bool:
+    if rows.dtype != object:
+        return has_large_integers(rows)
+    if floats is None:
+        floats = as_floats(rows, role.argument, names=role.names)
+    return bool((np.abs(floats) >= EXACT_INTEGERS).any())
 
 
 def _shifted(rows: Array, floats: Array, origin: Floats) -> tuple[Floats, Array]:
