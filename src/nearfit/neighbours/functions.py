@@ -12,7 +12,7 @@ from nearfit.neighbours.collector.results import Hits, Neighbours
 from nearfit.neighbours.dynamic.segment import Recipe
 from nearfit.neighbours.dynamic.segments import Snapshot
 from nearfit.neighbours.inputs import read_points
-from nearfit.neighbours.methods.brute import all_distances
+from nearfit.neighbours.methods.pairwise import all_distances
 from nearfit.neighbours.metrics.lookup import MetricLike
 from nearfit.neighbours.planner import METHOD_CHOICES, MethodChoice, Workload
 from nearfit.neighbours.query import OneShotKeywords, Restrictions, Ties, prepare

@@ -146,7 +146,7 @@ def first_need(kind: type[SearchMethod], metric: BaseMetric, points: PointSet) -
 
 
 def _intrinsic_dim(metric: BaseMetric, points: PointSet, most: float) -> float:
-    from nearfit.neighbours.methods.brute import all_distances
+    from nearfit.neighbours.methods.pairwise import all_distances
     from nearfit.neighbours.points import sketch
 
     sample = points[sample_rows(points.count, 1024 if points.count > 20_000 else 256)]

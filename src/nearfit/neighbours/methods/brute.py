@@ -1,17 +1,28 @@
 """The full scan, which measures every distance and so serves every metric."""
 
+import copy
+import math
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints, read_only
+from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.jit.decorators import kernel, python_calling_kernel
-from nearfit.core.simd import bits, load, minimum, splat, trailing_zeros, unsigned
-from nearfit.core.threads import run_chunks
-from nearfit.neighbours.collector.result_set import Collector, begin, finish, offer, worst
+from nearfit.core.lazy import lazy
+from nearfit.core.simd import bits, load, minimum, splat, trailing_zeros
+from nearfit.neighbours.collector.result_set import (
+    Collector,
+    Constraints,
+    begin,
+    finish,
+    offer,
+    worst,
+)
 from nearfit.neighbours.methods.base import Cost, SearchMethod, expected_updates
+from nearfit.neighbours.methods.best_first import GROUP, cutoff, first_wanted, offer_cost
+from nearfit.neighbours.methods.pairwise import Blocks, blocked_cost, pays_to_block, waits_to_block
 from nearfit.neighbours.metrics.base import BaseMetric, Measure
 from nearfit.neighbours.metrics.formulas import bit_share, count_bits
 from nearfit.neighbours.points.base import PointSet
@@ -19,7 +30,8 @@ from nearfit.neighbours.points.packed import PackedPoints
 
 _TILE_BYTES = 24_000  # of points, which stay in the first-level cache for all queries of a call
 _BIT_LANES = 32
-_CHUNK = 1e6  # nanoseconds
+_WHOLE = 2 * GROUP  # a matrix as wide as a multiple of this takes whole panels
+_MATRIX_SIZE, _MATRIX_WIDTH = 1 << 16, 1024  # distances, which stay in the second-level cache
 
 
 class BruteForce(SearchMethod):
@@ -28,6 +40,7 @@ class BruteForce(SearchMethod):
     interleaves = True
     _rows = 0, 2**62
     """The range that is searched."""
+    _may_block = True
 
     @classmethod
     def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
@@ -36,12 +49,50 @@ class BruteForce(SearchMethod):
     def search(
         self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector
     ) -> None:
-        scan, (start, stop) = _scan_kernel(metric.measure, metric.holds_gil), self._rows
+        start, stop = self._rows
+        points = self.coordinates[:stop]
+        if self._may_block and pays_to_block(metric, len(points) - start, queries.count):
+            self._search_blocks(metric, queries, query_indices, collector)
+            return
         rows, constants, _owner = metric.operands(self.points, queries)
-        scan(self.coordinates[:stop], start, constants, rows, query_indices, collector)
+        scan = _scan_kernel(metric.measure, metric.holds_gil)
+        scan(points, start, constants, rows, query_indices, collector)
+
+    def _search_blocks(
+        self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector
+    ) -> None:
+        """Fill a small matrix of distances at a time, and collect from its rows."""
+        start, stop = self._rows[0], min(self._rows[1], self.points.count)
+        width = min(-(-(stop - start) // _WHOLE) * _WHOLE, _MATRIX_WIDTH)
+        height = min(_MATRIX_SIZE // width, queries.count)
+        matrix, minima = np.empty((height, width)), np.empty(width)
+        blocks = Blocks(metric, self.points.dim, width)
+        for top in range(0, queries.count, height):
+            rows = metric.operands(self.points, queries[top : top + height]).queries
+            indices = query_indices[top : top + height]
+            for first in range(start, stop, width):
+                end = min(first + width, stop)
+                blocks.fill(self.coordinates[first:end], rows, matrix, 0)
+                matrix[:, end - first :] = np.nan  # which is within no limit
+                _collect(matrix, first, first == start, end == stop, minima, indices, collector)
+
+    def for_constraints(self, constraints: Constraints, queries: int) -> Self:
+        pays = pays_to_block(self.metric, self.points.count, queries)
+        if not pays or not waits_to_block(self.metric, self.coordinates, queries):
+            return self
+        plain = copy.copy(self)
+        plain._may_block = False
+        return plain
+
+    @lazy
+    def cost(self) -> float:
+        return self.points.count * self.metric.cost + 25 * expected_updates(self.points.count, 1)
 
     @staticmethod
     def estimate(metric: BaseMetric, count: int, dim: int, intrinsic_dim: float, k: int) -> Cost:
+        if pays_to_block(metric, count, BruteForce.block):
+            later = 40 * math.log(max(count / _MATRIX_WIDTH, 1))
+            return Cost(0, 45 + count * blocked_cost(dim) + k * (offer_cost(k) + later))
         return Cost(0, count * metric.cost + 25 * expected_updates(count, k))
 
     def split(self, count: int) -> list[SearchMethod]:
@@ -78,6 +129,36 @@ def _scan_kernel(measure: Measure, holds_gil: bool) -> Callable[..., None]:
             finish(collector, slot, query_indices[slot])
 
     return (python_calling_kernel if holds_gil else kernel)(scan)
+
+
+@kernel
+def _collect(
+    matrix: Floats,
+    first_row: int,
+    is_first: bool,
+    is_last: bool,
+    minima: Floats,
+    query_indices: Ints,
+    collector: Collector,
+) -> None:
+    """Offer each query its row of distances. In the first matrix, the least go first."""
+    for slot in range(query_indices.size):
+        query, distances, below, up_to = query_indices[slot], matrix[slot], -np.inf, np.inf
+        if is_first:
+            begin(collector, slot, query, np.inf)
+            if collector.output.k:
+                up_to = cutoff(distances, distances.size, first_wanted(collector), minima)
+        while below < np.inf:
+            for at in range(0, distances.size, GROUP):
+                lanes = load(distances, at, GROUP)
+                close = bits((lanes > below) & (lanes <= minimum(up_to, worst(collector, slot))))
+                while close:
+                    column = at + trailing_zeros(close)
+                    offer(collector, slot, query, distances[column], first_row + column)
+                    close &= close - 1
+            below, up_to = up_to if up_to < worst(collector, slot) else np.inf, np.inf
+        if is_last:
+            finish(collector, slot, query)
 
 
 class PackedBruteForce(SearchMethod):
@@ -127,33 +208,3 @@ def _scan_bits(
                     close &= close - 1
     for slot in range(query_indices.size):
         finish(collector, slot, query_indices[slot])
-
-
-def all_distances(metric: BaseMetric, points: PointSet, queries: PointSet, threads: int) -> Floats:
-    """The matrix of distances from each of `queries` to each of the encoded `points`."""
-    metric = metric.prepare(points, queries, len(queries) * len(points))
-    rows, constants, _owner = metric.operands(points, queries)
-    coordinates = read_only(np.ascontiguousarray(points.array))
-    out = np.empty((len(queries), len(points)))
-    fill = partial(
-        _fill_kernel(metric.measure, metric.holds_gil), coordinates, constants, rows, out
-    )
-    run_chunks(fill, out.size, int(_CHUNK / metric.cost) + 1, 1 if metric.holds_gil else threads)
-    return out
-
-
-@cache
-def _fill_kernel(measure: Measure, holds_gil: bool) -> Callable[..., None]:
-    def fill(
-        points: Array, constants: Any, queries: Array, out: Floats, start: int, stop: int
-    ) -> None:
-        """Fill `out.flat[start:stop]`."""
-        count = len(points)
-        while start < stop:
-            query, first = start // count, start % count
-            distances, end = out[query], minimum(count, first + stop - start)
-            for row in range(first, end):
-                distances[unsigned(row)] = measure(queries, query, points, row, np.inf, constants)
-            start += end - first
-
-    return (python_calling_kernel if holds_gil else kernel)(fill)

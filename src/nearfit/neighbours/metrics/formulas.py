@@ -8,7 +8,7 @@ are contiguous, and summed by vectors.
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.jit.decorators import inline
@@ -35,6 +35,31 @@ Formula = Callable[[Array, Array, int, Any], float]
 NormConstants = tuple[float, Floats, float]
 
 _SAFE_SUMS = 1e-280, 1e300  # a sum of powers in this range lost nothing to underflow or overflow
+
+
+class Fold(NamedTuple):
+    """The parts of a formula that folds a term for each axis, by which many pairs go at once."""
+
+    step: Callable[[Lanes, Lanes, Lanes], Lanes]  # of the result so far, and two coordinates
+    merge: Callable[[Lanes, Lanes], Lanes]  # of two partial results
+    finish: Callable[[Lanes, Lanes, Lanes], Lanes]  # of the result, and two squared lengths
+    needs_lengths: bool = False
+    is_centred: bool = False  # whether each row is first taken from its mean
+    rescue: Formula | None = None  # gives the distance where `finish` gives NaN
+
+
+FOLDS: dict[Formula, Fold] = {}
+"""The parts of those formulas that have them."""
+
+
+@inline
+def _add(a: Lanes, b: Lanes) -> Lanes:
+    return a + b
+
+
+@inline
+def _unchanged(folded: Lanes, u_square: Lanes, v_square: Lanes) -> Lanes:
+    return folded
 
 
 @inline
@@ -86,7 +111,23 @@ def accumulated(step: Callable[[Lanes, Lanes], Lanes], periodic: bool) -> Formul
             result = step(result, gap(u, v, axis, box))
         return result
 
+    @inline
+    def step_between(so_far: Lanes, u: Lanes, v: Lanes) -> Lanes:
+        return step(so_far, u - v)
+
+    if not periodic:
+        FOLDS[distance] = Fold(step_between, _add if is_sum else keep_largest, _unchanged)
     return distance
+
+
+@inline
+def _is_safe(powers: Lanes) -> Lanes:
+    return (powers > _SAFE_SUMS[0]) & (powers < _SAFE_SUMS[1])
+
+
+@inline
+def _root_if_safe(squares: Lanes, u_square: Lanes, v_square: Lanes) -> Lanes:
+    return select(_is_safe(squares), sqrt(squares), math.nan)
 
 
 @cache
@@ -96,7 +137,7 @@ def euclidean(periodic: bool) -> Formula:
     @inline
     def distance(u: Array, v: Array, dim: int, constants: NormConstants) -> Any:
         squares = squared(u, v, dim, constants)
-        if _SAFE_SUMS[0] < squares < _SAFE_SUMS[1]:
+        if _is_safe(squares):
             return sqrt(squares)
         scale = 2.0**600 if squares < 1.0 else 2.0**-600
         squares = 0.0
@@ -104,6 +145,8 @@ def euclidean(periodic: bool) -> Formula:
             squares = add_square(squares, gap(u, v, axis, constants[1]) * scale)
         return sqrt(squares) / scale
 
+    if not periodic:
+        FOLDS[distance] = FOLDS[squared]._replace(finish=_root_if_safe, rescue=distance)
     return distance
 
 
@@ -126,7 +169,7 @@ def minkowski(periodic: bool) -> Formula:
             powers = 0.0
             for axis in range(dim):
                 powers += _raised(abs(gap(u, v, axis, box)) / unit, power)
-            if _SAFE_SUMS[0] < powers < _SAFE_SUMS[1]:
+            if _is_safe(powers):
                 return powers ** (1.0 / power) * unit
             unit = largest_gap(u, v, dim, constants)
             if unit == 0.0:
@@ -137,15 +180,22 @@ def minkowski(periodic: bool) -> Formula:
 
 
 @inline
+def _add_product(so_far: Lanes, u: Lanes, v: Lanes) -> Lanes:
+    return so_far + u * v
+
+
+@inline
 def _dot(u: Array, u_mean: float, v: Array, v_mean: float, dim: int) -> Any:
     result, done = 0.0, 0
     if dim > FEW_COLUMNS:
         lanes, done = splat(0.0), dim - dim % LANES
         for axis in range(0, done, LANES):
-            lanes += (widen(load(u, axis)) - u_mean) * (widen(load(v, axis)) - v_mean)
+            lanes = _add_product(
+                lanes, widen(load(u, axis)) - u_mean, widen(load(v, axis)) - v_mean
+            )
         result = total(lanes)
     for axis in range(done, dim):
-        result += (widen(u[axis]) - u_mean) * (widen(v[axis]) - v_mean)
+        result = _add_product(result, widen(u[axis]) - u_mean, widen(v[axis]) - v_mean)
     return result
 
 
@@ -168,8 +218,21 @@ def squared_length(v: Array, centre: float, dim: int) -> Any:
 
 
 @inline
+def _negated(product: Lanes, u_square: Lanes, v_square: Lanes) -> Lanes:
+    return 0.0 - product
+
+
+@inline
 def inner_product(u: Array, v: Array, dim: int, constants: Any) -> Any:
-    return 0.0 - _dot(u, 0.0, v, 0.0, dim)
+    return _negated(_dot(u, 0.0, v, 0.0, dim), 0.0, 0.0)
+
+
+FOLDS[inner_product] = Fold(_add_product, _add, _negated)
+
+
+@inline
+def _one_less_cosine(product: Lanes, u_square: Lanes, v_square: Lanes) -> Lanes:
+    return minimum(maximum(1.0 - product / sqrt(u_square * v_square), 0.0), 2.0)
 
 
 @cache
@@ -179,9 +242,10 @@ def cosine(centred: bool) -> Formula:
     @inline
     def distance(u: Array, v: Array, dim: int, constants: Any) -> Any:
         u_mean, v_mean = (mean(u, dim), mean(v, dim)) if centred else (0.0, 0.0)
-        lengths = sqrt(squared_length(u, u_mean, dim) * squared_length(v, v_mean, dim))
-        return minimum(maximum(1.0 - _dot(u, u_mean, v, v_mean, dim) / lengths, 0.0), 2.0)
+        u_square, v_square = squared_length(u, u_mean, dim), squared_length(v, v_mean, dim)
+        return _one_less_cosine(_dot(u, u_mean, v, v_mean, dim), u_square, v_square)
 
+    FOLDS[distance] = Fold(_add_product, _add, _one_less_cosine, True, centred)
     return distance
 
 

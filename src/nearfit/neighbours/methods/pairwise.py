@@ -1,0 +1,243 @@
+"""Matrices of distances, each with the very bits that its metric's formula gives.
+
+A formula that has a `Fold` is blocked like a matrix product. Points are packed by axis into panels,
+so that a vector spans many of them, and four queries meet a panel at once, in registers. Each pair
+still adds the same terms in the same order.
+"""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Floats, aligned_zeros, read_only
+from nearfit.core.jit.decorators import inline, kernel, python_calling_kernel
+from nearfit.core.jit.markers import marker
+from nearfit.core.jit.numba_private import cpu_features
+from nearfit.core.simd import (
+    LANES,
+    Lanes,
+    bits,
+    load,
+    minimum,
+    splat,
+    store,
+    trailing_zeros,
+    unsigned,
+    widen,
+)
+from nearfit.core.threads import run_chunks
+from nearfit.neighbours.metrics.base import BaseMetric, Measure
+from nearfit.neighbours.metrics.formulas import FEW_COLUMNS, FOLDS, Fold, mean, squared_length
+from nearfit.neighbours.points.base import PointSet
+
+_QUERIES = 4
+_PANEL = 32 if "avx512f" in cpu_features() else 8  # points: their sums must fit in registers
+_TILE_VALUES = 1 << 15  # of packed points, which stay in the second-level cache
+_MOST_QUERIES = 256  # in one piece of work: enough to repay the packing
+_FEWEST_QUERIES, _FEWEST_POINTS = 8, 12
+# In nanoseconds: the least work that repays the set-up and the compiling, and a thread's piece.
+_LEAST_BLOCKED, _COMPILING, _CHUNK = 4e4, 2e9, 1e6
+_MEAN, _SQUARE = range(2)
+
+
+def pays_to_block(metric: BaseMetric, points: int, queries: int) -> bool:
+    return (
+        queries >= _FEWEST_QUERIES
+        and points >= _FEWEST_POINTS
+        and points * queries * metric.cost >= _LEAST_BLOCKED
+        and getattr(metric, "distance", None) in FOLDS
+    )
+
+
+def waits_to_block(metric: BaseMetric, points: Array, queries: int) -> bool:
+    """Whether a job that would gain by blocks should rather not wait for their compiling.
+
+    That is repaid by a long job, or else once the same need has come twice.
+    """
+    is_new = not marker(__name__, (metric.name, points.dtype.char)).set()
+    return is_new and len(points) * queries * metric.cost < _COMPILING
+
+
+def blocked_cost(dim: int) -> float:
+    """The nanoseconds of one distance in a block."""
+    return (0.4 + dim / 24) * (1 if _PANEL > LANES else 1.7)
+
+
+def all_distances(metric: BaseMetric, points: PointSet, queries: PointSet, threads: int) -> Floats:
+    """The matrix of distances from each of `queries` to each of the encoded `points`."""
+    metric = metric.prepare(points, queries, len(queries) * len(points))
+    rows, constants, _owner = metric.operands(points, queries)
+    coordinates = read_only(np.ascontiguousarray(points.array))
+    out = np.empty((len(queries), len(points)))
+    pays = pays_to_block(metric, len(points), len(queries))
+    if pays and not waits_to_block(metric, coordinates, len(queries)):
+        _fill_in_blocks(metric, coordinates, rows, out, threads)
+        return out
+    fill = partial(
+        _fill_kernel(metric.measure, metric.holds_gil), coordinates, constants, rows, out
+    )
+    run_chunks(fill, out.size, int(_CHUNK / metric.cost) + 1, 1 if metric.holds_gil else threads)
+    return out
+
+
+def _fill_in_blocks(
+    metric: BaseMetric, points: Array, queries: Floats, out: Floats, threads: int
+) -> None:
+    (count, dim), pairs = points.shape, int(_CHUNK / blocked_cost(points.shape[1]))
+    height = min(max(_MOST_QUERIES, pairs // count), len(queries))
+    width = (pairs // height // _PANEL + 1) * _PANEL
+    bands = -(-len(queries) // height)
+
+    def fill(piece: int, _: int) -> None:
+        # Threads take different bands of rows, so that they do not wait for the same new pages.
+        top, left = piece % bands * height, piece // bands * width
+        some, band = points[left : left + width], slice(top, top + height)
+        Blocks(metric, dim, len(some)).fill(some, queries[band], out[band], left)
+
+    run_chunks(fill, bands * -(-count // width), 1, threads)
+
+
+class Blocks:
+    """One thread's means of measuring queries against about `count` points at a time."""
+
+    def __init__(self, metric: BaseMetric, dim: int, count: int) -> None:
+        panels = min(-(-count // _PANEL), _TILE_VALUES // (_PANEL * dim) + 1)
+        # After its axes, a panel has a row for the squared lengths.
+        self._panels = aligned_zeros((panels, dim + 1, _PANEL), np.float64)
+        self._partials = aligned_zeros((_QUERIES, LANES, _PANEL), np.float64)
+        self._sizes = np.zeros((_QUERIES, 2))
+        self._kernel, self._constants = _block_kernel(FOLDS[metric.distance]), metric.constants
+
+    def fill(self, points: Array, queries: Floats, out: Floats, left: int) -> None:
+        """Set `out[query, left + row]` for each pair, and spoil what is left of the last panel."""
+        scratch = self._panels, self._partials, self._sizes
+        self._kernel(points, queries, self._constants, *scratch, out, left)
+
+
+@cache
+def _block_kernel(fold: Fold) -> Callable[..., None]:
+    step, merge, finish, needs_lengths, is_centred, rescue = fold
+
+    @inline
+    def mean_and_square(row: Array) -> tuple[float, float]:
+        centre = mean(row, row.size) if is_centred else 0.0
+        return centre, squared_length(row, centre, row.size) if needs_lengths else 0.0
+
+    @inline
+    def pack(row: Array, turns: int, panel: Floats, lane: int) -> None:
+        """Write a point into a panel, with the axes of each partial sum side by side."""
+        centre, panel[row.size, unsigned(lane)] = mean_and_square(row)
+        for turn in range(turns):
+            lanes = widen(load(row, turn * LANES)) - centre
+            for part in range(LANES):
+                panel[unsigned(part * turns + turn), unsigned(lane)] = lanes[part]
+        for axis in range(turns * LANES, row.size):
+            panel[unsigned(axis), unsigned(lane)] = widen(row[unsigned(axis)]) - centre
+
+    @inline
+    def coordinate(queries: Floats, top: int, sizes: Floats, query: int, axis: int) -> Any:
+        """That of the query which is so many after `top`, or of the last if there is none."""
+        value = queries[unsigned(minimum(top + query, len(queries) - 1)), unsigned(axis)]
+        return value - sizes[unsigned(query), _MEAN] if is_centred else value
+
+    @inline
+    def fold_parts(
+        panel: Floats, turns: int, queries: Floats, top: int, sizes: Floats, partials: Floats
+    ) -> None:
+        """What each lane of a formula's own vector comes to, for four queries and a panel."""
+        for part in range(LANES):
+            a = b = c = d = splat(0.0, _PANEL)
+            for turn in range(turns):
+                points, axis = load(panel, (part * turns + turn, 0), _PANEL), turn * LANES + part
+                a = step(a, coordinate(queries, top, sizes, 0, axis), points)
+                b = step(b, coordinate(queries, top, sizes, 1, axis), points)
+                c = step(c, coordinate(queries, top, sizes, 2, axis), points)
+                d = step(d, coordinate(queries, top, sizes, 3, axis), points)
+            store(partials, (0, part, 0), a)
+            store(partials, (1, part, 0), b)
+            store(partials, (2, part, 0), c)
+            store(partials, (3, part, 0), d)
+
+    @inline
+    def merge_every_other(parts: Floats, first: int) -> Lanes:
+        """Half of the parts, in the order of `simd.total`."""
+        a = merge(load(parts, (first, 0), _PANEL), load(parts, (first + 4, 0), _PANEL))
+        b = merge(load(parts, (first + 2, 0), _PANEL), load(parts, (first + 6, 0), _PANEL))
+        return merge(a, b)
+
+    @inline
+    def distances(
+        panel: Floats, turns: int, queries: Floats, top: int, sizes: Floats, i: int, parts: Floats
+    ) -> Lanes:
+        """From query `top + i` to a panel: its parts, then the axes that fill no vector."""
+        folded, dim = splat(0.0, _PANEL), queries.shape[1]
+        if turns:
+            folded = merge(merge_every_other(parts, 0), merge_every_other(parts, 1))
+        for axis in range(turns * LANES, dim):
+            points = load(panel, (axis, 0), _PANEL)
+            folded = step(folded, coordinate(queries, top, sizes, i, axis), points)
+        return finish(folded, sizes[unsigned(i), _SQUARE], load(panel, (dim, 0), _PANEL))
+
+    @inline
+    def write(found: Lanes, points: Array, query: Floats, constants: Any, out: Floats) -> None:
+        """Put the distances to `points`, which may not fill their panel, at the start of `out`."""
+        if out.size >= _PANEL:
+            store(out, 0, found)
+        else:
+            for lane in range(out.size):
+                out[lane] = found[lane]
+        if rescue is not None:
+            lost = bits(found != found) & ((1 << len(points)) - 1)
+            while lost:
+                lane, lost = trailing_zeros(lost), lost & (lost - 1)
+                out[lane] = rescue(query, points[lane], query.size, constants)
+
+    @kernel
+    def fill(
+        points: Array,
+        queries: Floats,
+        constants: Any,
+        panels: Floats,
+        partials: Floats,
+        sizes: Floats,
+        out: Floats,
+        left: int,
+    ) -> None:
+        count, dim = points.shape
+        turns, tile = dim // LANES if dim > FEW_COLUMNS else 0, len(panels) * _PANEL
+        for start in range(0, count, tile):
+            packed = minimum(tile, count - start)
+            for i in range(packed):
+                pack(points[start + i], turns, panels[i // _PANEL], i % _PANEL)
+            for top in range(0, len(queries), _QUERIES):
+                height = minimum(_QUERIES, len(queries) - top)
+                for i in range(height if needs_lengths else 0):
+                    sizes[i, _MEAN], sizes[i, _SQUARE] = mean_and_square(queries[top + i])
+                for first in range(start, start + packed, _PANEL):
+                    panel, own = panels[(first - start) // _PANEL], points[first : first + _PANEL]
+                    if turns:
+                        fold_parts(panel, turns, queries, top, sizes, partials)
+                    for i in range(height):
+                        found = distances(panel, turns, queries, top, sizes, i, partials[i])
+                        write(found, own, queries[top + i], constants, out[top + i][left + first :])
+
+    return fill
+
+
+@cache
+def _fill_kernel(measure: Measure, holds_gil: bool) -> Callable[..., None]:
+    def fill(
+        points: Array, constants: Any, queries: Array, out: Floats, start: int, stop: int
+    ) -> None:
+        """Fill `out.flat[start:stop]`."""
+        count = len(points)
+        while start < stop:
+            query, first = start // count, start % count
+            distances, end = out[query], minimum(count, first + stop - start)
+            for row in range(first, end):
+                distances[unsigned(row)] = measure(queries, query, points, row, np.inf, constants)
+            start += end - first
+
+    return (python_calling_kernel if holds_gil else kernel)(fill)
