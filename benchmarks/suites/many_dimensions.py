@@ -45,6 +45,10 @@ def flat(n, d):
     return gaussian(n, 5) @ np.random.default_rng(1).standard_normal((5, d), np.float32)
 
 
+def mostly_zero(n, d):
+    return gaussian(n, d) * (np.random.default_rng(1).random((n + QUERIES, d)) < 0.02)
+
+
 def faiss_flat(points, metric):
     import faiss
 
@@ -121,6 +125,39 @@ def one_shot():
     return Race(lambda: nf.nearest(points, query, 10), peers, checker(points, query, "euclidean"))
 
 
+def centroids(m, n, d, dtype):
+    rows = gaussian(n + m, d, dtype)
+    points, queries = rows[:n], rows[-m:]
+
+    def peer():
+        index = faiss_flat(np.asarray(points, np.float32), "euclidean")
+        return index.search(np.asarray(queries, np.float32), 1)[1]
+
+    check = checker(points, queries[:QUERIES], "euclidean")
+    return Race(lambda: nf.nearest(points, queries), {"faiss": peer}, check)
+
+
+def matrix(metric):
+    from sklearn.metrics import pairwise_distances
+
+    points, queries = np.random.default_rng(0).standard_normal((2, 4000, 256))
+    peers = {"scikit-learn": lambda: pairwise_distances(queries, points, metric)}
+    return Race(lambda: nf.distances(points, queries, metric), peers, np.testing.assert_allclose)
+
+
+def against_dense():
+    rows = {"sparse": mostly_zero(100_000, 128), "dense": gaussian(100_000, 128)}
+
+    def search(name):
+        return nf.Index(rows[name][:-QUERIES]).nearest(rows[name][-QUERIES:], 10)
+
+    def check(ours, _):
+        scan = nf.nearest(*np.split(rows["sparse"][:100_100], [100_000]), 10, method="scan")
+        np.testing.assert_array_equal(ours.indices[:100], scan.indices)
+
+    return Race(partial(search, "sparse"), {"nearfit on dense": partial(search, "dense")}, check)
+
+
 def mahalanobis():
     rows = gaussian(50_000, 32) @ np.random.default_rng(1).standard_normal((32, 32), np.float32)
     points, queries = rows[:-QUERIES], rows[-QUERIES:]
@@ -193,6 +230,20 @@ ROWS = [
         "100k × 128, half the rows identical",
         1.5,
         partial(batch, partial(half_identical, 100_000, 128)),
+    ),
+    Row("100k × 128, 2% non-zero", 0.33, against_dense),
+    *(
+        Row(
+            f"{m // 1000}k × {d} against {n} centroids, k = 1, {dtype}",
+            2,
+            partial(centroids, m, n, d, dtype),
+        )
+        for m, n, d in [(500_000, 256, 64), (200_000, 150, 24)]
+        for dtype in ("float32", "float64")
+    ),
+    *(
+        Row(f"`distances`, 4,000 × 4,000 × 256, float64, {metric}", 1, partial(matrix, metric))
+        for metric in ("euclidean", "cosine")
     ),
     Row("100 single queries, 100k × 128", 2, one_at_a_time),
     Row("`nf.nearest` of one query, 100k × 128", 1, one_shot),

@@ -17,24 +17,29 @@ _SAMPLE = 2048
 _FEWEST_ROWS = 256
 
 
-def find_duplicates(points: Array) -> tuple[Ints | None, Array]:
+def find_duplicates(points: Array, by_value: bool = False) -> tuple[Ints | None, Array]:
     """The first rows of the distinct points, and each row's next copy (or -1).
 
     Where a sample shows too few copies to slow a search, this gives (None, NO_DUPLICATES).
+    `by_value` takes -0.0, which masking and rounding leave, for 0.0. A user's function may not.
     """
     if len(points) < _FEWEST_ROWS or not points.size:
         return None, NO_DUPLICATES
     sample = points[sample_rows(len(points), min(_SAMPLE, len(points) // 4))]
-    repeats = len(sample) - len(distinct_rows(sample)[0])
+    repeats = len(sample) - len(distinct_rows(_keys(sample, by_value))[0])
     copies_a_point = 2 * repeats * len(points) / len(sample) ** 2
     if repeats < 3 or copies_a_point < 3:
         return None, NO_DUPLICATES
     # If most of the sample was distinct, so may the points be.
     expected = len(points) if 2 * repeats < len(sample) else 16 * len(sample)
-    representatives, codes = distinct_rows(points, expected)
+    representatives, codes = distinct_rows(_keys(points, by_value), expected)
     next_duplicate = np.empty(len(points), np.int32)
     _chain(codes, np.full(len(representatives), -1, np.int32), next_duplicate)
     return representatives, read_only(next_duplicate)
+
+
+def _keys(rows: Array, by_value: bool) -> Array:
+    return rows + 0.0 if by_value and rows.dtype.kind == "f" else rows
 
 
 @kernel

@@ -57,9 +57,9 @@ def contiguous(points: Array, threads: int, borrow: bool) -> Array:
 
 
 @inline
-def prefetch_row(points: Array, row: int) -> None:
-    """Start to fetch a row; past its first kilobyte the processor follows on by itself."""
-    size = minimum(points.shape[1], 1024 // points.itemsize)
+def prefetch_row(points: Array, row: int, most_bytes: int = 1024) -> None:
+    """Start to fetch a row; past its first kilobyte the processor can follow on by itself."""
+    size = minimum(points.shape[1], most_bytes // points.itemsize)
     for axis in range(0, size - 1, 64 // points.itemsize):
         prefetch(points, (row, axis))
     prefetch(points, (row, size - 1))

@@ -1,28 +1,66 @@
 """What a small sample says about the shape of a set of points."""
 
+import math
+from typing import Any
+
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints, read_only
-from nearfit.core.jit.decorators import kernel
-from nearfit.core.simd import load, splat, store, widen
+from nearfit.core.arrays import Array, Floats, Ints, aligned_zeros, read_only
+from nearfit.core.jit.decorators import inline, kernel
+from nearfit.core.simd import (
+    Lanes,
+    convert,
+    lane_numbers,
+    load,
+    lowest,
+    maximum,
+    minimum,
+    multiply_add,
+    reinterpret,
+    splat,
+    store,
+    unsigned,
+    widen,
+)
 from nearfit.neighbours.points.rows import pseudo_random, typical_size
 
 _SKETCH = 32  # coordinates, which keep distances to within about an eighth
+_LARGEST = 1e17  # of those, so that float32 holds the sum of their squares
+_GROUP = 64  # points whose distances are found at once
+MOST_CLUSTERS = 128
 PROBES = 64
 _RANK = 8
+_WIDER = 1.25
+_ODD_PROBES = 32  # of so many probes, one may be an outlier
 
 
 def sketch(sample: Array) -> Floats:
     """The sample in few coordinates of moderate size, one to a row: sums with random signs."""
-    size = sample.shape[1]
-    signs = 1.0 - (pseudo_random(size) >> 20 & 2)
-    sums = np.zeros((len(sample), min(size, _SKETCH)))
-    _fold(read_only(sample), signs, sums)
-    sums -= sums[len(sums) // 2]
-    with np.errstate(over="ignore"):
-        return np.clip(
-            sums.T / typical_size(sums[:: len(sums) // 32 + 1]), -1e100, 1e100, order="C"
-        )
+    sums = _folded(sample)
+    return _placed(sums, *_frame(sums))
+
+
+def _signs(size: int) -> Floats:
+    return 1.0 - (pseudo_random(size) >> 20 & 2)
+
+
+def _folded(rows: Array) -> Floats:
+    sums = np.empty((len(rows), min(rows.shape[1], _SKETCH)))
+    _fold(read_only(np.ascontiguousarray(rows)), _signs(rows.shape[1]), sums)
+    return sums
+
+
+def _frame(sums: Floats) -> tuple[Floats, float]:
+    """An origin among some folded rows, and a scale that suits their distances from it."""
+    few = sums[:: len(sums) // 32 + 1]
+    origin = np.sort(few, axis=0)[len(few) // 2]
+    return origin, 1 / typical_size(few - origin)
+
+
+def _placed(sums: Floats, origin: Floats, scale: float) -> Floats:
+    columns = np.empty(sums.shape[::-1])
+    _place(sums, origin, scale, columns)
+    return columns
 
 
 @kernel
@@ -34,55 +72,136 @@ def _fold(sample: Array, signs: Floats, sums: Floats) -> None:
             for axis in range(0, whole, _SKETCH):
                 lanes += widen(load(sample, (row, axis), _SKETCH)) * load(signs, axis, _SKETCH)
             store(sums, (row, 0), lanes)
-        for axis in range(whole, signs.size):
-            sums[row, axis - whole] += sample[row, axis] * signs[axis]
+        for axis in range(signs.size - whole):
+            at = unsigned(whole + axis)
+            sums[row, axis] = sample[row, at] * signs[at] + (sums[row, axis] if whole else 0.0)
+
+
+@inline
+def _moderate(value: float, origin: float, scale: float) -> Any:
+    return minimum(maximum((value - origin) * scale, -_LARGEST), _LARGEST)
 
 
 @kernel
-def _squares_from(columns: Floats, point: int, out: Floats) -> None:
-    for i in range(out.size):
-        out[i] = 0.0
-    for axis in range(len(columns)):
-        origin = columns[axis, point]
-        for i in range(out.size):
-            out[i] += (columns[axis, i] - origin) ** 2
+def _place(sums: Floats, origin: Floats, scale: float, columns: Floats) -> None:
+    for row in range(len(sums)):
+        for axis in range(origin.size):
+            columns[axis, row] = _moderate(sums[row, axis], origin[axis], scale)
+
+
+def _in_groups(columns: Floats) -> Array:
+    """A sketch as float32, padded to whole groups with points that are infinitely far."""
+    count = columns.shape[1]
+    grouped = aligned_zeros((len(columns), -(-count // _GROUP) * _GROUP), np.float32)
+    grouped[:, :count], grouped[0, count:] = columns, np.inf
+    return grouped
+
+
+@inline
+def _squares_from(point: Array, grouped: Array, first: int) -> Lanes:
+    squares = splat(np.float32(0), _GROUP)
+    for axis in range(len(grouped)):
+        gaps = load(grouped, (axis, first), _GROUP) - point[axis]
+        squares = multiply_add(gaps, gaps, squares)
+    return squares
 
 
 def probe_distances(columns: Floats) -> Floats:
     """The distances from a few points of a sketch to all of them."""
     count = columns.shape[1]
     squares = np.empty((min(PROBES, count), count))
-    for probe, out in enumerate(squares):
-        _squares_from(columns, probe * (count // len(squares)), out)
+    _fill_squares(columns, count // len(squares), squares)
     return np.sqrt(squares)
 
 
+@kernel
+def _fill_squares(columns: Floats, spacing: int, squares: Floats) -> None:
+    for probe in range(len(squares)):
+        out = squares[probe]
+        for i in range(out.size):
+            out[i] = 0.0
+        for axis in range(len(columns)):
+            origin = columns[axis, probe * spacing]
+            for i in range(out.size):
+                out[i] += (columns[axis, i] - origin) ** 2
+
+
 def intrinsic_dimension(distances: Floats, if_all_tie: float) -> float:
-    """How fast the number of neighbours grows with distance, by maximum likelihood.
+    """How fast the number of neighbours grows with distance, as far as that slows a tree.
 
-    Each row of `distances` is from one point of a sample to all of them.
+    Each row of `distances` is from one point of a sample to all of them. The estimate by maximum
+    likelihood follows the points whose neighbours grow slowest, and sees no ties. A tree's time
+    goes to the others. So the mean count in a slightly wider ball gives a second estimate, and the
+    larger stands.
     """
-    nearest = np.sort(np.where(distances > 0, distances, np.inf))[:, :_RANK]
-    logs = np.log(nearest[np.isfinite(nearest[:, -1])])
+    apart = np.where(distances > 0, distances, np.inf)
+    nearest = np.sort(apart)[:, :_RANK]
+    is_full = np.isfinite(nearest[:, -1])
+    logs = np.log(nearest[is_full])
     growth = (logs[:, -1:] - logs[:, :-1]).sum()
-    return float(logs[:, 1:].size / growth) if growth else if_all_tie
+    if not growth:
+        return if_all_tie
+    counts = np.sort((apart[is_full] / _WIDER <= nearest[is_full, -1:]).sum(axis=1))
+    usual = counts[: len(counts) - len(counts) // _ODD_PROBES].mean()
+    return float(max(logs[:, 1:].size / growth, math.log(usual / _RANK, _WIDER)))
 
 
-def clusters(columns: Floats, most: int) -> Ints:
-    """Number the points by cluster, where clusters lie far apart.
+def clusters(columns: Floats, most: int) -> Ints | None:
+    """Number the points by cluster, if there are clusters that lie far apart.
 
-    Each cluster's seed is the point farthest from the seeds before it. There is just one cluster
-    unless more seeds bring the points much closer to one.
+    Each cluster's seed is the point farthest from the seeds before it. There are none unless more
+    seeds bring the points much closer to one.
     """
-    count = columns.shape[1]
-    squares, seeds, spreads = np.empty((most, count)), [0], []
-    closest = np.full(count, np.inf)
-    for out in squares:
-        _squares_from(columns, seeds[-1], out)
-        np.minimum(closest, out, out=closest)
+    grouped, count = _in_groups(columns), columns.shape[1]
+    squares, spreads = np.empty((most + 1, grouped.shape[1]), np.float32), np.empty(most)
+    _seed(grouped, count, squares, spreads)
+    gains = spreads[0] - spreads
+    if gains[-1] <= 1:
+        return None
+    needed = 1 + int(np.argmax(gains > gains[-1] - math.log2(1.1)))
+    return np.unique(squares[:needed, :count].argmin(axis=0), return_inverse=True)[1]
+
+
+@kernel
+def _seed(grouped: Array, count: int, squares: Array, spreads: Floats) -> None:
+    """For each seed, the squares from it, and the mean log₂ distance to the closest so far."""
+    closest, seed = squares[spreads.size], 0
+    for turn in range(spreads.size):
+        for first in range(0, closest.size, _GROUP):
+            lanes = _squares_from(grouped[:, seed], grouped, first)
+            store(squares, (turn, first), lanes)
+            store(closest, first, minimum(lanes, load(closest, first, _GROUP)) if turn else lanes)
+        # A positive float's bits rise with it, and are nearly its logarithm.
         # Seeds come from the first half, so that the second is a fair test of them.
-        spreads.append(np.log(closest[count // 2 :] + 1e-20).mean() / 2)
-        seeds.append(int(closest[: count // 2 + 1].argmax()))
-    gains = spreads[0] - np.array(spreads)
-    needed = 1 + int(np.argmax(gains > gains[-1] - np.log(1.25))) if gains[-1] > np.log(2) else 1
-    return np.asarray(squares[:needed].argmin(axis=0))
+        farthest, logs = 0, 0
+        for i in range(count // 2 + 1):
+            farthest = maximum(farthest, np.int64(reinterpret(closest[i], np.int32)) << 32 | i)
+        for i in range(count // 2, count):
+            logs += reinterpret(closest[unsigned(i)] + np.float32(1e-20), np.int32)
+        seed, spreads[turn] = farthest & 0xFFFFFFFF, logs / (count - count // 2) / 2**24
+
+
+class Assigner:
+    """Finds the nearest of up to MOST_CLUSTERS centres, roughly: by the sketches of points."""
+
+    def __init__(self, centres: Floats, sample: Array) -> None:
+        self._frame = _frame(_folded(sample))
+        self._grouped = _in_groups(_placed(_folded(centres), *self._frame))
+
+    def assign(self, rows: Array, out: Array) -> None:
+        _assign(_folded(rows), *self._frame, self._grouped, np.empty(_SKETCH, np.float32), out)
+
+
+@kernel
+def _assign(
+    sums: Floats, origin: Floats, scale: float, centres: Array, point: Array, out: Array
+) -> None:
+    numbers = convert(lane_numbers(_GROUP), np.int32)
+    for row in range(len(sums)):
+        for axis in range(origin.size):
+            point[axis] = _moderate(sums[row, axis], origin[axis], scale)
+        least = splat(np.int32(2**31 - 1), _GROUP)
+        for first in range(0, centres.shape[1], _GROUP):  # a square's last bits become its number
+            squares = reinterpret(_squares_from(point, centres, first), np.int32)
+            least = minimum(least, squares & -MOST_CLUSTERS | numbers + first)
+        out[row] = lowest(least) & MOST_CLUSTERS - 1

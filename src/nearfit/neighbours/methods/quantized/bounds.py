@@ -1,12 +1,10 @@
 """The lower bounds of the quantised L2 scan.
 
-Let a point x and a query q be taken from a cluster's centre, and be rounded to x̃ and q̃. Then
-
-    q·x ≤ q̃·x̃ + ‖q − q̃‖‖x̃‖ + ‖q‖‖x − x̃‖.
-
-That bounds the score ‖x‖²/2 − q·x (for inner products, −q·x) from below. Distance grows with the
-score, so a point is measured exactly only if its bound is within the query's threshold.
-docs/internals/search-methods.md derives the rounding margins.
+Let a point x and a query q be taken from a cluster's centre, and be rounded to x̃ and q̃. Distance
+grows with the score ‖x‖²/2 − q·x (for inner products, −q·x). The bytes give a rough score, and the
+sizes of the two rounding errors say how much less the true one can be. A point is measured exactly
+only if that least score is within the query's threshold. docs/internals/search-methods.md derives
+the bounds and their rounding margins.
 """
 
 from collections.abc import Callable
@@ -15,23 +13,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.arrays import Array, Floats, Ints, aligned_zeros
 from nearfit.core.jit.decorators import inline
-from nearfit.core.simd import Lanes, convert, load, minimum, multiply_add, sqrt
+from nearfit.core.simd import Lanes, convert, load, multiply_add, select, sqrt
 from nearfit.neighbours.methods.quantized.encode import (
     ERROR,
     FLOAT32_MARGIN,
     HALF_SQUARE,
     LENGTH,
-    OVERFLOW_THRESHOLD,
     STEP,
+    padded,
     quantise,
 )
-from nearfit.neighbours.methods.quantized.int8_dot import POINT_OFFSET, QUERY_LEVELS, WIDTH
+from nearfit.neighbours.methods.quantized.int8_dot import EXCESS, QUERIES, QUERY_LEVELS, WIDTH
 from nearfit.neighbours.metrics.formulas import euclidean, inner_product
 
-THRESHOLD = HALF_SQUARE
-"""In this place a query's measures hold the highest score that is of use to it."""
+_FACTORS = 4
+_STEP, _BY_ERROR, _BY_LENGTH, _THRESHOLD = range(_FACTORS)
+"""For a probe: the value of one level, what a point's error and length may each take from its
+rough score, and the highest score that is of use."""
+
+_SIZES = 3
+_SQUARE, _ERROR, _OVERLAP = range(_SIZES)
+"""For a probe: what `quantise` says of it."""
 
 _FLOAT32_UNDERFLOW = 1e-30  # what a score may lose, in the clusters' units
 _FLOAT64_UNDERFLOW = 1e-310  # what an inner product may lose, in the points' units
@@ -50,37 +54,69 @@ class Clusters(NamedTuple):
     panels: Array
     measures: Array
     stops: Ints  # by cluster: the end of its panels, or of those that make a sample
+    lengths: Floats  # by cluster: at least that of its centre
+    origin: Floats  # zeros
     dim: int  # of the points before embedding
     scale: float  # from the embedded points' units to the clusters'
     margin: float  # relative: covers the rounding of the embedding and of exact distances
+    is_embedded: bool
 
 
 class QueryBlock(NamedTuple):
-    """The queries of one call, by their slot in the collector, and those that probe one cluster."""
+    """The queries under way, by their slot in the collector, and those that probe one cluster."""
 
-    embedded: Floats  # by slot
+    widened: Floats  # by slot: a float32 query as float64
     scales: Floats  # by slot: the factor by which the query is scaled before rounding
+    margins: Floats  # by slot: the rounding margin that does not shrink with the distance
     to_centres: Floats  # by slot and cluster: the distance to its centre, or the negated product
-    margins: Floats  # by slot: the absolute rounding margin
     nearest_cluster: Ints  # by slot
     slots: Ints  # by probe
     codes: Array  # by probe: the query's bytes
     words: Array  # the same memory as `codes`
-    biases: Array  # by probe: cancels what POINT_OFFSET adds to its sums
-    measures: Array  # by probe
+    biases: Array  # by probe: cancels what the points' offset adds to its sums
+    sizes: Floats  # by probe
+    factors: Array  # by probe
     offsets: Floats  # scratch space for `quantise`
-    origin: Floats  # zeros
-    sums: Array  # scratch space for `multiply`
+
+
+def make_block(slots: int, clusters: int, dim: int) -> QueryBlock:
+    probes = slots + QUERIES  # `multiply` reads past the last
+    codes = np.zeros((probes, padded(dim)), np.int8)
+    return QueryBlock(
+        widened=np.empty((slots, dim)),
+        scales=np.empty(slots),
+        margins=np.empty(slots),
+        to_centres=np.empty((slots, clusters)),
+        nearest_cluster=np.empty(slots, np.int64),
+        slots=np.empty(slots, np.int64),
+        codes=codes,
+        words=codes.view(np.int32),
+        biases=np.zeros(probes, np.int32),
+        sizes=np.empty((slots, _SIZES)),
+        factors=np.empty((slots, _FACTORS), np.float32),
+        offsets=aligned_zeros((padded(dim),), np.float64),
+    )
 
 
 @inline
-def score_bounds(measures: Array, lane: int, query_measures: Array, sums: Lanes) -> Lanes:
-    """The least scores that WIDTH points of a panel can have, from the products of their bytes."""
+def rough_scores(measures: Array, lane: int, factors: Array, sums: Lanes) -> Lanes:
+    """Those of WIDTH points of a panel, from the products of their bytes with a probe's."""
     products = convert(sums, np.float32) * load(measures, (STEP, lane), WIDTH)
-    half_squares = load(measures, (HALF_SQUARE, lane), WIDTH)
-    bounds = multiply_add(products, -query_measures[STEP], half_squares)
-    bounds = multiply_add(load(measures, (LENGTH, lane), WIDTH), -query_measures[ERROR], bounds)
-    return multiply_add(load(measures, (ERROR, lane), WIDTH), -query_measures[LENGTH], bounds)
+    return multiply_add(products, -factors[_STEP], load(measures, (HALF_SQUARE, lane), WIDTH))
+
+
+@inline
+def may_matter(measures: Array, lane: int, factors: Array, scores: Lanes) -> Lanes:
+    """Which of those rough scores may truly be within the threshold. A NaN rules nothing out."""
+    scores = multiply_add(load(measures, (LENGTH, lane), WIDTH), -factors[_BY_LENGTH], scores)
+    scores = multiply_add(load(measures, (ERROR, lane), WIDTH), -factors[_BY_ERROR], scores)
+    return ~(scores > factors[_THRESHOLD])
+
+
+@inline
+def rules_out(factors: Array) -> Any:
+    """Whether a probe has a limit yet."""
+    return factors[_THRESHOLD] < np.inf
 
 
 @inline
@@ -93,13 +129,14 @@ def scoring(radius: Callable[[float, int, Any], float], is_product: bool) -> tup
     """The compiled functions that relate scores to the distances of one metric."""
 
     @inline
-    def measure_centres(clusters: Clusters, block: QueryBlock, slot: int) -> None:
-        """Fill in a query's scale, its distances to the centres, and its nearest cluster."""
-        query, to_centres, nearest = block.embedded[slot], block.to_centres[slot], 0
-        block.scales[slot] = clusters.scale
-        if is_product:  # the order of products is the same at any length of the query
-            block.scales[slot] = 1.0 / (_between(block.origin, query) + _SHORTEST_QUERY)
-        for cluster in range(to_centres.size):
+    def locate(clusters: Clusters, block: QueryBlock, slot: int, query: Floats) -> None:
+        """Fill in what `block` holds by slot, for an embedded query."""
+        to_centres, nearest = block.to_centres[slot], 0
+        length = _between(clusters.origin, query) if is_product or clusters.is_embedded else 0.0
+        # The order of products is the same at any length of the query.
+        block.scales[slot] = 1.0 / (length + _SHORTEST_QUERY) if is_product else clusters.scale
+        block.margins[slot], to_centres[0] = clusters.margin * length, 0.0
+        for cluster in range(to_centres.size if is_product or to_centres.size > 1 else 0):
             centre = clusters.centres[cluster]
             to_centres[cluster] = (
                 inner_product(query, centre, query.size, ())
@@ -110,52 +147,55 @@ def scoring(radius: Callable[[float, int, Any], float], is_product: bool) -> tup
         block.nearest_cluster[slot] = nearest
 
     @inline
-    def threshold(
+    def reach(
         clusters: Clusters, block: QueryBlock, slot: int, cluster: int, limit: float, constants: Any
     ) -> Any:
-        """The score above which a point of `cluster` is farther than `limit`."""
-        to_centre, scale = block.to_centres[slot, cluster], block.scales[slot]
-        relative, absolute = 2 * clusters.margin, block.margins[slot]
+        """`limit` in the clusters' units: as a radius, or for inner products as a score."""
+        scale = block.scales[slot]
         if is_product:
-            score = ((limit - to_centre + _FLOAT64_UNDERFLOW) * scale + absolute) * clusters.scale
-        else:  # the squared distance is 2 × score + ‖q‖²
-            farthest = (radius(limit, clusters.dim, constants) * (1 + relative) + absolute) * scale
-            square = (to_centre * scale) * (to_centre * scale)
-            score = (farthest * farthest - square * (1 - relative)) / 2
-            score = score if square < OVERFLOW_THRESHOLD / 2 else np.inf
-        return np.float32(score + FLOAT32_MARGIN * abs(score) + _FLOAT32_UNDERFLOW)
+            score = (limit - block.to_centres[slot, cluster] + _FLOAT64_UNDERFLOW) * scale
+            return (score + clusters.margin * clusters.lengths[cluster]) * clusters.scale
+        exact = radius(limit, clusters.dim, constants)
+        return (exact * (1 + 2 * clusters.margin) + block.margins[slot]) * scale
+
+    @inline
+    def is_beyond(
+        clusters: Clusters, block: QueryBlock, slot: int, cluster: int, far: float
+    ) -> Any:
+        """Whether all of a cluster's ball is out of the reach `far`."""
+        extent = clusters.radii[cluster] + sqrt(_FLOAT32_UNDERFLOW)
+        away = 0.0 if is_product else block.to_centres[slot, cluster] * clusters.scale
+        return away * (1 - clusters.margin) - extent > far
 
     @inline
     def add_probe(
-        clusters: Clusters,
-        block: QueryBlock,
-        slot: int,
-        cluster: int,
-        probe: int,
-        limit: float,
-        constants: Any,
-    ) -> bool:
-        """Quantise a query as the next `probe` of `cluster`, unless that lies beyond `limit`."""
-        query, centre = block.embedded[slot], clusters.centres[cluster]
-        measures, scale, extent = block.measures[probe], block.scales[slot], clusters.radii[cluster]
-        # This much of the rounding error of a distance does not shrink with the distance.
-        size = _between(block.origin, centre if is_product else query)
-        block.margins[slot] = clusters.margin * size
-        measures[THRESHOLD] = threshold(clusters, block, slot, cluster, limit, constants)
-        # The lowest score in the cluster's ball lies on the line from its centre to the query.
-        away = block.to_centres[slot, cluster] * scale
-        along = minimum(extent, away)
-        least = -extent if is_product else along * (along / 2 - away) * (1 + FLOAT32_MARGIN)
-        if least > measures[THRESHOLD]:
-            return False
-        origin = block.origin if is_product else centre
-        step, square, error, code_sum = quantise(
-            query, origin, scale, QUERY_LEVELS, block.offsets, block.codes[probe]
+        clusters: Clusters, block: QueryBlock, slot: int, cluster: int, probe: int, query: Floats
+    ) -> None:
+        """Quantise a query as the next `probe` of `cluster`."""
+        centre, sizes = clusters.origin if is_product else clusters.centres[cluster], block.sizes
+        step, square, error, overlap, code_sum = quantise(
+            query, centre, block.scales[slot], QUERY_LEVELS, block.offsets, block.codes[probe]
         )
-        length = sqrt(minimum(square, OVERFLOW_THRESHOLD))
-        measures[STEP], measures[LENGTH] = step, length * (1 + FLOAT32_MARGIN)
-        measures[ERROR] = error + 2 * FLOAT32_MARGIN * length
-        block.slots[probe], block.biases[probe] = slot, -POINT_OFFSET * code_sum
-        return True
+        sizes[probe, _SQUARE], sizes[probe, _ERROR], sizes[probe, _OVERLAP] = square, error, overlap
+        block.slots[probe], block.biases[probe] = slot, -EXCESS * code_sum
+        block.factors[probe, _STEP] = step
 
-    return measure_centres, threshold, add_probe
+    @inline
+    def set_reach(clusters: Clusters, block: QueryBlock, probe: int, far: float) -> None:
+        """Make a probe's factors rule out what is beyond `far`."""
+        sizes, factors = block.sizes[probe], block.factors[probe]
+        square, error, length = sizes[_SQUARE], sizes[_ERROR], sqrt(sizes[_SQUARE])
+        by_error, by_length, score = length, error, far
+        if not is_product:  # the squared distance is 2 × score + ‖q‖²
+            score = (far * far - square * (1 - 2 * clusters.margin)) / 2
+            # Where a point must be close to the query, it meets the query's error as that does.
+            is_close = far < length / 2
+            known = sizes[_OVERLAP] + error * far + FLOAT32_MARGIN * square
+            score += select(is_close, known, 0.0)
+            by_error, by_length = select(is_close, far + error, far), select(is_close, 0.0, error)
+        score = score + FLOAT32_MARGIN * abs(score) + _FLOAT32_UNDERFLOW
+        factors[_THRESHOLD] = select(square < np.inf, score, np.inf)
+        factors[_BY_ERROR] = by_error * (1 + FLOAT32_MARGIN)
+        factors[_BY_LENGTH] = by_length + 2 * FLOAT32_MARGIN * length
+
+    return locate, reach, is_beyond, add_probe, set_reach

@@ -4,12 +4,14 @@ Points are taken from the centre of their cluster, in a unit near their spread. 
 step between levels, so that an outlier makes no other point coarser.
 """
 
+from functools import reduce
+from itertools import accumulate
+
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints, aligned_zeros, read_only
+from nearfit.core.arrays import Array, Floats, Ints, aligned_empty, aligned_zeros, read_only
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import (
-    LANES,
     convert,
     highest,
     load,
@@ -21,13 +23,12 @@ from nearfit.core.simd import (
     sqrt,
     store,
     total,
+    unsigned,
     widen,
 )
 from nearfit.core.threads import run_chunks
-from nearfit.neighbours.collector.results import offsets_of
 from nearfit.neighbours.methods.quantized.int8_dot import PANEL, POINT_OFFSET
 from nearfit.neighbours.metrics.base import BaseMetric
-from nearfit.neighbours.metrics.formulas import accumulated, add_square
 from nearfit.neighbours.points import sketch
 from nearfit.neighbours.points.rows import (
     prefetch_row,
@@ -40,62 +41,64 @@ from nearfit.neighbours.points.rows import (
 
 MEASURES = 4
 STEP, HALF_SQUARE, LENGTH, ERROR = range(MEASURES)
-"""For a point x that rounds to x̃: the value of one level, ‖x‖²/2, at least ‖x̃‖, and ‖x − x̃‖."""
+"""For a point x that rounds to x̃ = x − e: the value of a level, ‖x‖²/2 − x·e, ‖x‖ + ‖e‖ and ‖e‖."""
 
 FLOAT32_MARGIN = 1e-6
 """Covers the rounding of float32 arithmetic on the measures, relative to their size."""
 
-OVERFLOW_THRESHOLD = 1e30
-"""A squared length beyond which float32 may overflow, so that nothing can be ruled out."""
-
+_LARGEST_RANGE = 1e12  # beyond it float32 may overflow, so that nothing can be ruled out
 _POINT_LEVELS = 127
 _OFFSET_BITS = POINT_OFFSET * 0x01010101  # flipping these adds the offset to each byte of a word
 _SMALLEST_RANGE = 1e-25  # keeps the step a normal float32
-_MOST_CLUSTERS = 128
+_LANES = 16  # two registers, so that each sum need not wait for the last
 _FEWEST_PER_CLUSTER = 400
-_PREFETCH_AHEAD = 4  # rows
-
-_squared_distance = accumulated(add_square, False)
+_SAMPLE_A_CLUSTER, _SMALLEST_SAMPLE = 12, 32
+_BYTES_AHEAD, _MOST_ROWS_AHEAD = 3000, 12  # to prefetch
 
 
 def padded(dim: int) -> int:
     """`dim`, rounded up to whole vectors."""
-    return -(-dim // LANES) * LANES
+    return -(-dim // _LANES) * _LANES
 
 
 def most_clusters(count: int) -> int:
-    return min(count // _FEWEST_PER_CLUSTER, _MOST_CLUSTERS)
+    return min(count // _FEWEST_PER_CLUSTER, sketch.MOST_CLUSTERS)
 
 
 @inline
 def quantise(
     row: Array, centre: Floats, scale: float, levels: int, offsets: Floats, out: Array
-) -> tuple[float, float, float, float]:
+) -> tuple[float, float, float, float, int]:
     """Round (row − centre) × scale to whole steps between ±`levels`, as bytes in `out`.
 
-    Returns the step, the squared length, the length of the error, and the sum of the bytes.
-    `offsets` is scratch space for the row, padded with zeros to whole vectors.
+    Returns the step, the squared length, the length of the error, the error's product with the
+    row, and the sum of the bytes. `offsets` is scratch space, padded with zeros to whole vectors.
     """
-    whole = centre.size - centre.size % LANES
-    for axis in range(whole, centre.size):
-        offsets[axis] = (row[axis] - centre[axis]) * scale
-    largest, squares = splat(_SMALLEST_RANGE), splat(0.0)
-    for axis in range(0, offsets.size, LANES):
-        if axis < whole:
-            store(offsets, axis, (widen(load(row, axis)) - load(centre, axis)) * scale)
-        lanes = load(offsets, axis)
-        largest, squares = maximum(largest, abs(lanes)), multiply_add(lanes, lanes, squares)
-    if not total(squares) < OVERFLOW_THRESHOLD:
-        return 0.0, np.inf, 0.0, 0.0
-    step = highest(largest) / levels
-    per_step, errors, sums = 1.0 / step, splat(0.0), splat(0.0)
-    for axis in range(0, offsets.size, LANES):
-        lanes = load(offsets, axis)
+    dim, largest = centre.size, splat(_SMALLEST_RANGE, _LANES)
+    if dim < _LANES:
+        for axis in range(dim):
+            offsets[axis] = (row[axis] - centre[axis]) * scale
+        largest = maximum(largest, abs(load(offsets, 0, _LANES)))
+    else:
+        for start in range(0, dim, _LANES):
+            at = minimum(start, dim - _LANES)  # the last vector overlaps the one before it
+            lanes = (widen(load(row, at, _LANES)) - load(centre, at, _LANES)) * scale
+            store(offsets, at, lanes)
+            largest = maximum(largest, abs(lanes))
+    extent = highest(largest)
+    if extent > _LARGEST_RANGE:
+        return 0.0, np.inf, 0.0, 0.0, 0
+    step, per_step = extent * (1 / levels), levels / extent
+    squares = errors = overlaps = splat(0.0, _LANES)
+    sums = splat(np.int32(0), _LANES)
+    for at in range(0, dim, _LANES):
+        lanes = load(offsets, at, _LANES)
         steps = rint(lanes * per_step)
-        store(out, axis, convert(convert(steps, np.int32), np.int8))
-        lost = multiply_add(steps, -step, lanes)
-        errors, sums = multiply_add(lost, lost, errors), sums + steps
-    return step, total(squares), sqrt(total(errors)), total(sums)
+        codes, lost = convert(steps, np.int32), multiply_add(steps, -step, lanes)
+        store(out, at, convert(codes, np.int8))
+        squares, errors = multiply_add(lanes, lanes, squares), multiply_add(lost, lost, errors)
+        overlaps, sums = multiply_add(lost, lanes, overlaps), sums + codes
+    return step, total(squares), sqrt(total(errors)), total(overlaps), total(sums)
 
 
 def interleave(members: Ints) -> Array:
@@ -116,82 +119,61 @@ def encode(
     - panels[panel, word, lane] is four bytes of a point, as `int8_dot` describes.
     - measures[panel, STEP and so on, lane] is a measure of that point.
     """
-    members = np.arange(len(points)) if representatives is None else representatives
-    centres, scale = _find_clusters(metric, points, members)
-    clusters = _assign(metric, points, members, centres, threads)
-    sizes = np.bincount(clusters, minlength=len(centres))
-    starts = offsets_of(-(-sizes // PANEL))
-    by_cluster = np.split(members[np.argsort(clusters, kind="stable")], np.cumsum(sizes)[:-1])
-    rows = np.concatenate([interleave(own).ravel() for own in by_cluster])
-    dim = centres.shape[1]
-    panels = aligned_zeros((starts[-1], -(-dim // 4), PANEL), np.int32)
-    measures = aligned_zeros((starts[-1], MEASURES, PANEL), np.float32)
-    panel_clusters = np.repeat(np.arange(len(centres)), np.diff(starts))
+    members = np.arange(len(points), dtype=np.int32) if representatives is None else representatives
+    centres, scale, by_cluster = _cluster(metric, points, members, threads)
+    parts = [interleave(own).ravel() for own in by_cluster]
+    rows, dim = parts[0] if len(parts) == 1 else np.concatenate(parts), centres.shape[1]
+    starts = np.array([0, *accumulate(len(part) // PANEL for part in parts)])
+    panels = aligned_empty((len(rows) // PANEL, -(-dim // 4), PANEL), np.int32)
+    measures = aligned_empty((len(panels), MEASURES, PANEL), np.float32)
 
-    def fill(start: int, stop: int) -> None:
+    def fill(start: int, stop: int) -> Floats:
         source, wanted = points, rows[start * PANEL : stop * PANEL]
         if metric.bound.is_embedded:
             source = metric.bound.embed(take(points, np.maximum(wanted, 0)))
             wanted = np.where(wanted < 0, wanted, np.arange(len(wanted), dtype=np.int32))
-        frame = centres, panel_clusters[start:], scale, not metric.is_inner_product
-        codes = np.zeros(padded(dim), np.int8)
-        scratch = np.zeros(padded(dim)), codes, codes.view(np.int32)
-        outputs = panels[start:stop], measures[start:stop]
+        frame = centres, starts[1:] - start, scale, not metric.is_inner_product
+        codes, radii = np.zeros((_LANES, padded(dim)), np.int8), np.zeros(len(centres))
+        scratch = aligned_zeros((padded(dim),), np.float64), codes, codes.view(np.int32)
+        outputs = panels[start:stop], measures[start:stop], radii
         _fill_panels(read_only(source), wanted, *frame, *scratch, *outputs)
+        return radii
 
-    run_chunks(fill, len(panels), rows_per_chunk(points) // (2 * PANEL) + 1, threads)
-    longest = np.append(measures[:, LENGTH].max(axis=1), np.float32(0))
-    # A point past the overflow threshold makes its cluster boundless.
-    longest[:-1][(measures[:, HALF_SQUARE] < 0).any(axis=1)] = np.inf
-    radii = np.maximum.reduceat(longest, starts[:-1]).astype(np.float64) * (1 + FLOAT32_MARGIN)
-    cluster_arrays = {
-        "centres": centres,
-        "radii": radii,
-        "starts": starts,
-        "scale": np.array([scale]),
-    }
-    return cluster_arrays | {"rows": rows, "panels": panels, "measures": measures}
+    # Embedded points are copied, so their pieces must stay in the cache.
+    chunk = rows_per_chunk(points) * (1 if metric.bound.is_embedded else 4) // (2 * PANEL) + 1
+    radii = reduce(np.maximum, run_chunks(fill, len(panels), chunk, threads))
+    balls = {"centres": centres, "radii": radii, "starts": starts, "scale": np.array([scale])}
+    return balls | {"rows": rows, "panels": panels, "measures": measures}
 
 
-def _find_clusters(metric: BaseMetric, points: Array, members: Ints) -> tuple[Floats, float]:
-    """The centres of well-separated clusters in a sample, and the scale that suits their size."""
-    most = most_clusters(len(members))
-    sample = metric.bound.embed(points[members[sample_rows(len(members), max(12 * most, 64))]])
-    clusters = np.zeros(len(sample), np.int64)
-    if most > 1:
-        clusters = sketch.clusters(sketch.sketch(sample), most)
-    clusters = np.searchsorted(np.flatnonzero(np.bincount(clusters)), clusters)  # no gaps
-    centres = np.array(
-        [robust_centre(sample[clusters == cluster]) for cluster in range(clusters.max() + 1)]
+def _cluster(
+    metric: BaseMetric, points: Array, members: Array, threads: int
+) -> tuple[Floats, float, list[Array]]:
+    """The centres of well-separated clusters, the scale that suits them, and their members."""
+    most, embed = most_clusters(len(members)), metric.bound.embed
+    size = max(_SAMPLE_A_CLUSTER * most, _SMALLEST_SAMPLE)
+    sample = embed(points[members[sample_rows(len(members), size)]])
+    labels = sketch.clusters(sketch.sketch(sample), most) if most > 1 else None
+    few = slice(None, None, -(-len(sample) // _SMALLEST_SAMPLE))
+    if labels is None:
+        centre = robust_centre(sample[few])
+        return read_only(centre[None]), 1 / typical_size(sample[few] - centre), [members]
+    centres = read_only(
+        np.array([robust_centre(sample[labels == i]) for i in range(labels.max() + 1)])
     )
-    few = slice(None, None, len(sample) // 32 + 1)
-    return read_only(centres), 1 / typical_size(sample[few] - centres[clusters[few]])
-
-
-def _assign(
-    metric: BaseMetric, points: Array, members: Ints, centres: Floats, threads: int
-) -> Array:
-    """The number of the nearest centre to each member."""
-    clusters = np.zeros(len(members), np.uint8)
+    scale = 1 / typical_size(sample[few] - centres[labels[few]])
+    clusters, nearest_centres = (
+        np.empty(len(members), np.uint8),
+        sketch.Assigner(centres, sample[few]),
+    )
 
     def assign(start: int, stop: int) -> None:
-        rows = read_only(metric.bound.embed(points[members[start:stop]]))
-        _nearest_centres(rows, centres, clusters[start:stop])
+        rows = points[start:stop] if len(members) == len(points) else points[members[start:stop]]
+        nearest_centres.assign(embed(rows), clusters[start:stop])
 
-    if len(centres) > 1:
-        run_chunks(assign, len(members), rows_per_chunk(points) // 2 + 1, threads)
-    return clusters
-
-
-@kernel
-def _nearest_centres(rows: Array, centres: Floats, clusters: Array) -> None:
-    constants = 2.0, centres[0], 1.0  # unused
-    for i in range(len(rows)):
-        least = np.inf
-        for cluster in range(len(centres)):
-            square = _squared_distance(centres[cluster], rows[i], rows.shape[1], constants)
-            if square < least:
-                least, clusters[i] = square, cluster
+    run_chunks(assign, len(members), rows_per_chunk(points) // 2 + 1, threads)
+    ends = np.cumsum(np.bincount(clusters, minlength=len(centres)))
+    return centres, scale, np.split(members[np.argsort(clusters, kind="stable")], ends[:-1])
 
 
 @kernel
@@ -199,7 +181,7 @@ def _fill_panels(
     points: Array,
     rows: Array,
     centres: Floats,
-    clusters: Ints,
+    ends: Ints,  # by cluster: the panel after its last
     scale: float,
     is_euclidean: bool,
     offsets: Floats,
@@ -207,24 +189,31 @@ def _fill_panels(
     words: Array,  # the same memory as `codes`
     panels: Array,
     measures: Array,
+    radii: Floats,
 ) -> None:
+    row_bytes = points.shape[1] * points.itemsize
+    cluster, ahead = 0, minimum(_BYTES_AHEAD // row_bytes + 1, _MOST_ROWS_AHEAD)
     for position in range(rows.size):
-        panel, lane = position // PANEL, position % PANEL
-        if rows[position] < 0:
-            continue
-        prefetch_row(points, maximum(rows[minimum(position + _PREFETCH_AHEAD, rows.size - 1)], 0))
-        centre = centres[clusters[panel]]
-        step, square, error, _ = quantise(
-            points[rows[position]], centre, scale, _POINT_LEVELS, offsets, codes
-        )
-        if square > OVERFLOW_THRESHOLD:
-            measures[panel, HALF_SQUARE, lane] = -np.inf  # so that it is always measured
-            continue
-        for word in range(panels.shape[1]):
-            panels[panel, word, lane] = words[word] ^ _OFFSET_BITS
-        measures[panel, STEP, lane] = step
-        measures[panel, HALF_SQUARE, lane] = (
-            square / 2 * (1 - FLOAT32_MARGIN) if is_euclidean else 0.0
-        )
-        measures[panel, LENGTH, lane] = sqrt(square) + error
-        measures[panel, ERROR, lane] = error
+        panel, lane = unsigned(position // PANEL), position % PANEL
+        while position // PANEL >= ends[cluster]:
+            cluster += 1
+        prefetch_row(points, maximum(rows[minimum(position + ahead, rows.size - 1)], 0), row_bytes)
+        step, half_square, length, error = 0.0, np.inf, 0.0, 0.0  # padding is never measured
+        if rows[position] >= 0:
+            row, own = points[unsigned(rows[position])], codes[lane % _LANES]
+            step, square, error, overlap, _ = quantise(
+                row, centres[cluster], scale, _POINT_LEVELS, offsets, own
+            )
+            half_square = square * (0.5 - FLOAT32_MARGIN) - overlap if is_euclidean else 0.0
+            length = sqrt(square) + error
+            radii[cluster] = maximum(radii[cluster], length * (1 + FLOAT32_MARGIN))
+            if square == np.inf:  # such a point is always measured
+                half_square, length = -np.inf, 0.0
+        measures[panel, STEP, lane], measures[panel, HALF_SQUARE, lane] = step, half_square
+        measures[panel, LENGTH, lane], measures[panel, ERROR, lane] = length, error
+        if lane % _LANES == _LANES - 1:  # whole cache lines are written at once
+            for word in range(panels.shape[1]):
+                for i in range(_LANES):
+                    panels[panel, word, unsigned(lane - i)] = (
+                        words[_LANES - 1 - i, word] ^ _OFFSET_BITS
+                    )

@@ -31,7 +31,7 @@ from nearfit.neighbours.collector.result_set import Collector, begin, finish, of
 from nearfit.neighbours.methods.base import SAMPLED, Cost, SearchMethod, expected_updates
 from nearfit.neighbours.methods.duplicates import find_duplicates
 from nearfit.neighbours.methods.quantized.encode import FLOAT32_MARGIN, interleave
-from nearfit.neighbours.methods.quantized.int8_dot import PANEL, WIDTH, dot_add
+from nearfit.neighbours.methods.quantized.int8_dot import PANEL, WIDTH, add_bytes
 from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.neighbours.metrics.formulas import Formula, add_absolute
 from nearfit.neighbours.points import rows
@@ -43,7 +43,6 @@ _LARGEST_ERROR = 0.501  # of one coordinate, in steps: a half, and room for floa
 _ERROR_PARTS = 1024  # errors are summed in whole parts of a step, which any order adds alike
 _SMALLEST_RANGE = 1e-300  # keeps the scale finite
 _SAMPLE = 256
-_ONE_IN_EACH_BYTE = 0x01010101
 
 
 class QuantizedL1(SearchMethod):
@@ -55,7 +54,7 @@ class QuantizedL1(SearchMethod):
     def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
         points = points.owned(threads, borrow)
         coordinates = points.array
-        representatives, next_duplicate = find_duplicates(coordinates)
+        representatives, next_duplicate = find_duplicates(coordinates, by_value=True)
         members = np.arange(len(points)) if representatives is None else representatives
         sample = coordinates[members[rows.sample_rows(len(members), _SAMPLE)]]
         centre = read_only(rows.robust_centre(sample))
@@ -145,7 +144,7 @@ def _search_kernel(distance: Formula, is_sum: bool) -> Callable[..., None]:
             ours = reinterpret(splat(query[word], WIDTH), np.uint8)
             gaps = maximum(theirs, ours) - minimum(theirs, ours)
             if is_sum:
-                steps = dot_add(steps, reinterpret(gaps, np.int32), np.int32(_ONE_IN_EACH_BYTE))
+                steps = add_bytes(steps, reinterpret(gaps, np.int32))
             else:
                 steps = reinterpret(maximum(reinterpret(steps, np.uint8), gaps), np.int32)
         if not is_sum:  # the largest of each lane's four bytes

@@ -4,27 +4,31 @@ A block of queries meets each panel of rounded points while that is in the cache
 that their bounds do not rule out are measured exactly.
 """
 
+import copy
+import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints, aligned_zeros, read_only
-from nearfit.core.jit.decorators import inline, kernel
-from nearfit.core.simd import bits, load, trailing_zeros
+from nearfit.core.arrays import Array, Floats, Ints, read_only
+from nearfit.core.jit.decorators import bound, inline, kernel
+from nearfit.core.simd import as_index, minimum, unsigned
 from nearfit.neighbours.collector.result_set import Collector, begin, finish, offer, worst
-from nearfit.neighbours.methods.base import SAMPLED, Cost, SearchMethod, expected_updates
+from nearfit.neighbours.methods.base import SAMPLED, Cost, SearchMethod
+from nearfit.neighbours.methods.best_first import first_wanted, offer_cost
 from nearfit.neighbours.methods.duplicates import find_duplicates
-from nearfit.neighbours.methods.quantized.bounds import (
-    THRESHOLD,
-    Clusters,
-    QueryBlock,
-    score_bounds,
-    scoring,
+from nearfit.neighbours.methods.quantized.bounds import Clusters, QueryBlock, make_block, scoring
+from nearfit.neighbours.methods.quantized.encode import encode, most_clusters
+from nearfit.neighbours.methods.quantized.int8_dot import PANEL, PRODUCT_COST, WIDTH
+from nearfit.neighbours.methods.quantized.shortlist import (
+    Shortlist,
+    begin_rounds,
+    make_shortlist,
+    next_round,
+    score,
 )
-from nearfit.neighbours.methods.quantized.encode import MEASURES, encode, most_clusters, padded
-from nearfit.neighbours.methods.quantized.int8_dot import PANEL, QUERIES, WIDTH, multiply
 from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.neighbours.metrics.formulas import Formula
 from nearfit.neighbours.points.base import PointSet
@@ -32,11 +36,25 @@ from nearfit.neighbours.points.base import PointSet
 Exact = tuple[Array, Floats, Ints, Any]  # the points, the queries, their indices, the constants
 
 _ROUNDING_PER_COLUMN = 1e-15  # of a float64 sum, relative to the sizes of its terms
+# Few queries at a time keep their openings in the cache. Many share each reading of the panels.
+_FEW_SLOTS, _MANY_SLOTS, _CACHED_BYTES = 32, 256, 1 << 22
+_OPENING = 4096  # points
+_VALUES_A_CALL = 1 << 18  # of queries, which may have to be copied
+_NO_FLOAT32, _NO_FLOAT64 = (read_only(np.empty((0, 0), dtype)) for dtype in "fd")
+
+
+class Queries(NamedTuple):
+    """Queries in one of two types, so that one kernel takes both without a copy of them all."""
+
+    narrow: Array
+    wide: Floats
+    embedded: Floats  # empty if the metric has no embedding
+    indices: Ints
 
 
 class QuantizedL2(SearchMethod):
     name = "filter"
-    block = 256
+    layout = 2
     interleaves = True
 
     def __init__(self, metric: BaseMetric, points: PointSet, arrays: dict[str, Array]) -> None:
@@ -44,7 +62,10 @@ class QuantizedL2(SearchMethod):
         stored: dict[str, Any] = {name: self.arrays.get(name) for name in Clusters._fields}
         stored |= {
             "stops": self.arrays["starts"][1:],
+            "origin": read_only(np.zeros(self.arrays["centres"].shape[1])),
+            "lengths": read_only(np.abs(self.arrays["centres"]).sum(axis=1)),
             "dim": points.dim,
+            "is_embedded": metric.bound.is_embedded,
             "scale": float(self.arrays["scale"][0]),
             "margin": 4 * metric.bound.rounding + _ROUNDING_PER_COLUMN * (points.dim + 100),
         }
@@ -54,37 +75,40 @@ class QuantizedL2(SearchMethod):
     @classmethod
     def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
         points = points.owned(threads, borrow)
-        representatives, next_duplicate = find_duplicates(points.array)
+        representatives, next_duplicate = find_duplicates(points.array, by_value=True)
         arrays = encode(metric, points.array, representatives, threads)
         return cls(metric, points, arrays | {"next_duplicate": next_duplicate})
 
     def search(
         self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector
     ) -> None:
-        rows, constants, _ = metric.operands(self.points, queries)
-        count, (clusters, dim) = len(queries), self.clusters.centres.shape
-        probes = count + QUERIES  # `multiply` reads past the last
-        codes = np.zeros((probes, padded(dim)), np.int8)
-        block = QueryBlock(
-            embedded=read_only(metric.bound.embed(rows)),
-            scales=np.empty(count),
-            to_centres=np.empty((count, clusters)),
-            margins=np.empty(count),
-            nearest_cluster=np.empty(count, np.int64),
-            slots=np.empty(probes, np.int64),
-            codes=codes,
-            words=codes.view(np.int32),
-            biases=np.zeros(probes, np.int32),
-            measures=np.empty((probes, MEASURES), np.float32),
-            offsets=np.zeros(padded(dim)),
-            origin=read_only(np.zeros(dim)),
-            sums=aligned_zeros((QUERIES, WIDTH), np.int32),
-        )
-        exact = self.coordinates, rows, query_indices, constants
-        self.kernel(self.clusters, block, exact, collector)
+        scratch = self._scratch(queries.count)
+        piece = (_VALUES_A_CALL // (_MANY_SLOTS * self.points.dim) + 1) * _MANY_SLOTS
+        for start in range(0, queries.count, piece):
+            own = slice(start, start + piece)
+            some = _as_queries(metric, queries.array[own], query_indices[own])
+            self.kernel(*scratch, some, self.coordinates, metric.constants, collector)
 
-    def sampled(self) -> Self:
-        sample, starts = type(self)(self.metric, self.points, self.arrays), self.clusters.starts
+    def bind(
+        self, queries: PointSet, query_indices: Ints, collector: Collector
+    ) -> Callable[[], None]:
+        if self.clusters.is_embedded:  # each call must embed its queries anew
+            return super().bind(queries, query_indices, collector)
+        own = _as_queries(self.metric, queries.array, query_indices)
+        exact = self.coordinates, self.metric.constants
+        return bound(self.kernel, *self._scratch(queries.count), own, *exact, collector)
+
+    def _scratch(self, queries: int) -> tuple[Clusters, QueryBlock, Shortlist]:
+        clusters = self.clusters
+        is_cached = len(clusters.centres) == 1 and clusters.panels.nbytes <= _CACHED_BYTES
+        slots = min(_FEW_SLOTS if is_cached else _MANY_SLOTS, queries)
+        shortlist = make_shortlist(slots, min(_OPENING, clusters.rows.size))
+        return clusters, make_block(slots, *clusters.centres.shape), shortlist
+
+    def sampled(self) -> Self | None:
+        if self.clusters.rows.size <= _OPENING:
+            return None
+        sample, starts = copy.copy(self), self.clusters.starts
         panels = -(-np.diff(starts) // SAMPLED)
         sample.clusters = self.clusters._replace(stops=read_only(starts[:-1] + panels))
         return sample
@@ -92,63 +116,131 @@ class QuantizedL2(SearchMethod):
     @staticmethod
     def estimate(metric: BaseMetric, count: int, dim: int, intrinsic_dim: float, k: int) -> Cost:
         # The constants are fitted to timings. Points of low dimension fall into many clusters.
-        measuring = expected_updates(count, k) * (25 + 2.5 * metric.cost)
-        assigning = most_clusters(count) * metric.cost if intrinsic_dim < 7 else 0
-        build = 1.5e5 + count * (42 + dim + assigning / 2)
-        return Cost(build, 500 + count * (0.14 + dim / 300) + measuring)
+        clusters = most_clusters(count) if intrinsic_dim < 7 else 0
+        # A query probes a few of those, and all the points of any other set.
+        probed = count * min(0.5 * 1.8**intrinsic_dim / clusters**0.5, 1) if clusters else count
+        scanning = probed * (0.08 + dim * PRODUCT_COST) + 0.14 * min(probed, _OPENING)
+        later = k * math.log(max(probed / _OPENING, 1)) * (20 + 6 * metric.cost)
+        measuring = k * (offer_cost(k) + 1.3 * metric.cost) + later
+        embedding = metric.bound.is_embedded * metric.cost
+        locating = 65 + dim / 3 + embedding + (250 + clusters * metric.cost if clusters > 1 else 0)
+        encoding = count * (
+            10 + dim / 2.5 + embedding + (20 + dim / 8 + clusters / 4) * (clusters > 1)
+        )
+        build = 1.1e5 + 150 * dim + 4000 * most_clusters(count) + 15_000 * clusters + encoding
+        return Cost(build, locating + scanning + measuring)
+
+
+def _as_queries(metric: BaseMetric, rows: Array, indices: Ints) -> Queries:
+    if rows.dtype == np.float32 and not metric.bound.is_embedded:
+        return Queries(read_only(np.ascontiguousarray(rows)), _NO_FLOAT64, _NO_FLOAT64, indices)
+    wide = read_only(np.ascontiguousarray(rows, np.float64))
+    embedded = read_only(metric.bound.embed(wide)) if metric.bound.is_embedded else _NO_FLOAT64
+    return Queries(_NO_FLOAT32, wide, embedded, indices)
+
+
+@inline
+def _widen(narrow: Array, widened: Floats) -> None:
+    for slot in range(len(narrow)):
+        for axis in range(narrow.shape[1]):
+            widened[slot, axis] = narrow[slot, axis]
 
 
 @cache
 def _search_kernel(
     distance: Formula, radius: Callable[[float, int, Any], float], is_product: bool
 ) -> Callable[..., None]:
-    measure_centres, threshold, add_probe = scoring(radius, is_product)
+    locate, reach, is_beyond, add_probe, set_reach = scoring(radius, is_product)
 
     @inline
-    def scan_points(
+    def measure(
         clusters: Clusters,
         cluster: int,
-        start: int,
         block: QueryBlock,
-        probes: int,
+        shortlist: Shortlist,
+        size: int,
         exact: Exact,
         collector: Collector,
     ) -> None:
-        """Of the WIDTH points from position `start`, offer each probe those that may matter."""
+        """Offer the listed points to their probes, and tighten the reach of those."""
         points, queries, query_indices, constants = exact
-        panel, lane = start // PANEL, start % PANEL
-        for probe in range(probes):
-            if probe % QUERIES == 0:
-                multiply(clusters.panels[panel], lane, block.words, block.biases, probe, block.sums)
-            sums, measures = load(block.sums, (probe % QUERIES, 0), WIDTH), block.measures[probe]
-            scores = score_bounds(clusters.measures[panel], lane, measures, sums)
-            close = bits(~(scores > measures[THRESHOLD]))  # a NaN rules nothing out
-            while close and clusters.rows[start + trailing_zeros(close)] >= 0:
-                row, slot = clusters.rows[start + trailing_zeros(close)], block.slots[probe]
-                measured = distance(queries[slot], points[row], clusters.dim, constants)
-                offer(collector, slot, query_indices[slot], measured, row)
-                limit = worst(collector, slot)
-                measures[THRESHOLD] = threshold(clusters, block, slot, cluster, limit, constants)
-                close &= (close - 1) & bits(~(scores > measures[THRESHOLD]))
+        probes, rows, distances = shortlist.probes, shortlist.positions, shortlist.distances
+        for i in range(size):  # by itself, so that no branch keeps distances from overlapping
+            rows[i] = clusters.rows[unsigned(rows[i])]
+            query, point = (
+                queries[unsigned(block.slots[unsigned(probes[i])])],
+                points[unsigned(rows[i])],
+            )
+            distances[i] = distance(query, point, clusters.dim, constants)
+        probes[size] = -1
+        for i in range(size):
+            slot = block.slots[unsigned(probes[i])]
+            offer(collector, slot, query_indices[unsigned(slot)], distances[i], as_index(rows[i]))
+            if probes[i + 1] != probes[i]:
+                far = reach(clusters, block, slot, cluster, worst(collector, slot), constants)
+                set_reach(clusters, block, as_index(probes[i]), far)
+
+    @inline
+    def scan(
+        clusters: Clusters,
+        cluster: int,
+        block: QueryBlock,
+        probes: int,
+        opens: bool,
+        shortlist: Shortlist,
+        exact: Exact,
+        collector: Collector,
+    ) -> None:
+        first, end = clusters.starts[cluster] * PANEL, clusters.stops[cluster] * PANEL
+        opening = minimum(end - first, shortlist.minima.size) if opens else 0
+        begin_rounds(shortlist, probes, first_wanted(collector))
+        for place in range(0, end - first, WIDTH):
+            kept_at = place if place < opening else -1
+            size = score(clusters, block, probes, first + place, kept_at, shortlist)
+            goes_on = True
+            while goes_on:
+                goes_on = False
+                if place + WIDTH == opening:
+                    size, goes_on = next_round(clusters, block, probes, first, opening, shortlist)
+                if size:
+                    measure(clusters, cluster, block, shortlist, size, exact, collector)
 
     @kernel
-    def search(clusters: Clusters, block: QueryBlock, exact: Exact, collector: Collector) -> None:
-        query_indices, constants, cluster_count = exact[2], exact[3], len(clusters.centres)
-        for slot in range(query_indices.size):
-            begin(collector, slot, query_indices[slot], np.inf)
-            measure_centres(clusters, block, slot)
-        # A query probes its nearest cluster in the first round, which often rules out the rest.
-        for turn in range(2 * cluster_count):
-            cluster, is_first_round, probes = turn % cluster_count, turn < cluster_count, 0
+    def search(
+        clusters: Clusters,
+        block: QueryBlock,
+        shortlist: Shortlist,
+        queries: Queries,
+        points: Array,
+        constants: Any,
+        collector: Collector,
+    ) -> None:
+        cluster_count = len(clusters.centres)
+        for start in range(0, queries.indices.size, block.scales.size):
+            own = slice(start, start + block.scales.size)
+            _widen(queries.narrow[own], block.widened)
+            rows = block.widened if queries.narrow.size else queries.wide[own]
+            query_indices = queries.indices[own]
+            embedded = queries.embedded[own] if clusters.is_embedded else rows
+            exact = points, rows, query_indices, constants
             for slot in range(query_indices.size):
-                if (block.nearest_cluster[slot] == cluster) == is_first_round:
-                    limit = worst(collector, slot)
-                    probes += add_probe(clusters, block, slot, cluster, probes, limit, constants)
-            if probes:
-                first, end = clusters.starts[cluster] * PANEL, clusters.stops[cluster] * PANEL
-                for start in range(first, end, WIDTH):
-                    scan_points(clusters, cluster, start, block, probes, exact, collector)
-        for slot in range(query_indices.size):
-            finish(collector, slot, query_indices[slot])
+                begin(collector, slot, query_indices[slot], np.inf)
+                locate(clusters, block, slot, embedded[slot])
+            # A query probes its nearest cluster first, which often rules out the rest.
+            for turn in range(2 * cluster_count):
+                cluster, is_nearest, probes = turn % cluster_count, turn < cluster_count, 0
+                for slot in range(query_indices.size):
+                    if (block.nearest_cluster[slot] == cluster) != is_nearest:
+                        continue
+                    far = reach(clusters, block, slot, cluster, worst(collector, slot), constants)
+                    if not is_beyond(clusters, block, slot, cluster, far):
+                        add_probe(clusters, block, slot, cluster, probes, embedded[slot])
+                        set_reach(clusters, block, probes, far)
+                        probes += 1
+                if probes:
+                    opens = is_nearest and collector.output.k > 0
+                    scan(clusters, cluster, block, probes, opens, shortlist, exact, collector)
+            for slot in range(query_indices.size):
+                finish(collector, slot, query_indices[slot])
 
     return search
