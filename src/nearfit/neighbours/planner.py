@@ -36,7 +36,6 @@ METHOD_MODULES = {
 }
 _MOST_QUANTIZED_COLUMNS = 100_000  # beyond this, a sum of products of bytes could overflow 32 bits
 _USUAL_INTRINSIC_DIM = 3
-_MOST_UNROLLED = 4  # columns; from here to FEW_COLUMNS, all widths share their kernels
 # In nanoseconds: the quickest build, and the work that is worth a thread or a look at the points.
 _LEAST_BUILD, _WORTH_A_THREAD, _WORTH_A_SAMPLE = 5e4, 1e6, 1.2e6
 _WORTH_READING_THE_QUOTA = 2e8  # which takes an import of 1e7
@@ -140,8 +139,8 @@ def _quickest(
 
 def first_need(kind: type[SearchMethod], metric: BaseMetric, points: PointSet) -> Marker:
     """What is set once this machine has needed the code of `kind` for such points."""
-    width = min(points.dim, _MOST_UNROLLED) if points.dim <= FEW_COLUMNS else None
-    variant = metric.name, metric.bound.box is None, width, points.array.dtype.char
+    is_wide = points.dim > FEW_COLUMNS
+    variant = metric.name, metric.bound.box is None, is_wide, points.array.dtype.char
     return marker(kind.__module__, variant)
 
 

@@ -23,7 +23,7 @@ from nearfit.core.simd.lanewise import (
     trailing_zeros,
     widen,
 )
-from nearfit.core.simd.memory import as_index, load, never_inline, prefetch, store, unsigned
+from nearfit.core.simd.memory import as_index, load, never_inline, prefetch, rolled, store, unsigned
 from nearfit.core.simd.vector import LANES, Lanes, Vector, call_llvm, primitive, repeat, shuffle
 
 __all__ = [
@@ -51,6 +51,7 @@ __all__ = [
     "reinterpret",
     "repeat",
     "rint",
+    "rolled",
     "select",
     "shift_in",
     "shuffle",

@@ -83,6 +83,21 @@ def never_inline(typing: Any) -> Any:
 
 
 @primitive
+def rolled(typing: Any) -> Any:
+    """Stop the enclosing loop from being vectorised or partly unrolled.
+
+    For a loop of few turns that gains nothing, and takes long to compile. This emits no
+    instruction, only a call of the kind that LLVM may not put under a new condition.
+    """
+
+    def emit(context: Any, builder: Any, *_: Any) -> None:
+        nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+        builder.call(nothing, [], attrs=("convergent", "nounwind"))
+
+    return types.none(), emit
+
+
+@primitive
 def as_index(typing: Any, number: Any) -> Any:
     """Any integer as an int64, so that a function that receives it is compiled only once."""
     return types.int64(types.int64), lambda context, builder, signature, values: values[0]

@@ -16,6 +16,7 @@ from nearfit.core.simd import (
     minimum,
     never_inline,
     prefetch,
+    rolled,
     select,
     shift_in,
     splat,
@@ -154,6 +155,7 @@ def begin(collector: Collector, slot: int, query: int, guess: float) -> None:
     """Start on a query. A finite `guess` stands in for its limit, and lets pairs wait."""
     limit, start = minimum(guess, limit_of(collector, query)), slot * collector.width
     for at in range(start, start + collector.head, LANES):
+        rolled()
         store(collector.distances, at, splat(limit))
         store(collector.rows, at, splat(EMPTY))
     most = _MOST_IN_ORDER if limit == np.inf else MANY - 1
@@ -162,11 +164,16 @@ def begin(collector: Collector, slot: int, query: int, guess: float) -> None:
 
 
 @inline
+def is_other(row: int, own: int, later_only: bool) -> bool:
+    """Whether a query whose own row is `own` may find `row`."""
+    return (row > own) | ((row < own) & (not later_only))
+
+
+@inline
 def _is_allowed(constraints: Constraints, query: int, row: int) -> bool:
     allowed = True
     if constraints.own_rows.size:
-        own = constraints.own_rows[unsigned(query)]
-        allowed = (row > own) | ((row < own) & (not constraints.later_only))
+        allowed = is_other(row, constraints.own_rows[unsigned(query)], constraints.later_only)
     if constraints.allowed.size:
         allowed &= constraints.allowed[unsigned(row)]
     if constraints.groups.size:
@@ -179,12 +186,14 @@ def _insert(collector: Collector, start: int, distance: float, row: int) -> None
     """Move the pairs that the new one precedes a place back, a vector at a time."""
     distances_before, rows_before = splat(-np.inf), splat(-1)
     for at in range(start, start + collector.head, LANES):
+        rolled()
         distances, rows = load(collector.distances, at), load(collector.rows, at)
         pushed, pushed_rows = shift_in(distances_before, distances), shift_in(rows_before, rows)
         changes = precedes(distance, row, distances, rows)
         moves = precedes(distance, row, pushed, pushed_rows)
-        store(collector.distances, at, select(changes, select(moves, pushed, distance), distances))
-        store(collector.rows, at, select(changes, select(moves, pushed_rows, row), rows))
+        # With `changes` as the last choice these would be masked stores, which stall the next load.
+        store(collector.distances, at, select(moves, pushed, select(changes, distance, distances)))
+        store(collector.rows, at, select(moves, pushed_rows, select(changes, row, rows)))
         distances_before, rows_before = distances, rows
 
 
@@ -258,6 +267,7 @@ def repeats(collector: Collector, queries: Floats, query_indices: Ints, i: int) 
         & (not _differ_by_query(constraints))
     )
     for axis in range(queries.shape[1] if is_same else 0):
+        rolled()
         if queries[i, axis] != queries[i - 1, axis]:
             return False
     if is_same:
@@ -287,4 +297,5 @@ def finish(collector: Collector, slot: int, query: int) -> None:
         start = sort(scratch, start + collector.head, found, scratch, spare)[1]
     copy(scratch, start, results, query * output.k, minimum(found, output.k))
     for at in range(query * output.k + found, (query + 1) * output.k):
+        rolled()
         results[0][unsigned(at)], results[1][unsigned(at)] = np.inf, EMPTY

@@ -9,6 +9,7 @@ from nearfit.core.simd import (
     load,
     minimum,
     never_inline,
+    rolled,
     select,
     splat,
     store,
@@ -58,10 +59,12 @@ def copy(source: Candidates, start: int, to: Candidates, at: int, size: int) -> 
     """Copy pairs forward, a vector at a time."""
     done = 0
     while done + LANES <= size:
+        rolled()
         store(to[0], at + done, load(source[0], start + done))
         store(to[1], at + done, load(source[1], start + done))
         done += LANES
     for i in range(size & LANES - 1):
+        rolled()
         here, there = unsigned(start + done + i), unsigned(at + done + i)
         to[0][there], to[1][there] = source[0][here], source[1][here]
 
@@ -71,14 +74,17 @@ def _place(pairs: Candidates, start: int, size: int, to: Candidates, at: int) ->
     """Write at most RUN pairs in order: each goes where the number of those before it says."""
     distances, ranks = load(pairs[0], start, RUN), splat(0, RUN)
     for i in range(start, start + size):
+        rolled()
         ranks = select(pairs[0][unsigned(i)] < distances, ranks + 1, ranks)
     if total(select(lane_numbers(RUN) < size, ranks, 0)) < size * (size - 1) >> 1:  # some are tied
         rows = load(pairs[1], start, RUN)
         for i in range(start, start + size):
+            rolled()
             is_before = (pairs[0][unsigned(i)] == distances) & (pairs[1][unsigned(i)] < rows)
             ranks = select(is_before, ranks + 1, ranks)
     store(to[1], at + size, ranks)
     for i in range(size):
+        rolled()
         source, target = unsigned(start + i), unsigned(at + to[1][unsigned(at + size + i)])
         to[0][target], to[1][target] = pairs[0][source], pairs[1][source]
 

@@ -68,6 +68,11 @@ class Snapshot:
         return best
 
     def count(self, queries: PointSet, constraints: Constraints, threads: int) -> Ints:
+        own, allowed = constraints.own_rows, constraints.allowed
+        if own.size and not constraints.groups.size and self.recipe.metric.length_power:
+            # Whole boxes can be counted if all points count, and each is at 0 from itself.
+            counts = self.count(queries, constraints._replace(own_rows=own[:0]), threads)
+            return counts - (allowed[own] if allowed.size else 1)
         arguments = Batch.count, self._recipe(threads), queries, constraints, 0
         return reduce(np.add, (segment.search(*arguments)[0] for segment in self.segments))
 

@@ -225,7 +225,7 @@ class Batch:
     def _chunk(self, count: int, k: int, longest: float) -> int:
         method, cost = self.method, self.method.cost + 20 * k
         most = min(longest, method.block, _LONGEST_CHUNK / cost)
-        most = min(most, _SCRATCH_PAIRS / slot_width(k))
+        most = min(most, _SCRATCH_PAIRS / (slot_width(k) if method.interleaves else max(k // 8, 1)))
         chunks = -(-count // (max(int(most), 1) * self.threads)) * self.threads
         return max(-(-count // chunks), int(min(_SHORTEST_CHUNK / cost, most)))
 

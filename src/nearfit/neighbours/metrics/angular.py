@@ -38,9 +38,7 @@ def _chord_of_cosine(distance: float, dim: int, constants: Any) -> Any:
 
 @inline
 def _chord_of_arc(distance: float, dim: int, constants: tuple[float, float]) -> Any:
-    # Three terms of the series of 2 sin(angle / 2), which overshoot it slightly.
-    angle = minimum(distance / constants[1], math.pi)
-    return angle * (1.0 - angle**2 / 24 + angle**4 / 1920)
+    return 2.0 * math.sin(minimum(distance / constants[1], math.pi) / 2)
 
 
 @kernel

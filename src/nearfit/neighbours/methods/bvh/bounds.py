@@ -20,9 +20,12 @@ from nearfit.core.simd import (
     lowest,
     maximum,
     minimum,
+    multiply_add,
     reinterpret,
+    rolled,
     select,
     splat,
+    unsigned,
     widen,
 )
 from nearfit.neighbours.methods.bvh.build import COUNT, HIGH, LEAF_SIZE, LOW, SLOT_BITS
@@ -31,8 +34,12 @@ from nearfit.neighbours.metrics.formulas import add_square, wrapped
 RELATIVE_MARGIN = 1e-12
 """Covers the rounding of a distance, of its bound, and of the lane number in the bound."""
 
-_FLOOR = 1e-300  # keeps bounds clear of subnormal numbers, which some processes flush to zero
-_CEILING = 1e308  # keeps them below infinity, which marks a lane that is done
+FACTOR, ADDEND = 0, 1
+"""The columns of a query's margins. A radius times the one plus the other surely holds every point
+within the limit, in the tree's coordinates."""
+
+FLOOR = 1e-300  # keeps bounds clear of subnormal numbers, which some processes flush to zero
+CEILING = 1e308  # keeps them below infinity, which marks a lane that is done
 
 
 class Nodes(NamedTuple):
@@ -45,13 +52,18 @@ class Nodes(NamedTuple):
     boxes: Array
     groups: Ints  # by node and slot, from `mark_groups`; empty if not in use
     periods: Floats  # by axis: the side of the periodic box, if there is one
-    outer_scale: float  # a radius times this surely holds every point within the limit
-    inner_scale: float  # a radius times this holds only such points; 0 if no factor does
+    inner_scale: (
+        float  # a radius times this holds only points within the limit; 0 if no factor does
+    )
 
 
 class BoundFunctions(NamedTuple):
-    """The compiled functions that depend on the norm and the number of axes."""
+    """The compiled functions that depend on the norm, and on whether space is periodic."""
 
+    is_squared: bool
+    periodic: bool
+    step: Callable[[Lanes, Lanes], Lanes]
+    gap: Callable[..., Lanes]
     child_lower_bounds: Callable[..., Lanes]
     child_upper_bounds: Callable[..., Lanes]
     point_lower_bounds: Callable[..., Lanes]
@@ -61,9 +73,17 @@ class BoundFunctions(NamedTuple):
 
 
 @inline
+def margins_of(margins: Floats, query: int) -> tuple[float, float]:
+    """A query's factor and addend. Only a projection has `margins` of its own."""
+    if not margins.size:
+        return 1 + RELATIVE_MARGIN, 0.0
+    return margins[unsigned(query), FACTOR], margins[unsigned(query), ADDEND]
+
+
+@inline
 def _tagged(bounds: Lanes, lanes: Lanes, present: Lanes) -> Lanes:
     """Bounds with their lane number in the last bits, so that the least one says where it is."""
-    numbered = reinterpret(minimum(bounds, _CEILING), np.int64) & -LEAF_SIZE | lanes
+    numbered = reinterpret(minimum(bounds, CEILING), np.int64) & -LEAF_SIZE | lanes
     return select(present, reinterpret(numbered, np.float64), np.inf)
 
 
@@ -74,28 +94,41 @@ def pop_least(bounds: Lanes) -> tuple[Lanes, int]:
     return select(bounds == least, np.inf, bounds), reinterpret(least, np.int64) & (LEAF_SIZE - 1)
 
 
+@inline
+def _add_square(so_far: Lanes, gap: Lanes) -> Lanes:
+    return multiply_add(gap, gap, so_far)
+
+
 @cache
-def bound_functions(step: Callable[..., Lanes], periodic: bool, fixed_axes: int) -> BoundFunctions:
-    """`step` adds one axis to the norm. Unless `fixed_axes` is 0, loops over axes are unrolled."""
-    is_squared = step is add_square
+def bound_functions(norm: Callable[..., Lanes], periodic: bool) -> BoundFunctions:
+    """`norm` adds one axis to a norm."""
+    is_squared = norm is add_square
+    step = _add_square if is_squared else norm
 
     @inline
-    def child_lower_bounds(nodes: Nodes, node: int, query: Floats) -> Lanes:
-        bounds = splat(_FLOOR)
-        for axis in range(fixed_axes or query.size):
-            below = widen(load(nodes.boxes, (node, axis, LOW, 0))) - query[axis]
-            above = query[axis] - widen(load(nodes.boxes, (node, axis, HIGH, 0)))
-            gap = maximum(maximum(below, above), 0.0)
-            if periodic:  # the way round to the far side of the box may be shorter
-                gap = minimum(gap, nodes.periods[axis] + minimum(below, above))
-            bounds = step(bounds, gap)
+    def gap(below: Lanes, above: Lanes, periods: Floats, axis: int) -> Lanes:
+        """Between two ranges on an axis, from how far each starts beyond the end of the other."""
+        straight = maximum(maximum(below, above), 0.0)
+        # The way round to the far side may be shorter.
+        return minimum(straight, periods[axis] + minimum(below, above)) if periodic else straight
+
+    @inline
+    def child_lower_bounds(nodes: Nodes, node: int, low: Floats, high: Floats) -> Lanes:
+        """From the box with these corners, which for one query are the same."""
+        bounds = splat(FLOOR)
+        for axis in range(len(nodes.columns)):
+            rolled()
+            below = widen(load(nodes.boxes, (node, axis, LOW, 0))) - high[axis]
+            above = low[axis] - widen(load(nodes.boxes, (node, axis, HIGH, 0)))
+            bounds = step(bounds, gap(below, above, nodes.periods, axis))
         return _tagged(bounds, lane_numbers(), load(nodes.children, (node, COUNT, 0)) != 0)
 
     @inline
     def child_upper_bounds(nodes: Nodes, node: int, query: Floats) -> Lanes:
         """The way to each box's farthest corner. In periodic space the distance is no longer."""
-        bounds = splat(_FLOOR)
-        for axis in range(fixed_axes or query.size):
+        bounds = splat(FLOOR)
+        for axis in range(len(nodes.columns)):
+            rolled()
             below = query[axis] - widen(load(nodes.boxes, (node, axis, LOW, 0)))
             above = widen(load(nodes.boxes, (node, axis, HIGH, 0))) - query[axis]
             bounds = step(bounds, maximum(below, above))
@@ -103,21 +136,22 @@ def bound_functions(step: Callable[..., Lanes], periodic: bool, fixed_axes: int)
 
     @inline
     def point_lower_bounds(nodes: Nodes, first: int, count: int, query: Floats) -> Lanes:
-        bounds = splat(_FLOOR, LEAF_SIZE)
-        for axis in range(fixed_axes or query.size):
-            gap = query[axis] - widen(load(nodes.columns, (axis, first), LEAF_SIZE))
-            bounds = step(bounds, wrapped(gap, nodes.periods[axis]) if periodic else gap)
+        bounds = splat(FLOOR, LEAF_SIZE)
+        for axis in range(len(nodes.columns)):
+            rolled()
+            gaps = query[axis] - widen(load(nodes.columns, (axis, first), LEAF_SIZE))
+            bounds = step(bounds, wrapped(gaps, nodes.periods[axis]) if periodic else gaps)
         return _tagged(bounds, lane_numbers(LEAF_SIZE), lane_numbers(LEAF_SIZE) < count)
 
     @inline
     def bound_to_prune(radius: float) -> Any:
         """Whatever has a lower bound above this lies outside `radius`."""
-        return minimum((radius * radius if is_squared else radius) + 2 * _FLOOR, 1.5 * _CEILING)
+        return minimum((radius * radius if is_squared else radius) + 2 * FLOOR, 1.5 * CEILING)
 
     @inline
     def bound_to_count(radius: float) -> Any:
         """Whatever has an upper bound below this lies inside `radius`."""
-        return minimum((radius * radius if is_squared else radius) - _FLOOR, _CEILING / 2)
+        return minimum((radius * radius if is_squared else radius) - FLOOR, CEILING / 2)
 
     @inline
     def enclosing_node(nodes: Nodes, node: int, query: Floats) -> int:
@@ -125,7 +159,8 @@ def bound_functions(step: Callable[..., Lanes], periodic: bool, fixed_axes: int)
         while node:
             parent, slot = nodes.parents[node] >> SLOT_BITS, nodes.parents[node] & (LANES - 1)
             inside = True
-            for axis in range(fixed_axes or query.size):
+            for axis in range(len(nodes.columns)):
+                rolled()
                 inside &= nodes.boxes[parent, axis, LOW, slot] <= query[axis]
                 inside &= nodes.boxes[parent, axis, HIGH, slot] >= query[axis]
             if inside:
@@ -134,6 +169,10 @@ def bound_functions(step: Callable[..., Lanes], periodic: bool, fixed_axes: int)
         return node
 
     return BoundFunctions(
+        is_squared,
+        periodic,
+        step,
+        gap,
         child_lower_bounds,
         child_upper_bounds,
         point_lower_bounds,

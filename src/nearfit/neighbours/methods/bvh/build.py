@@ -18,6 +18,7 @@ from nearfit.core.simd import (
     load,
     lowest,
     minimum,
+    rolled,
     select,
     splat,
     trailing_zeros,
@@ -69,6 +70,7 @@ def _split_position(depths: Array, start: int, stop: int) -> int:
     lanes = convert(lane_numbers(PADDING), np.int16)
     least = splat(np.int16(UNDIVIDED), PADDING)
     for at in range(start + 1, stop, PADDING):
+        rolled()
         inside = lanes < min(stop - at, PADDING)
         least = minimum(least, select(inside, load(depths, at, PADDING), UNDIVIDED))
     depth = lowest(least)
@@ -95,15 +97,18 @@ def _link_nodes(
         while parts < LANES:  # split the largest part, and keep `cuts` in order
             largest = 0
             for part in range(1, parts):
+                rolled()
                 if cuts[part + 1] - cuts[part] > cuts[largest + 1] - cuts[largest]:
                     largest = part
             if cuts[largest + 1] - cuts[largest] <= small_enough:
                 break
             cut = _split_position(depths, cuts[largest], cuts[largest + 1])
             for part in range(parts, largest, -1):
+                rolled()
                 cuts[part + 1] = cuts[part]
             cuts[largest + 1], parts = cut, parts + 1
         for slot in range(parts):
+            rolled()
             start, stop = cuts[slot], cuts[slot + 1]
             if stop - start <= LEAF_SIZE:
                 children[node, FIRST, slot], children[node, COUNT, slot] = start, stop - start
@@ -128,6 +133,7 @@ def _bound_leaves(columns: Array, children: Array, start: int, stop: int, boxes:
                 lane_numbers(LEAF_SIZE) < size,
             )
             for axis in range(len(columns)):
+                rolled()
                 values = widen(load(columns, (axis, first), LEAF_SIZE))
                 boxes[node, axis, LOW, slot] = lowest(select(inside, values, np.inf))
                 boxes[node, axis, HIGH, slot] = highest(select(inside, values, -np.inf))
@@ -139,6 +145,7 @@ def _bound_nodes(parents: Array, boxes: Array) -> None:
     for node in range(parents.size - 1, 0, -1):
         parent, slot = parents[node] >> SLOT_BITS, parents[node] & (LANES - 1)
         for axis in range(boxes.shape[1]):
+            rolled()
             boxes[parent, axis, LOW, slot] = lowest(load(boxes, (node, axis, LOW, 0)))
             boxes[parent, axis, HIGH, slot] = highest(load(boxes, (node, axis, HIGH, 0)))
 

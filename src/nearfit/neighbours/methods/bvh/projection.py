@@ -7,14 +7,16 @@ its scale, so what it rules out is truly too far. docs/internals/search-methods.
 margins for that rounding.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.threads import run_chunks
+from nearfit.neighbours.methods.bvh.bounds import ADDEND, FACTOR, RELATIVE_MARGIN
 from nearfit.neighbours.metrics.base import NormBound
-from nearfit.neighbours.metrics.formulas import FEW_COLUMNS
+from nearfit.neighbours.metrics.formulas import FEW_COLUMNS, add_square
 from nearfit.neighbours.points.rows import (
     lengths,
     pseudo_random,
@@ -24,7 +26,9 @@ from nearfit.neighbours.points.rows import (
     typical_size,
 )
 
-_ROUNDING = 1e-6  # times √columns: how far projecting may move a point, relative to its length
+# Times √columns: how far projecting may move a point, relative to its length. That is the sum of
+# all errors, or in up to FEW_COLUMNS columns that of storing the point and that of the arithmetic.
+_ROUNDING, _STORING, _TURNING = 1e-6, 1e-7, 1e-12
 _FLOAT32_UNDERFLOW = 1e-36  # what stored coordinates may lose, in the tree's units
 _FLOAT64_UNDERFLOW = 1e-320  # what a subnormal distance may lose, in the points' units
 _LARGEST_COORDINATE = 1e30  # clipping keeps float32 finite, and only shortens distances
@@ -40,35 +44,41 @@ class Projection(NamedTuple):
     scale: Floats  # one power of two
     axes: Floats  # orthonormal columns; empty to keep the coordinates
 
-    def radius_scale(self, bound: NormBound) -> float:
-        """From a radius among embedded points to one here, with the relative rounding margin."""
-        own = 2 * _ROUNDING * max(len(self.centre), FEW_COLUMNS) ** 0.5
-        return float(self.scale[0] * (1 + own + 8 * bound.rounding))
+    def project(self, bound: NormBound, rows: Array, longest: float) -> tuple[Floats, Floats]:
+        """The coordinates of queries, and their margins among points no longer than `longest`."""
+        embedded, dim = bound.embed(rows), len(self.centre)
+        projected, length = self._place(embedded)
+        margins = np.empty((len(rows), 2))
+        relative, absolute = 2 * _ROUNDING * max(dim, FEW_COLUMNS) ** 0.5, _ROUNDING * length
+        # From afar all distances are much the same, so a margin must not grow with them.
+        if dim <= FEW_COLUMNS and (is_far := absolute > _STORING * longest).any():
+            relative = np.where(is_far, RELATIVE_MARGIN, relative)
+            absolute = np.where(is_far, _STORING * longest + _TURNING * length, absolute)
+        absolute = dim**0.5 * absolute + (_FLOAT32_UNDERFLOW + _FLOAT64_UNDERFLOW * self.scale)
+        if bound.rounding:
+            absolute += 4 * bound.rounding * self.scale * lengths(embedded)
+        margins[:, FACTOR] = self.scale * (1 + relative + 8 * bound.rounding)
+        margins[:, ADDEND] = absolute
+        return projected, margins
 
-    def project(self, bound: NormBound, rows: Array) -> tuple[Floats, Floats]:
-        """The coordinates of queries, and the absolute rounding margin of distances from each."""
-        embedded = bound.embed(rows)
+    def _place(self, embedded: Array) -> tuple[Floats, Floats]:
+        """The coordinates of embedded points, and their lengths."""
         with np.errstate(over="ignore"):
             scaled = (embedded - self.centre) * self.scale
         scaled = np.clip(scaled, -_LARGEST_COORDINATE, _LARGEST_COORDINATE, out=scaled)
-        length = lengths(scaled)
-        margins = _ROUNDING * np.sqrt(scaled.shape[1]) * length
-        margins += _FLOAT32_UNDERFLOW + _FLOAT64_UNDERFLOW * self.scale
-        if bound.rounding:
-            margins += 4 * bound.rounding * self.scale * lengths(embedded)
-        if not self.axes.size:
-            return scaled, margins
-        along = scaled @ self.axes
+        along, length = scaled @ self.axes if self.axes.size else scaled, lengths(scaled)
+        if len(self.centre) <= FEW_COLUMNS:
+            return along, length
         across = np.sqrt(np.maximum(length**2 - lengths(along) ** 2, 0.0))
-        return np.column_stack([along, across]), margins
+        return np.column_stack([along, across]), length
 
     def coordinates(self, bound: NormBound, points: Array, threads: int) -> Array:
         """The projected points, as float32."""
-        axes = self.axes.shape[1] + 1 if self.axes.size else len(self.centre)
-        out = np.empty((len(points), axes), np.float32)
+        dim = len(self.centre)
+        out = np.empty((len(points), dim if dim <= FEW_COLUMNS else self.axes.shape[1] + 1), "f4")
 
         def fill(start: int, stop: int) -> None:
-            out[start:stop] = self.project(bound, points[start:stop])[0]
+            out[start:stop] = self._place(bound.embed(points[start:stop]))[0]
 
         run_chunks(fill, len(points), rows_per_chunk(points) // 8 + 1, threads)
         return out
@@ -76,17 +86,25 @@ class Projection(NamedTuple):
 
 def find_projection(bound: NormBound, points: Array) -> Projection | None:
     """A projection that suits `points`, or None if they need none."""
-    if not bound.is_embedded and points.shape[1] <= FEW_COLUMNS:
-        few = points[:: len(points) // 16 + 1].astype(np.float64)
-        if bound.box is not None or _SQUARABLE[0] < typical_size(few - few[0]) < _SQUARABLE[1]:
-            return None
+    is_plain = not bound.is_embedded and points.shape[1] <= FEW_COLUMNS
+    if is_plain and (bound.box is not None or _is_squarable(points)):
+        return None
     sample = bound.embed(points[sample_rows(len(points), _SAMPLE)])
     centre = robust_centre(sample)
     scale = np.array([1 / typical_size(sample - centre)])
-    if len(centre) <= FEW_COLUMNS:
+    if len(centre) <= FEW_COLUMNS and not (bound.is_embedded and bound.norm is add_square):
         return Projection(centre, scale, np.empty((0, 0)))
     scaled = np.clip((sample - centre) * scale, -_OUTLYING, _OUTLYING)
+    if len(centre) <= FEW_COLUMNS:
+        # Turned so, the boxes of a patch of a sphere are thin, and still prune from its far side.
+        return Projection(centre, scale, np.linalg.eigh(scaled.T @ scaled)[1])
     return Projection(centre, scale, _principal_axes(scaled))
+
+
+def _is_squarable(points: Array) -> bool:
+    first, *others = points[:: len(points) // 8 + 1].tolist()
+    spreads = sorted(filter(None, (math.dist(first, other) for other in others)))
+    return not spreads or _SQUARABLE[0] < spreads[len(spreads) // 2] < _SQUARABLE[1]
 
 
 def _principal_axes(centred: Floats) -> Floats:

@@ -46,9 +46,16 @@ from nearfit.neighbours.collector.result_set import (
     repeats,
     worst,
 )
-from nearfit.neighbours.methods.bvh.bounds import BoundFunctions, Nodes, bound_functions, pop_least
+from nearfit.neighbours.methods.bvh.bounds import (
+    ADDEND,
+    FACTOR,
+    BoundFunctions,
+    Nodes,
+    margins_of,
+    pop_least,
+)
 from nearfit.neighbours.methods.bvh.build import COUNT, FIRST, LEAF_SIZE, NO_GROUP, SLOT_BITS
-from nearfit.neighbours.metrics.formulas import Formula
+from nearfit.neighbours.metrics.formulas import FEW_COLUMNS, Formula
 
 Cursor = tuple[Lanes, int, int]  # the bounds of a node's unvisited children, the node, its level
 
@@ -62,7 +69,7 @@ class TreeQuery(NamedTuple):
     number: int  # by which the collector knows it
     row: Floats
     projected: Floats  # in the tree's coordinates
-    margin: float  # the absolute rounding margin of distances from there
+    margins: tuple[float, float]  # of distances from there
     constants: Any  # of the metric
     group: int  # whose boxes are skipped, or NO_GROUP
     counting_bound: float  # points below this bound are counted without being measured; or 0
@@ -87,7 +94,8 @@ def _leaf_finder(functions: BoundFunctions) -> tuple[Callable[..., Lanes], Calla
 
         Those are the slot `done`, the query's own group, and boxes that were added whole to `hits`.
         """
-        bounds = select(lane_numbers() == done, np.inf, lower_bounds(nodes, node, query.projected))
+        bounds = lower_bounds(nodes, node, query.projected, query.projected)
+        bounds = select(lane_numbers() == done, np.inf, bounds)
         if query.group != NO_GROUP:
             bounds = select(load(nodes.groups, (node, 0)) == query.group, np.inf, bounds)
         if query.counting_bound > 0:
@@ -143,16 +151,13 @@ def _leaf_finder(functions: BoundFunctions) -> tuple[Callable[..., Lanes], Calla
 def traversal(
     distance: Formula,
     radius: Callable[[float, int, Any], float],
-    step: Callable[..., Lanes],
-    periodic: bool,
-    fixed_axes: int,
-    is_projected: bool,
+    functions: BoundFunctions,
+    is_wide: bool,
 ) -> tuple[Callable[..., int], Callable[..., float]]:
     """`traverse` and `counting_bound_of`, for one metric and kind of tree."""
-    functions = bound_functions(step, periodic, fixed_axes)
-    _, _, point_lower_bounds, bound_to_prune, bound_to_count, enclosing_node = functions
+    point_lower_bounds, enclosing_node = functions.point_lower_bounds, functions.enclosing_node
+    bound_to_prune, bound_to_count = functions.bound_to_prune, functions.bound_to_count
     open_node, next_leaf = _leaf_finder(functions)
-    fixed_dim = 0 if is_projected else fixed_axes
 
     @inline
     def counting_bound_of(
@@ -164,9 +169,9 @@ def traversal(
         return bound_to_count(radius(limit, dim, constants) * nodes.inner_scale)
 
     @inline
-    def pruning_bound_of(nodes: Nodes, query: TreeQuery, limit: float) -> Any:
+    def pruning_bound_of(query: TreeQuery, limit: float) -> Any:
         farthest = radius(limit, query.row.size, query.constants)
-        return bound_to_prune(farthest * nodes.outer_scale + query.margin)
+        return bound_to_prune(farthest * query.margins[FACTOR] + query.margins[ADDEND])
 
     @inline
     def measure(
@@ -183,18 +188,20 @@ def traversal(
         A collector that keeps its candidates in order gets a single leaf, whose `bounds` these are.
         """
         in_order, done, leaf = collector.waiting[0] == IN_ORDER, 0, leaves[0]
+        # Told that rows are short, the compiler drops the code for long ones.
+        dim = query.row.size if is_wide else minimum(query.row.size, FEW_COLUMNS)
         while done < leaves.size - 1:
             lane = trailing_zeros(leaf)
             if in_order:  # the nearest goes first, and may rule out the others
                 bounds, lane = pop_least(bounds)
-            position, dim = unsigned((leaf >> LEAF_SIZE) + lane), fixed_dim or query.row.size
+            position = unsigned((leaf >> LEAF_SIZE) + lane)
             measured = distance(query.row, points[position], dim, query.constants)
             offer(collector, 0, query.number, measured, as_index(nodes.rows[position]))
             if not in_order:
                 leaf &= leaf - 1
                 is_empty = leaf & _ALL_CANDIDATES == 0
                 leaf, done = select(is_empty, leaves[unsigned(done + 1)], leaf), done + is_empty
-            elif not bits(bounds <= pruning_bound_of(nodes, query, worst(collector, 0))):
+            elif not bits(bounds <= pruning_bound_of(query, worst(collector, 0))):
                 break
 
     @inline
@@ -209,7 +216,7 @@ def traversal(
         """Search outward from `start_node`; return the node of the first leaf that was met."""
         hits = collector.waiting  # where a count is kept
         node = enclosing_node(nodes, start_node, query.projected)
-        first_bound = pruning_bound_of(nodes, query, worst(collector, 0))
+        first_bound = pruning_bound_of(query, worst(collector, 0))
         cursor = open_node(nodes, node, as_index(-1), query, hits), node, as_index(0)
         pruning_bound, is_shrinking, pending, first_node = first_bound, np.bool_(True), 0, -1
         while True:
@@ -229,7 +236,7 @@ def traversal(
             is_shrinking = (collector.waiting[0] == IN_ORDER) | (pruning_bound < first_bound)
             if pending and (is_shrinking or pending == _LEAVES_AT_ONCE or not count):
                 measure(nodes, points, scratch.leaves[: pending + 1], bounds, query, collector)
-                pruning_bound, pending = pruning_bound_of(nodes, query, worst(collector, 0)), 0
+                pruning_bound, pending = pruning_bound_of(query, worst(collector, 0)), 0
             if not count:
                 return first_node
 
@@ -277,7 +284,7 @@ def search_kernel(
             anticipate(collector, query_indices[soon])
             if repeats(collector, queries, query_indices, i):
                 continue
-            number, margin = query_indices[i], margins[i] if margins.size else 0.0
+            number, margin = query_indices[i], margins_of(margins, i)
             group = collector.constraints.query_groups[number] if nodes.groups.size else NO_GROUP
             counting = counting_bound_of(nodes, constants, queries.shape[1], collector, number)
             query = TreeQuery(number, queries[i], projected[i], margin, constants, group, counting)

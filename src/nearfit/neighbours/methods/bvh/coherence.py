@@ -1,0 +1,37 @@
+"""Whether queries come in an order in which each is near the last, so that sorting is wasted."""
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Ints
+from nearfit.neighbours.methods.bvh.bounds import Nodes
+from nearfit.neighbours.methods.bvh.build import COUNT, HIGH, LOW
+from nearfit.neighbours.points.rows import sample_rows
+
+_SAMPLE = 32  # of steps, and of nodes
+_STEP = 5  # queries
+_LEAVES_A_STEP = 1.5
+
+
+def small_leaf_side(nodes: Nodes) -> float:
+    """The longest side of a leaf where the points are dense."""
+    some = np.arange(len(nodes.children) - 1, -1, -1 - len(nodes.children) // _SAMPLE)
+    boxes, is_leaf = nodes.boxes[some].astype(np.float64), nodes.children[some, COUNT] > 0
+    sides = np.sort((boxes[:, :, HIGH] - boxes[:, :, LOW]).max(axis=1)[is_leaf])
+    return float(sides[len(sides) // 4])
+
+
+def sample_steps(count: int) -> Ints:
+    """The rows at which some short runs of so many queries start, and then those where they end."""
+    starts = sample_rows(count - _STEP, _SAMPLE)
+    return np.concatenate([starts, starts + _STEP])
+
+
+def are_short(steps: Array, leaf_side: float) -> bool:
+    """Whether most steps stay near one leaf, and are far shorter than they would be by chance.
+
+    `steps` holds the queries at `sample_steps`.
+    """
+    starts, ends = steps.astype(np.float64).reshape(2, -1, steps.shape[1])
+    lengths, by_chance = (np.abs(starts - to).max(axis=1) for to in (ends, ends[::-1]))
+    longest = np.minimum(by_chance / 3, _LEAVES_A_STEP * leaf_side)
+    return bool(np.count_nonzero(lengths <= longest) > 0.6 * len(lengths))
