@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from nearfit.polynomial.streaming.accumulator import Accumulator as Accumulator
     from nearfit.saved import load as load
     from nearfit.smoothing.loess import loess as loess
-    from nearfit.smoothing.result import PredictorInfo as PredictorInfo
     from nearfit.smoothing.result import Smooth as Smooth
+    from nearfit.smoothing.rows import PredictorInfo as PredictorInfo
 
 # Each name loads its module on first use, so that a script pays only for the job it runs.
 _HOMES = {
@@ -53,7 +53,7 @@ _HOMES = {
     "Interval": "core.stats.intervals",
     "loess": "smoothing.loess",
     "Smooth": "smoothing.result",
-    "PredictorInfo": "smoothing.result",
+    "PredictorInfo": "smoothing.rows",
     "join": "frames.join",
     "load": "saved",
     "InputError": "core.errors",

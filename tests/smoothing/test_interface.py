@@ -9,7 +9,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearfit as nf
-from nearfit.core import storage
+from nearfit.core import memory, storage
+from nearfit.sklearn import LoessRegressor
+from nearfit.smoothing.local.smoother import Smoother
 from tests.smoothing.oracles import smoother_matrix
 
 X = np.arange(30.0)
@@ -150,6 +152,53 @@ def test_changing_the_input_later_changes_nothing():
     assert_array_equal(smooth.interval([2.5]), nf.loess(X, Y, weights=X + 1).interval([2.5]))
     with pytest.raises(ValueError, match="read-only"):
         smooth.fitted[0] = 0
+
+
+@pytest.fixture
+def fitted_counts(monkeypatch):
+    """The number of points in each fit that is made."""
+    fit, counts = Smoother.fit, []
+    monkeypatch.setattr(Smoother, "fit", lambda s, z, *a: counts.append(len(z)) or fit(s, z, *a))
+    return counts
+
+
+@pytest.mark.parametrize("x", [X[:, None], PLANE])
+def test_only_the_points_asked_for_are_fitted(x, fitted_counts, tmp_path):
+    smooth = nf.loess(x, Y, weights=1 + X)
+    smooth.save(tmp_path / "smooth")
+    assert "n=30" in repr(smooth)
+    values = pickle.loads(pickle.dumps(smooth))(x[:3])
+    LoessRegressor().fit(x, Y).predict(x[:2])
+    assert fitted_counts == [3, 2]
+    assert_allclose(values, smooth.fitted[:3])
+
+
+def test_a_pickle_carries_what_is_fitted_and_fits_nothing(fitted_counts):
+    smooth = nf.loess(X, Y, robust=True)
+    early = pickle.dumps(smooth)
+    assert not fitted_counts
+    assert_array_equal(pickle.loads(early).fitted, smooth.fitted)
+    fitted_counts.clear()
+    late = pickle.loads(pickle.dumps(smooth))
+    assert_array_equal(
+        [late.fitted, late.robustness_weights], [smooth.fitted, smooth.robustness_weights]
+    )
+    assert not fitted_counts
+
+
+def test_answers_do_not_depend_on_what_was_asked_before():
+    first, second = (nf.loess(X, Y, 0.4, weights=X % 15 > 6) for _ in range(2))
+    fitted, interval = first.fitted, second.interval()
+    assert_array_equal(second.fitted, fitted)
+    assert_array_equal(first.interval(), interval)
+
+
+def test_the_call_refuses_rows_that_cannot_be_fitted(monkeypatch):
+    with pytest.raises(nf.InputError, match=r"overflows at 1e\+200"):
+        nf.loess(np.where(X == 29, 1e200, X), Y, weights=X < 29)
+    monkeypatch.setattr(memory, "memory_limit", lambda: 1 << 20)
+    with pytest.raises(nf.InputError, match="496 terms to 9,000 rows"):
+        nf.loess(np.random.default_rng(0).random((9000, 30)), np.ones(9000))
 
 
 def test_threads_may_share_a_smooth():

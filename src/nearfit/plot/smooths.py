@@ -37,4 +37,4 @@ def _method(smooth: Smooth) -> str:
 
 def _subject(smooth: Smooth) -> Subject:
     x = smooth.x.reshape(smooth.n, -1)
-    return Subject(smooth, x, smooth.y, smooth._predictors, smooth.y_name or "y")
+    return Subject(smooth, x, smooth.y, smooth._samples.predictors, smooth.y_name or "y")

@@ -25,8 +25,8 @@ def loess(
 ) -> Smooth:
     """Smooth y against x: at each point, fit a polynomial to the nearest rows.
 
-    Every value is a local fit of its own, with nothing interpolated. With one predictor the time
-    grows in proportion to the rows, whatever the span.
+    Every value is a local fit of its own, with nothing interpolated. Only the points that are asked
+    for are fitted. With one predictor the time grows in proportion to the rows, whatever the span.
 
     Parameters
     ----------
@@ -79,5 +79,6 @@ def loess(
     if share > MAX_SPAN:
         raise count_given_as_span(share, problem.n)
     smooth = Smooth(SpanFit(problem, share))
-    _ = smooth.fitted  # only a loaded smooth waits until it is asked
+    if problem.may_overflow():
+        _ = smooth.fitted  # only fitting the rows tells whether they must be refused
     return smooth

@@ -24,6 +24,9 @@ _MAX_WIDENING = 1e6  # a wider window gives every row the weight 1 all the same
 _MAX_Y_EXPONENT = 300  # powers of two; beyond these, y and the weights are rescaled
 _MAX_WEIGHT_EXPONENT = 900
 _NEGLIGIBLE = 1e-70  # standard deviations; the squares of smaller differences would underflow
+# Distinct x differ by ε times the least |x|, or more. If their range is at most this many times
+# that |x|, neither an extrapolation nor its variance comes near overflowing.
+_SAFE_RATIO = 1e20
 _MAX_DISTANCE = 1e140  # with several predictors, in the unit that distances are measured in
 
 
@@ -165,6 +168,25 @@ class SmoothingProblem:
         self.y_offset = low if 0 < high / 2 <= low else high if high <= low / 2 < 0 else 0.0
         self.y = y if self.y_unit == 1 and not self.y_offset else (y - self.y_offset) / self.y_unit
 
+    def in_y_units(self, values: Floats) -> Floats:
+        """Differences in `y`, as differences in the y given."""
+        return values if self.y_unit == 1 else values * self.y_unit
+
+    def as_y(self, estimates: Floats) -> Floats:
+        """Values of `y`, as values of the y given."""
+        values = self.in_y_units(estimates)
+        return values + self.y_offset if self.y_offset else values
+
+    def may_overflow(self) -> bool:
+        """Whether a row may lie so far from those that outweigh it that its fit overflows."""
+        if not (self.robust or len(self.weights)):
+            return False  # every row has a say in its own value
+        sizes = np.abs(self.samples.x)
+        return any(
+            ((column < (high - low) / _SAFE_RATIO) & (column > 0)).any()
+            for column, (low, high) in zip(sizes.T, self._ranges, strict=True)
+        )
+
     def range_of(self, values: Floats) -> float:
         """The range of a value for each row, over the rows that have weight."""
         low, high = _extremes(values[self.weighted])
@@ -200,8 +222,9 @@ class SmoothingProblem:
     def _make_design(self) -> DesignPoints:
         if self.predictors == 1:
             return UnivariatePoints(self.samples.x)
-        from nearfit.smoothing.multivariate.design import MultivariatePoints
+        from nearfit.smoothing.multivariate.design import MultivariatePoints, check_memory
 
+        check_memory(self.n, self.predictors, self.terms)
         return MultivariatePoints(self.samples.x, self._scales, _NEGLIGIBLE * self._deviations)
 
     def model(self, span: float) -> LocalModel:

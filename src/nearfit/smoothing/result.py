@@ -2,14 +2,14 @@
 
 import math
 import warnings
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, overload
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from nearfit.core import storage
-from nearfit.core.arrays import Array, Floats, read_only
-from nearfit.core.errors import InputError, Message, Name, in_row
+from nearfit.core.arrays import Floats, read_only
+from nearfit.core.errors import InputError, Message, Name
 from nearfit.core.files import PathLike
 from nearfit.core.inputs.labelled import refuse_misaligned
 from nearfit.core.lazy import lazy
@@ -21,43 +21,22 @@ from nearfit.core.stats.intervals import (
     noise_of_new_rows,
     t_quantile,
 )
+from nearfit.smoothing.evaluation import evaluate
 from nearfit.smoothing.inference.span_fit import SpanFit
-from nearfit.smoothing.local.layout import ESTIMATE, NO_SLOPE, VARIANCE
+from nearfit.smoothing.local.layout import ESTIMATE, VARIANCE
+from nearfit.smoothing.rows import SmoothedRows
 from nearfit.smoothing.serialize import fit_from_state, state_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class PredictorInfo(NamedTuple):
-    """What the columns of a smooth's x are.
-
-    Attributes
-    ----------
-    names : tuple of str, or None
-        The columns' names, if x had any.
-    labels : tuple of str
-        The names, or else x, or x1, x2, …
-    origins : tuple of numpy.datetime64 or None
-        For each column of dates, the one from which it counts its days.
-
-    Examples
-    --------
-    >>> nf.loess([4, 1, 2], [5, 6, 8]).predictors
-    PredictorInfo(names=None, labels=('x',), origins=(None,))
-    """
-
-    names: tuple[str, ...] | None
-    labels: tuple[str, ...]
-    origins: tuple[np.datetime64 | None, ...]
-
-
-class Smooth:
+class Smooth(SmoothedRows):
     """What `loess` returns. Call it with new x for the smooth's values there.
 
     Arrays have one entry for each row that was kept, in the order given, and are read-only.
-    Statistics are computed on first use. In them, L is the hat matrix, which takes y to the
-    smooth before any robust passes, over the rows that have weight.
+    Fitted values and statistics are computed on first use. L is the hat matrix, which takes y to
+    the smooth before any robust passes, over the rows that have weight.
 
     Attributes
     ----------
@@ -78,133 +57,18 @@ class Smooth:
     """
 
     def __init__(self, fit: SpanFit) -> None:
+        super().__init__(fit.problem.samples)
         self._fit, self._problem = fit, fit.problem
-        self._predictors = fit.problem.samples.predictors
         self.span: float = fit.span
         self.degree: int = fit.problem.degree
         self.robust: bool = fit.problem.robust
         self.normalize: bool = fit.problem.normalize
-        self.n: int = fit.problem.n
 
     def __repr__(self) -> str:
         return (
-            f"Smooth({self.y_name or 'y'} ~ {' + '.join(self._predictors.labels)}, n={self.n}, "
+            f"Smooth({self.y_name or 'y'} ~ {' + '.join(self.predictors.labels)}, n={self.n}, "
             f"span={self.span:.4g}, degree={self.degree}{', robust=True' * self.robust})"
         )
-
-    @property
-    def x(self) -> Floats:
-        """The predictors.
-
-        Returns
-        -------
-        ndarray, shape (n,) or (n, predictors)
-            Dates count in days from their origin.
-
-        Examples
-        --------
-        >>> nf.loess([4, 1, 2], [5, 6, 8]).x
-        array([4., 1., 2.])
-        """
-        x = self._problem.samples.x
-        return read_only(x[:, 0] if x.shape[1] == 1 else x)
-
-    @property
-    def y(self) -> Floats:
-        """The response.
-
-        Returns
-        -------
-        ndarray, shape (n,)
-
-        Examples
-        --------
-        >>> nf.loess([4, 1, 2], [5, 6, 8]).y
-        array([5., 6., 8.])
-        """
-        return read_only(self._problem.samples.y)
-
-    @property
-    def weights(self) -> Floats | None:
-        """The weights that were given.
-
-        Returns
-        -------
-        ndarray of shape (n,), or None
-
-        Examples
-        --------
-        >>> nf.loess([4, 1, 2], [5, 6, 8], weights=[1, 2, 1]).weights
-        array([1., 2., 1.])
-        """
-        weights = self._problem.samples.weights
-        return None if weights is None else read_only(weights)
-
-    @property
-    def kept(self) -> NDArray[np.bool_]:
-        """Which of the rows given were complete, and so kept.
-
-        Returns
-        -------
-        ndarray of bool
-            One for each row given.
-
-        Examples
-        --------
-        >>> nf.loess([1, 2, 3, 4], [5, np.nan, 8, 7], nan_policy="omit").kept
-        array([ True, False,  True,  True])
-        """
-        kept = self._problem.samples.kept
-        return read_only(np.ones(self.n, bool) if kept is None else kept)
-
-    @property
-    def predictors(self) -> PredictorInfo:
-        """What the columns of x are.
-
-        Returns
-        -------
-        PredictorInfo
-            Their `names`, `labels` and `origins`.
-
-        Examples
-        --------
-        >>> nf.loess([4, 1, 2], [5, 6, 8]).predictors.labels
-        ('x',)
-        """
-        predictors = self._predictors
-        return PredictorInfo(predictors.names, predictors.labels, predictors.origins)
-
-    @property
-    def y_name(self) -> str | None:
-        """The name of the column that y came from.
-
-        Returns
-        -------
-        str or None
-
-        Examples
-        --------
-        >>> import polars as pl
-        >>> nf.loess([4, 1, 2], pl.Series("depth", [5, 6, 8])).y_name
-        'depth'
-        """
-        return self._problem.samples.y_name
-
-    @property
-    def origin(self) -> np.datetime64 | None:
-        """The date from which the first predictor with dates counts its days.
-
-        Returns
-        -------
-        numpy.datetime64 or None
-
-        Examples
-        --------
-        >>> days = np.datetime64("2024-03-01") + np.arange(3)
-        >>> print(nf.loess(days, [5, 6, 8]).origin)
-        2024-03-01
-        """
-        return next((origin for origin in self._predictors.origins if origin is not None), None)
 
     @lazy
     def fitted(self) -> Floats:
@@ -220,7 +84,7 @@ class Smooth:
         >>> smooth.fitted.round(1)
         array([1.2, 2.2, 3.1, 4.1, 5. , 6.1, 7.2, 8.3])
         """
-        return self._by_row(self._as_y(self._fit.fitted))
+        return self._by_row(self._problem.as_y(self._fit.fitted))
 
     @property
     def residuals(self) -> Floats:
@@ -236,7 +100,7 @@ class Smooth:
         >>> smooth.residuals.round(1)
         array([-0.2,  0.8, -1.1,  0.9, -1. ,  0.9, -1.2,  0.7])
         """
-        estimates = self._in_y_units(self._problem.restore(self._fit.fitted))
+        estimates = self._problem.in_y_units(self._problem.restore(self._fit.fitted))
         return read_only(self.y - self._problem.y_offset - estimates)
 
     @property
@@ -271,7 +135,7 @@ class Smooth:
         >>> smooth.stderr.round(2)
         array([0.82, 0.61, 0.48, 0.47, 0.47, 0.48, 0.61, 0.82])
         """
-        return self._by_row(self._stderr(self._fit.variances))
+        return self._by_row(self._stderr(self._fit.at_rows[VARIANCE]))
 
     @property
     def residual_sd(self) -> float:
@@ -415,7 +279,7 @@ class Smooth:
         >>> smooth([2.5, 10]).round(2)
         array([ 3.59, 11.82])
         """
-        return self._as_y(self._evaluate(*self._predictors.read(x), ESTIMATE)[0])
+        return self._problem.as_y(self._evaluate(x, ESTIMATE)[0])
 
     @overload
     def slope(self, x: float | np.datetime64) -> float: ...
@@ -443,10 +307,11 @@ class Smooth:
         """
         if self.degree == 0:
             raise InputError("a smooth of degree 0 has no slope; use ", Name("degree"), " 1 or 2")
-        points = (self._problem.samples.x, (self.n,)) if x is None else self._predictors.read(x)
-        axes = range(self._problem.predictors)
-        slopes = [self._evaluate(*points, ESTIMATE, axis=axis)[0] for axis in axes]
-        return self._in_y_units(slopes[0] if len(slopes) == 1 else np.stack(slopes, axis=-1))
+        samples, problem = self._samples, self._problem
+        points = (samples.x, (self.n,)) if x is None else samples.predictors.read(x)
+        axes = range(problem.predictors)
+        slopes = [evaluate(self._fit, *points, ESTIMATE, axis=axis)[0] for axis in axes]
+        return problem.in_y_units(slopes[0] if len(slopes) == 1 else np.stack(slopes, axis=-1))
 
     @overload
     def stderr_at(self, x: float | np.datetime64) -> float: ...
@@ -473,7 +338,7 @@ class Smooth:
         """
         if x is None:
             return self.stderr
-        return self._stderr(self._evaluate(*self._predictors.read(x), VARIANCE)[0])
+        return self._stderr(self._evaluate(x, VARIANCE)[0])
 
     @overload
     def interval(
@@ -530,11 +395,12 @@ class Smooth:
         is_new, quantile = is_prediction(kind), t_quantile(level, self.df)
         refuse_misaligned(x=x, weights=weights)
         if x is None:
-            centre, stderr = self.fitted, self.stderr
+            estimate, stderr = self._problem.restore(self._fit.at_rows[ESTIMATE]), self.stderr
             weights = self.weights if weights is None else weights
         else:
-            estimate, variance = self._evaluate(*self._predictors.read(x), ESTIMATE, VARIANCE)
-            centre, stderr = self._as_y(estimate), self._stderr(variance)
+            estimate, variance = self._evaluate(x, ESTIMATE, VARIANCE)
+            stderr = self._stderr(variance)
+        centre = self._problem.as_y(estimate)
         if not is_new:
             return interval_around(centre, stderr, quantile)
         noise = noise_of_new_rows(self.residual_sd, weights, self._shared_weight, np.shape(stderr))
@@ -584,7 +450,7 @@ class Smooth:
         >>> nf.load("smooth.nearfit")
         Smooth(y ~ x, n=8, span=1, degree=1)
         """
-        storage.write(path, "smooth", state_of(self._fit))
+        storage.write(path, "smooth", state_of(self._fit, self._fit.robustness))
 
     @classmethod
     def _from_state(cls, state: storage.State, threads: int | None = None) -> Self:
@@ -592,9 +458,9 @@ class Smooth:
         return cls(fit_from_state(state, threads))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # A worker process that returns a smooth should not leave the fitting to be done again.
-        arguments = state_of(self._fit), self._problem.threads_asked
-        return self._from_state, arguments, self.fitted
+        # What a worker process has fitted is not fitted again, and nothing is fitted to be sent.
+        arguments = state_of(self._fit, self._fit.known_robustness), self._problem.threads_asked
+        return self._from_state, arguments, vars(self).get("fitted")
 
     def __setstate__(self, fitted: Floats) -> None:
         self.fitted = read_only(fitted)
@@ -625,35 +491,8 @@ class Smooth:
     def _by_row(self, values: Floats) -> Floats:
         return read_only(self._problem.restore(values))
 
-    def _in_y_units(self, values: Floats) -> Floats:
-        return values if self._problem.y_unit == 1 else values * self._problem.y_unit
-
-    def _as_y(self, estimates: Floats) -> Floats:
-        offset, values = self._problem.y_offset, self._in_y_units(estimates)
-        return values + offset if offset else values
-
     def _stderr(self, variances: Floats) -> Floats:
-        return self._in_y_units(self._scale * np.sqrt(variances))
+        return self._problem.in_y_units(self._scale * np.sqrt(variances))
 
-    def _evaluate(
-        self, points: Floats, shape: tuple[int, ...], *results: int, axis: int = NO_SLOPE
-    ) -> list[Floats]:
-        """Some results of the local fits at `points`, each in `shape`; scalars if that is ()."""
-        problem = self._problem
-        if np.isfinite(points).all() and len(points):
-            problem.check_distances(points, self._fit.model)
-            targets = problem.design.arrange(points)
-            out = self._fit.smoother.fit(targets.points, max(results), axis)
-            found = (targets.restore(targets.expand(out[i]), problem.threads) for i in results)
-            return [values.reshape(shape)[()] for values in found]
-        out, known = np.full((len(results), len(points)), np.nan), self._complete(points)
-        if known.any():
-            out[:, known] = self._evaluate(points[known], (int(known.sum()),), *results, axis=axis)
-        return [values.reshape(shape)[()] for values in out]
-
-    def _complete(self, points: Floats) -> Array:
-        """Which points have no missing value. An infinite one is refused."""
-        for row, axis in np.argwhere(np.isinf(points))[:1].tolist():
-            place = in_row([row, axis] if points.shape[1] > 1 else [row], self._predictors.names)
-            raise InputError(Name("x"), f" has {points[row, axis]}", place, "; it must be finite")
-        return np.asarray(~np.isnan(points).any(axis=1))
+    def _evaluate(self, x: ArrayLike, *results: int) -> list[Floats]:
+        return evaluate(self._fit, *self._samples.predictors.read(x), *results)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nearfit.core.arrays import Floats
 from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.inputs.samples import read_samples
 from nearfit.core.storage import State
@@ -9,8 +10,10 @@ from nearfit.smoothing.inference.span_fit import SpanFit
 from nearfit.smoothing.problem import SmoothingProblem, check_span
 
 
-def state_of(fit: SpanFit) -> State:
+def state_of(fit: SpanFit, robustness: Floats | None) -> State:
+    """The rows and settings. Without its `robustness`, a robust fit works that out anew."""
     problem, samples = fit.problem, fit.problem.samples
+    robustness = problem.restore(robustness) if problem.robust and robustness is not None else None
     return {
         "x": samples.x,
         "y": samples.y,
@@ -22,7 +25,7 @@ def state_of(fit: SpanFit) -> State:
         "degree": problem.degree,
         "robust": problem.robust,
         "normalize": problem.normalize,
-        "robustness_weights": problem.restore(fit.robustness) if problem.robust else None,
+        "robustness_weights": robustness,
     }
 
 

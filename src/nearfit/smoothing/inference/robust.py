@@ -7,11 +7,10 @@ passes are run again without them. Cleveland's result stands unless that one is 
 Arrays here have an entry for each row that has weight.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats
+from nearfit.core.lazy import lazy
 from nearfit.core.stats.bisquare import (
     CUTOFF,
     bisquare_weights,
@@ -20,7 +19,6 @@ from nearfit.core.stats.bisquare import (
     residual_scale,
 )
 from nearfit.smoothing.local.layout import ESTIMATE, INFLUENCE, ONES, VARIANCE, LocalModel
-from nearfit.smoothing.local.smoother import Smoother
 from nearfit.smoothing.problem import SmoothingProblem
 
 MILD_RATIO = 25.0
@@ -33,12 +31,17 @@ _WILD = 15.0  # median residuals: ten standard deviations of normal noise
 _LEAST_FREEDOM = 1e-12  # 1 − leverage is not known more closely than this
 
 
-class Reweighted(NamedTuple):
+class Reweighted:
     """A fit in which each row's weight is multiplied by its robustness weight."""
 
-    robustness: Floats  # for all rows, or `ONES`
-    smoother: Smoother
-    fitted: Floats  # for all rows
+    def __init__(self, problem: SmoothingProblem, model: LocalModel, robustness: Floats) -> None:
+        self.robustness = robustness  # for all rows, or `ONES`
+        self.smoother = problem.smoother(model, robustness)
+
+    @lazy
+    def fitted(self) -> Floats:
+        """For all rows."""
+        return self.smoother.at_rows(ESTIMATE)[0]
 
 
 class RobustPasses:
@@ -101,12 +104,11 @@ class RobustPasses:
         before = ONES
         for done in range(1, most + 1):
             robustness = self._for_all_rows(bisquare_weights(residuals, self._y))
-            smoother = self._problem.smoother(self._model, robustness)
-            (fitted,) = smoother.at_rows(ESTIMATE)
+            fit = Reweighted(self._problem, self._model, robustness)
             if done == most or (done >= _PASSES and np.array_equal(robustness > 0, before > 0)):
                 break
-            residuals, before = self._residuals(fitted), robustness
-        return Reweighted(robustness, smoother, fitted)
+            residuals, before = self._residuals(fit.fitted), robustness
+        return fit
 
     def _find_wild(self, residuals: Floats, leverages: Floats) -> Array | None:
         """The wild rows, if any, given the least-squares fit.

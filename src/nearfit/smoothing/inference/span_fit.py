@@ -45,42 +45,38 @@ class SpanFit:
     ) -> None:
         """`robustness` spares a robust problem its passes, if their result is known."""
         self.problem, self.span, self.model = problem, span, problem.model(span)
-        self._known_robustness = robustness if problem.robust else ONES
+        self.known_robustness = robustness if problem.robust else ONES
 
     @lazy
     def _passes(self) -> RobustPasses:
         return RobustPasses(self.problem, self.model)
 
     @lazy
-    def _robust_fit(self) -> Reweighted:
-        return RobustPasses(self.problem, self.model).run()
+    def _last_fit(self) -> Reweighted:
+        if self.known_robustness is not None:
+            return Reweighted(self.problem, self.model, self.known_robustness)
+        fit = RobustPasses(self.problem, self.model).run()
+        self.known_robustness = fit.robustness
+        return fit
 
     @property
     def robustness(self) -> Floats:
         """The share of each row's weight that the last fit leaves it; `ONES` unless robust."""
-        known = self._known_robustness
-        return self._robust_fit.robustness if known is None else known
+        return self._last_fit.robustness
 
-    @lazy
+    @property
     def smoother(self) -> Smoother:
         """The last fit. Its variances are those of the estimates, for a residual scale of 1."""
-        known = self._known_robustness
-        return (
-            self._robust_fit.smoother if known is None else self.problem.smoother(self.model, known)
-        )
+        return self._last_fit.smoother
 
-    @lazy
+    @property
     def fitted(self) -> Floats:
-        if self._known_robustness is None:
-            return self._robust_fit.fitted
-        return self.smoother.at_rows(ESTIMATE)[0]
+        return self._last_fit.fitted
 
     @lazy
-    def variances(self) -> Floats:
-        """Those of `smoother` at the rows."""
-        if self.problem.robust:
-            return self.smoother.at_rows(VARIANCE)[0]
-        return self._influences_and_variances[1]
+    def at_rows(self) -> list[Floats]:
+        """All results of `smoother` at the rows. The estimates are `fitted`, up to rounding."""
+        return self.smoother.at_rows(ESTIMATE, INFLUENCE, VARIANCE)
 
     def _least_squares(self, y: Floats | None = None) -> Smoother:
         """The fit without robustness weights, of `y` if that is given."""
@@ -90,7 +86,9 @@ class SpanFit:
 
     @lazy
     def _influences_and_variances(self) -> list[Floats]:
-        return self._least_squares().at_rows(INFLUENCE, VARIANCE)
+        if self.problem.robust:
+            return self._least_squares().at_rows(INFLUENCE, VARIANCE)
+        return self.at_rows[INFLUENCE:]
 
     def _leverages(self, influences: Floats) -> Floats:
         rows, weights = self.problem.weighted, self.problem.weights
@@ -109,13 +107,16 @@ class SpanFit:
         if not len(weights):
             return HatSummary(leverages, variances)
         unbiased = HatSummary(leverages, variances[rows] * weights[rows], np.sqrt(weights[rows]))
+        lightest, heaviest = weights[rows].min(), weights.max()
+        if lightest == heaviest:
+            return HatSummary(leverages, unbiased.squared_norms)
         # With each ratio equal to its weight, a variance is the squared norm of a row of L.
         smoother = Smoother(
             problem.design, problem.y, weights, weights, self.model, problem.threads
         )
-        as_in_r = HatSummary(leverages, smoother.at_rows(VARIANCE)[0][rows])
+        as_in_r = HatSummary(leverages, smoother.at_some_rows(rows, VARIANCE))
         bias = abs(as_in_r.delta1() - unbiased.delta1())
-        is_mild = weights.max() <= MILD_RATIO * weights[rows].min()
+        is_mild = heaviest <= MILD_RATIO * lightest
         return as_in_r if is_mild or bias <= _MAX_BIAS * unbiased.delta1() else unbiased
 
     @lazy
@@ -143,7 +144,7 @@ class SpanFit:
         """Whether a robust fit has shed all that shows the noise."""
         if not self.problem.robust:
             return False
-        return self._passes.hides_the_noise(Reweighted(self.robustness, self.smoother, self.fitted))
+        return self._passes.hides_the_noise(self._last_fit)
 
     def _standardized(self, residuals: Floats) -> Floats:
         """√w times the residual of each row that has weight."""
@@ -176,10 +177,11 @@ class SpanFit:
     def residual_sd(self) -> float:
         if not self.delta1 or self.has_collapsed:
             return math.nan
-        y, fitted = self.problem.y, self.fitted
         if self.problem.robust:
             y = self._pseudo_values()
             (fitted,) = self._least_squares(y).at_rows(ESTIMATE)
+        else:
+            y, fitted = self.problem.y, self.at_rows[ESTIMATE]
         return self._residual_norm(y, fitted) / math.sqrt(self.delta1)
 
     @lazy

@@ -72,12 +72,17 @@ class Workspace(NamedTuple):
     solution: Floats
 
 
+def refuse_large_fit(rows: int, predictors: int, terms: int) -> None:
+    """Raise unless a `Workspace` for so many rows fits in memory."""
+    size, what = 16 * (predictors + terms) * rows, f"a fit of {terms} terms to {rows:,} rows"
+    refuse_beyond_memory(size, what, "use a lower degree or fewer predictors")
+
+
 def make_workspace(rows: int, predictors: int, job: LocalJob) -> Workspace:
     """Room for fits of up to `rows` rows."""
     degree, weighting = job.model.degree, job.model.kernel
     terms, room = math.comb(predictors + degree, degree), rows + 2 * LANES
-    size, what = 16 * (predictors + terms) * room, f"a fit of {terms} terms to {rows:,} rows"
-    refuse_beyond_memory(size, what, "use a lower degree or fewer predictors")
+    refuse_large_fit(rows, predictors, terms)
     margins, is_clear, hat, roots, magnitudes = np.empty((5, room))
     return Workspace(
         degree=degree,

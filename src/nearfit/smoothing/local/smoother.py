@@ -92,6 +92,11 @@ class Smoother:
         out = self.fit(targets.points, max(results))
         return [targets.expand(out[result]) for result in results]
 
+    def at_some_rows(self, rows: slice | Ints, result: int) -> Floats:
+        """One result at some rows, given in rising order."""
+        targets = self._design.targets.subset(rows)
+        return targets.expand(self.fit(targets.points, result)[result])
+
     def hat_rows(self, targets: Floats) -> Floats:
         """For each arranged target, the coefficient of each row's y in the estimate."""
         job = LocalJob(self._model, NO_SLOPE, ESTIMATE, self._threads)

@@ -26,6 +26,15 @@ class Targets(NamedTuple):
         """A value for each entry of `order`, from those for `points`."""
         return values if self.ranks is None else values.take(self.ranks)
 
+    def subset(self, chosen: slice | Ints) -> "Targets":
+        """The targets for some entries of `order`."""
+        if self.ranks is None:
+            return Targets(self.points[chosen], self.order[chosen])
+        is_used = np.zeros(len(self.points), bool)
+        is_used[self.ranks[chosen]] = True
+        ranks = (is_used.cumsum() - 1)[self.ranks[chosen]]
+        return Targets(self.points[is_used], self.order[chosen], ranks)
+
     def arrange(self, values: Floats, threads: int) -> Floats:
         """Values for the points given, put in `order`."""
         if len(values) < _MANY:

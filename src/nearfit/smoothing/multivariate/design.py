@@ -14,6 +14,14 @@ _CHUNK_PAIRS = 1 << 21  # pairs of a target and a neighbour
 _OVERHEAD = 256  # what a target costs, in neighbours
 
 
+def check_memory(rows: int, predictors: int, terms: int) -> None:
+    """Raise if the fits are all left to the fallback, and that would not have room."""
+    if predictors > MAX_PREDICTORS:
+        from nearfit.smoothing.local.elimination import refuse_large_fit
+
+        refuse_large_fit(rows, predictors, terms)
+
+
 class MultivariatePoints:
     """The `DesignPoints` of several predictors, in k-d order. Distances are measured in x·scales.
 

@@ -1,0 +1,34 @@
+"""The local fits at the points that a user asks for, in the order and shape given."""
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Floats
+from nearfit.core.errors import InputError, Name, in_row
+from nearfit.smoothing.inference.span_fit import SpanFit
+from nearfit.smoothing.local.layout import NO_SLOPE
+
+
+def evaluate(
+    fit: SpanFit, points: Floats, shape: tuple[int, ...], *results: int, axis: int = NO_SLOPE
+) -> list[Floats]:
+    """Some results at `points`, each in `shape`; scalars if that is (). NaN at a missing point."""
+    problem = fit.problem
+    if np.isfinite(points).all() and len(points):
+        problem.check_distances(points, fit.model)
+        targets = problem.design.arrange(points)
+        out = fit.smoother.fit(targets.points, max(results), axis)
+        found = (targets.restore(targets.expand(out[i]), problem.threads) for i in results)
+        return [values.reshape(shape)[()] for values in found]
+    out = np.full((len(results), len(points)), np.nan)
+    known = _complete(points, problem.samples.predictors.names)
+    if known.any():
+        out[:, known] = evaluate(fit, points[known], (int(known.sum()),), *results, axis=axis)
+    return [values.reshape(shape)[()] for values in out]
+
+
+def _complete(points: Floats, names: tuple[str, ...] | None) -> Array:
+    """Which points have no missing value. An infinite one is refused."""
+    for row, axis in np.argwhere(np.isinf(points))[:1].tolist():
+        place = in_row([row, axis] if points.shape[1] > 1 else [row], names)
+        raise InputError(Name("x"), f" has {points[row, axis]}", place, "; it must be finite")
+    return np.asarray(~np.isnan(points).any(axis=1))
