@@ -5,7 +5,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearfit as nf
+from nearfit.smoothing.local.layout import EMPTY, ESTIMATE, INFLUENCE
+from nearfit.smoothing.multivariate.design import MultivariatePoints
 from nearfit.smoothing.univariate import fallback
+from nearfit.smoothing.univariate.design import UnivariatePoints
 from tests.smoothing import hard
 from tests.smoothing.oracles import exact_fit, smoother_matrix
 
@@ -73,6 +76,56 @@ def test_no_kind_of_data_takes_quadratic_work(x_kind, monkeypatch):
         x, y, weights = hard.make(random, n, x_kind, "outliers", weight_kind)
         assert np.isfinite(nf.loess(x, y, 0.5, weights=weights).fitted).all()
     assert sum(counts) < 2 * n * 2000  # where a window holds 20,000
+
+
+STRETCHES = {
+    "no weight": lambda x, is_in: (x, 1.0 * ~is_in),
+    "no weight at an end": lambda x, is_in: (x, 1.0 * (x < 0.6)),
+    "tiny weights": lambda x, is_in: (x, np.where(is_in, 1e-8, 1)),
+    "all but no weight": lambda x, is_in: (x, np.where(is_in, 1e-60, 1)),
+    "a gap": lambda x, is_in: (x + 50 * (x > 0.8), None),
+}
+
+
+@pytest.mark.parametrize("predictors", [1, 2])
+@pytest.mark.parametrize("stretch", STRETCHES)
+def test_windows_whose_weight_lies_to_one_side(stretch, predictors, monkeypatch):
+    """The fast paths keep most of them, and agree with the fallback and with the definition."""
+    random, n = np.random.default_rng(predictors), 4000 // predictors
+    x = random.random((n, predictors))
+    y = np.sin(4 * x).sum(axis=1) + random.normal(0, 0.3, n)
+    x[:, 0], weights = STRETCHES[stretch](x[:, 0], abs(x[:, 0] - 0.5) < 0.2)
+    design = UnivariatePoints if predictors == 1 else MultivariatePoints
+    eliminate, counts = design._eliminate, []
+    monkeypatch.setattr(design, "_eliminate", lambda *a: counts.append(len(a[3])) or eliminate(*a))
+    smooth = nf.loess(x, y, 0.3, weights=weights)
+    fitted = smooth.fitted
+    assert sum(counts) < n / 12
+    for row in x[:, 0].argsort()[[int(n * share) for share in (0.39, 0.44, 0.72)]]:
+        expected = exact_fit(x, y, weights, x[row], 0.3, 2)[0]
+        assert abs(fitted[row] - expected) < 1e-9 * max(np.ptp(y), abs(expected))
+
+    stderr, slopes = smooth.stderr / smooth.residual_sd, smooth.slope()
+    monkeypatch.setattr(
+        design, "fit_fast", lambda s, rows, job, z: eliminated(eliminate, s, rows, job, z)
+    )
+    slow = nf.loess(x, y, 0.3, weights=weights)
+    assert_allclose(fitted, slow.fitted, 1e-9, 1e-9 * np.ptp(y))
+    assert_allclose(stderr, slow.stderr / slow.residual_sd, 1e-7)
+    assert_allclose(slopes, slow.slope(), 1e-6, 1e-6)
+
+
+def eliminated(eliminate, design, rows, job, targets):
+    out = eliminate(design, rows, job, targets, np.empty((0, rows.size)))
+    out[ESTIMATE, out[INFLUENCE] == EMPTY] = np.nan
+    return out[: job.result_count(1)]
+
+
+def test_windows_of_many_runs_of_blocks():
+    random = np.random.default_rng(0)
+    x, y, points = random.random((9000, 2)), random.normal(size=9000), random.random((9, 2))
+    expected = smoother_matrix(x, np.ones(9000), points, 0.8, 2) @ y
+    assert_allclose(nf.loess(x, y, 0.8)(points), expected, atol=1e-11)
 
 
 @pytest.mark.parametrize("x_kind", ["uniform", "few ties", "loose clusters", "timestamps"])

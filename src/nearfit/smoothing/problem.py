@@ -224,7 +224,7 @@ class SmoothingProblem:
             return UnivariatePoints(self.samples.x)
         from nearfit.smoothing.multivariate.design import MultivariatePoints, check_memory
 
-        check_memory(self.n, self.predictors, self.terms)
+        check_memory(self.n, self.predictors, self.degree)
         return MultivariatePoints(self.samples.x, self._scales, _NEGLIGIBLE * self._deviations)
 
     def model(self, span: float) -> LocalModel:

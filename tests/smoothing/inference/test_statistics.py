@@ -71,6 +71,18 @@ def test_intervals_are_right_beyond_the_exact_size(
     assert_allclose(stats.t.isf(tails, df), stats.t.isf(tails, exact), rtol=1e-3)
 
 
+@pytest.mark.parametrize(("predictors", "neighbours"), [(1, 12), (1, 400), (2, 30), (2, 200)])
+@pytest.mark.parametrize("light", [1, 1e-3, 0])
+def test_ordinary_bands_need_no_sample_of_rows(light, predictors, neighbours, monkeypatch):
+    random, n = np.random.default_rng(2), 2800
+    x, y = random.random((n, predictors)), random.normal(size=n)
+    weights = np.where(abs(x[:, 0] - 0.5) < 0.1, light, 1)
+    monkeypatch.delattr(delta2_module, "sampled_delta2")
+    df = nf.loess(x, y, neighbours / n, weights=weights).df
+    monkeypatch.setattr(delta2_module, "EXACT_ROWS", n)
+    assert abs(1 / df - 1 / nf.loess(x, y, neighbours / n, weights=weights).df) < 1.6e-4
+
+
 @pytest.mark.parametrize("predictors", [1, 2])
 def test_intervals_are_right_when_a_few_directions_hold_the_variance(predictors, monkeypatch):
     """An endless span makes L the hat matrix of one plane, whose δ₁ and δ₂ are known."""

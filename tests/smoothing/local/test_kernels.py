@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from nearfit.core.inputs.samples import read_samples
 from nearfit.smoothing.inference.span_fit import SpanFit
 from nearfit.smoothing.local.kernels import TRICUBE, Kernel
-from nearfit.smoothing.local.layout import ESTIMATE, NO_SLOPE, ONES, VARIANCE, LocalJob
+from nearfit.smoothing.local.layout import ESTIMATE, NO_SLOPE, ONES, RECIPE, VARIANCE, LocalJob
 from nearfit.smoothing.problem import SmoothingProblem
 from nearfit.smoothing.result import Smooth
 from nearfit.smoothing.univariate import quadrature
@@ -61,10 +61,9 @@ def test_the_sweep_and_the_scan(name, predictors):
 
 
 @pytest.mark.parametrize("name", KERNELS)
-def test_the_sweep_with_split_cores(name):
+def test_the_careful_sweep(name):
     case = Case(name, 400)
-    room = np.empty((VARIANCE + 1, len(case.targets) + 8))
-    case.assert_exact(case.design._sweep(case.rows, case.job, case.targets, room, is_split=True))
+    case.assert_exact(case.design._sweep(case.rows, case.job, case.targets, is_careful=True))
 
 
 @pytest.mark.parametrize("predictors", [1, 2])
@@ -91,7 +90,8 @@ def test_elimination_on_quadrature_nodes(name, nodes, monkeypatch):
 @pytest.mark.parametrize("name", KERNELS)
 def test_rows_of_the_hat_matrix(name, predictors):
     case = Case(name, 99, predictors, ("many ties", "noise", "mild"))
-    _, hat = case.design.hat_rows(case.rows, case.job, case.targets, case.problem.weights)
+    job = case.job._replace(last=RECIPE)
+    hat = case.design.hat_rows(case.rows, job, case.targets, case.problem.weights)
     for target in case.checked:
         z = case.targets[target]
         with localcontext(prec=DIGITS):
@@ -104,12 +104,15 @@ def test_rows_of_the_hat_matrix(name, predictors):
 def test_the_error_bound_lets_nothing_inaccurate_through(name, predictors):
     random, passed = np.random.default_rng(0), 0
     for x_kind in hard.X_KINDS:
-        for weight_kind in "none", "mild", "wide", "few heavy":
+        for weight_kind in "none", "mild", "wide", "few heavy", "zeros":
             kinds = x_kind, random.choice(list(hard.Y_KINDS)), weight_kind
             case = Case(name, 120, predictors, kinds, random.choice([0.2, 0.5, 1, 2]))
             out = case.design.fit_fast(case.rows, case.job, case.targets)
             room = np.empty((0, case.rows.size if predictors == 1 else 0))
             expected = case.design._eliminate(case.rows, case.job, case.targets, room)
+            if predictors == 1:  # a careful sweep gets those that are left, or all of them
+                careful = case.design._sweep_again(case.rows, case.job, case.targets)
+                out = np.where(np.isnan(out[ESTIMATE]) | (random.random() < 0.3), careful, out)
             kept = ~np.isnan(out[ESTIMATE])
             passed += kept.sum()
             assert_allclose(out[ESTIMATE, kept], expected[ESTIMATE, kept], 0, 1e-9 * np.ptp(case.y))

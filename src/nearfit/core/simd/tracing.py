@@ -115,6 +115,37 @@ class Traced:
         return Traced(self.builder, shuffle(self.builder, self.code, other.code, chosen))
 
 
+class TracedArray:
+    """An array of floats. An index is a constant, or an integer that the formula was given."""
+
+    def __init__(self, context: Any, builder: Any, kind: Any, code: Any) -> None:
+        self._context, self._builder, self._kind, self._code = context, builder, kind, code
+
+    def load(self, *index: Any) -> Traced:
+        """The vector that starts at `index` and runs along the last axis."""
+        return Traced(self._builder, self._read(index, _FLOATS))
+
+    def at(self, *index: Any) -> Traced:
+        """The entry at `index`, in every lane."""
+        entry = self._read(index, _FLOATS.element)
+        return Traced(self._builder, repeat(self._builder, entry, LANES))
+
+    def _read(self, index: Sequence[Any], value_type: Any) -> Any:
+        context, builder, kind = self._context, self._builder, self._kind
+        if self._code is None:
+            return value_type(ir.Undefined)
+        array = context.make_array(kind)(context, builder, self._code)
+        *outer, first = (cgutils.intp_t(i) if isinstance(i, int) else i for i in index)
+        last = builder.add(first, first.type(getattr(value_type, "count", 1) - 1))
+        pointer, _ = (  # that to the last lane is made only to be checked
+            cgutils.get_item_pointer(
+                context, builder, kind, array, [*outer, i], boundscheck=context.enable_boundscheck
+            )
+            for i in (first, last)
+        )
+        return builder.load(builder.bitcast(pointer, value_type.as_pointer()), align=1)
+
+
 def dot(left: Iterable[Lanes], right: Iterable[Lanes]) -> Lanes:
     """The sum of products, as far as the shorter side goes."""
     (a, b), *rest = zip(left, right, strict=False)
@@ -145,16 +176,21 @@ def unpacked(packed: Sequence[Lanes]) -> list[Lanes]:
     return [vector.lanes([lane] * LANES) for vector in packed for lane in range(LANES)]
 
 
-def _enter(builder: Any, kind: Any, code: Any, widens: bool = True) -> Any:
+def _enter(builder: Any, kind: Any, code: Any, widens: bool = True, context: Any = None) -> Any:
     """An argument as the formula sees it; `code` is None while only types are worked out."""
     if isinstance(kind, types.Literal | _StaticType):
         return kind.literal_value
     if isinstance(kind, types.BaseTuple):
         codes = [None] * len(kind) if code is None else cgutils.unpack_tuple(builder, code)
         items = [
-            _enter(builder, each, code, widens) for each, code in zip(kind, codes, strict=True)
+            _enter(builder, each, code, widens, context)
+            for each, code in zip(kind, codes, strict=True)
         ]
         return kind.instance_class(*items) if hasattr(kind, "instance_class") else tuple(items)
+    if isinstance(kind, types.Array):
+        return TracedArray(context, builder, kind, code)
+    if isinstance(kind, types.Integer):
+        return code
     if code is None:
         return Traced(builder, (_FLOATS if widens else _FLOATS.element)(ir.Undefined))
     is_whole = isinstance(kind, Vector) or not widens
@@ -220,13 +256,15 @@ def for_lanes(formula: Formula) -> Formula:
 def unrolled(formula: Callable[..., Any]) -> Callable[..., Any]:
     """Make `formula` callable from compiled code.
 
-    It receives vectors (a float fills one), and tuples of them. Constant integers and `Static`
-    objects arrive as they are. It returns vectors and tuples of them.
+    It receives vectors (a float fills one), arrays, integers to index those, and tuples. Constant
+    integers and `Static` objects arrive as they are. It returns vectors and tuples of them.
     """
 
     def define(typing: Any, *kinds: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, codes: Any) -> Any:
-            arguments = (_enter(builder, *item) for item in zip(kinds, codes, strict=True))
+            arguments = (
+                _enter(builder, *item, context=context) for item in zip(kinds, codes, strict=True)
+            )
             return _leave(context, builder, formula(*arguments))
 
         return _result_kind(formula, kinds, True)(*kinds), emit
@@ -236,6 +274,16 @@ def unrolled(formula: Callable[..., Any]) -> Callable[..., Any]:
     define.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     define.__name__ = formula.__name__
     return primitive(define)
+
+
+@primitive
+def room_for(typing: Any, example: Any, count: Any) -> Any:
+    """A pointer to room on the stack for a constant `count` of values like `example`."""
+
+    def emit(context: Any, builder: Any, signature: Any, codes: Any) -> Any:
+        return cgutils.alloca_once(builder, codes[0].type, size=count.literal_value)
+
+    return types.CPointer(example)(example, count), emit
 
 
 @primitive

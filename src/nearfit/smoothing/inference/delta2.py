@@ -9,7 +9,9 @@ import math
 import numpy as np
 
 from nearfit.core.arrays import Floats
-from nearfit.smoothing.inference.residual_matrix import ResidualMatrix, squared_products
+from nearfit.smoothing.inference.probing import probed_delta2
+from nearfit.smoothing.inference.residual_matrix import ResidualMatrix
+from nearfit.smoothing.inference.robust import MILD_RATIO
 from nearfit.smoothing.inference.sampling import sampled_delta2
 
 EXACT_ROWS = 2000
@@ -24,10 +26,13 @@ def find_delta2(matrix: ResidualMatrix, delta1: float, leverages: Floats, norms:
     """δ₂, given the diagonal of L and the squared norms of its rows."""
     n = len(norms)
     if n <= EXACT_ROWS:
-        return squared_products(matrix.rows(np.arange(n)))
+        return matrix.exact_delta2(n)
     least = delta1**2 / n  # by the Cauchy–Schwarz inequality
     if _is_near_delta1(matrix, norms, delta1):
         return max(delta1, least)
+    has_unequal_weights = bool((norms > MILD_RATIO * leverages).any())
+    if probed := probed_delta2(matrix, n, delta1, _TOLERANCE * delta1**2, has_unequal_weights):
+        return max(probed, least)
     diagonal = np.maximum(1 - 2 * leverages + norms, 0)
     delta2 = max(sampled_delta2(matrix, diagonal, _SMALL_SAMPLE, np.empty((0, n))), least)
     if delta1**2 / delta2 >= _AMPLE_FREEDOM:
@@ -46,8 +51,6 @@ def _is_near_delta1(matrix: ResidualMatrix, norms: Floats, delta1: float) -> boo
 
     if is_near(enp):
         return True
-    # Only rows that share a column add to an eigenvalue, and a row is a neighbour of only so many
-    # others, unless windows without weight reach further.
+    # Only rows that share a column add to an eigenvalue, and a row is a neighbour of only so many.
     sharing = _KISSING_NUMBERS.get(matrix.problem.predictors, n) * matrix.model.neighbours
-    is_local = sharing < n and n == matrix.problem.n
-    return is_local and is_near(np.partition(norms, -sharing)[-sharing:].sum())
+    return sharing < n and is_near(np.partition(norms, -sharing)[-sharing:].sum())

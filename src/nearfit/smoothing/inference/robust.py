@@ -52,7 +52,7 @@ class RobustPasses:
         self._y, self._weights = problem.y[self._rows], problem.weights[self._rows]
         self._roots = ONES  # what residuals are multiplied by before they are compared
         self.has_unequal_weights = False
-        if len(self._weights):
+        if len(self._weights) and self._weights.max() > MILD_RATIO * self._weights.min():
             low, high = np.quantile(self._weights, [0.1, 0.9])
             self.has_unequal_weights = bool(high > MILD_RATIO * low)
 
@@ -62,10 +62,13 @@ class RobustPasses:
         if self.has_unequal_weights and _follow_weights(residuals, leverages, self._weights):
             self._roots = np.sqrt(self._weights) / np.sqrt(median(self._weights.copy()))
             residuals *= self._roots
-        standard = self._passes(residuals, _PASSES)
+        standard, _ = self._passes(residuals)
         if (wild := self._find_wild(residuals, leverages)) is None:
             return standard
-        restarted = self._passes(self._diagnose(1.0 - wild)[0], _MOST_PASSES)
+        restarted, before = self._passes(self._diagnose(1.0 - wild)[0])
+        if not self._misjudged(standard, restarted):
+            return standard  # as is usual with heavy tails, both starts lead to the same fit
+        restarted = self._settled(restarted, before)
         is_better = self._misjudged(restarted, standard) < self._misjudged(standard, restarted)
         return restarted if is_better else standard
 
@@ -99,15 +102,23 @@ class RobustPasses:
     def _times_weights(self, values: Floats) -> Floats:
         return values * self._weights if len(self._weights) else values
 
-    def _passes(self, residuals: Floats, most: int) -> Reweighted:
-        """Reweight from a fit with these `residuals`, at least three times and at most `most`."""
-        before = ONES
-        for done in range(1, most + 1):
-            robustness = self._for_all_rows(bisquare_weights(residuals, self._y))
-            fit = Reweighted(self._problem, self._model, robustness)
-            if done == most or (done >= _PASSES and np.array_equal(robustness > 0, before > 0)):
+    def _reweighted(self, residuals: Floats) -> Reweighted:
+        robustness = self._for_all_rows(bisquare_weights(residuals, self._y))
+        return Reweighted(self._problem, self._model, robustness)
+
+    def _passes(self, residuals: Floats) -> tuple[Reweighted, Floats]:
+        """Cleveland's passes from a fit with these `residuals`, and the last weights but one."""
+        fit = self._reweighted(residuals)
+        for _ in range(_PASSES - 1):
+            before, fit = fit.robustness, self._reweighted(self._residuals(fit.fitted))
+        return fit, before
+
+    def _settled(self, fit: Reweighted, before: Floats) -> Reweighted:
+        """Go on with `_passes` until the same rows are shed twice."""
+        for _ in range(_MOST_PASSES - _PASSES):
+            if np.array_equal(fit.robustness > 0, before > 0):
                 break
-            residuals, before = self._residuals(fit.fitted), robustness
+            before, fit = fit.robustness, self._reweighted(self._residuals(fit.fitted))
         return fit
 
     def _find_wild(self, residuals: Floats, leverages: Floats) -> Array | None:

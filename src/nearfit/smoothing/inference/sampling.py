@@ -49,7 +49,7 @@ def _estimate(rows: Floats, pairs: Ints) -> float:
         2 * (a @ b) ** 2 - (a @ a) ** 2 - (b @ b) ** 2
         for a, b in ((rows[i], rows[j]) for i, j in pairs)
     )
-    return squared_products(rows) + float(sum(within))
+    return squared_products(rows.__getitem__, len(rows)) + float(sum(within))
 
 
 def _sketch(rows: Floats, signs: Floats, out: Floats) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from nearfit.core import doubledouble as dd
 from nearfit.core import ldl
 from nearfit.core.arrays import Floats, Ints
-from nearfit.core.jit.decorators import inline, kernel
+from nearfit.core.jit.decorators import inline
 from nearfit.core.memory import refuse_beyond_memory
 from nearfit.core.simd import (
     LANES,
@@ -72,8 +72,9 @@ class Workspace(NamedTuple):
     solution: Floats
 
 
-def refuse_large_fit(rows: int, predictors: int, terms: int) -> None:
+def refuse_large_fit(rows: int, predictors: int, degree: int) -> None:
     """Raise unless a `Workspace` for so many rows fits in memory."""
+    terms = math.comb(predictors + degree, degree)
     size, what = 16 * (predictors + terms) * rows, f"a fit of {terms} terms to {rows:,} rows"
     refuse_beyond_memory(size, what, "use a lower degree or fewer predictors")
 
@@ -82,7 +83,7 @@ def make_workspace(rows: int, predictors: int, job: LocalJob) -> Workspace:
     """Room for fits of up to `rows` rows."""
     degree, weighting = job.model.degree, job.model.kernel
     terms, room = math.comb(predictors + degree, degree), rows + 2 * LANES
-    refuse_large_fit(rows, predictors, terms)
+    refuse_large_fit(rows, predictors, degree)
     margins, is_clear, hat, roots, magnitudes = np.empty((5, room))
     return Workspace(
         degree=degree,
@@ -119,7 +120,7 @@ def _at(column: Floats, row: int) -> dd.Pair:
     return splat(column[0, row]), splat(column[1, row])
 
 
-@kernel
+@inline
 def _weigh(workspace: Workspace, count: int, target: Floats) -> None:
     """Work out the roots, and append two rows of no weight at the target.
 
@@ -144,7 +145,7 @@ def _weigh(workspace: Workspace, count: int, target: Floats) -> None:
         _put(workspace.columns[len(target)], row, (splat(1.0), splat(0.0)))
 
 
-@kernel
+@inline
 def _pivot(workspace: Workspace, column: Floats, count: int, tolerance: float) -> tuple[int, bool]:
     """The row with the largest weighted entry, and whether a clear row's is more than rounding."""
     best, places, is_real = splat(0.0), lane_numbers() * 0, False
@@ -159,7 +160,7 @@ def _pivot(workspace: Workspace, column: Floats, count: int, tolerance: float) -
     return places[lane] + lane, is_real
 
 
-@kernel
+@inline
 def _offsets(values: Floats, count: int, origin: int, column: Floats) -> float:
     """Put values less that of row `origin` in `column`, scaled to at most 1; return the scale."""
     peak = splat(0.0)
@@ -173,7 +174,7 @@ def _offsets(values: Floats, count: int, origin: int, column: Floats) -> float:
     return scale
 
 
-@kernel
+@inline
 def _term(workspace: Workspace, a: int, b: int, count: int, axis: int, column: Floats) -> None:
     """Put predictor a in `column`, or its product with predictor b unless that is negative."""
     offsets, origin_sizes = workspace.columns, workspace.origin_sizes
@@ -193,7 +194,7 @@ def _term(workspace: Workspace, a: int, b: int, count: int, axis: int, column: F
         column[part, count + 1] = slope
 
 
-@kernel
+@inline
 def _cancel(column: Floats, other: Floats, pivot: int, count: int) -> None:
     """Subtract the multiple of `other` that makes `column` zero in the pivot row."""
     factor = dd.divide(_at(column, pivot), _at(other, pivot))
@@ -204,7 +205,7 @@ def _cancel(column: Floats, other: Floats, pivot: int, count: int) -> None:
         _put(column, row, (select(is_noise, 0.0, high), select(is_noise, 0.0, low)))
 
 
-@kernel
+@inline
 def _find_basis(workspace: Workspace, count: int, degree: int, axis: int) -> tuple[int, bool]:
     """The number of polynomials kept, at the highest degree that determines the estimate.
 
@@ -231,7 +232,7 @@ def _find_basis(workspace: Workspace, count: int, degree: int, axis: int) -> tup
     return size, has_slope and size > 1
 
 
-@kernel
+@inline
 def _solve(workspace: Workspace, basis: Floats, size: int, count: int, wanted: int) -> float:
     """Fill in `hat` for the value or slope that row `wanted` holds; return the influence."""
     gram, solution = workspace.gram, workspace.solution
@@ -268,7 +269,7 @@ def _solve(workspace: Workspace, basis: Floats, size: int, count: int, wanted: i
     return influence
 
 
-@kernel
+@inline
 def fit_window(
     workspace: Workspace, count: int, target: Floats, is_zero_width: bool, out: Floats
 ) -> None:

@@ -1,9 +1,11 @@
 """The arrays and settings that all methods of local fitting share."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from nearfit.core.arrays import Floats, Ints
 from nearfit.smoothing.local.kernels import Kernel
 
 # Rows are held as one array of shape (fields, rows), in which the other predictors follow X.
@@ -14,6 +16,10 @@ WEIGHT, VALUE, RATIO, X = range(4)
 # the INFLUENCE there; where no such row has weight, the influence means nothing.
 ESTIMATE, INFLUENCE, VARIANCE = range(3)
 
+# If asked, a fast path goes on with 1/radius, the target's offset from the origin of the polynomial
+# in radii, and the coefficients of the polynomial whose product with K·w is the target's row of L.
+RECIPE = VARIANCE + 1
+
 EMPTY = -1.0
 """The influence reported for a window in which no row has any weight."""
 
@@ -22,6 +28,12 @@ NO_SLOPE = -1
 
 ONES = np.empty(0)
 """Stands for weights or ratios that are all 1."""
+
+
+def put_results(out: Floats, places: Ints, results: Floats) -> None:
+    """`out[:, places] = results`, which NumPy does several times more slowly."""
+    for row, values in zip(out, results, strict=False):
+        row[places] = values
 
 
 class LocalModel(NamedTuple):
@@ -43,4 +55,10 @@ class LocalJob(NamedTuple):
 
     @property
     def with_variance(self) -> bool:
-        return self.last == VARIANCE
+        return self.last >= VARIANCE
+
+    def result_count(self, predictors: int) -> int:
+        """The rows that a fast path needs for its results. It may always report `EMPTY`."""
+        if self.last < RECIPE:
+            return max(self.last, INFLUENCE) + 1
+        return RECIPE + 1 + predictors + math.comb(predictors + self.model.degree, predictors)

@@ -1,7 +1,8 @@
 """The fast path: normal equations in float64, eight at a time, with a bound on their error.
 
-Coordinates u are measured from the target in radii, and y from a row in the window. Everything
-here is unrolled, and terms are in graded order: 1, a, b, a², ab, b², …
+Coordinates are measured in radii from an origin: the target, or the centroid of a window whose
+weight lies far from that. y is measured from a row in the window. Everything here is unrolled, and
+terms are in graded order: 1, a, b, a², ab, b², …
 docs/internals/loess.md derives the bounds and their constants.
 """
 
@@ -60,6 +61,26 @@ class RoundingScales(NamedTuple):
 def _monomials(predictors: int) -> Iterator[Monomial]:
     for degree in count():
         yield from combinations_with_replacement(range(predictors), degree)
+
+
+def terms_at(point: VectorTuple, size: int) -> dict[Monomial, Lanes]:
+    """The values of the first `size` monomials."""
+    values: dict[Monomial, Lanes] = {}
+    for term in islice(_monomials(len(point)), size):
+        values[term] = values[term[:-1]] * point[term[-1]] if term else point[0].constant(1.0)
+    return values
+
+
+def _wanted(target: VectorTuple, size: int, term: Lanes) -> list[Lanes]:
+    """Each monomial's value at the target if `term` is 0, or else its slope along that term."""
+    values = terms_at(target, size)
+    slopes: dict[Monomial, Lanes] = {(): term.constant(0.0)}
+    for monomial in list(values)[1:]:
+        rest, axis = monomial[:-1], monomial[-1]
+        slopes[monomial] = (
+            term.equals(axis + 1).select(values[rest], 0).plus(slopes[rest], target[axis])
+        )
+    return list(map(term.equals(0).select, values.values(), slopes.values()))
 
 
 def _gram_matrix(sums: VectorTuple, size: int, predictors: int) -> list[list[Lanes]]:
@@ -126,7 +147,7 @@ class _InverseGram:
                 for j, coefficient in enumerate(earlier):
                     polynomial[j] = polynomial[j].plus(multiple, coefficient)
             self.polynomials.append(polynomial)
-            # A term that is zero in every row, as it is at the target, has no bearing on the fit.
+            # A term that is zero in every row, and at the target, has no bearing on the fit.
             self.reciprocals.append(scale.equals(0).select(0, 1 / pivot))
 
     def times(self, vector: Sequence[Lanes]) -> list[Lanes]:
@@ -147,27 +168,32 @@ def _scaled_norm(coefficients: Sequence[Lanes], scales: Sequence[Lanes]) -> Lane
     return dot(map(abs, coefficients), scales)
 
 
-def solve(sums: LocalSums, scales: RoundingScales, predictors: int, term: Lanes) -> VectorTuple:
-    """The coefficient of the term numbered `term`, its influence, variance and row of the inverse.
+def solve(sums: LocalSums, scales: RoundingScales, target: VectorTuple, term: Lanes) -> VectorTuple:
+    """The estimate at `target`, its influence and variance, and the polynomial in its row of L.
 
-    The coefficient is NaN in lanes where rounding may have moved any of them too far.
+    It is the value, or the slope along the linear term numbered `term` if that is not 0. It is NaN
+    in lanes where rounding may have moved any result too far.
     """
-    size = len(sums.values)
+    size, predictors = len(sums.values), len(target)
     inverse = _InverseGram(_gram_matrix(sums.weights, size, predictors), scales.weights)
-    wanted = [term.equals(i).select(1, 0) for i in range(size)]
+    wanted = _wanted(target, size, term)
     row, coefficients = inverse.times(wanted), inverse.times(sums.values)
     estimate, influence = dot(wanted, coefficients), dot(wanted, row)
 
     def error_through_gram(solution: Sequence[Lanes]) -> Lanes:
         return EPSILON * _scaled_norm(row, scales.weights) * _scaled_norm(solution, scales.weights)
 
-    tolerance = term.equals(0).select(VALUE_TOLERANCE, _SLOPE_TOLERANCE) * scales.y_range
+    # y is measured from one of its values, so an estimate beyond its range has magnified it.
+    y_size = scales.y_range.maximum(abs(estimate))
+    tolerance = term.equals(0).select(VALUE_TOLERANCE, _SLOPE_TOLERANCE) * y_size
+    is_absent = [scale.equals(0).select(1, 0) for scale in scales.weights]
     # Differences are compared with zero so that an overflow on both sides fails.
     excesses = [
         EPSILON * inverse.condition(scales.weights) - _PIVOT_TOLERANCE,
         error_through_gram(coefficients) + EPSILON * _scaled_norm(row, scales.values) - tolerance,
         error_through_gram(row) - _INFLUENCE_TOLERANCE * influence + _NOT_ZERO,
         UNDERFLOW - sums.weights[0],
+        _scaled_norm(wanted, is_absent),
     ]
     variance = term.constant(nan)
     if sums.ratios:
@@ -177,4 +203,4 @@ def solve(sums: LocalSums, scales: RoundingScales, predictors: int, term: Lanes)
         excesses.append(error - _VARIANCE_TOLERANCE * variance)
     for excess in excesses:
         estimate = (excess <= 0).select(estimate, nan)
-    return estimate, influence, variance, tuple(row)
+    return estimate, influence.maximum(0), variance, tuple(row)  # not `EMPTY` by chance

@@ -12,9 +12,11 @@ from nearfit.smoothing.local.layout import (
     ESTIMATE,
     INFLUENCE,
     NO_SLOPE,
+    RECIPE,
     VARIANCE,
     LocalJob,
     LocalModel,
+    put_results,
 )
 from nearfit.smoothing.local.targets import Targets
 
@@ -38,15 +40,28 @@ class DesignPoints(Protocol):
         """The rows in the form that the fits take."""
 
     def fit_fast(self, rows: Any, job: LocalJob, targets: Floats) -> Floats:
-        """Fit in float64. The estimate is NaN wherever that may not be accurate."""
+        """Fit in float64. The estimate is NaN wherever that may not be accurate.
+
+        There the influence is `EMPTY` if the window plainly holds no weight.
+        """
 
     def fit_fallback(self, rows: Any, job: LocalJob, targets: Floats) -> Floats:
         """Fit any window. The influence is `EMPTY` where it holds no weight."""
 
-    def hat_rows(
-        self, rows: Any, job: LocalJob, targets: Floats, weights: Floats
-    ) -> tuple[Floats, Floats]:
-        """A fit, and for each target the coefficient l of each row's y in the estimate Σ l·y."""
+    def hat_rows(self, rows: Any, job: LocalJob, targets: Floats, weights: Floats) -> Floats:
+        """For each target, the coefficient l of each row's y in the estimate Σ l·y."""
+
+
+def _refuse_overflow(out: Floats, targets: Floats, axis: int) -> None:
+    results = out[::VARIANCE]  # the estimate and any variance
+    overflows = ~np.isfinite(results) if axis == NO_SLOPE else np.isinf(results)
+    if len(lost := (overflows.any(axis=0) & (out[INFLUENCE] != EMPTY)).nonzero()[0]):
+        raise InputError(
+            f"the smooth overflows at {targets[lost[0]].tolist()}, "
+            "which is too far from the rows that it depends on; use a lower ",
+            Name("degree"),
+            argument="x",
+        )
 
 
 class Smoother:
@@ -71,19 +86,12 @@ class Smoother:
         out = self._design.fit_fast(self._rows, job, targets)
         failed = np.isnan(out[ESTIMATE]).nonzero()[0]
         if len(failed):
-            redone = self._design.fit_fallback(self._rows, job, targets[failed])
-            out[:, failed], empty = redone[: last + 1], failed[redone[INFLUENCE] == EMPTY]
-            if len(empty):
-                out[:, empty] = self._weighted_only[1].fit(targets[empty], last, axis)
-            results = out[::VARIANCE, failed]  # the estimate and any variance
-            overflows = ~np.isfinite(results) if axis == NO_SLOPE else np.isinf(results)
-            if len(lost := failed[overflows.any(axis=0)]):
-                raise InputError(
-                    f"the smooth overflows at {targets[lost[0]].tolist()}, "
-                    "which is too far from the rows that it depends on; use a lower ",
-                    Name("degree"),
-                    argument="x",
-                )
+            if len(hard := failed[out[INFLUENCE][failed] != EMPTY]):
+                redone = self._design.fit_fallback(self._rows, job, targets[hard])[: len(out)]
+                _refuse_overflow(redone, targets[hard], axis)
+                put_results(out, hard, redone)
+            if len(empty := failed[out[INFLUENCE][failed] == EMPTY]):
+                put_results(out, empty, self._weighted_only.fit(targets[empty], last, axis))
         return out
 
     def at_rows(self, *results: int) -> list[Floats]:
@@ -98,20 +106,16 @@ class Smoother:
         return targets.expand(self.fit(targets.points, result)[result])
 
     def hat_rows(self, targets: Floats) -> Floats:
-        """For each arranged target, the coefficient of each row's y in the estimate."""
-        job = LocalJob(self._model, NO_SLOPE, ESTIMATE, self._threads)
-        out, hat = self._design.hat_rows(self._rows, job, targets, self._weights)
-        if (empty := out[INFLUENCE] == EMPTY).any():
-            rows, smoother = self._weighted_only
-            hat[np.ix_(empty, rows)] = smoother.hat_rows(targets[empty])
-        return hat
+        """For each arranged target whose window has weight, the coefficient of each row's y."""
+        job = LocalJob(self._model, NO_SLOPE, RECIPE, self._threads)
+        return self._design.hat_rows(self._rows, job, targets, self._weights)
 
     @lazy
-    def _weighted_only(self) -> tuple[Ints, "Smoother"]:
-        """The rows that have weight and their smoother, for windows that hold none of them."""
+    def _weighted_only(self) -> "Smoother":
+        """The smoother of the rows that have weight, for windows that hold none of them."""
         kept = self._weights > 0
         design = self._design.subset(kept)
         rows = np.flatnonzero(kept)[design.targets.order]
         y, weights, ratios = (each[rows] if len(each) else each for each in self._columns)
         model = self._model._replace(neighbours=min(self._model.neighbours, len(y)))
-        return rows, Smoother(design, y, weights, ratios, model, self._threads)
+        return Smoother(design, y, weights, ratios, model, self._threads)

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from nearfit.core.arrays import Floats, Ints
-from nearfit.core.jit.decorators import kernel
-from nearfit.core.simd import prefetch
+from nearfit.core.jit.decorators import inline, kernel
+from nearfit.core.simd import leading_zeros, maximum, minimum, prefetch
 from nearfit.core.threads import run_chunks
 
 _MANY = 4096  # NumPy is as fast for fewer values, and needs no compiling
 _CHUNK = 1 << 17
+_MAGNITUDE = 2**63 - 1  # the bits of a float without its sign
 _AHEAD = 32  # scattered values are prefetched this many steps early
 
 
@@ -55,7 +56,7 @@ def _reorder(
     values: Floats, order: Ints, is_inverse: bool, out: Floats, start: int, stop: int
 ) -> None:
     for i in range(start, stop):
-        ahead = order[min(i + _AHEAD, stop - 1)]
+        ahead = order[minimum(i + _AHEAD, stop - 1)]
         if is_inverse:
             prefetch(out, ahead)
             out[order[i]] = values[i]
@@ -70,20 +71,31 @@ def _reordered(values: Floats, order: Ints, is_inverse: bool, threads: int) -> F
     return out
 
 
-@kernel
-def _pack(values: Floats, mask: int, keys: Floats, bits: Ints) -> bool:
-    """Make sort keys that hold each value's row in their low bits; `bits` views them as integers.
+@inline
+def _ordinal(bits: int) -> int:
+    """A float's bits as an integer that rises with it."""
+    return bits ^ (bits >> 63 & _MAGNITUDE)
 
-    Returns whether the values are in order already.
+
+@kernel
+def _pack(bits: Ints, row_bits: int, keys: Ints) -> bool:
+    """Make sort keys from the `bits` of floats, each with its row in the lowest `row_bits`.
+
+    Returns True instead if the floats are in order already.
     """
-    low, is_sorted = values[0], True
-    for row in range(1, len(values)):
-        low = values[row] if values[row] < low else low
-        is_sorted &= values[row - 1] <= values[row]
-    for row in range(len(values)):
-        keys[row] = abs(values[row] - low)
-        bits[row] = bits[row] & ~mask | row
-    return is_sorted
+    low = high = _ordinal(bits[0])
+    is_sorted = True
+    for row in range(1, len(bits)):
+        ordinal = _ordinal(bits[row])
+        low, high = minimum(low, ordinal), maximum(high, ordinal)
+        is_sorted &= _ordinal(bits[row - 1]) <= ordinal
+    if is_sorted:
+        return True
+    # Only the bits that vary are kept, which for timestamps are few enough to lose none.
+    shift = maximum(row_bits + 3 - leading_zeros((high >> 1) - (low >> 1)), 0)
+    for row in range(len(bits)):
+        keys[row] = ((_ordinal(bits[row]) >> shift) - (low >> shift)) << row_bits | row
+    return False
 
 
 @kernel
@@ -93,7 +105,7 @@ def _unpack(values: Floats, mask: int, order: Ints, out: Floats) -> bool:
     Returns False if too many values differ only in the bits that the rows replaced.
     """
     for i in range(len(order)):
-        prefetch(values, order[min(i + _AHEAD, len(order) - 1)] & mask)
+        prefetch(values, order[minimum(i + _AHEAD, len(order) - 1)] & mask)
         order[i] &= mask
         out[i] = values[order[i]]
     moves = 0
@@ -109,12 +121,11 @@ def _unpack(values: Floats, mask: int, order: Ints, out: Floats) -> bool:
 def sort_with_rows(values: Floats) -> tuple[Floats, Ints]:
     """The values in order, and the row of each. Sorting keys is 3 times faster than `argsort`."""
     if len(values) >= _MANY:
-        mask, order = (1 << len(values).bit_length()) - 1, np.empty(len(values), np.int64)
-        if _pack(values, mask, order.view(np.float64), order):
-            order &= mask
-            return values, order
+        row_bits, order = len(values).bit_length(), np.empty(len(values), np.int64)
+        if _pack(values.view(np.int64), row_bits, order):
+            return values, np.arange(len(values))
         order.sort()
-        if _unpack(values, mask, order, ordered := np.empty(len(values))):
+        if _unpack(values, (1 << row_bits) - 1, order, ordered := np.empty(len(values))):
             return ordered, order
     order = values.argsort()
     return values.take(order), order

@@ -5,21 +5,22 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.simd import LANES
 from nearfit.core.threads import run_chunks
-from nearfit.smoothing.local.layout import RATIO, VALUE, VARIANCE, WEIGHT, LocalJob, X
+from nearfit.smoothing.local.hat import expand_recipes
+from nearfit.smoothing.local.layout import ESTIMATE, RATIO, VALUE, VARIANCE, WEIGHT, LocalJob, X
 from nearfit.smoothing.local.targets import Targets
-from nearfit.smoothing.multivariate.scan import MAX_PREDICTORS, scan_kernel
+from nearfit.smoothing.multivariate.scan import can_scan, scan_kernel
 from nearfit.smoothing.multivariate.windows import kd_order, make_search
 
 _CHUNK_PAIRS = 1 << 21  # pairs of a target and a neighbour
 _OVERHEAD = 256  # what a target costs, in neighbours
 
 
-def check_memory(rows: int, predictors: int, terms: int) -> None:
+def check_memory(rows: int, predictors: int, degree: int) -> None:
     """Raise if the fits are all left to the fallback, and that would not have room."""
-    if predictors > MAX_PREDICTORS:
+    if not can_scan(predictors, degree):
         from nearfit.smoothing.local.elimination import refuse_large_fit
 
-        refuse_large_fit(rows, predictors, terms)
+        refuse_large_fit(rows, predictors, degree)
 
 
 class MultivariatePoints:
@@ -64,27 +65,35 @@ class MultivariatePoints:
         return 1 << max(size, 2 * LANES).bit_length() - 1
 
     def fit_fast(self, rows: Floats, job: LocalJob, targets: Floats) -> Floats:
-        out = np.full((VARIANCE + 1, len(targets) + LANES), np.nan)
-
-        def work(start: int, stop: int) -> None:
-            search = make_search(rows, self._scales, job.model.neighbours, targets[start:stop])
-            scan(search, job.model.widening, job.axis + 1, out, start)
-
-        if len(self._scales) <= MAX_PREDICTORS:
-            scan = scan_kernel(
-                len(self._scales), job.model.degree, job.model.kernel, job.with_variance
-            )
-            run_chunks(work, len(targets), self._chunk(job, targets), job.threads)
-        return out[: job.last + 1, : len(targets)]
+        return self._scan(rows, job, targets)[:, : len(targets)]
 
     def fit_fallback(self, rows: Floats, job: LocalJob, targets: Floats) -> Floats:
         return self._eliminate(rows, job, targets, np.empty((0, 0)))
 
-    def hat_rows(
-        self, rows: Floats, job: LocalJob, targets: Floats, weights: Floats
-    ) -> tuple[Floats, Floats]:
-        hat = np.zeros((len(targets), len(self._x)))
-        return self._eliminate(rows, job, targets, hat), hat
+    def hat_rows(self, rows: Floats, job: LocalJob, targets: Floats, weights: Floats) -> Floats:
+        out, size = self._scan(rows, job, targets), len(self._x)
+        failed = np.isnan(out[ESTIMATE, : len(targets)]).nonzero()[0]
+        redone = np.zeros((len(failed), size))
+        if len(failed):
+            self._eliminate(rows, job, targets[failed], redone)
+        if len(failed) == len(targets):
+            return redone
+        hat = expand_recipes(rows, size, self._scales, job.model, targets, out)
+        hat[failed] = redone
+        return hat
+
+    def _scan(self, rows: Floats, job: LocalJob, targets: Floats) -> Floats:
+        (neighbours, widening, degree, weighting), predictors = job.model, len(self._scales)
+        out = np.full((job.result_count(predictors), len(targets) + LANES), np.nan)
+
+        def work(start: int, stop: int) -> None:
+            search = make_search(rows, self._scales, neighbours, targets[start:stop])
+            scan(search, widening, job.axis + 1, out, start)
+
+        if can_scan(predictors, degree):
+            scan = scan_kernel(predictors, degree, weighting, job.with_variance)
+            run_chunks(work, len(targets), self._chunk(job, targets), job.threads)
+        return out
 
     def _eliminate(self, rows: Floats, job: LocalJob, targets: Floats, hat: Floats) -> Floats:
         # Few data sets need these, so they load on use.

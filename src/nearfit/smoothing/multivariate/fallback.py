@@ -21,7 +21,7 @@ def _row_at(search: WindowSearch, place: int) -> int:
     return int(search.blocks[0, place // LANES] + place % LANES)
 
 
-@kernel
+@inline
 def _nearer_by(search: WindowSearch, z: Floats, row: int, other: int) -> tuple[float, bool]:
     """The squared distance from z to the row `other`, less that to `row`.
 
@@ -39,7 +39,7 @@ def _nearer_by(search: WindowSearch, z: Floats, row: int, other: int) -> tuple[f
     return gain if abs(gain) > _TIED * terms else 0.0, gain > ON_THE_EDGE * size
 
 
-@kernel
+@inline
 def _find_edge(search: WindowSearch, z: Floats, square: float) -> int:
     """The farthest neighbour, by quickselect among the rows whose distances round alike."""
     rows, rank, low, high = search.spare, search.neighbours - 1, 0, 0
@@ -66,7 +66,7 @@ def _find_edge(search: WindowSearch, z: Floats, square: float) -> int:
         low, high = (low, nearer) if rank < nearer else (farther, high)
 
 
-@kernel
+@inline
 def _gather(
     search: WindowSearch, z: Floats, square: float, widening: float, workspace: Workspace
 ) -> tuple[int, bool]:

@@ -6,7 +6,9 @@ docs/internals/loess.md derives the bounds and their constants.
 from collections.abc import Callable, Sequence
 from functools import cache, reduce
 from itertools import combinations_with_replacement
-from operator import mul
+from math import comb
+from operator import add, mul
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,15 +22,34 @@ from nearfit.core.simd import (
     lane_numbers,
     load,
     lowest,
+    minimum,
     select,
     splat,
     sqrt,
     store,
     trailing_zeros,
 )
-from nearfit.core.simd.tracing import VectorTuple, align_stack, packed_totals, unpacked, unrolled
+from nearfit.core.simd.tracing import (
+    Traced,
+    TracedArray,
+    VectorTuple,
+    align_stack,
+    packed_totals,
+    unpacked,
+    unrolled,
+)
 from nearfit.smoothing.local.kernels import Kernel
-from nearfit.smoothing.local.layout import ESTIMATE, INFLUENCE, RATIO, VALUE, VARIANCE, WEIGHT, X
+from nearfit.smoothing.local.layout import (
+    EMPTY,
+    ESTIMATE,
+    INFLUENCE,
+    RATIO,
+    RECIPE,
+    VALUE,
+    VARIANCE,
+    WEIGHT,
+    X,
+)
 from nearfit.smoothing.local.normal_equations import (
     EPSILON,
     UNDERFLOW,
@@ -41,14 +62,41 @@ from nearfit.smoothing.local.normal_equations import (
 )
 from nearfit.smoothing.multivariate.windows import ROUNDING_MARGIN, WindowSearch, find_window
 
-MAX_PREDICTORS = 4
-
+_MAX_TERMS = 28  # degree 2 in six predictors; the code for a solve grows as their cube
+_RUN = 256  # blocks that are summed before they are added to the window
+_LOPSIDED = 0.8  # the squared mean of a coordinate, as a share of its mean square
 _DISTANCE_ERROR = 6  # a distance in radii is off by at most this times ε
+
+
+def can_scan(predictors: int, degree: int) -> bool:
+    """Whether a scan for this polynomial compiles in reasonable time."""
+    return comb(predictors + max(degree, 1), predictors) <= _MAX_TERMS
 
 
 def _kernel_error(weighting: Kernel) -> int:
     """The rounding of a distance moves K by at most this times ε·base^(power − 1)."""
     return _DISTANCE_ERROR * weighting.steepness * weighting.power
+
+
+class _Frame(NamedTuple):
+    """How a window's rows are measured: as (x − origin)·factors, and y − centre."""
+
+    origin: VectorTuple
+    factors: VectorTuple
+    centre: Lanes
+
+
+@unrolled
+def _frame_at(
+    targets: TracedArray,
+    target: Any,
+    scales: TracedArray,
+    predictors: int,
+    per_radius: Lanes,
+    centre: Lanes,
+) -> _Frame:
+    origin = tuple(targets.at(target, axis) for axis in range(predictors))
+    return _Frame(origin, tuple(scales.at(axis) * per_radius for axis in range(predictors)), centre)
 
 
 @unrolled
@@ -66,22 +114,25 @@ def _add_rows(
     sums: LocalSums,
     weighting: Kernel,
     degree: int,
-    u: VectorTuple,
+    frame: _Frame,
+    rows: TracedArray,
+    row: Any,
     square: Lanes,
-    row: VectorTuple,
 ) -> LocalSums:
-    """Add a `row` of (weight, y, ratio) in each lane; `square` is its squared distance in radii.
+    """Add a row from `row` on in each lane; `square` is its squared distance in radii.
 
     A row within rounding of the edge is left out, and all of its K counts as error.
     """
-    (weight, y, ratio), power = row, weighting.power
+    weight, y, ratio = (rows.load(field, row) for field in (WEIGHT, VALUE, RATIO))
+    pairs, power = enumerate(zip(frame.origin, frame.factors, strict=True)), weighting.power
+    u = [(rows.load(X + axis, row) - origin) * factor for axis, (origin, factor) in pairs]
     inside, near = square < 1 - ROUNDING_MARGIN, square < 1 + ROUNDING_MARGIN
     base = inside.select(weighting.base(square.sqrt(), square), 0)
     at_edge = (weighting.steepness * ROUNDING_MARGIN) ** power / EPSILON / _kernel_error(weighting)
     error = near.select(weight * (base ** (power - 1) + at_edge), 0)
-    k, y = base**power, inside.select(y, 0)
+    k, y = base**power, inside.select(y - frame.centre, 0)
     y_errors, errors, *by_predictor = sums.magnitudes
-    point = tuple(near.select(each, 0) for each in u[: len(by_predictor)])
+    point = tuple(near.select(each, 0) for each in u)
     by_predictor = [
         total.plus(error, (x * x) ** degree) for total, x in zip(by_predictor, point, strict=True)
     ]
@@ -90,20 +141,63 @@ def _add_rows(
 
 
 @unrolled
-def _put_in_lane(batch: LocalSums, sums: LocalSums, lane: Lanes) -> LocalSums:
-    """`batch` with the totals of `sums` where `lane` is zero."""
-    totals = unpacked(packed_totals(sums.flat()))
-    return batch.refill(map(lane.equals(0).select, totals, batch.flat()))
+def _totals(sums: LocalSums) -> VectorTuple:
+    return packed_totals(sums.flat())
+
+
+@unrolled
+def _plus(totals: VectorTuple, more: VectorTuple) -> VectorTuple:
+    return tuple(map(add, totals, more))
+
+
+@unrolled
+def _is_lopsided(totals: VectorTuple, shape: LocalSums, predictors: int) -> Lanes:
+    """Whether the weight lies so far to one side of the origin that the terms are much alike."""
+    sums = shape.refill(unpacked(totals)).weights
+    whole, *squares = diagonal(sums, min(1 + predictors, len(shape.values)), predictors)
+    excesses = (a * a - _LOPSIDED * whole * b for a, b in zip(sums[1:], squares, strict=False))
+    return reduce(Traced.maximum, excesses, whole.constant(0.0)) > 0
+
+
+@unrolled
+def _at_centroid(frame: _Frame, totals: VectorTuple) -> _Frame:
+    whole, *sums = unpacked(totals)
+    moved = zip(frame.origin, frame.factors, sums, strict=False)
+    return frame._replace(origin=tuple(x + each / whole / factor for x, factor, each in moved))
+
+
+@unrolled
+def _offset(point: _Frame, frame: _Frame) -> VectorTuple:
+    """The origin of `point`, as `frame` measures it."""
+    return tuple(
+        map(lambda z, x, factor: (z - x) * factor, point.origin, frame.origin, frame.factors)
+    )
+
+
+@unrolled
+def _put_in_lane(batch: VectorTuple, values: VectorTuple, lane: Lanes) -> VectorTuple:
+    """`batch` with `values` where `lane` is zero."""
+    return tuple(map(lane.equals(0).select, values, batch))
+
+
+@unrolled
+def _put_totals(batch: LocalSums, totals: VectorTuple, lane: Lanes) -> LocalSums:
+    return batch.refill(map(lane.equals(0).select, unpacked(totals), batch.flat()))
 
 
 @unrolled
 def _solve_batch(
-    batch: LocalSums, weighting: Kernel, predictors: int, degree: int, additions: Lanes, term: Lanes
+    batch: LocalSums,
+    weighting: Kernel,
+    degree: int,
+    target: VectorTuple,
+    additions: Lanes,
+    term: Lanes,
 ) -> VectorTuple:
     """See `solve`. Each lane's sums were made in so many `additions`."""
     size, (y_errors, *errors) = len(batch.values), batch.magnitudes
-    y_range = (y_errors / errors[0]).sqrt()
-    rounding = (additions + (6 + 2 * weighting.power + 8 * degree + 2 * size)) * 0.5
+    predictors, y_range = len(target), (y_errors / errors[0]).sqrt()
+    rounding = (additions + (6 + 2 * weighting.power + 17 * degree + 2 * size)) * 0.5
     # Each term is a product of `degree` factors from 1, a, b, …, so Hölder's inequality bounds
     # the error of its square's sum by the geometric mean of those factors' errors.
     roots = [each.sqrt() if degree == 2 else each for each in errors]
@@ -125,12 +219,12 @@ def _solve_batch(
     values = [each * y_scale for each in weights]
     ratios = scales_of(diagonal(batch.ratios, size, predictors), 2)
     ratios = [each + UNDERFLOW**0.5 for each in ratios]
-    return solve(batch, RoundingScales(weights, values, ratios, y_range), predictors, term)
+    return solve(batch, RoundingScales(weights, values, ratios, y_range), target, term)
 
 
 @inline
-def _nearest_y(search: WindowSearch) -> float:
-    """The y of the nearest row that has weight."""
+def _nearest(search: WindowSearch) -> tuple[float, float]:
+    """The squared distance to the nearest row that has weight, and its y."""
     least, y = splat(np.inf), splat(0.0)
     for i in range(search.kept[0]):
         squares, row = load(search.squares, i * LANES), search.blocks[0, i]
@@ -138,7 +232,7 @@ def _nearest_y(search: WindowSearch) -> float:
             is_nearer = (squares < least) & (load(search.rows, (WEIGHT, row)) > 0.0)
             least = select(is_nearer, squares, least)
             y = select(is_nearer, load(search.rows, (VALUE, row)), y)
-    return y[trailing_zeros(bits(least == lowest(least)))]  # type: ignore[no-any-return]
+    return lowest(least), y[trailing_zeros(bits(least == lowest(least)))]
 
 
 @cache
@@ -146,47 +240,53 @@ def scan_kernel(
     predictors: int, degree: int, weighting: Kernel, with_variance: bool
 ) -> Callable[..., None]:
     """The scan, compiled for one shape of polynomial and one kernel."""
-    # Four coordinates are always named; those beyond the predictors repeat one, and are unused.
-    a, b, c, d = (min(axis, predictors - 1) for axis in range(MAX_PREDICTORS))
 
     @kernel
     def scan(search: WindowSearch, widening: float, term: int, out: Floats, offset: int) -> None:
         """Fit the search's targets into `out` from `offset` on; NaN where the bound fails."""
         align_stack()
-        rows, scales = search.rows, search.scales
-        zeros = _empty_sums(0.0, predictors, degree, with_variance)
-        additions, square = search.neighbours / LANES, 0.0
-        for first in range(0, len(search.targets), LANES):
-            batch, centres, per_radii = zeros, splat(0.0), splat(0.0)
-            for target in range(first, min(first + LANES, len(search.targets))):
-                square = find_window(search, target, square)
-                limit = square * widening * widening
-                centre, z = _nearest_y(search), search.targets[target]
-                per_limit, per_radius = 1 / limit, 1 / sqrt(limit)
-                per_a, per_b = scales[a] * per_radius, scales[b] * per_radius
-                per_c, per_d = scales[c] * per_radius, scales[d] * per_radius
-                sums = zeros
-                for i in range(search.kept[0]):
-                    squares, row = load(search.squares, i * LANES), search.blocks[0, i]
-                    if bits(squares < limit * (1 + ROUNDING_MARGIN)):
-                        u = (
-                            (load(rows, (X + a, row)) - z[a]) * per_a,
-                            (load(rows, (X + b, row)) - z[b]) * per_b,
-                            (load(rows, (X + c, row)) - z[c]) * per_c,
-                            (load(rows, (X + d, row)) - z[d]) * per_d,
-                        )
-                        y = load(rows, (VALUE, row)) - centre
-                        data = load(rows, (WEIGHT, row)), y, load(rows, (RATIO, row))
-                        sums = _add_rows(sums, weighting, degree, u, squares * per_limit, data)
-                lane = lane_numbers() - (target - first)
-                batch = _put_in_lane(batch, sums, convert(lane, np.float64))
-                centres = select(lane == 0, centre, centres)
-                per_radii = select(lane == 0, per_radius, per_radii)
-            solved = _solve_batch(batch, weighting, predictors, degree, additions, float(term))
-            estimate, influence, variance, _ = solved
+        rows, scales, targets, square = search.rows, search.scales, search.targets, 0.0
+        zeros, zero = _empty_sums(0.0, predictors, degree, with_variance), splat(0.0)
+        additions = minimum(search.neighbours / LANES, _RUN + rows.shape[1] / (LANES * _RUN))
+        offsets = _frame_at(targets, 0, scales, predictors, zero, zero).factors  # all zero
+        batch, notes = zeros, (zero, zero, zero)
+        for target in range(len(targets)):
+            square = find_window(search, target, square)
+            limit, (nearest, centre) = square * widening * widening, _nearest(search)
+            per_limit, per_radius = 1 / limit, 1 / sqrt(limit)
+            reach = limit * (1 + ROUNDING_MARGIN)
+            blocks = search.kept[0] if nearest <= reach else 0
+            frame = at_target = _frame_at(targets, target, scales, predictors, per_radius, centre)
+            for attempt in range(2):
+                totals = _totals(zeros)
+                for run in range(0, blocks, _RUN):
+                    sums = zeros
+                    for i in range(run, minimum(run + _RUN, blocks)):
+                        squares, row = load(search.squares, i * LANES), search.blocks[0, i]
+                        if bits(squares < reach):
+                            squares *= per_limit
+                            sums = _add_rows(sums, weighting, degree, frame, rows, row, squares)
+                    totals = _plus(totals, _totals(sums))
+                if attempt or not bits(_is_lopsided(totals, zeros, predictors)):
+                    break
+                frame = _at_centroid(frame, totals)
+            lane = convert(lane_numbers() - target % LANES, np.float64)
+            batch = _put_totals(batch, totals, lane)
+            offsets = _put_in_lane(offsets, _offset(at_target, frame), lane)
+            notes = _put_in_lane(notes, (centre, per_radius, reach - nearest), lane)
+            if (target + 1) % LANES and target + 1 < len(targets):
+                continue
+
+            solved = _solve_batch(batch, weighting, degree, offsets, additions, float(term))
+            (estimate, influence, variance, polynomial), (centres, per_radii, room) = solved, notes
             estimate = estimate * per_radii * scales[term - 1] if term else estimate + centres
-            store(out, (ESTIMATE, offset + first), estimate)
-            store(out, (INFLUENCE, offset + first), influence)
-            store(out, (VARIANCE, offset + first), variance)
+            first = offset + target - target % LANES
+            store(out, (ESTIMATE, first), estimate)
+            store(out, (INFLUENCE, first), select(room < 0.0, EMPTY, influence))
+            if with_variance:
+                store(out, (VARIANCE, first), variance)
+                recipe = (per_radii,) + offsets + polynomial  # noqa: RUF005 (Numba cannot unpack)
+                for i in range(len(out) - RECIPE):
+                    store(out, (RECIPE + i, first), recipe[i])
 
     return scan

@@ -23,6 +23,7 @@ from nearfit.core.simd import (
     popcount,
     select,
     splat,
+    sqrt,
     store,
 )
 from nearfit.smoothing.local.layout import X
@@ -58,7 +59,7 @@ def make_search(rows: Floats, scales: Floats, neighbours: int, targets: Floats) 
     return WindowSearch(rows, scales, neighbours, targets, blocks, kept, squares, spare, box)
 
 
-@kernel
+@inline
 def _partition(keys: Floats, order: Ints, start: int, stop: int, split: int) -> None:
     """Quickselect: reorder both arrays so that no key before `split` exceeds one after it."""
     low, high, seed = start, stop - 1, stop
@@ -80,7 +81,7 @@ def _partition(keys: Floats, order: Ints, start: int, stop: int, split: int) -> 
 def _split_level(points: Floats, scales: Floats, size: int, order: Ints, keys: Floats) -> None:
     """Halve each run of `size` points across its widest predictor."""
     for start in range(0, len(order) - size // 2, size):
-        stop, axis, widest = min(start + size, len(order)), 0, -1.0
+        stop, axis, widest = minimum(start + size, len(order)), 0, -1.0
         for predictor in range(len(scales)):
             low, high = np.inf, -np.inf
             for i in range(start, stop, 1 + size // 64):
@@ -101,7 +102,7 @@ def kd_order(points: Floats, scales: Floats) -> Ints:
     return order
 
 
-@kernel
+@inline
 def _select(search: WindowSearch, size: int, guess: float) -> float:
     """The square that has the rank `neighbours` among the first `size`, by counting.
 
@@ -138,7 +139,7 @@ def _select(search: WindowSearch, size: int, guess: float) -> float:
         elif attempt < 6 or attempt % 2:
             guess = low + (high - low) * (rank - below_low - 0.5) / (up_to_high - below_low - 1)
         else:
-            guess = np.sqrt(low) * np.sqrt(high)
+            guess = sqrt(low) * sqrt(high)
         guess = guess if low <= guess < high else low
     return high
 
@@ -154,42 +155,46 @@ def _measure(search: WindowSearch, level: int, low: Floats, high: Floats) -> int
             gap = (x - minimum(maximum(x, least), most)) * scale
             before = load(search.squares, i * LANES) if predictor else splat(0.0)
             store(search.squares, i * LANES, before + gap * gap)
-    return int(search.kept[level] * LANES)
+    return search.kept[level] * LANES  # type: ignore[no-any-return]
 
 
-@kernel
-def _narrow(search: WindowSearch, level: int, group: Floats, guess: float) -> None:
-    """Keep at `level` those blocks of the level above that the windows of `group` can reach."""
-    low, high, centre = search.box[0], search.box[1], search.box[2]
-    corner = 0.0
-    for predictor in range(len(low)):
+@inline
+def _enclose(search: WindowSearch, group: Floats) -> float:
+    """Put the lowest corner, highest corner and centre of `group` in the box; return its reach."""
+    square = 0.0
+    for predictor in range(len(search.scales)):
         least, most = np.inf, -np.inf
         for target in range(len(group)):
             value = group[target, predictor]
             least, most = minimum(least, value), maximum(most, value)
         middle = least + (most - least) / 2
-        low[predictor], high[predictor], centre[predictor] = least, most, middle
+        search.box[0, predictor], search.box[1, predictor] = least, most
+        search.box[2, predictor] = middle
         half = maximum(middle - least, most - middle) * search.scales[predictor]
-        corner += half * half
-    # No radius exceeds that at the centre by more than the distance from there.
-    square = _select(search, _measure(search, level + 1, centre, centre), guess)
-    bound = (np.sqrt(square) + np.sqrt(corner)) * _BOUND_MARGIN
-    kept = 0
-    for place in range(0, _measure(search, level + 1, low, high), LANES):
-        search.blocks[level, kept] = search.blocks[level + 1, place // LANES]
-        kept += bits(load(search.squares, place) <= bound * bound + 1e-300) != 0
-    search.kept[level] = kept
+        square += half * half
+    return sqrt(square)  # type: ignore[no-any-return]
 
 
-@kernel
+@inline
 def find_window(search: WindowSearch, target: int, guess: float) -> float:
     """The squared distance to the farthest neighbour; `guess` may be the last target's.
 
     Targets must be taken in turn. Afterwards `search.squares` go with `search.blocks[0]`.
     """
-    for level in range(len(search.kept) - 2, -1, -1):
-        size = _SMALLEST_GROUP << (level * _FAN_OUT_BITS)
-        if target & (size - 1) == 0:
-            _narrow(search, level, search.targets[target : target + size], guess)
-    point = search.targets[target]
-    return _select(search, _measure(search, 0, point, point), guess)
+    low, high, centre, square = search.box[0], search.box[1], search.box[2], guess
+    # Each group that starts here narrows the blocks of the level above. The target itself is taken
+    # as the last, so that `_select` is compiled into this only once.
+    for above in range(len(search.kept) - 1, -1, -1):
+        size = _SMALLEST_GROUP << ((above - 1) * _FAN_OUT_BITS) if above else 1
+        if target & (size - 1):
+            continue
+        reach = _enclose(search, search.targets[target : target + size])
+        square = _select(search, _measure(search, above, centre, centre), guess)
+        if above:
+            # No radius exceeds that at the centre by more than the distance from there.
+            bound, kept = (sqrt(square) + reach) * _BOUND_MARGIN, 0
+            for place in range(0, _measure(search, above, low, high), LANES):
+                search.blocks[above - 1, kept] = search.blocks[above, place // LANES]
+                kept += bits(load(search.squares, place) <= bound * bound + 1e-300) != 0
+            search.kept[above - 1] = kept
+    return square

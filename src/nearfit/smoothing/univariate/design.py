@@ -1,33 +1,46 @@
 """Rows along one predictor, and the choice of method for each target."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats
+from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.jit.decorators import kernel
-from nearfit.core.simd import LANES
+from nearfit.core.simd import LANES, minimum
 from nearfit.core.threads import run_chunks
-from nearfit.smoothing.local.layout import ESTIMATE, RATIO, VALUE, VARIANCE, WEIGHT, LocalJob, X
+from nearfit.smoothing.local.hat import expand_recipes
+from nearfit.smoothing.local.layout import (
+    ESTIMATE,
+    RATIO,
+    VALUE,
+    VARIANCE,
+    WEIGHT,
+    LocalJob,
+    X,
+    put_results,
+)
 from nearfit.smoothing.local.targets import Targets, sort_with_rows, sorted_targets
-from nearfit.smoothing.univariate.sweep import INVERSE, PER_RADIUS, hat_kernel, sweep_kernel
+from nearfit.smoothing.univariate.seams import NO_SEAMS, find_seams
+from nearfit.smoothing.univariate.sweep import sweep_kernel
 from nearfit.smoothing.univariate.windows import PADDING
 
+_UNSCALED = np.ones(1)
 _SWEEP_CHUNK = 8192  # targets
-_SPLIT_FROM = 128  # neighbours; with fewer, or few targets, a second sweep saves too little
-_PATIENCE = 256  # failed targets in a row, after which a sweep goes on with split cores
 _FALLBACK_CHUNK = 2048  # targets, with quadrature nodes
 _FALLBACK_PAIRS = 1 << 18  # pairs of a target and a row in a chunk, without them
 _QUADRATURE_FROM = 512  # rows in a window
 _QUADRATURE_COST = 6  # making the nodes takes as long as fitting this many times the rows
 
 
-class MergedRows(NamedTuple):
+class MergedRows:
     """Sorted rows of positive weight, with those at one x merged: `size` of them, then padding."""
 
-    fields: Floats
-    size: int
-    total_weight: float
+    def __init__(self, fields: Floats, size: int, total_weight: float) -> None:
+        self.fields, self.size, self.total_weight = fields, size, total_weight
+        self._seams: dict[int, Ints] = {}
+
+    def seams(self, neighbours: int) -> Ints:
+        if neighbours not in self._seams:
+            self._seams[neighbours] = find_seams(self.fields, self.size, neighbours)
+        return self._seams[neighbours]
 
     @property
     def x(self) -> Floats:
@@ -53,7 +66,7 @@ def _merge(x: Floats, y: Floats, weights: Floats, ratios: Floats, out: Floats) -
         # Stepping from the heavier side keeps the rounding small beside the mean.
         for field, value in ((VALUE, y[row]), (RATIO, ratio)):
             mean = out[field, last]
-            step = (value - mean) * (min(weight, before) / whole)
+            step = (value - mean) * (minimum(weight, before) / whole)
             out[field, last] = mean + step if weight <= before else value - step
     for padding in range(last + 1, last + 1 + PADDING):
         out[X, padding] = np.inf
@@ -79,65 +92,66 @@ class UnivariatePoints:
         return MergedRows(fields, *_merge(self._x, y, weights, ratios, fields))
 
     def fit_fast(self, rows: MergedRows, job: LocalJob, targets: Floats) -> Floats:
-        return self._sweep(rows, job, targets, np.empty((job.last + 1, len(targets) + LANES)))
+        return self._sweep(rows, job, targets)[:, : len(targets)]
 
     def fit_fallback(self, rows: MergedRows, job: LocalJob, targets: Floats) -> Floats:
-        """Sweep again with split cores if that may pay, and eliminate where that fails too."""
-        out, neighbours = np.full((VARIANCE + 1, len(targets)), np.nan), job.model.neighbours
-        if neighbours >= _SPLIT_FROM and len(targets) * neighbours >= _SPLIT_FROM**2:
-            # Scattered targets get a batch each, since cores are more accurate than long fringes.
-            copies = LANES if len(targets) * LANES < rows.size // LANES else 1
-            room = np.empty((job.last + 1, len(targets) * copies + LANES))
-            swept = self._sweep(rows, job, targets.repeat(copies), room, is_split=True)
-            out[: job.last + 1] = swept[:, ::copies]
+        """Sweep again with care, and eliminate where that fails too."""
+        out = self._sweep_again(rows, job, targets)
         if len(failed := np.isnan(out[ESTIMATE]).nonzero()[0]):
-            out[:, failed] = self._eliminate(rows, job, targets[failed], np.empty((0, rows.size)))
+            redone = self._eliminate(rows, job, targets[failed], np.empty((0, rows.size)))
+            put_results(out, failed, redone)
         return out
 
-    def hat_rows(
-        self, rows: MergedRows, job: LocalJob, targets: Floats, weights: Floats
-    ) -> tuple[Floats, Floats]:
-        results = np.zeros((INVERSE + job.model.degree + 1, len(targets) + LANES))
-        out = self._sweep(rows, job._replace(last=VARIANCE), targets, results)
-        hat = np.empty((len(targets), rows.size + -rows.size % LANES))
-        hat_kernel(job.model.degree, job.model.kernel)(rows.fields, targets, results, hat)
-        hat = hat[:, : rows.size]
-        if len(failed := np.isnan(out[ESTIMATE]).nonzero()[0]):
-            redone = np.zeros((len(failed), rows.size))
-            out[:PER_RADIUS, failed] = self._eliminate(rows, job, targets[failed], redone)
+    def hat_rows(self, rows: MergedRows, job: LocalJob, targets: Floats, weights: Floats) -> Floats:
+        out = self._sweep(rows, job, targets)
+        if len(failed := np.isnan(out[ESTIMATE, : len(targets)]).nonzero()[0]):
+            put_results(out, failed, self._sweep_again(rows, job, targets[failed]))
+            failed = failed[np.isnan(out[ESTIMATE, failed])]
+        hat = expand_recipes(rows.fields, rows.size, _UNSCALED, job.model, targets[:, None], out)
+        if len(failed):
+            self._eliminate(
+                rows, job, targets[failed], redone := np.zeros((len(failed), rows.size))
+            )
             hat[failed] = redone
-        if rows.size < len(
-            self._x
-        ):  # each row gets its weight's part of the row it was merged into
+        if rows.size < len(self._x):
+            # Each row gets its weight's part of the row that it was merged into.
             merged = np.minimum(rows.x.searchsorted(self._x), rows.size - 1)
             hat = hat.take(merged, axis=1)
             hat *= (weights if len(weights) else 1) / rows.fields[WEIGHT, merged]
-        return out, hat
+        return hat
+
+    def _sweep_again(self, rows: MergedRows, job: LocalJob, targets: Floats) -> Floats:
+        # Scattered targets get a batch each, since cores are more accurate than long fringes.
+        copies = LANES if len(targets) * LANES < rows.size // LANES else 1
+        out = self._sweep(rows, job, targets.repeat(copies), is_careful=True)
+        return out[:, : len(targets) * copies : copies]
 
     def _sweep(
-        self, rows: MergedRows, job: LocalJob, targets: Floats, out: Floats, is_split: bool = False
+        self, rows: MergedRows, job: LocalJob, targets: Floats, is_careful: bool = False
     ) -> Floats:
+        """The results, followed by a vector of padding."""
         neighbours, widening, degree, weighting = job.model
+        out = np.empty((job.result_count(1), len(targets) + LANES))
+        run = sweep_kernel(degree, weighting, job.with_variance)
 
-        def sweep(start: int, stop: int, is_split: bool) -> int:
-            left = row = 0
+        def sweep(start: int, stop: int, is_careful: bool) -> int:
+            left, row, seams = 0, 0, rows.seams(neighbours) if is_careful else NO_SEAMS
             if len(self._x) > _SWEEP_CHUNK:
                 left = max(int(self._x.searchsorted(targets[start])) - neighbours, 0)
                 row = int(rows.x.searchsorted(self._x[left]))
-            patience = stop if is_split or neighbours < _SPLIT_FROM else _PATIENCE
-            data = self._x, rows.fields, rows.total_weight
-            run = sweep_kernel(degree, weighting, job.with_variance, is_split)
-            bounds = start, stop, left, row, patience
-            return run(*data, neighbours, widening, job.axis + 1, targets, bounds, out)
+                seams = seams[seams.searchsorted(row) :]
+            settings = rows.total_weight, neighbours, widening, job.axis + 1, job.last, is_careful
+            bounds = start, stop, left, row
+            return run(self._x, rows.fields, seams, targets, settings, bounds, out)
 
         def work(start: int, stop: int) -> None:
-            if (reached := sweep(start, stop, is_split)) < stop:
-                sweep(reached, stop, is_split=True)
+            if (reached := sweep(start, stop, is_careful)) < stop:
+                sweep(reached, stop, is_careful=True)
 
         # Each chunk sums its first window from nothing, which should be a small part of its work.
         chunk = max(_SWEEP_CHUNK, min(neighbours, rows.size) // 4 // LANES * LANES)
         run_chunks(work, len(targets), chunk, job.threads)
-        return out[:, : len(targets)]
+        return out
 
     def _eliminate(self, rows: MergedRows, job: LocalJob, targets: Floats, hat: Floats) -> Floats:
         """The fallback. `hat` has a column for each merged row, and rows only if it is wanted."""

@@ -3,7 +3,7 @@
 from nearfit.core import doubledouble as dd
 from nearfit.core.arrays import Floats
 from nearfit.core.jit.decorators import inline, kernel
-from nearfit.core.simd import LANES, Lanes, load, maximum, minimum, select, splat, store
+from nearfit.core.simd import LANES, Lanes, as_index, load, maximum, minimum, select, splat, store
 from nearfit.smoothing.local.elimination import ON_THE_EDGE, Workspace, fit_window
 from nearfit.smoothing.local.layout import EMPTY, ESTIMATE, INFLUENCE, NO_SLOPE, VALUE, X
 from nearfit.smoothing.univariate.quadrature import WindowRange, collect
@@ -20,7 +20,7 @@ def _is_less(a: dd.Pair, b: dd.Pair) -> bool:
     return bool(a[0] < b[0] or (a[0] == b[0] and a[1] < b[1]))
 
 
-@kernel
+@inline
 def _farthest(x: Floats, neighbours: int, z: float) -> float:
     """The farthest of z's neighbours in sorted `x`."""
     left, last = 0, len(x) - neighbours
@@ -34,7 +34,7 @@ def _farthest(x: Floats, neighbours: int, z: float) -> float:
     return above if _is_less(_distance(below, z), _distance(above, z)) else below
 
 
-@kernel
+@inline
 def _count_before(x: Floats, z: float, offset: dd.Pair, inclusive: bool) -> int:
     """How many of sorted `x` lie below z + offset, or at it if `inclusive`."""
     count, last = 0, len(x)
@@ -82,7 +82,7 @@ def fit_each(
     places = rows[X, : hat.shape[1]]
     for target in range(len(targets)):
         z = targets[target]
-        edge, nearest = _farthest(x, neighbours, z), _distance(_farthest(x, 1, z), z)
+        edge, nearest = _farthest(x, neighbours, z), _distance(_farthest(x, as_index(1), z), z)
         radius = dd.scale(_distance(edge, z), widening)
         is_zero_width = not _is_less(nearest, radius)  # then the nearest rows are averaged
         start = _count_before(places, z, (-radius[0], -radius[1]), not is_zero_width)

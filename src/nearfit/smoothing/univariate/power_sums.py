@@ -132,16 +132,23 @@ def _moments(
 
 
 def _add_to_window(
-    window: LocalSums, part: LocalSums, weighting: Kernel, extent: Lanes, peak: Lanes, own: Lanes
+    window: LocalSums,
+    part: LocalSums,
+    weighting: Kernel,
+    extents: VectorTuple,
+    peak: Lanes,
+    own: Lanes,
 ) -> LocalSums:
-    """Add the sums of rows among which |u| ≤ `extent` and the kernel's base is at most `peak`.
+    """Add the sums of rows among which the kernel's base is at most `peak`.
 
-    Each term has been through its `own` roundings, and those that cores and fringes share.
+    `extents` bound their distances in radii from the target and from the origin. Each term
+    has been through its `own` roundings, and those that cores and fringes share.
     """
     masses, terms, power = _Masses(*part.magnitudes), len(part.values), weighting.power
+    reach, extent = extents
     peak += _base_error(weighting)
-    error = (own + (3 + 2 * power + 8 * terms)) * 0.5
-    from_u = horner([_U_ERROR * power * each for each in weighting.sensitivities], extent)
+    error = (own + (2 * power + 15 * terms + 8)) * 0.5
+    from_u = horner([_U_ERROR * power * each for each in weighting.sensitivities], reach)
     once = peak ** (power - 1) * from_u.plus(peak, error)
     twice = peak ** (2 * power - 1) * (2 * from_u).plus(peak, 2 * error)
     bounds = (
@@ -166,15 +173,16 @@ def add_core(
 ) -> LocalSums:
     """Add sliding sums to each target's window.
 
-    With (scale, offset, y_offset) = `change`, u is scale·t + offset, and the window's y is theirs
-    plus y_offset. `half_width` bounds |scale·t|, and `side` is the sign of u.
+    With (scale, offset, shift, y_offset) = `change`, a row lies scale·t + offset from the target
+    and scale·t + shift from the origin, and the window's y is theirs plus y_offset. `half_width`
+    bounds |scale·t|, and `side` is the sign of u.
     """
-    sums, (scale, offset, y_offset) = _unpack(totals, shape), change
+    sums, (scale, offset, shift, y_offset) = _unpack(totals, shape), change
     base, power = weighting.base_around(offset, side), weighting.power
-    weights = _moments(sums.weights, scale, offset, base, power)
-    values = _moments(sums.values, scale, offset, base, power)
+    weights = _moments(sums.weights, scale, shift, base, power)
+    values = _moments(sums.values, scale, shift, base, power)
     values = [value.plus(y_offset, weight) for value, weight in zip(values, weights, strict=False)]
-    ratios = _moments(sums.ratios, scale, offset, base, 2 * power)
+    ratios = _moments(sums.ratios, scale, shift, base, 2 * power)
     passed = _CoreMasses(*sums.magnitudes)
     # Both centres are the y of a row in the window, so its range is at least either of these.
     y_range = abs(y_offset).maximum(passed.held_values / passed.held_weights)
@@ -183,46 +191,64 @@ def add_core(
     core = LocalSums(tuple(weights), tuple(values), tuple(ratios), masses)
     peak = dot(map(abs, base), _powers(half_width, len(base), side.constant(1.0)))
     roundings = side.constant(CORE_RUN + 4 + 4 * weighting.degree + 6 * (len(values) - 1))
-    return _add_to_window(window, core, weighting, abs(offset) + half_width, peak, roundings)
+    extents = abs(offset) + half_width, abs(shift) + half_width
+    return _add_to_window(window, core, weighting, extents, peak, roundings)
 
 
 @unrolled
 def add_to_fringe(
     fringe: LocalSums, weighting: Kernel, place: VectorTuple, weight: Lanes, y: Lanes, ratio: Lanes
 ) -> LocalSums:
-    """Add one row for each window that holds it. `place` is (x − z, radius, 1/radius)."""
-    (offset, radius, per_radius), masses = place, _Masses(*fringe.magnitudes)
-    inside = abs(offset) < radius
-    u, held = inside.select(offset * per_radius, 0), inside.select(weight, 0)
+    """Add one row for each window that holds it. `place` is (x, z, origin, radius, 1/radius)."""
+    (x, z, origin, radius, per_radius), masses = place, _Masses(*fringe.magnitudes)
+    inside = abs(x - z) < radius
+    u, v = (inside.select((x - each) * per_radius, 0) for each in (z, origin))
+    held = inside.select(weight, 0)
     weights, values = masses.weights + held, masses.values.plus(held, abs(y))
     y_range = masses.y_range.maximum(inside.select(abs(y), 0))
     magnitudes = weights, values, masses.ratios.plus(held, ratio), y_range
     k = weighting.base(abs(u)) ** weighting.power
-    return add_row(fringe, (u,), k * held, y, k * ratio)._replace(magnitudes=magnitudes)
+    return add_row(fringe, (v,), k * held, y, k * ratio)._replace(magnitudes=magnitudes)
 
 
 @unrolled
 def add_fringe(
     window: LocalSums, fringe: LocalSums, weighting: Kernel, ends: VectorTuple, additions: Lanes
 ) -> LocalSums:
-    """Add a fringe between these `ends` in u, whose rows each go through so many `additions`."""
-    low, high = ends
+    """Add a fringe whose rows each go through so many `additions`.
+
+    `ends` are u at its first and last rows, and at the origin.
+    """
+    low, high, origin = ends
     farthest, nearest = high.maximum(-low).minimum(1), low.maximum(-high).maximum(0).minimum(1)
-    peak = weighting.base(nearest)
-    return _add_to_window(window, fringe, weighting, farthest, peak, additions)
+    # The last term covers the rounding of these differences.
+    extent = (high.minimum(1) - origin).maximum(origin - low.maximum(-1)).maximum(0)
+    extents = farthest, extent.plus(abs(origin), 2 * _U_ERROR * EPSILON)
+    return _add_to_window(window, fringe, weighting, extents, weighting.base(nearest), additions)
 
 
 @unrolled
-def solve_windows(window: LocalSums, weighting: Kernel, weight: Lanes, term: Lanes) -> VectorTuple:
-    """See `solve`. `weight` is that of all rows."""
+def solve_windows(
+    window: LocalSums, weighting: Kernel, weight: Lanes, target: Lanes, term: Lanes
+) -> VectorTuple:
+    """See `solve`. The rows that are within rounding of the edge have at most this `weight`."""
     y_range, *bounds = window.magnitudes
     terms = len(window.values)
     weights, values, ratios = (bounds[kind * terms :][:terms] for kind in range(3))
-    # Any rows within rounding of the edge may have been left out, with at most this much K·w.
-    missed = weight * _base_error(weighting) ** weighting.power
+    # Those may have been left out, with at most this much K·w times any product of two terms.
+    missed = (
+        weight * _base_error(weighting) ** weighting.power * (1 + abs(target)) ** (2 * terms - 2)
+    )
     weights = [each.plus(missed, 1 / EPSILON) for each in weights]
     weights, ratios = ([(each + UNDERFLOW).sqrt() for each in kind] for kind in (weights, ratios))
     scales = RoundingScales(weights, values, ratios, y_range)
-    estimate, influence, variance, row = solve(window, scales, 1, term)
+    estimate, influence, variance, row = solve(window, scales, (target,), term)
     is_complete = dot(map(abs, row), repeat(missed)) <= VALUE_TOLERANCE
     return is_complete.select(estimate, nan), influence, variance, row
+
+
+@unrolled
+def centroid(window: LocalSums) -> Lanes:
+    """Where the window's weight lies, in radii from the origin; 0 at degree 0, which has none."""
+    whole, *moments = window.weights
+    return moments[0] / whole if moments else whole.constant(0.0)

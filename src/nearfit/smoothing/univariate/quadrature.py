@@ -56,7 +56,7 @@ def _block(start: int, level: int) -> int:
     return (start + (1 << (level - 1))) >> (_SMALLEST - 1)
 
 
-@kernel
+@inline
 def collect(rows: Floats, blocks: Floats, extent: WindowRange, centre: float, out: Floats) -> int:
     """Copy rows, or nodes where they will do, to `out`, with y less `centre`; count them."""
     row, count = extent.start, 0
@@ -83,7 +83,7 @@ def collect(rows: Floats, blocks: Floats, extent: WindowRange, centre: float, ou
     return count
 
 
-@kernel
+@inline
 def _interpolate(sources: Floats, count: int, block: Floats, scratch: Floats) -> None:
     """Share each source among the nodes of `block`, by Lagrange's barycentric formula."""
     size, per_width = block.shape[1], 1 / (block[X, -1] - block[X, 0])

@@ -2,13 +2,18 @@
 
 The rows that all eight windows share form two cores, to the left and to the right of the targets.
 A core's power sums slide along with it. The few other rows, the fringes, are summed one by one.
+
+A careful sweep takes longer, but serves windows whose weight lies far from the target, as beside a
+gap. It measures the polynomial from their centroid, cuts cores at seams, and keeps anchors central.
 """
 
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from nearfit.core.arrays import Floats
+import numpy as np
+
+from nearfit.core.arrays import Floats, Ints
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import (
     LANES,
@@ -23,9 +28,19 @@ from nearfit.core.simd import (
     splat,
     store,
 )
-from nearfit.core.simd.tracing import align_stack, unrolled
+from nearfit.core.simd.tracing import VectorTuple, align_stack, room_for
 from nearfit.smoothing.local.kernels import Kernel
-from nearfit.smoothing.local.layout import ESTIMATE, INFLUENCE, RATIO, VALUE, VARIANCE, WEIGHT, X
+from nearfit.smoothing.local.layout import (
+    EMPTY,
+    ESTIMATE,
+    INFLUENCE,
+    RATIO,
+    RECIPE,
+    VALUE,
+    VARIANCE,
+    WEIGHT,
+    X,
+)
 from nearfit.smoothing.local.normal_equations import LocalSums
 from nearfit.smoothing.univariate.power_sums import (
     CORE_RUN,
@@ -35,20 +50,29 @@ from nearfit.smoothing.univariate.power_sums import (
     add_powers,
     add_to_fringe,
     add_to_totals,
+    centroid,
     empty_sums,
     is_fresh,
     solve_windows,
     zero_totals,
 )
-from nearfit.smoothing.univariate.windows import Cuts, batch_at, find_cuts, find_radii, nearest_y
+from nearfit.smoothing.univariate.windows import (
+    Cuts,
+    batch_at,
+    find_cuts,
+    find_radii,
+    is_clear,
+    nearest_y,
+    weight_at_edges,
+)
 
-# If there is room, the results go on with 1/radius and the first row of the inverse Gram matrix.
-PER_RADIUS, INVERSE = VARIANCE + 1, VARIANCE + 2
-
+_PATIENCE = 256  # failed targets in a row, after which a sweep gives way to a careful one
+_CORES = 16  # enough for those of a window, however many seams it has
 _FRINGE_RUN = 256  # rows that are summed before they are added to the window
 # A core is summed anew before its error bound grows large, or its powers leave float64's range.
 _MAX_EXTENT = 1.4  # radii, from a target to the anchor and on to the farthest row
 _MAX_RESCALING = 1e3
+_MAX_OFF_CENTRE = 0.65  # in a careful sweep: from the anchor to any row held so far, in core widths
 
 
 class SlidingCore(NamedTuple):
@@ -95,21 +119,25 @@ def _move(
     stop: int,
     z: Lanes,
     per_radius: Lanes,
+    is_careful: bool,
     zeros: LocalSums,
 ) -> SlidingCore:
     """The core of the rows from `start` to `stop`: slid there if that is accurate, or else new."""
-    half_width = max(core.half_width, rows[X, stop - 1] - core.anchor)
+    low, high = rows[X, start], rows[X, stop - 1]
+    half_width = maximum(core.half_width, high - core.anchor)
     can_slide = (
-        start < core.first_stop
+        core.start <= start < core.first_stop
+        and core.stop <= stop
+        and not (is_careful and half_width > _MAX_OFF_CENTRE * (high - low))
         and highest((abs(z - core.anchor) + half_width) * per_radius) <= _MAX_EXTENT
         and 1 / _MAX_RESCALING < core.scale / per_radius[0] < _MAX_RESCALING
     )
     while True:  # a loop, so that `_slide` is compiled into this only once
         if not can_slide:
             # Targets move to the right, so these anchors stay near them the longest.
-            low, high, centre = rows[X, start], rows[X, stop - 1], rows[VALUE, stop - 1]
-            anchor = high if high < z[0] else low + (high - low) / 2
-            half_width, totals = max(anchor - low, high - anchor), zero_totals(zeros)
+            anchor = high if high < z[0] and not is_careful else low + (high - low) / 2
+            half_width, totals = maximum(anchor - low, high - anchor), zero_totals(zeros)
+            centre = rows[VALUE, stop - 1]
             core = SlidingCore(
                 start, start, stop, anchor, per_radius[0], centre, half_width, totals
             )
@@ -129,123 +157,116 @@ def _add_fringes(
     weighting: Kernel,
     rows: Floats,
     cuts: Cuts,
-    z: Lanes,
-    radii: Lanes,
+    place: VectorTuple,
     centre: Lanes,
 ) -> LocalSums:
     """Add the rows outside the cores, with y measured from each window's `centre`."""
-    per_radius, middle = 1.0 / radii, (cuts.low_middle, cuts.high_middle)
+    (z, origin, radii, per_radius), middle = place, (cuts.low_middle, cuts.high_middle)
     cores = cuts.low_middle - cuts.inner_low + cuts.inner_high - cuts.high_middle
     runs = (cuts.outer_high - cuts.outer_low - cores) / _FRINGE_RUN
     for start, stop in (cuts.outer_low, cuts.inner_low), middle, (cuts.inner_high, cuts.outer_high):
         for first in range(start, stop, _FRINGE_RUN):
-            fringe, last = zeros, min(first + _FRINGE_RUN, stop)
+            fringe, last = zeros, minimum(first + _FRINGE_RUN, stop)
             for row in range(first, last):
-                place, y = (rows[X, row] - z, radii, per_radius), rows[VALUE, row] - centre
+                at, y = (rows[X, row], z, origin, radii, per_radius), rows[VALUE, row] - centre
                 weight, ratio = rows[WEIGHT, row], rows[RATIO, row]
-                fringe = add_to_fringe(fringe, weighting, place, weight, y, ratio)
-            ends = (rows[X, first] - z) * per_radius, (rows[X, last - 1] - z) * per_radius
+                fringe = add_to_fringe(fringe, weighting, at, weight, y, ratio)
+            low, high = (rows[X, first] - z) * per_radius, (rows[X, last - 1] - z) * per_radius
+            ends = low, high, (origin - z) * per_radius
             additions = last - first + runs
             window = add_fringe(window, fringe, weighting, ends, additions)
     return window
 
 
 @cache
-def sweep_kernel(
-    degree: int, weighting: Kernel, with_variance: bool, is_split: bool
-) -> Callable[..., int]:
-    """The sweep, compiled for one degree and kernel.
-
-    If `is_split`, each core is cut in two at half the radius. That takes longer, but keeps a tight
-    cluster around the target apart from the large sums, which all but cancel, of one at the edge.
-    """
+def sweep_kernel(degree: int, weighting: Kernel, with_variance: bool) -> Callable[..., int]:
+    """The sweep, compiled for one degree and kernel."""
 
     @kernel
     def sweep(
         x: Floats,
         rows: Floats,
-        weight: float,
-        neighbours: int,
-        widening: float,
-        term: int,
+        seams: Ints,
         targets: Floats,
-        bounds: tuple[int, int, int, int, int],
+        settings: tuple[float, int, float, int, int, bool],
+        bounds: tuple[int, int, int, int],
         out: Floats,
     ) -> int:
         """Fit the targets from `begin` to `end`, leaving NaN where the error bound fails.
 
         Radii are measured among `x`, from `left` on. `rows` are fitted, from `row` on, and have
-        `weight` in all. Returns where it stopped: early, if `patience` targets in a row failed.
+        the weight `whole`. Returns where it stopped: early, if it is not careful and keeps failing.
         """
         align_stack()
-        begin, end, left, row, patience = bounds
-        last_success = begin
+        whole, neighbours, widening, term, last, is_careful = settings
+        begin, end, left, row = bounds
+        last_success, first_seam, mean = begin, 0, np.nan
         zeros, no_fringe, no_window = empty_sums(0.0, degree, weighting, with_variance)
-        core = SlidingCore(row, row, row, 0.0, 1.0, 0.0, 0.0, zero_totals(zeros))
-        cores: tuple[SlidingCore, ...] = (core, core, core, core) if is_split else (core, core)
-        cuts = Cuts(row, row, row, row, row, row, row, row)
+        no_core = SlidingCore(row, row, row, 0.0, 1.0, 0.0, 0.0, zero_totals(zeros))
+        cores, cuts = room_for(no_core, _CORES), Cuts(row, row, row, row, row, row)
+        for slot in range(_CORES):
+            cores[slot] = no_core
         for first in range(begin, end, LANES):
             z = batch_at(targets, first, end)
             radii, left = find_radii(x, neighbours, z, left)
             radii *= widening
-            per_radius, cuts = 1.0 / radii, find_cuts(rows, cuts, z, radii, is_split)
-            centre = nearest_y(rows, max(cuts.low_middle - 1, 0), cuts.high_middle + 1, z)
-            window = _add_fringes(no_window, no_fringe, weighting, rows, cuts, z, radii, centre)
-            near = (cuts.half_low, cuts.low_middle, -1.0), (cuts.high_middle, cuts.half_high, 1.0)
-            far = (cuts.inner_low, cuts.half_low, -1.0), (cuts.half_high, cuts.inner_high, 1.0)
-            for start, stop, side in near + far if is_split else near:
-                core = cores[0]  # the cores take turns at the front
-                if start < stop:
-                    core = _move(core, rows, start, stop, z, per_radius, zeros)
-                    offset, half_width = (
-                        (core.anchor - z) * per_radius,
-                        core.half_width * per_radius,
-                    )
-                    change = per_radius / core.scale, offset, core.centre - centre
-                    window = add_core(
-                        window, core.totals, zeros, weighting, change, side, half_width
-                    )
-                cores = cores[1:] + (core,)  # noqa: RUF005 (Numba cannot unpack into a tuple)
+            per_radius, cuts = 1.0 / radii, find_cuts(rows, cuts, z, radii)
+            low, high = cuts.outer_low, cuts.outer_high
+            if low == high and is_clear(rows, low - 1, high, z, radii):
+                store(out, (ESTIMATE, first), splat(np.nan))
+                store(out, (INFLUENCE, first), splat(EMPTY))
+                last_success = first
+                continue
+            centre = nearest_y(rows, maximum(cuts.low_middle - 1, 0), cuts.high_middle + 1, z)
+            weight = weight_at_edges(rows, cuts, z, radii, whole) if is_careful else whole
+            while seams[first_seam] <= cuts.inner_low:
+                first_seam += 1
 
-            solved = solve_windows(window, weighting, weight, float(term))
-            estimate, influence, variance, inverse = solved
+            # The origin is the last centroid if that is in the window, and if that fails, its own.
+            origin, may_retry = select(abs(mean - z) < radii, mean, z), is_careful
+            while True:
+                place, seam = (z, origin, radii, per_radius), first_seam
+                window = _add_fringes(no_window, no_fringe, weighting, rows, cuts, place, centre)
+                for is_right in range(2):
+                    start = cuts.high_middle if is_right else cuts.inner_low
+                    side_stop = cuts.inner_high if is_right else cuts.low_middle
+                    while start < side_stop:
+                        while seams[seam] <= start:
+                            seam += 1
+                        slot, stop = (seam + is_right) % _CORES, minimum(side_stop, seams[seam])
+                        core = _move(
+                            cores[slot], rows, start, stop, z, per_radius, is_careful, zeros
+                        )
+                        cores[slot], start, side = core, stop, 2.0 * is_right - 1
+                        offset = (core.anchor - z) * per_radius
+                        shift = (core.anchor - origin) * per_radius
+                        change = per_radius / core.scale, offset, shift, core.centre - centre
+                        half_width = core.half_width * per_radius
+                        window = add_core(
+                            window, core.totals, zeros, weighting, change, side, half_width
+                        )
+                target = (z - origin) * per_radius
+                solved = solve_windows(window, weighting, weight, target, float(term))
+                estimate, influence, variance, polynomial = solved
+                has_failed = bits(estimate != estimate) != 0
+                if is_careful:
+                    origin += centroid(window) * radii
+                    mean = origin[LANES - 1]
+                if not (has_failed and may_retry):
+                    break
+                may_retry = False
+
             store(out, (ESTIMATE, first), estimate * per_radius if term else estimate + centre)
-            if len(out) > INFLUENCE:
+            if last >= INFLUENCE or has_failed or is_careful:
                 store(out, (INFLUENCE, first), influence)
             if with_variance:
                 store(out, (VARIANCE, first), variance)
-            if len(out) > PER_RADIUS:
-                store(out, (PER_RADIUS, first), per_radius)
-                for power in range(degree + 1):
-                    store(out, (INVERSE + power, first), inverse[power])
-            last_success = first if bits(estimate == estimate) else last_success
-            if first - last_success >= patience:
+                recipe = (per_radius, target) + polynomial  # noqa: RUF005 (Numba cannot unpack)
+                for i in range(len(out) - RECIPE):
+                    store(out, (RECIPE + i, first), recipe[i])
+            last_success = first if is_careful or bits(estimate == estimate) else last_success
+            if first - last_success >= _PATIENCE:
                 return first + LANES
         return end
 
     return sweep
-
-
-@unrolled
-def _kernel_at(weighting: Kernel, u: Lanes) -> Lanes:
-    return weighting.base(abs(u)) ** weighting.power
-
-
-@cache
-def hat_kernel(degree: int, weighting: Kernel) -> Callable[..., None]:
-    """The expansion of a sweep's results, compiled for one degree and kernel."""
-
-    @kernel
-    def fill_hat(rows: Floats, targets: Floats, results: Floats, hat: Floats) -> None:
-        """Fill `hat[target, row]`, for a whole number of vectors of rows."""
-        for target in range(len(targets)):
-            z, per_radius = targets[target], results[PER_RADIUS, target]
-            for row in range(0, hat.shape[1], LANES):
-                u = minimum(maximum((load(rows, (X, row)) - z) * per_radius, -1.0), 1.0)
-                polynomial = splat(results[INVERSE + degree, target])
-                for power in range(degree - 1, -1, -1):
-                    polynomial = polynomial * u + results[INVERSE + power, target]
-                weight = _kernel_at(weighting, u) * load(rows, (WEIGHT, row))
-                store(hat, (target, row), weight * polynomial)
-
-    return fill_hat

@@ -18,12 +18,13 @@ from nearfit.core.simd import (
     select,
     splat,
 )
-from nearfit.smoothing.local.layout import VALUE, X
+from nearfit.smoothing.local.layout import VALUE, WEIGHT, X
 
 PADDING = 16
 """The merged rows are followed by this many of no weight at x = ∞."""
 
 _JUST_UNDER_ONE = 1 - 2.0**-52
+_JUST_OVER_ONE = 1 + 2.0**-48
 
 
 class Cuts(NamedTuple):
@@ -31,10 +32,8 @@ class Cuts(NamedTuple):
 
     outer_low: int  # the first window starts
     inner_low: int  # the last window starts, and with it the left core
-    half_low: int  # where that core is split, half a radius from the targets
     low_middle: int  # the first target
     high_middle: int  # the last target
-    half_high: int
     inner_high: int  # the first window stops, and with it the right core
     outer_high: int  # the last window stops
 
@@ -86,7 +85,7 @@ def _skip(rows: Floats, row: int, z: float, offset: float) -> int:
 
 
 @inline
-def find_cuts(rows: Floats, before: Cuts, z: Lanes, radii: Lanes, is_split: bool) -> Cuts:
+def find_cuts(rows: Floats, before: Cuts, z: Lanes, radii: Lanes) -> Cuts:
     """The cuts for a batch of targets, given those for the one before."""
     last = LANES - 1
     outer_low = _skip(rows, before.inner_low, z[0], -radii[0] * _JUST_UNDER_ONE)
@@ -95,12 +94,29 @@ def find_cuts(rows: Floats, before: Cuts, z: Lanes, radii: Lanes, is_split: bool
     high_middle = _skip(rows, low_middle, z[last], 0.0)
     inner_high = _skip(rows, before.outer_high, z[0], radii[0])
     outer_high = _skip(rows, inner_high, z[last], radii[last])
-    inner_low, inner_high = min(inner_low, low_middle), max(inner_high, high_middle)
-    half_low, half_high = inner_low, inner_high
-    if is_split:
-        low = _skip(rows, max(before.half_low, inner_low), z[0], -radii[0] / 2)
-        high = _skip(rows, max(before.half_high, high_middle), z[0], radii[0] / 2)
-        half_low, half_high = min(low, low_middle), min(high, inner_high)
-    return Cuts(
-        outer_low, inner_low, half_low, low_middle, high_middle, half_high, inner_high, outer_high
+    inner_low, inner_high = minimum(inner_low, low_middle), maximum(inner_high, high_middle)
+    return Cuts(outer_low, inner_low, low_middle, high_middle, inner_high, outer_high)
+
+
+@inline
+def is_clear(rows: Floats, below: int, above: int, z: Lanes, radii: Lanes) -> bool:
+    """Whether two rows lie outside all the windows by more than rounding; `below` may be < 0."""
+    reach = radii * _JUST_OVER_ONE
+    is_below = below < 0 or z[0] - rows[X, below] > reach[0]
+    return bool(is_below and rows[X, above] - z[LANES - 1] > reach[LANES - 1])
+
+
+@inline
+def weight_at_edges(rows: Floats, cuts: Cuts, z: Lanes, radii: Lanes, whole: float) -> float:
+    """A bound on the weight of the rows that rounding may have left out of a window."""
+    if not is_clear(rows, cuts.outer_low - 2, cuts.outer_high + 1, z, radii):
+        return whole
+    low, high = (
+        (maximum(cuts.outer_low - 1, 0), cuts.inner_low),
+        (cuts.inner_high, cuts.outer_high + 1),
     )
+    weight = 0.0
+    for start, stop in low, (cuts.low_middle, cuts.high_middle), high:
+        for row in range(start, stop):
+            weight += rows[WEIGHT, row]
+    return weight

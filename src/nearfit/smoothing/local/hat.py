@@ -1,0 +1,77 @@
+"""Rows of the hat matrix, from the recipes that a fast path leaves."""
+
+from collections.abc import Callable
+from functools import cache
+from math import comb
+from typing import Any
+
+import numpy as np
+
+from nearfit.core.arrays import Floats
+from nearfit.core.jit.decorators import kernel
+from nearfit.core.simd import LANES, Lanes, bits, load, splat, store
+from nearfit.core.simd.tracing import TracedArray, VectorTuple, dot, unrolled
+from nearfit.smoothing.local.kernels import Kernel
+from nearfit.smoothing.local.layout import RECIPE, WEIGHT, LocalModel, X
+from nearfit.smoothing.local.normal_equations import terms_at
+
+
+def expand_recipes(
+    rows: Floats, size: int, scales: Floats, model: LocalModel, targets: Floats, results: Floats
+) -> Floats:
+    """For each target, the coefficients of the first `size` rows, which must be padded."""
+    hat = np.empty((len(targets), size + -size % LANES))
+    _hat_kernel(len(scales), model.degree, model.kernel)(rows, scales, targets, results, hat)
+    return hat[:, :size]
+
+
+@unrolled
+def _read_recipe(
+    predictors: int,
+    degree: int,
+    scales: TracedArray,
+    targets: TracedArray,
+    results: TracedArray,
+    target: Any,
+) -> tuple[VectorTuple, ...]:
+    """The target, what its offsets are multiplied by, its own offset, and the polynomial."""
+    axes, size = range(predictors), 1 + predictors + comb(predictors + degree, degree)
+    per_radius, *rest = (results.at(RECIPE + i, target) for i in range(size))
+    z = tuple(targets.at(target, axis) for axis in axes)
+    factors = tuple(scales.at(axis) * per_radius for axis in axes)
+    return z, factors, tuple(rest[:predictors]), tuple(rest[predictors:])
+
+
+@unrolled
+def _offsets(recipe: tuple[VectorTuple, ...], rows: TracedArray, row: Any) -> VectorTuple:
+    """u for a vector of rows, and its squared length."""
+    z, factors, *_ = recipe
+    u = tuple((rows.load(X + axis, row) - z[axis]) * factors[axis] for axis in range(len(z)))
+    return u, dot(u, u)
+
+
+@unrolled
+def _coefficients(
+    recipe: tuple[VectorTuple, ...], weighting: Kernel, u: VectorTuple, square: Lanes, weight: Lanes
+) -> Lanes:
+    *_, offset, polynomial = recipe
+    terms = terms_at(tuple(a + b for a, b in zip(u, offset, strict=True)), len(polynomial))
+    k = weighting.base(square.sqrt() if len(u) > 1 else abs(u[0]), square) ** weighting.power
+    return ((square < 1) & (weight > 0)).select(k * weight * dot(polynomial, terms.values()), 0)
+
+
+@cache
+def _hat_kernel(predictors: int, degree: int, weighting: Kernel) -> Callable[..., None]:
+    @kernel
+    def fill_hat(
+        rows: Floats, scales: Floats, targets: Floats, results: Floats, hat: Floats
+    ) -> None:
+        for target in range(len(targets)):
+            recipe = _read_recipe(predictors, degree, scales, targets, results, target)
+            for row in range(0, hat.shape[1], LANES):
+                (u, square), entries = _offsets(recipe, rows, row), splat(0.0)
+                if bits(square < 1.0):
+                    entries = _coefficients(recipe, weighting, u, square, load(rows, (WEIGHT, row)))
+                store(hat, (target, row), entries)
+
+    return fill_hat
