@@ -26,7 +26,9 @@ def sine(n, predictors=1, kind="uniform"):
     if kind == "sorted":
         x.sort(axis=0)
     y = np.sin(4 * x).sum(axis=1) + random.normal(0, 0.3, n)
-    if kind == "clusters":
+    if kind == "heavy tails":
+        y += 0.3 * random.standard_t(1.5, n)
+    elif kind == "clusters":
         x = np.floor(10 * x) + random.normal(0, 0.01, x.shape)
     elif kind == "bursts":  # five seconds of activity, a day apart
         x = 1.7e9 + 86400 * np.floor(5 * x) + random.random(x.shape)
@@ -59,7 +61,14 @@ def fastloess_model(x, span, degree, exact=True, robust=False, **options):
     )
 
 
-def skmisc_fit(x, y, span, degree, exact=True, robust=False):
+def fastlowess_model(span, delta, robust, **options):
+    from fastlowess import Lowess
+
+    settings = {"iterations": 3 * robust, "scaling_method": "mar", "boundary_policy": "noboundary"}
+    return Lowess(span, delta=delta, **settings, **options)
+
+
+def skmisc_fit(x, y, span, degree, exact=True, robust=False, weights=None):
     from skmisc.loess import loess
 
     by_column = x.T.copy().reshape(x.shape)  # it reads a C array in Fortran's order
@@ -67,14 +76,13 @@ def skmisc_fit(x, y, span, degree, exact=True, robust=False):
     if not exact:
         options["trace_hat"] = "approximate"
     family = "symmetric" if robust else "gaussian"
-    model = loess(by_column, y, span=span, degree=degree, family=family, **options)
+    model = loess(by_column, y, weights, span=span, degree=degree, family=family, **options)
     model.fit()
     return model
 
 
 def smoothers(x, y, span, degree, exact, robust):
     """Each peer that can make this fit, as a function that returns the fitted values."""
-    from fastlowess import Lowess
     from statsmodels.nonparametric.smoothers_lowess import lowess
 
     settings, passes = (span, degree, exact, robust), 3 * robust
@@ -84,8 +92,7 @@ def smoothers(x, y, span, degree, exact, robust):
     }
     if x.ndim == 1 and degree == 1:
         delta = 0.0 if exact else 0.01 * np.ptp(x)
-        options = {"iterations": passes, "scaling_method": "mar", "boundary_policy": "noboundary"}
-        peers["fastlowess"] = lambda: Lowess(span, delta=delta, **options).fit(x, y).y
+        peers["fastlowess"] = lambda: fastlowess_model(span, delta, robust).fit(x, y).y
         peers["statsmodels"] = lambda: lowess(y, x, span, passes, delta, return_sorted=False)
     return peers
 
@@ -158,6 +165,43 @@ def growth(n, kind):
     return Race(lambda: widths(large), peers, check)
 
 
+STRETCHES = {
+    "zero weights": lambda x, y, w, is_in: (x, y, w * ~is_in),
+    "weights of 1e-8": lambda x, y, w, is_in: (x, y, w * np.where(is_in, 1e-8, 1)),
+    "outliers": lambda x, y, w, is_in: (x, y + 50 * is_in * (-1) ** np.arange(len(y)), w),
+    "no rows": lambda x, y, w, is_in: (x + 100 * (x > 0.8), y, w),
+}
+
+
+def stretch(n, predictors, span, kind):
+    """The peer is the same band without the stretch, so 0.33× means three times as long."""
+    x, y = sine(n, predictors)
+    plain = x, y, np.random.default_rng(0).uniform(0.5, 2, n)
+    first = x.reshape(n, -1)[:, 0]
+
+    def band(x, y, weights):
+        return nf.loess(x, y, span, weights=weights, robust=kind == "outliers").interval()
+
+    def check(ours, theirs):
+        far = first < 0.1
+        agree_to(CLOSE, y)(ours.upper[far], theirs.upper[far])
+
+    changed = STRETCHES[kind](*plain, abs(first - 0.6) < 0.15)
+    return Race(partial(band, *changed), {"nearfit, without": partial(band, *plain)}, check)
+
+
+def on_a_grid(n, side, span):
+    """Both peers fit every row first, so one that interpolates does that here."""
+    x, y = sine(n, 2)
+    grid = np.stack(np.meshgrid(*[np.linspace(0.01, 0.99, side)] * 2), axis=-1).reshape(-1, 2)
+
+    def skmisc():
+        model = skmisc_fit(x, y, span, 2, exact=False)
+        return np.array(model.predict(grid.T.copy().reshape(grid.shape)).values)
+
+    return Race(lambda: nf.loess(x, y, span)(grid), {"scikit-misc": skmisc}, agree_to(CLOSE, y))
+
+
 def row(work, target, data, **settings):
     return Row(work, target, partial(smoothing, data, **settings))
 
@@ -212,8 +256,36 @@ ROWS = [
         robust=True,
         without=("fastloess", "scikit-misc"),
     ),
+    row(
+        "Robust, 1M rows with heavy tails, degree 1; peers interpolate",
+        2,
+        partial(sine, 10**6, kind="heavy tails"),
+        degree=1,
+        exact=False,
+        robust=True,
+        without=("fastloess", "scikit-misc"),
+    ),
     *(Row(f"Confidence band, {n:,} rows", 2, partial(bands, n)) for n in (200, 2_000, 5_000)),
     Row("Confidence band, 3k rows, two predictors", 2, partial(bands, 3_000, 2)),
+    *(
+        Row(
+            f"Band of 20k rows, span {span}, a stretch of {kind}",
+            0.33,
+            partial(stretch, 20_000, 1, span, kind),
+        )
+        for span in (0.01, 0.3)
+        for kind in STRETCHES
+    ),
+    Row(
+        "Band of 5k rows, two predictors, a stretch of zero weights",
+        0.33,
+        partial(stretch, 5_000, 2, 0.1, "zero weights"),
+    ),
+    Row(
+        "A 50 × 50 grid on 200k rows, span 0.05; peers interpolate",
+        2,
+        partial(on_a_grid, 200_000, 50, 0.05),
+    ),
     Row("10k new points on a smooth of 3k rows", 2, partial(new_points, 3_000, 10_000)),
     Row("Choosing the span, 2k rows", 2, partial(chosen_span, 2_000)),
     *(
