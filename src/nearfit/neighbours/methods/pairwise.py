@@ -6,12 +6,13 @@ still adds the same terms in the same order.
 """
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, aligned_zeros, read_only
+from nearfit.core.errors import Translation
 from nearfit.core.jit.decorators import inline, kernel, python_calling_kernel
 from nearfit.core.jit.markers import marker
 from nearfit.core.jit.numba_private import cpu_features
@@ -68,16 +69,22 @@ def blocked_cost(dim: int) -> float:
 def all_distances(metric: BaseMetric, points: PointSet, queries: PointSet, threads: int) -> Floats:
     """The matrix of distances from each of `queries` to each of the encoded `points`."""
     metric = metric.prepare(points, queries, len(queries) * len(points))
-    rows, constants, _owner = metric.operands(points, queries)
     coordinates = read_only(np.ascontiguousarray(points.array))
-    out = np.empty((len(queries), len(points)))
+    out, count = np.empty((len(queries), len(points))), max(len(points), 1)
     pays = pays_to_block(metric, len(points), len(queries))
     if pays and not waits_to_block(metric, coordinates, len(queries)):
-        _fill_in_blocks(metric, coordinates, rows, out, threads)
+        _fill_in_blocks(metric, coordinates, metric.operands(points, queries).queries, out, threads)
         return out
-    fill = partial(
-        _fill_kernel(metric.measure, metric.holds_gil), coordinates, constants, rows, out
-    )
+    fill_some = _fill_kernel(metric.measure, metric.holds_gil)
+
+    def fill(start: int, stop: int) -> None:
+        # Operands may hold scratch space, so each chunk makes its own.
+        top, end = start // count, -(-stop // count)
+        rows, constants, _owner = metric.operands(points, queries[top:end])
+        with Translation(rows={"queries": lambda row: top + row}):
+            before = top * count
+            fill_some(coordinates, constants, rows, out[top:end], start - before, stop - before)
+
     run_chunks(fill, out.size, int(_CHUNK / metric.cost) + 1, 1 if metric.holds_gil else threads)
     return out
 

@@ -394,3 +394,12 @@ def test_a_slow_function_is_compiled_after_few_calls():
     index = nf.Index(POINTS, slow)
     found = index.nearest(QUERIES[:10])
     assert index.compiled and found.distances[0, 0] == slow(QUERIES[0], POINTS[found.indices[0, 0]])
+
+
+def test_threads_of_a_matrix_share_no_scratch_space():
+    def second_gap(u, v):
+        return np.sort(np.abs(u - v))[1]
+
+    points = np.random.default_rng(0).random((900, 6))
+    expected = np.sort(np.abs(points[:, None] - points), axis=2)[:, :, 1]
+    np.testing.assert_array_equal(nf.distances(points, points, second_gap, threads=3), expected)
