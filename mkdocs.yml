@@ -46,6 +46,7 @@ nav:
   - Home: index.md
   - Guide:
       - neighbours.md
+      - series.md
       - fits.md
       - loess.md
       - command.md

@@ -16,6 +16,7 @@ SUITES = [
     "everyday",
     "many_dimensions",
     "custom_metrics",
+    "series",
     "choice",
     "fits",
     "loess",

@@ -27,6 +27,7 @@ METHOD_CHOICES: tuple[MethodChoice, ...] = get_args(MethodChoice)
 METHOD_MODULES = {
     "BruteForce": "brute",
     "PackedBruteForce": "brute",
+    "FilterAndRefine": "refine",
     "SortedLine": "line",
     "BVH": "bvh.tree",
     "VPTree": "vptree",
@@ -72,7 +73,9 @@ def candidates(metric: BaseMetric, dim: int) -> dict[MethodName, str]:
         found["tree"] = "BVH"
     elif metric.obeys_triangle:
         found["tree"] = "VPTree"
-    if metric.batch_scorer is not None:
+    if metric.has_lower_bound:
+        found["filter"] = "FilterAndRefine"
+    elif metric.batch_scorer is not None:
         found["filter"] = "LengthBuckets"
     elif dim <= _MOST_QUANTIZED_COLUMNS:
         if is_euclidean or metric.is_inner_product:
@@ -99,6 +102,8 @@ def choose(
         return method_class(found["scan"])
     if choice != "auto":
         return method_class(found[choice])
+    if metric.has_lower_bound:  # nothing tells how costly the distance is, or how tight its bound
+        return method_class(found["filter"])
     return _quickest(metric, points, found, workload, threads)
 
 

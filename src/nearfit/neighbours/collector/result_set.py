@@ -170,7 +170,7 @@ def is_other(row: int, own: int, later_only: bool) -> bool:
 
 
 @inline
-def _is_allowed(constraints: Constraints, query: int, row: int) -> bool:
+def is_allowed(constraints: Constraints, query: int, row: int) -> bool:
     allowed = True
     if constraints.own_rows.size:
         allowed = is_other(row, constraints.own_rows[unsigned(query)], constraints.later_only)
@@ -243,7 +243,7 @@ def offer(collector: Collector, slot: int, query: int, distance: float, row: int
     """Consider `row`, and as many of the later rows that are copies of it as could be kept."""
     last, kept = unsigned(slot * collector.width + collector.last), 0
     while precedes(distance, row, collector.distances[last], collector.rows[last]):
-        allowed = _is_allowed(collector.constraints, query, row)
+        allowed = is_allowed(collector.constraints, query, row)
         if collector.output.k == 0:
             _record_hit(collector, slot, query, distance, row, allowed)
         elif allowed:

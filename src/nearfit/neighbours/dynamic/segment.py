@@ -64,7 +64,7 @@ class Structure:
             return scan
         # Compiling is repaid by a long search, or else once the same need has come twice.
         is_new = not first_need(self.planned, scan.metric, scan.points).set()
-        if is_new and recipe.method == "auto" and queries * scan.cost / threads < _COMPILING:
+        if is_new and _may_wait(recipe) and queries * scan.cost / threads < _COMPILING:
             return scan
         return self._build(threads)
 
@@ -178,7 +178,7 @@ def _structure(recipe: Recipe, points: PointSet, borrow: bool) -> Structure:
     kind = choose(metric, points, choice, workload, threads)
     if kind is not scan:
         need = first_need(kind, metric, points)
-        if choice == "auto" and not metric.is_declared and not need.is_set():
+        if _may_wait(recipe) and not need.is_set():
             return Structure(scan.build(metric, points, threads, borrow), recipe)
         need.set()
     return Structure(kind.build(metric, points, threads, borrow))
@@ -186,10 +186,14 @@ def _structure(recipe: Recipe, points: PointSet, borrow: bool) -> Structure:
 
 def _is_small(recipe: Recipe, points: PointSet) -> bool:
     """Whether these are so few points that a build should wait to see how they are used."""
-    is_open = recipe.method == "auto" and recipe.workload.queries == math.inf
-    # A scan calls a user's function far more often than a tree does, so that never waits.
+    is_open = recipe.workload.queries == math.inf
+    return is_open and _may_wait(recipe) and points.count * recipe.metric.cost < _QUICK_SCAN
+
+
+def _may_wait(recipe: Recipe) -> bool:
+    """Whether a scan may stand in. It would call a costly distance far more often than need be."""
     metric = recipe.metric
-    return is_open and not metric.is_declared and points.count * metric.cost < _QUICK_SCAN
+    return recipe.method == "auto" and not metric.is_declared and not metric.has_lower_bound
 
 
 def _name_ids(error: Exception, ids: Ints | None) -> None:

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, read_only
-from nearfit.core.errors import InputError, Name, in_row
+from nearfit.core.arrays import Array, Floats, Ints, read_only
+from nearfit.core.errors import InputError, Message, Name, Row, in_row
 from nearfit.core.inputs.convert import as_floats
 from nearfit.core.inputs.frames import Names
 from nearfit.core.inputs.labelled import by_column
@@ -29,6 +29,12 @@ inequality one within `TRIANGLE_ROUNDING` of the distance.
 
 TRIANGLE_ROUNDING = 1e-9
 """The relative error by which computed distances may break the triangle inequality."""
+
+BOUND_ROUNDING = 1e-12
+"""How far a lower bound may be too large beyond that, as a share of the query's largest bound.
+
+A bound is often a difference of two sizes, whose rounding does not shrink with the distance.
+"""
 
 LARGEST_FLOAT = float(np.finfo(np.float64).max)
 TINY = 1e-140
@@ -113,6 +119,31 @@ class Operands(NamedTuple):
     owner: object = None  # keeps alive whatever `constants` holds the address of
 
 
+class Refinement(NamedTuple):
+    """How to search under a costly distance that has a cheap lower bound."""
+
+    operands: Operands
+    start_query: Callable[[Array, int, Any], None]
+    """`start_query(queries, query, constants)` comes before the other two, for each query."""
+    lower_bound: Callable[[Array, int, Array, int, Any], float]
+    """`lower_bound(queries, query, points, row, constants)`, which rounding may leave too large."""
+    measure_rows: Callable[[Array, int, Array, Ints, float, Any, Floats], None]
+    """`measure_rows(queries, query, points, rows, limit, constants, out)`: `measure` for each."""
+    width: int = 1
+    """The most rows that it takes at once."""
+
+
+def wrong_bound(query: int, row: int, bound: float, distance: float) -> InputError:
+    return InputError(
+        Name("lower_bound"),
+        f" gives {bound:.12g} for ",
+        Message("query ", Row(query, "queries"), " and row ", Row(row, "points")),
+        f", but their distance is only {distance:.12g}; correct it, or leave it out and every "
+        "point is measured",
+        argument="points",
+    )
+
+
 class BaseMetric:
     """A distance, its options, and what a search may assume of it.
 
@@ -156,6 +187,8 @@ class BaseMetric:
     """If only differences matter: the power of their scale by which distances grow."""
     bound = NormBound()
     is_inner_product = False
+    has_lower_bound = False
+    """Whether it has a `refinement`."""
     batch_scorer: Callable[..., int] | None = None
     """For strings, a RapidFuzz scorer that is never less than their difference in length."""
 
@@ -236,6 +269,10 @@ class BaseMetric:
     def upper_bounds(self) -> Self | None:
         """A far quicker form of this prepared metric that is a little too large, if it has one."""
         return None
+
+    def refinement(self, points: PointSet, queries: PointSet) -> Refinement:
+        """What filtering and refining needs of this prepared metric, for a chunk of queries."""
+        raise NotImplementedError
 
     def why_not_compiled(self) -> str | None:
         """Why this metric runs in Python, if it does."""

@@ -7,6 +7,7 @@ from nearfit.neighbours.metrics.angular import Haversine as Haversine
 from nearfit.neighbours.metrics.canberra import Canberra as Canberra
 from nearfit.neighbours.metrics.discrete import Hamming as Hamming
 from nearfit.neighbours.metrics.discrete import Jaccard as Jaccard
+from nearfit.neighbours.metrics.dtw import DTW as DTW
 from nearfit.neighbours.metrics.minkowski import Chebyshev as Chebyshev
 from nearfit.neighbours.metrics.minkowski import Euclidean as Euclidean
 from nearfit.neighbours.metrics.minkowski import Manhattan as Manhattan

@@ -15,25 +15,28 @@ from nearfit.neighbours.dynamic.segments import Snapshot
 from nearfit.neighbours.inputs import PointReader
 from nearfit.neighbours.metrics.base import TRIANGLE_ROUNDING, BaseMetric, Role
 from nearfit.neighbours.metrics.lookup import NAMED, resolve
-from nearfit.neighbours.planner import METHOD_MODULES, method_class
+from nearfit.neighbours.metrics.user.metric import Metric
+from nearfit.neighbours.planner import candidates, method_class
 from nearfit.neighbours.points.base import PointSet, Schema
 from nearfit.neighbours.points.dense import DensePoints
 from nearfit.neighbours.points.objects import ObjectPoints
 from nearfit.neighbours.points.packed import PackedPoints
+from nearfit.neighbours.points.series import SeriesPoints
 
 _POINT_SETS: dict[str, type[PointSet]] = {
-    each.kind: each for each in (DensePoints, PackedPoints, ObjectPoints)
+    each.kind: each for each in (DensePoints, PackedPoints, SeriesPoints, ObjectPoints)
 }
+_CODE = "function", "lower_bound"  # the options of a user's metric
 
 
 def encode(reader: PointReader, snapshot: Snapshot) -> tuple[State, Any]:
-    """The state, and the user's function if there is one, since a file holds no code."""
+    """The state, and the user's functions if there are any, since a file holds no code."""
     metric, options = reader.metric, reader.metric.options()
-    function = options.pop("function", None)
+    code = {name: options.pop(name) for name in _CODE if name in options}
     return {
         "metric": {
             "name": metric.name,
-            "is_named": function is None,
+            "is_named": not code,
             "options": options,
             "learned": metric.learned,
             "point_set": metric.point_set.kind,
@@ -42,7 +45,7 @@ def encode(reader: PointReader, snapshot: Snapshot) -> tuple[State, Any]:
         "method": snapshot.recipe.method,
         "next_id": snapshot.next_id,
         "segments": [_encode_segment(segment) for segment in snapshot.segments],
-    }, function
+    }, Metric(**code) if code else None
 
 
 def _encode_segment(segment: Segment) -> State:
@@ -77,7 +80,10 @@ def decode(state: State, function: Any, threads: int) -> tuple[PointReader, Snap
     schema = Schema(**state["schema"] | {"names": names and tuple(names)})
     point_sets = [_decode_points(each["points"]) for each in state["segments"]]
     metric = _decode_metric(state["metric"], function).fit(point_sets[0][:0], Role())
-    recipe = Recipe(metric, state["method"], threads)
+    # Under a function, the filter needs a lower bound, which may not have been passed again.
+    lacks_bound = not state["metric"]["is_named"] and not metric.has_lower_bound
+    is_unserved = lacks_bound and state["method"] == "filter"
+    recipe = Recipe(metric, "auto" if is_unserved else state["method"], threads)
     pairs = zip(state["segments"], point_sets, strict=True)
     segments = tuple(_decode_segment(recipe, each, points) for each, points in pairs)
     size = sum(segment.living for segment in segments)
@@ -117,9 +123,11 @@ def _decode_segment(recipe: Recipe, state: State, points: PointSet) -> Segment:
             argument="metric",
         )
     size = len(points if positions is None else positions)
-    kind = method_class(cache["method"]) if cache and cache["method"] in METHOD_MODULES else None
+    metric, encoded = recipe.metric.encode(points)
+    is_served = cache and cache["method"] in candidates(metric, encoded.dim).values()
+    kind = method_class(cache["method"]) if is_served else None
     if kind and kind.layout == cache["layout"]:
-        structure = Structure(kind(*recipe.metric.encode(points), cache["arrays"]))
+        structure = Structure(kind(metric, encoded, cache["arrays"]))
     else:
         by_row = points if positions is None else points.take(positions, recipe.threads)
         structure = build(recipe, by_row, ids).structure

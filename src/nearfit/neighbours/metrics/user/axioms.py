@@ -7,12 +7,12 @@ import numpy as np
 
 from nearfit.core.arrays import Floats
 from nearfit.core.errors import InputError, Message, Name, Row
-from nearfit.neighbours.metrics.base import TRIANGLE_ROUNDING
+from nearfit.neighbours.metrics.base import BOUND_ROUNDING, TRIANGLE_ROUNDING, wrong_bound
 from nearfit.neighbours.points.rows import lengths, pseudo_random, sample_rows
 
 ByRows = Callable[[int, int], float]
 
-_SIMILARITY_ROWS, _ALL_TRIPLES_ROWS = 6, 24
+_SIMILARITY_ROWS, _BOUND_ROWS, _ALL_TRIPLES_ROWS = 6, 6, 24
 # The closest few of many pairs are each tested against many third points.
 _MOST_PAIRS, _CLOSE_PAIRS, _THIRD_POINTS = 12_000, 8, 400
 _MOST_CODES = 16  # whole numbers that range more widely are taken for counts
@@ -46,6 +46,19 @@ def refuse_violations(name: str, measure: ByRows, count: int) -> None:
         raise _no_metric(name, fault)
     for fault in _beside_close_pairs(measure, count) if count > len(rows) else ():
         raise _no_metric(name, fault)
+
+
+def refuse_wrong_bound(bound: ByRows, measure: ByRows, count: int) -> None:
+    """Raise if `bound` exceeds `measure`. A search sees that only in the pairs that it measures."""
+    rows = sample_rows(count, _BOUND_ROWS).tolist()
+    for a in rows:
+        bounds = {b: bound(a, b) for b in rows if b != a}
+        margin = BOUND_ROUNDING * max(
+            (abs(b) for b in bounds.values() if abs(b) < np.inf), default=0
+        )
+        for b, least in bounds.items():
+            if least > (distance := measure(a, b)) + TRIANGLE_ROUNDING * abs(distance) + margin:
+                raise wrong_bound(a, b, least, distance)
 
 
 def refuse_shortcuts(name: str, function: Callable[..., float], points: Floats) -> None:

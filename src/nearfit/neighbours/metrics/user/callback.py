@@ -9,18 +9,26 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from nearfit.core.arrays import Array, read_only
+from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.errors import InputError, Message, Row
 from nearfit.core.jit.decorators import inline
 from nearfit.core.jit.numba_private import emit_reraise
 from nearfit.core.simd import primitive, unsigned
-from nearfit.neighbours.metrics.base import TRIANGLE_ROUNDING, BaseMetric, Measure, Operands
+from nearfit.neighbours.metrics.base import (
+    TRIANGLE_ROUNDING,
+    BaseMetric,
+    Measure,
+    Operands,
+    Refinement,
+)
 from nearfit.neighbours.metrics.user.machine_code import (
     MachineCode,
     scratch_space,
     taking_read_only,
 )
 from nearfit.neighbours.points.base import PointSet
+
+_NEARLY_RIGHT = TRIANGLE_ROUNDING / 10
 
 
 class Callee(NamedTuple):
@@ -31,6 +39,9 @@ class Callee(NamedTuple):
     scratch: int
     tolerance: float  # the relative error that a distance beyond the limit may have
     gives_upper_bounds: bool
+
+
+Callees = tuple[Callee, Callee]  # a distance and its lower bound
 
 
 class CallbackMetric(BaseMetric):
@@ -55,7 +66,7 @@ class CallbackMetric(BaseMetric):
         rows, code = read_only(np.ascontiguousarray(queries.array)), self.machine_code
         address, scratch = (code.address, scratch_space().ctypes.data) if code else (0, 0)
         # A tree steers by the distances that it rules out, so they must be nearly right.
-        tolerance = TRIANGLE_ROUNDING / 10 if self.obeys_triangle else math.inf
+        tolerance = _NEARLY_RIGHT if self.obeys_triangle else math.inf
         callee = Callee(id(by_rows), address, scratch, tolerance, self.gives_upper_bounds)
         return Operands(rows, callee, by_rows)
 
@@ -144,3 +155,33 @@ def _measure(
             if callee.gives_upper_bounds:
                 return value + 2 * error
     return _call_python(callee.in_python, query, row)
+
+
+def with_lower_bound(distance: Operands, bound: Operands) -> Refinement:
+    """The refinement of one function by another, from the operands of each."""
+    callees = distance.constants, bound.constants._replace(tolerance=_NEARLY_RIGHT)
+    operands = Operands(distance.queries, callees, (distance, bound))
+    return Refinement(operands, _start_query, _lower_bound, _measure_rows)
+
+
+@inline
+def _start_query(queries: Array, query: int, callees: Callees) -> None:
+    pass
+
+
+@inline
+def _lower_bound(queries: Array, query: int, points: Array, row: int, callees: Callees) -> Any:
+    return _measure(queries, query, points, row, -np.inf, callees[1])
+
+
+@inline
+def _measure_rows(
+    queries: Array,
+    query: int,
+    points: Array,
+    rows: Ints,
+    limit: float,
+    callees: Callees,
+    out: Floats,
+) -> None:
+    out[0] = _measure(queries, query, points, rows[0], limit, callees[0])

@@ -7,14 +7,15 @@ from typing import Any, Self
 import numpy as np
 
 from nearfit.core.errors import InputError, Name, Translation
-from nearfit.neighbours.metrics.base import LARGEST_FLOAT, Role
+from nearfit.neighbours.metrics.base import LARGEST_FLOAT, Refinement, Role
 from nearfit.neighbours.metrics.user.arguments import takes_rows
 from nearfit.neighbours.metrics.user.axioms import (
     refuse_shortcuts,
     refuse_similarity,
     refuse_violations,
+    refuse_wrong_bound,
 )
-from nearfit.neighbours.metrics.user.callback import CallbackMetric
+from nearfit.neighbours.metrics.user.callback import CallbackMetric, with_lower_bound
 from nearfit.neighbours.metrics.user.jit import Compilation, compilation_of
 from nearfit.neighbours.metrics.user.machine_code import is_compiled_by_user, taking_read_only
 from nearfit.neighbours.points.base import PointSet
@@ -38,6 +39,10 @@ class Metric:
     triangle : bool, default False
         Whether it is symmetric, never negative and obeys d(a, c) ≤ d(a, b) + d(b, c). A search can
         then skip most points. The promise is tested on a sample of them.
+    lower_bound : callable, optional
+        `lower_bound(query, point)` is cheaper than the function, and never larger. A search then
+        measures only the points whose bounds are near enough. The promise is tested on a sample,
+        and on every pair that is measured.
 
     Examples
     --------
@@ -48,10 +53,12 @@ class Metric:
 
     function: Callable[[Any, Any], float]
     triangle: bool = False
+    lower_bound: Callable[[Any, Any], float] | None = None
 
     def __post_init__(self) -> None:
-        if not callable(self.function):
-            raise InputError(Name("function"), f" must take two points, not be {self.function!r}")
+        for name in ["function"] + ["lower_bound"] * (self.lower_bound is not None):
+            if not callable(given := getattr(self, name)):
+                raise InputError(Name(name), f" must take two points, not be {given!r}")
         if not isinstance(self.triangle, bool | np.bool_):
             raise InputError(Name("triangle"), f" must be True or False, not {self.triangle!r}")
 
@@ -80,18 +87,28 @@ class UserMetric(CallbackMetric):
 
     largest = LARGEST_FLOAT
     compilation: Compilation | None = None
+    bounding: "UserMetric | None" = None
+    """The lower bound, as a metric of its own."""
 
-    def __init__(self, function: Callable[[Any, Any], float], triangle: bool = False) -> None:
+    def __init__(
+        self,
+        function: Callable[[Any, Any], float],
+        triangle: bool = False,
+        lower_bound: Callable[[Any, Any], float] | None = None,
+    ) -> None:
         self.function, self.name = function, getattr(function, "__name__", "the metric")
         self.triangle = self.obeys_triangle = self.is_declared = bool(triangle)
         self.may_be_negative = not triangle
+        self.lower_bound, self.has_lower_bound = lower_bound, lower_bound is not None
 
     @classmethod
     def of(cls, given: Callable[[Any, Any], float]) -> Self:
-        return cls(given.function, given.triangle) if isinstance(given, Metric) else cls(given)
+        return cls(**vars(given)) if isinstance(given, Metric) else cls(given)
 
     def for_input(self, values: Any) -> Self:
-        return self if takes_rows(self.function, values) else self.replace(point_set=ObjectPoints)
+        functions = filter(None, [self.function, self.lower_bound])
+        take_rows = all(takes_rows(function, values) for function in functions)
+        return self if take_rows else self.replace(point_set=ObjectPoints)
 
     def check(self, points: PointSet, role: Role) -> PointSet:
         if isinstance(points, ObjectPoints):
@@ -101,6 +118,9 @@ class UserMetric(CallbackMetric):
     def verify(self, points: PointSet) -> None:
         measure = self.by_rows(points, points)
         refuse_similarity(self.name, measure, len(points))
+        if self.bounding:
+            with _AMONG_POINTS:
+                refuse_wrong_bound(self.bounding.by_rows(points, points), measure, len(points))
         if self.obeys_triangle and len(points):
             with _AMONG_POINTS:
                 refuse_violations(self.name, measure, len(points))
@@ -115,8 +135,21 @@ class UserMetric(CallbackMetric):
         super().configure(points)
         if self.point_set is not ObjectPoints:
             self.compilation = compilation_of(self.function, points.dim)
+        if self.lower_bound is not None:
+            bounding = UserMetric(self.lower_bound)
+            self.bounding = bounding.replace(name="lower_bound", point_set=self.point_set)
+            self.bounding.configure(points)
 
     def prepare(self, points: PointSet, queries: PointSet, calls: float) -> Self:
+        prepared = self._compiled(points, queries, calls)
+        if self.bounding is None:
+            return prepared
+        bounding = self.bounding._compiled(points, queries, calls)
+        return prepared.replace(
+            bounding=bounding, holds_gil=prepared.holds_gil or bounding.holds_gil
+        )
+
+    def _compiled(self, points: PointSet, queries: PointSet, calls: float) -> Self:
         if self.compilation is None or not (len(points) and len(queries)):
             return self
         code = self.compilation.code_for(queries.values(), points.values(), calls)
@@ -125,8 +158,12 @@ class UserMetric(CallbackMetric):
         return self.replace(machine_code=code, holds_gil=not code.is_thread_safe)
 
     def upper_bounds(self) -> Self | None:
-        is_of_use = self.machine_code and not self.machine_code.is_exact
+        is_of_use = self.machine_code and not self.machine_code.is_exact and not self.bounding
         return self.replace(gives_upper_bounds=True) if is_of_use else None
+
+    def refinement(self, points: PointSet, queries: PointSet) -> Refinement:
+        assert self.bounding is not None
+        return with_lower_bound(*(each.operands(points, queries) for each in (self, self.bounding)))
 
     def why_not_compiled(self) -> str | None:
         if self.compilation is not None:

@@ -1,0 +1,152 @@
+"""Points that are series, which may differ in length and have several channels."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Floats, Ints, read_only
+from nearfit.core.errors import InputError, Name, Translation, in_row
+from nearfit.core.inputs.convert import as_array, as_floats
+from nearfit.core.inputs.frames import as_frame, as_series, frame_names
+from nearfit.core.inputs.labelled import select_columns
+from nearfit.core.inputs.rounding import first_rounded
+from nearfit.core.storage import State
+from nearfit.neighbours.points.base import PointSet, Schema
+
+START, LENGTH = 0, 1  # the columns of `SeriesPoints.array`
+
+
+class SeriesPoints(PointSet):
+    """Series that lie one after another in `steps`, a row for each step and a column a channel.
+
+    `array` holds where each starts and how long it is, so a selection shares the steps.
+    """
+
+    kind = "series"
+
+    def __init__(self, array: Ints, steps: Floats) -> None:
+        super().__init__(array)
+        self.steps, self.dim = steps, steps.shape[1]
+
+    @classmethod
+    def of(cls, lengths: Ints, steps: Floats) -> Self:
+        spans = np.column_stack([np.cumsum(lengths) - lengths, lengths]).astype(np.int64)
+        return cls(spans, np.ascontiguousarray(steps))
+
+    @classmethod
+    def read_first(cls, values: Any) -> tuple[Self, Schema]:
+        items = _items(values, "points")
+        depth = _depth(items) if len(items) or isinstance(items, np.ndarray) else 2
+        if depth not in (2, 3):
+            raise InputError(
+                Name("points"),
+                " must be a list of series, each a list of numbers or a table with a row for each "
+                "step and a column for each channel; for a single series, pass [series]",
+            )
+        points = cls._from_items(items, "points", None)
+        return points, Schema(points.dim, _step_names(values), are_scalars=depth == 2)
+
+    @classmethod
+    def read(cls, values: Any, argument: str, schema: Schema) -> tuple[Self, bool]:
+        items = _items(select_columns(values, schema.names, argument), argument)
+        is_single = bool(len(items)) and _depth(items) == (1 if schema.are_scalars else 2)
+        return cls._from_items([items] if is_single else items, argument, schema.dim), is_single
+
+    @classmethod
+    def _from_items(cls, items: Any, argument: str, channels: int | None) -> Self:
+        if isinstance(items, np.ndarray) and items.dtype != object and items.ndim in (2, 3):
+            table = _as_steps(items, argument)
+            parts = [table.reshape(len(items) * items.shape[1], *items.shape[2:] or [1])]
+            lengths = np.full(len(items), items.shape[1])
+        else:
+            parts = [_one_series(item, argument, row) for row, item in enumerate(items)]
+            lengths = np.array(list(map(len, parts)), np.int64)
+        channels = channels or (parts[0].shape[1] if parts else 1)
+        for row in np.flatnonzero(lengths * channels == 0)[:1]:
+            raise InputError(Name(argument), " has an empty series", in_row([row]), "; drop it")
+        for row, part in enumerate(parts):
+            if part.shape[1] != channels:
+                raise InputError(
+                    Name(argument),
+                    f" has a series of {part.shape[1]} channels",
+                    in_row([row]),
+                    f", but the first point has {channels}; give each series a row for each step "
+                    "and a column for each channel",
+                )
+        return cls.of(lengths, np.concatenate(parts) if parts else np.empty((0, channels)))
+
+    def __getitem__(self, rows: slice | Array) -> Self:
+        return type(self)(self.array[rows], self.steps)
+
+    def values(self) -> Array:
+        steps = read_only(self.steps[:, 0] if self.dim == 1 else self.steps)
+        series = (steps[start : start + length] for start, length in self.array.tolist())
+        return np.fromiter(series, object, self.count)
+
+    def own_steps(self) -> Floats:
+        """The steps of just these series, in their order."""
+        starts, lengths = self.array.T
+        shifts = starts - (np.cumsum(lengths) - lengths)
+        if lengths.sum() == len(self.steps) and not shifts.any():
+            return self.steps
+        places: Ints = np.repeat(shifts, lengths) + np.arange(lengths.sum())
+        return self.steps[places]
+
+    def owned(self, threads: int, borrow: bool) -> Self:
+        return self.of(self.array[:, LENGTH], self.own_steps())  # reading has copied the user's
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        lengths = np.concatenate([part.array[:, LENGTH] for part in parts])
+        return cls.of(lengths, np.concatenate([part.own_steps() for part in parts]))
+
+    def state(self) -> State:
+        return {"array": self.array, "steps": self.steps}
+
+
+def _step_names(values: Any) -> tuple[str, ...] | None:
+    """The names of a frame whose columns are steps, as against one column of whole series."""
+    names = frame_names(values)
+    return names if names and len(names) > 1 else None
+
+
+def _items(values: Any, argument: str) -> Any:
+    """`values` as a list or an array. A frame's one column of lists is a list of series."""
+    if isinstance(values, list | tuple):
+        return values
+    frame = as_frame(values)
+    is_one_column = frame is not None and frame.shape[1] == 1
+    column = frame.get_column(frame.columns[0]) if is_one_column else as_series(values)
+    if column is not None and not column.dtype.is_numeric():
+        return column.to_list()
+    return np.atleast_1d(as_array(values, argument))
+
+
+def _depth(values: Any) -> int:
+    """How many levels of sequences there are, going by the first item of each."""
+    is_list = isinstance(values, list | tuple)
+    if (is_list or (isinstance(values, np.ndarray) and values.dtype == object)) and len(values):
+        return 1 + _depth(values[0])
+    return 1 if is_list else len(getattr(values, "shape", ()))
+
+
+def _one_series(values: Any, argument: str, row: int) -> Floats:
+    array = as_array(values, argument)
+    if array.ndim not in (1, 2):
+        found = f"an array of shape {array.shape}" if array.ndim else repr(values)
+        raise InputError(Name(argument), f" has {found}", in_row([row]), " in place of a series")
+    with Translation(rows={argument: lambda _: row}):
+        return _as_steps(array[:, None] if array.ndim == 1 else array, argument)
+
+
+def _as_steps(values: Array, argument: str) -> Floats:
+    steps = as_floats(values, argument)
+    if (row := first_rounded(values)) is not None:
+        raise InputError(
+            Name(argument),
+            " has an integer that float64 cannot hold",
+            in_row([row]),
+            "; subtract an origin, or convert to float to accept the rounding",
+        )
+    return steps
