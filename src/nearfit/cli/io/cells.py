@@ -4,12 +4,14 @@ A parser is called on one batch after another, and remembers what the earlier on
 """
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+import numpy as np
 import polars as pl
 
+from nearfit.cli.io.bundles import Bundle
 from nearfit.cli.io.text import flat, is_foreign
 
 MISSING = re.compile(r"(?i)^(|na|n/a|#n/a|<na>|-?nan|nat|null|none|\\N|\*+)$")
@@ -56,16 +58,19 @@ def present(cells: pl.Series, codes: Sequence[str]) -> pl.Series:
 
 def tidy(values: pl.Series) -> pl.Series:
     """Parsed values as people write them: whole numbers without .0, and days without a time."""
-    if values.dtype.is_float() and values.is_between(-(2**53), 2**53).all():
-        kind: Any = pl.Int64
-    elif isinstance(values.dtype, pl.Datetime) and not values.dtype.time_zone:
-        kind = pl.Date
-    else:
+    dtype = values.dtype
+    if dtype.is_float():
+        numbers = (values.drop_nulls() if values.has_nulls() else values).to_numpy()
+        is_whole = _are_whole(numbers[:100]) and (len(numbers) <= 100 or _are_whole(numbers))
+        return values.cast(pl.Int64) if is_whole else values
+    if not isinstance(dtype, pl.Datetime) or dtype.time_zone:
         return values
-    for part in values[:100], values:
-        if not part.cast(kind, strict=False).cast(values.dtype).equals(part):
-            return values
-    return values.cast(kind)
+    are_days = all(part.cast(pl.Date).cast(dtype).equals(part) for part in (values[:100], values))
+    return values.cast(pl.Date) if are_days else values
+
+
+def _are_whole(numbers: Any) -> bool:
+    return bool((np.trunc(numbers) == numbers).all() and (np.abs(numbers) <= 2**53).all())
 
 
 def decimal_marks(cells: pl.Series) -> set[str]:
@@ -152,11 +157,8 @@ class NumberParser:
         if self.mark != "," and (not unread.count() or not present(unread, self.codes).count()):
             if self.mark:
                 return values
-            if not cells.str.contains(".", literal=True).any():
-                self._largest_unmarked = max(self._largest_unmarked, _largest(values))
-                return values
-            if self.file_mark == ".":
-                self.mark = "."
+            has_point = cells.str.contains(".", literal=True).any()
+            if self._takes_plainly("." * has_point, _largest(values)):
                 return values
         text = present(cells, self.codes).str.replace("−", "-", literal=True)
         mark = self.mark or self._settle(text)
@@ -169,6 +171,21 @@ class NumberParser:
             _refuse(unread, "is not a number")
         self.mark, self._has_commas = mark, mark == ","
         return values
+
+    def _takes_plainly(self, mark: str, largest: float, is_telling: bool = False) -> bool:
+        """Whether numbers with this decimal `mark`, or with none, need no closer look.
+
+        If so, what they settle is remembered. A telling cell cannot be using a thousands mark.
+        """
+        if not mark and not self.mark:
+            self._largest_unmarked = max(self._largest_unmarked, largest)
+            return True
+        is_settled = mark == self.file_mark == "." or (mark == "," and is_telling)
+        if not (mark in ("", self.mark) if self.mark else is_settled):
+            return False
+        self.mark = self.mark or mark
+        self._has_commas = self.mark == ","
+        return True
 
     def _settle(self, text: pl.Series) -> str | None:
         """The decimal mark that the cells show, or None if they have no marks at all."""
@@ -199,6 +216,45 @@ class NumberParser:
         # Whoever writes a fraction with a last 0 writes whole numbers with a point too.
         is_padded = unmarked > 0 and marked.str.ends_with("0").any()
         return is_padded or unmarked >= max(100, _largest(_with_mark(marked, ".")))
+
+
+def plain_numbers(bundle: Bundle, parsers: Mapping[str, NumberParser]) -> dict[str, pl.Series]:
+    """The values of those columns that hold nothing but numbers and gaps, all read at once.
+
+    Their parsers, which have the same codes and no sign, end up as if each had been called.
+    """
+    cells, own = bundle.cells, [parsers[column.name] for column in bundle.columns]
+    mark, is_text = own[0].mark or own[0].file_mark or ".", cells.dtype == pl.String
+    if is_text:
+        text = cells.str.replace_many([",", "."], [".", "?"]) if mark == "," else cells
+        numbers = text.cast(pl.Float64, strict=False)
+        # A code with a mark, such as 9,9, could hide a cell that the other mark would read.
+        is_gap = present(cells, own[0].codes).is_null() & ~cells.str.contains("[.,]").fill_null(
+            False
+        )
+        is_odd = numbers.is_null() & ~is_gap
+    else:
+        numbers = cells if cells.dtype.is_float() else cells.cast(pl.Float64)
+        is_odd = numbers.is_infinite()
+    sizes = np.fmax.reduce(bundle.table(numbers.abs()), axis=1, initial=0).tolist()
+    are_plain = [
+        not odd and size < 2**53 for odd, size in zip(bundle.any(is_odd), sizes, strict=True)
+    ]
+    try:
+        values = replace(own[0])(numbers)  # for the codes, and NaN
+    except BadCell:
+        return {}
+    if is_text:
+        is_marked = cells.str.contains(mark, literal=True)
+        is_telling = is_marked & ~cells.str.contains(_EITHER_WAY) & values.is_not_null()
+        facts = zip(
+            own, are_plain, bundle.any(is_marked), sizes, bundle.any(is_telling), strict=True
+        )
+        are_plain = [
+            is_plain and parser._takes_plainly(mark * has_mark, size, tells)
+            for parser, is_plain, has_mark, size, tells in facts
+        ]
+    return bundle.split(values, are_plain)
 
 
 def _largest(values: pl.Series) -> float:

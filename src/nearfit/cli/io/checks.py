@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearfit.cli.io.cells import LabelParser, NumberParser, VectorParser
+from nearfit.cli.io.bundles import bundles, rows_where
+from nearfit.cli.io.cells import LabelParser, NumberParser, VectorParser, plain_numbers
 from nearfit.cli.io.dates import DateParser
 from nearfit.cli.io.source import LINE, TYPED
 from nearfit.cli.terminal.console import counted, listed
@@ -28,6 +29,7 @@ _CODE_LIKE = re.compile(
 )
 _MOST_CODES = 4  # at each end of a batch's values
 _SHOWN = 5
+_MANY_COLUMNS = 16
 
 
 def parse(parser: Parser, cells: Mapping[str, pl.Series], key: str) -> pl.Series:
@@ -35,6 +37,23 @@ def parse(parser: Parser, cells: Mapping[str, pl.Series], key: str) -> pl.Series
     if isinstance(parser, NumberParser) and TYPED + key in cells:
         return parser(cells[key], cells[TYPED + key]).alias(key)
     return parser(cells[key]).alias(key)
+
+
+def parse_plain(parsers: Parsers, cells: Mapping[str, pl.Series]) -> dict[str, pl.Series]:
+    """The values of some columns of a wide batch, far sooner than `parse` would give them."""
+    numeric = {
+        key: parser
+        for key, parser in parsers.items()
+        if isinstance(parser, NumberParser) and not parser.sign and TYPED + key not in cells
+    }
+    values: dict[str, pl.Series] = {}
+    if len(numeric) < _MANY_COLUMNS:
+        return values
+    for bundle in bundles(cells[key] for key in numeric):
+        dtype = bundle.cells.dtype
+        if len(bundle.columns) > 1 and (dtype.is_numeric() or dtype in (pl.String, pl.Boolean)):
+            values |= plain_numbers(bundle, numeric)
+    return values
 
 
 class LineCount:
@@ -103,16 +122,18 @@ class DataChecks:
     def complete(self, batch: pl.DataFrame, required: Sequence[str]) -> pl.DataFrame:
         """The rows of a parsed batch that have a value in every `required` column."""
         self.rows += batch.height
-        self._gaps.update({key: batch[key].null_count() for key in self._parsers})
-        if gappy := [key for key in required if batch[key].has_nulls()]:
-            lacks = batch.select(pl.any_horizontal(pl.col(gappy).is_null())).to_series()
+        columns = {key: batch.get_column(key) for key in self._parsers}
+        self._gaps.update({key: column.null_count() for key, column in columns.items()})
+        if gappy := [columns[key] for key in required if columns[key].has_nulls()]:
+            lacks = rows_where(gappy, pl.Series.is_null)
             self._dropped.add(batch[LINE].filter(lacks))
             batch = batch.filter(~lacks)
+            columns = batch.to_dict()
         for key, parser in self._parsers.items():
-            if batch[key].dtype.is_numeric() and isinstance(parser, NumberParser):
-                self._extremes[key].add(batch[key])
-            elif batch[key].dtype == pl.String and len(self._parsers) > 1:
-                self._compare_spellings(key, batch[key])
+            if isinstance(parser, NumberParser) and columns[key].dtype.is_numeric():
+                self._extremes[key].add(columns[key])
+            elif columns[key].dtype == pl.String and len(self._parsers) > 1:
+                self._compare_spellings(key, columns[key])
         return batch
 
     def _compare_spellings(self, key: str, labels: pl.Series) -> None:

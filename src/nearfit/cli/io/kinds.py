@@ -1,11 +1,14 @@
 """What a table's columns hold, judged by their first rows, and so which parser each needs."""
 
 import re
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import cache, cached_property
+from itertools import filterfalse
 
 import polars as pl
 
+from nearfit.cli.io.bundles import names_where, text_columns
 from nearfit.cli.io.cells import MISSING, NUMBER, LabelParser, NumberParser, decimal_marks
 from nearfit.cli.io.dates import (
     COMPACT,
@@ -50,6 +53,7 @@ class ColumnKinds:
         self._label, self._names, self._source, self._dialect = label, names, source, dialect
         self._sample = sample.to_dict()
         self._head = sample[: int(HEAD_ROWS / weight([""] * len(names)))].to_dict()
+        self._text, self._dates = cache(self._read_text), cache(self._find_dates)
 
     def numbers(self) -> NumberParser:
         """A parser for a column of numbers."""
@@ -62,7 +66,7 @@ class ColumnKinds:
     def values(self, key: str) -> NumberParser | DateParser:
         """A parser for a column of numbers or of dates, whichever it starts with."""
         if dates := self._dates(key):
-            return dates
+            return replace(dates)
         if self._dialect.dates != "none":
             self._refuse_likely_dates(key)
         return self.numbers()
@@ -109,10 +113,11 @@ class ColumnKinds:
         is_index = name in self._source.index_names or (key, name) == ("0", "")
         return is_index or bool(re.fullmatch(_ROW_NAME, fold(name)))
 
-    def is_fragile(self, key: str) -> bool:
-        """Whether parsing would lose a column's type, its time zones or its last digits."""
-        cells = self._sample[key]
-        return cells.dtype != pl.String or cells.str.contains(_FRAGILE).any()
+    def fragile(self, keys: Collection[str]) -> set[str]:
+        """Those columns that parsing would rob of their type, time zones or last digits."""
+        text = text_columns(self._sample[key] for key in keys)
+        typed = set(keys) - {column.name for column in text}
+        return typed | names_where(text, lambda cells: cells.str.contains(_FRAGILE))
 
     @cached_property
     def _file_mark(self) -> str | None:
@@ -122,12 +127,12 @@ class ColumnKinds:
             for key, cells in self._head.items()
             if cells.dtype == pl.String
         ]
-        marks = decimal_marks(pl.concat(text).str.strip_chars()) if text else set()
+        marks = decimal_marks(pl.concat(text, rechunk=True).str.strip_chars()) if text else set()
         if "," in marks or (not marks and self._source.separator == ";"):
             return ","
         return "." if marks else None
 
-    def _text(self, key: str) -> list[str]:
+    def _read_text(self, key: str) -> list[str]:
         """The first cells that are not missing, if they are text or numbers."""
         cells, codes = self._head[key], self._dialect.missing_codes
         is_textual = isinstance(cells.dtype, pl.String | pl.Categorical | pl.Extension)
@@ -159,7 +164,7 @@ class ColumnKinds:
         if not is_one_year and re.search(_PART_OF_YEAR_NAME, name):
             refuse(_PART_OF_YEAR, "a year and a part of it", "write dates such as 2024-01-31")
 
-    def _dates(self, key: str) -> DateParser | None:
+    def _find_dates(self, key: str) -> DateParser | None:
         """A parser, if most of a column's first cells are dates."""
         choice, name = self._dialect.dates or "", fold(self._names[key])
         order = choice if choice in ORDERS else None
@@ -167,7 +172,7 @@ class ColumnKinds:
         if self._sample[key].dtype in (pl.Date, pl.Datetime):
             return parser
         text = self._text(key)
-        dates = sum(bool(not NUMBER.fullmatch(cell) and DATE.match(cell)) for cell in text)
+        dates = sum(map(bool, map(DATE.match, filterfalse(NUMBER.fullmatch, text))))
         is_called_date = bool(re.search(_DATE_NAME, name))
         if choice in SERIAL_ORIGINS and (dates or is_called_date) and _count(SERIAL, text):
             parser.serial_origin = SERIAL_ORIGINS[choice]

@@ -5,9 +5,9 @@ import json
 import math
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
@@ -15,6 +15,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import polars as pl
 
+from nearfit.cli.io.bundles import Bundle, bundles, names_where, text_columns
 from nearfit.cli.io.text import flat, is_foreign
 from nearfit.cli.terminal import console
 from nearfit.core.errors import InputError
@@ -26,6 +27,7 @@ PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 _TYPED_SUFFIXES = (".parquet", ".json", ".jsonl", ".ndjson")
 _ROWS_AT_ONCE = 1 << 18
 _MOST_SHOWN = 200
+_CODED = (pl.Categorical, pl.Enum)
 _FORMULA = r"(?s)^(=|[-+@].*[(|!])"
 _PLAIN_INTEGER = r"^(0|-?[1-9]\d{0,17})$"
 _PLAIN_NUMBER = r"^-?((0|[1-9]\d{0,14})(\.\d+)?|\.\d+)([eE][-+]\d\d?)?$"
@@ -152,21 +154,47 @@ def with_nulls(results: pl.DataFrame) -> pl.DataFrame:
 
 def with_types(table: pl.DataFrame, path: Path | None) -> pl.DataFrame:
     """A table from a file without types, with numbers for numerals if `path` is to have types."""
-    return pl.DataFrame(list(map(_typed, table))) if suffix(path) in _TYPED_SUFFIXES else table
+    return _replaced(table, _typed(table)) if suffix(path) in _TYPED_SUFFIXES else table
 
 
-def _typed(column: pl.Series) -> pl.Series:
-    """A column of text as numbers if nothing is lost by it, so 007 stays text."""
-    if column.dtype != pl.String or not column.count():
-        return column
+def _replaced(columns: Iterable[pl.Series], others: Mapping[str, pl.Series]) -> pl.DataFrame:
+    return pl.DataFrame([others.get(column.name, column) for column in columns])
+
+
+def _typed(table: pl.DataFrame) -> dict[str, pl.Series]:
+    """The columns of text that lose nothing as numbers, so not one with 007."""
+    typed: dict[str, pl.Series] = {}
+    text = [column for column in text_columns(table) if column.null_count() < len(column)]
     for pattern, dtype in (_PLAIN_INTEGER, pl.Int64), (_PLAIN_NUMBER, pl.Float64):
-        if column[:100].str.contains(pattern).all() and column.str.contains(pattern).all():
-            numbers = column.cast(dtype)
-            is_long = column.str.len_bytes() > 15  # a float keeps any 15 digits
-            before, after = (_digits(each.filter(is_long)) for each in (column, numbers))
-            are_codes = numbers.n_unique() < column.n_unique()  # as 1.1 and 1.10 are
-            return numbers if before.equals(after) and not are_codes else column
-    return column
+        numerals = _all_matching(text, pattern)
+        for bundle in bundles(column for column in text if column.name in numerals):
+            numbers = bundle.cells.cast(dtype)
+            kept = _are_kept(bundle, numbers) if dtype == pl.Float64 else repeat(True)
+            typed |= bundle.split(numbers, kept)
+        text = [column for column in text if column.name not in numerals]
+    return typed
+
+
+def _all_matching(columns: list[pl.Series], pattern: str) -> set[str]:
+    def fails(cells: pl.Series) -> pl.Series:
+        return ~cells.str.contains(pattern)
+
+    if columns and len(columns[0]) > 100:  # most text fails at once
+        likely = _all_matching([column[:100] for column in columns], pattern)
+        columns = [column for column in columns if column.name in likely]
+    return {column.name for column in columns} - names_where(columns, fails)
+
+
+def _are_kept(bundle: Bundle, numbers: pl.Series) -> list[bool]:
+    """For each column, whether floats keep its digits, and tell codes such as 1.1 from 1.10."""
+    places = pl.Series(np.arange(len(numbers), dtype=np.uint32) // bundle.height)
+    frame = pl.DataFrame({"place": places, "text": bundle.cells, "number": numbers})
+    long = frame.filter(bundle.cells.str.len_bytes() > 15)  # a float keeps any 15 digits
+    changed = set(long["place"].filter(_digits(long["text"]) != _digits(long["number"])).unique())
+    if len(bundle.columns) == 1:  # which is quicker without groups
+        return [not changed and numbers.n_unique() == bundle.cells.n_unique()]
+    counts = frame.group_by("place", maintain_order=True).n_unique().rows()
+    return [place not in changed and texts == floats for place, texts, floats in counts]
 
 
 def _digits(numbers: pl.Series) -> pl.Series:
@@ -180,13 +208,13 @@ def _show(parts: Iterator[pl.DataFrame], essential: Sequence[str]) -> None:
     height = rows.height + sum(map(len, parts))
     console.show_notes()
     rows = pl.DataFrame(list(map(flat, rows if height <= _MOST_SHOWN else rows[:20])))
-    numeric = [column.name for column in rows if _typed(column).dtype.is_numeric()]
+    numeric = {*_typed(rows), *(column.name for column in rows if column.dtype.is_numeric())}
     show_table(rows, numeric, essential, height - rows.height)
 
 
 def _slices(parts: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     for part in parts:
-        yield from part.iter_slices(_ROWS_AT_ONCE) if part.height else [part]
+        yield from part.iter_slices(_ROWS_AT_ONCE) if part.height > _ROWS_AT_ONCE else [part]
 
 
 def _encoded(write: Callable[..., Any], **options: Any) -> bytes:
@@ -199,19 +227,21 @@ def _csv(parts: Iterable[pl.DataFrame], separator: str) -> Iterator[Any]:
     """Delimited text, with a ' before each cell that a spreadsheet would run as a formula."""
     formulas = 0
 
-    def inert(column: pl.Series) -> pl.Series:
+    def inert(columns: list[pl.Series]) -> pl.DataFrame:
         nonlocal formulas
-        if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
-            return column
-        text = column.cast(pl.String)
-        formulas += (count := int(text.str.contains(_FORMULA).sum()))
-        return text.str.replace(_FORMULA, "'$1") if count else text
+        columns = [each.cast(pl.String) if type(each.dtype) in _CODED else each for each in columns]
+        risky = names_where(text_columns(columns), lambda text: text.str.contains(_FORMULA))
+        safe: dict[str, pl.Series] = {}
+        for bundle in bundles(column for column in columns if column.name in risky):
+            formulas += int(bundle.cells.str.contains(_FORMULA).sum())
+            safe |= bundle.split(bundle.cells.str.replace(_FORMULA, "'$1"), repeat(True))
+        return _replaced(columns, safe)
 
     for place, rows in enumerate(_slices(parts)):
         if not place:
-            names = pl.DataFrame([inert(pl.Series(rows.columns))]).transpose()
+            names = inert([pl.Series(rows.columns)]).transpose()
             yield _encoded(names.write_csv, separator=separator, include_header=False)
-        rows = pl.DataFrame([inert(flat(column)) for column in rows])
+        rows = inert(list(map(flat, rows)))
         yield _encoded(rows.write_csv, separator=separator, include_header=False)
     if formulas:
         console.note(

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from nearfit.cli.io.bundles import rows_where
+
 SPREADSHEET_ERROR = r"^#(?i:n/a|\S+[!?])"
 
 LINE = "line"
@@ -67,12 +69,18 @@ def without_comments(batch: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     is_text = batch["0"].dtype == pl.String
     if not batch["0"].has_nulls() and not (is_text and batch["0"].str.contains(r"^\s*(#|$)").any()):
         return batch, batch[LINE].clear()
-    first, *rest = (
-        pl.col(key).cast(pl.String).fill_null("").str.strip_chars() for key in batch.columns[:-1]
-    )
-    is_alone = pl.all_horizontal(True, *(cell == "" for cell in rest))
+    first = _stripped(batch["0"])
+    is_alone = pl.Series([True]).new_from_index(0, batch.height)
+    is_doubtful = (first == "") | first.str.starts_with("#")
+    if rest := batch.filter(is_doubtful).get_columns()[1:-1]:
+        is_filled = rows_where(rest, lambda cells: _stripped(cells) != "")
+        is_alone.scatter(is_doubtful.arg_true(), ~is_filled)
     is_marked = first.str.starts_with("#") & ~first.str.contains(SPREADSHEET_ERROR)
     is_overflow = first.str.contains("^###+$")  # how a spreadsheet shows a number that is too wide
     is_comment = (first.str.contains(r"^#([ #]|$)") & ~is_overflow) | (is_alone & is_marked)
-    kinds = batch.select(comment=is_comment, blank=is_alone & (first == ""))
-    return batch.filter(~(kinds["comment"] | kinds["blank"])), batch[LINE].filter(kinds["comment"])
+    is_blank = is_alone & (first == "")
+    return batch.filter(~(is_comment | is_blank)), batch[LINE].filter(is_comment)
+
+
+def _stripped(cells: pl.Series) -> pl.Series:
+    return cells.cast(pl.String).fill_null("").str.strip_chars()

@@ -14,7 +14,7 @@ from typing import Any
 import polars as pl
 
 from nearfit.cli.io.cells import AmbiguousCell, BadCell, LabelParser, tidy
-from nearfit.cli.io.checks import DataChecks, LineCount, Parsers, parse
+from nearfit.cli.io.checks import DataChecks, LineCount, Parsers, parse, parse_plain
 from nearfit.cli.io.dialect import Dialect
 from nearfit.cli.io.formats.detect import open_source
 from nearfit.cli.io.formats.header import fold
@@ -136,11 +136,9 @@ class InputTable:
         checks = DataChecks(self.names, parsers, self._source.line_word)
         summaries = SummaryRows(parsers, self._dialect.totals, self._source.line_word)
         carried, optional = set(carried), set(optional)
-        unparsed = [
-            key
-            for key, parser in parsers.items()
-            if key in carried and (isinstance(parser, LabelParser) or self.kinds.is_fragile(key))
-        ]
+        both = [key for key in parsers if key in carried]
+        fragile = self.kinds.fragile(both)
+        unparsed = [key for key in both if isinstance(parsers[key], LabelParser) or key in fragile]
         columns = [key for key in self.names if key in parsers or key in carried]
         columns += [*(_UNPARSED + key for key in unparsed), ROW, LINE]
         with self._naming_the_file(), progress.reading(self.label, self._stream) as tick:
@@ -190,11 +188,13 @@ class InputTable:
                 held.append(batch)
                 if len(held).bit_count() > 1:  # trying again at each doubling keeps this linear
                     continue
-            cells, values = pl.concat(held, how="vertical_relaxed"), []
+            cells = pl.concat(held, how="vertical_relaxed")
             columns = cells.to_dict()
+            values = parse_plain(parsers, columns)
             try:
                 for key, parser in parsers.items():
-                    values.append(parse(parser, columns, key))
+                    if key not in values:
+                        values[key] = parse(parser, columns, key)
             except BadCell as fault:
                 can_wait = batch is not None and cells.height < _MOST_UNSETTLED
                 if isinstance(fault, AmbiguousCell) and can_wait:
@@ -204,8 +204,8 @@ class InputTable:
             as_floats.update(
                 key for key in parsers.keys() - unparsed if getattr(parsers[key], "mark", "") == "."
             )
-            originals = (cells[key].alias(_UNPARSED + key) for key in unparsed)
-            yield cells.with_columns(*values, *originals)
+            originals = {_UNPARSED + key: columns[key].alias(_UNPARSED + key) for key in unparsed}
+            yield pl.DataFrame(list((columns | values | originals).values()))
 
     def _bad_cell(self, cells: pl.DataFrame, key: str, fault: BadCell, above: int) -> InputError:
         (cell,) = flat(cells[key].slice(fault.row, 1)).to_list()

@@ -21,6 +21,8 @@ def is_foreign(column: pl.Series) -> bool:
 
 def flat(column: pl.Series) -> pl.Series:
     """A column that CSV can hold: lists and records become JSON, and times ISO 8601."""
+    if type(column.dtype) in (pl.String, pl.Float64, pl.Int64):  # the usual, told soonest
+        return column
     if isinstance(column.dtype, pl.Extension):
         is_period = column.dtype.ext_name() == "pandas.period"
         return _periods(column, column.dtype) if is_period else flat(column.ext.storage())

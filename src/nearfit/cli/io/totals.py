@@ -14,8 +14,9 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from nearfit.cli.io.cells import NUMBER, BadCell, LabelParser, NumberParser
-from nearfit.cli.io.checks import LineCount, Parsers, parse
+from nearfit.cli.io.bundles import bundles, names_where, text_columns
+from nearfit.cli.io.cells import NUMBER, BadCell, LabelParser, NumberParser, blanked
+from nearfit.cli.io.checks import LineCount, Parsers, parse, parse_plain
 from nearfit.cli.io.dates import DateParser
 from nearfit.cli.io.source import LINE
 from nearfit.core.arrays import Array, Floats
@@ -42,15 +43,18 @@ _NEAR = 0.02  # a total of rounded parts may be off by this share
 
 def _labels(cells: pl.DataFrame, pattern: str = "|".join(_LABELS.values())) -> pl.Series:
     """For each row, its first cell that names a statistic, in lower case; or null."""
-    text = pl.col(pl.String)
-    matching = pl.when(text.str.contains(f"(?i)^ *({pattern})[ .:=]*$")).then(text)
-    labels = cells.with_columns(label=pl.coalesce(matching, pl.lit(None, pl.String)))["label"]
+    pattern = f"(?i)^ *({pattern})[ .:=]*$"
+    labels = pl.Series(dtype=pl.String).clear(cells.height)
+    labelled = names_where(text_columns(cells), lambda text: text.str.contains(pattern))
+    for column in cells:
+        if column.name in labelled:
+            labels = labels.fill_null(blanked(column, ~column.str.contains(pattern)))
     return labels.str.to_lowercase().str.strip_chars(" .:=")
 
 
 def _has_words(cells: pl.DataFrame) -> bool:
     """A quick test that spares most batches the search for labels."""
-    text = (column.str.join("")[0] for column in cells if column.dtype == pl.String)
+    text = (bundle.cells.str.join("")[0] for bundle in bundles(text_columns(cells)))
     return any(each.encode().translate(None, b"0123456789.,+-eE ") for each in text)
 
 
@@ -97,8 +101,9 @@ class SummaryRows:
         """Remember the numbers of a parsed batch."""
         if not self._is_wanted or not batch.height:
             return
-        self._sums += [_sum(batch[key]) for key in self._numeric]
-        self._counts += [batch[key].count() for key in self._numeric]
+        columns = list(map(batch.get_column, self._numeric))
+        self._sums += list(map(_sum, columns))
+        self._counts += [len(column) - column.null_count() for column in columns]
         searched = batch.tail(_SEARCHED_ROWS)
         labels = _labels(searched).drop_nulls().to_list() if _has_words(searched) else []
         self._seen.update(labels)
@@ -175,29 +180,31 @@ class SummaryRows:
     def _numbers(self, cells: pl.DataFrame) -> Floats:
         """The numbers in use, with NaN for whatever is not one."""
         values = np.full((cells.height, len(self._numeric)), np.nan)
-        rows = [row.to_dict() for row in cells.iter_slices(1)]
-        for (row, place), _ in np.ndenumerate(values):
-            key = self._numeric[place]
-            with suppress(BadCell):
-                value = parse(copy(self._parsers[key]), rows[row], key)
-                values[row, place] = value.cast(pl.Float64).to_numpy()[0]
+        for row, own in enumerate(each.to_dict() for each in cells.iter_slices(1)):
+            parsers = {key: copy(self._parsers[key]) for key in self._numeric}
+            plain = parse_plain(parsers, own)
+            for place, (key, parser) in enumerate(parsers.items()):
+                with suppress(BadCell):
+                    value = plain[key] if key in plain else parse(parser, own, key)
+                    values[row, place] = value.to_numpy()[0]
         return values
 
     def _is_summary(self, cells: pl.DataFrame, values: Floats, late: Floats, label: str) -> Verdict:
         """Whether one row is its statistic of the rows that were added and the `late` ones."""
         statistic, exact, near = _statistic(label), [], []
+        if self._history is not None:
+            earlier = (batch.drop(LINE).cast(pl.Float64).to_numpy() for batch in self._history)
+            late_and_earlier = np.vstack([*earlier, late])
         for place in np.flatnonzero(~np.isnan(values)).tolist():
-            key, own = self._numeric[place], pl.Series(late[:, place]).drop_nans()
+            key, own = self._numeric[place], _without_nan(late[:, place])
             if (count := self._counts[place] + len(own)) < 2:
                 return "no"
             if self._history is not None:
-                above = pl.concat(
-                    [*(batch[key].cast(pl.Float64) for batch in self._history), own]
-                ).drop_nulls()
-                expected, spread = getattr(above, statistic)(), np.ptp(above.to_numpy())
+                above = _without_nan(late_and_earlier[:, place])
+                expected, spread = getattr(pl.Series(above), statistic)(), float(np.ptp(above))
             elif statistic in ("sum", "mean"):
                 total = self._sums[place] + float(own.sum())
-                expected, spread = total / (count if statistic == "mean" else 1), 0
+                expected, spread = total / (count if statistic == "mean" else 1), 0.0
             else:
                 return "maybe"
             rounding = _half_unit(cells[key][0], getattr(self._parsers[key], "mark", None))
@@ -211,6 +218,10 @@ class SummaryRows:
         # A mean lies among the data, so unlike a sum it is easily hit by chance.
         is_near = any(near) if statistic == "sum" else all(near) and not has_date
         return "maybe" if is_near else "no"
+
+
+def _without_nan(values: Floats) -> Floats:
+    return values[~np.isnan(values)]
 
 
 def _sum(values: pl.Series) -> float:

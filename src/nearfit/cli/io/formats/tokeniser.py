@@ -203,12 +203,11 @@ class Tokeniser:
         if (is_wrong := is_wrong & ~is_comment).any():
             row = first_row(is_wrong)
             raise self._wrong_width(self.lines_read + 1 + row, counts[row])
-        cells = {
-            key: words.list.get(int(key), null_on_oob=True).str.replace('^"(.*)"$', "$1")
-            for key in keys(self.width)
-        }
+        if b'"' in block:
+            words = words.list.eval(pl.element().str.replace('^"(.*)"$', "$1"))
+        cells = words.list.to_struct(fields=keys(self.width)).struct.unnest()
         self.lines_read += len(lines)
-        return numbered(pl.DataFrame(cells), self.lines_read + 1 - len(lines))
+        return numbered(cells, self.lines_read + 1 - len(lines))
 
     def _wrong_width(self, line: int, cells: int) -> InputError:
         mark = SEPARATORS.get(self.separator, "separator")
