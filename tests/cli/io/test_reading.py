@@ -1,4 +1,5 @@
 import gzip
+import json
 from datetime import UTC, datetime
 
 import numpy as np
@@ -268,3 +269,14 @@ class TestAcrossBatches:
 
     def test_a_total_of_all_batches(self, save):
         assert len(read(save("c,x,y\n" + "a,1.5,2\n" * 1000 + "Total,1500,2000\n"))["x"]) == 1000
+
+
+@pytest.mark.parametrize("width", [16, 17, 33, 300])
+@pytest.mark.parametrize("is_array", [False, True])
+def test_the_fields_of_long_records_keep_their_order(nearfit, save, width, is_array):
+    names = [f"c{place * 7 % 1000}" for place in range(width)]
+    records = [dict.fromkeys(names[:-1], 0.5), dict(zip(names, range(width), strict=True))]
+    text = json.dumps(records) if is_array else "\n".join(map(json.dumps, records))
+    outcome = nearfit(f"nearest {save(text, 'wide.json')} --to", ",".join(map(str, range(width))))
+    assert outcome.column("distance") == [0]
+    assert list(outcome.rows[0])[4:] == names

@@ -20,6 +20,7 @@ from nearfit.core.errors import InputError
 
 BATCH_ROWS = 1 << 19
 _JSON_BLOCK = 1 << 23
+_FEW_FIELDS = 16
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -47,6 +48,7 @@ def open_source(stream: Any, wanted: Sequence[str], dialect: Dialect, words: boo
     if start.startswith(b'[{"'):
         records = stream.read().removeprefix(codecs.BOM_UTF8)
         frame = pl.read_json(_standard_json(records), infer_schema_length=None)
+        frame = _as_written(frame, records)
         return TableSource(frame.columns, numbered(frame, 0))
     return open_delimited(stream, wanted, dialect)
 
@@ -122,13 +124,26 @@ def _standard_json(text: bytes) -> io.BytesIO:
     return io.BytesIO(text)
 
 
+def _as_written(frame: pl.DataFrame, text: bytes) -> pl.DataFrame:
+    """Records with their fields in the order of the text. Polars shuffles those of long ones."""
+    if frame.width <= _FEW_FIELDS:
+        return frame
+    names: dict[str, Any] = {}
+    decoder, records, at = json.JSONDecoder(strict=False), text.decode(), 0
+    while len(names) < frame.width and (at := records.find("{", at)) >= 0:
+        record, at = decoder.raw_decode(records, at)
+        names |= record
+    return pl.DataFrame(list(map(frame.get_column, names)))
+
+
 def _open_json_lines(stream: BinaryIO) -> TableSource:
     """Records, whose fields are those that occur in the first block."""
 
     def parse(block: bytes) -> pl.DataFrame:
         return pl.read_ndjson(_standard_json(block), infer_schema_length=None)
 
-    first = parse(read_block(stream, _JSON_BLOCK).removeprefix(codecs.BOM_UTF8))
+    start = read_block(stream, _JSON_BLOCK).removeprefix(codecs.BOM_UTF8)
+    first = _as_written(parse(start), start)
     late: list[str] = []
 
     def rest(as_floats: Collection[str]) -> Iterator[pl.DataFrame]:
