@@ -3,6 +3,7 @@
 The time runs from starting Python to the written result, so it includes imports and parsing the
 CSV. The compile cache and the operating system's file cache are warm. Values have six decimals.
 Both fits give coefficients, their standard errors, the residual deviation and R².
+The aim for 8,000 columns is two seconds, of which the scripts take about a third.
 """
 
 import compileall
@@ -39,6 +40,25 @@ found = pd.DataFrame({{"rank": 1, "row": row, "distance": distance}})
 parts = [found, queries.add_prefix("query_"), points.iloc[row].reset_index(drop=True)]
 pd.concat(parts, axis=1).to_csv("theirs.csv", index_label="query_row")
 """
+_WIDE = {
+    "nearest wide.csv": """
+from scipy.spatial import KDTree
+distance, row = (each[:, 1] for each in KDTree(table).query(table, 2))
+found = pd.DataFrame({"row": row, "distance": distance})
+parts = [found, table.add_prefix("query_"), table.iloc[row].reset_index(drop=True)]
+result = pd.concat(parts, axis=1)
+""",
+    "fit wide.csv -x 1 -y 2-8000 --degree 1": """
+coef, squares, *_ = np.polyfit(table.iloc[:, 0], table.iloc[:, 1:], 1, full=True)
+result = pd.DataFrame({"slope": coef[0], "residual_sd": np.sqrt(squares / 8)})
+""",
+    "smooth wide.csv -x 1 -y 2": """
+from skmisc.loess import loess
+smooth = loess(table.iloc[:, 0], table.iloc[:, 1], surface="direct")
+smooth.fit()
+result = table.assign(fitted=smooth.outputs.fitted_values)
+""",
+}
 
 
 @cache
@@ -50,6 +70,8 @@ def _folder(rows: int) -> TemporaryDirectory:
     for name, count in ("points.csv", rows), ("queries.csv", rows // 5):
         table = pl.DataFrame(rng.uniform(0, 10, (count, 3)), ["x", "y", "z"])
         table.write_csv(Path(folder.name, name), float_precision=6)
+    wide = pl.DataFrame(rng.uniform(0, 10, (10, 8000)))
+    wide.write_csv(Path(folder.name, "wide.csv"), float_precision=6)
     return folder
 
 
@@ -84,9 +106,18 @@ def _nearest(rows: int) -> Race:
     )
 
 
+def _wide(words: str, columns: list[str]) -> Race:
+    read = 'import numpy as np, pandas as pd; table = pd.read_csv("wide.csv")'
+    return _race(1000, words, "pandas", f'{read}{_WIDE[words]}result.to_csv("theirs.csv")', columns)
+
+
 ROWS = [
     Row("`fit`, degree 3, a CSV of 5M rows", 3, partial(_fit, 5_000_000)),
     Row("`nearest`, CSVs of 5M 3-D points and 1M queries", 3, partial(_nearest, 5_000_000)),
     Row("`fit`, degree 3, a CSV of 1,000 rows", 1, partial(_fit, 1000)),
     Row("`nearest`, CSVs of 1,000 3-D points and 200 queries", 1, partial(_nearest, 1000)),
+    *(
+        Row(f"`{words.split()[0]}`, 8,000 columns of 10 rows", 0.3, partial(_wide, words, columns))
+        for words, columns in zip(_WIDE, (["distance"], ["residual_sd"], ["fitted"]), strict=True)
+    ),
 ]

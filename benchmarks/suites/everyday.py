@@ -11,7 +11,7 @@ import numpy as np
 import nearfit as nf
 from benchmarks.harness import Race, Row
 
-TITLE = "Lines, small batches and masks"
+TITLE = "Lines, small batches, masks and frames"
 
 
 def sorted_lines():
@@ -81,6 +81,48 @@ def scattered(rng, points):
     return rng.random(len(points)) < 0.001
 
 
+def pandas_floats(frame):
+    return frame.to_numpy(float)
+
+
+def containers():
+    """By name: how to make one from a pandas frame, and how to get its floats."""
+    import polars as pl
+    import pyarrow as pa
+
+    return {
+        "pandas": (lambda frame: frame, pandas_floats),
+        "pandas, nullable": (lambda frame: frame.convert_dtypes(), pandas_floats),
+        "pandas, Arrow-backed": (
+            lambda f: f.convert_dtypes(dtype_backend="pyarrow"),
+            pandas_floats,
+        ),
+        "pandas, with a bool column": (lambda frame: frame.assign(x=frame.x > 0.5), pandas_floats),
+        "Polars": (pl.from_pandas, lambda frame: frame.to_numpy(order="c")),
+        "Arrow": (pa.table, lambda table: np.column_stack([c.to_numpy() for c in table.columns])),
+        "lists": (lambda frame: frame.to_numpy().tolist(), np.array),
+    }
+
+
+def in_container(name, rows):
+    """Build, and search for as many queries. The peer converts both in the quickest way."""
+    import pandas as pd
+    from pykdtree.kdtree import KDTree
+
+    make, floats = containers()[name]
+    tables = np.random.default_rng(0).random((2, rows, 3))
+    points, queries = (make(pd.DataFrame(table, columns=["x", "y", "z"])) for table in tables)
+
+    def peer():
+        tree = KDTree(np.ascontiguousarray(floats(points)))
+        return tree.query(np.ascontiguousarray(floats(queries)))[0]
+
+    def ours():
+        return nf.Index(points).nearest(queries).distances[:, 0]
+
+    return Race(ours, {"pykdtree": peer}, np.testing.assert_allclose)
+
+
 ROWS = [
     Row("Sorted 1-D points and queries, 2M each", 2, line),
     Row("The same through `join`", 1, as_of),
@@ -93,5 +135,10 @@ ROWS = [
         Row(f"A mask that keeps {what}, {count:,} queries", 1, partial(masked, keep, count))
         for what, keep in [("a corner", corner), ("one side", one_side), ("0.1%", scattered)]
         for count in (100, 10_000)
+    ),
+    *(
+        Row(f"{rows:,} × 3 points and queries: {name}", 1, partial(in_container, name, rows))
+        for rows in (5000, 300_000)
+        for name in containers()
     ),
 ]

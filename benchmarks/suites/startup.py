@@ -1,13 +1,16 @@
 """A new process imports the library and answers one small job. The first run ever has an empty
-compile cache, and is allowed five times as long as the scikit-learn script. scikit-learn has no
-LOESS, so its script averages neighbours instead, and there the answers are not compared.
+compile cache, and is allowed four times as long as the scikit-learn script. A further variant has
+the cache that a Euclidean tree search in 3-D leaves, and is allowed one and a half times as long.
+scikit-learn has no LOESS, so its script averages neighbours instead; there and in the demo, the
+answers are not compared.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -18,11 +21,19 @@ TITLE = "Start-up"
 DATA = (
     "import numpy as np; rows = np.random.default_rng(0).random(({rows}, 3)); x, y = rows.T[:2]\n"
 )
-SEARCH = (
-    "import nearfit as nf; print(nf.Index(rows).nearest(rows[:10], 5).distances.sum())",
-    "from sklearn.neighbors import NearestNeighbors\n"
-    "print(NearestNeighbors().fit(rows).kneighbors(rows[:10])[0].sum())",
-)
+
+
+def search(queries=10, columns=3, metric="euclidean"):
+    points = f"rows = rows[:, :{columns}].copy()\n"
+    return (
+        f"{points}import nearfit as nf\n"
+        f"print(nf.Index(rows, {metric!r}).nearest(rows[:{queries}], 5).distances.sum())",
+        f"{points}from sklearn.neighbors import NearestNeighbors\n"
+        f"print(NearestNeighbors(metric={metric!r}).fit(rows).kneighbors(rows[:{queries}])[0].sum())",
+    )
+
+
+TREE = search(100_000), 100_000  # a scan would take longer than compiling the tree
 FIT = (
     "import nearfit as nf; print(nf.fit(x, y, 3)(0.5))",
     "from sklearn.linear_model import LinearRegression\n"
@@ -33,32 +44,75 @@ SMOOTH = (
     "from sklearn.neighbors import KNeighborsRegressor\n"
     "print(len(KNeighborsRegressor().fit(x[:, None], y).predict(x[:, None])))",
 )
+SURFACE = tuple(
+    script.replace("loess(x, y)", "loess(rows[:, ::2], y)").replace("x[:, None]", "rows[:, ::2]")
+    for script in SMOOTH
+)
+DEMO = (
+    "from nearfit.cli.main import run; print(run(['demo', '-o', 'demo.txt']))",
+    "import matplotlib.pyplot as plt\n"
+    "from sklearn.linear_model import LinearRegression\n"
+    "from sklearn.neighbors import NearestNeighbors\n"
+    "NearestNeighbors().fit(rows).kneighbors(rows[:1])\n"
+    "figure, axes = plt.subplots(1, 5, figsize=(11, 5), layout='constrained')\n"
+    "for panel, powers in zip(axes, (np.vander(x, n) for n in (1, 2, 4, 6, 10))):\n"
+    "    panel.plot(x, LinearRegression().fit(powers, y).predict(powers), x, y, 'o')\n"
+    "figure.savefig('demo.png', dpi=200); print(0)",
+)
 
 
-def run(script, cold=False):
-    with tempfile.TemporaryDirectory() as empty:
-        environment = os.environ | ({"NUMBA_CACHE_DIR": empty} if cold else {})
-        return float(subprocess.check_output([sys.executable, "-c", script], env=environment))
+def run(script, folder=None):
+    """Run a script with this compile cache, or else with the usual one."""
+    environment = os.environ | ({"NUMBA_CACHE_DIR": folder} if folder else {})
+    with tempfile.TemporaryDirectory() as home:
+        options = {"env": environment, "cwd": home, "check": True, "capture_output": True}
+        return float(subprocess.run([sys.executable, "-c", script], **options).stdout)
 
 
-def race(scripts, rows, cold):
+def run_first(script):
+    with tempfile.TemporaryDirectory() as folder:
+        return run(script, folder)
+
+
+@cache
+def after_a_tree_search():
+    folder = tempfile.TemporaryDirectory()
+    run(DATA.format(rows=TREE[1]) + TREE[0][0], folder.name)
+    return folder
+
+
+def run_further(script):
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(after_a_tree_search().name, folder, dirs_exist_ok=True)
+        return run(script, folder)
+
+
+def race(runner, scripts, rows):
     ours, theirs = (DATA.format(rows=rows) + script for script in scripts)
     peers = {"scikit-learn": partial(run, theirs)}
-    return Race(partial(run, ours, cold), peers, np.testing.assert_allclose)
+    return Race(partial(runner, ours), peers, np.testing.assert_allclose)
 
 
 JOBS = [
-    ("Search 1,000 points", SEARCH, 1000),
-    ("Search 10,000 points", SEARCH, 10_000),
+    ("Search 1,000 points", search(), 1000),
+    ("Search 10,000 points", search(), 10_000),
+    ("Search 100k points for 100k", *TREE),
     ("Fit 1,000 rows", FIT, 1000),
     ("Smooth 1,000 rows", SMOOTH, 1000),
+    ("Smooth 1,000 rows in two predictors", SURFACE, 1000),
+]
+VARIANTS = [
+    ("metric", search(100_000, metric="manhattan"), 100_000),
+    ("dimension", search(100_000, columns=2), 100_000),
 ]
 ROWS = [
-    Row(
-        f"{name}, {'first run ever' if cold else 'warm cache'}",
-        0.2 if cold else 2,
-        partial(race, *job, cold),
-    )
-    for cold in (False, True)
-    for name, *job in JOBS
+    *(Row(f"{name}, warm cache", 2, partial(race, run, *job)) for name, *job in JOBS),
+    *(
+        Row(f"{name}, first run ever", 1 / 4, partial(race, run_first, *job))
+        for name, *job in [*JOBS, ("`nearfit demo`", DEMO, 10)]
+    ),
+    *(
+        Row(f"Search 100k points, a further {name}", 0.67, partial(race, run_further, *job))
+        for name, *job in VARIANTS
+    ),
 ]
