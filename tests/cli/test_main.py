@@ -280,6 +280,27 @@ def test_a_terminal_sees_progress_and_ctrl_c_stops_the_work(save, tmp_path):
 
 
 @posix
+def test_only_a_terminal_is_told_of_compiling(save, tmp_path):
+    import pty
+
+    words = "nearest " + save("1.5\n2.5\n4.5\n")
+    cold = [
+        os.environ | {"TERM": "xterm", "NUMBA_CACHE_DIR": str(tmp_path / each)} for each in "ab"
+    ]
+    ours, theirs = pty.openpty()
+    with start(words, stderr=theirs, env=cold[0]) as seen, start(words, env=cold[1]) as piped:
+        os.close(theirs)
+        shown = b""
+        while b"Compiling" not in shown:
+            shown += (more := os.read(ours, 1000))
+            assert more
+        seen.kill()
+        assert b"ompiling" not in b"".join(piped.communicate())
+        assert piped.returncode == 0
+    os.close(ours)
+
+
+@posix
 def test_ctrl_c_stops_the_wait_for_input():
     with start("nearest -", stdin=subprocess.PIPE, preexec_fn=hear_ctrl_c) as process:
         process.stdin.write(b"1\n" * 50_000)  # more than a pipe holds, so it is being read

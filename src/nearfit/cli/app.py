@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from nearfit import __version__
-from nearfit.cli.commands import demo, fit, nearest, smooth
+from nearfit.cli.commands import compile, demo, fit, nearest, smooth
 from nearfit.cli.commands.options import command, examples
 
 app = typer.Typer(
@@ -38,3 +38,4 @@ app.command(cls=nearest.NearestCommand, epilog=examples(*nearest.EXAMPLES))(
 )
 app.command(epilog=examples(*fit.EXAMPLES))(command(fit.fit))
 app.command(epilog=examples(*smooth.EXAMPLES))(command(smooth.smooth))
+app.command("compile", epilog=examples(*compile.EXAMPLES))(compile.compile_ahead)

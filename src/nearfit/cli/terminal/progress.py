@@ -4,7 +4,8 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from nearfit.cli.terminal.console import printable
@@ -74,30 +75,41 @@ def reading(label: str, stream: Any) -> Iterator[Callable[[], None]]:
 
 
 @contextmanager
+def showing(description: str) -> Iterator[Callable[[float], None]]:
+    """Show what is going on, and the share of it that the function given is called with."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    with _bar:
+        _bar.show(description)
+        yield partial(_bar.show, description)
+
+
+@contextmanager
 def working(description: str) -> Iterator[None]:
     """Show the library's progress, and say when it is compiling."""
-    with ExitStack() as stack:
-        if sys.stderr.isatty():
-            from numba.core import event
-
-            from nearfit.core.threads import progress
-
-            class CompileNote(event.Listener):  # type: ignore[misc]
-                depth = 0
-
-                def on_start(self, _: Any) -> None:
-                    self.depth += 1
-                    _bar.show("Compiling for this machine (first use only)")
-
-                def on_end(self, _: Any) -> None:
-                    self.depth -= 1
-                    if not self.depth:
-                        _bar.show(description)
-
-            stack.enter_context(_bar)
-            _bar.show(description)
-            stack.enter_context(event.install_listener("numba:compile", CompileNote()))
-            stack.callback(
-                progress.reset, progress.set(lambda share: _bar.show(description, share))
-            )
+    if not sys.stderr.isatty():
         yield
+        return
+    from numba.core import event
+
+    from nearfit.core.threads import progress
+
+    class CompileNote(event.Listener):  # type: ignore[misc]
+        depth = 0
+
+        def on_start(self, _: Any) -> None:
+            self.depth += 1
+            _bar.show("Compiling for this machine (first use only)")
+
+        def on_end(self, _: Any) -> None:
+            self.depth -= 1
+            if not self.depth:
+                _bar.show(description)
+
+    with showing(description) as show, event.install_listener("numba:compile", CompileNote()):
+        before = progress.set(show)
+        try:
+            yield
+        finally:
+            progress.reset(before)

@@ -1,0 +1,89 @@
+"""Small jobs that between them use the kernels of the usual work.
+
+They call only the public library, so they compile just what a user's jobs would. Run as a program,
+this is a worker of `nearfit compile`: it does the job named on each line of its input, and answers
+each with a line.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import nearfit as nf
+
+
+def _search(metric: str, dim: int, dtype: str = "float64", method: Any = "tree") -> None:
+    points = np.random.default_rng(0).random((20_000, dim)).astype(dtype)
+    for count in 300, len(points):
+        nf.nearest(points[:count], points[:20], 3, metric)
+    for rows in points[:300], points, points[:3000].repeat(3, axis=0):
+        index = nf.Index(rows, metric, method=method)
+        distances, _ = index.nearest(points[0], 3)
+        for queries in points[:20], points[: 20_000 if dim < 4 else 300]:
+            index.nearest(queries), index.nearest(queries, 10)
+        index.within(points[:20], distances[1]), index.count(points[:20], distances[1])
+        index.nearest(points[:20], mask=np.arange(len(rows)) % 2 == 0)
+    index.nearest(k=3), index.pairs(distances[1])
+    nf.distances(points[:300], points[:300], metric)
+
+
+def _rows(count: int = 2000) -> tuple[Any, Any, Any]:
+    """Two predictors, and a noisy curve in the first."""
+    random = np.random.default_rng(0)
+    x, z = random.random((2, count))
+    return x, z, np.sin(5 * x) + random.normal(0, 0.1, count)
+
+
+def _fits() -> None:
+    x, z, y = _rows()
+    for options in {}, {"weights": z}, {"robust": True}:
+        fit = nf.fit(x, y, 3, **options)
+        fit(x), fit(0.5), fit.stderr, fit.interval(x), fit.roots()
+    nf.fit(np.column_stack([x, z]), y, 2)([0.5, 0.5])
+    nf.fit(np.arange(9), np.arange(9) ** 2, 2), nf.fit(x, y, "auto"), nf.compare_degrees(x, y)
+    nf.Accumulator(3).update(x, y).fit()
+
+
+def _grouped_fits() -> None:
+    x, z, y = _rows()
+    labels = (40 * z).astype(int)
+    for by in labels, labels.astype(str):
+        nf.fit_many(x, y, 2, by=by)(x)
+    nf.fit_many(x[:50], y.reshape(50, -1), 2)
+
+
+def _smooth(predictors: int, degree: Any) -> None:
+    for count in 100, 2000, *[40_000] * (predictors == 1):
+        x, z, y = _rows(count)
+        rows = x if predictors == 1 else np.column_stack([x, z])
+        for options in {}, {"span": 0.2, "weights": z}, {"robust": True}:
+            smooth = nf.loess(rows, y, degree=degree, **options)
+            smooth.fitted, smooth(rows[:20]), smooth.interval(rows[:20]), smooth.slope(rows[:20])
+
+
+JOBS: dict[str, Callable[[], None]] = {
+    # The first few share the least, since they run at the same time.
+    "nearest in 3 columns": partial(_search, "euclidean", 3),
+    "fit": _fits,
+    "smooth in 1 predictor": partial(_smooth, 1, 2),
+    "smooth in 2 predictors": partial(_smooth, 2, 2),
+    "nearest in many columns": partial(_search, "euclidean", 64, method="filter"),
+    "fit of groups": _grouped_fits,
+    "smooth of degree 1": partial(_smooth, 1, 1),
+    "nearest in 2 columns": partial(_search, "euclidean", 2),
+    "nearest in 1 column": partial(_search, "euclidean", 1, method="auto"),
+    "nearest in 3 columns of float32": partial(_search, "euclidean", 3, "float32"),
+    "nearest in many columns of float32": partial(_search, "euclidean", 64, "float32", "filter"),
+    "nearest by cosine": partial(_search, "cosine", 64, method="filter"),
+    "nearest by cosine, of float32": partial(_search, "cosine", 64, "float32", "filter"),
+    "nearest by great_circle": partial(_search, "great_circle", 2),
+}
+"""Each name starts with that of a command."""
+
+if __name__ == "__main__":
+    for line in sys.stdin:
+        JOBS[line.strip()]()
+        print(flush=True)

@@ -1,0 +1,58 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from nearfit.cli import warmup
+
+# Every kernel that a process has not used yet is first looked for in the cache.
+TYPICAL = """
+import numpy as np, nearfit as nf
+from nearfit.cli.warmup import JOBS
+from nearfit.core.jit.cache import KernelFiles
+
+for name in "nearest in 3 columns", "fit", "fit of groups", "smooth in 1 predictor":
+    JOBS[name]()
+read = KernelFiles.read
+KernelFiles.read = lambda files, key: print(files._name, key) or read(files, key)
+
+rows = np.random.default_rng(1).normal(size=(200_000, 3))
+x, y, z = rows[:30_000].T
+nf.nearest(rows, rows[:50_000] + 0.1, 5), nf.nearest(rows[:50], [0, 0, 0])
+index = nf.Index(rows)
+index.nearest(rows[7], 20), index.within(rows[:1000], 0.05), index.pairs(0.01)
+fit = nf.fit(x, y, 5)
+fit.summary(), fit(z), nf.fit([1, 2, 3, 4], [2, 4, 7, 7], 1).coef
+nf.fit_many(x, y, 1, by=np.arange(len(x)) % 300).coef
+nf.loess(x, y, span=0.3).interval(), nf.loess(x[:60], y[:60])(0.1)
+"""
+
+
+def test_typical_jobs_need_no_kernel_beyond_those_of_the_list():
+    ran = subprocess.run([sys.executable, "-c", TYPICAL], capture_output=True, text=True)
+    assert (ran.returncode, ran.stdout) == (0, ""), ran.stderr
+
+
+def test_workers_do_the_jobs_of_the_kinds_asked_for(nearfit):
+    outcome = nearfit("compile fit --processes 2")
+    assert (outcome.status, outcome.err) == (0, "")
+    assert outcome.out.startswith("Compiled 2 jobs into ")
+
+
+def test_a_job_that_fails_is_named(nearfit, monkeypatch):
+    monkeypatch.setattr(warmup, "JOBS", {"fit that no worker knows": None})
+    assert "'fit that no worker knows' failed: KeyError" in nearfit("compile").error
+
+
+@pytest.mark.parametrize("words", ["compile fits", "compile --processes 0"])
+def test_bad_arguments(nearfit, words):
+    assert "must be" in nearfit(words).error
+
+
+def test_a_cache_that_cannot_be_written_is_an_error(save, tmp_path):
+    variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / save("") / "cache")}
+    command = [sys.executable, "-m", "nearfit", "compile"]
+    ran = subprocess.run(command, env=variables, capture_output=True, text=True)
+    assert (ran.returncode, ran.stdout) == (2, "")
+    assert "cannot be written (Not a directory); set NUMBA_CACHE_DIR" in ran.stderr
