@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 import nearfit as nf
+from nearfit.frames.coordinates import read_coordinates
 
 HOMES = {"name": ["a", "b", "c"], "x": [0.0, 10.0, 50.0], "y": [0, 0, 0]}
 SHOPS = {"name": ["p", "q", "r"], "x": [3.0, 10.0, 13.0], "y": [4, 1, 4], "rank": [7, 8, 9]}
@@ -213,3 +214,40 @@ def test_changing_a_join_leaves_its_frames_alone():
     joined.loc[0, ["a", "x", "query_row", "rank"]] = -1
     assert (left["a"].tolist(), right["x"].tolist()) == ([1, 2], [1, 8])
     assert joined["rank"].tolist() == [-1, 1]
+
+
+def test_a_function_gets_rows_as_they_are(frame):
+    seen = set()
+
+    def differences(u, v):
+        seen.update([repr(list(u)), repr(list(v))])
+        return sum(a != b for a, b in zip(u, v, strict=True))
+
+    left = frame({"a": [1.5, 2.5], "s": ["x", "y"], "n": [7, None]})
+    right = frame({"s": [2.5, 1.5], "a": ["y", "z"], "n": [7, 8]})
+    joined = nf.join(left, right, ["a", "s"], right_on=["s", "a"], metric=differences)
+    assert columns(joined, "row", "distance") == [[1, 0], [1, 0]] and "[1.5, 'x']" in seen
+    joined = nf.join(left, on=["a", "n"], metric=lambda u, v: np.isnan(u).sum())
+    assert columns(joined, "distance") == [[0, 1]]
+    joined = nf.join(left, right, "n", metric=lambda u, v: abs(u - v)[0], nan_policy="omit")
+    assert columns(joined, "query_row") == [[0]]
+    with pytest.raises(nf.InputError, match=r"NaN for query 1 and row 0.*missing"):
+        nf.join(left, right, "n", metric=lambda u, v: abs(u - v)[0])
+
+
+def test_lists_may_differ_in_length(frame):
+    table = frame({"v": [[1.0, 2.0], [1.0], None, [1.0, 2.0, 3.0, 4.0]]})
+    joined = nf.join(table, on="v", metric=lambda u, v: abs(len(u) - len(v)), nan_policy="omit")
+    assert columns(joined, "row") == [[1, 0, 0]]
+    with pytest.raises(nf.InputError, match="differ in length"):
+        nf.join(table, on="v", nan_policy="omit")
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint64, np.float32])
+def test_lists_keep_their_type(frame, dtype):
+    rows = np.arange(6, dtype=dtype).reshape(3, 2)
+    lists = pa.array([*rows, None], pa.list_(pa.from_numpy_dtype(dtype)))
+    kind = nw.from_native(frame(HOMES)).implementation
+    table = nw.from_arrow(pa.table({"v": lists}), backend=kind)
+    points = read_coordinates(table, ["v"], "left", False, ()).of_rows(np.arange(3))
+    np.testing.assert_array_equal(points, rows, strict=True)

@@ -1,26 +1,18 @@
 """Joining two data frames on nearness: pandas, Polars or Arrow in, and the same kind out."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearfit.core.arrays import Array, Ints
+from nearfit.core.arrays import Ints
 from nearfit.core.errors import Column, InputError, Name, Translation, in_row
 from nearfit.core.inputs.checks import near_match, one_of
-from nearfit.core.inputs.convert import as_floats
-from nearfit.core.inputs.frames import (
-    as_frame,
-    as_series,
-    decoded,
-    series_to_array,
-    side_by_side,
-    with_missing,
-)
+from nearfit.core.inputs.frames import as_frame, as_series
 from nearfit.core.inputs.labelled import refuse_misaligned
-from nearfit.core.inputs.rounding import first_rounded
+from nearfit.frames.coordinates import are_mixed, read_coordinates
 from nearfit.frames.matching import (
     PER_POINT,
     PER_QUERY,
@@ -83,7 +75,8 @@ def join(
     how : {"inner", "left"}, default "inner"
         "left" also keeps the rows of `left` that found no partner, beside nulls.
     nan_policy : {"raise", "omit"}, default "raise"
-        "omit" leaves rows with a missing coordinate unpaired.
+        "omit" leaves rows with a missing coordinate unpaired. Otherwise they raise, unless the
+        metric takes gaps, as "gower", "nan_euclidean" and your own function do.
     **options
         Passed on to `nearest`: `p`, `VI`, `box`, `ties`, `mask`, `groups`, `query_groups`,
         `method` and `threads`. A pandas Series among them must have the index of its frame.
@@ -113,16 +106,25 @@ def join(
     point_frame = query_frame if right is None else _frame(right, "right")
     labels = _labels(query_frame, on, "left")
     right_labels = _labels(point_frame, labels if right_on is None else right_on, searched)
-    points = queries = _side(query_frame, labels, omit, "left", query_frame)
-    if right is not None or right_labels != labels:
-        points = _side(point_frame, right_labels, omit, searched, query_frame)
     options["radius"] = max_distance if within is None else within
     names = {"points": searched, "queries": "left", "radius": limit, "max_distance": limit}
     with Translation(names):
         columns = tuple(map(str, right_labels))
         resolved = resolve(metric, {name: options.get(name) for name in _METRIC_OPTIONS})
         check_names(columns, list(map(str, labels)), None if metric is None else resolved)
-        if resolved.column_options:  # the search sees only arrays, so names are matched here
+        is_mixed = resolved.takes_mixed and (
+            are_mixed(query_frame, labels) or are_mixed(point_frame, right_labels)
+        )
+        side_of = partial(
+            _side,
+            like=query_frame,
+            gaps="omit" if omit else "keep" if resolved.takes_gaps else "raise",
+            as_table=columns if is_mixed else (),
+        )
+        points = queries = side_of(query_frame, labels, "left")
+        if right is not None or right_labels != labels:
+            points = side_of(point_frame, right_labels, searched)
+        if resolved.column_options:  # the search may see only arrays, so names are matched here
             metric = resolved.for_columns(columns if points.has_plain_columns else None)
             options |= dict.fromkeys(_METRIC_OPTIONS)
         for name in options.keys() & {*PER_POINT, *PER_QUERY}:
@@ -164,44 +166,35 @@ def _labels(frame: Any, on: Any, argument: str) -> list[Any]:
     return labels
 
 
-def _side(frame: Any, labels: list[Any], omit: bool, argument: str, like: Any) -> JoinSide:
-    """A frame's complete rows, with its columns carried in the same kind of frame as `like`."""
+def _side(
+    frame: Any,
+    labels: list[Any],
+    argument: str,
+    like: Any,
+    gaps: Literal["keep", "omit", "raise"],
+    as_table: Sequence[str],
+) -> JoinSide:
+    """A frame's rows to search, with its columns carried in the same kind of frame as `like`."""
     import narwhals as nw
 
-    columns = [decoded(frame.get_column(label)) for label in labels]
-    missing = [_is_null(column) for column in columns]
-    if is_text := len(columns) == 1 and isinstance(next(iter(columns[0].drop_nulls()[:1]), 0), str):
-        points = np.array(columns[0].to_list(), object)
-    else:
-        blocks = [_numbers(*each, argument) for each in zip(columns, labels, strict=True)]
-        missing = [nulls | _has_nan(block) for nulls, block in zip(missing, blocks, strict=True)]
-        points = side_by_side(blocks) if len(blocks) > 1 else blocks[0]
-    is_incomplete = reduce(np.logical_or, missing)
+    coordinates = read_coordinates(frame, labels, argument, gaps == "keep", as_table)
     rows: Ints | range = range(len(frame))
-    if is_incomplete.any():
-        if not omit:
+    if gaps != "keep" and (is_incomplete := coordinates.is_incomplete).any():
+        if gaps == "raise":
             raise InputError(
                 Name(argument),
                 " has a missing value",
-                in_row(np.argwhere(np.column_stack(missing))[0], labels),
-                "; fill it, or pass nan_policy='omit' to leave such rows unpaired",
+                in_row(np.argwhere(np.column_stack(coordinates.gaps))[0], labels),
+                "; fill it, pass nan_policy='omit' to leave such rows unpaired, or skip gaps with "
+                "the metric 'nan_euclidean' or 'gower'",
             )
         rows = np.flatnonzero(~is_incomplete)
-        points, frame = points[rows], frame[rows]
+        frame = frame[rows]
     if frame.implementation != like.implementation:
         # Arrow would make a column of pandas' index.
         table = _with_signed_codes(nw.maybe_reset_index(frame).to_arrow())
         frame = nw.from_arrow(table, backend=like.implementation)
-    return JoinSide(points.tolist() if is_text else points, labels, rows, frame.columns, frame)
-
-
-def _is_null(column: Any) -> Array:
-    return column.is_null().to_numpy() if column.null_count() else np.zeros(len(column), bool)
-
-
-def _has_nan(block: Array) -> Array:
-    is_nan = block != block
-    return np.asarray(is_nan[:, 0] if block.shape[1] == 1 else is_nan.any(axis=1))
+    return JoinSide(coordinates.of_rows(rows), labels, rows, frame.columns, frame)
 
 
 def _with_signed_codes(table: Any) -> Any:
@@ -213,24 +206,6 @@ def _with_signed_codes(table: Any) -> Any:
             signed = field.with_type(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
             table = table.set_column(place, signed, table.column(place).cast(signed.type))
     return table
-
-
-def _numbers(column: Any, label: Any, argument: str) -> Array:
-    """A column of numbers, or one of lists such as embeddings, as a block of coordinates."""
-    if column.dtype.is_integer():  # floats might round them
-        return series_to_array(column.fill_null(0))[:, None]
-    values = series_to_array(column)
-    first: Any = next(iter(column.drop_nulls()[:1].to_list()), 0) if values.dtype == object else 0
-    with Translation(columns={None: lambda _: label}):
-        if not np.ndim(first):
-            block = values[:, None] if values.ndim == 1 else values
-            floats = as_floats(block, argument, keep_float32=True)
-            return floats if first_rounded(block) is None else with_missing(block, np.isnan(floats))
-        blank = np.full(len(first), np.nan)
-        lists = zip(values, column.is_null().to_numpy(), strict=True)
-        return as_floats(
-            [blank if gone else row for row, gone in lists], argument, keep_float32=True
-        )
 
 
 def _for_complete_rows(values: Any, argument: str, frame: Any, side: JoinSide) -> Any:

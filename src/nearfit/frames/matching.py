@@ -14,6 +14,7 @@ import nearfit as nf
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.errors import InputError, Translation
 from nearfit.core.inputs.checks import one_of, whole_number
+from nearfit.core.inputs.frames import frame_names
 from nearfit.neighbours.collector.results import EMPTY, Hits
 from nearfit.neighbours.metrics.axes import axis_named, refuse_swapped, refuse_unnamed_metric
 
@@ -27,7 +28,7 @@ PER_QUERY = ("query_groups", "max_distance", "radius")
 
 @dataclass
 class JoinSide:
-    """The rows of one table that have all their coordinates."""
+    """The rows of one table that take part in a search."""
 
     coordinates: Any
     on: Sequence[Any]  # the names of the coordinates' columns
@@ -50,10 +51,12 @@ class JoinSide:
     @property
     def has_plain_columns(self) -> bool:
         """Whether each of `on` is one column of `coordinates`, rather than lists or text."""
-        return bool(np.shape(self.coordinates[:1])[1:] == (len(self.on),))
+        return bool(getattr(self.coordinates, "shape", ())[1:] == (len(self.on),))
 
     def column_at(self, place: Any) -> Any:
-        """The name of a column of `coordinates`, if it has one."""
+        """This side's own name for a column of `coordinates`, if it has one."""
+        if isinstance(place, str):  # both sides' frames have the points' names
+            place = (frame_names(self.coordinates) or ()).index(place)
         return self.on[place] if self.has_plain_columns else place
 
 

@@ -19,8 +19,8 @@ _MOST_BARS = 25
 def plot_matches(
     found: Matches, points: Any, queries: Any, names: Sequence[str], metric: str
 ) -> Figure:
-    """A map of the pairs beside their distances; for words or single numbers, distances alone."""
-    has_map = not isinstance(points, list) and points.shape[1] > 1
+    """A map of the pairs beside their distances; where there is no map, distances alone."""
+    has_map = _is_drawable(points) and (queries is None or _is_drawable(queries))
     figure = style.new_figure(10.5 if has_map else 7, 4.8)
     if has_map:
         places, lengths = figure.subplots(1, 2, width_ratios=[2, 1])
@@ -34,6 +34,12 @@ def plot_matches(
     else:
         _draw_histogram(lengths, found.distance[np.isfinite(found.distance)], label)
     return figure
+
+
+def _is_drawable(points: Any) -> bool:
+    """Whether these are rows of several numbers, with no gaps."""
+    is_table = isinstance(points, np.ndarray) and points.ndim == 2 and points.shape[1] > 1
+    return is_table and bool((points == points).all())
 
 
 def draw_map(
@@ -85,7 +91,8 @@ def _projection(points: Array, names: Sequence[str], metric: str) -> tuple[Any, 
 
 def _draw_bars(axes: Any, found: Matches, points: Any, queries: Any, label: str) -> None:
     def named(side: Any, rows: Array) -> list[str]:
-        return [side[row] if isinstance(side, list) else f"row {row}" for row in rows]
+        are_words = isinstance(side, list) and isinstance(side[0], str)
+        return [side[row] if are_words else f"row {row}" for row in rows]
 
     names = named(points, found.row)
     if len(queries) > 1:

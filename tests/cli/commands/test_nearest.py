@@ -183,7 +183,8 @@ def test_errors_name_the_files_rows_after_some_are_dropped(nearfit, save):
     assert "row 2 of points" in nearfit("nearest --metric cosine", gappy, clean).error
     assert "row 2 of queries" in nearfit("nearest --metric cosine", clean, gappy).error
     save("def f(query, point):\n    return 1 / int(query[0])", "m.py")
-    error = nearfit("nearest --metric m.py:f", clean, gappy).error
+    assert "--drop-missing" in nearfit("nearest --metric m.py:f", clean, gappy).error
+    error = nearfit("nearest --metric m.py:f --drop-missing", clean, gappy).error
     assert "query 2" in error and "row 0" in error
 
 
@@ -294,3 +295,47 @@ def test_nanoseconds_keep_their_last_digit(nearfit, save):
     for queries in ([save(f"t,z\n{start + 8},0.5\n", "q.csv")], ["--to", f"{start + 8},0.5"]):
         outcome = nearfit("nearest", points, *queries)
         assert (outcome.column("row"), outcome.column("distance")) == ([2], [1])
+
+
+@pytest.mark.parametrize(
+    ("words", "distance"),
+    [
+        ("--metric minkowski --metric-option p=1", 7),
+        ("--metric minkowski -p 1 --metric-option box=5", 3),
+        ("--metric-option box=y:5,x:inf", math.sqrt(10)),
+        ("--metric-option box=none", 5),
+        ("--metric mahalanobis --metric-option VI=4,0;0,0", 6),
+    ],
+)
+def test_a_metrics_options(nearfit, save, words, distance):
+    outcome = nearfit(f"nearest --to 0,0 {words}", save("x,y\n3,4\n"))
+    assert outcome.column("distance") == [distance]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--metric-option bux=1", "did you mean 'box'"),
+        ("--metric-option box", "NAME=VALUE"),
+        ("--metric-option box=1 --box 2", "twice"),
+        ("--metric-option box=x:1", "box has no column 'y'"),
+        ("--metric-option box=print(1)", "real numbers, but has 'print(1)'"),
+        ("--metric inner_product --metric-option p=1", "takes none"),
+    ],
+)
+def test_bad_options_of_a_metric(nearfit, save, words, message):
+    assert message in nearfit(f"nearest --to 0,0 {words}", save("x,y\n3,4\n")).error
+
+
+def test_a_function_gets_gaps_text_and_lists_of_any_length(nearfit, save):
+    save(
+        "def f(u, v):\n    return sum(a != b for a, b in zip(u, v)) + abs(len(u) - len(v))", "m.py"
+    )
+    table = save("x,t,town\n1,2024-01-31,Oslo\n,,Oslo\n2,2024-01-31,\n")
+    command = f"nearest {table} --metric m.py:f -k 2"
+    assert nearfit(f"{command} --on x,t,town").column("distance") == [2, 2, 2, 3, 2, 3]
+    assert nearfit(f"{command} --on x,t").column("distance") == [1, 2, 2, 2, 1, 2]
+    assert nearfit(f"{command} --on x,town --to ,Oslo").column("row") == [1, 0]
+    assert nearfit(f"{command} --on x,t --drop-missing -k 1").column("row") == [2, 0]
+    lists = save('{"v": [1, 2]}\n{"v": [1]}\n{"v": [5, 6, 7]}\n', "lists.jsonl")
+    assert nearfit(f"nearest {lists} --metric m.py:f --to 5,6").column("row") == [2]

@@ -15,7 +15,8 @@ import polars as pl
 from nearfit.cli.io.cells import in_days, ticks_a_day
 from nearfit.core.arrays import Array
 from nearfit.core.errors import InputError
-from nearfit.core.inputs.frames import has_large_integers, side_by_side
+from nearfit.core.inputs.convert import as_floats
+from nearfit.core.inputs.frames import as_series, has_large_integers, series_to_array, side_by_side
 
 _LEAST_GAP = 1000  # between two times, in units of their rounding
 
@@ -57,17 +58,18 @@ def as_coordinates(
 
     power = resolve(metric, {}).length_power
     columns = [_end_to_end(*each) for each in zip(zip(*sides, strict=True), names, strict=True)]
-    ticks = [_in_ticks(each) if each.dtype.is_temporal() else None for each in columns]
+    ticks = [_in_ticks(each) if isinstance(each, pl.Series) else None for each in columns]
     per_day = 1 if power is None else math.lcm(*(each.per_day for each in ticks if each))
     blocks = []
     for column, own, name in zip(columns, ticks, names, strict=True):
         if own is None:
-            block = _table([column])
-            block = _from_least(block) if power and has_large_integers(block) else block
-            blocks.append(block * np.float64(per_day))
+            block = _from_least(column) if power and has_large_integers(column) else column
+            blocks.append(as_floats(block, name) * float(per_day))
         else:
-            block = own.counts * (per_day / own.per_day) if power else in_days(column).to_numpy()
-            _refuse_rounding(own.counts, block, name)
+            block, is_present = in_days(column).to_numpy().copy(), column.is_not_null().to_numpy()
+            if power:
+                block[is_present] = own.counts * (per_day / own.per_day)
+            _refuse_rounding(own.counts, block[is_present], name)
             blocks.append(block)
     arrays = np.split(np.column_stack(blocks), [len(sides[0][0])])
     return arrays[: len(sides)], Scale(per_day, float(per_day) ** (power or 0))
@@ -78,13 +80,15 @@ def _table(columns: Sequence[pl.Series]) -> Array:
         frame = pl.DataFrame({str(place): column for place, column in enumerate(columns)})
         return frame.to_numpy(order="c")
     flat = (each.list.to_array(len(each[0])) if each.dtype == pl.List else each for each in columns)
-    return side_by_side([column.to_numpy() for column in flat])
+    return side_by_side(
+        [series_to_array(as_series(c)) if c.has_nulls() else c.to_numpy() for c in flat]
+    )
 
 
-def _end_to_end(pair: Sequence[pl.Series], name: str) -> pl.Series:
-    """A column of the points and then of the queries. Beside durations, numbers are days."""
+def _end_to_end(pair: Sequence[pl.Series], name: str) -> Any:
+    """Both sides' column as one: an array of numbers, or times, beside which numbers are days."""
     if not any(column.dtype.is_temporal() for column in pair):
-        return pl.Series(np.concatenate([_table([column]) for column in pair]))
+        return np.concatenate([_table([column]) for column in pair])
     if len({getattr(column.dtype, "time_zone", None) for column in pair}) > 1:
         raise InputError(
             f"{name!r} has a time zone in only one of the points and the queries; give both one, "
@@ -96,19 +100,19 @@ def _end_to_end(pair: Sequence[pl.Series], name: str) -> pl.Series:
 
 
 def _in_ticks(times: pl.Series) -> _Ticks:
-    elapsed = _from_least(times.to_physical().to_numpy())
+    elapsed = _from_least(times.drop_nulls().to_physical().to_numpy())
     tick = math.gcd(ticks_a_day(times), int(np.gcd.reduce(elapsed)))
     return _Ticks(elapsed // tick, ticks_a_day(times) // tick)
 
 
 def _from_least(integers: Array) -> Array:
     """How far integers lie above the least. Unsigned, this cannot overflow."""
-    return np.asarray(integers - integers.min()).view(np.uint64)
+    return np.asarray(integers - integers.min(initial=np.iinfo(integers.dtype).max)).view(np.uint64)
 
 
 def _refuse_rounding(exact: Array, values: Array, name: str) -> None:
     """Raise if floats are too coarse for the gaps between some of these times."""
-    if values.max() < 2**53 and not (values % 1).any():
+    if values.max(initial=0) < 2**53 and not (values % 1).any():
         return
     order = np.argsort(exact)
     gaps = np.diff(values[order])[np.diff(exact[order]) != 0]

@@ -14,6 +14,7 @@ from typer.core import TyperCommand
 
 import nearfit as nf
 from nearfit.cli.commands.coordinates import Scale
+from nearfit.cli.commands.metric_options import typed_options
 from nearfit.cli.commands.options import Output, Plot, argument, option, typed_numbers
 from nearfit.cli.commands.points import (
     ColumnChoice,
@@ -25,7 +26,7 @@ from nearfit.cli.io import output
 from nearfit.cli.io.dialect import Dialect
 from nearfit.cli.preload import preloading
 from nearfit.cli.terminal import console, progress
-from nearfit.core.errors import InputError
+from nearfit.core.errors import InputError, Name, Translation
 from nearfit.core.inputs.checks import near_match
 from nearfit.frames import matching
 
@@ -88,6 +89,21 @@ class NearestOptions:
     box: Annotated[
         str | None, option("L,...", "The sides of a periodic box.", panel="Distance")
     ] = None
+    metric_option: Annotated[
+        list[str] | None,
+        option(
+            "NAME=VALUE", "An option of the metric, such as w=1,2 or w=x:1,y:2.", panel="Distance"
+        ),
+    ] = None
+    drop_missing: Annotated[
+        bool,
+        option(
+            None,
+            "Drop rows with gaps, even if the metric takes them.",
+            "--drop-missing",
+            panel="Distance",
+        ),
+    ] = False
     triangle: Annotated[
         bool,
         option(
@@ -113,6 +129,10 @@ class NearestOptions:
             raise InputError("--other needs the queries' labels; give a file in place of --to")
         if self.triangle and ":" not in (self.metric or ""):
             raise InputError("--triangle is for your own function, as in --metric FILE.py:NAME")
+        if self.metric_option and ":" in (self.metric or ""):
+            raise InputError(
+                "--metric-option is for named metrics; set your function's in its file"
+            )
 
 
 def nearest(request: NearestOptions, dialect: Dialect) -> None:
@@ -122,16 +142,19 @@ def nearest(request: NearestOptions, dialect: Dialect) -> None:
     Rows count from 0. Give a column by its name, or by its position from 1.
     """
     options = _metric_options(request)
-    chosen = ColumnChoice(
-        request.on, request.query_on, request.other, request.keep, options.get("metric")
-    )
+    columns = request.on, request.query_on, request.other, request.keep
+    chosen = ColumnChoice(*columns, options.get("metric"), request.drop_missing)
+    keywords = _keywords(request, chosen) if request.metric_option else None
     # A named metric is needed to read the files, so then Numba is loaded first.
     with preloading("nearest") if chosen.resolved is None else nullcontext():
         sides = read_point_tables(request.points, request.queries, request.to, chosen, dialect)
     points, queries, scale = with_coordinates(sides, chosen)
     if request.other:
         options |= {"groups": points.labels} | ({"query_groups": queries.labels} if queries else {})
-    if request.box:
+    if keywords is not None:
+        options = {name: value for name, value in options.items() if name != "p"}
+        options["metric"] = _with_options(chosen, keywords, points, scale)
+    elif request.box:
         options["box"] = typed_numbers(request.box, "--box") * scale.of_lengths
     runs: Iterable[matching.Matches] = _matches(points, queries, scale, request, options)
     if request.plot:
@@ -170,6 +193,8 @@ def _explaining(points: PointTable, queries: PointTable, metric: str | None) -> 
     try:
         yield
     except Exception as error:
+        if ":" in (metric or "") and (points.has_gaps or queries.has_gaps):
+            console.note("your function got rows with gaps, which --drop-missing leaves out")
         if notes := getattr(error, "__notes__", None):  # the library's, on the pair being measured
             details = ", ".join([str(error), *notes])
             raise InputError(f"{metric} raised {type(error).__name__}: {details}") from None
@@ -186,6 +211,25 @@ def _metric_options(request: NearestOptions) -> dict[str, Any]:
         function = _load_function(request.metric)
         options["metric"] = nf.Metric(function, triangle=True) if request.triangle else function
     return {name: value for name, value in options.items() if value is not None}
+
+
+def _keywords(request: NearestOptions, chosen: ColumnChoice) -> dict[str, Any]:
+    """The options of a named metric, among which -p and --box are short for two."""
+    short = {"p": request.p, "box": request.box}
+    texts = [f"{name}={value}" for name, value in short.items() if value is not None]
+    return typed_options([*texts, *(request.metric_option or ())], type(chosen.or_default))
+
+
+def _with_options(
+    chosen: ColumnChoice, keywords: dict[str, Any], points: PointTable, scale: Scale
+) -> Any:
+    """The metric's object. The search may see only arrays, so columns' names are matched here."""
+    names = tuple(points.on) if points.has_plain_columns else None
+    with Translation({name: Name(name, f"--metric-option {name}") for name in keywords}):
+        metric = type(chosen.or_default)(**keywords).for_columns(names)
+    if keywords.get("box") is not None:
+        metric.box = metric.box * scale.of_lengths
+    return metric
 
 
 def _load_function(address: str) -> Any:

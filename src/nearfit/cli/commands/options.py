@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import polars as pl
 import typer
 
-from nearfit.cli.io.cells import BadCell, NumberParser, first_row
+from nearfit.cli.io.cells import BadCell, LabelParser, NumberParser, first_row
 from nearfit.cli.io.dates import DateParser
 from nearfit.cli.io.dialect import Dialect
 from nearfit.core.errors import InputError
@@ -106,7 +106,10 @@ def number_or_auto(text: str, flag: str, kind: type) -> Any:
 
 
 def typed_points(
-    texts: Sequence[str], flag: str, parsers: Sequence[Any] = (NumberParser(),)
+    texts: Sequence[str],
+    flag: str,
+    parsers: Sequence[Any] = (NumberParser(),),
+    takes_gaps: bool = False,
 ) -> list[pl.Series]:
     """The columns of points typed as "1,2,3", with a value for each of `parsers` in turn."""
     cells = [cell for text in texts for cell in text.split(",")]
@@ -117,12 +120,14 @@ def typed_points(
         column = pl.Series(cells[place :: len(parsers)])
         own: Any = NumberParser(mark=".")
         example = "a number such as -1.5"
-        if isinstance(parser, DateParser):
+        if isinstance(parser, LabelParser):
+            own = replace(parser)
+        elif isinstance(parser, DateParser):
             own, example = replace(parser, codes=()), "a date such as 2024-01-31, with no time zone"
             if parser.is_zoned:
                 example = "a time with a time zone, such as 2024-01-31T00:00Z"
         try:
-            if (values := own(column)).has_nulls():
+            if (values := own(column)).has_nulls() and not takes_gaps:
                 raise BadCell(first_row(values.is_null()), "")
         except BadCell as fault:
             raise InputError(f"{flag}: {column[fault.row]!r} is not {example}") from None

@@ -1,11 +1,11 @@
 """Reading the points and the queries of `nearfit nearest`, and choosing their columns."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -16,7 +16,7 @@ from nearfit.cli.io.cells import LabelParser, NumberParser, VectorParser
 from nearfit.cli.io.checks import Parser
 from nearfit.cli.io.dates import DateParser
 from nearfit.cli.io.dialect import Dialect
-from nearfit.cli.io.source import LINE
+from nearfit.cli.io.source import LINE, stacked
 from nearfit.cli.io.table import ROW, InputTable, NoSuchColumn, open_table
 from nearfit.cli.terminal import console
 from nearfit.core.errors import InputError
@@ -37,6 +37,7 @@ class ColumnChoice:
     label: str | None
     keep: list[str] | None
     metric: Any
+    drops_gaps: bool = False
 
     @cached_property
     def resolved(self) -> Any:
@@ -46,6 +47,22 @@ class ColumnChoice:
         from nearfit.neighbours.metrics.lookup import resolve
 
         return resolve(self.metric, {})
+
+    @property
+    def or_default(self) -> Any:
+        """The same, or the default metric's object."""
+        from nearfit.neighbours.metrics.lookup import resolve
+
+        return self.resolved or resolve(None, {})
+
+    def takes(self, what: Literal["gaps", "mixed", "ragged"]) -> bool:
+        """Whether the metric declares that it takes such points."""
+        return bool(self.resolved and getattr(self.resolved, f"takes_{what}"))
+
+    @property
+    def compares_tables(self) -> bool:
+        """Whether every kind of column is a coordinate. A function's are numbers by default."""
+        return isinstance(self.metric, str) and self.takes("mixed")
 
     @property
     def compares_text(self) -> bool:
@@ -64,6 +81,8 @@ class PointTable(matching.JoinSide):
     table: InputTable | None = None
     lines: pl.Series = field(default_factory=pl.Series)
     labels: Any = None  # those of --other
+    is_mixed: bool = False
+    has_gaps: bool = False
 
     def located(self, error: InputError) -> str:
         """The text of an error about some of `rows`, with their lines in the file."""
@@ -91,14 +110,16 @@ def read_point_tables(
         names = [[table.names[key] for key in own] for table, own in zip(tables, keys, strict=True)]
         matching.check_names(names[0], names[-1], chosen.resolved)
         parsers = [_parsers(*side, chosen) for side in zip(tables, keys, strict=True)]
-        _check_kinds(names[0], parsers[0], parsers[-1])
+        if chosen.takes("mixed") and queries:
+            _settle_empty_columns(tables, parsers)
+        _check_kinds(names[0], parsers[0], parsers[-1], _are_mixed(parsers[0].values(), chosen))
         labels = replace(tables[0].kinds.labels(), as_text=True)  # one spelling for both files
         sides = [
-            _read(*side, chosen.label, labels)
+            _read(*side, chosen, labels)
             for side in zip(tables, parsers, _kept_keys(tables, chosen.keep), strict=True)
         ]
     if typed:
-        sides.append(_typed(typed, list(parsers[0].values()), names[0]))
+        sides.append(_typed(typed, list(parsers[0].values()), names[0], chosen))
     return sides
 
 
@@ -107,12 +128,30 @@ def with_coordinates(
 ) -> tuple[PointTable, PointTable | None, Scale]:
     """The points and any queries as the library takes them, and the scale of both."""
     columns, scale = [side.coordinates for side in sides], Scale()
-    if columns[0][0].dtype == pl.String:
-        arrays: list[Any] = [words.to_list() for (words,) in columns]
+    if sides[0].is_mixed:
+        names = matching.distinct(sides[0].on)
+        arrays: list[Any] = [pl.DataFrame(dict(zip(names, own, strict=True))) for own in columns]
+    elif len(columns[0]) == 1 and not all(_fit_a_table(column) for (column,) in columns):
+        arrays = [whole_points.to_list() for (whole_points,) in columns]
     else:
         arrays, scale = as_coordinates(columns, sides[0].on, chosen.metric)
     sides = [replace(side, coordinates=array) for side, array in zip(sides, arrays, strict=True)]
     return sides[0], sides[1] if len(sides) > 1 else None, scale
+
+
+def _fit_a_table(column: pl.Series) -> bool:
+    """Whether a column's cells are numbers, times, or flat lists of one length."""
+    if isinstance(kind := column.dtype, pl.List | pl.Array) and kind.inner.is_nested():
+        return False
+    return column.list.len().n_unique() == 1 if kind == pl.List else kind != pl.String
+
+
+def _are_mixed(parsers: Collection[Parser], chosen: ColumnChoice) -> bool:
+    """Whether the columns are to reach the metric as a frame, each with its own type."""
+    kinds = set(map(type, parsers))
+    if chosen.compares_tables:
+        return VectorParser not in kinds
+    return chosen.takes("mixed") and len(parsers) > 1 and LabelParser in kinds
 
 
 def _coordinate_keys(
@@ -156,6 +195,8 @@ def _likely_keys(table: InputTable, chosen: ColumnChoice) -> list[str]:
         return vectors
     if len(table.names) == 1:
         return list(table.names)
+    if chosen.compares_tables:
+        return [key for key in table.names if key != label and not kinds.is_row_name(key)]
     if not numeric:
         raise InputError(f"{table.label} has no column of numbers; name the coordinates with --on")
     return numeric
@@ -198,25 +239,37 @@ def _parsers(table: InputTable, keys: list[str], chosen: ColumnChoice) -> dict[s
     kinds = table.kinds
     if chosen.compares_text and len(keys) != 1:
         raise InputError(f"{chosen.metric} compares one column of words, not {len(keys)}; see --on")
-    if chosen.compares_text or (
-        callable(chosen.metric) and len(keys) == 1 and kinds.is_text(keys[0])
-    ):
+    if chosen.compares_text:
         return {keys[0]: replace(kinds.labels(), are_words=True)}
-    parsers = {key: VectorParser() if kinds.is_vector(key) else kinds.values(key) for key in keys}
-    return {
-        key: replace(parser, keeps_durations=True) if isinstance(parser, NumberParser) else parser
-        for key, parser in parsers.items()
-    }
+
+    def parser_of(key: str) -> Parser:
+        if kinds.is_vector(key):
+            return VectorParser(is_ragged=len(keys) == 1 and chosen.takes("ragged"))
+        if chosen.takes("mixed") and kinds.is_text(key):
+            return replace(kinds.labels(), are_words=True)
+        parser = kinds.values(key)
+        return replace(parser, keeps_durations=True) if isinstance(parser, NumberParser) else parser
+
+    return {key: parser_of(key) for key in keys}
+
+
+def _settle_empty_columns(tables: list[InputTable], parsers: list[dict[str, Parser]]) -> None:
+    """Read a column that starts with gaps alone in one file as it is read in the other."""
+    for keys in zip(*parsers, strict=True):
+        for own, other in (1, 0), (0, 1):
+            if tables[own].kinds.starts_empty(keys[own]):
+                parsers[own][keys[own]] = replace(parsers[other][keys[other]])
+                break
 
 
 def _check_kinds(
-    names: list[str], parsers: dict[str, Parser], query_parsers: dict[str, Parser]
+    names: list[str], parsers: dict[str, Parser], query_parsers: dict[str, Parser], are_mixed: bool
 ) -> None:
     for name, *pair in zip(names, parsers.values(), query_parsers.values(), strict=True):
         kind, query_kind = (_KINDS[type(parser)] for parser in pair)
         if kind != query_kind:
             raise InputError(f"{name!r} has {kind} in the points but {query_kind} in the queries")
-        if kind == "dates":
+        if kind == "dates" and not are_mixed:
             console.note(f"the dates in {name!r} count in days")
 
 
@@ -239,12 +292,17 @@ def _read(
     table: InputTable,
     parsers: dict[str, Parser],
     kept: list[str],
-    label: str | None,
+    chosen: ColumnChoice,
     labels: LabelParser,
 ) -> PointTable:
-    label_key = label and table.key(label)
+    label_key = chosen.label and table.key(chosen.label)
+    is_mixed = _are_mixed(parsers.values(), chosen)
+    # A cell of words or a list is a whole point, and without it there is none.
+    may_lack = (NumberParser, DateParser, *[LabelParser] * is_mixed)
+    keeps_gaps = chosen.takes("gaps") and not chosen.drops_gaps
+    optional = [key for key in parsers if keeps_gaps and isinstance(parsers[key], may_lack)]
     in_use = ({label_key: labels} if label_key else {}) | parsers
-    rows = table.read(in_use, kept).to_dict()
+    rows = stacked(table.batches(in_use, kept, set(optional) - {label_key})).to_dict()
     return PointTable(
         [rows[key] for key in parsers],
         [table.names[key] for key in parsers],
@@ -254,13 +312,20 @@ def _read(
         table,
         rows[LINE],
         rows[label_key].cast(pl.String).to_numpy() if label_key else None,
+        is_mixed,
+        any(rows[key].has_nulls() for key in optional),
     )
 
 
-def _typed(texts: list[str], parsers: list[Any], names: list[str]) -> PointTable:
+def _typed(
+    texts: list[str], parsers: list[Any], names: list[str], chosen: ColumnChoice
+) -> PointTable:
     """The queries of --to. Where a point is one number, a list of numbers is several queries."""
-    if isinstance(parsers[0], LabelParser):
+    if len(parsers) == 1 and isinstance(parsers[0], LabelParser):
         return PointTable([pl.Series(texts).str.normalize("NFC")], names, np.arange(len(texts)))
+    if getattr(parsers[0], "is_ragged", False):
+        lists = pl.Series([typed_points([text], "--to")[0] for text in texts])
+        return PointTable([lists], names, np.arange(len(texts)))
     widths = [getattr(parser, "length", 1) for parser in parsers]
     is_scalar = len(parsers) == 1 and not isinstance(parsers[0], VectorParser)
     if not is_scalar and (wrong := [text for text in texts if text.count(",") + 1 != sum(widths)]):
@@ -271,7 +336,7 @@ def _typed(texts: list[str], parsers: list[Any], names: list[str]) -> PointTable
     each_value = [
         parser for parser, width in zip(parsers, widths, strict=True) for _ in range(width)
     ]
-    values = iter(typed_points(texts, "--to", each_value))
+    values = iter(typed_points(texts, "--to", each_value, chosen.takes("gaps")))
     columns = [
         pl.Series(np.column_stack([next(values) for _ in range(width)]))
         if width > 1

@@ -264,12 +264,17 @@ def _largest(values: pl.Series) -> float:
 
 @dataclass
 class VectorParser:
-    """Reads lists of numbers that have one length, such as embeddings."""
+    """Reads lists of numbers that have one length, such as embeddings, or else any."""
 
     length: int | None = None
+    is_ragged: bool = False
 
     def __call__(self, cells: pl.Series) -> pl.Series:
         lists = cells.arr.to_list() if cells.dtype == pl.Array else cells
+        if self.is_ragged:
+            return lists
+        if isinstance(lists.dtype, pl.List) and lists.dtype.inner.is_nested():
+            raise BadCell(0, "is a list of lists; choose a metric that takes such series")
         lengths = lists.list.len()
         self.length = self.length or next(iter(lengths.drop_nulls()), None)
         if (differs := lengths.ne(self.length or 0) | lengths.eq(0)).any():

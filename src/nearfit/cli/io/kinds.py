@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cache, cached_property
 from itertools import filterfalse
+from typing import Any
 
 import polars as pl
 
@@ -95,9 +96,17 @@ class ColumnKinds:
         return key not in self.numeric_keys and not is_duration and not self._dates(key)
 
     def is_vector(self, key: str) -> bool:
-        """Whether each of a column's cells is a list of numbers."""
-        dtype = self._sample[key].dtype
-        return isinstance(dtype, pl.List | pl.Array) and dtype.inner.is_numeric()
+        """Whether each of a column's cells is a list of numbers, or of such lists."""
+        dtype: Any = self._sample[key].dtype
+        is_list = dtype.is_nested()
+        while isinstance(dtype, pl.List | pl.Array):
+            dtype = dtype.inner
+        return bool(is_list and dtype.is_numeric())
+
+    def starts_empty(self, key: str) -> bool:
+        """Whether a column's first cells are all missing, so that its kind is not known."""
+        cells = self._head[key]
+        return not (self._text(key) if cells.dtype == pl.String else cells.count())
 
     def whole_numbers(self, key: str) -> list[int] | None:
         """A column's first values, if they are all written or typed as integers."""

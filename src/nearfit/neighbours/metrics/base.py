@@ -40,6 +40,8 @@ LARGEST_FLOAT = float(np.finfo(np.float64).max)
 TINY = 1e-140
 """The square of a smaller number comes too near underflow to keep its digits in a sum."""
 
+FOR_GAPS = "; drop or fill that row, or skip gaps with the metric 'nan_euclidean'"
+
 _CHUNK = 1 << 19  # values
 
 
@@ -68,6 +70,21 @@ class NormBound(NamedTuple):
 
     def embed(self, rows: Array) -> Array:
         return rows if self.embedding is None else self.embedding(rows)
+
+
+class RatioBound(NamedTuple):
+    """A distance whose `power` is a ratio of two sums over the columns, which float32 can bound.
+
+    `step(top, bottom, u, v, weight, cap)` adds one column of embedded points to both sums. Where
+    `caps` are finite, they are the most that a column adds to the top, and equal values add 0.
+    """
+
+    step: Callable[..., tuple[Lanes, Lanes]]
+    power: int
+    weights: Floats
+    caps: Floats
+    embedding: Callable[[Array], Array] | None = None
+    is_relative: bool = False  # whether the bottom too is a length, which depends on the origin
 
 
 class PointSummary:
@@ -162,6 +179,12 @@ class BaseMetric:
     unit: ClassVar[str | None] = None
     column_options: ClassVar[tuple[str, ...]] = ()
     """The options with a number for each column, or for each pair of them."""
+    takes_gaps: ClassVar[bool] = False
+    """Whether a row with missing values is a point. A distance of NaN is within no limit."""
+    takes_mixed: ClassVar[bool] = False
+    """Whether columns of text, categories or times are to reach it in their frame."""
+    takes_ragged: ClassVar[bool] = False
+    """Whether points may be lists that differ in length, or lists of lists."""
 
     distance: Formula
     """The one function that computes every reported distance. It gets `constants`."""
@@ -186,6 +209,7 @@ class BaseMetric:
     length_power: ClassVar[int | None] = None
     """If only differences matter: the power of their scale by which distances grow."""
     bound = NormBound()
+    ratio_bound: RatioBound | None = None
     is_inner_product = False
     has_lower_bound = False
     """Whether it has a `refinement`."""
@@ -244,7 +268,7 @@ class BaseMetric:
     def check(self, points: PointSet, role: Role) -> PointSet:
         """Refuse points that have no distance, and return the rest ready to be measured."""
         floats = as_floats(points.array, role.argument, keep_float32=True, names=role.names)
-        refuse_beyond(self.largest, floats, role, self.name)
+        refuse_beyond(self.largest, floats, role, self.name, self.takes_gaps)
         return points if floats is points.array else DensePoints(floats)
 
     def encode(self, points: PointSet) -> tuple["BaseMetric", PointSet]:
@@ -299,8 +323,10 @@ def plain_cost(dim: int) -> float:
     return 1.8 + 0.55 * dim if dim <= FEW_COLUMNS else 2 + dim / 7
 
 
-def refuse_beyond(largest: float, rows: Array, role: Role, metric: str) -> None:
-    """Raise for the first value that is NaN, or larger in size than `largest`."""
+def refuse_beyond(
+    largest: float, rows: Array, role: Role, metric: str, takes_gaps: bool = False
+) -> None:
+    """Raise for the first value that is larger in size than `largest`, or an unwanted NaN."""
     flat = read_only(rows.ravel("K"))
     if flat.size <= _CHUNK and are_within(flat, largest):
         return
@@ -308,12 +334,13 @@ def refuse_beyond(largest: float, rows: Array, role: Role, metric: str) -> None:
         run_chunks(lambda a, b: are_within(flat[a:b], largest), flat.size, _CHUNK, role.threads)
     ):
         return
-    row, column = np.argwhere(~(np.abs(rows) <= np.float64(largest)))[0].tolist()
+    sizes, most = np.abs(rows), np.float64(largest)
+    if not (is_refused := sizes > most if takes_gaps else ~(sizes <= most)).any():
+        return
+    row, column = np.argwhere(is_refused)[0].tolist()
     value, place = rows[row, column], role.place(row, column, rows.shape[1])
     if np.isnan(value):
-        raise InputError(
-            Name(role.argument), " has a missing value (NaN)", place, "; drop or fill that row"
-        )
+        raise InputError(Name(role.argument), " has a missing value (NaN)", place, FOR_GAPS)
     advice = "drop that row" if np.isinf(value) else "use a larger unit"
     raise InputError(
         Name(role.argument), f" has {value:g}", place, f", too large for {metric}; {advice}"

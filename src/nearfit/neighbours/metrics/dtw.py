@@ -88,6 +88,7 @@ class DTW(BaseMetric):
     """
 
     name = "dtw"
+    takes_ragged = True
     point_set = SeriesPoints
     has_lower_bound = True
     length_power = 1

@@ -40,7 +40,9 @@ def check(function, points=POINTS, queries=QUERIES, triangle=False):
 @pytest.mark.parametrize("seed", range(60))
 def test_generated_code_gives_pythons_value_or_bounds_it(seed):
     function, source = generated.function(seed)
-    code, rows = compile_function(function, 4, Captured()), generated.rows(seed, 100)
+    code, rows = compile_function(function, 4, Captured()), generated.rows(seed, 160).copy()
+    rows[50:110][np.random.default_rng(seed).random((60, 4)) < 0.15] = np.nan
+    rows.flags.writeable = False
     for u, v in zip(rows, [*rows[:5], *rows[:4:-1]], strict=True):
         value, error = code.run(u, v)
         if not math.isnan(value + error):

@@ -10,7 +10,7 @@ import numpy as np
 
 from nearfit.core.arrays import read_only
 from nearfit.core.errors import InputError
-from nearfit.core.inputs.convert import as_array, is_null
+from nearfit.core.inputs.convert import as_array, as_floats, is_null
 from nearfit.core.inputs.frames import EXACT_INTEGERS, has_large_integers
 from nearfit.neighbours.points.rows import sample_rows
 
@@ -21,13 +21,17 @@ def takes_rows(function: Any, points: Any) -> bool:
         array = as_array(points, "points")
     except InputError:  # not a table at all
         return False
-    if array.ndim not in (1, 2) or array.dtype.kind not in "biuf":
-        has_gaps = array.dtype == object and array.ndim == 2 and not isinstance(points, np.ndarray)
-        return has_gaps and all(_is_float_or_gap(value) for value in array.flat)
-    if has_large_integers(array):
+    if array.dtype == object and array.ndim == 2 and not isinstance(points, np.ndarray):
+        if not all(_is_float_or_gap(value) for value in array.flat):
+            return False
+        array = as_floats(array, "points")
+    if array.ndim not in (1, 2) or array.dtype.kind not in "biuf" or has_large_integers(array):
         return False
     is_python = isinstance(points, list | tuple)
-    for a, b in pairwise([0, *sample_rows(len(array), 5).tolist()] if array.size else []):
+    rows = [0, *sample_rows(len(array), 5).tolist()] if array.size else []
+    if is_python and array.ndim == 2 and array.dtype.kind == "f":  # a gap may be None
+        rows += np.flatnonzero(np.isnan(array).any(axis=1))[:2].tolist()
+    for a, b in pairwise(rows):
         as_rows = _value(function, *read_only(array[[a, b]].reshape(2, -1).astype(float)))
         if is_python or math.isnan(as_rows):
             as_given = _value(

@@ -67,6 +67,9 @@ def refuse_shortcuts(name: str, function: Callable[..., float], points: Floats) 
     In many dimensions no three points need be close enough to show that, but a query may be.
     """
     rows = sample_rows(len(points), _ALL_TRIPLES_ROWS)
+    rows = rows[~np.isnan(points[rows]).any(axis=1)]  # nothing lies on the way to a gap
+    if len(rows) < 2:
+        return
     sample = points[rows]
     low, high = sample.min(axis=0), sample.max(axis=0)
     are_whole = (sample == np.rint(sample)).all(axis=0)

@@ -11,6 +11,7 @@ from numba.core import cgutils
 
 from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.errors import InputError, Message, Row
+from nearfit.core.inputs.convert import is_missing
 from nearfit.core.jit.decorators import inline
 from nearfit.core.jit.numba_private import emit_reraise
 from nearfit.core.simd import primitive, unsigned
@@ -85,6 +86,8 @@ class CallbackMetric(BaseMetric):
             if number != number:
                 shown = "NaN" if _is_number(value) else repr(value)
                 start, end = f"{self.name} returned {shown} for ", "; it must return a number"
+                if _has_gap(sources[query]) or _has_gap(targets[row]):
+                    end += " even where a value is missing, or such rows must be dropped"
                 raise InputError(start, _pair(query, row), end, argument="points")
             return number
 
@@ -93,6 +96,11 @@ class CallbackMetric(BaseMetric):
 
 def _pair(query: int, row: int) -> Message:
     return Message("query ", Row(query, "queries"), " and row ", Row(row, "points"))
+
+
+def _has_gap(point: Any) -> bool:
+    is_row = isinstance(point, list | tuple) or getattr(point, "ndim", 0) == 1
+    return any(map(is_missing, point if is_row else [point]))
 
 
 def _is_number(value: Any) -> bool:

@@ -86,6 +86,7 @@ class UserMetric(CallbackMetric):
     """A user's function as a metric."""
 
     largest = LARGEST_FLOAT
+    takes_gaps = takes_mixed = takes_ragged = True
     compilation: Compilation | None = None
     bounding: "UserMetric | None" = None
     """The lower bound, as a metric of its own."""

@@ -1,0 +1,126 @@
+"""The columns that `join` measures on, as points. What they may be is the metric's to judge."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Ints
+from nearfit.core.errors import InputError, Translation
+from nearfit.core.inputs.convert import as_array, as_floats
+from nearfit.core.inputs.frames import decoded, series_to_array, side_by_side, with_missing
+from nearfit.core.inputs.rounding import first_rounded
+
+
+class Coordinates(NamedTuple):
+    points: Any  # an array, which may hold whole points as objects, or a narwhals frame
+    gaps: list[Array]  # by column: the rows that lack a value
+
+    @property
+    def is_incomplete(self) -> Array:
+        return np.asarray(reduce(np.logical_or, self.gaps))
+
+    def of_rows(self, rows: Ints | range) -> Any:
+        """The points of some rows, or of a range of all, as `nearest` takes them."""
+        points = self.points if isinstance(rows, range) else self.points[rows]
+        if not isinstance(points, np.ndarray):
+            return points.to_native()
+        return points.tolist() if points.ndim == 1 else points
+
+
+def read_coordinates(
+    frame: Any, labels: Sequence[Any], argument: str, keeps_gaps: bool, as_table: Sequence[str]
+) -> Coordinates:
+    """Numbers side by side, or one column of whole points, in the types that they have.
+
+    With names `as_table`, the columns stay a frame and get those. Unless it `keeps_gaps`, what
+    stands in a gap is arbitrary.
+    """
+    columns = [decoded(frame.get_column(label)) for label in labels]
+    nulls = list(map(_is_null, columns))
+    if as_table:
+        table = frame[:, [frame.columns.index(label) for label in labels]]
+        gaps = [
+            own | _has_nan(series_to_array(column)) if column.dtype.is_float() else own
+            for own, column in zip(nulls, columns, strict=True)
+        ]
+        return Coordinates(table.rename(dict(zip(labels, as_table, strict=True))), gaps)
+    blocks = []
+    for column, label, own in zip(columns, labels, nulls, strict=True):
+        with Translation(columns={None: lambda _, label=label: label}):
+            block = _block(column, own, argument, len(columns) == 1)
+        if keeps_gaps and block.ndim > 1 and own.any():
+            block = with_missing(block, own.reshape(-1, *[1] * (block.ndim - 1)))
+        blocks.append(block)
+    gaps = [
+        own | _has_nan(block) if block.ndim > 1 else own
+        for own, block in zip(nulls, blocks, strict=True)
+    ]
+    return Coordinates(side_by_side(blocks) if len(blocks) > 1 else blocks[0], gaps)
+
+
+def are_mixed(frame: Any, labels: Sequence[Any]) -> bool:
+    """Whether some of these columns hold neither numbers nor lists."""
+    columns = (frame.get_column(label) for label in labels)
+    return not all(
+        column.dtype.is_numeric() or str(column.dtype) == "Boolean" or _holds_lists(column)
+        for column in columns
+    )
+
+
+def _first(column: Any) -> Any:
+    present = column.drop_nulls() if column.null_count() else column
+    return next(iter(present[:1].to_list()), None)
+
+
+def _holds_lists(column: Any) -> bool:
+    return isinstance(_first(column), list | tuple | np.ndarray)
+
+
+def _is_null(column: Any) -> Array:
+    return column.is_null().to_numpy() if column.null_count() else np.zeros(len(column), bool)
+
+
+def _has_nan(block: Array) -> Array:
+    is_nan = block != block
+    if block.size == len(block):
+        return np.asarray(is_nan.ravel())
+    return np.asarray(is_nan.any(axis=tuple(range(1, block.ndim))))
+
+
+def _block(column: Any, nulls: Array, argument: str, is_alone: bool) -> Array:
+    """A column as rows of numbers. If it `is_alone`, it may be a 1-D array of whole points."""
+    if column.dtype.is_integer():  # floats might round them
+        return series_to_array(column.fill_null(0))[:, None]
+    if not column.dtype.is_float():
+        if _holds_lists(column):
+            with suppress(*[InputError] * is_alone):
+                return _stacked(column, nulls, argument)
+        if is_alone and isinstance(_first(column), str | list | tuple | np.ndarray):
+            return np.fromiter(column.to_list(), object, len(column))
+    values = series_to_array(column)
+    return _numbers(values[:, None] if values.ndim == 1 else values, argument)
+
+
+def _numbers(block: Array, argument: str) -> Array:
+    if block.dtype.kind in "biuf":
+        return block
+    floats = as_floats(block, argument)
+    return floats if first_rounded(block) is None else with_missing(block, np.isnan(floats))
+
+
+def _stacked(column: Any, nulls: Array, argument: str) -> Array:
+    """Lists of one length, such as embeddings, as rows of their own type."""
+    present = column.drop_nulls() if nulls.any() else column
+    values = series_to_array(present)
+    if values.dtype == object:
+        is_nested = any(isinstance(item, list | np.ndarray) for item in values[0][:1])
+        values = as_array(present.to_list() if is_nested else list(values), argument)
+    values = _numbers(values, argument)
+    if not nulls.any():
+        return values
+    rows = np.zeros((len(nulls), *values.shape[1:]), values.dtype)
+    rows[~nulls] = values
+    return rows
