@@ -47,6 +47,7 @@ nav:
   - Guide:
       - neighbours.md
       - series.md
+      - text.md
       - fits.md
       - loess.md
       - command.md
@@ -66,6 +67,7 @@ nav:
       - how-it-works.md
       - internals/neighbours.md
       - internals/search-methods.md
+      - internals/strings.md
       - internals/user-metrics.md
       - internals/fits.md
       - internals/loess.md

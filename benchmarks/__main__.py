@@ -17,6 +17,7 @@ SUITES = [
     "many_dimensions",
     "custom_metrics",
     "series",
+    "strings",
     "choice",
     "fits",
     "loess",

@@ -33,7 +33,7 @@ METHOD_MODULES = {
     "VPTree": "vptree",
     "QuantizedL2": "quantized.l2",
     "QuantizedL1": "quantized.l1",
-    "LengthBuckets": "length_buckets",
+    "StringFilter": "strings.filter",
 }
 _MOST_QUANTIZED_COLUMNS = 100_000  # beyond this, a sum of products of bytes could overflow 32 bits
 _USUAL_INTRINSIC_DIM = 3
@@ -75,8 +75,8 @@ def candidates(metric: BaseMetric, dim: int) -> dict[MethodName, str]:
         found["tree"] = "VPTree"
     if metric.has_lower_bound:
         found["filter"] = "FilterAndRefine"
-    elif metric.batch_scorer is not None:
-        found["filter"] = "LengthBuckets"
+    elif metric.aligns_strings:
+        found["filter"] = "StringFilter"
     elif dim <= _MOST_QUANTIZED_COLUMNS:
         if is_euclidean or metric.is_inner_product:
             found["filter"] = "QuantizedL2"

@@ -3,12 +3,10 @@
 import mpmath
 import numpy as np
 import pytest
-from rapidfuzz.distance import Levenshtein
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances
 
 import nearfit as nf
-from tests.neighbours.oracles import assert_every_kind_of_query
 
 
 @pytest.mark.parametrize("d", [2, 16, 17, 100])
@@ -106,24 +104,6 @@ def test_extreme_magnitudes(scale):
 
 def test_a_periodic_box_wraps_points_outside_it():
     assert nf.distances([0.25, 1.75, -0.125], 1.0, box=1).tolist() == [0.25, 0.25, 0.125]
-
-
-@pytest.mark.parametrize("method", ["scan", "tree", "filter"])
-def test_levenshtein(method):
-    rng = np.random.default_rng(0)
-    words = ["".join(rng.choice(list("abcé😀"), rng.integers(12))) for _ in range(320)]
-    points, queries = words[:300], words[300:]
-    matrix = np.array([[Levenshtein.distance(a, b) for b in points] for a in words], float)
-    index = nf.Index(points, "levenshtein", method=method)
-    assert_every_kind_of_query(index, queries, matrix[300:], matrix[:300], rng)
-
-
-def test_nan_and_null_are_words():
-    words = ["nan", "null", "none", ""]
-    assert nf.nearest(words, "nul", 2, "levenshtein").indices.tolist() == [1, 0]
-    assert nf.distances(np.array(words), "", "levenshtein").tolist() == [3, 4, 4, 0]
-    with pytest.raises(ValueError, match="missing value in row 1"):
-        nf.Index(["a", float("nan")], "levenshtein")
 
 
 def test_products_that_would_underflow():

@@ -102,7 +102,7 @@ class SearchMethod:
 
     # The rest are ways to go faster, which a method may do without.
 
-    def for_constraints(self, constraints: Constraints, queries: int) -> Self:
+    def for_constraints(self, constraints: Constraints, queries: int, threads: int) -> Self:
         """This method, made ready to prune by `constraints` for so many queries."""
         return self
 

@@ -45,7 +45,7 @@ class Batch:
     def __init__(
         self, method: SearchMethod, queries: PointSet, constraints: Constraints, threads: int
     ) -> None:
-        self.method = method.for_constraints(constraints, queries.count)
+        self.method = method.for_constraints(constraints, queries.count, threads)
         self.queries, self.constraints, self.is_guessing = queries, constraints, False
         self.order = method.query_order(queries, threads) if queries.count > 1 else None
         calls = queries.count * method.distances_per_query()

@@ -76,7 +76,7 @@ class BruteForce(SearchMethod):
                 matrix[:, end - first :] = np.nan  # which is within no limit
                 _collect(matrix, first, first == start, end == stop, minima, indices, collector)
 
-    def for_constraints(self, constraints: Constraints, queries: int) -> Self:
+    def for_constraints(self, constraints: Constraints, queries: int, threads: int) -> Self:
         pays = pays_to_block(self.metric, self.points.count, queries)
         if not pays or not waits_to_block(self.metric, self.coordinates, queries):
             return self

@@ -4,6 +4,8 @@ Copies tie at every distance, and no bound can rule out a tie. Chained in row or
 first, they cost a search only as many steps as it keeps.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from nearfit.core.arrays import Array, Ints, read_only
@@ -17,22 +19,27 @@ _SAMPLE = 2048
 _FEWEST_ROWS = 256
 
 
-def find_duplicates(points: Array, by_value: bool = False) -> tuple[Ints | None, Array]:
+def find_duplicates(
+    points: Array,
+    by_value: bool = False,
+    distinct: Callable[..., tuple[Ints, Ints]] = distinct_rows,
+) -> tuple[Ints | None, Array]:
     """The first rows of the distinct points, and each row's next copy (or -1).
 
     Where a sample shows too few copies to slow a search, this gives (None, NO_DUPLICATES).
     `by_value` takes -0.0, which masking and rounding leave, for 0.0. A user's function may not.
+    `distinct` stands in for `distinct_rows` where equal points need not be equal rows.
     """
     if len(points) < _FEWEST_ROWS or not points.size:
         return None, NO_DUPLICATES
     sample = points[sample_rows(len(points), min(_SAMPLE, len(points) // 4))]
-    repeats = len(sample) - len(distinct_rows(_keys(sample, by_value))[0])
+    repeats = len(sample) - len(distinct(_keys(sample, by_value))[0])
     copies_a_point = 2 * repeats * len(points) / len(sample) ** 2
     if repeats < 3 or copies_a_point < 3:
         return None, NO_DUPLICATES
     # If most of the sample was distinct, so may the points be.
     expected = len(points) if 2 * repeats < len(sample) else 16 * len(sample)
-    representatives, codes = distinct_rows(_keys(points, by_value), expected)
+    representatives, codes = distinct(_keys(points, by_value), expected)
     next_duplicate = np.empty(len(points), np.int32)
     _chain(codes, np.full(len(representatives), -1, np.int32), next_duplicate)
     return representatives, read_only(next_duplicate)

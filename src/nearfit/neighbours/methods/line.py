@@ -75,7 +75,7 @@ class SortedLine(SearchMethod):
         rows = self.line.rows
         return positions_by_row(rows, self.next_duplicate) if rows.size else None
 
-    def for_constraints(self, constraints: Constraints, queries: int) -> Self:
+    def for_constraints(self, constraints: Constraints, queries: int, threads: int) -> Self:
         groups, rows = constraints.groups, self.line.rows
         if not groups.size or queries < _FEWEST_TO_MARK_RUNS:
             return self

@@ -213,8 +213,7 @@ class BaseMetric:
     is_inner_product = False
     has_lower_bound = False
     """Whether it has a `refinement`."""
-    batch_scorer: Callable[..., int] | None = None
-    """For strings, a RapidFuzz scorer that is never less than their difference in length."""
+    aligns_strings = False
 
     summary: type[PointSummary] | None = None
     learned: State | None = None

@@ -22,9 +22,11 @@ from nearfit.neighbours.points.dense import DensePoints
 from nearfit.neighbours.points.objects import ObjectPoints
 from nearfit.neighbours.points.packed import PackedPoints
 from nearfit.neighbours.points.series import SeriesPoints
+from nearfit.neighbours.points.strings import StringPoints
 
 _POINT_SETS: dict[str, type[PointSet]] = {
-    each.kind: each for each in (DensePoints, PackedPoints, SeriesPoints, ObjectPoints)
+    each.kind: each
+    for each in (DensePoints, PackedPoints, SeriesPoints, StringPoints, ObjectPoints)
 }
 _CODE = "function", "lower_bound"  # the options of a user's metric
 

@@ -82,7 +82,7 @@ class BVH(SearchMethod):
         arrays |= projection._asdict() | {"columns": columns}
         return cls(metric, DensePoints(take(distinct, order, threads)), arrays)
 
-    def for_constraints(self, constraints: Constraints, queries: int) -> Self:
+    def for_constraints(self, constraints: Constraints, queries: int, threads: int) -> Self:
         if constraints.groups.size and queries >= _FEWEST_TO_MARK_GROUPS:
             nodes, shared = self.nodes, np.empty((len(self.nodes.children), LANES), np.int64)
             mark_groups(nodes.children, nodes.rows, self.next_duplicate, constraints.groups, shared)

@@ -1,0 +1,112 @@
+"""The search method for strings, which builds its scan and its tables as searches call for them."""
+
+import copy
+from collections import defaultdict
+from typing import Self
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.neighbours.collector.result_set import Collector, Constraints
+from nearfit.neighbours.methods.base import Cost, SearchMethod, expected_updates
+from nearfit.neighbours.methods.duplicates import find_duplicates
+from nearfit.neighbours.methods.strings.pieces import MOST_PIECES, Pieces, probe_call
+from nearfit.neighbours.methods.strings.planes import BLOCK, Planes, scan_kernel
+from nearfit.neighbours.metrics.base import BaseMetric
+from nearfit.neighbours.metrics.text.distances import StringMetric
+from nearfit.neighbours.points.base import PointSet
+from nearfit.neighbours.points.strings import StringPoints
+
+_SIZES = np.array([1, 2, 3, 4, 8, MOST_PIECES])  # the numbers of pieces that tables can have
+_WITHOUT_A_LIMIT = 3  # pieces; enough to find most misspelt words without a scan
+_SCANS_A_PIECE = 40  # about how many queries are scanned in the time that a piece takes to build
+_SCAN_SPEEDUP = 50  # over measuring each pair
+
+
+class _Structures:
+    """What has been built so far. Threads that race for a part each build it."""
+
+    def __init__(self, points: StringPoints, rows: Array) -> None:
+        self._points, self._rows = points, rows
+        self._planes: Planes | None = None
+        self._tables: dict[int, Pieces] = {}
+        self._demand: defaultdict[int, int] = defaultdict(int)
+
+    def planes(self) -> Planes:
+        if self._planes is None:
+            self._planes = Planes.of(self._points, self._rows)
+        return self._planes
+
+    def table(self, pieces: int, queries: int, threads: int) -> Pieces | None:
+        """A table, once the queries that it would have served have taken as long as its build."""
+        self._demand[pieces] += queries
+        is_selective = pieces <= max(3, self._points.mean_length / 2)
+        is_repaid = self._demand[pieces] >= _SCANS_A_PIECE * pieces
+        if pieces not in self._tables and is_selective and is_repaid:
+            self._tables[pieces] = Pieces.of(self._points, self._rows, pieces, threads)
+        return self._tables.get(pieces)
+
+
+class StringFilter(SearchMethod):
+    """Queries that allow few edits probe tables of pieces, and the others scan bit planes."""
+
+    name = "filter"
+    metric: StringMetric
+    points: StringPoints
+    _tables: tuple[Pieces, ...] = ()
+    """Those that serve the search at hand, from the fewest pieces to the most."""
+
+    def __init__(self, metric: BaseMetric, points: PointSet, arrays: dict[str, Array]) -> None:
+        super().__init__(metric, points, arrays)
+        self._structures = _Structures(self.points, self.arrays["rows"])
+
+    @classmethod
+    def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
+        assert isinstance(points, StringPoints)
+        points = points.owned(threads, borrow)
+
+        def distinct(spans: Ints, expected: int = 0) -> tuple[Ints, Ints]:
+            firsts: dict[str, int] = {}
+            strings = StringPoints(spans, points.characters).values().tolist()
+            first_rows = list(map(firsts.setdefault, strings, range(len(strings))))
+            return np.unique(np.array(first_rows), return_inverse=True)
+
+        firsts, next_duplicate = find_duplicates(points.array, distinct=distinct)
+        rows = np.arange(len(points), dtype=np.int32) if firsts is None else firsts.astype(np.int32)
+        return cls(metric, points, {"rows": rows, "next_duplicate": next_duplicate})
+
+    @staticmethod
+    def estimate(metric: BaseMetric, count: int, dim: int, intrinsic_dim: float, k: int) -> Cost:
+        measured = expected_updates(count, k) + count / _SCAN_SPEEDUP
+        return Cost(1e5 + 30 * count, 200 + measured * metric.cost)
+
+    def for_constraints(self, constraints: Constraints, queries: int, threads: int) -> Self:
+        if not self.metric.counts_edits:
+            return self
+        wanted = _wanted_tables(constraints.limits, queries)
+        tables = [self._structures.table(*each, threads) for each in wanted.items()]
+        ready = copy.copy(self)
+        ready._tables = tuple(table for table in tables if table is not None)
+        if all(tables) and constraints.limits.max(initial=0) < MOST_PIECES:
+            vars(ready)["cost"] = 200 + self.cost * max(wanted, default=1) ** 2 / 400
+        return ready
+
+    def search(
+        self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector
+    ) -> None:
+        assert isinstance(queries, StringPoints)
+        alignment, points = self.metric.alignment, self.points
+        spans, space, _ = metric.operands(points, queries)
+        arguments = space, query_indices, collector, (pending := np.ones(len(queries), bool))
+        for table in self._tables:
+            probe_call(alignment, table, points, queries)(*arguments, table is self._tables[-1])
+        if pending.any():
+            planes, carries = self._structures.planes(), np.empty(queries.longest * BLOCK, np.uint8)
+            scan_kernel(alignment)(planes, self.coordinates, spans, *arguments, carries)
+
+
+def _wanted_tables(limits: Floats, queries: int) -> dict[int, int]:
+    """For each number of pieces, rising, how many of the queries it would serve."""
+    edits = np.where(limits == np.inf, _WITHOUT_A_LIMIT - 1, limits)
+    counts = np.bincount(_SIZES.searchsorted(edits, "right")) * (queries if limits.size == 1 else 1)
+    return {size: n for size, n in zip(_SIZES.tolist(), counts.tolist(), strict=False) if n}

@@ -1,0 +1,175 @@
+"""The vector scan: a query is aligned with a block of strings at once, one in each lane.
+
+Strings are sorted by length, and only the lowest bits of their characters are kept, each bit in a
+plane of its own. Characters that agree in those count as equal, so the result is a lower bound.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Ints, aligned_zeros, read_only
+from nearfit.core.jit.decorators import inline, kernel
+from nearfit.core.simd import (
+    Lanes,
+    as_index,
+    bits,
+    load,
+    maximum,
+    minimum,
+    popcount,
+    splat,
+    trailing_zeros,
+    unsigned,
+    widen,
+)
+from nearfit.neighbours.collector.result_set import Collector, begin, finish, offer, worst
+from nearfit.neighbours.collector.results import offsets_of
+from nearfit.neighbours.metrics.text.alignments import LONGEST_PREFIX, Alignment, Patterns, aligner
+from nearfit.neighbours.metrics.text.measures import Workspace, measure_up_to_limit
+from nearfit.neighbours.points.strings import String, StringPoints, Strings, code_at, string_at
+
+BLOCK = 32
+"""The strings in a block."""
+
+_WIDTH, _PLANES = 32, 5
+# For each value of the kept bits, and each plane: all ones if that bit is clear.
+_FLIPS = np.array([[(c >> bit & 1) - 1 for bit in range(8)] for c in range(1 << _PLANES)], np.int32)
+
+
+class Planes(NamedTuple):
+    """Strings in order of length. The last block is filled up with the row -1."""
+
+    rows: Array
+    lengths: Array
+    starts: Ints  # by block: its first strip
+    words: Array  # by strip, plane and lane
+
+    @classmethod
+    def of(cls, points: StringPoints, rows: Array) -> "Planes":
+        lengths = points.lengths[rows]
+        narrow = lengths.astype(np.min_scalar_type(points.longest))  # so that NumPy sorts by radix
+        order, spare = np.argsort(narrow, kind="stable"), (0, -len(rows) % BLOCK)
+        lengths = np.pad(lengths[order].astype(np.int32), spare, "edge")
+        starts = offsets_of(np.maximum(-(-lengths[BLOCK - 1 :: BLOCK] // _WIDTH), 1))
+        words = aligned_zeros((starts[-1], _PLANES, BLOCK), np.int32)
+        _fill(points.take(rows[order]).strings, starts, words)
+        arrays = np.pad(rows[order], spare, constant_values=-1), lengths, starts, words
+        return cls(*map(read_only, arrays))
+
+
+@kernel
+def _fill(strings: Strings, starts: Ints, words: Array) -> None:
+    """Bits beyond the end of a string are those of whatever follows it."""
+    for at in range(len(strings.spans)):
+        start, length = strings.spans[at, 0], strings.spans[at, 1]
+        for strip in range((length + _WIDTH - 1) // _WIDTH):
+            characters = load(strings.characters, start + strip * _WIDTH, _WIDTH)
+            for plane in range(_PLANES):
+                word = bits(characters & (1 << plane) != 0)
+                words[starts[at // BLOCK] + strip, plane, at % BLOCK] = word
+
+
+@inline
+def _strip(block: tuple[Array, int], row: int) -> tuple[Lanes, ...]:
+    words, strip = block[0], block[1] + row // _WIDTH
+    return (
+        load(words, (strip, 0, 0), BLOCK),
+        load(words, (strip, 1, 0), BLOCK),
+        load(words, (strip, 2, 0), BLOCK),
+        load(words, (strip, 3, 0), BLOCK),
+        load(words, (strip, 4, 0), BLOCK),
+    )
+
+
+@inline
+def _matches(strip: tuple[Lanes, ...], character: int) -> Lanes:
+    flips = _FLIPS[unsigned(character & (len(_FLIPS) - 1))]
+    low = (strip[0] ^ flips[0]) & (strip[1] ^ flips[1]) & (strip[2] ^ flips[2])
+    return low & (strip[3] ^ flips[3]) & (strip[4] ^ flips[4])
+
+
+_BLOCKS = Patterns(np.int32, BLOCK, _strip, _matches)
+
+
+@inline
+def _common_prefix(block: tuple[Array, int], text: String) -> Lanes:
+    strip, same = _strip(block, as_index(0)), splat(np.int32(0), BLOCK)
+    for at in range(minimum(text.size, LONGEST_PREFIX)):
+        same |= _matches(strip, code_at(text, at)) & (1 << at)
+    return popcount(same & ~(same + 1))
+
+
+@cache
+def scan_kernel(alignment: Alignment) -> Callable[..., None]:
+    align, measure = aligner(alignment, _BLOCKS), measure_up_to_limit(alignment)
+    reach, least = alignment.reach, alignment.least
+
+    @inline
+    def least_by_length(lengths: Array, block: int, length: int, option: float) -> Any:
+        if not 0 <= block * BLOCK < lengths.size:
+            return np.nan  # which is within no limit
+        first = block * BLOCK
+        nearest = minimum(maximum(length, lengths[first]), lengths[first + BLOCK - 1])
+        score = 2.0 * minimum(length, nearest)
+        return least(score, float(length), float(nearest), float(LONGEST_PREFIX), option)
+
+    def scan(
+        planes: Planes,
+        points: Ints,
+        queries: Ints,
+        space: Workspace,
+        query_indices: Ints,
+        collector: Collector,
+        pending: Array,
+        carries: Array,
+    ) -> None:
+        """Take the blocks outward from each query's own length, until lengths rule out the rest."""
+        option = space.option
+        for i in range(query_indices.size):
+            if not pending[i]:
+                continue
+            begin(collector, 0, query_indices[i], np.inf)
+            text = string_at(queries, space.query_characters, i)
+            above = _first_block(planes.lengths, text.size)
+            below = above - 1
+            least_below = least_by_length(planes.lengths, below, text.size, option)
+            least_above = least_by_length(planes.lengths, above, text.size, option)
+            while least_below <= worst(collector, 0) or least_above <= worst(collector, 0):
+                if least_below < least_above or not least_above <= worst(collector, 0):
+                    block, below = below, below - 1
+                    least_below = least_by_length(planes.lengths, below, text.size, option)
+                else:
+                    block, above = above, above + 1
+                    least_above = least_by_length(planes.lengths, above, text.size, option)
+                held, first = (planes.words, planes.starts[block]), block * BLOCK
+                lengths = load(planes.lengths, first, BLOCK)
+                longest = as_index(planes.lengths[first + BLOCK - 1])
+                band = reach(worst(collector, 0), text.size, longest, option)
+                score = widen(align(held, lengths, longest, text, band, carries))
+                prefix = widen(_common_prefix(held, text))
+                bounds = least(score, float(text.size), widen(lengths), prefix, option)
+                close = bits(bounds <= worst(collector, 0))
+                while close and planes.rows[first + trailing_zeros(close)] >= 0:
+                    row = as_index(planes.rows[first + trailing_zeros(close)])
+                    distance = measure(queries, i, points, row, worst(collector, 0), space)
+                    offer(collector, 0, query_indices[i], distance, row)
+                    close &= (close - 1) & bits(bounds <= worst(collector, 0))
+            finish(collector, 0, query_indices[i])
+
+    return kernel(scan)
+
+
+@inline
+def _first_block(lengths: Array, length: int) -> int:
+    """The first block with a string of at least this length, or else the number of blocks."""
+    low, high = 0, lengths.size // BLOCK
+    while low < high:
+        middle = (low + high) // 2
+        if lengths[middle * BLOCK + BLOCK - 1] < length:
+            low = middle + 1
+        else:
+            high = middle
+    return low

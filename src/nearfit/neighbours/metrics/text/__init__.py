@@ -1,0 +1,1 @@
+"""Distances between strings that align their characters."""

@@ -1,0 +1,99 @@
+"""The scan of bit planes and the tables of pieces give the plain scan's answers."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import nearfit as nf
+from nearfit.neighbours.methods.strings.pieces import Pieces
+from nearfit.neighbours.methods.strings.planes import Planes
+from tests.neighbours.oracles import (
+    assert_every_kind_of_query,
+    assert_hits,
+    assert_nearest,
+    ranked,
+)
+from tests.neighbours.texts import COUNTS, KINDS, SHARES, families
+
+
+@pytest.fixture
+def built(monkeypatch):
+    """What gets built: "planes", and the number of pieces of each table."""
+    log, planes, pieces = [], Planes.of, Pieces.of
+    monkeypatch.setattr(Planes, "of", lambda *given: log.append("planes") or planes(*given))
+    monkeypatch.setattr(Pieces, "of", lambda *given: log.append(given[2]) or pieces(*given))
+    return log
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("metric", COUNTS + SHARES, ids=repr)
+def test_every_kind_of_query(metric, kind):
+    rng = np.random.default_rng(0)
+    strings = families(rng, *KINDS[kind], 170)
+    matrix = nf.distances(strings[:150], strings, metric)
+    index = nf.Index(strings[:150], metric, method="filter")
+    assert_every_kind_of_query(index, strings[150:], matrix[150:], matrix[:150], rng)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("metric", COUNTS, ids=repr)
+def test_few_edits(metric, kind, built):
+    rng = np.random.default_rng(1)
+    strings = families(rng, *KINDS[kind], 700)
+    points, matrix = strings[:400], nf.distances(strings[:400], strings, metric)
+    index, groups = nf.Index(points, metric, method="filter"), rng.integers(3, size=400)
+    for radius in (0, 1, 2.5, 3, 5, 15):
+        expected = ranked(matrix, limit=radius)
+        assert_hits(index.within(strings, radius), expected)
+        assert_nearest(index.nearest(strings, 2, max_distance=radius), expected, 2)
+        is_pair = np.triu(matrix[:400] <= radius, 1) & (groups != groups[:, None])
+        assert_array_equal(index.pairs(radius, groups=groups), np.argwhere(is_pair))
+    assert set(built) >= ({1, 2, 3, 4, 8, 16} if kind == "reads" else {1, 2, 3})
+    radii = rng.choice([0, 1, 2, 3, 4, 9, 20, np.inf], len(strings))
+    assert_hits(index.within(strings, radii), ranked(matrix, limit=radii))
+    assert_nearest(index.nearest(strings, 2, max_distance=radii), ranked(matrix, limit=radii), 2)
+
+
+def test_a_table_is_built_once_it_is_repaid_and_spares_the_scan(built):
+    strings = families(np.random.default_rng(2), *KINDS["reads"], 300)
+    counts = nf.Index(strings, "osa", method="filter").count(strings, 2)
+    assert built == [3]
+    index = nf.Index(strings, "osa", method="filter")
+    assert [index.count(each, 2) for each in strings[:10]] == counts[:10].tolist()
+    assert built == [3, "planes"]
+    assert [index.count(each, 2) for each in strings] == counts.tolist()
+    assert built == [3, "planes", 3]
+
+
+def test_strings_that_differ_only_where_no_key_or_sketch_looks(built):
+    middles = families(np.random.default_rng(3), "abc", [4], 300)
+    strings = ["x" * 40 + middle + "y" * 40 for middle in middles]
+    hits = nf.Index(strings, "levenshtein", method="filter").within(strings, 1)
+    assert_hits(hits, ranked(nf.distances(middles, middles, "levenshtein"), limit=1))
+    assert built == [2, "planes"]
+
+
+def test_many_identical_strings():
+    rng = np.random.default_rng(4)
+    strings = rng.choice(["", "a", "ab", "ba", "abc", "other"], 420).tolist()
+    matrix = nf.distances(strings[:400], strings, "osa")
+    index = nf.Index(strings[:400], "osa", method="filter")
+    assert_every_kind_of_query(index, strings[400:], matrix[400:], matrix[:400], rng)
+    assert_array_equal(index.pairs(1), np.argwhere(np.triu(matrix[:400] <= 1, 1)))
+
+
+@pytest.mark.parametrize("metric", ["levenshtein", "jaro_winkler"])
+def test_adding_and_removing(metric):
+    rng = np.random.default_rng(5)
+    strings = families(rng, *KINDS["unicode"], 900)
+    matrix, alive = nf.distances(strings, strings, metric), rng.random(900) < 0.8
+    alive[:400] = False
+    radius = 1 if metric == "levenshtein" else 0.1
+    index = nf.Index([], metric, method="filter")
+    for start, stop in [(0, 1), (1, 600), (600, 890), (890, 900)]:
+        index.add(strings[start:stop])
+    index.remove(np.flatnonzero(~alive))
+    assert_nearest(index.nearest(strings, 3), ranked(matrix, alive), 3)
+    is_pair = np.triu(matrix <= radius, 1) & alive & alive[:, None]
+    assert_array_equal(index.pairs(radius), np.argwhere(is_pair))
+    assert len(index.within([], radius)) == 0
