@@ -11,6 +11,7 @@ from benchmarks.harness import THREADS, run
 
 SUITES = [
     "drawn_searches",
+    "drawn_fits",
     "drawn_smooths",
     "few_dimensions",
     "everyday",

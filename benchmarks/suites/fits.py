@@ -150,6 +150,31 @@ def groups(labels):
     return Race(lambda: nf.fit_many(x, y, 2, by=by).coef, peers, agree)
 
 
+def groups_with(**options):
+    """No peer does this for many groups, so the measure is a loop of plain fits."""
+    x, y = curve(100_000)
+    y[::20] += 10 * options.get("robust", False)
+    by, parts = (
+        np.arange(len(x)) // 50,
+        list(zip(x.reshape(-1, 50), y.reshape(-1, 50), strict=True)),
+    )
+
+    def check(fits, _):
+        for label in range(0, len(parts), 97):
+            assert fits[label].coef.tolist() == nf.fit(*parts[label], **options).coef.tolist()
+
+    peers = {"plain polyfit loop": lambda: [np.polyfit(*part, 2) for part in parts]}
+    return Race(lambda: nf.fit_many(x, y, by=by, **options), peers, check)
+
+
+def short_series(noise):
+    rng, x = np.random.default_rng(0), np.linspace(0, 1, 40)
+    y = polynomial.polyvander(x, 2) @ rng.normal(size=(3, 500_000))
+    y += noise * rng.normal(size=y.shape)
+    peer = {"2-D polyfit": lambda: np.polyfit(x, y, 2)[::-1].T}
+    return Race(lambda: nf.fit_many(x, y, 2).coef, peer, agree)
+
+
 def series(gaps):
     rng = np.random.default_rng(0)
     x, y = np.linspace(0, 1, 500), rng.normal(size=(500, 10_000))
@@ -279,6 +304,10 @@ ROWS = [
     Row("20k groups of 50 rows, degree 2, shuffled text labels", 20, partial(groups, "text")),
     Row("10k series of 500 rows, degree 2, 5% gaps", 20, partial(series, 0.05)),
     Row("10k series of 500 rows, degree 2, no gaps", 2, partial(series, 0)),
+    Row("500k series of 40 rows, degree 2", 6, partial(short_series, 0.3)),
+    Row("500k series of 40 rows without noise, degree 2", 1, partial(short_series, 0)),
+    Row("2k groups of 50 rows, robust, degree 2", 0.5, partial(groups_with, degree=2, robust=True)),
+    Row("2k groups of 50 rows, automatic degree", 1, partial(groups_with, degree="auto")),
     Row("Degrees 0 to 12 compared on 1M rows", 15, degrees),
     Row("Automatic degree, 100k rows", 2, automatic),
     Row("Robust fit of 100k rows, degree 3", 2, robust),

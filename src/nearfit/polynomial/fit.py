@@ -1,17 +1,24 @@
 """`fit`: one polynomial by least squares."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.inputs.samples import ArrayOrFrame, Columns, NanPolicy, read_columns
-from nearfit.polynomial.basis.model import Model, full_model
-from nearfit.polynomial.basis.rows import ChunkedData, data_of
+from nearfit.polynomial.basis.model import MAX_DEGREE, Model, full_model
+from nearfit.polynomial.basis.rows import ChunkedData, GroupedData, data_of, held_data_of
 from nearfit.polynomial.results.comparison import Comparison
 from nearfit.polynomial.results.estimates import Estimates
 from nearfit.polynomial.results.fit import Fit
-from nearfit.polynomial.selection.compare import choose_model
+from nearfit.polynomial.robust.reweighting import fit_robustly
+from nearfit.polynomial.robust.rows import RobustRows
+from nearfit.polynomial.robust.start import start
+from nearfit.polynomial.selection.compare import choose_models
 from nearfit.polynomial.solver.gram import Gram
 from nearfit.polynomial.solver.least_squares import least_squares
-from nearfit.polynomial.solver.robust import RobustRows, fit_robustly, start
+from nearfit.polynomial.solver.normal_equations import Solution, part_of
+from nearfit.polynomial.solver.rank import no_rows
 from nearfit.polynomial.spec import Degree, FitSpec, Powers
 
 _MOST_ALTERNATIONS = 6
@@ -94,40 +101,89 @@ def fit(
     return fit_table(read_columns(x, y, weights, sigma, nan_policy), spec)
 
 
+class SomeFits(NamedTuple):
+    """The fits of those groups that have the same terms."""
+
+    places: Ints
+    model: Model
+    solution: Solution
+
+
 def fit_table(table: Columns, spec: FitSpec) -> Fit:
     """The fit of rows that are in memory."""
-    if spec.robust:
-        return _fit_robustly(table, spec)
-    return fit_data(data_of(table, spec.threads), spec)
+    if not spec.robust:
+        return fit_data(data_of(table, spec.threads), spec)
+    data = held_data_of(table, spec.threads)
+    if not len(data.rows.y):
+        raise no_rows(spec.model(len(table.x)))
+    [(_, model, solution)], comparison = _fit_robustly(data, spec)
+    return Fit(Estimates(model, solution, data.schema, is_robust=True), spec.threads, comparison)
 
 
 def fit_data(data: ChunkedData, spec: FitSpec, sums: Gram | None = None) -> Fit:
     """The fit of rows that may be read anew for each pass. `sums` spares the first pass."""
-    model, comparison = _model_for(data, spec)
+    if spec.chooses_degree:
+        [(_, model)], comparison = choose_models(data, spec)
+    else:
+        model, comparison = spec.model(len(data.schema.predictors.origins)), None
     solution = least_squares(model, data, None if comparison else sums)
     return Fit(Estimates(model, solution, data.schema), spec.threads, comparison)
 
 
-def _model_for(data: ChunkedData, spec: FitSpec) -> tuple[Model, Comparison | None]:
-    if spec.chooses_degree:
-        return choose_model(data, spec)
-    return spec.model(len(data.schema.predictors.origins)), None
+def fit_groups(data: GroupedData, spec: FitSpec) -> list[SomeFits]:
+    """The fits of groups that are robust or choose their degree. It raises if any has none."""
+    if spec.robust:
+        return _fit_robustly(data, spec)[0]
+    return [
+        SomeFits(places, model, least_squares(model, data.some(_mask(places, data.groups))))
+        for places, model in choose_models(data, spec)[0]
+    ]
 
 
-def _fit_robustly(table: Columns, spec: FitSpec) -> Fit:
+def _mask(places: Ints, size: int) -> Array:
+    mask = np.zeros(size, bool)
+    mask[places] = True
+    return mask
+
+
+def _fit_robustly(data: GroupedData, spec: FitSpec) -> tuple[list[SomeFits], Comparison | None]:
     """With an automatic degree, choosing it and reweighting alternate until a degree repeats."""
-    rows = RobustRows.of(table, spec.threads)
-    weights, tried = np.ones(len(rows)), list[Model]()
-    # The first choice is made without the rows that a cubic, or failing that a line, finds wild.
-    for degree in ((3, 1) if len(table.x) == 1 else (1,)) if spec.chooses_degree else ():
-        if found := start(rows, full_model(len(table.x), degree, spec.intercept)):
-            weights = found[0]
+    rows, groups = RobustRows.of(data), data.groups
+    if not spec.chooses_degree:
+        model = spec.model(len(rows.x))
+        solution = fit_robustly(rows, model, np.ones(len(rows.y)))[0]
+        return [SomeFits(np.arange(groups), model, solution)], None
+    weights, found = _first_weights(rows, spec), list[SomeFits]()
+    latest = np.zeros(groups, np.int64)  # each group's place in `found`
+    is_tried, goes_on = np.zeros((groups, MAX_DEGREE + 1), bool), np.ones(groups, bool)
+    for _ in range(_MOST_ALTERNATIONS):
+        some, index = rows.some(goes_on)
+        models, comparison = choose_models(some.data(weights[index]), spec)
+        active, goes_on = np.flatnonzero(goes_on), np.zeros(groups, bool)
+        for chosen, model in models:
+            places = active[chosen][~is_tried[active[chosen], model.degree]]
+            if len(places):
+                some, index = rows.some(_mask(places, groups))
+                solution, weights[index] = fit_robustly(some, model, weights[index])
+                is_tried[places, model.degree] = goes_on[places] = True
+                latest[places] = len(found)
+                found.append(SomeFits(places, model, solution))
+        if not goes_on.any():
             break
-    while len(tried) < (_MOST_ALTERNATIONS if spec.chooses_degree else 1):
-        model, comparison = _model_for(rows.data(weights), spec)
-        if any(model.degree == each.degree for each in tried):
-            break
-        tried.append(model)
-        solution, weights = fit_robustly(rows, model, weights)
-    estimates = Estimates(tried[-1], solution, rows.schema, is_robust=True)
-    return Fit(estimates, spec.threads, comparison)
+    return [
+        SomeFits(places[is_latest], model, part_of(solution, is_latest))
+        for i, (places, model, solution) in enumerate(found)
+        if (is_latest := latest[places] == i).any()
+    ], comparison
+
+
+def _first_weights(rows: RobustRows, spec: FitSpec) -> Floats:
+    """The first choice leaves out the rows that a cubic, or failing that a line, finds wild."""
+    weights, pending = np.ones(len(rows.y)), np.ones(len(rows.runs), bool)
+    for degree in (3, 1) if len(rows.x) == 1 else (1,):
+        if pending.any():
+            some, index = rows.some(pending)
+            kept, _, is_found = start(some, full_model(len(rows.x), degree, spec.intercept))
+            weights[index] = kept | ~some.runs.spread(is_found)
+            pending[np.flatnonzero(pending)[is_found]] = False
+    return weights

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from nearfit.core.arrays import Floats
+from nearfit.core.arrays import Array, Floats
+from nearfit.core.stats.runs import Runs
+from nearfit.core.stats.runs import median as median
 
 CUTOFF = 6.0
 """A row is shed if its residual is this many times the median one."""
@@ -10,43 +12,55 @@ CUTOFF = 6.0
 _ROUNDING = 1e-12  # a residual below this share of y's range is only rounding
 
 
-def median(values: Floats) -> float:
-    """The median of finite values, which are reordered. NumPy's partitions twice."""
-    half = len(values) // 2
-    values.partition(half)
-    return float(values[half] if len(values) % 2 else values[half] / 2 + values[:half].max() / 2)
+def _rounding(least: Floats, most: Floats) -> Floats:
+    return np.maximum(_ROUNDING * most - _ROUNDING * least, 5e-324)
 
 
-def _rounding(y: Floats) -> float:
-    return max(_ROUNDING * y.item(y.argmax()) - _ROUNDING * y.item(y.argmin()), 5e-324)
+def _as_one_run(y: Floats) -> Runs:
+    return Runs(np.array((0, len(y))))
 
 
-def residual_scale(residuals: Floats, y: Floats) -> float:
-    """The median absolute residual, but at least the rounding of a fit to `y`.
+def residual_scales(sizes: Floats, y: Floats, runs: Runs) -> Floats:
+    """Each run's median of the absolute residuals `sizes`, or the rounding of a fit to `y` if more.
 
     That floor keeps exact data from shedding rows for their rounding. It is measured on the rows
     that it keeps, so that a fill value such as 1e37 cannot hide the smaller outliers.
     """
-    typical, floor = median(np.abs(residuals)), _rounding(y)
-    while floor > typical:
-        lower = _rounding(y[np.abs(residuals) <= CUTOFF * floor])
-        if lower == floor:
-            return floor
+    typical = runs.median(sizes)
+    if typical.min() >= _rounding(y[y.argmin()], y[y.argmax()]):  # which no run's floor exceeds
+        return typical
+    floor = _rounding(runs.min(y), runs.max(y))
+    while (floor > typical).any():
+        kept = sizes <= runs.spread(CUTOFF * floor)
+        lower = _rounding(runs.min(np.where(kept, y, np.inf)), runs.max(np.where(kept, y, -np.inf)))
+        if (lower == floor).all():
+            break
         floor = lower
-    return typical
+    return np.maximum(floor, typical)
+
+
+def residual_scale(residuals: Floats, y: Floats) -> float:
+    """`residual_scales` of all the rows."""
+    return float(residual_scales(np.abs(residuals), y, _as_one_run(y))[0])
+
+
+def have_collapsed(residuals: Floats, y: Floats, runs: Runs) -> Array:
+    """Where half the rows are fitted exactly and some are not, so that no noise can be seen."""
+    sizes = np.abs(residuals)
+    scales = residual_scales(sizes, y, runs)
+    return np.asarray((runs.max(sizes) / CUTOFF > scales) & (runs.median(sizes) < scales))
 
 
 def has_collapsed(residuals: Floats, y: Floats) -> bool:
-    """Whether half the rows are fitted exactly and some are not, so that no noise can be seen."""
-    sizes, scale = np.abs(residuals), residual_scale(residuals, y)
-    return bool(sizes.max() > CUTOFF * scale and median(sizes) < scale)
+    """`have_collapsed` of all the rows."""
+    return bool(have_collapsed(residuals, y, _as_one_run(y))[0])
 
 
-def bisquare_weights(residuals: Floats, y: Floats) -> Floats:
-    """(1 − u²)² for u = |residual| / (6 × `residual_scale`): 1 up to u = 0.001, 0 above 0.999."""
-    u = np.abs(residuals)
+def bisquare_weights(residuals: Floats, y: Floats, runs: Runs | None = None) -> Floats:
+    """(1 − u²)² for u = |residual| / (6 × its run's scale): 1 up to u = 0.001, 0 above 0.999."""
+    u, runs = np.abs(residuals), runs or _as_one_run(y)
     with np.errstate(over="ignore"):
-        u /= residual_scale(residuals, y)
+        u /= runs.spread(residual_scales(u, y, runs))
         u /= CUTOFF
         is_whole, is_shed = u <= 0.001, u > 0.999
         weights = np.square(np.subtract(1, np.square(u, out=u), out=u), out=u)

@@ -17,11 +17,13 @@ from nearfit.core.simd import (
     fma,
     lane_numbers,
     load,
+    minimum,
     multiply_add,
     select,
     splat,
     store,
 )
+from nearfit.core.simd.items import item
 from nearfit.polynomial.basis.model import AXIS, LOWER, POWER
 from nearfit.polynomial.basis.recurrence import BACK, NODE, SCALE
 
@@ -56,10 +58,13 @@ def load_some(column: Floats, first: int, count: int, filler: float) -> Lanes:
     """A vector of up to `count` values, with `filler` after them."""
     if count >= LANES:
         return load(column, first)
-    values = splat(filler)
-    for lane in range(count):
-        values = select(lane_numbers() == lane, column[first + lane], values)
-    return values
+    if first + LANES <= len(column):  # what follows is another group's
+        return select(lane_numbers() < count, load(column, first), filler)
+    return select(
+        lane_numbers() < count,
+        item(column, minimum(lane_numbers() + first, len(column) - 1)),
+        filler,
+    )
 
 
 @inline

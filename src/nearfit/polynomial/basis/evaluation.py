@@ -25,7 +25,7 @@ from nearfit.polynomial.basis.recurrence import (
     change_of_basis,
     power_of_two,
 )
-from nearfit.polynomial.basis.rows import ABSENT, RowChunk, floats_of
+from nearfit.polynomial.basis.rows import ABSENT, LARGEST_IN_BATCH, Fields, RowChunk, floats_of
 
 # The coefficients of T₁₂ add up to less than 2¹⁵, which is what cancelling costs of 106 bits.
 _HORNER_DEGREE = 12
@@ -36,11 +36,33 @@ def evaluate(model: Model, basis: Floats, series: Floats, rows: RowChunk, out: F
 
     Returns whether every result is finite.
     """
-    block = scratch_block(model.size + 2)
     if len(basis) == 1 and _suits_horner(model, basis):
+        block = scratch_block(model.size + 2)
         work = np.empty((model.size + 1, model.size + 1, 2)), np.zeros((2, model.levels, 4))
         return _horner(rows.x, rows.y, model.tables, basis, series, out, block, work)
-    return _evaluate(rows, model.tables, basis, series, False, out, block)
+    return _in_basis(model, basis, series, False, rows, out)
+
+
+def residuals_of(model: Model, basis: Floats, series: Floats, rows: RowChunk) -> Floats:
+    """y minus each group's polynomial; infinite where that overflows.
+
+    Horner's rule rounds differently, so it is kept for groups too large to be fitted together.
+    """
+    out = np.empty(len(rows.y))
+    if len(basis) == 1 and len(out) > LARGEST_IN_BATCH:
+        is_finite = evaluate(model, basis, series, rows, out)
+    else:
+        is_finite = _in_basis(model, basis, series, False, rows, out)
+    if not is_finite:
+        out[np.isnan(out)] = np.inf
+    return out
+
+
+def _in_basis(
+    model: Model, bases: Floats, polynomials: Floats, is_norm: bool, rows: RowChunk, out: Floats
+) -> bool:
+    block = scratch_block(model.size + 2)
+    return _evaluate(rows[:], model.tables[:], bases, polynomials, is_norm, out, block)
 
 
 def _suits_horner(model: Model, basis: Floats) -> bool:
@@ -59,18 +81,19 @@ def evaluate_at_shared_x(
     return out, evaluate(model, bases, series, rows, out.reshape(-1))
 
 
-def evaluate_each(model: Model, basis: Floats, polynomials: Floats, x: Floats) -> Floats:
-    """Several polynomials in one basis at the same points, a row each. y's scale is not undone."""
-    bases = np.repeat(basis, len(polynomials), axis=0)
-    bases[:, -2, 0, SCALE] = 1.0
-    return evaluate_at_shared_x(model, bases, polynomials[:, None].copy(), x)[0]
+def evaluate_each(model: Model, bases: Floats, polynomials: Floats, rows: RowChunk) -> Floats:
+    """Several polynomials of each group at its rows, a line each."""
+    out, points = np.empty((polynomials.shape[1], len(rows.y))), rows._replace(y=ABSENT)
+    for k, line in enumerate(out):
+        _in_basis(model, bases, polynomials[:, k : k + 1].copy(), False, points, line)
+    return out
 
 
 def evaluate_norm(
     model: Model, basis: Floats, several: Floats, rows: RowChunk, out: Floats
 ) -> bool:
     """Like `evaluate`, for the root of the sum of the squares of several polynomials."""
-    return _evaluate(rows, model.tables, basis, several, True, out, scratch_block(model.size + 2))
+    return _in_basis(model, basis, several, True, rows, out)
 
 
 @inline
@@ -102,8 +125,8 @@ def combine(block: Floats, i: int, polynomials: Floats, which: int, terms: int) 
 
 @kernel
 def _evaluate(
-    rows: RowChunk,
-    tables: TermTables,
+    rows: Fields,
+    tables: Fields,
     bases: Floats,
     polynomials: Floats,
     is_norm: bool,
@@ -173,9 +196,3 @@ def _horner(
             high, low = load_some(y, i, len(x) - i, 0.0) * y_scale - high, -low
         nan_if_not_finite += store_some(out, i, len(x) - i, (high + low) / y_scale)
     return bool(total(nan_if_not_finite) == 0)
-
-
-def residuals_of(model: Model, basis: Floats, series: Floats, rows: RowChunk) -> Floats:
-    out = np.empty(len(rows.y))
-    evaluate(model, basis, series, rows, out)
-    return out

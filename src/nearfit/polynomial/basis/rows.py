@@ -1,7 +1,7 @@
 """Rows as kernels take them, and passes over a table a chunk at a time."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,10 +11,20 @@ from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.inputs.predictors import Predictors, to_floats
 from nearfit.core.inputs.samples import Columns
 from nearfit.core.jit.decorators import kernel
+from nearfit.core.lazy import lazy
+from nearfit.core.simd import select, unsigned
+from nearfit.core.simd.items import item, set_item
+from nearfit.core.stats.runs import Runs
 from nearfit.core.threads import run_chunks, thread_count
 from nearfit.polynomial.basis.model import Model
 
 Reduced = TypeVar("Reduced")
+
+Fields = tuple[Any, ...]
+"""A named tuple as a plain one."""
+
+LARGEST_IN_BATCH = 1 << 14
+"""A group of more rows is not worked on together with others."""
 
 ABSENT = read_only(np.empty(0))
 """Stands for a column that was not given."""
@@ -81,32 +91,61 @@ def usable(rows: RowChunk, predictors: int, omit: bool, explain: Callable[[], No
     if is_negative.any() or any(is_refused(each).any() for each in (x, rows.y, rows.weights)):
         explain()
 
-    def kept(column: Floats) -> Floats:
-        out = np.empty(keep.size + 1)
-        return floats_of(out[: _compress(column, keep.reshape(-1, len(column)), out)])
+    return subset(rows, keep.ravel(), predictors)
 
-    starts = rows.starts - np.searchsorted(np.flatnonzero(~keep), rows.starts)
-    joined = kept(x[0]) if predictors == 1 else floats_of(np.concatenate(list(map(kept, x))))
-    weights = kept(rows.weights) if len(rows.weights) else ABSENT
-    return RowChunk(joined, kept(rows.y), weights, starts, rows.is_sigma)
+
+def subset(rows: RowChunk, keep: Array, predictors: int = 0) -> RowChunk:
+    """The rows that a mask picks, in the same groups. Series need the number of `predictors`."""
+    if not len(keep):
+        return rows
+    predictors, count = predictors or len(rows.x) // len(keep), np.count_nonzero(keep)
+    out, starts = np.empty((predictors + 2) * count + 1), np.empty_like(rows.starts)
+    _compress(rows[:3], len(rows.x) // predictors, rows.starts, keep, out, starts)
+    out.setflags(write=False)
+    x, y = predictors * count, (predictors + 1) * count
+    weights = out[y:-1] if len(rows.weights) else ABSENT
+    return RowChunk(out[:x], out[x:y], weights, starts, rows.is_sigma)
 
 
 @kernel
-def _compress(column: Floats, keep: Array, out: Floats) -> int:
-    """Copy `column[mask]` for each row of masks. Unlike NumPy's indexing, it never branches."""
+def _compress(
+    columns: tuple[Floats, ...],
+    length: int,
+    starts: Ints,
+    keep: Array,
+    out: Floats,
+    new_starts: Ints,
+) -> None:
+    """Copy what is kept of each variable in turn. Unlike NumPy's indexing, it never branches.
+
+    `length` is that of one predictor, which series share.
+    """
     count = 0
-    for mask in range(len(keep)):
-        for row in range(len(column)):
-            out[np.uint64(count)] = column[row]
-            count += keep[mask, row]
-    return count
+    for which in range(3):
+        column, own_length = columns[which], select(which == 1, len(keep), length)
+        for offset in range(0, len(column), own_length):
+            before = count
+            for group in range(len(starts) - 1):
+                first = item(starts, group)
+                shift = offset - select(own_length == len(keep), 0, first)
+                for row in range(first, item(starts, group + 1)):
+                    set_item(out, count, item(column, row + shift))
+                    count += keep[unsigned(row)]
+                set_item(new_starts, group + 1, count - before)
+    set_item(new_starts, 0, 0)
 
 
-def subset(rows: RowChunk, index: Any) -> RowChunk:
-    """Some of the rows of one group."""
-    x, y = rows.x.reshape(-1, len(rows.y))[:, index].ravel(), rows.y[index]
+def take(rows: RowChunk, index: Array | slice, starts: Ints) -> RowChunk:
+    """Any rows, as the groups that begin at `starts`."""
+    x = rows.x.reshape(-1, len(rows.y))[:, index].ravel()
     weights = floats_of(rows.weights[index]) if len(rows.weights) else ABSENT
-    return RowChunk(floats_of(x), floats_of(y), weights, np.array((0, len(y))), rows.is_sigma)
+    return RowChunk(floats_of(x), floats_of(rows.y[index]), weights, starts, rows.is_sigma)
+
+
+def concatenate(parts: list[RowChunk]) -> RowChunk:
+    """Parts of one group, with one predictor, as one."""
+    x, y, weights = (floats_of(np.concatenate([part[i] for part in parts])) for i in range(3))
+    return RowChunk(x, y, weights, np.array((0, len(y))), parts[0].is_sigma)
 
 
 def root_weights(rows: RowChunk) -> Floats:
@@ -133,12 +172,27 @@ def schema_of(
 
 @dataclass
 class ChunkedData:
-    """The rows of one fit, which can be gone through any number of times."""
+    """The rows of one fit, which can be gone through any number of times.
+
+    What takes it also takes `GroupedData`, so its results have a first axis over groups.
+    """
 
     tables: Iterable[Columns]
     schema: FitSchema
     threads: int
     row_filter: Callable[[RowChunk], RowChunk] | None = None  # leaves some more rows out
+    are_many: bool = field(default=False, kw_only=True)  # whether the job is one of many groups
+
+    @property
+    def groups(self) -> int:
+        return 1
+
+    def some(self, chosen: Array) -> "ChunkedData":
+        """The groups that a mask picks, of which there must be one."""
+        return self
+
+    def one(self, place: int) -> "ChunkedData":
+        return self
 
     def reduce(
         self,
@@ -173,6 +227,61 @@ class ChunkedData:
             if len(results) > 1:
                 results = [combine(results)]
         return results[0]
+
+
+@dataclass
+class GroupedData(ChunkedData):
+    """Usable rows in memory, with an x for each. Several groups always make one chunk."""
+
+    rows: RowChunk = field(kw_only=True)
+
+    @lazy
+    def runs(self) -> Runs:
+        return Runs(self.rows.starts)
+
+    @property
+    def groups(self) -> int:
+        return len(self.rows.starts) - 1
+
+    def with_rows(self, rows: RowChunk) -> "GroupedData":
+        return GroupedData((), self.schema, self.threads, are_many=self.are_many, rows=rows)
+
+    def some(self, chosen: Array) -> "GroupedData":
+        if chosen.all():
+            return self
+        rows = subset(self.rows, self.runs.repeat(chosen))
+        return self.with_rows(rows._replace(starts=rows.starts[np.append(True, chosen)]))
+
+    def one(self, place: int) -> "GroupedData":
+        first, last = self.rows.starts[place : place + 2]
+        return self.with_rows(take(self.rows, slice(first, last), np.array((0, last - first))))
+
+    def reduce(
+        self,
+        model: Model,
+        work: Callable[[RowChunk], Reduced | None],
+        combine: Callable[[list[Reduced]], Reduced],
+        *,
+        checks: bool = False,
+    ) -> Reduced:
+        x, y, weights, starts, is_sigma = self.rows
+        if len(starts) == 2 and 2 * len(y) > model.chunk:  # in the chunks that `fit` would use
+            table = Columns(
+                list(x.reshape(-1, len(y))), y, None, None, self.schema.predictors, None, False
+            )
+            if len(weights):
+                table.weights, table.sigma = (None, weights) if is_sigma else (weights, None)
+            chunked = ChunkedData([table], self.schema, self.threads)
+            return chunked.reduce(model, work, combine, checks=True)
+        result = work(self.rows)
+        assert result is not None
+        return result
+
+
+def held_data_of(table: Columns, threads: int | None) -> GroupedData:
+    """The usable rows of a table, as one group."""
+    rows = usable(rows_of(table, slice(None)), len(table.x), table.omit, table.check)
+    return GroupedData((), schema_of(table), thread_count(threads), rows=rows)
 
 
 def data_of(table: Columns, threads: int | None) -> ChunkedData:

@@ -1,16 +1,15 @@
 """`fit_many`: the same model for many groups or series, solved together."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from nearfit.core.errors import InputError
+from nearfit.core.arrays import Floats, Ints
 from nearfit.core.inputs.factorize import label_names
 from nearfit.core.inputs.samples import ArrayOrFrame, NanPolicy, read_columns
 from nearfit.core.threads import thread_count
 from nearfit.polynomial.basis.model import Model, full_model
-from nearfit.polynomial.basis.rows import RowChunk, data_of, schema_of
-from nearfit.polynomial.fit import fit_table
+from nearfit.polynomial.basis.rows import GroupedData, RowChunk, schema_of
+from nearfit.polynomial.fit import SomeFits, fit_groups
+from nearfit.polynomial.grouped.batches import in_batches
 from nearfit.polynomial.grouped.grouping import (
     Grouping,
     check_group_count,
@@ -19,6 +18,7 @@ from nearfit.polynomial.grouped.grouping import (
 )
 from nearfit.polynomial.results.estimates import Estimates
 from nearfit.polynomial.results.fits import Failure, Fits, warn_of_failures
+from nearfit.polynomial.selection.candidates import highest_model
 from nearfit.polynomial.solver import residuals
 from nearfit.polynomial.solver.gram import Gram
 from nearfit.polynomial.solver.least_squares import refine
@@ -31,6 +31,7 @@ from nearfit.polynomial.solver.normal_equations import (
     blank_solutions,
     copy_shared_terms,
     part_of,
+    put_part,
     solve,
 )
 from nearfit.polynomial.solver.rank import no_rows
@@ -102,13 +103,10 @@ def fit_many(
     rounded, origins = table.rounded_variables(), table.predictors.origins
     refuse_coarse_groups(solution.bounds, solution.stats[:, ROWS], rounded, origins)
 
-    def fall_back(place: int, attempt: Solution) -> Solution:
-        return refine(model, data_of(grouping.one(place), threads), attempt)
-
     if spec.chooses_degree or spec.robust:
-        model, solution, failures = _fit_each(grouping, spec, solution)
+        model, solution, failures = _fit_in_batches(grouping, spec, solution.stats[:, ROWS])
     else:
-        failures = finish_groups(solution, fall_back)
+        failures = _refine_in_batches(grouping, model, solution, threads)
     schema = schema_of(table, is_grouped=True, by=label_names(by))
     estimates = Estimates(model, solution, schema, spec.robust, spec.chooses_degree)
     return warn_of_failures(Fits(estimates, grouping.labels, failures))
@@ -130,52 +128,56 @@ def _solve_all(model: Model, grouping: Grouping, threads: int) -> Solution:
     return solution
 
 
-def _fit_each(
-    grouping: Grouping, spec: FitSpec, plain: Solution
-) -> tuple[Model, Solution, dict[int, Failure]]:
-    """Fit a group at a time, and gather the fits under a model that has all their terms."""
-    found: dict[int, Estimates] = {}
-
-    def fit_one(place: int, attempt: Solution) -> Solution:
-        found[place] = fit_table(grouping.one(place), spec)._estimates
-        return attempt
-
-    failures = finish_groups(plain, fit_one, every=True)
-    model, count = spec.model(len(grouping.table.x)), len(grouping.labels)
-    if spec.chooses_degree and found:
-        highest = max(each.model.degree for each in found.values())
-        model = full_model(model.predictors, highest, spec.intercept)
-        check_group_count(model, count)
-    solution = blank_solutions(model, count)
-    for place in range(count):
-        own = part_of(solution, slice(place, place + 1))
-        if place in found:
-            copy_shared_terms(found[place].model, found[place].solution, model, own)
-        else:
-            _mark_failed(own, plain.stats[place, ROWS])
-    return model, solution, failures
-
-
-def finish_groups(
-    solution: Solution, finish: Callable[[int, Solution], Solution], every: bool = False
+def _refine_in_batches(
+    grouping: Grouping, model: Model, solution: Solution, threads: int
 ) -> dict[int, Failure]:
-    """Replace each unsolved group, or `every` one, by what `finish` makes of it.
+    """Finish the groups that the fast path left unsolved, and return why any failed."""
+    failures: dict[int, Failure] = {}
 
-    Returns why any failed. All values have been checked by now, so a refusal is the group's alone.
-    """
-    failures = {}
-    for place in np.flatnonzero(every | (solution.stats[:, STATUS] != SOLVED)).tolist():
-        own = part_of(solution, slice(place, place + 1))
-        try:
-            for array, finished in zip(own, finish(place, own), strict=True):
-                array[:] = finished
-        except InputError as error:
-            failures[place] = Failure.of(error)
-            _mark_failed(own, own.stats[0, ROWS])
+    def work(places: Ints, data: GroupedData) -> None:
+        own = part_of(solution, places)
+        errors = refine(model, data, own)
+        put_part(solution, places, own)
+        failures.update({int(places[i]): Failure.of(error) for i, error in errors.items()})
+
+    unsolved = np.flatnonzero(solution.stats[:, STATUS] != SOLVED)
+    rows = solution.stats[unsolved, ROWS]
+    refusals = in_batches(grouping, unsolved, rows, model, model, work, threads)
+    failures = dict(sorted((failures | refusals).items()))
+    mark_failed(solution, list(failures))
     return failures
 
 
-def _mark_failed(one: Solution, rows: float) -> None:
-    for array in one:
-        array.fill(np.nan)
-    one.stats[0, ROWS] = rows
+def _fit_in_batches(
+    grouping: Grouping, spec: FitSpec, rows: Floats
+) -> tuple[Model, Solution, dict[int, Failure]]:
+    """Fit robustly or choose degrees, and gather the fits under a model with all their terms."""
+    predictors, count = len(grouping.table.x), len(grouping.labels)
+    model = largest = spec.model(predictors)
+    if spec.chooses_degree:
+        largest = highest_model(predictors, spec.max_degree, spec.intercept)
+    found: list[SomeFits] = []
+
+    def work(places: Ints, data: GroupedData) -> None:
+        found.extend([each._replace(places=places[each.places]) for each in fit_groups(data, spec)])
+
+    threads = thread_count(spec.threads)
+    failures = in_batches(grouping, np.arange(count), rows, model, largest, work, threads)
+    if spec.chooses_degree and found:
+        model = full_model(predictors, max(each.model.degree for each in found), spec.intercept)
+        check_group_count(model, count)
+    solution = blank_solutions(model, count)
+    for places, own_model, own in found:
+        copy_shared_terms(own_model, own, model, solution, places)
+    solution.stats[list(failures), ROWS] = rows[list(failures)]
+    mark_failed(solution, list(failures))
+    return model, solution, dict(sorted(failures.items()))
+
+
+def mark_failed(solution: Solution, places: list[int]) -> None:
+    """Fill groups with NaN, but for their counts of rows."""
+    if places:
+        rows = solution.stats[places, ROWS]
+        for array in solution:
+            array[places] = np.nan
+        solution.stats[places, ROWS] = rows

@@ -14,9 +14,10 @@ from nearfit.core.inputs.predictors import to_floats
 from nearfit.core.inputs.rounding import coarse_integers, is_coarse
 from nearfit.core.inputs.samples import Columns
 from nearfit.core.jit.decorators import kernel
+from nearfit.core.stats.runs import Runs
 from nearfit.core.threads import run_chunks
 from nearfit.polynomial.basis.model import Model
-from nearfit.polynomial.basis.rows import RowChunk, rows_of, usable
+from nearfit.polynomial.basis.rows import GroupedData, RowChunk, rows_of, schema_of, usable
 from nearfit.polynomial.solver.gram import Gram, sum_rows
 
 Reduced = TypeVar("Reduced")
@@ -49,6 +50,22 @@ class Grouping:
     def one(self, place: int) -> Columns:
         """The rows of one group."""
         return self.part(slice(place, place + 1))
+
+    def gather(self, places: Ints, threads: int) -> GroupedData:
+        """The usable rows of some groups, each with its own x."""
+        table = self.table
+        if self.starts is None:
+            runs = Runs(np.arange(len(places) + 1) * len(table.y))
+            index, y = runs.positions, table.y[:, places].T.ravel()
+        else:
+            runs = Runs.of_sizes(self.starts[places + 1] - self.starts[places])
+            index = runs.positions + runs.spread(self.starts[places])
+            y = table.y[index]
+        weights, sigma = (None if c is None else c[index] for c in (table.weights, table.sigma))
+        some = replace(table, x=[c[index] for c in table.x], y=y, weights=weights, sigma=sigma)
+        rows = rows_of(some, slice(None))._replace(starts=runs.starts)
+        rows = usable(rows, len(table.x), table.omit, self.explain)
+        return GroupedData((), schema_of(table), threads, are_many=True, rows=rows)
 
     def map(
         self, model: Model, work: Callable[[slice, RowChunk, Gram], Reduced], threads: int

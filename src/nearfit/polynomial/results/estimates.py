@@ -70,7 +70,7 @@ class Estimates:
             return own
         model = model_of(self.model.terms_at(own._is_fitted[0]))
         solution = blank_solutions(model, 1)
-        copy_shared_terms(self.model, own.solution, model, solution)
+        copy_shared_terms(self.model, own.solution, model, solution, np.array([0]))
         return replace(self, model=model, solution=solution, has_own_terms=False)
 
     @property

@@ -1,17 +1,19 @@
-"""The rule by which `degree="auto"` picks a degree from the scores."""
+"""The rule by which `degree="auto"` picks each group's degree from the scores."""
 
-import math
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
-from nearfit.core.arrays import Floats
-from nearfit.polynomial.basis.rows import RowChunk, root_weights
+from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.stats.runs import Runs
+from nearfit.polynomial.basis.rows import RowChunk, concatenate, subset, take
 from nearfit.polynomial.selection.leave_one_out import (
     CAPPED_FOURTH,
     CAPPED_SQUARE,
     LOO_SQUARE,
     MEAN_SQUARE,
+    STEP_FOURTH,
+    STEP_SQUARE,
 )
 from nearfit.polynomial.selection.nested import NestedFits
 
@@ -22,117 +24,142 @@ _LEAST_PENALTY = 6.0  # for a term: BIC's ln n is too lenient on short, correlat
 _MOST_KURTOSIS = 5.5  # that of normal noise is 3
 
 
-def best_degree(fits: NestedFits, table: Floats) -> int:
-    """The degree to fit, given the scores of each from 0."""
-    degree = _unless_only_far_rows_gain(fits, table, _simplest_good(fits, table))
-    if degree > 1 and fits.model.predictors == 1 and not _is_surely_white(fits, table, degree):
-        return _allowing_for_correlation(fits, table[: degree + 1])
-    return degree
+@np.errstate(all="ignore")  # a NaN wins no comparison
+def best_degrees(fits: NestedFits, table: Floats) -> Ints:
+    """The degrees to fit, given the scores of each group and each degree from 0."""
+    degrees = _unless_only_far_rows_gain(fits, table, _simplest_good(fits, table))
+    if fits.model.predictors == 1:
+        is_open = (degrees > 1) & ~_is_surely_white(fits, table, degrees)
+        if is_open.any():
+            some = fits.some(is_open, terms=degrees.max() + 1)
+            degrees[is_open] = _allowing_for_correlation(some, table[is_open], degrees[is_open])
+    return degrees
 
 
-def _simplest_good(fits: NestedFits, table: Floats) -> int:
+def _at(table: Floats, degrees: Ints) -> Floats:
+    """Each group's entry for its own degree, with the groups along the last axis."""
+    return table[np.arange(len(table)), degrees].T
+
+
+def _least_between(values: Floats, first: int, last: Ints) -> Ints:
+    """For each group, the degree from `first` to its own `last` that has the least value."""
+    is_beyond = np.arange(first, values.shape[1]) > last[:, None]
+    return np.asarray(first + np.where(is_beyond, np.inf, values[:, first:]).argmin(axis=1))
+
+
+def _simplest_good(fits: NestedFits, table: Floats) -> Ints:
     """The lowest degree within one standard error of the least capped leave-one-out error.
 
     With many rows, degrees differ far more reliably than their errors are known, so the margin
     narrows. One standard error is √(2/n) of the mean square, and times √(128/n) it is 16/n: what a
     term with t = 4 gains. The margin is never below the rounding of y.
     """
-    errors = table[:, CAPPED_SQUARE]
-    best = errors.argmin()
-    if np.isinf(errors[best]):
-        return 0 if fits.model.chosen[0] else 1
-    least, variance = _error_and_variance(fits, table[best])
-    margin = math.sqrt(variance * min(1.0, 128 / fits.rows)) + (fits.y_size * 2.0**-53) ** 2
-    return int(np.argmax(errors <= least + margin))
+    errors = table[..., CAPPED_SQUARE]
+    least, variance = _error_and_variance(fits, _at(table, errors.argmin(axis=1)))
+    margin = np.sqrt(variance * np.minimum(1.0, 128 / fits.rows)) + (fits.y_size * 2.0**-53) ** 2
+    degrees = (errors <= (least + margin)[:, None]).argmax(axis=1)
+    return np.where(least < np.inf, degrees, fits.lowest_degree)
 
 
-def _error_and_variance(fits: NestedFits, scores: Floats) -> tuple[float, float]:
+def _error_and_variance(fits: NestedFits, scores: Floats) -> tuple[Floats, Floats]:
     """One degree's capped leave-one-out error, and the square of its standard error."""
-    error, fourth = scores[[CAPPED_SQUARE, CAPPED_FOURTH]].tolist()
-    return error, max(0.0, fourth - error * error / fits.rows)
+    error = scores[CAPPED_SQUARE]
+    return error, np.fmax(0.0, scores[CAPPED_FOURTH] - error * error / fits.rows)
 
 
-def _unless_only_far_rows_gain(fits: NestedFits, table: Floats, degree: int) -> int:
-    """`degree`, or a lower one that predicts better without the cap and is not clearly worse.
+def _unless_only_far_rows_gain(fits: NestedFits, table: Floats, degrees: Ints) -> Ints:
+    """Each degree, or a lower one that predicts better without the cap and is not clearly worse.
 
     Where far rows are noisier than the rest, the cap rewards a curve for swinging through them.
     Such a gain is modest, and uncertain because a few rows make it.
     """
-    first = 0 if fits.model.chosen[0] else 1
-    lower = first + int(table[first : degree + 1, LOO_SQUARE].argmin())
-    if lower == degree:
-        return degree
-    error, variance = _error_and_variance(fits, table[lower])
-    capped = table[degree, CAPPED_SQUARE]
-    is_sure = error - capped > _ERRORS_A_DEGREE * math.sqrt((degree - lower) * variance)
-    return degree if is_sure or error > _CLEAR_FACTOR * capped else lower
+    lower = _least_between(table[..., LOO_SQUARE], fits.lowest_degree, degrees)
+    error, variance = _error_and_variance(fits, _at(table, lower))
+    capped = _at(table, degrees)[CAPPED_SQUARE]
+    is_sure = error - capped > _ERRORS_A_DEGREE * np.sqrt((degrees - lower) * variance)
+    return np.where(is_sure | (error > _CLEAR_FACTOR * capped), degrees, lower)
 
 
-def _is_surely_white(fits: NestedFits, table: Floats, degree: int) -> bool:
+def _is_surely_white(fits: NestedFits, table: Floats, degrees: Ints) -> Array:
     """Whether the scores alone rule out correlated noise, which spares a pass.
 
-    There may be no noise to measure. Or, in a long series, the terms beyond `degree` may gain only
-    what they would from white noise: correlation would make them all gain much more.
+    There may be no noise to measure. Or, in a long series, the terms beyond the degree may gain
+    only what they would from white noise: correlation would make them all gain much more.
     """
-    own, last = table[degree, MEAN_SQUARE], table[-1, MEAN_SQUARE]
-    unused = len(table) - 1 - degree
-    is_long = fits.rows > _RUN and unused >= 4
-    return bool(own < 1e-24 or (is_long and (own - last) * fits.rows <= 3 * unused * last))
+    own, last = _at(table, degrees)[MEAN_SQUARE], _at(table, fits.degrees - 1)[MEAN_SQUARE]
+    unused = fits.degrees - 1 - degrees
+    is_long = (fits.rows > _RUN) & (unused >= 4)
+    return np.asarray((own < 1e-24) | is_long & ((own - last) * fits.rows <= 3 * unused * last))
 
 
-def _allowing_for_correlation(fits: NestedFits, table: Floats) -> int:
-    """The last degree in `table`, unless a lower one with AR(1) noise has a better BIC.
+def _allowing_for_correlation(fits: NestedFits, table: Floats, degrees: Ints) -> Ints:
+    """Each degree, unless a lower one with AR(1) noise has a better BIC.
 
     Leaving one row out does not guard against noise that its neighbours share. But a peak or a step
     that a low degree misses looks correlated too, so what is left must also look normal.
     """
-    degree, n = len(table) - 1, fits.rows
-    x, y, roots = _in_order(_first_run(fits))
-    residuals = fits.residuals_by_degree(x, y, degree) * (roots / roots.max())
-    steps, mean_squares = np.diff(residuals), table[:, MEAN_SQUARE]
-    with np.errstate(all="ignore"):  # a NaN wins no comparison
-        # The run's noise may not be as large as the rest's.
-        gain = mean_squares[degree] / np.mean(residuals[degree] ** 2)
-        durbin_watson = gain * np.mean(steps**2, axis=1) / mean_squares
-        unexplained = 1 - np.clip(1 - durbin_watson / 2, 0, 1 - 1 / n) ** 2  # 1 − ρ²
-        penalty = max(_LEAST_PENALTY, math.log(n))
-        white = n * np.log(mean_squares) + penalty * np.arange(degree + 1)
-        correlated = white + (n - 1) * np.log(unexplained) + penalty
-        lower = 1 + int(correlated[1:].argmin())  # a trend is never put down to noise
-        kurtosis = (
-            n * table[lower, CAPPED_FOURTH] / table[lower, CAPPED_SQUARE] ** 2,
-            np.mean(np.square(steps[lower] ** 2)) / np.mean(steps[lower] ** 2) ** 2,
-        )
-    is_noise = correlated[lower] < white[degree] and max(kurtosis) < _MOST_KURTOSIS
-    return lower if is_noise else degree
+    run = fits.serial_scores(_in_order(_first_run(fits)), degrees + 1)
+    n, length = fits.rows[:, None], np.minimum(fits.rows, _RUN)
+    mean_squares = table[:, : run.shape[1], MEAN_SQUARE]
+    # The run's noise may not be as large as the rest's.
+    gain = _at(mean_squares, degrees) / _at(run, degrees)[MEAN_SQUARE] * length / (length - 1)
+    durbin_watson = gain[:, None] * run[..., STEP_SQUARE] / mean_squares
+    unexplained = 1 - np.clip(1 - durbin_watson / 2, 0, 1 - 1 / n) ** 2  # 1 − ρ²
+    penalty = np.maximum(_LEAST_PENALTY, np.log(n))
+    white = n * np.log(mean_squares) + penalty * np.arange(run.shape[1])
+    correlated = white + (n - 1) * np.log(unexplained) + penalty
+    lower = _least_between(correlated, 1, degrees)  # a trend is never put down to noise
+    errors, steps = _at(table, lower), _at(run, lower)
+    kurtosis = np.maximum(
+        fits.rows * errors[CAPPED_FOURTH] / errors[CAPPED_SQUARE] ** 2,
+        (length - 1) * steps[STEP_FOURTH] / steps[STEP_SQUARE] ** 2,
+    )
+    is_noise = (_at(correlated, lower) < _at(white, degrees)) & (kurtosis < _MOST_KURTOSIS)
+    return np.where(is_noise, lower, degrees)
 
 
-def _first_run(fits: NestedFits) -> Floats:
-    """The x, y and root weights of the rows of lowest x."""
-    low, high = fits.solution.bounds[0, 0].tolist()
+def _first_run(fits: NestedFits) -> RowChunk:
+    """Each group's rows of lowest x."""
+    low, high = fits.solution.bounds[:, 0].T
     # Unless x is sparse at its low end, a glance at that end finds them, with next to no sorting.
-    for limit in (low + (high - low) * (2 * _RUN / fits.rows), np.inf):
-        run = fits.data.reduce(fits.model, partial(_run_below, limit), _joined_runs)
-        if run.shape[1] == min(_RUN, fits.rows):
+    for limits in (low + (high - low) * (2 * _RUN / fits.rows), high):
+        run = fits.data.reduce(fits.model, partial(_run_below, limits), _joined_runs)
+        if (np.diff(run.starts) == np.minimum(_RUN, fits.rows)).all():
             break
     return run
 
 
-def _run_below(limit: float, rows: RowChunk) -> Floats:
-    index = np.flatnonzero(rows.x <= limit)
-    roots = root_weights(rows)[index] if len(rows.weights) else np.ones(len(index))
-    return _joined_runs([np.array([rows.x[index], rows.y[index], roots])])
+def _run_below(limits: Floats, rows: RowChunk) -> RowChunk:
+    return _lowest(subset(rows, rows.x <= Runs(rows.starts).spread(limits)))
 
 
-def _joined_runs(runs: list[Floats]) -> Floats:
-    rows = np.hstack(runs)
-    return rows if rows.shape[1] <= _RUN else rows[:, np.argpartition(rows[0], _RUN)[:_RUN]]
+def _joined_runs(parts: list[RowChunk]) -> RowChunk:
+    return _lowest(concatenate(parts))
 
 
-def _in_order(run: Floats) -> Floats:
-    """Rows sorted by x. Ties are shuffled, and alike whatever order they came in."""
-    run = run[:, np.argsort(run[0])]
-    if (run[0, 1:] != run[0, :-1]).all():
-        return run
-    run = run[:, np.lexsort(run[::-1])]
-    return run[:, np.lexsort([np.random.default_rng(0).random(run.shape[1]), run[0]])]
+def _lowest(rows: RowChunk) -> RowChunk:
+    """Each group's rows of lowest x, and of those that tie for the last places, the first."""
+    runs = Runs(rows.starts)
+    if runs.sizes.max() <= _RUN:
+        return rows
+    last = runs.spread(runs.ranked(rows.x, np.minimum(runs.sizes, _RUN) - 1))
+    is_below, is_tied = rows.x < last, rows.x == last
+    ties = is_tied.cumsum()
+    allowed = _RUN - runs.count(is_below) + (ties - is_tied)[runs.firsts]
+    return subset(rows, is_below | is_tied & (ties <= runs.spread(allowed)))
+
+
+@cache
+def _draws() -> Floats:
+    return np.random.default_rng(0).random(_RUN)
+
+
+def _in_order(rows: RowChunk) -> RowChunk:
+    """Each group's rows sorted by x. Ties are shuffled, and alike whatever order they came in."""
+    runs = Runs(rows.starts)
+    order = runs.order(rows.x)
+    x = rows.x[order]
+    if ((x[1:] == x[:-1]) & (runs.positions[1:] > 0)).any():
+        order = runs.order(*(key for key in rows[:3] if len(key)))
+        order = order[runs.order(x, _draws()[runs.positions])]
+    return take(rows, order, rows.starts)

@@ -18,26 +18,32 @@ from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import (
     LANES,
     Lanes,
+    as_index,
+    highest,
     lane_numbers,
-    load,
     maximum,
     minimum,
     multiply_add,
     select,
+    shift_in,
     splat,
-    store,
+    total,
 )
-from nearfit.core.simd.items import entry
+from nearfit.core.simd.items import entry, item, set_item
 from nearfit.polynomial.basis.blocks import BLOCK, get, load_some, scratch_block, store_some
 from nearfit.polynomial.basis.evaluation import combine, fill_terms
-from nearfit.polynomial.basis.model import Model, TermTables
+from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.recurrence import NODE, SCALE
-from nearfit.polynomial.basis.rows import RowChunk, subset
+from nearfit.polynomial.basis.rows import Fields, RowChunk, take
 from nearfit.polynomial.solver.gram import fill_root_weights
 from nearfit.polynomial.solver.normal_equations import ROWS, Solution
 
 # What is scored. Means are weighted, and y is scaled as in the basis.
-MEAN_SQUARE, LOO_SQUARE, CAPPED_SQUARE, CAPPED_FOURTH, LARGEST = range(5)
+MEAN_SQUARE, LOO_SQUARE, CAPPED_SQUARE, CAPPED_FOURTH = range(4)
+UNKNOWN = 4  # the rows whose leverage is all but 1, and whose leave-one-out errors are left out
+STEP_SQUARE, STEP_FOURTH = 5, 6  # of the change in the weighted residual from row to row
+LARGEST = 7
+_PREVIOUS = 8  # only in the kernel: the weighted residuals of the last vector of rows
 
 # 1 − h errs by about 2⁻¹⁰⁰, so below this r / (1 − h) would have fewer than ten digits.
 _LEAST_ONE_MINUS_H = 2.0**-64
@@ -47,56 +53,50 @@ _CAP = 10.0  # a leverage of 0.9
 class Scores(NamedTuple):
     """Some rows' share of the scores."""
 
-    table: Floats  # a row for each degree
+    table: Floats  # (groups, degrees, what is scored)
     unit_leverage: list[tuple[int, RowChunk]]
-    """Each row whose leverage is all but 1, and the degree from which it is.
-
-    From that degree on, its leave-one-out error is not in the table.
-    """
+    """If they were asked for, each UNKNOWN row and the degree from which it is."""
 
 
 def score(
-    model: Model, solution: Solution, weight: Floats, degrees: int, is_fitted: bool, rows: RowChunk
+    model: Model,
+    solution: Solution,
+    weight: Floats,
+    degrees: Ints,
+    rows: RowChunk,
+    *,
+    lists_rows: bool = False,
+    with_steps: bool = False,
 ) -> Scores:
-    """Score the first few degrees on rows that were fitted, or on others.
+    """Score each group's first few degrees on rows that were fitted, or on others.
 
     Means are over `weight`, a pair scaled as in the basis.
     """
-    ends = np.searchsorted(model.exponents.sum(axis=1), np.arange(degrees), "right")
+    top = int(degrees.max())
+    ends = np.searchsorted(model.exponents.sum(axis=1), np.arange(top), "right")
     # As the terms use up the rows, every leverage nears 1 for good reason, so the cap is lifted.
-    count = solution.stats[0, ROWS]
+    count = solution.stats[:, ROWS, None]
     caps = _CAP * (count / np.maximum(count - model.chosen.cumsum()[ends - 1], 1)) ** 3
-    lanes, known_degrees = (
-        aligned_zeros((degrees, LARGEST + 1, LANES), np.float64),
-        np.empty(len(rows.y)),
-    )
-    fit = (
-        solution.basis[0],
-        solution.orthonormal[0],
-        solution.projections[0],
-        (weight[0], weight[1]),
-    )
-    _score(rows, model.tables, fit, ends, caps, lanes, known_degrees, scratch_block(model.size + 2))
-    found = np.flatnonzero(known_degrees < degrees) if is_fitted else ()
-    unit_leverage = [(int(known_degrees[i]), subset(rows, [i])) for i in found]
-    return Scores(_joined(lanes.transpose(2, 0, 1)), unit_leverage)
+    table, known = np.zeros((len(degrees), top, LARGEST + 1)), np.empty(len(rows.y))
+    fit = solution.basis, solution.orthonormal, solution.projections, weight, degrees, caps
+    work = scratch_block(model.size + 2), aligned_zeros((top, _PREVIOUS + 1, LANES), np.float64)
+    _score(rows[:], model.tables[:], fit, ends, with_steps, table, known, work)
+    found = np.flatnonzero(known < top) if lists_rows else ()
+    one = np.array((0, 1))
+    return Scores(table, [(int(known[i]), take(rows, slice(i, i + 1), one)) for i in found])
 
 
 def join_scores(parts: list[Scores]) -> Scores:
-    unit_leverage = [row for part in parts for row in part.unit_leverage]
-    return Scores(_joined(np.array([part.table for part in parts])), unit_leverage)
-
-
-def _joined(tables: Floats) -> Floats:
+    tables = np.array([part.table for part in parts])
     with np.errstate(over="ignore"):
-        table: Floats = tables.sum(axis=0)
-    table[:, LARGEST] = tables[:, :, LARGEST].max(axis=0)
-    return table
+        table = tables.sum(axis=0)
+    table[..., LARGEST] = tables[..., LARGEST].max(axis=0)
+    return Scores(table, [row for part in parts for row in part.unit_leverage])
 
 
 @inline
 def _add_product(lanes: Floats, degree: int, what: int, a: Lanes, b: Lanes) -> None:
-    store(lanes, (degree, what, 0), multiply_add(a, b, load(lanes, (degree, what, 0))))
+    set_item(lanes, degree, what, multiply_add(a, b, item(lanes, degree, what)))
 
 
 @inline
@@ -106,48 +106,81 @@ def _record(
     """Add a vector of rows, given |r|, the root of their share of the weight, and 1 / (1 − h)."""
     weighted = error * root
     gain = weighted * weighted * inflation  # what the row adds to the sum of squares
-    capped_inflation = minimum(inflation, splat(cap))
-    _add_product(lanes, degree, MEAN_SQUARE, weighted, weighted)
-    _add_product(lanes, degree, LOO_SQUARE, gain, inflation)
-    _add_product(lanes, degree, CAPPED_SQUARE, gain, capped_inflation)
-    _add_product(lanes, degree, CAPPED_FOURTH, gain * capped_inflation, gain * capped_inflation)
-    store(lanes, (degree, LARGEST, 0), maximum(load(lanes, (degree, LARGEST, 0)), error))
+    capped = gain * minimum(inflation, cap)
+    _add_product(lanes, degree, as_index(MEAN_SQUARE), weighted, weighted)
+    _add_product(lanes, degree, as_index(LOO_SQUARE), gain, inflation)
+    _add_product(lanes, degree, as_index(CAPPED_SQUARE), capped, splat(1.0))
+    _add_product(lanes, degree, as_index(CAPPED_FOURTH), capped, capped)
+    set_item(lanes, degree, LARGEST, maximum(item(lanes, degree, LARGEST), error))
 
 
 @kernel
 def _score(
-    rows: RowChunk,
-    tables: TermTables,
-    fit: tuple[Floats, Floats, Floats, dd.Pair],
+    rows: Fields,
+    tables: Fields,
+    fit: Fields,
     ends: Ints,
-    caps: Floats,
-    lanes: Floats,
+    with_steps: bool,
+    table: Floats,
     known_degrees: Floats,
-    block: Floats,
+    work: tuple[Floats, Floats],
 ) -> None:
-    x, y, weights, _, is_sigma = rows
-    basis, orthonormal, projections, weight = fit
-    roots, y_node, y_scale = len(tables.links) - 1, basis[-2, 0, NODE], basis[-2, 0, SCALE]
-    share = dd.divide((1.0, 0.0), dd.square_root(weight))
-    for first in range(0, len(y), BLOCK):
-        count = minimum(BLOCK, len(y) - first)
-        fill_terms(block, tables.links, tables.roles, basis, x, first, count)
-        fill_root_weights(block, roots, weights, is_sigma, basis[-1, 0, SCALE], first, count)
-        for i in range(0, count, LANES):
-            root = dd.multiply(get(block, roots, i), share)
-            high, low = dd.two_sum(load_some(y, first + i, count - i, y_node), splat(-y_node))
-            residual, one_minus_h = (high * y_scale, low * y_scale), (splat(1.0), splat(0.0))
-            known = splat(0.0)
-            for degree in range(len(ends)):
-                for k in range(ends[degree - 1] if degree else 0, ends[degree]):
-                    high, low = combine(block, i, orthonormal, k, k + 1)
-                    high, low = dd.two_sum(-high, -low)
-                    residual = dd.add_product(residual, (high, low), entry(projections, 0, k))
-                    high, low = dd.multiply((high, low), root)
-                    one_minus_h = dd.add_product(one_minus_h, (high, low), (-high, -low))
-                error = select(lane_numbers() < count - i, abs(residual[0]), 0.0)
-                is_known = one_minus_h[0] > _LEAST_ONE_MINUS_H
-                known += select(is_known, 1.0, 0.0)
-                inflation = select(is_known, 1.0 / one_minus_h[0], 0.0)
-                _record(lanes, degree, error, root[0], inflation, caps[degree])
-            store_some(known_degrees, first + i, count - i, known)
+    (x, y, weights, starts, is_sigma), (links, roles, _), (block, lanes) = rows, tables, work
+    bases, orthonormals, projections, total_weights, degrees, caps = fit
+    roots, y_axis = len(links) - 1, bases.shape[1] - 2
+    for group in range(len(bases)):
+        basis, orthonormal = bases[group], orthonormals[group]
+        start, stop = item(starts, group), item(starts, group + 1)
+        y_node, y_scale = item(basis, y_axis, 0, NODE), item(basis, y_axis, 0, SCALE)
+        gain = item(basis, y_axis + 1, 0, SCALE)
+        share = dd.divide((1.0, 0.0), dd.square_root(entry(total_weights, group)))
+        for first in range(start, stop, BLOCK):
+            count = minimum(BLOCK, stop - first)
+            fill_terms(block, links, roles, basis, x, first, count)
+            fill_root_weights(block, roots, weights, is_sigma, gain, first, count)
+            for i in range(0, count, LANES):
+                root, is_row = dd.multiply(get(block, roots, i), share), lane_numbers() < count - i
+                high, low = dd.two_sum(load_some(y, first + i, count - i, y_node), -y_node)
+                residual, one_minus_h = (high * y_scale, low * y_scale), (splat(1.0), splat(0.0))
+                known = splat(0.0)
+                for degree in range(item(degrees, group)):
+                    for k in range(item(ends, degree - 1) if degree else 0, item(ends, degree)):
+                        high, low = combine(block, i, orthonormal, k, k + 1)
+                        high, low = dd.two_sum(-high, -low)
+                        residual = dd.add_product(
+                            residual, (high, low), entry(projections, group, 0, k)
+                        )
+                        high, low = dd.multiply((high, low), root)
+                        one_minus_h = dd.add_product(one_minus_h, (high, low), (-high, -low))
+                    error = select(is_row, residual[0], 0.0)
+                    is_known = (one_minus_h[0] > _LEAST_ONE_MINUS_H) | ~is_row
+                    known += select(is_known, 1.0, 0.0)
+                    set_item(
+                        lanes,
+                        degree,
+                        UNKNOWN,
+                        item(lanes, degree, UNKNOWN) + select(is_known, 0.0, 1.0),
+                    )
+                    inflation = select(is_known & is_row, 1.0 / one_minus_h[0], 0.0)
+                    _record(
+                        lanes, degree, abs(error), root[0], inflation, item(caps, group, degree)
+                    )
+                    if with_steps:
+                        weighted = error * root[0]
+                        step = weighted - shift_in(item(lanes, degree, _PREVIOUS), weighted)
+                        step = select(is_row & (lane_numbers() > start - first - i), step, 0.0)
+                        set_item(lanes, degree, _PREVIOUS, weighted)
+                        _add_product(lanes, degree, as_index(STEP_SQUARE), step, step)
+                        _add_product(lanes, degree, as_index(STEP_FOURTH), step * step, step * step)
+                store_some(known_degrees, first + i, count - i, known)
+        for degree in range(item(degrees, group)):
+            for what in range(LARGEST + 1):
+                values = item(lanes, degree, what)
+                set_item(
+                    table,
+                    group,
+                    degree,
+                    what,
+                    highest(values) if what == LARGEST else total(values),
+                )
+                set_item(lanes, degree, what, 0.0)

@@ -1,17 +1,16 @@
 """The fits of every degree up to some highest, from one set of sums."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from nearfit.core.arrays import Floats
+from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.samples import Columns
-from nearfit.polynomial.basis.evaluation import evaluate_each
 from nearfit.polynomial.basis.model import Model
-from nearfit.polynomial.basis.recurrence import NODE, SCALE
+from nearfit.polynomial.basis.recurrence import SCALE
 from nearfit.polynomial.basis.rows import (
     ABSENT,
     ChunkedData,
@@ -36,43 +35,90 @@ from nearfit.polynomial.solver.normal_equations import (
     ROOT_WEIGHT,
     ROWS,
     TOLERANCE,
+    Solution,
+    part_of,
+    put_part,
     solve,
 )
 
 
+@dataclass
 class NestedFits:
-    """The orthonormal polynomials of `data`, which can be trusted for the first `degrees`."""
+    """Each group's orthonormal polynomials, which can be trusted for its first `degrees`."""
 
-    def __init__(self, model: Model, data: ChunkedData) -> None:
-        self.model, self.data = model, data
-        self._solve(None)
-        if self.degrees <= model.degree:
-            self._solve(newton_basis(model, data, self.solution.basis[0])[0])
-        self.rows = int(self.solution.stats[0, ROWS])
-        self.y_scale = float(self.solution.basis[0, -2, 0, SCALE])
-        self.y_size = float(np.abs(self.solution.bounds[0, -2]).max() * self.y_scale)  # scaled
+    model: Model
+    data: ChunkedData
+    solution: Solution
+    weight: Floats  # the sum of the weights, as a pair that is scaled as in the basis
+    degrees: Ints
 
-    def _solve(self, basis: Floats | None) -> None:
-        model, sums = self.model, sum_data(self.model, self.data, basis)
-        self.weight, (self.solution, _) = sums.gram[0, 0, 0], solve(model, sums)
-        rank, noise = self.solution.stats[0, [RANK, NOISE]]
+    @classmethod
+    def of(cls, model: Model, data: ChunkedData) -> "NestedFits":
+        fits = cls._in_basis(model, data, None)
+        if (is_short := fits.degrees <= model.degree).any():
+            some = data.some(is_short)
+            bases = newton_basis(model, some, fits.solution.basis[is_short])[0]
+            second = cls._in_basis(model, some, bases)
+            put_part(fits.solution, is_short, second.solution)
+            fits.weight[is_short], fits.degrees[is_short] = second.weight, second.degrees
+        return fits
+
+    @classmethod
+    def _in_basis(cls, model: Model, data: ChunkedData, bases: Floats | None) -> "NestedFits":
+        sums = sum_data(model, data, bases)
+        solution = solve(model, sums, are_many=data.are_many)[0]
         with np.errstate(over="ignore"):
-            condition = np.cumsum(np.abs(self.solution.orthonormal[0, :, :, 0]).sum(axis=1) ** 2)
-        trusted = min(int(rank), int(np.sum(condition * noise <= TOLERANCE)))
-        self.degrees = (
-            model.degree + 1 if trusted == model.size else int(model.exponents[trusted].sum())
-        )
+            condition = np.cumsum(np.abs(solution.orthonormal[..., 0]).sum(axis=2) ** 2, axis=1)
+            is_trusted = condition * solution.stats[:, NOISE, None] <= TOLERANCE
+        trusted = np.minimum(solution.stats[:, RANK].astype(np.int64), is_trusted.sum(axis=1))
+        degrees = np.append(model.exponents.sum(axis=1), model.degree + 1)[trusted]
+        return cls(model, data, solution, sums.gram[:, 0, 0].copy(), degrees)
 
-    def scores(self) -> Scores:
-        work = partial(score, self.model, self.solution, self.weight, self.degrees, True)
+    def some(self, chosen: Array, terms: int | None = None) -> "NestedFits":
+        """The groups that a mask picks. If only the first `terms` are needed, less is copied."""
+        if chosen.all():
+            return self
+        own = slice(None), slice(terms), slice(terms)
+        orthonormal, cov_factor = self.solution.orthonormal[own], self.solution.cov_factor[own]
+        solution = self.solution._replace(orthonormal=orthonormal, cov_factor=cov_factor)
+        data, solution = self.data.some(chosen), part_of(solution, chosen)
+        return NestedFits(self.model, data, solution, self.weight[chosen], self.degrees[chosen])
+
+    @property
+    def lowest_degree(self) -> int:
+        return 0 if self.model.chosen[0] else 1
+
+    @property
+    def rows(self) -> Floats:
+        return self.solution.stats[:, ROWS]
+
+    @property
+    def y_scale(self) -> Floats:
+        return self.solution.basis[:, -2, 0, SCALE]
+
+    @property
+    def y_size(self) -> Floats:
+        """The largest |y|, scaled."""
+        return np.asarray(np.abs(self.solution.bounds[:, -2]).max(axis=1) * self.y_scale)
+
+    def scores(self, lists_rows: bool) -> Scores:
+        work = partial(
+            score, self.model, self.solution, self.weight, self.degrees, lists_rows=lists_rows
+        )
         return self.data.reduce(self.model, work, join_scores)
+
+    def serial_scores(self, rows: RowChunk, degrees: Ints) -> Floats:
+        """The table of the first few degrees on rows whose order matters."""
+        return score(self.model, self.solution, self.weight, degrees, rows, with_steps=True).table
+
+    # The rest is for a `Comparison`, and so for one group.
 
     def _unweighted_scores(self, count: int, rows: RowChunk) -> Scores:
         """The scores of some of `count` rows that were not fitted."""
         plain = self.solution._replace(basis=self.solution.basis.copy())
         plain.basis[0, -1] = 1.0
         unweighted = rows._replace(weights=ABSENT, is_sigma=False)
-        return score(self.model, plain, np.array([count, 0.0]), self.degrees, False, unweighted)
+        return score(self.model, plain, np.array([[count, 0.0]]), self.degrees, unweighted)
 
     def test_rms(self, test: Columns) -> Floats:
         count = int(test.complete().sum())
@@ -80,21 +126,16 @@ class NestedFits:
             raise InputError(Name("test"), " has no complete rows")
         work = partial(self._unweighted_scores, count)
         scores = data_of(test, self.data.threads).reduce(self.model, work, join_scores)
-        return np.sqrt(scores.table[:, MEAN_SQUARE]) / self.y_scale
-
-    def residuals_by_degree(self, x: Floats, y: Floats, degree: int) -> Floats:
-        """With one predictor, the scaled residuals of each degree up to `degree`, a row each."""
-        solution, used = self.solution, slice(degree + 1)
-        values = evaluate_each(self.model, solution.basis, solution.orthonormal[0, used], x)
-        fitted = np.cumsum(solution.projections[0, 0, used, :1] * values, axis=0)
-        return np.asarray((y - solution.basis[0, -2, 0, NODE]) * self.y_scale - fitted)
+        return np.sqrt(scores.table[0, :, MEAN_SQUARE]) / self.y_scale
 
     def refit_without(self, row: RowChunk, start: int, table: Floats) -> None:
         """Add a row's leave-one-out errors from degree `start` on, by fitting the other rows."""
-        errors = np.full(self.degrees, np.inf)
-        if self.rows > 1 and np.isfinite(table[start:, LOO_SQUARE]).any():
-            others = NestedFits(self.model, replace(self.data, row_filter=partial(_without, row)))
-            known = others._unweighted_scores(1, row).table[: self.degrees, LARGEST]
+        errors = np.full(len(table), np.inf)
+        if self.rows[0] > 1 and np.isfinite(table[start:, LOO_SQUARE]).any():
+            others = NestedFits.of(
+                self.model, replace(self.data, row_filter=partial(_without, row))
+            )
+            known = others._unweighted_scores(1, row).table[0, : len(table), LARGEST]
             errors[: len(known)] = known * (self.y_scale / others.y_scale)
         root = root_weights(row)[0] if len(row.weights) else 1.0
         share = root / self.solution.stats[0, ROOT_WEIGHT]
@@ -102,7 +143,7 @@ class NestedFits:
 
     def deviance(self, rms: Floats, known_errors: bool) -> Floats:
         """−2 times the logarithm of the likelihood, for normal errors."""
-        rows, root_weight = self.rows, self.solution.stats[0, ROOT_WEIGHT]
+        rows, root_weight = self.rows[0], self.solution.stats[0, ROOT_WEIGHT]
         least, most = self.solution.bounds[0, -1]
         log_roots = rows * np.log(least)
         if least != most:

@@ -1,6 +1,6 @@
 """The one pass over the rows: weighted sums of products of the terms and y, to about 100 bits."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,14 +25,11 @@ from nearfit.core.simd.items import entry, item, set_entry, set_item
 from nearfit.polynomial.basis.blocks import BLOCK, fill_term, get, load_some, put, scratch_block
 from nearfit.polynomial.basis.model import AXIS, Model
 from nearfit.polynomial.basis.recurrence import SCALE, choose_steps
-from nearfit.polynomial.basis.rows import RowChunk
+from nearfit.polynomial.basis.rows import Fields, RowChunk
 
 COUNT, MERGES = range(2)  # the columns of `Gram.counts`
 
 _ROWS_PER_MERGE = 1 << 17  # adding up the blocks of so many rows rounds as much as a merge
-
-Fields = tuple[Any, ...]
-"""A named tuple as a plain one."""
 
 
 class Gram(NamedTuple):

@@ -1,10 +1,13 @@
-"""One least-squares problem from start to finish: the fast path, then ever slower fallbacks."""
+"""Least squares from start to finish: the fast path, then ever slower fallbacks."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import cast
 
 import numpy as np
 
-from nearfit.core.arrays import Floats
+from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.errors import NoUniqueFit
 from nearfit.polynomial.basis.conversion import decimals, expansion, from_pairs, precision
 from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.rows import ChunkedData
@@ -23,8 +26,12 @@ from nearfit.polynomial.solver.normal_equations import (
     SOLVED,
     STATUS,
     Solution,
+    part_of,
+    put_part,
     solve,
 )
+
+_Ending = Callable[[Model, ChunkedData, Solution], Solution]
 
 
 def sum_data(model: Model, data: ChunkedData, basis: Floats | None = None) -> Gram:
@@ -39,40 +46,86 @@ def least_squares(model: Model, data: ChunkedData, sums: Gram | None = None) -> 
 
     `sums` spares the first pass, if the data has been summed already.
     """
-    solution, status = solve(model, sums or sum_data(model, data))
-    return solution if status == SOLVED else refine(model, data, solution)
+    solution, errors = least_squares_each(model, data, sums)
+    for error in errors.values():
+        raise error
+    return solution
 
 
-def refine(model: Model, data: ChunkedData, solution: Solution) -> Solution:
-    """Finish one group that the fast path left unsolved, by more passes over its rows."""
-    rows = int(solution.stats[0, ROWS])
-    if not rows:
-        raise rank.no_rows(model)
-    if rows >= model.parameters:
-        if solution.stats[0, STATUS] == ILL_CONDITIONED and _needs_only_digits(model, solution):
-            return solve_exactly(model, data, solution)
-        if _measure_residuals(model, data, solution):
-            return solution
-    basis, distinct = newton_basis(model, data, solution.basis[0])
-    rank.refuse_too_few_points(model, data, rows, basis, distinct)
-    solution, status = solve(model, sum_data(model, data, basis))
-    if status <= OSCILLATING and holds_at_light_rows(solution):
-        solution.stats[0, STATUS] = NEARLY_EXACT if solution.stats[0, RESOLUTION] else SOLVED
-        if _measure_residuals(model, data, solution):
-            lacks_powers = model.predictors == 1 and not model.chosen.all()
-            return _in_centred_basis(model, data, solution) if lacks_powers else solution
-    if status == RANK_DEFICIENT and model.predictors > 1:
+def least_squares_each(
+    model: Model, data: ChunkedData, sums: Gram | None = None
+) -> tuple[Solution, dict[int, NoUniqueFit]]:
+    """Like `least_squares`, but a group whose rows determine no fit has its error returned."""
+    solution, status = solve(model, sums or sum_data(model, data), are_many=data.are_many)
+    return solution, {} if status == SOLVED else refine(model, data, solution)
+
+
+def refine(model: Model, data: ChunkedData, solution: Solution) -> dict[int, NoUniqueFit]:
+    """Finish the groups that the fast path left unsolved, by more passes over their rows."""
+    _measure_residuals(model, data, solution)
+    rows, status = solution.stats[:, ROWS], solution.stats[:, STATUS]
+    if not status.any():
+        return {}
+    errors = {place: rank.no_rows(model) for place in np.flatnonzero(rows == 0).tolist()}
+    needs_digits = (status == ILL_CONDITIONED) & (rows >= model.parameters)
+    needs_digits &= _is_well_conditioned(model, solution)
+    needs_basis = (status != SOLVED) & (rows > 0) & ~needs_digits
+    # What is left for each group goes a group at a time.
+    endings = dict.fromkeys(np.flatnonzero(needs_digits).tolist(), cast(_Ending, solve_exactly))
+    if needs_basis.any():
+        endings |= _in_newton_basis(model, data, solution, needs_basis)
+    for place, ending in endings.items():
+        own = slice(place, place + 1)
+        try:
+            put_part(solution, own, ending(model, data.one(place), part_of(solution, own)))
+        except NoUniqueFit as error:
+            errors[place] = error.with_traceback(None)
+    return errors
+
+
+def _is_well_conditioned(model: Model, solution: Solution) -> Array:
+    """Where a Newton basis would do no better."""
+    is_plain = model.predictors == 1 and model.chosen.all()
+    return np.asarray(is_plain & (np.abs(solution.orthonormal).max(axis=(1, 2, 3)) < 100))
+
+
+def _in_newton_basis(
+    model: Model, data: ChunkedData, solution: Solution, chosen: Array
+) -> dict[int, _Ending]:
+    """Solve the `chosen` groups again, and return what remains to be done for any."""
+    some = data.some(chosen)
+    bases, distinct = newton_basis(model, some, solution.basis[chosen])
+    second = solve(model, sum_data(model, some, bases), are_many=data.are_many)[0]
+    stats = second.stats.T
+    has_points = (stats[ROWS] >= model.parameters) & (distinct > model.exponents.max(axis=0)).all(
+        axis=1
+    )
+    is_sound = (stats[STATUS] <= OSCILLATING) & has_points & holds_at_light_rows(second)
+    accepted = np.where(stats[RESOLUTION] > 0, NEARLY_EXACT, SOLVED)
+    stats[STATUS] = np.where(is_sound, accepted, np.maximum(stats[STATUS], ILL_CONDITIONED))
+    _measure_residuals(model, some, second)
+    put_part(solution, chosen, second)
+    places, is_solved = np.flatnonzero(chosen).tolist(), stats[STATUS] == SOLVED
+    endings: dict[int, _Ending] = {}
+    for i in np.flatnonzero(~is_solved).tolist():
+        endings[places[i]] = partial(_refuse_or_solve_exactly, distinct[i])
+    if model.predictors == 1 and not model.chosen.all():
+        endings |= {places[i]: _in_centred_basis for i in np.flatnonzero(is_solved).tolist()}
+    return endings
+
+
+def _refuse_or_solve_exactly(
+    distinct: Ints, model: Model, data: ChunkedData, attempt: Solution
+) -> Solution:
+    """The end of one group's `attempt` in a Newton basis."""
+    basis = attempt.basis[0]
+    rank.refuse_too_few_points(model, data, int(attempt.stats[0, ROWS]), basis, distinct)
+    if attempt.stats[0, STATUS] == RANK_DEFICIENT and model.predictors > 1:
         # Predictors that agree but for their rounding have an exact fit, but a meaningless one.
         collinear = rank.collinear_terms(model, data, basis)
         if collinear.any():
             raise rank.dependent_terms_error(model, collinear, data.schema.predictors.labels)
-    return solve_exactly(model, data, solution)
-
-
-def _needs_only_digits(model: Model, solution: Solution) -> bool:
-    """Whether the basis is so well conditioned that a Newton basis would do no better."""
-    is_plain = model.predictors == 1 and model.chosen.all()
-    return bool(is_plain and np.abs(solution.orthonormal).max() < 100)
+    return solve_exactly(model, data, attempt)
 
 
 def _in_centred_basis(model: Model, data: ChunkedData, solution: Solution) -> Solution:
@@ -84,9 +137,8 @@ def _in_centred_basis(model: Model, data: ChunkedData, solution: Solution) -> So
         return store_polynomials(model, data, solution, origin, powers)
 
 
-def _measure_residuals(model: Model, data: ChunkedData, solution: Solution) -> bool:
-    """Measure residuals that were too small for the sums, and tell whether the fit is solved."""
-    if solution.stats[0, STATUS] == NEARLY_EXACT:
+def _measure_residuals(model: Model, data: ChunkedData, solution: Solution) -> None:
+    """Measure the residuals that were too small for the sums."""
+    if NEARLY_EXACT in solution.stats[:, STATUS]:
         work = partial(residuals.measure, model, solution)
         residuals.settle(solution, data.reduce(model, work, residuals.join_measures))
-    return bool(solution.stats[0, STATUS] == SOLVED)

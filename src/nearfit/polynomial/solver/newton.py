@@ -5,17 +5,20 @@ largest (Leja's order) is Gaussian elimination with pivoting, so the basis is we
 the rows however they lie.
 """
 
-import math
 from functools import partial
 
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError
+from nearfit.core.jit.decorators import kernel
+from nearfit.core.simd import LANES, highest, lane_numbers, maximum, minimum, select, splat
+from nearfit.core.simd.items import item, set_item
+from nearfit.polynomial.basis.blocks import load_some
 from nearfit.polynomial.basis.conversion import collect, decimals, expansion, to_pairs
 from nearfit.polynomial.basis.model import Model, model_of
 from nearfit.polynomial.basis.recurrence import BACK, LEAST_EXPONENT, NODE, SCALE
-from nearfit.polynomial.basis.rows import ChunkedData, RowChunk, root_weights
+from nearfit.polynomial.basis.rows import ABSENT, ChunkedData, RowChunk, floats_of, root_weights
 from nearfit.polynomial.solver.normal_equations import NOISE, Solution
 
 # A lighter row counts as this heavy, or the polynomials would be too large there to evaluate.
@@ -24,42 +27,39 @@ _MOST_CANCELLATION = 2**60  # of the 106 bits with which a surface is evaluated,
 
 
 def newton_basis(model: Model, data: ChunkedData, chebyshev: Floats) -> tuple[Floats, Ints]:
-    """A basis with Newton polynomials for the predictors, and y and weights as in `chebyshev`.
+    """For each group, a basis with Newton polynomials in x, and y and weights as in `chebyshev`.
 
     Also returns, for each predictor, the first level that vanishes on every row, or one more than
     its highest power. With no uncentred factors, that counts its distinct values.
     """
-    basis, highest_powers = chebyshev.copy(), model.exponents.max(axis=0)
-    distinct = highest_powers + 1
-    for axis, degree in enumerate(highest_powers):
-        steps, uncentred = basis[axis], model.tables.uncentred[axis]
-        steps[:, BACK] = 0.0
+    bases, distinct = chebyshev.copy(), np.zeros((data.groups, model.predictors), np.int64)
+    for axis, degree in enumerate(model.exponents.max(axis=0).tolist()):
+        steps = bases[:, axis]
+        steps[..., SCALE], steps[..., BACK] = 1.0, 0.0
         for level in range(degree + 1):
+            sizes, places = data.reduce(model, partial(_largest, bases, axis, level), _greatest)
+            if not sizes.max() < np.inf:
+                raise InputError("x or the weights span more than float64 can hold; rescale them")
+            distinct[:, axis] += sizes > 0
             if level:
-                steps[level - 1, SCALE] = 1.0
-            size, place = 0.0, 0.0
-            if level < distinct[axis]:
-                size, place = data.reduce(model, partial(_largest, basis, axis, level), _greatest)
-            if size == 0:
-                distinct[axis] = min(distinct[axis], level)
-            if level:
-                exponent = max(math.frexp(size)[1], LEAST_EXPONENT)
-                steps[level - 1, SCALE] = math.ldexp(1.0, -exponent)
+                exponents = np.maximum(np.frexp(sizes)[1], LEAST_EXPONENT)
+                steps[:, level - 1, SCALE] = np.ldexp(1.0, -exponents)
             if level < degree:
-                steps[level, NODE] = 0.0 if level < uncentred else place
-    return basis, distinct
+                steps[:, level, NODE] = 0.0 if level < model.tables.uncentred[axis] else places
+    return bases, distinct
 
 
-def _greatest(parts: list[tuple[float, float]]) -> tuple[float, float]:
-    return max(parts)
+def _greatest(parts: list[Floats]) -> Floats:
+    return max(parts, key=np.ndarray.tolist)
 
 
-def holds_at_light_rows(solution: Solution) -> bool:
-    """Whether a fit in a Newton basis is accurate even where weights let the basis grow large."""
-    least, most = solution.bounds[0, -1].tolist()
-    growth = most / max(least, most * _LEAST_ROOT)
-    condition = np.square(np.abs(solution.orthonormal[0, :, :, 0]).sum(axis=1)).sum()
-    return bool(solution.stats[0, NOISE] * condition * growth <= 2.0**-36)
+def holds_at_light_rows(solution: Solution) -> Array:
+    """Which fits in a Newton basis are accurate even where weights let the basis grow large."""
+    least, most = solution.bounds[:, -1].T
+    with np.errstate(over="ignore", invalid="ignore"):
+        growth = most / np.maximum(least, most * _LEAST_ROOT)
+        condition = np.square(np.abs(solution.orthonormal[..., 0]).sum(axis=2)).sum(axis=1)
+        return np.asarray(solution.stats[:, NOISE] * condition * growth <= 2.0**-36)
 
 
 def store_polynomials(
@@ -72,7 +72,7 @@ def store_polynomials(
     """
     if not model.chosen.all():
         every_term = model_of(model.terms_at(slice(None)))
-        solution.basis[0] = newton_basis(every_term, data, solution.basis[0])[0]
+        solution.basis[:] = newton_basis(every_term, data, solution.basis)[0]
     polynomials = collect(powers, expansion(model, decimals(solution.basis[0]), centres))
     y_size = np.abs(solution.bounds[0, -2]).max() * solution.basis[0, -2, 0, SCALE]
     if model.predictors > 1 and abs(polynomials[-1]).sum() > _MOST_CANCELLATION * max(y_size, 1):
@@ -85,20 +85,38 @@ def store_polynomials(
     return solution
 
 
-def _largest(basis: Floats, axis: int, level: int, rows: RowChunk) -> tuple[float, float]:
-    """The largest magnitude of one Newton polynomial, and the x where it has it."""
-    if not len(rows.y):
-        return 0.0, 0.0
-    predictors = len(basis) - 2
-    x = rows.x.reshape(predictors, -1)[axis]
-    values = np.ones(len(x))
-    with np.errstate(all="ignore"):
-        if len(rows.weights) and predictors == 1:  # in a product of several, it would count twice
-            values = np.maximum(root_weights(rows) * basis[-1, 0, SCALE], _LEAST_ROOT)
-        for node, scale, _ in basis[axis, :level]:
-            values *= x - node
-            values *= scale
-    row = np.abs(values, out=values).argmax()
-    if not np.isfinite(values[row]):
-        raise InputError("x or the weights span more than float64 can hold; rescale them")
-    return float(values[row]), float(x[row])
+def _largest(bases: Floats, axis: int, level: int, rows: RowChunk) -> Floats:
+    """Each group's largest magnitude of one Newton polynomial, and the last x that has it."""
+    found, roots, predictors = np.zeros((2, len(bases))), ABSENT, bases.shape[1] - 2
+    if len(rows.weights) and predictors == 1:  # in a product of several, it would count twice
+        with np.errstate(over="ignore"):
+            roots = floats_of(root_weights(rows))
+    x = rows.x[axis * len(rows.y) : (axis + 1) * len(rows.y)]
+    _find_largest(x, roots, rows.starts, bases, axis, level, found)
+    return found
+
+
+@kernel
+def _find_largest(
+    x: Floats, roots: Floats, starts: Ints, bases: Floats, axis: int, level: int, found: Floats
+) -> None:
+    for group in range(len(bases)):
+        first, last = item(starts, group), item(starts, group + 1)
+        gain, sizes, places = (
+            item(bases, group, bases.shape[1] - 1, 0, SCALE),
+            splat(0.0),
+            splat(0.0),
+        )
+        for i in range(first, last, LANES):
+            points, values = load_some(x, i, last - i, 0.0), splat(1.0)
+            if len(roots):
+                values = maximum(load_some(roots, i, last - i, 0.0) * gain, _LEAST_ROOT)
+            for k in range(level):
+                values *= points - item(bases, group, axis, k, NODE)
+                values *= item(bases, group, axis, k, SCALE)
+            # `minimum` makes NaN infinite.
+            values = select(lane_numbers() < last - i, minimum(abs(values), np.inf), 0.0)
+            is_better = (values > sizes) | (values == sizes) & (values > 0.0) & (points > places)
+            sizes, places = maximum(values, sizes), select(is_better, points, places)
+        set_item(found, 0, group, highest(sizes))
+        set_item(found, 1, group, highest(select(sizes == highest(sizes), places, -np.inf)))

@@ -8,12 +8,12 @@ The kernel has no branch that depends on the data, so it solves one group, or a 
 of a vector, by the same operations and so to the same bits.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearfit.core import doubledouble as dd
-from nearfit.core.arrays import Floats, Ints, aligned_zeros
+from nearfit.core.arrays import Array, Floats, Ints, aligned_zeros
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.ldl import factor_row
 from nearfit.core.simd import LANES, Lanes, maximum, minimum, rint, select, sqrt
@@ -21,7 +21,8 @@ from nearfit.core.simd.items import entry, item, set_entry, set_item
 from nearfit.polynomial.basis.blocks import BLOCK
 from nearfit.polynomial.basis.model import AXIS, CHOSEN, LOWER, POWER, Model
 from nearfit.polynomial.basis.recurrence import BACK, NODE, SCALE, binary_exponent, power_of_two
-from nearfit.polynomial.solver.gram import Fields, Gram, blank_basis_and_bounds
+from nearfit.polynomial.basis.rows import Fields
+from nearfit.polynomial.solver.gram import Gram, blank_basis_and_bounds
 
 # The columns of `Solution.stats`. Means are weighted, and in the units of y.
 ROWS, STATUS, RANK, NOISE = range(4)  # NOISE bounds the rounding in a mean of the Gram matrix
@@ -91,23 +92,38 @@ def blank_solutions(model: Model, groups: int) -> Solution:
     return blank_solution(model, *blank_basis_and_bounds(model, groups))
 
 
-def copy_shared_terms(old_model: Model, old: Solution, new_model: Model, new: Solution) -> None:
-    """Copy between the solutions of two models, for the terms that both have."""
+def copy_shared_terms(
+    old_model: Model, old: Solution, new_model: Model, new: Solution, groups: Ints
+) -> None:
+    """Copy into some groups of the solution of another model, for the terms that both have."""
     places = {term: i for i, term in enumerate(new_model.terms_at(slice(None)))}
     old_terms = old_model.terms_at(slice(None))
     source, target = np.array([(i, places[t]) for i, t in enumerate(old_terms) if t in places]).T
     levels = min(old_model.levels, new_model.levels)
-    new.basis[:, :, :levels] = old.basis[:, :, :levels]
-    new.bounds[:], new.stats[:], new.coef[:, target] = old.bounds, old.stats, old.coef[:, source]
-    new.series[:, :, target] = old.series[:, :, source]
-    new.projections[:, :, target] = old.projections[:, :, source]
-    new.orthonormal[:, target[:, None], target] = old.orthonormal[:, source[:, None], source]
-    new.cov_factor[:, target[:, None], target] = old.cov_factor[:, source[:, None], source]
+    new.basis[groups, :, :levels] = old.basis[:, :, :levels]
+    new.bounds[groups], new.stats[groups] = old.bounds, old.stats
+    line: Any = np.ix_(groups, target)
+    square: Any = np.ix_(groups, target, target)
+    from_square: Any = source[:, None], source
+    if np.array_equal(source, target) and source[-1] == len(source) - 1:  # slices are far faster
+        source = first = slice(len(source))
+        line, square, from_square = (groups, first), (groups, first, first), (first, first)
+    new.coef[line] = old.coef[:, source]
+    new.series[:, 0][line] = old.series[:, 0, source]
+    new.projections[:, 0][line] = old.projections[:, 0, source]
+    new.orthonormal[square] = old.orthonormal[:, from_square[0], from_square[1]]
+    new.cov_factor[square] = old.cov_factor[:, from_square[0], from_square[1]]
 
 
-def part_of(solution: Solution, groups: slice | Ints) -> Solution:
+def part_of(solution: Solution, groups: slice | Array) -> Solution:
     """Some groups; for a slice, as a view."""
     return Solution(*(array[groups] for array in solution))
+
+
+def put_part(solution: Solution, groups: slice | Array, part: Solution) -> None:
+    """Overwrite some groups."""
+    for array, values in zip(solution, part, strict=True):
+        array[groups] = values
 
 
 def solve(

@@ -1,6 +1,7 @@
 """From an accumulator's state to its fits, by the fewest passes that give every digit."""
 
 import copy
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from nearfit.polynomial.basis.recurrence import HIGH, SCALE
 from nearfit.polynomial.basis.rows import ChunkedData, RowChunk
 from nearfit.polynomial.basis.terms import term_name
 from nearfit.polynomial.fit import fit_data
-from nearfit.polynomial.grouped.fit_many import finish_groups
+from nearfit.polynomial.grouped.fit_many import mark_failed
 from nearfit.polynomial.results.estimates import GIVE_AGAIN, Estimates
 from nearfit.polynomial.results.fit import Fit
 from nearfit.polynomial.results.fits import Failure, Fits
@@ -56,7 +57,7 @@ def finish_many(state: AccumulatorState, second_pass: SecondPass | None) -> Fits
     if second_pass:
         failures = _finish_with_rows(solution, second_pass)
     else:
-        failures = finish_groups(solution, lambda _, own: _accept_one_pass(state, own))
+        failures = _finish_groups(solution, lambda _, own: _accept_one_pass(state, own))
     labels = label_array(list(state.places))
     order = label_order(labels) if state.schema.by else np.arange(len(labels))
     ranks = np.argsort(order)
@@ -64,9 +65,23 @@ def finish_many(state: AccumulatorState, second_pass: SecondPass | None) -> Fits
     return Fits(estimates, labels[order], {int(ranks[i]): why for i, why in failures.items()})
 
 
+def _finish_groups(
+    solution: Solution, finish: Callable[[int, Solution], object]
+) -> dict[int, Failure]:
+    """Call `finish` on a view of each unsolved group, and return why any failed."""
+    failures = {}
+    for place in np.flatnonzero(solution.stats[:, STATUS] != SOLVED).tolist():
+        try:
+            finish(place, part_of(solution, slice(place, place + 1)))
+        except InputError as error:
+            failures[place] = Failure.of(error)
+    mark_failed(solution, list(failures))
+    return failures
+
+
 def _solve(state: AccumulatorState) -> Solution:
     """The fast path. A group that the rounding of its dates could move is ill-conditioned."""
-    solution, _ = solve(state.model, state.sums)
+    solution, _ = solve(state.model, state.sums, are_many=state.schema.is_grouped)
     for axis, origin in enumerate(state.schema.predictors.origins):
         if origin is not None and state.rounds_unlike_fit:
             rounding = 2.0**-52 * solution.bounds[:, axis, HIGH] * solution.basis[:, axis, 0, SCALE]
@@ -116,9 +131,12 @@ def _finish_with_rows(solution: Solution, second_pass: SecondPass) -> dict[int, 
     def fall_back(place: int, own: Solution) -> Solution:
         if place not in gathered:
             return _accept_one_pass(second_pass.state, own)
-        return refine(model, ChunkedData(gathered[place], schema, second_pass.threads), own)
+        data = ChunkedData(gathered[place], schema, second_pass.threads, are_many=True)
+        for error in refine(model, data, own).values():
+            raise error
+        return own
 
-    return finish_groups(solution, fall_back)
+    return _finish_groups(solution, fall_back)
 
 
 def _measure_residuals(solution: Solution, second_pass: SecondPass) -> None:

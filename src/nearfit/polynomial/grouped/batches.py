@@ -1,0 +1,72 @@
+"""Work that takes many passes over each group, done on a batch of groups at a time."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from nearfit.core.arrays import Floats, Ints
+from nearfit.core.errors import InputError
+from nearfit.core.threads import run_chunks
+from nearfit.polynomial.basis.model import Model
+from nearfit.polynomial.basis.rows import LARGEST_IN_BATCH, GroupedData
+from nearfit.polynomial.grouped.grouping import Grouping
+from nearfit.polynomial.results.fits import Failure
+from nearfit.polynomial.solver.rank import no_rows
+
+# A batch costs its rows, as if all its groups were the longest, and the entries of its matrices.
+# Smaller batches would spend their time in calls from Python, and in passing the GIL about.
+_USUAL_COST = 1 << 17
+
+
+def in_batches(
+    grouping: Grouping,
+    places: Ints,
+    rows: Floats,
+    lowest: Model,
+    highest: Model,
+    work: Callable[[Ints, GroupedData], None],
+    threads: int,
+) -> dict[int, Failure]:
+    """Call `work` on batches of the groups at `places`, which have so many usable `rows`.
+
+    Returns why any were refused. All values have been checked by now, so a refusal is one group's
+    alone, and a batch that has one is halved until it is found.
+    """
+    failures = dict.fromkeys(places[rows == 0].tolist(), Failure.of(no_rows(lowest)))
+    order = np.argsort(rows, kind="stable")[len(failures) :]
+    batches = [places[order[part]] for part in _cut(rows[order], highest, threads)]
+
+    def attempt(some: Ints, data: GroupedData) -> None:
+        try:
+            return work(some, data)
+        except InputError as error:
+            if len(some) == 1:
+                failures[int(some[0])] = Failure.of(error)
+                return None
+        is_first = np.arange(len(some)) < len(some) // 2
+        for half in (is_first, ~is_first):
+            attempt(some[half], data.some(half))
+        return None
+
+    def visit(start: int, _: int) -> None:
+        some = batches[-1 - start]  # the largest first
+        attempt(some, grouping.gather(some, threads if len(batches) < threads else 1))
+
+    if batches:
+        run_chunks(visit, len(batches), 1, threads)
+    return failures
+
+
+def _cut(rows: Floats, model: Model, threads: int) -> Iterator[slice]:
+    """Cut groups, in order of size, into batches. One that `fit` would cut into chunks is alone."""
+    costs = rows + model.size**2 // 2 + 8
+    together = int(rows.searchsorted(min(LARGEST_IN_BATCH, model.chunk // 2), "right"))
+    total = costs[:together].sum()
+    count = max(1, round(total / _USUAL_COST))
+    count += -count % threads if count > threads else 0  # so that the threads finish together
+    budget, start = total / count if count > 1 else 2 * _USUAL_COST, 0
+    while start < len(rows):
+        ahead = costs[start : min(together, start + int(budget / costs[start]) + 1)]
+        stop = start + max(1, int(np.count_nonzero(ahead * np.arange(len(ahead)) < budget)))
+        yield slice(start, stop)
+        start = stop
