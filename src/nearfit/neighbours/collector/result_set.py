@@ -257,28 +257,6 @@ def offer(collector: Collector, slot: int, query: int, distance: float, row: int
 
 
 @inline
-def repeats(collector: Collector, queries: Floats, query_indices: Ints, i: int) -> bool:
-    """If query i is the one before it again, give it the same nearest and say so."""
-    constraints, output = collector.constraints, collector.output
-    is_same = (
-        (i > 0)
-        & (output.k > 0)
-        & (constraints.limits.size == 1)
-        & (not _differ_by_query(constraints))
-    )
-    for axis in range(queries.shape[1] if is_same else 0):
-        rolled()
-        if queries[i, axis] != queries[i - 1, axis]:
-            return False
-    if is_same:
-        results = output.distances, output.rows
-        copy(
-            results, query_indices[i - 1] * output.k, results, query_indices[i] * output.k, output.k
-        )
-    return is_same
-
-
-@inline
 def finish(collector: Collector, slot: int, query: int) -> None:
     output, found = collector.output, collector.waiting[unsigned(slot)]
     scratch, results = (collector.distances, collector.rows), (output.distances, output.rows)

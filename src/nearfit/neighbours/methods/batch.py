@@ -11,6 +11,7 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.errors import InputError, Translation
 from nearfit.core.jit.decorators import kernel
+from nearfit.core.lazy import lazy
 from nearfit.core.memory import refuse_beyond_memory
 from nearfit.core.threads import run_chunks
 from nearfit.neighbours.collector.constraints import of_queries
@@ -27,8 +28,10 @@ from nearfit.neighbours.collector.result_set import (
 from nearfit.neighbours.collector.results import EMPTY, Hits, Neighbours, offsets_of
 from nearfit.neighbours.collector.sort import Candidates, copy
 from nearfit.neighbours.methods.base import SAMPLED, SearchMethod, expected_updates
+from nearfit.neighbours.methods.duplicates import many_copies
 from nearfit.neighbours.points.base import PointSet
-from nearfit.neighbours.points.rows import sample_rows
+from nearfit.neighbours.points.dense import DensePoints
+from nearfit.neighbours.points.rows import sample_rows, take
 
 _SHORTEST_CHUNK, _LONGEST_CHUNK = 4e4, 2e8  # nanoseconds: worth a thread, and quick to interrupt
 _SCRATCH_PAIRS = 1 << 19
@@ -36,6 +39,8 @@ _MOST_UNCOUNTED_PAIRS = 1 << 26
 _PILOT, _SMALL_PILOT = 128, 8  # queries whose hits are counted first, to plan the rest
 _HITS_PER_CHUNK = 1 << 24  # memory is checked only between chunks
 _FEW_POSSIBLE_HITS = 1 << 29  # so many are counted within seconds
+_TO_FIND_COPIES = 8192  # queries
+_HASHING = 4  # nanoseconds a coordinate, with room to spare
 _BOUNDS_A_CALL = 200  # about how many compiled bounds take as long as one call of Python
 
 
@@ -46,13 +51,41 @@ class Batch:
         self, method: SearchMethod, queries: PointSet, constraints: Constraints, threads: int
     ) -> None:
         self.method = method.for_constraints(constraints, queries.count, threads)
+        self._plain_method = method
         self.queries, self.constraints, self.is_guessing = queries, constraints, False
-        self.order = method.query_order(queries, threads) if queries.count > 1 else None
         calls = queries.count * method.distances_per_query()
         self.metric = method.metric.prepare(method.points, queries, calls)
         self.threads = 1 if method.holds_gil(self.metric) else threads
 
+    @lazy
+    def order(self) -> Array | None:
+        queries = self.queries
+        return self.method.query_order(queries, self.threads) if queries.count > 1 else None
+
     def nearest(self, k: int) -> Neighbours:
+        if (copies := self._find_copies(k)) is None:
+            return self._nearest(k)
+        distinct, codes = copies
+        batch = Batch(
+            self._plain_method, self.queries.take(distinct), self.constraints, self.threads
+        )
+        return Neighbours(*(take(each, codes, self.threads) for each in batch._nearest(k)))
+
+    def _find_copies(self, k: int) -> tuple[Ints, Ints] | None:
+        """`distinct_rows` of the queries, if that is quicker than searching for each copy."""
+        queries, metric, constraints = self.queries, self.metric, self.constraints
+        if queries.count < _TO_FIND_COPIES or not isinstance(queries, DensePoints):
+            return None
+        if constraints.own_rows.size + constraints.groups.size + constraints.limits.size > 1:
+            return None
+        # A user's function is called for every query, and its errors name the query's row.
+        if metric.bound.norm is None:
+            return None
+        dim = queries.dim
+        cost = self.method.estimate(metric, self.method.points.count, dim, dim, k).query
+        return many_copies(queries.array) if cost / self.threads > _HASHING * (3 + dim) else None
+
+    def _nearest(self, k: int) -> Neighbours:
         output = nearest_output(self.queries.count, k)
         found = Neighbours(output.distances.reshape(-1, k), output.rows.reshape(-1, k))
         if self.queries.count < self.threads and self.method.cost > 8 * _SHORTEST_CHUNK:

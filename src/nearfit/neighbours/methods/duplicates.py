@@ -4,6 +4,7 @@ Copies tie at every distance, and no bound can rule out a tie. Chained in row or
 first, they cost a search only as many steps as it keeps.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -17,6 +18,7 @@ NO_DUPLICATES = read_only(np.empty(0, np.int32))
 
 _SAMPLE = 2048
 _FEWEST_ROWS = 256
+_COPIES = 3  # of each query; fewer do not repay finding them
 
 
 def find_duplicates(
@@ -47,6 +49,18 @@ def find_duplicates(
 
 def _keys(rows: Array, by_value: bool) -> Array:
     return rows + 0.0 if by_value and rows.dtype.kind == "f" else rows
+
+
+def many_copies(queries: Array) -> tuple[Ints, Ints] | None:
+    """`distinct_rows`, if a sample shows that most rows are copies of others."""
+    count = len(queries)
+    sample = queries[sample_rows(count, 4 * math.isqrt(count))]
+    times = np.bincount(distinct_rows(sample)[1])
+    # Rows with c copies each give about 8 c repeats. One common row says nothing of the others.
+    repeated = int(np.count_nonzero(times > 1))
+    if repeated < 8 * _COPIES and 2 * len(times) > len(sample):
+        return None
+    return distinct_rows(queries, min(len(times) * len(sample) // repeated, count))
 
 
 @kernel

@@ -31,8 +31,10 @@ def answered(monkeypatch):
 
 def check(index, queries, matrix, own_matrix):
     everything = ranked(matrix)
-    for k in (1, 7, 70):
+    for k in (1, 7, 8, 70):
         assert_nearest(index.nearest(queries, k), everything, k)
+        for _ in range(2):  # one query to a packet, and the second time through a bound kernel
+            assert_nearest(index.nearest(queries[:25], k), everything[:25], k)
     radii = np.array([distances[i % 50] for i, (distances, _) in enumerate(everything)])
     for limit in (radii, np.median(radii), 0):
         expected = ranked(matrix, limit=limit)
@@ -53,7 +55,7 @@ def check(index, queries, matrix, own_matrix):
     ("metric", "d"), [("euclidean", 2), ("euclidean", 16), ("sqeuclidean", 3), ("chebyshev", 4)]
 )
 def test_norms(metric, d, shape, answered):
-    points, queries = points_and_queries(shape, np.random.default_rng(d), 600, 150, d)
+    points, queries = points_and_queries(shape, np.random.default_rng(d), 600, 260, d)
     matrices = (plain_distances(points, rows, metric) for rows in (queries, points))
     check(nf.Index(points, metric, method="tree"), queries, *matrices)
     assert np.mean(answered) > 0.9
@@ -74,7 +76,7 @@ def test_places_on_either_side_of_the_globe(centre, spread, answered):
     rng = np.random.default_rng(0)
     points, queries = (
         at + rng.uniform(-spread, spread, (count, 2))
-        for at, count in [((51, 0), 500), (centre, 99)]
+        for at, count in [((51, 0), 500), (centre, 260)]
     )
     matrices = (nf.distances(points, rows, "great_circle") for rows in (queries, points))
     check(nf.Index(points, "great_circle", method="tree"), queries, *matrices)
@@ -83,11 +85,11 @@ def test_places_on_either_side_of_the_globe(centre, spread, answered):
 
 @pytest.mark.parametrize("scale", [2.0**-990, 2.0**990])
 def test_extreme_magnitudes(scale, answered):
-    points, queries = points_and_queries("normal", np.random.default_rng(0), 400, 100, 3)
+    points, queries = points_and_queries("normal", np.random.default_rng(0), 400, 260, 3)
     found = nf.nearest(points * scale, queries * scale, 5, method="tree")
     expected = [(d * scale, rows) for d, rows in ranked(plain_distances(points, queries))]
     assert_nearest(found, expected, 5)
-    assert len(answered) == sum(answered) == 100
+    assert len(answered) == sum(answered) == 260
 
 
 def test_queries_that_tie_with_too_many_points_are_left(answered):
@@ -117,3 +119,14 @@ def test_only_scattered_queries_are_sorted(count):
     order = tree._order(type(tree.points)(shuffled := rng.permutation(grid)), 2)
     np.testing.assert_array_equal(np.sort(order), np.arange(len(grid)))
     assert np.abs(np.diff(shuffled[order], axis=0)).mean() < 0.01
+
+
+@pytest.mark.parametrize("method", ["tree", "scan"])
+def test_copies_of_a_query_are_searched_once(method, answered):
+    rng = np.random.default_rng(0)
+    points, distinct = rng.integers(9, size=(300, 3)) / 2, rng.integers(-3, 4, size=(200, 3)) * 1.0
+    copies = rng.integers(200, size=9000)
+    found = nf.nearest(points, distinct[copies], 12, max_distance=2, method=method, threads=1)
+    expected = ranked(plain_distances(points, distinct), limit=2)
+    assert_nearest(found, [expected[row] for row in copies], 12)
+    assert len(answered) <= 200

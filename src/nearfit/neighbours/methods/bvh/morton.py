@@ -31,7 +31,6 @@ PADDING = 32
 """Vectors may read this far past the end of `depths`."""
 
 _MOST_BITS = 30  # of a key, which is made in an int32
-_SPARE_BITS = 8  # beyond those that would number a run, so that few points share a key
 _SMALLEST_SIDE = 1e-295  # keeps the number of cells for each unit of length finite
 _DEEPEST = UNDIVIDED - 64  # leaves room in an int16 for one more key's bits
 _BLOCK = 64  # points keyed at once
@@ -46,16 +45,13 @@ def morton_order(points: Array, most_tied: int, threads: int) -> tuple[Array, Ar
     count, points = len(points), read_only(np.ascontiguousarray(points))
     order, depths = np.arange(count, dtype=np.int32), np.empty(count + PADDING, np.int16)
     runs = np.array([[0, count]])  # the ranges of `order` that are yet to be divided
-    row_bits, size, longest, depth = count.bit_length(), count, count, 0
+    row_bits, size, depth = count.bit_length(), count, 0
     while True:
-        room = 63 - row_bits - (len(runs) - 1).bit_length()
-        key_bits = min(longest.bit_length() + _SPARE_BITS, _MOST_BITS, room)
+        key_bits = min(63 - row_bits - (len(runs) - 1).bit_length(), _MOST_BITS)
         keys = _sort_keys(points, order, runs, size, key_bits, row_bits, threads)
         keys.sort()
         tied = np.empty((size // most_tied + 1, 2), np.int64)
-        found, size, longest = _unpack(
-            keys, runs, key_bits, row_bits, depth, most_tied, order, depths, tied
-        )
+        found, size = _unpack(keys, runs, key_bits, row_bits, depth, most_tied, order, depths, tied)
         if not found:
             return order, depths
         runs, depth = tied[:found], min(depth + key_bits, _DEEPEST)
@@ -160,12 +156,12 @@ def _unpack(
     order: Array,
     depths: Array,
     tied: Ints,
-) -> tuple[int, int, int]:
+) -> tuple[int, int]:
     """Write sorted keys back as rows and depths, and list in `tied` the runs to redo.
 
-    Returns their number, their total size, and the size of the longest.
+    Returns their number and their total size.
     """
-    found = size = longest = taken = 0
+    found = size = taken = 0
     for run in range(len(runs)):
         start, stop = runs[run, 0], runs[run, 1]
         shift, taken = taken - start, taken + stop - start  # from a position to its key
@@ -184,6 +180,6 @@ def _unpack(
                 while end < stop and depths[unsigned(end)] == UNDIVIDED:
                     end += 1
                 tied[found, 0], tied[found, 1] = at, end
-                found, size, longest = found + 1, size + end - at, maximum(longest, end - at)
+                found, size = found + 1, size + end - at
             at = end
-    return found, size, longest
+    return found, size

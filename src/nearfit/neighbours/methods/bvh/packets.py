@@ -1,10 +1,11 @@
-"""Searching a BVH for packets of queries that lie close together, and so share their candidates.
+"""Searching a BVH a packet of queries at a time.
 
 A packet finds its keys by bounds alone. Only the points within a query's last horizon are then
 measured. They are its answer if that horizon holds the pruning bound of its k-th distance. A query
 for which it does not, or which meets more points than there is room for, is left to `traverse`.
 """
 
+import threading
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import (
+    LANES,
     Lanes,
     as_index,
     bits,
@@ -22,7 +24,6 @@ from nearfit.core.simd import (
     load,
     lowest,
     minimum,
-    reinterpret,
     rolled,
     select,
     splat,
@@ -40,64 +41,72 @@ from nearfit.neighbours.methods.bvh.keys import (
     BOX_LOW,
     EXCESS,
     HORIZON,
+    INNER,
     MARGIN,
-    MOST_KEYS,
     OWN_ROW,
-    PACKET,
     PacketScratch,
     Selection,
+    as_bounds,
     key_finder,
+    make_packet_scratch,
 )
+from nearfit.neighbours.methods.bvh.least import NO_KEY, PACKET
 from nearfit.neighbours.metrics.formulas import FEW_COLUMNS, Formula
 
+MOST_K = 256
+"""Insertion takes time in proportion to k, so beyond this sorting is quicker."""
+
+_MOST_KEYS = 4096  # rows
 # A packet's queries lie within a bound of the first: so many leaves' diagonals, and horizons.
 _LEAVES_APART, _HORIZONS_APART = 1.5, 0.7
 _FEW_SETBACKS, _QUERIES_A_SETBACK = 16, 32  # with more, the remaining queries are left too
 
-
-def selection_for(collector: Collector, points: int, scale: float) -> Selection:
-    """What packets must find among so many points, whose projection has this `scale`."""
-    constraints, k = collector.constraints, collector.output.k
-    k += bool(k and constraints.own_rows.size)
-    most = min(256 + 48 * k if k else 1024, MOST_KEYS)
-    tag_mask = (1 << (points | LEAF_SIZE).bit_length()) - 1
-    stretch = 1 + 10 * RELATIVE_MARGIN + tag_mask * 2.0**-50
-    is_later_only = constraints.later_only and not collector.next_duplicate.size
-    return Selection(k, most, tag_mask, stretch, scale, is_later_only)
+_of_thread = threading.local()
 
 
-@inline
-def _set_aside_ties(keys: Floats, k: int, end: int, floor: Lanes, horizon: Lanes) -> int:
-    """Of the rows `k:end`, keep the keys between `floor` and `horizon`; return the new end."""
-    kept = k
-    for row in range(k, end):
-        rolled()
-        key = load(keys, (row, 0), PACKET)
-        is_between = (key > floor) & (key <= horizon)
-        if bits(is_between):
-            store(keys, (kept, 0), select(is_between, key, np.inf))
-            kept += 1
-    return kept
+def thread_scratch(height: int) -> PacketScratch:
+    """This thread's scratch space, which is too large to make for every call."""
+    if getattr(_of_thread, "height", 0) < height:
+        _of_thread.scratch = make_packet_scratch(2 * height, _MOST_KEYS, PACKET)
+        _of_thread.height = 2 * height
+    scratch: PacketScratch = _of_thread.scratch
+    return scratch
 
 
-@inline
-def _count_up_to(keys: Floats, end: int, floor: Lanes) -> Lanes:
-    counts = splat(0, PACKET)
-    for row in range(end):
-        rolled()
-        counts = select(load(keys, (row, 0), PACKET) <= floor, counts + 1, counts)
-    return counts
+def most_keys(k: int) -> int:
+    """The rows of keys beyond which a search for the k least, or with 0 for all, is given up."""
+    return min(256 + 48 * k, _MOST_KEYS) if k else _MOST_KEYS // 4
+
+
+def selection_for(collector: Collector, nodes: Nodes, scale: float) -> Selection:
+    """What packets must find in a tree whose projection has this `scale`."""
+    constraints, output = collector.constraints, collector.output
+    has_own, has_copies = bool(constraints.own_rows.size), bool(collector.next_duplicate.size)
+    k = output.k + has_own if output.k else 0
+    tag_mask = (1 << (len(nodes.rows) | LEAF_SIZE).bit_length()) - 1
+    return Selection(
+        k,
+        -(-k // LANES) * LANES,
+        most_keys(k),
+        tag_mask,
+        1 + 10 * RELATIVE_MARGIN + tag_mask * 2.0**-50,
+        scale,
+        constraints.later_only and not has_copies,
+        not (k or output.offsets[-1] or has_own or has_copies) and nodes.inner_scale > 0,
+    )
 
 
 @cache
-def _packer(functions: BoundFunctions) -> Callable[..., tuple[int, Lanes]]:
-    step = functions.step
+def _packer(functions: BoundFunctions) -> Callable[..., Any]:
+    step, is_squared = functions.step, functions.is_squared
 
     @inline
-    def pack(queries: Floats, first: int, most: int, span: float, packet: Floats) -> Any:
+    def pack(
+        queries: Floats, first: int, most: int, span: float, last_kth: float, packet: Floats
+    ) -> tuple[int, Lanes]:
         """Take up to `most` queries from `first` on, while they lie within `span` of that one.
 
-        Returns their number, and their bounds from the query before them.
+        Returns their number, and keys that the k neighbours of the query before cannot exceed.
         """
         apart = moved = splat(0.0, PACKET)
         for axis in range(queries.shape[1]):
@@ -116,9 +125,52 @@ def _packer(functions: BoundFunctions) -> Callable[..., tuple[int, Lanes]]:
             rolled()
             values = select(is_used, load(packet, (axis, 0), PACKET), packet[axis, 0])
             packet[BOX_LOW, axis], packet[BOX_HIGH, axis] = lowest(values), highest(values)
-        return size, moved
+        farthest = sqrt(moved) + sqrt(last_kth) if is_squared else moved + last_kth
+        return size, farthest * farthest if is_squared else farthest
 
     return pack
+
+
+@inline
+def _pack_one(
+    queries: Floats, first: int, most: int, span: float, last_kth: float, packet: Floats
+) -> tuple[int, Lanes]:
+    for axis in range(queries.shape[1]):
+        rolled()
+        value = queries[unsigned(first), axis]
+        packet[axis, 0] = packet[BOX_LOW, axis] = packet[BOX_HIGH, axis] = value
+    return as_index(1), splat(np.inf, 1)
+
+
+@cache
+def _sifter(lanes: int) -> Callable[..., Any]:
+    @inline
+    def sift(scratch: PacketScratch, selection: Selection, end: int) -> int:
+        """Leave only the keys that must be measured, and return their number of rows.
+
+        Those are the k least and any that may tie with them, or what a count is unsure of.
+        """
+        packet, keys, k = scratch.packet, scratch.keys, selection.k
+        horizon, floor = load(packet, (HORIZON, 0), lanes), splat(0.0, lanes)
+        if k:
+            floor = as_bounds(load(keys, (k - 1) * lanes, lanes))
+        elif selection.is_count:
+            floor = load(packet, (INNER, 0), lanes)
+        kept, counts = k, splat(0, lanes)
+        if lanes == 1 and k < selection.first and as_bounds(keys[k]) > horizon[0]:
+            end = 0  # the next key is known, and is no tie
+        for row in range(selection.first, end):
+            rolled()
+            key = load(keys, row * lanes, lanes)
+            counts = select(as_bounds(key) <= floor, counts + 1, counts)
+            is_between = (as_bounds(key) > floor) & (as_bounds(key) <= horizon)
+            if bits(is_between):
+                store(keys, kept * lanes, select(is_between, key, NO_KEY))
+                kept += 1
+        store(scratch.found, 0, counts * (k == 0))
+        return kept
+
+    return sift
 
 
 @cache
@@ -127,10 +179,11 @@ def packet_kernel(
     radius: Callable[[float, int, Any], float],
     functions: BoundFunctions,
     is_projected: bool,
+    lanes: int,
 ) -> Callable[..., int]:
-    pack, find_keys = _packer(functions), key_finder(functions, is_projected)
+    pack, sift = _pack_one if lanes == 1 else _packer(functions), _sifter(lanes)
     bound_to_prune, bound_to_count = functions.bound_to_prune, functions.bound_to_count
-    is_squared = functions.is_squared
+    find_keys = key_finder(functions, is_projected, lanes)
 
     @kernel
     def search_packets(
@@ -144,68 +197,60 @@ def packet_kernel(
         rules: Rules,
         output: ResultArrays,
         selection: Selection,
-        counts_unmeasured: bool,
         scratch: PacketScratch,
         left: Ints,
     ) -> int:
         """List in `left`, and count, the places of the queries that are not yet answered."""
-        packet, keys, _, found = scratch
-        k, dim = selection.k, minimum(queries.shape[1], FEW_COLUMNS)
-        least_radius = radius(0.0, dim, constants)
-        done, missed, setbacks, widest = as_index(0), 0, 0, as_index(PACKET)
-        span, last_kth = np.inf, np.inf
+        packet, keys, found = scratch.packet, scratch.keys, scratch.found
+        dim = minimum(queries.shape[1], FEW_COLUMNS)  # which spares compiling code for long rows
+        done, missed, setbacks, widest, node = as_index(0), 0, 0, as_index(lanes), as_index(0)
+        span, last_kth, least_radius = np.inf, np.inf, radius(0.0, dim, constants)
         while done < len(queries) and setbacks < _FEW_SETBACKS + done // _QUERIES_A_SETBACK:
-            size, moved = pack(projected, done, minimum(widest, len(queries) - done), span, packet)
-            store(packet, (HORIZON, 0), splat(-1.0, PACKET))  # an unused lane finds nothing
+            most = minimum(widest, len(queries) - done)
+            size, kth = pack(projected, done, most, span, last_kth, packet)
+            store(packet, (HORIZON, 0), splat(-1.0, lanes))  # an unused lane finds nothing
             for lane in range(size):
                 rolled()
                 number = query_indices[unsigned(done + lane)]
                 factor, addend = margins_of(margins, done + lane)
                 limit = radius(limit_for(rules, number), dim, constants)
                 packet[HORIZON, lane] = bound_to_prune(limit * factor + addend)
+                packet[OWN_ROW, lane] = prepare(output, rules, number)
                 if is_projected:
                     packet[EXCESS, lane] = factor / selection.scale - 1
                     packet[MARGIN, lane] = least_radius * factor + addend
-                packet[OWN_ROW, lane] = prepare(output, rules, number)
-                if counts_unmeasured:
-                    keys[MOST_KEYS, lane] = bound_to_count(limit * nodes.inner_scale)
-            floor = load(keys, (MOST_KEYS, 0), PACKET) / selection.stretch
-            for rank in range(k):
+                if selection.is_count:
+                    inner = bound_to_count(limit * nodes.inner_scale)
+                    packet[INNER, lane] = inner / selection.stretch
+            for at in range(0, selection.first * lanes, LANES):
                 rolled()
-                store(keys, (rank, 0), splat(np.inf, PACKET))
-            # The last query's neighbours are no farther than by way of that query.
-            kth = sqrt(moved) + sqrt(last_kth) if is_squared else moved + last_kth
-            end, diagonal = find_keys(nodes, scratch, selection, kth * kth if is_squared else kth)
+                store(keys, at, splat(NO_KEY))
+            end, node, diagonal = find_keys(nodes, scratch, selection, kth, node)
             setbacks += end < 0
             if end < 0 and size > 1:
                 widest = size // 2
                 continue
-            horizon, is_complete = load(packet, (HORIZON, 0), PACKET), end >= 0
-            store(found, 0, _count_up_to(keys, end if counts_unmeasured else 0, floor))
-            if k:
-                floor, last_kth = load(keys, (k - 1, 0), PACKET), keys[k - 1, size - 1]
-            elif not counts_unmeasured:
-                floor = splat(0.0, PACKET)
-            for row in range(_set_aside_ties(keys, k, end, floor, horizon)):
-                lanes = bits(load(keys, (row, 0), PACKET) <= horizon)
-                while lanes:
-                    lane, lanes = trailing_zeros(lanes), lanes & (lanes - 1)
-                    own, at = unsigned(lane), unsigned(done + lane)
-                    position = unsigned(reinterpret(keys[row, own], np.int64) & selection.tag_mask)
-                    measured = distance(queries[at], points[position], dim, constants)
-                    point = as_index(nodes.rows[position])
-                    found[own] = place(
-                        output, rules, query_indices[at], found[own], measured, point
-                    )
+            for row in range(sift(scratch, selection, end)):
+                horizon = load(packet, (HORIZON, 0), lanes)
+                near = bits(as_bounds(load(keys, row * lanes, lanes)) <= horizon)
+                while near:
+                    lane, near = trailing_zeros(near) if lanes > 1 else 0, near & (near - 1)
+                    own, query = unsigned(lane), unsigned(done + lane)
+                    position = unsigned(keys[unsigned(row * lanes + lane)] & selection.tag_mask)
+                    measured = distance(queries[query], points[position], dim, constants)
+                    number, point = query_indices[query], as_index(nodes.rows[position])
+                    found[own] = place(output, rules, number, found[own], measured, point)
             for lane in range(size):
                 rolled()
                 worst = close(output, rules, query_indices[unsigned(done + lane)], found[lane])
                 factor, addend = margins_of(margins, done + lane)
                 needed = bound_to_prune(radius(worst, dim, constants) * factor + addend)
-                if needed > packet[HORIZON, lane] or not is_complete:
+                if needed > packet[HORIZON, lane] or end < 0:
                     left[unsigned(missed)], missed, setbacks = done + lane, missed + 1, setbacks + 1
+            if selection.k:
+                last_kth = as_bounds(keys[(selection.k - 1) * lanes + size - 1])
             span = _LEAVES_APART * diagonal + _HORIZONS_APART * packet[HORIZON, size - 1]
-            done, widest = done + size, minimum(widest + 1, PACKET)
+            done, widest = done + size, minimum(widest + 1, lanes)
         for at in range(done, len(queries)):
             rolled()
             left[unsigned(missed)], missed = at, missed + 1

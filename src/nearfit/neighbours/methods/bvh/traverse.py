@@ -43,7 +43,6 @@ from nearfit.neighbours.collector.result_set import (
     limit_of,
     offer,
     only_counts,
-    repeats,
     worst,
 )
 from nearfit.neighbours.methods.bvh.bounds import (
@@ -282,8 +281,6 @@ def search_kernel(
         for i in range(query_indices.size):
             soon = minimum(i + _PREFETCH_AHEAD, query_indices.size - 1)
             anticipate(collector, query_indices[soon])
-            if repeats(collector, queries, query_indices, i):
-                continue
             number, margin = query_indices[i], margins_of(margins, i)
             group = collector.constraints.query_groups[number] if nodes.groups.size else NO_GROUP
             counting = counting_bound_of(nodes, constants, queries.shape[1], collector, number)

@@ -5,23 +5,30 @@ Coordinates are stored by column in Morton order, so a few vector operations bou
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from nearfit.core.arrays import Array, Ints, read_only
 from nearfit.core.jit.decorators import bound
-from nearfit.core.lazy import lazy
 from nearfit.core.simd import LANES
 from nearfit.neighbours.collector.in_place import rules_of, sort_hits
 from nearfit.neighbours.collector.result_set import Collector, Constraints
 from nearfit.neighbours.methods.base import Cost, SearchMethod
 from nearfit.neighbours.methods.bvh.bounds import RELATIVE_MARGIN, Nodes, bound_functions
-from nearfit.neighbours.methods.bvh.build import HIGH, LEAF_SIZE, LOW, build_nodes, mark_groups
-from nearfit.neighbours.methods.bvh.coherence import are_short, sample_steps, small_leaf_side
-from nearfit.neighbours.methods.bvh.keys import scratch_for
+from nearfit.neighbours.methods.bvh.build import LEAF_SIZE, build_nodes, mark_groups
+from nearfit.neighbours.methods.bvh.extents import Extents, are_short, sample_steps
+from nearfit.neighbours.methods.bvh.keys import PacketScratch, make_packet_scratch
+from nearfit.neighbours.methods.bvh.least import PACKET
 from nearfit.neighbours.methods.bvh.morton import morton_order
-from nearfit.neighbours.methods.bvh.packets import packet_kernel, selection_for
+from nearfit.neighbours.methods.bvh.packets import (
+    MOST_K,
+    most_keys,
+    packet_kernel,
+    selection_for,
+    thread_scratch,
+)
 from nearfit.neighbours.methods.bvh.projection import Projection, find_projection
 from nearfit.neighbours.methods.bvh.traverse import make_scratch, search_kernel, traversal
 from nearfit.neighbours.methods.duplicates import find_duplicates, positions_by_row
@@ -33,15 +40,24 @@ from nearfit.neighbours.points.rows import take
 
 _NO_GROUPS = read_only(np.empty((0, LANES), np.int64))
 _NO_FLOATS, _NO_MARGINS = read_only(np.empty(0)), read_only(np.empty((0, 2)))
-_FEWEST_TO_MARK_GROUPS, _FEWEST_TO_SORT = 8, 512  # queries; for fewer, it takes more than it saves
 _SMALL_TREE = 16_384  # points; among so few, the queries of one chunk lie close enough together
-_POINTS_A_QUERY, _FEWEST_FOR_PACKETS, _MOST_K_IN_PACKETS = 8, 64, 128
+# With more points for each query, a packet shares too few of its candidates. A large k needs fewer.
+_POINTS_A_QUERY, _USUAL_K = 7, 40
+# The fewest queries that repay each step.
+_TO_MARK_GROUPS, _TO_SORT, _TO_TEST_ORDER, _TO_SORT_BY_CHUNK = 8, 256, 4096, 8192
+
+
+def _is_tight(metric: BaseMetric, dim: int) -> bool:
+    """Whether a point's bound differs from its distance only by rounding."""
+    return not metric.bound.is_loose and dim <= FEW_COLUMNS
 
 
 class BVH(SearchMethod):
     name = "tree"
     block = 65_536
-    uses_packets = False
+    # `for_constraints` sets these for a batch.
+    _density = 0.0  # its queries for each point, if they are enough to be sorted
+    _sorts_chunks = False
 
     def __init__(self, metric: BaseMetric, points: PointSet, arrays: dict[str, Array]) -> None:
         super().__init__(metric, points, arrays)
@@ -57,8 +73,8 @@ class BVH(SearchMethod):
         self.nodes = Nodes(columns, arrays["rows"], *links, _NO_GROUPS, periods, inner)
         self.height = int(arrays["height"][0])
         functions = bound_functions(metric.bound.norm, bool(periods.size))
-        self.formulas = metric.distance, metric.bound.radius, functions
-        self.kernel = search_kernel(*traversal(*self.formulas, points.dim > FEW_COLUMNS))
+        self._formulas = metric.distance, metric.bound.radius, functions
+        self._extents = Extents(self.nodes)
 
     @classmethod
     def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
@@ -83,15 +99,18 @@ class BVH(SearchMethod):
         return cls(metric, DensePoints(take(distinct, order, threads)), arrays)
 
     def for_constraints(self, constraints: Constraints, queries: int, threads: int) -> Self:
-        if constraints.groups.size and queries >= _FEWEST_TO_MARK_GROUPS:
-            nodes, shared = self.nodes, np.empty((len(self.nodes.children), LANES), np.int64)
+        nodes, count = self.nodes, len(self.nodes.rows)
+        if constraints.groups.size and queries >= _TO_MARK_GROUPS:
+            shared = np.empty((len(nodes.children), LANES), np.int64)
             mark_groups(nodes.children, nodes.rows, self.next_duplicate, constraints.groups, shared)
-            return self._replace(nodes=nodes._replace(groups=read_only(shared)))
-        are_dense = queries >= max(len(self.nodes.rows) / _POINTS_A_QUERY, _FEWEST_FOR_PACKETS)
-        is_tight = not (self.metric.bound.is_loose or self.points.dim > FEW_COLUMNS)
-        if are_dense and is_tight and not constraints.allowed.size + constraints.groups.size:
-            return self._replace(uses_packets=True)
-        return self
+            nodes = nodes._replace(groups=read_only(shared))
+        elif queries < _TO_SORT:
+            return self
+        return self._replace(
+            nodes=nodes,
+            _density=queries / count,
+            _sorts_chunks=count <= _SMALL_TREE and queries >= _TO_SORT_BY_CHUNK,
+        )
 
     def _replace(self, **changes: Any) -> Self:
         other = object.__new__(type(self))
@@ -101,60 +120,91 @@ class BVH(SearchMethod):
     def search(
         self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector
     ) -> None:
-        if len(self.nodes.rows) <= _SMALL_TREE and (order := self._order(queries, 1)) is not None:
+        if self._sorts_chunks and (order := self._order(queries, 1)) is not None:
             queries, query_indices = queries.take(order), query_indices.take(order)
-        if self.uses_packets and collector.output.k <= _MOST_K_IN_PACKETS:
-            left = self._search_packets(queries, query_indices, collector)
+        if lanes := self._lanes(collector):
+            left = self._search_packets(queries, query_indices, collector, lanes)
             if not len(left):
                 return
             queries, query_indices = queries.take(left), query_indices[left]
-        self.kernel(*self._operands(queries, query_indices), collector, make_scratch(self.height))
+        self._traversal(queries, query_indices, collector)()
 
-    def _search_packets(self, queries: PointSet, query_indices: Ints, collector: Collector) -> Ints:
+    def _lanes(self, collector: Collector) -> int:
+        """The most queries in a packet, or 0 if packets cannot serve."""
+        constraints, k = collector.constraints, collector.output.k
+        is_restricted = constraints.allowed.size or constraints.groups.size
+        if is_restricted or k > MOST_K or not _is_tight(self.metric, self.points.dim):
+            return 0
+        return PACKET if self._density * _POINTS_A_QUERY >= max(k / _USUAL_K, 1) else min(k, 1)
+
+    def _search_packets(
+        self, queries: PointSet, query_indices: Ints, collector: Collector, lanes: int
+    ) -> Ints:
         """Answer most queries, and return the places of the others."""
-        output, rules, left = collector.output, rules_of(collector), np.empty_like(query_indices)
-        scale = float(self.projection.scale[0]) if self.projection else 1.0
-        selection = selection_for(collector, len(self.nodes.rows), scale)
-        keeps_hits = bool(not output.k and output.offsets[-1])
-        is_plain_count = not (
-            output.k or keeps_hits or rules.own_rows.size or rules.next_duplicate.size
-        )
-        missed = packet_kernel(*self.formulas, bool(self.projection))(
-            *self._operands(queries, query_indices),
-            *(rules, output, selection, is_plain_count and self.nodes.inner_scale > 0),
-            *(scratch_for(self.height), left),
-        )
-        if keeps_hits:
-            sort_hits(collector, np.delete(query_indices, left[:missed]))
-        return left[:missed]
+        call = self._packets(queries, query_indices, collector, lanes, thread_scratch(self.height))
+        left: Ints = call.args[-1][: call()]
+        if not collector.output.k and collector.output.offsets[-1]:
+            sort_hits(collector, np.delete(query_indices, left))
+        return left
 
     def bind(
         self, queries: PointSet, query_indices: Ints, collector: Collector
     ) -> Callable[[], None]:
+        plainly = super().bind(queries, query_indices, collector)
         if self.projection:  # each call must project its queries anew
-            return super().bind(queries, query_indices, collector)
+            return plainly
+        if not self._lanes(collector):
+            call = self._traversal(queries, query_indices, collector)
+            return bound(call.func, *call.args)
+        scratch = make_packet_scratch(self.height, most_keys(collector.output.k), 1)
+        call = self._packets(queries, query_indices, collector, 1, scratch)
+        quickly = bound(call.func, *call.args)
+        return lambda: plainly() if quickly() else None
+
+    def _packets(
+        self,
+        queries: PointSet,
+        query_indices: Ints,
+        collector: Collector,
+        lanes: int,
+        scratch: PacketScratch,
+    ) -> partial[Any]:
+        scale = float(self.projection.scale[0]) if self.projection else 1.0
+        return partial(
+            packet_kernel(*self._formulas, bool(self.projection), lanes),
+            *self._operands(queries, query_indices),
+            *(rules_of(collector), collector.output, selection_for(collector, self.nodes, scale)),
+            *(scratch, np.empty(len(query_indices), np.int64)),
+        )
+
+    def _traversal(
+        self, queries: PointSet, query_indices: Ints, collector: Collector
+    ) -> partial[Any]:
+        search = search_kernel(*traversal(*self._formulas, self.points.dim > FEW_COLUMNS))
         operands = self._operands(queries, query_indices)
-        return bound(self.kernel, *operands, collector, make_scratch(self.height))
+        return partial(search, *operands, collector, make_scratch(self.height))
 
     def _operands(self, queries: PointSet, query_indices: Ints) -> tuple[Any, ...]:
         """The arguments with which both kernels start."""
         rows, constants, _ = self.metric.operands(self.points, queries)
         projected, margins = rows, _NO_MARGINS
         if self.projection:
-            placed = self.projection.project(self.metric.bound, rows, self._longest)
+            placed = self.projection.project(self.metric.bound, rows, self._extents.longest)
             projected, margins = map(read_only, placed)
         return self.nodes, self.coordinates, constants, rows, projected, margins, query_indices
 
     def query_order(self, queries: PointSet, threads: int) -> Array | None:
-        return self._order(queries, threads) if len(self.nodes.rows) > _SMALL_TREE else None
+        return None if self._sorts_chunks else self._order(queries, threads)
 
     def _order(self, queries: PointSet, threads: int) -> Array | None:
         """The Morton order of the queries, unless sorting would take more than it saves."""
         count, rows = len(self.nodes.rows), queries.array
-        if len(rows) < _FEWEST_TO_SORT or count <= 2 * LEAF_SIZE:
+        if len(rows) < _TO_SORT or count <= 2 * LEAF_SIZE:
             return None
-        if are_short(self._placed(rows[sample_steps(len(rows))], 1), self._leaf_side):
-            return None
+        if len(rows) >= _TO_TEST_ORDER:
+            steps = self._placed(rows[sample_steps(len(rows))], 1)
+            if are_short(steps, self._extents.leaf_side):
+                return None
         most_tied = max(LEAF_SIZE, len(rows) // count)
         return morton_order(self._placed(rows, threads), most_tied, threads)[0]
 
@@ -163,30 +213,24 @@ class BVH(SearchMethod):
         projection = self.projection
         return projection.coordinates(self.metric.bound, rows, threads) if projection else rows
 
-    @lazy
-    def _longest(self) -> float:
-        """No point lies farther from the origin of the tree's coordinates."""
-        root = self.nodes.boxes[0]
-        return math.hypot(*np.maximum(-root[:, LOW], root[:, HIGH]).max(axis=1).tolist())
-
-    @lazy
-    def _leaf_side(self) -> float:
-        return small_leaf_side(self.nodes)
-
     @staticmethod
     def estimate(metric: BaseMetric, count: int, dim: int, intrinsic_dim: float, k: int) -> Cost:
         # The constants are fitted to timings. A traversal grows exponentially with the intrinsic
         # dimension, until it costs as much as visiting every point.
-        growth = 1.75 if metric.bound.norm is add_square else 1.85
-        pruned = 260 * growth ** min(intrinsic_dim, 30) * (count / 1e5) ** 0.45 * (k / 10) ** 0.4
-        if dim > FEW_COLUMNS:  # what the projection cannot rule out is measured in full
-            pruned *= (1 + metric.cost / 12) * 1.12 ** min(intrinsic_dim, 30)
-            whole = count * 3 * metric.cost
+        depth, is_wide = min(intrinsic_dim, 30), dim > FEW_COLUMNS
+        pruned = (1.78 if metric.bound.norm is add_square else 1.88) ** depth * (k / 10) ** 0.45
+        if _is_tight(metric, dim):  # a small tree is worth building only for full packets
+            pruned *= 85 * (count / 1e5) ** 0.33
+            whole = 0.012 * (count + 1) * dim * math.log2(count + 2)
+            overhead = 22 + 1.5 * dim + k * (3 + metric.cost + 0.15 * min(k, MOST_K))
         else:
-            whole = count * (0.3 + dim / 5)
-        is_projected = metric.bound.is_embedded or dim > FEW_COLUMNS
-        build = 1e5 + count * (17 + 2.5 * dim) + is_projected * (2.5e5 + 30 * count)
-        overhead = 150 + is_projected * (100 + 6 * dim) + k * (35 + 2 * metric.cost)
+            pruned *= 230 * (count / 1e5) ** 0.45
+            whole, overhead = count * (0.3 + dim / 5), 150 + k * (35 + 2 * metric.cost)
+        if is_wide:  # what the projection cannot rule out is measured in full
+            pruned, whole = pruned * (1 + metric.cost / 12) * 1.12**depth, count * 3 * metric.cost
+        build = 4.5e4 + count * (12 + 1.3 * dim)
+        if metric.bound.is_embedded or is_wide:
+            build, overhead = build + 2.5e5 + count * (35 + 1.2 * dim), overhead + 100 + 6 * dim
         return Cost(build, overhead + pruned * whole / (pruned + whole))
 
     def positions(self) -> Array:

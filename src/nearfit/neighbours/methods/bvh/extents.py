@@ -1,8 +1,11 @@
-"""Whether queries come in an order in which each is near the last, so that sorting is wasted."""
+"""The sizes of a tree, and whether the steps between queries are short beside its leaves."""
+
+import math
 
 import numpy as np
 
 from nearfit.core.arrays import Array, Ints
+from nearfit.core.lazy import lazy
 from nearfit.neighbours.methods.bvh.bounds import Nodes
 from nearfit.neighbours.methods.bvh.build import COUNT, HIGH, LOW
 from nearfit.neighbours.points.rows import sample_rows
@@ -12,12 +15,25 @@ _STEP = 5  # queries
 _LEAVES_A_STEP = 1.5
 
 
-def small_leaf_side(nodes: Nodes) -> float:
-    """The longest side of a leaf where the points are dense."""
-    some = np.arange(len(nodes.children) - 1, -1, -1 - len(nodes.children) // _SAMPLE)
-    boxes, is_leaf = nodes.boxes[some].astype(np.float64), nodes.children[some, COUNT] > 0
-    sides = np.sort((boxes[:, :, HIGH] - boxes[:, :, LOW]).max(axis=1)[is_leaf])
-    return float(sides[len(sides) // 4])
+class Extents:
+    """Lengths in a tree's coordinates, found when they are first needed."""
+
+    def __init__(self, nodes: Nodes) -> None:
+        self._children, self._boxes = nodes.children, nodes.boxes
+
+    @lazy
+    def longest(self) -> float:
+        """No point lies farther from the origin."""
+        root = self._boxes[0]
+        return math.hypot(*np.maximum(-root[:, LOW], root[:, HIGH]).max(axis=1).tolist())
+
+    @lazy
+    def leaf_side(self) -> float:
+        """The longest side of a leaf where the points are dense."""
+        some = slice(None, None, -1 - len(self._boxes) // _SAMPLE)  # the last has only leaves
+        boxes, is_leaf = self._boxes[some].astype(np.float64), self._children[some, COUNT] > 0
+        sides = np.sort((boxes[:, :, HIGH] - boxes[:, :, LOW]).max(axis=1)[is_leaf])
+        return float(sides[len(sides) // 4])
 
 
 def sample_steps(count: int) -> Ints:
