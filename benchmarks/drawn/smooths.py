@@ -79,6 +79,8 @@ class Cell(NamedTuple):
     def is_feasible(self):
         fits = self.n * (1 + 3 * self.is_robust + self.has_band) + self.new_points
         is_quick = fits * (self.neighbours + 10 * self.predictors**3) * (8 + self.terms) < 2e8
+        # The peers' bands take quadratic time, however small the windows.
+        is_quick &= not self.has_band or self.n * (self.n + self.new_points) < 1e9
         return is_quick and self.neighbours >= 2 * self.terms + 2
 
     def __str__(self):

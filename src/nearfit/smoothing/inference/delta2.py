@@ -10,6 +10,7 @@ import numpy as np
 
 from nearfit.core.arrays import Floats
 from nearfit.smoothing.inference.probing import probed_delta2
+from nearfit.smoothing.inference.products import squared_products
 from nearfit.smoothing.inference.residual_matrix import ResidualMatrix
 from nearfit.smoothing.inference.robust import MILD_RATIO
 from nearfit.smoothing.inference.sampling import sampled_delta2
@@ -26,7 +27,7 @@ def find_delta2(matrix: ResidualMatrix, delta1: float, leverages: Floats, norms:
     """δ₂, given the diagonal of L and the squared norms of its rows."""
     n = len(norms)
     if n <= EXACT_ROWS:
-        return matrix.exact_delta2(n)
+        return squared_products(matrix.rows, (n, n), matrix.problem.threads)
     least = delta1**2 / n  # by the Cauchy–Schwarz inequality
     if _is_near_delta1(matrix, norms, delta1):
         return max(delta1, least)

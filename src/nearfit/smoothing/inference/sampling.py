@@ -6,11 +6,8 @@ import numpy as np
 
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.threads import run_chunks
-from nearfit.smoothing.inference.residual_matrix import (
-    ResidualMatrix,
-    squared_products,
-    sum_of_squares,
-)
+from nearfit.smoothing.inference.products import squared_products
+from nearfit.smoothing.inference.residual_matrix import ResidualMatrix, sum_of_squares
 
 _SKETCH_COLUMNS = 8191  # a prime, so that no pattern in the rows repeats with it
 _MAX_BATCHES = 4  # in memory at once
@@ -43,13 +40,15 @@ def _draw(sizes: Floats, count: int) -> tuple[Ints, Floats, Ints]:
     return chosen[order], chances[chosen[order]], order.argsort()[: len(drawn)].reshape(-1, 2)
 
 
-def _estimate(rows: Floats, pairs: Ints) -> float:
+def _estimate(rows: Floats, pairs: Ints, threads: int) -> float:
     """`squared_products`, where the product of a pair stands for that of each with itself too."""
     within = (
         2 * (a @ b) ** 2 - (a @ a) ** 2 - (b @ b) ** 2
         for a, b in ((rows[i], rows[j]) for i, j in pairs)
     )
-    return squared_products(rows.__getitem__, len(rows)) + float(sum(within))
+    return squared_products(rows.__getitem__, (len(rows), rows.shape[1]), threads) + float(
+        sum(within)
+    )
 
 
 def _sketch(rows: Floats, signs: Floats, out: Floats) -> None:
@@ -74,7 +73,8 @@ def sampled_delta2(matrix: ResidualMatrix, sizes: Floats, count: int, directions
     def work(start: int, stop: int) -> None:
         _sketch(matrix.rows(chosen[start:stop]), signs, rest[start:stop])
 
-    run_chunks(work, len(chosen), matrix.batch, min(matrix.problem.threads, _MAX_BATCHES))
+    threads = matrix.problem.threads
+    run_chunks(work, len(chosen), matrix.batch, min(threads, _MAX_BATCHES))
     images = np.reshape([matrix.times(each) for each in directions], (-1, n))
     along[:] = images[:, chosen].T
     if len(directions):
@@ -84,5 +84,5 @@ def sampled_delta2(matrix: ResidualMatrix, sizes: Floats, count: int, directions
     # Columns that the sketch adds together raise the squared products by this on average.
     collisions = sum_of_squares(rest) ** 2 * (1 / width - 1 / n)
     # Replace the sample's estimate of the part along the directions by the true one.
-    missed = sum_of_squares(images @ images.T) - _estimate(along, pairs)
-    return _estimate(sample, pairs) - collisions + missed
+    missed = sum_of_squares(images @ images.T) - _estimate(along, pairs, threads)
+    return _estimate(sample, pairs, threads) - collisions + missed

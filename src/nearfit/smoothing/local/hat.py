@@ -20,9 +20,9 @@ def expand_recipes(
     rows: Floats, size: int, scales: Floats, model: LocalModel, targets: Floats, results: Floats
 ) -> Floats:
     """For each target, the coefficients of the first `size` rows, which must be padded."""
-    hat = np.empty((len(targets), size + -size % LANES))
-    _hat_kernel(len(scales), model.degree, model.kernel)(rows, scales, targets, results, hat)
-    return hat[:, :size]
+    hat = np.empty(len(targets) * size + LANES)
+    _hat_kernel(len(scales), model.degree, model.kernel)(rows, size, scales, targets, results, hat)
+    return hat[:-LANES].reshape(len(targets), size)
 
 
 @unrolled
@@ -64,14 +64,15 @@ def _coefficients(
 def _hat_kernel(predictors: int, degree: int, weighting: Kernel) -> Callable[..., None]:
     @kernel
     def fill_hat(
-        rows: Floats, scales: Floats, targets: Floats, results: Floats, hat: Floats
+        rows: Floats, size: int, scales: Floats, targets: Floats, results: Floats, hat: Floats
     ) -> None:
+        """Write one row of L after another. Each last vector spills into the next row's room."""
         for target in range(len(targets)):
             recipe = _read_recipe(predictors, degree, scales, targets, results, target)
-            for row in range(0, hat.shape[1], LANES):
+            for row in range(0, size, LANES):
                 (u, square), entries = _offsets(recipe, rows, row), splat(0.0)
                 if bits(square < 1.0):
                     entries = _coefficients(recipe, weighting, u, square, load(rows, (WEIGHT, row)))
-                store(hat, (target, row), entries)
+                store(hat, target * size + row, entries)
 
     return fill_hat

@@ -66,7 +66,7 @@ from nearfit.smoothing.univariate.windows import (
     weight_at_edges,
 )
 
-_PATIENCE = 256  # failed targets in a row, after which a sweep gives way to a careful one
+_PATIENCE = 64  # failed targets in a row, after which a sweep gives way to a careful one
 _CORES = 16  # enough for those of a window, however many seams it has
 _FRINGE_RUN = 256  # rows that are summed before they are added to the window
 # A core is summed anew before its error bound grows large, or its powers leave float64's range.
@@ -195,7 +195,7 @@ def sweep_kernel(degree: int, weighting: Kernel, with_variance: bool) -> Callabl
         """Fit the targets from `begin` to `end`, leaving NaN where the error bound fails.
 
         Radii are measured among `x`, from `left` on. `rows` are fitted, from `row` on, and have
-        the weight `whole`. Returns where it stopped: early, if it is not careful and keeps failing.
+        the weight `whole`. Returns `end`, or where a careful sweep should take over.
         """
         align_stack()
         whole, neighbours, widening, term, last, is_careful = settings
@@ -222,7 +222,7 @@ def sweep_kernel(degree: int, weighting: Kernel, with_variance: bool) -> Callabl
             while seams[first_seam] <= cuts.inner_low:
                 first_seam += 1
 
-            # The origin is the last centroid if that is in the window, and if that fails, its own.
+            # The last centroid that was needed serves as the origin until it fails.
             origin, may_retry = select(abs(mean - z) < radii, mean, z), is_careful
             while True:
                 place, seam = (z, origin, radii, per_radius), first_seam
@@ -249,12 +249,10 @@ def sweep_kernel(degree: int, weighting: Kernel, with_variance: bool) -> Callabl
                 solved = solve_windows(window, weighting, weight, target, float(term))
                 estimate, influence, variance, polynomial = solved
                 has_failed = bits(estimate != estimate) != 0
-                if is_careful:
-                    origin += centroid(window) * radii
-                    mean = origin[LANES - 1]
                 if not (has_failed and may_retry):
                     break
-                may_retry = False
+                origin += centroid(window) * radii
+                mean, may_retry = origin[LANES - 1], False
 
             store(out, (ESTIMATE, first), estimate * per_radius if term else estimate + centre)
             if last >= INFLUENCE or has_failed or is_careful:
@@ -266,7 +264,7 @@ def sweep_kernel(degree: int, weighting: Kernel, with_variance: bool) -> Callabl
                     store(out, (RECIPE + i, first), recipe[i])
             last_success = first if is_careful or bits(estimate == estimate) else last_success
             if first - last_success >= _PATIENCE:
-                return first + LANES
+                return last_success
         return end
 
     return sweep
