@@ -1,8 +1,8 @@
 """A new process imports the library and answers one small job. The first run ever has an empty
 compile cache, and is allowed four times as long as the scikit-learn script. A further variant has
-the cache that a Euclidean tree search in 3-D leaves, and is allowed one and a half times as long.
-scikit-learn has no LOESS, so its script averages neighbours instead; there and in the demo, the
-answers are not compared.
+the cache that a Euclidean tree search in 3-D leaves, or a smooth, and is allowed one and a half
+times as long. scikit-learn has no LOESS, so its script averages neighbours instead; there and in
+the demo, the answers are not compared.
 """
 
 import os
@@ -48,6 +48,12 @@ SURFACE = tuple(
     script.replace("loess(x, y)", "loess(rows[:, ::2], y)").replace("x[:, None]", "rows[:, ::2]")
     for script in SMOOTH
 )
+
+
+def smooth(call):
+    return SMOOTH[0].replace("nf.loess(x, y).fitted", call), SMOOTH[1]
+
+
 DEMO = (
     "from nearfit.cli.main import run; print(run(['demo', '-o', 'demo.txt']))",
     "import matplotlib.pyplot as plt\n"
@@ -75,15 +81,15 @@ def run_first(script):
 
 
 @cache
-def after_a_tree_search():
+def cache_after(scripts, rows):
     folder = tempfile.TemporaryDirectory()
-    run(DATA.format(rows=TREE[1]) + TREE[0][0], folder.name)
+    run(DATA.format(rows=rows) + scripts[0], folder.name)
     return folder
 
 
-def run_further(script):
+def run_further(script, first=TREE):
     with tempfile.TemporaryDirectory() as folder:
-        shutil.copytree(after_a_tree_search().name, folder, dirs_exist_ok=True)
+        shutil.copytree(cache_after(*first).name, folder, dirs_exist_ok=True)
         return run(script, folder)
 
 
@@ -101,6 +107,16 @@ JOBS = [
     ("Smooth 1,000 rows", SMOOTH, 1000),
     ("Smooth 1,000 rows in two predictors", SURFACE, 1000),
 ]
+SMOOTHS = {
+    "robust": "nf.loess(x, y, robust=True).fitted",
+    "automatic span": "nf.loess(x, y, 'auto').fitted",
+    "band": "nf.loess(x, y).interval().upper",
+    "band in two predictors": "nf.loess(rows[:, ::2], y).interval().upper",
+}
+FURTHER_SMOOTHS = [
+    ("degree", "nf.loess(x, y, degree=1).fitted", SMOOTH),
+    ("predictor", "nf.loess(rows, y).fitted", SURFACE),
+]
 VARIANTS = [
     ("metric", search(100_000, metric="manhattan"), 100_000),
     ("dimension", search(100_000, columns=2), 100_000),
@@ -114,5 +130,21 @@ ROWS = [
     *(
         Row(f"Search 100k points, a further {name}", 0.67, partial(race, run_further, *job))
         for name, *job in VARIANTS
+    ),
+    *(
+        Row(
+            f"Smooth 1,000 rows, {name}, first run ever",
+            1 / 4,
+            partial(race, run_first, smooth(call), 1000),
+        )
+        for name, call in SMOOTHS.items()
+    ),
+    *(
+        Row(
+            f"Smooth 1,000 rows, a further {name}",
+            0.67,
+            partial(race, partial(run_further, first=(first, 1000)), smooth(call), 1000),
+        )
+        for name, call, first in FURTHER_SMOOTHS
     ),
 ]

@@ -64,6 +64,7 @@ def test_intervals_are_right_beyond_the_exact_size(
     random, n = np.random.default_rng(1), 3900 if weight_kind == "zeros" else 2600
     x, y, weights = hard.make(random, n, "uniform", "noise", weight_kind)
     x = np.column_stack([x, random.random((n, predictors - 1))])
+    monkeypatch.setattr(delta2_module, "_SPARSE_ROWS", 0)
     df = nf.loess(x, y, neighbours / n, weights=weights).df
     monkeypatch.setattr(delta2_module, "EXACT_ROWS", n)
     exact = nf.loess(x, y, neighbours / n, weights=weights).df

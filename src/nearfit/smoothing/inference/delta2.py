@@ -18,6 +18,8 @@ from nearfit.smoothing.inference.sampling import sampled_delta2
 EXACT_ROWS = 2000
 
 _TOLERANCE = 1.6e-4
+# Among several predictors, finding such small windows for each probe takes longer than forming L.
+_SPARSE_ROWS, _SPARSE_NEIGHBOURS = 6000, 128
 _SMALL_SAMPLE, _LARGE_SAMPLE = 1000, 2000
 _AMPLE_FREEDOM = 500  # from here on, the small sample's error is within the tolerance
 _KISSING_NUMBERS = {1: 2, 2: 6, 3: 12, 4: 24}
@@ -25,12 +27,13 @@ _KISSING_NUMBERS = {1: 2, 2: 6, 3: 12, 4: 24}
 
 def find_delta2(matrix: ResidualMatrix, delta1: float, leverages: Floats, norms: Floats) -> float:
     """δ₂, given the diagonal of L and the squared norms of its rows."""
-    n = len(norms)
-    if n <= EXACT_ROWS:
-        return squared_products(matrix.rows, (n, n), matrix.problem.threads)
+    n, problem = len(norms), matrix.problem
     least = delta1**2 / n  # by the Cauchy–Schwarz inequality
-    if _is_near_delta1(matrix, norms, delta1):
+    if n > EXACT_ROWS and _is_near_delta1(matrix, norms, delta1):
         return max(delta1, least)
+    is_sparse = problem.predictors > 1 and matrix.model.neighbours <= _SPARSE_NEIGHBOURS
+    if n <= EXACT_ROWS or (is_sparse and problem.n <= _SPARSE_ROWS):
+        return squared_products(matrix.rows, (n, n), problem.threads)
     has_unequal_weights = bool((norms > MILD_RATIO * leverages).any())
     if probed := probed_delta2(matrix, n, delta1, _TOLERANCE * delta1**2, has_unequal_weights):
         return max(probed, least)
