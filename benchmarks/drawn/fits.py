@@ -141,6 +141,7 @@ def rlm(x, y, roots, degree):
     return lambda points: design(centred(points), degree) @ coef
 
 
+@np.errstate(all="ignore")  # a leverage may be 1
 def leave_one_out(x, y, roots, _):
     """The degree of least leave-one-out error among those that nearfit tries, from one QR."""
     centred, predictors = centring(x), x.shape[1]

@@ -51,8 +51,8 @@ OPTIONS = [
 
 @pytest.mark.parametrize("errors", [None, "weights", "sigma"])
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
-def test_awkward_groups(options, errors, seed=0):
-    x, y, by = awkward_groups([seed, len(str(options)), len(str(errors))], 1)
+def test_awkward_groups(options, errors):
+    x, y, by = awkward_groups([0, len(str(options)), len(str(errors))], 1)
     given = {errors: np.random.default_rng(0).lognormal(size=len(y))} if errors else {}
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         fits = nf.fit_many(x, y, by=by, **given, **options)
@@ -65,8 +65,8 @@ def test_awkward_groups(options, errors, seed=0):
 
 
 @pytest.mark.parametrize("options", [OPTIONS[1], {"degree": "auto", "max_degree": 4}], ids=str)
-def test_groups_with_two_predictors(options, seed=0):
-    x, y, by = awkward_groups(seed, 2)
+def test_groups_with_two_predictors(options):
+    x, y, by = awkward_groups(0, 2)
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         fits = nf.fit_many(x, y, by=by, **options)
     assert_each_as_alone(fits, lambda label: nf.fit(x[by == label], y[by == label], **options))
@@ -82,6 +82,16 @@ def test_series_on_one_x(options, gaps):
     options = options | {"weights": weights, "nan_policy": "omit"}
     fits = nf.fit_many(x, y, **options)
     assert_each_as_alone(fits, lambda label: nf.fit(x, y[:, label], **options))
+
+
+@pytest.mark.parametrize("shape", [(43, 500), (1001, 37), (8, 5000)])
+@pytest.mark.parametrize("dtype", [np.float64, np.int32])
+def test_series_in_any_memory_order(shape, dtype):
+    rng = np.random.default_rng(0)
+    x, y = rng.random(shape[0]), rng.normal(0, 99, shape).astype(dtype)
+    expected = nf.fit_many(x, np.asfortranarray(y), 2).coef
+    assert_array_equal(nf.fit_many(x, y, 2).coef, expected)
+    assert_array_equal(nf.fit_many(x, y[:, ::-1], 2).coef, expected[::-1])
 
 
 def test_many_batches_and_a_group_too_large_for_one():

@@ -12,7 +12,7 @@ from nearfit.core.inputs.predictors import Predictors, to_floats
 from nearfit.core.inputs.samples import Columns
 from nearfit.core.jit.decorators import kernel
 from nearfit.core.lazy import lazy
-from nearfit.core.simd import select, unsigned
+from nearfit.core.simd import LANES, lane_numbers, minimum, select, store, unsigned
 from nearfit.core.simd.items import item, set_item
 from nearfit.core.stats.runs import Runs
 from nearfit.core.threads import run_chunks, thread_count
@@ -25,6 +25,8 @@ Fields = tuple[Any, ...]
 
 LARGEST_IN_BATCH = 1 << 14
 """A group of more rows is not worked on together with others."""
+
+_LEAST_FOR_TILES = 1 << 14  # values of y; fewer do not repay compiling `_transpose`
 
 ABSENT = read_only(np.empty(0))
 """Stands for a column that was not given."""
@@ -66,10 +68,31 @@ def rows_of(table: Columns, part: slice) -> RowChunk:
     y, given = table.y[part], table.weights if table.sigma is None else table.sigma
     starts = np.array((0, len(y)))
     if y.ndim == 2:
-        y, starts = y.T.ravel(), np.arange(len(y.T) + 1) * len(y)
+        y, starts = _columns_in_turn(y), np.arange(len(y.T) + 1) * len(y)
     weights = ABSENT if given is None else floats_of(given[part])
     x = join_columns(table.x, table.predictors, part)
     return RowChunk(x, floats_of(y), weights, starts, table.sigma is not None)
+
+
+def _columns_in_turn(matrix: Array) -> Array:
+    if (
+        len(matrix) < LANES
+        or matrix.size < _LEAST_FOR_TILES
+        or matrix.strides[0] <= matrix.strides[1]
+    ):
+        return matrix.T.ravel()
+    out = np.empty(matrix.shape[::-1])
+    _transpose(read_only(np.asarray(matrix, np.float64)), out)
+    return out.ravel()
+
+
+@kernel
+def _transpose(matrix: Floats, out: Floats) -> None:
+    """A few rows at a time, which the processor can fetch ahead. NumPy goes down each column."""
+    for tile in range(0, len(matrix), LANES):
+        first = minimum(tile, len(matrix) - LANES)
+        for column in range(len(out)):
+            store(out, (column, first), item(matrix, lane_numbers() + first, column))
 
 
 def usable(rows: RowChunk, predictors: int, omit: bool, explain: Callable[[], None]) -> RowChunk:

@@ -99,40 +99,41 @@ def fit_many(
     if not len(table.y) or not len(grouping.labels):
         raise no_rows(model)
     check_group_count(model, len(grouping.labels))
-    solution = _solve_all(model, grouping, threads)
+    solution, unsolved = _solve_all(model, grouping, threads)
     rounded, origins = table.rounded_variables(), table.predictors.origins
     refuse_coarse_groups(solution.bounds, solution.stats[:, ROWS], rounded, origins)
 
     if spec.chooses_degree or spec.robust:
         model, solution, failures = _fit_in_batches(grouping, spec, solution.stats[:, ROWS])
     else:
-        failures = _refine_in_batches(grouping, model, solution, threads)
+        failures = _refine_in_batches(grouping, model, solution, unsolved, threads)
     schema = schema_of(table, is_grouped=True, by=label_names(by))
     estimates = Estimates(model, solution, schema, spec.robust, spec.chooses_degree)
     return warn_of_failures(Fits(estimates, grouping.labels, failures))
 
 
-def _solve_all(model: Model, grouping: Grouping, threads: int) -> Solution:
-    """Every group's solution by the fast path, which may leave a few unsolved."""
+def _solve_all(model: Model, grouping: Grouping, threads: int) -> tuple[Solution, Ints]:
+    """Every group's solution by the fast path, and the places of any that it leaves unsolved."""
     solution = blank_solutions(model, len(grouping.labels))
 
-    def solve_some(groups: slice, rows: RowChunk, sums: Gram) -> None:
+    def solve_some(groups: slice, rows: RowChunk, sums: Gram) -> Ints:
         some = part_of(solution, groups)
-        if (
-            solve(model, sums, some, are_many=True)[1] != SOLVED
-            and NEARLY_EXACT in some.stats[:, STATUS]
-        ):
+        if solve(model, sums, some, are_many=True)[1] == SOLVED:
+            return np.zeros(0, np.int64)
+        if NEARLY_EXACT in some.stats[:, STATUS]:
             residuals.settle(some, residuals.measure(model, some, rows))
+        return np.asarray(groups.start + np.flatnonzero(some.stats[:, STATUS] != SOLVED))
 
-    grouping.map(model, solve_some, threads)
-    return solution
+    return solution, np.concatenate(grouping.map(model, solve_some, threads))
 
 
 def _refine_in_batches(
-    grouping: Grouping, model: Model, solution: Solution, threads: int
+    grouping: Grouping, model: Model, solution: Solution, unsolved: Ints, threads: int
 ) -> dict[int, Failure]:
     """Finish the groups that the fast path left unsolved, and return why any failed."""
     failures: dict[int, Failure] = {}
+    if not len(unsolved):
+        return failures
 
     def work(places: Ints, data: GroupedData) -> None:
         own = part_of(solution, places)
@@ -140,7 +141,6 @@ def _refine_in_batches(
         put_part(solution, places, own)
         failures.update({int(places[i]): Failure.of(error) for i, error in errors.items()})
 
-    unsolved = np.flatnonzero(solution.stats[:, STATUS] != SOLVED)
     rows = solution.stats[unsolved, ROWS]
     refusals = in_batches(grouping, unsolved, rows, model, model, work, threads)
     failures = dict(sorted((failures | refusals).items()))

@@ -25,6 +25,8 @@ Reduced = TypeVar("Reduced")
 MAX_ENTRIES = 1 << 28
 """The limit on groups × (terms + 1)², at which the fits take about 7 GB."""
 
+_SERIES_AT_ONCE = 16
+
 
 @dataclass
 class Grouping:
@@ -85,7 +87,10 @@ class Grouping:
                 rows = usable(rows, model.predictors, self.table.omit, self.explain)
             return work(groups, rows, sums)
 
-        return run_chunks(visit, count, max(1, model.chunk // cost), threads) if count else []
+        chunk = max(1, model.chunk // cost)
+        if self.starts is None:  # series share their work on x, and their lines of the cache
+            chunk = max(chunk, min(_SERIES_AT_ONCE, -(-count // threads)))
+        return run_chunks(visit, count, chunk, threads) if count else []
 
 
 def check_group_count(model: Model, count: int) -> None:

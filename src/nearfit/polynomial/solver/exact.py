@@ -42,7 +42,7 @@ def _orthonormal(gram: Array, tolerance: Decimal) -> Array:
 
 def solve_exactly(model: Model, data: ChunkedData, attempt: Solution) -> Solution:
     """The solution in place of an ill-conditioned `attempt`, found in powers of x − centre."""
-    centres, fitted = _centres(model, attempt.bounds[0]), np.append(model.chosen, True)
+    centres, fitted = exact_centres(model, attempt.bounds)[0], np.append(model.chosen, True)
     moments = data.reduce(model, partial(exact_moments, model, centres), partial(np.sum, axis=0))
     places = product_places(model)[np.ix_(fitted, fitted)]
     powers = decimals([[(centre, 1.0, 0.0)] * model.levels for centre in centres])
@@ -66,9 +66,9 @@ def solve_exactly(model: Model, data: ChunkedData, attempt: Solution) -> Solutio
     )
 
 
-def _centres(model: Model, bounds: Floats) -> Floats:
-    """For each variable, y included, its lowest value if that can be subtracted exactly, or 0."""
-    low, high = bounds[:-1].T
+def exact_centres(model: Model, bounds: Floats) -> Floats:
+    """For each group and variable, y too: its lowest value if that subtracts exactly, or 0."""
+    low, high = bounds[:, :-1, 0], bounds[:, :-1, 1]
     is_narrow = np.where(low > 0, high / 2 < low, low / 2 > high)
     return np.where(is_narrow & (model.tables.uncentred == 0), low, 0.0)
 

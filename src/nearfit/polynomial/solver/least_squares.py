@@ -12,6 +12,7 @@ from nearfit.polynomial.basis.conversion import decimals, expansion, from_pairs,
 from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.rows import ChunkedData
 from nearfit.polynomial.solver import rank, residuals
+from nearfit.polynomial.solver.correction import correct
 from nearfit.polynomial.solver.exact import solve_exactly
 from nearfit.polynomial.solver.gram import Gram, sum_rows
 from nearfit.polynomial.solver.merge import add_up
@@ -62,6 +63,8 @@ def least_squares_each(
 
 def refine(model: Model, data: ChunkedData, solution: Solution) -> dict[int, NoUniqueFit]:
     """Finish the groups that the fast path left unsolved, by more passes over their rows."""
+    if ILL_CONDITIONED in solution.stats[:, STATUS]:
+        correct(model, data, solution)
     _measure_residuals(model, data, solution)
     rows, status = solution.stats[:, ROWS], solution.stats[:, STATUS]
     if not status.any():

@@ -43,9 +43,9 @@ RANK_DEFICIENT = 4  # the term numbered RANK is, to rounding, a combination of e
 # The error of a sum, for each of its rows, is this times the length of a block. Rows that repeat
 # round alike, and come within a third of it; others stay hundreds of times below.
 _ROUNDING = 2.0**-104
-_LAST_PLACE = 2.0**-52
+LAST_PLACE = 2.0**-52
 LEAST_PIVOT = 2.0**-96  # twice the error of a full block: a smaller share of a term may be noise
-_MOST_AMPLIFICATION = 1e4  # of the fit's coefficients in the basis over y, before it is OSCILLATING
+MOST_AMPLIFICATION = 1e4  # of the fit's coefficients in the basis over y, before it is OSCILLATING
 TOLERANCE = 2.0**-44
 """The relative error allowed in a statistic."""
 
@@ -259,7 +259,7 @@ def _unscale(work: Floats, noise: Lanes, coef: Floats, group: Lanes) -> Lanes:
         set_item(coef, group, j, unscaled)
         step, last = power_of_two(-third), power_of_two(2.0 * third - shift)
         error += abs(unscaled * last * step * step - value)  # from overflow or underflow
-        are_right &= error <= _LAST_PLACE * maximum(abs(value), negligible)
+        are_right &= error <= LAST_PLACE * maximum(abs(value), negligible)
     return are_right
 
 
@@ -301,7 +301,7 @@ def _solve_groups(
         are_right = _unscale(work, noise * amplification, out.coef, group)
 
         status = select(resolution > sqrt(TOLERANCE) * rms, float(NEARLY_EXACT), float(SOLVED))
-        most_amplification = select(y == 1, _MOST_AMPLIFICATION, np.inf)
+        most_amplification = select(y == 1, MOST_AMPLIFICATION, np.inf)
         status = select(amplification > most_amplification, float(OSCILLATING), status)
         status = select(
             are_right & (noise * condition <= TOLERANCE), status, float(ILL_CONDITIONED)
