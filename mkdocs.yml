@@ -67,6 +67,7 @@ nav:
       - how-it-works.md
       - internals/neighbours.md
       - internals/search-methods.md
+      - internals/sparse.md
       - internals/strings.md
       - internals/user-metrics.md
       - internals/fits.md

@@ -17,6 +17,7 @@ SUITES = [
     "everyday",
     "many_dimensions",
     "custom_metrics",
+    "sparse",
     "series",
     "strings",
     "choice",

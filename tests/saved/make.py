@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 import nearfit as nf
 from nearfit.core.storage import FORMAT
@@ -68,6 +69,14 @@ CASES = {
     "words": (
         lambda: nf.Index(WORDS, "levenshtein", method="filter"),
         lambda index: index.nearest(["nea", "unicode"], 3),
+    ),
+    "sparse": (
+        lambda: nf.Index(csr_array(POINTS * (POINTS > 50)), "manhattan", method="filter"),
+        lambda index: index.nearest(QUERIES * (QUERIES > 50), 3),
+    ),
+    "tfidf": (
+        lambda: nf.Index(WORDS, "tfidf", method="filter"),
+        lambda index: index.nearest(["nea", "Unicode fit"], 3),
     ),
     "named": (
         lambda: nf.Index(pd.DataFrame({"t": 2**60 + np.arange(9) ** 2, "z": np.arange(9)})),

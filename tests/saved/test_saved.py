@@ -61,7 +61,7 @@ def test_code_and_objects_are_never_stored(tmp_path):
 
 
 INDEXES = [
-    name for name in CASES if storage.read(HERE / "format1" / f"{name}.nearfit")[0] == "index"
+    name for name in CASES if storage.read(HERE / "format2" / f"{name}.nearfit")[0] == "index"
 ]
 
 

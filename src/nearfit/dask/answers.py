@@ -7,6 +7,7 @@ import numpy as np
 
 from nearfit.core.arrays import Array
 from nearfit.core.errors import Translation
+from nearfit.core.inputs.convert import row_count
 from nearfit.neighbours.collector.merge import merge_hits, merge_nearest
 from nearfit.neighbours.collector.results import EMPTY, Hits, Neighbours, offsets_of
 from nearfit.neighbours.functions import nearest
@@ -24,7 +25,7 @@ def search(
 ) -> Neighbours | Hits:
     """Up to k neighbours among some points, in rows of the whole. No queries means these points."""
     (points, mask, groups), (queries, max_distance, query_groups) = of_points, of_queries
-    available = min(k, len(points) - (queries is None))
+    available = min(k, row_count(points) - (queries is None))
     if not available:  # a lone point has no others here; finding itself checks it
         queries, mask, available = points, np.zeros(1, bool), 1
     constraints = {"mask": mask, "groups": groups, "query_groups": query_groups}

@@ -13,7 +13,7 @@ import dask.array as da
 import numpy as np
 
 from nearfit.core.errors import InputError, Name
-from nearfit.core.inputs.convert import as_array
+from nearfit.core.inputs.convert import as_array, is_sparse, row_count
 from nearfit.dask.graph import Graph, delayed_blocks
 
 _VALUES_PER_PARTITION = 1 << 22  # for input that is in memory
@@ -31,7 +31,7 @@ class Partitions(NamedTuple):
         if self.sizes is not None:
             return [0, *accumulate(self.sizes)]
         graph = Graph()
-        counts = [graph.call("count", len, block) for block in self.blocks]
+        counts = [graph.call("count", row_count, block) for block in self.blocks]
         return [0, *graph.compute(graph.call("edges", np.cumsum, counts)).tolist()]
 
 
@@ -59,8 +59,10 @@ def partitions(values: Any, name: str) -> Partitions:
             Name(name), f" must be an array or a frame, not one {type(values).__name__}"
         )
     if not is_partitioned(values):
-        width = math.prod(getattr(values, "shape", ())[1:])
-        step, rows = _VALUES_PER_PARTITION // max(width, 1) + 1, len(values)
+        rows, width = row_count(values), math.prod(getattr(values, "shape", ())[1:])
+        if is_sparse(values):  # which not every format can slice
+            values, width = values.tocsr(), values.nnz // max(rows, 1)
+        step = _VALUES_PER_PARTITION // max(width, 1) + 1
         edges = [*range(0, max(rows, 1), step), rows]
         return Partitions(cut(values, edges, name), np.diff(edges).tolist())
     # If they were optimised separately, two columns of a shuffled frame could differ in row order.
@@ -82,7 +84,7 @@ def cut(values: Any, edges: list[int], name: str) -> list[Any]:
     if not dimensions(values):
         return [values.compute() if dask.is_dask_collection(values) else values] * (len(edges) - 1)
     own = partitions(values, name) if is_partitioned(values) else None
-    own_edges = own.edges if own else [0, len(values)]
+    own_edges = own.edges if own else [0, row_count(values)]
     if own_edges[-1] != edges[-1]:
         raise InputError(
             Name(name), f" has {own_edges[-1]} rows; give one for each of {edges[-1]} rows"

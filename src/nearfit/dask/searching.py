@@ -10,6 +10,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from nearfit.core.inputs.checks import one_of, whole_number
+from nearfit.core.inputs.convert import is_sparse, row_count
 from nearfit.core.inputs.frames import Names
 from nearfit.core.inputs.labelled import own_names, pandas_index, select_columns
 from nearfit.core.threads import thread_count
@@ -22,7 +23,7 @@ from nearfit.dask.shuffles import refuse_shuffled
 from nearfit.neighbours.collector.constraints import unpaired_groups
 from nearfit.neighbours.collector.results import Neighbours
 from nearfit.neighbours.metrics.axes import refuse_unnamed_metric
-from nearfit.neighbours.metrics.lookup import MetricLike, resolve
+from nearfit.neighbours.metrics.lookup import MetricLike, for_sparse, resolve
 from nearfit.neighbours.planner import METHOD_CHOICES, MethodChoice
 from nearfit.neighbours.query import TIES, Restrictions, Ties, checked_k
 
@@ -84,6 +85,8 @@ def nearest(
     k = whole_number(k, "k", 1)
     given = {"p": p, "VI": VI, "box": box}
     chosen = resolve(metric, {name: _computed(value) for name, value in given.items()})
+    if is_sparse(getattr(points, "_meta", points)):
+        chosen = for_sparse(chosen)
     options: dict[str, Any] = {
         "ties": one_of(ties, "ties", TIES),
         "method": one_of(method, "method", METHOD_CHOICES),
@@ -103,7 +106,8 @@ def nearest(
     is_single = _is_single(queries, 1 if chosen.point_set.takes_text else dimensions(points))
     if is_single:
         queries = select_columns(queries, names, "queries")
-        queries = queries[None] if isinstance(queries, da.Array | np.ndarray) else [queries]
+        is_array = isinstance(queries, da.Array | np.ndarray) or is_sparse(queries)
+        queries = queries.reshape((1, *queries.shape)) if is_array else [queries]
 
     sources, edges = _partitioned(points, "points")
     checked_k(k, edges[-1], queries is None)
@@ -139,7 +143,7 @@ def _is_single(queries: Any, axes: int) -> bool:
     """Whether `queries` is one point, beside points that have so many axes."""
     if queries is None or dimensions(queries) >= axes:
         return False
-    return not dimensions(queries) or len(queries) > 0
+    return not dimensions(queries) or row_count(queries) > 0
 
 
 def _partitioned(values: Any, name: str) -> tuple[list[Any], list[int]]:

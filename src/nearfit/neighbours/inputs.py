@@ -6,10 +6,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nearfit.core.errors import InputError, Name
+from nearfit.core.inputs.convert import is_sparse
 from nearfit.core.inputs.labelled import own_names, pandas_index
 from nearfit.neighbours.metrics.axes import refuse_swapped, refuse_unnamed_metric
 from nearfit.neighbours.metrics.base import BaseMetric, Role
-from nearfit.neighbours.metrics.lookup import resolve
+from nearfit.neighbours.metrics.lookup import for_sparse, resolve
 from nearfit.neighbours.points.base import MOST_POINTS, PointSet, Schema
 
 
@@ -50,7 +51,8 @@ def read_points(
     values: Any, metric: Any, options: Mapping[str, Any], threads: int
 ) -> tuple[PointReader, PointSet, bool]:
     """The reader for queries, the checked points, and whether those may be the user's memory."""
-    given = resolve(metric, options).for_input(values)
+    named = resolve(metric, options)
+    given = (for_sparse(named) if is_sparse(values) else named).for_input(values)
     unchecked, schema = given.point_set.read_first(values)
     refuse_too_many(len(unchecked))
     if schema.names:

@@ -19,6 +19,7 @@ from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.dense import DensePoints
 from nearfit.neighbours.points.packed import PackedPoints
 from nearfit.neighbours.points.rows import sample_rows
+from nearfit.neighbours.points.sparse import SparsePoints
 
 MethodChoice = Literal["auto", MethodName]
 METHOD_CHOICES: tuple[MethodChoice, ...] = get_args(MethodChoice)
@@ -33,6 +34,7 @@ METHOD_MODULES = {
     "VPTree": "vptree",
     "QuantizedL2": "quantized.l2",
     "QuantizedL1": "quantized.l1",
+    "InvertedIndex": "inverted.index",
     "StringFilter": "strings.filter",
 }
 _MOST_QUANTIZED_COLUMNS = 100_000  # beyond this, a sum of products of bytes could overflow 32 bits
@@ -65,6 +67,8 @@ def candidates(metric: BaseMetric, dim: int) -> dict[MethodName, str]:
     """The classes that can serve what `metric` declares, under the names that users know."""
     bound = metric.bound
     found: dict[MethodName, str] = {"scan": _scan(metric)}
+    if metric.point_set is SparsePoints:
+        return found | {"filter": "InvertedIndex"}
     is_euclidean = bound.norm is add_square and bound.box is None and not bound.is_loose
     is_own_norm = bound.norm is not None and not bound.is_embedded and not bound.is_loose
     if dim == 1 and is_own_norm and bound.box is None:

@@ -4,11 +4,12 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.neighbors import BallTree, KDTree
 
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import InputError, Name
-from nearfit.core.inputs.convert import as_floats
+from nearfit.core.inputs.convert import as_floats, is_sparse
 from nearfit.neighbours.functions import distances
 from nearfit.neighbours.metrics.axes import refuse_swapped
 from nearfit.neighbours.metrics.base import BaseMetric
@@ -35,7 +36,7 @@ class ScaledMetric(NamedTuple):
             raise InputError(
                 Name("w"), f" has {self.scales.size} weights, but X has {X.shape[1]} features"
             )
-        return np.asarray(X * self.scales)
+        return sparse.csr_array(X) * self.scales if is_sparse(X) else np.asarray(X * self.scales)
 
     def for_columns(self, names: tuple[str, ...]) -> Self:
         """This metric, held to names that the `Index` will not see."""
@@ -47,7 +48,15 @@ class ScaledMetric(NamedTuple):
 
     def has_zero_rows(self, X: Array) -> bool:
         """Whether this is cosine, and some rows need to be `lifted`."""
-        return bool(type(self.metric) is Cosine and not X[X[:, 0] == 0].any(axis=1).all())
+        return type(self.metric) is Cosine and bool(_are_zero(X).any())
+
+
+def _are_zero(X: Any) -> Array:
+    if is_sparse(X):  # counting adds up duplicate entries in place
+        return np.asarray(X.copy().count_nonzero(axis=1) == 0)
+    are_zero: Array = X[:, 0] == 0
+    are_zero[are_zero] = ~X[are_zero].any(axis=1)
+    return are_zero
 
 
 def lifted(X: Array, axis: int) -> Array:
@@ -56,9 +65,11 @@ def lifted(X: Array, axis: int) -> Array:
     scikit-learn puts a zero row at cosine distance 1 from every row, even another such. So it is
     once the points' zero rows lie along one new axis, and the queries' along the other.
     """
-    more = np.zeros((len(X), 2), X.dtype)
-    more[:, axis] = ~X.any(axis=1)
-    return np.hstack([X, more])
+    more = np.zeros((X.shape[0], 2), X.dtype)
+    more[:, axis] = _are_zero(X)
+    return (
+        sparse.hstack([X, sparse.csr_array(more)], "csr") if is_sparse(X) else np.hstack([X, more])
+    )
 
 
 def effective(metric: Any, p: Any, params: dict[str, Any] | None) -> tuple[Any, dict[str, Any]]:
@@ -104,8 +115,8 @@ def rows_of(X: Any, metric: ScaledMetric) -> Any:
     is_tree = isinstance(X, KDTree | BallTree)
     if not is_tree and not hasattr(X, "_fit_X"):
         return X
-    rows = np.asarray(X.data if is_tree else X._fit_X)
-    some = rows[sample_rows(len(rows), _COMPARED_ROWS)]
+    rows = np.asarray(X.data) if is_tree else X._fit_X
+    some = rows[sample_rows(rows.shape[0], _COMPARED_ROWS)]
     if is_tree:  # which does not tell its metric, but shows it
         theirs, found = X.query(some, min(len(rows), _COMPARED_ROWS))
         ours = np.take_along_axis(metric.distances(rows, some), found, axis=1)

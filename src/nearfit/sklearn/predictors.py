@@ -24,7 +24,7 @@ class _Supervised(Searching):
     def _read_rows(self, X: Any, y: Any) -> tuple[Array, Array]:
         self._begin_fit()
         X = self._features(X, reset=True)
-        return X, read_targets(self, y, len(X), multi_output=True)
+        return X, read_targets(self, y, X.shape[0], multi_output=True)
 
     def _voters(self, X: Any) -> tuple[Ints, Floats | None]:
         """Each query's neighbours, and their weights unless those are equal."""
@@ -62,7 +62,7 @@ def _inverses(distances: Floats) -> Floats:
 
 
 class KNeighborsClassifier(_Supervised, neighbors.KNeighborsClassifier):  # type: ignore[misc]
-    """`sklearn.neighbors.KNeighborsClassifier` for dense data. `index_` is the fitted `Index`.
+    """`sklearn.neighbors.KNeighborsClassifier`, with a fitted `Index` as `index_`.
 
     Parameters
     ----------
@@ -95,7 +95,7 @@ class KNeighborsClassifier(_Supervised, neighbors.KNeighborsClassifier):  # type
 
         Parameters
         ----------
-        X : array_like of shape (n, d)
+        X : array_like or sparse matrix of shape (n, d)
             The training rows.
         y : array_like of shape (n,) or (n, outputs)
             Their classes.
@@ -135,7 +135,7 @@ class KNeighborsClassifier(_Supervised, neighbors.KNeighborsClassifier):  # type
 
         Parameters
         ----------
-        X : array_like of shape (m, d)
+        X : array_like or sparse matrix of shape (m, d)
             The queries.
 
         Returns
@@ -161,7 +161,7 @@ class KNeighborsClassifier(_Supervised, neighbors.KNeighborsClassifier):  # type
 
         Parameters
         ----------
-        X : array_like of shape (m, d)
+        X : array_like or sparse matrix of shape (m, d)
             The queries.
 
         Returns
@@ -216,7 +216,7 @@ def _winners(votes: Array, weights: Floats | None, classes: int) -> Array:
 
 
 class KNeighborsRegressor(_Supervised, neighbors.KNeighborsRegressor):  # type: ignore[misc]
-    """`sklearn.neighbors.KNeighborsRegressor` for dense data. `index_` is the fitted `Index`.
+    """`sklearn.neighbors.KNeighborsRegressor`, with a fitted `Index` as `index_`.
 
     Parameters
     ----------
@@ -249,7 +249,7 @@ class KNeighborsRegressor(_Supervised, neighbors.KNeighborsRegressor):  # type: 
 
         Parameters
         ----------
-        X : array_like of shape (n, d)
+        X : array_like or sparse matrix of shape (n, d)
             The training rows.
         y : array_like of shape (n,) or (n, outputs)
             Their values.
@@ -276,7 +276,7 @@ class KNeighborsRegressor(_Supervised, neighbors.KNeighborsRegressor):  # type: 
 
         Parameters
         ----------
-        X : array_like of shape (m, d)
+        X : array_like or sparse matrix of shape (m, d)
             The queries.
 
         Returns

@@ -23,7 +23,7 @@ from nearfit.neighbours.collector.results import Hits, Neighbours
 from nearfit.neighbours.index import Index
 from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.sklearn import metrics
-from nearfit.sklearn.validation import finite, read_features
+from nearfit.sklearn.validation import finite, read_rows
 
 _AS_X = Translation({"points": "X", "queries": "X"})
 
@@ -64,12 +64,12 @@ class Searching:
     def _threads(self) -> int | None:
         return None if self.n_jobs is None else int(effective_n_jobs(self.n_jobs))
 
-    def _features(self, X: Any, *, reset: bool = False) -> Array:
+    def _features(self, X: Any, *, reset: bool = False) -> Any:
         if reset:
             X = metrics.rows_of(X, self._metric)
         if self._metric.metric.point_set.takes_text:
             return np.asarray(X, object).reshape(len(X))
-        rows = read_features(self, X, reset=reset)
+        rows = read_rows(self, X, reset=reset)
         if rows.dtype.kind not in "biuf":
             floats = finite(as_floats(rows, "X", names=frame_names(X)), "X")
             rows = floats if first_rounded(rows) is None else rows
@@ -95,11 +95,6 @@ class Searching:
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "index_")
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()  # type: ignore[misc]
-        tags.input_tags.sparse = False
-        return tags
-
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> tuple[Floats, Ints] | Ints:
@@ -107,7 +102,7 @@ class Searching:
 
         Parameters
         ----------
-        X : array_like of shape (m, d), optional
+        X : array_like or sparse matrix of shape (m, d), optional
             The queries. By default each training row finds its others.
         n_neighbors : int, optional
             How many, by default the estimator's.
@@ -145,7 +140,7 @@ class _Unsupervised(Searching):
 
         Parameters
         ----------
-        X : array_like of shape (n, d)
+        X : array_like or sparse matrix of shape (n, d)
             The training rows.
         y : None
             Ignored.
@@ -167,7 +162,7 @@ class _Unsupervised(Searching):
 
 
 class NearestNeighbors(_Unsupervised, neighbors.NearestNeighbors):  # type: ignore[misc]
-    """`sklearn.neighbors.NearestNeighbors` for dense data. `index_` is the fitted `Index`.
+    """`sklearn.neighbors.NearestNeighbors`, with a fitted `Index` as `index_`.
 
     Parameters
     ----------
@@ -213,7 +208,7 @@ class NearestNeighbors(_Unsupervised, neighbors.NearestNeighbors):  # type: igno
 
         Parameters
         ----------
-        X : array_like of shape (m, d), optional
+        X : array_like or sparse matrix of shape (m, d), optional
             The queries. By default each training row finds its others.
         radius : float, optional
             The largest distance, by default the estimator's.
@@ -249,7 +244,7 @@ class NearestNeighbors(_Unsupervised, neighbors.NearestNeighbors):  # type: igno
 
         Parameters
         ----------
-        X : array_like of shape (m, d), optional
+        X : array_like or sparse matrix of shape (m, d), optional
             The queries. By default each training row finds its others.
         radius : float, optional
             The largest distance, by default the estimator's.
@@ -281,7 +276,7 @@ class NearestNeighbors(_Unsupervised, neighbors.NearestNeighbors):  # type: igno
 
 
 class KNeighborsTransformer(_Unsupervised, neighbors.KNeighborsTransformer):  # type: ignore[misc]
-    """`sklearn.neighbors.KNeighborsTransformer` for dense data. `index_` is the fitted `Index`.
+    """`sklearn.neighbors.KNeighborsTransformer`, with a fitted `Index` as `index_`.
 
     Parameters
     ----------

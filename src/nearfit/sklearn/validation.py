@@ -7,7 +7,7 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from nearfit.core.arrays import Array
 from nearfit.core.errors import InputError, Name, in_row
-from nearfit.core.inputs.convert import as_array, is_missing
+from nearfit.core.inputs.convert import as_array, is_missing, is_sparse
 from nearfit.core.inputs.frames import as_frame, as_series
 
 
@@ -26,6 +26,13 @@ def read_features(estimator: Any, X: Any, *, reset: bool = False) -> Array:
     table = check_array(as_array(X, "X"), dtype=None, ensure_all_finite=False, estimator=estimator)
     validate_data(estimator, X, reset=reset, skip_check_array=True)
     return np.asarray(table)
+
+
+def read_rows(estimator: Any, X: Any, *, reset: bool = False) -> Any:
+    """`read_features`, but a sparse `X` stays sparse."""
+    if not is_sparse(X):
+        return read_features(estimator, X, reset=reset)
+    return validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
 
 
 def read_targets(estimator: Any, y: Any, rows: int, *, multi_output: bool = False) -> Array:

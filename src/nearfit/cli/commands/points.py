@@ -248,7 +248,10 @@ def _parsers(table: InputTable, keys: list[str], chosen: ColumnChoice) -> dict[s
         if chosen.takes("mixed") and kinds.is_text(key):
             return replace(kinds.labels(), are_words=True)
         parser = kinds.values(key)
-        return replace(parser, keeps_durations=True) if isinstance(parser, NumberParser) else parser
+        if not isinstance(parser, NumberParser):
+            return parser
+        advice = "; to match a column of text, use --metric tfidf" * kinds.is_text(key)
+        return replace(parser, keeps_durations=True, advice=advice)
 
     return {key: parser_of(key) for key in keys}
 

@@ -110,6 +110,7 @@ class NumberParser:
     file_mark: str | None = None  # the one that the file as a whole suggests
     sign: Literal["positive", "zero or more"] | None = None
     keeps_durations: bool = False
+    advice: str = ""  # for a cell of text
     _has_commas: bool = False
     _has_durations: bool = False
     _largest_unmarked: float = 0.0
@@ -168,7 +169,7 @@ class NumberParser:
                 raise BadCell(
                     first_row(unread), f"does not use {mark!r} as its decimal mark; correct it"
                 )
-            _refuse(unread, "is not a number")
+            _refuse(unread, f"is not a number{self.advice}")
         self.mark, self._has_commas = mark, mark == ","
         return values
 

@@ -35,7 +35,7 @@ def as_array(values: Any, argument: str) -> Array:
         return values
     if is_numpy_series(values):
         return np.asarray(values.to_numpy())
-    if hasattr(type(values), "toarray"):
+    if is_sparse(values):
         raise InputError(Name(argument), " is a sparse matrix; pass a dense one, from .toarray()")
     if isinstance(values, list | tuple):
         values = _items_converted(values, argument)
@@ -58,6 +58,16 @@ def as_array(values: Any, argument: str) -> Array:
             "the rows of ", Name(argument), " differ in length; give each the same"
         ) from error
     return _unchanged(values, array) if isinstance(values, list | tuple) else array
+
+
+def is_sparse(values: Any) -> bool:
+    """Whether `values` is one of SciPy's sparse matrices or arrays. This does not import SciPy."""
+    return hasattr(type(values), "toarray")
+
+
+def row_count(values: Any) -> int:
+    """`len`, which sparse matrices refuse."""
+    return int(values.shape[0]) if is_sparse(values) else len(values)
 
 
 def as_typed(values: Any, argument: str) -> Array:

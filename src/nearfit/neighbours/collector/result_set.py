@@ -112,6 +112,13 @@ def worst(collector: Collector, slot: int) -> float:
 
 
 @inline
+def wants(collector: Collector, slot: int, distance: float, row: int) -> Any:
+    """Whether a pair precedes the one to beat. If it does not, nor will any that follows it."""
+    last = unsigned(slot * collector.width + collector.last)
+    return precedes(distance, row, collector.distances[last], collector.rows[last])
+
+
+@inline
 def anticipate(collector: Collector, query: int) -> None:
     """Prefetch what a coming query will use, since queries are not taken in the order of memory."""
     output = collector.output
@@ -241,8 +248,8 @@ def _keep_best(pairs: Candidates, first: int, size: int, k: int, spare: int, las
 @inline
 def offer(collector: Collector, slot: int, query: int, distance: float, row: int) -> None:
     """Consider `row`, and as many of the later rows that are copies of it as could be kept."""
-    last, kept = unsigned(slot * collector.width + collector.last), 0
-    while precedes(distance, row, collector.distances[last], collector.rows[last]):
+    kept = 0
+    while wants(collector, slot, distance, row):
         allowed = is_allowed(collector.constraints, query, row)
         if collector.output.k == 0:
             _record_hit(collector, slot, query, distance, row, allowed)

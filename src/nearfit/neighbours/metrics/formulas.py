@@ -34,7 +34,7 @@ Formula = Callable[[Array, Array, int, Any], float]
 # The power, the sides of the periodic box, and the largest ratio of euclidean distance to this.
 NormConstants = tuple[float, Floats, float]
 
-_SAFE_SUMS = 1e-280, 1e300  # a sum of powers in this range lost nothing to underflow or overflow
+SAFE_SUMS = 1e-280, 1e300  # a sum of powers in this range lost nothing to underflow or overflow
 
 
 class Fold(NamedTuple):
@@ -122,7 +122,7 @@ def accumulated(step: Callable[[Lanes, Lanes], Lanes], periodic: bool) -> Formul
 
 @inline
 def _is_safe(powers: Lanes) -> Lanes:
-    return (powers > _SAFE_SUMS[0]) & (powers < _SAFE_SUMS[1])
+    return (powers > SAFE_SUMS[0]) & (powers < SAFE_SUMS[1])
 
 
 @inline
@@ -263,7 +263,7 @@ def mahalanobis(u: Array, v: Array, dim: int, inverse_covariance: Floats) -> Any
             for j in range(whole, dim):
                 weighted += weights[j] * ((u[j] - widen(v[j])) * scale)
             squares += weighted * ((u[i] - widen(v[i])) * scale)
-        if squares > _SAFE_SUMS[0] or scale > 1.0:
+        if squares > SAFE_SUMS[0] or scale > 1.0:
             return sqrt(squares) / scale if squares > 0.0 else 0.0
         scale = 2.0**480
 

@@ -47,6 +47,15 @@ def resolve(metric: Any, options: Mapping[str, Any]) -> BaseMetric:
     return UserMetric.of(metric)
 
 
+def for_sparse(metric: BaseMetric) -> BaseMetric:
+    """The form that a metric takes on sparse rows. A user's function gets them as objects."""
+    if "function" in metric.option_names():
+        return metric
+    from nearfit.neighbours.metrics.sparse.rows import sparse_form
+
+    return sparse_form(metric)
+
+
 def spelling_hint(name: str) -> str:
     return "" if name in _KNOWN_ELSEWHERE else near_match(name, NAMED)
 

@@ -15,6 +15,7 @@ from nearfit.neighbours.metrics.minkowski import Minkowski as Minkowski
 from nearfit.neighbours.metrics.minkowski import SqEuclidean as SqEuclidean
 from nearfit.neighbours.metrics.quadratic import InnerProduct as InnerProduct
 from nearfit.neighbours.metrics.quadratic import Mahalanobis as Mahalanobis
+from nearfit.neighbours.metrics.sparse.tfidf import Tfidf as Tfidf
 from nearfit.neighbours.metrics.text.distances import OSA as OSA
 from nearfit.neighbours.metrics.text.distances import Indel as Indel
 from nearfit.neighbours.metrics.text.distances import JaroWinkler as JaroWinkler

@@ -6,9 +6,11 @@ from typing import Any, Self
 import numpy as np
 
 from nearfit.core.arrays import Array
-from nearfit.core.errors import InputError, Name
-from nearfit.core.inputs.convert import as_array
+from nearfit.core.errors import InputError, Name, in_row
+from nearfit.core.inputs.convert import as_array, is_sparse
+from nearfit.core.inputs.frames import Names
 from nearfit.core.inputs.labelled import in_first_order, is_record, own_names, select_columns
+from nearfit.core.memory import refuse_beyond_memory
 from nearfit.neighbours.points.base import PointSet, Schema
 from nearfit.neighbours.points.rows import contiguous, take
 
@@ -29,23 +31,23 @@ class DensePoints(PointSet):
             )
         rows = array[:, None] if array.ndim == 1 else array
         names = own_names(values) if array.ndim == 2 else None
+        _refuse_text(rows, "points", names)
         return cls(rows), Schema(rows.shape[1], names, array.ndim == 1)
 
     @classmethod
     def read(cls, values: Any, argument: str, schema: Schema) -> tuple[Self, bool]:
-        array, dim = as_array(select_columns(values, schema.names, argument), argument), schema.dim
+        if is_sparse(values):
+            rows, is_single = sparse_rows(values, argument, schema)
+            what = f"{rows.shape[0]:,} sparse rows, made as dense as the points,"
+            refuse_beyond_memory(8 * rows.shape[0] * schema.dim, what, "pass fewer at a time")
+            return cls(rows.toarray()), is_single
+        array = as_array(select_columns(values, schema.names, argument), argument)
         if array.ndim == 2 and is_record(values, schema.names):  # whose entries are columns
             array = array.T
-        if array.ndim == 2 and array.shape[1] == dim:
-            return cls(array), False
-        if array.shape in ((dim,), (0,)) or (schema.are_scalars and array.ndim < 2):
-            is_single = array.ndim == (0 if schema.are_scalars else 1) and array.size > 0
-            return cls(array.reshape(-1, dim)), is_single
-        raise InputError(
-            Name(argument),
-            f" has the shape {array.shape}, but the points have {dim} column{'s' * (dim != 1)}; "
-            f"pass one point of {dim} or rows of them",
-        )
+        is_single = _is_single(array.shape, argument, schema)
+        rows = array if array.ndim == 2 else array.reshape(-1, schema.dim)
+        _refuse_text(rows, argument, schema.names)
+        return cls(rows), is_single
 
     def take(self, rows: Array, threads: int = 1) -> Self:
         return type(self)(take(self.array, rows, threads))
@@ -56,3 +58,39 @@ class DensePoints(PointSet):
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         return cls(np.concatenate([part.array for part in parts]))
+
+
+def sparse_rows(matrix: Any, argument: str, schema: Schema) -> tuple[Any, bool]:
+    """A sparse matrix or array with a row for each point, and whether it was a single one."""
+    is_single = _is_single(matrix.shape, argument, schema)
+    if matrix.ndim == 2:
+        return matrix, is_single
+    return matrix.reshape((matrix.shape[0] // schema.dim, schema.dim)), is_single
+
+
+def _is_single(shape: tuple[int, ...], argument: str, schema: Schema) -> bool:
+    """Whether an array is one point like the first, rather than several."""
+    dim = schema.dim
+    if shape[1:] == (dim,):
+        return False
+    if shape in ((dim,), (0,)) or (schema.are_scalars and len(shape) < 2):
+        return len(shape) == (0 if schema.are_scalars else 1) and shape != (0,)
+    raise InputError(
+        Name(argument),
+        f" has the shape {shape}, but the points have {dim} column{'s' * (dim != 1)}; "
+        f"pass one point of {dim} or rows of them",
+    )
+
+
+def _refuse_text(rows: Array, argument: str, names: Names) -> None:
+    if rows.dtype.kind not in "OUT" or not any(
+        issubclass(t, str) for t in set(map(type, rows.flat))
+    ):
+        return
+    place, text = next(each for each in np.ndenumerate(rows) if isinstance(each[1], str))
+    raise InputError(
+        Name(argument),
+        f" must hold real numbers, but has {str(text)!r}",
+        in_row(place if names or rows.shape[1] > 1 else place[:1], names),
+        "; to match a column of text, use the metric 'tfidf'",
+    )

@@ -14,7 +14,7 @@ from nearfit.neighbours.dynamic.segment import Recipe, Segment, Structure, build
 from nearfit.neighbours.dynamic.segments import Snapshot
 from nearfit.neighbours.inputs import PointReader
 from nearfit.neighbours.metrics.base import TRIANGLE_ROUNDING, BaseMetric, Role
-from nearfit.neighbours.metrics.lookup import NAMED, resolve
+from nearfit.neighbours.metrics.lookup import NAMED, for_sparse, resolve
 from nearfit.neighbours.metrics.user.metric import Metric
 from nearfit.neighbours.planner import candidates, method_class
 from nearfit.neighbours.points.base import PointSet, Schema
@@ -22,11 +22,12 @@ from nearfit.neighbours.points.dense import DensePoints
 from nearfit.neighbours.points.objects import ObjectPoints
 from nearfit.neighbours.points.packed import PackedPoints
 from nearfit.neighbours.points.series import SeriesPoints
+from nearfit.neighbours.points.sparse import SparsePoints, TextVectors
 from nearfit.neighbours.points.strings import StringPoints
 
+_OF_NUMBERS = DensePoints, PackedPoints, SeriesPoints, SparsePoints
 _POINT_SETS: dict[str, type[PointSet]] = {
-    each.kind: each
-    for each in (DensePoints, PackedPoints, SeriesPoints, StringPoints, ObjectPoints)
+    each.kind: each for each in (*_OF_NUMBERS, StringPoints, TextVectors, ObjectPoints)
 }
 _CODE = "function", "lower_bound"  # the options of a user's metric
 
@@ -111,6 +112,8 @@ def _decode_metric(state: State, given: Any) -> BaseMetric:
         raise InputError(f"this nearfit does not know the metric {name!r}; upgrade it")
     else:
         metric = NAMED[name](**options)
+    if state["point_set"] == SparsePoints.kind:
+        metric = for_sparse(metric)
     return metric.replace(learned=state["learned"], point_set=_POINT_SETS[state["point_set"]])
 
 

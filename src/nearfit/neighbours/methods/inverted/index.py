@@ -1,0 +1,91 @@
+"""The search method of sparse rows."""
+
+from typing import Self
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.lazy import lazy
+from nearfit.neighbours.collector.result_set import Collector, make_collector
+from nearfit.neighbours.methods.base import Cost, SearchMethod, expected_updates
+from nearfit.neighbours.methods.inverted.accumulate import make_walk
+from nearfit.neighbours.methods.inverted.copies import distinct
+from nearfit.neighbours.methods.inverted.postings import Postings, invert
+from nearfit.neighbours.methods.inverted.search import (
+    Operands,
+    RowOrders,
+    make_shortlist,
+    search_kernel,
+)
+from nearfit.neighbours.metrics.base import TINY, BaseMetric
+from nearfit.neighbours.metrics.sparse.rows import SparseMetric
+from nearfit.neighbours.points.base import PointSet
+from nearfit.neighbours.points.sparse import SparsePoints
+from nearfit.neighbours.points.vocabulary import Vocabulary
+
+
+class InvertedIndex(SearchMethod):
+    """Lists of the rows that have each column, from which products are estimated."""
+
+    name = "filter"
+
+    def __init__(self, metric: BaseMetric, points: PointSet, arrays: dict[str, Array]) -> None:
+        super().__init__(metric, points, arrays)
+        self._lists = [
+            kind(*(self.arrays[name] for name in kind._fields))
+            for kind in (Vocabulary, Postings, RowOrders)
+        ]
+
+    @classmethod
+    def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
+        assert isinstance(metric, SparseMetric) and isinstance(points, SparsePoints)
+        points, overlap = points.owned(), metric.overlap
+        rows, next_duplicate = distinct(points)
+        sizes = points.sizes(overlap.power)
+        is_moderate = ((sizes > TINY) & (sizes < 1 / TINY))[rows]
+        is_usual = is_moderate | (points.lengths()[rows] == 0)
+        capped = np.minimum(sizes, overlap.saturation)
+        by_size = _sorted_by(capped, rows[is_usual])
+        lengths = np.ones(points.count) if overlap.ignores_length else np.sqrt(sizes)
+        # The best products are those with long rows, and meeting them early sets a tight limit.
+        by_rank = _sorted_by(-lengths if metric.may_be_negative else lengths, rows[is_moderate])
+        orders = RowOrders(by_rank, lengths[by_rank], by_size, capped[by_size], rows[~is_usual])
+        vocabulary, postings = invert(points[by_rank].owned(), overlap.power, sizes[by_rank])
+        arrays = vocabulary._asdict() | postings._asdict() | orders._asdict()
+        return cls(metric, points, arrays | {"next_duplicate": next_duplicate})
+
+    @staticmethod
+    def estimate(metric: BaseMetric, count: int, dim: int, intrinsic_dim: float, k: int) -> Cost:
+        measured = count / 1000 + expected_updates(count, k)
+        return Cost(2e5 + 4 * count * metric.cost, 500 + measured * metric.cost)
+
+    @lazy
+    def cost(self) -> float:
+        lists = np.diff(self.arrays["starts"]).astype(float)
+        walked = float((lists * lists).sum()) / max(self.points.count, 1)
+        return 1000 + walked + (20 + len(self.arrays["extremes"])) * self.metric.cost
+
+    @lazy
+    def _has_negative(self) -> bool:
+        assert isinstance(self.points, SparsePoints)
+        return bool(self.points.entries.values.min(initial=0) < 0)
+
+    def search(
+        self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector
+    ) -> None:
+        assert isinstance(metric, SparseMetric) and isinstance(queries, SparsePoints)
+        rows, sides, _ = metric.operands(self.points, queries)
+        search_kernel(metric.overlap)(
+            Operands(rows, self.coordinates, sides),
+            *self._lists,
+            self._has_negative,
+            query_indices,
+            make_walk(int(queries.lengths().max(initial=0)), self.points.count),
+            make_shortlist(collector.output.k),
+            make_collector(collector.constraints, collector.output, self.next_duplicate, 1, 0),
+            collector,
+        )
+
+
+def _sorted_by(keys: Floats, rows: Array) -> Array:
+    return rows[np.argsort(keys[rows], kind="stable")]

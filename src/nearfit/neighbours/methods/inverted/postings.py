@@ -1,0 +1,79 @@
+"""For each column of sparse rows, the list of the rows that have it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Floats, Ints, read_only
+from nearfit.core.jit.decorators import inline, kernel
+from nearfit.core.simd import maximum, rint, select, sqrt, unsigned
+from nearfit.neighbours.points.sparse import Entries, SparsePoints, raised, span
+from nearfit.neighbours.points.vocabulary import Vocabulary, term_of
+
+UNIT = 1 << 13
+"""The weight of an entry that makes up the whole length of its embedded row."""
+END = 2**31 - 1
+"""The rank that closes each list."""
+
+
+class Postings(NamedTuple):
+    """The lists of all terms, one after another. A row's rank is its place in the search."""
+
+    starts: Ints  # by term
+    ranks: Array  # rising within a term
+    weights: Array
+    signatures: Array  # by rank: the `bit_of` each frequent term, then the largest such weight
+
+
+def invert(points: SparsePoints, power: int, sizes: Floats) -> tuple[Vocabulary, Postings]:
+    """The postings of points that are in the order of their ranks, and own their entries."""
+    columns, counts = np.unique(points.entries.columns, return_counts=True)
+    vocabulary, starts = Vocabulary.of(columns), np.concatenate([[0], np.cumsum(counts + 1)])
+    ranks, weights = np.full(starts[-1], END, np.int32), np.zeros(starts[-1], np.int16)
+    postings = Postings(starts.copy(), ranks, weights, np.empty((points.count, 2), np.int32))
+    rows = read_only(points.array)
+    _append(rows, points.entries, power, sizes, vocabulary, counts, postings)
+    return vocabulary, postings._replace(starts=starts)
+
+
+@inline
+def bit_of(term: int) -> Any:
+    return 1 << term % 31
+
+
+@inline
+def is_frequent(having: int, rows: int) -> bool:
+    """Whether a term that so many rows have is worth skipping."""
+    return having * 128 >= rows
+
+
+@inline
+def coordinate(value: float, power: int, size: float) -> Any:
+    """An entry of an embedded row, once that is scaled to length 1."""
+    root = sqrt(raised(value, power) / size)
+    return select((power == 2) & (value < 0), -root, root)
+
+
+@kernel
+def _append(
+    rows: Floats,
+    entries: Entries,
+    power: int,
+    sizes: Floats,
+    vocabulary: Vocabulary,
+    counts: Ints,
+    postings: Postings,
+) -> None:
+    """Put each entry at its term's start, and move that on."""
+    for rank in range(len(rows)):
+        (start, stop), signature, peak = span(rows, rank), 0, 0.0
+        for at in range(start, stop):
+            term = term_of(vocabulary, entries.columns[unsigned(at)])
+            place = unsigned(postings.starts[unsigned(term)])
+            weight = rint(UNIT * coordinate(entries.values[unsigned(at)], power, sizes[rank]))
+            postings.ranks[place], postings.weights[place] = rank, weight
+            postings.starts[unsigned(term)] += 1
+            counted = is_frequent(counts[unsigned(term)], len(rows))
+            signature |= bit_of(term) * counted
+            peak = maximum(peak, (abs(weight) + 1) * counted)
+        postings.signatures[rank, 0], postings.signatures[rank, 1] = signature, peak

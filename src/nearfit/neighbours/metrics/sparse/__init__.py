@@ -1,0 +1,1 @@
+"""Metrics of sparse rows, and of text that is made into them."""

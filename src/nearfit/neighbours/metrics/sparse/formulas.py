@@ -1,0 +1,231 @@
+"""The arithmetic of sparse rows, which are merged column by column.
+
+A row's size is the sum of its values, each raised to the metric's power. Two rows that share no
+column are at a distance that depends on their sizes alone, bit for bit.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+from nearfit.core.arrays import Floats
+from nearfit.core.jit.decorators import inline
+from nearfit.core.simd import maximum, minimum, select, sqrt, unsigned
+from nearfit.neighbours.metrics.base import TINY
+from nearfit.neighbours.metrics.formulas import SAFE_SUMS
+from nearfit.neighbours.points.sparse import SQUARES, Entries, raised, span
+
+MARGIN = 2.0**-20
+"""Covers the relative rounding of sums of 2³⁰ entries."""
+
+
+class Sides(NamedTuple):
+    """The constants of a sparse metric."""
+
+    of_queries: Entries
+    of_points: Entries
+
+
+@inline
+def is_moderate(squares: Any) -> Any:
+    """Whether a squared length can be multiplied by another without leaving the range."""
+    return (squares > TINY) & (squares < 1 / TINY)
+
+
+@cache
+def _merged(both: Callable[..., float], power: int | None) -> Callable[..., Any]:
+    """Sums over two rows: of `both` in the columns that they share, and of the other entries.
+
+    The latter are raised to `power`, or left out if that is None.
+    """
+    has_rest, exponent = power is not None, power or 0
+
+    @inline
+    def merge(
+        queries: Floats, query: int, points: Floats, row: int, sides: Sides, a: float, b: float
+    ) -> tuple[float, float]:
+        """`a` and `b` are powers of two that keep the query's and the point's sums in range."""
+        (i, i_stop), (j, j_stop) = span(queries, query), span(points, row)
+        u, v = sides
+        shared = left = right = 0.0
+        while (i < i_stop) & (j < j_stop):
+            gap = u.columns[unsigned(i)] - v.columns[unsigned(j)]
+            x, y = u.values[unsigned(i)], v.values[unsigned(j)]
+            shared += select(gap == 0, both(x, y, a, b), 0.0)
+            if has_rest:
+                left += select(gap < 0, raised(x * a, exponent), 0.0)
+                right += select(gap > 0, raised(y * b, exponent), 0.0)
+            i, j = i + (gap <= 0), j + (gap >= 0)
+        if has_rest:
+            for at in range(i, i_stop):
+                left += raised(u.values[unsigned(at)] * a, exponent)
+            for at in range(j, j_stop):
+                right += raised(v.values[unsigned(at)] * b, exponent)
+        return shared, left + right
+
+    return merge
+
+
+@inline
+def _product(x: float, y: float, a: float, b: float) -> float:
+    return (x * a) * (y * b)
+
+
+@inline
+def _squared_gap(x: float, y: float, a: float, b: float) -> float:
+    return ((x - y) * a) * ((x - y) * a)
+
+
+@inline
+def _gap(x: float, y: float, a: float, b: float) -> float:
+    return abs(x - y)
+
+
+@inline
+def _one(x: float, y: float, a: float, b: float) -> float:
+    return 1.0
+
+
+_products, _squares = _merged(_product, None), _merged(_squared_gap, 2)
+_gaps, _counts = _merged(_gap, 1), _merged(_one, 0)
+_shared_columns = _merged(_one, None)
+
+
+@inline
+def are_disjoint(queries: Floats, query: int, points: Floats, row: int, sides: Sides) -> Any:
+    return _shared_columns(queries, query, points, row, sides, 1.0, 1.0)[0] == 0
+
+
+@inline
+def _scaled(rows: Floats, row: int, entries: Entries) -> tuple[float, float]:
+    """A power of two that makes a row's squared length moderate, and that squared length."""
+    if is_moderate(rows[unsigned(row), SQUARES]):
+        return 1.0, rows[unsigned(row), SQUARES]
+    (start, stop), largest, squares = span(rows, row), 1e-300, 0.0
+    for at in range(start, stop):
+        largest = maximum(largest, abs(entries.values[unsigned(at)]))
+    scale = math.ldexp(1.0, -math.frexp(largest)[1])
+    for at in range(start, stop):
+        squares += raised(entries.values[unsigned(at)] * scale, 2)
+    return scale, squares
+
+
+@inline
+def cosine(
+    queries: Floats, query: int, points: Floats, row: int, limit: float, sides: Sides
+) -> Any:
+    a, u_squares = _scaled(queries, query, sides.of_queries)
+    b, v_squares = _scaled(points, row, sides.of_points)
+    product = _products(queries, query, points, row, sides, a, b)[0]
+    if product == 0:  # as for text without a gram, which has no length
+        return 1.0
+    return minimum(maximum(1.0 - product / sqrt(u_squares * v_squares), 0.0), 2.0)
+
+
+@inline
+def inner_product(
+    queries: Floats, query: int, points: Floats, row: int, limit: float, sides: Sides
+) -> Any:
+    return 0.0 - _products(queries, query, points, row, sides, 1.0, 1.0)[0]
+
+
+@inline
+def sqeuclidean(
+    queries: Floats, query: int, points: Floats, row: int, limit: float, sides: Sides
+) -> Any:
+    shared, rest = _squares(queries, query, points, row, sides, 1.0, 1.0)
+    return shared + rest
+
+
+@inline
+def euclidean(
+    queries: Floats, query: int, points: Floats, row: int, limit: float, sides: Sides
+) -> Any:
+    scale = 1.0
+    while True:
+        shared, rest = _squares(queries, query, points, row, sides, scale, scale)
+        squares = shared + rest
+        if SAFE_SUMS[0] < squares < SAFE_SUMS[1] or scale != 1.0:
+            return sqrt(squares) / scale
+        scale = 2.0**600 if squares < 1.0 else 2.0**-600
+
+
+@inline
+def manhattan(
+    queries: Floats, query: int, points: Floats, row: int, limit: float, sides: Sides
+) -> Any:
+    shared, rest = _gaps(queries, query, points, row, sides, 1.0, 1.0)
+    return shared + rest
+
+
+@inline
+def jaccard(
+    queries: Floats, query: int, points: Floats, row: int, limit: float, sides: Sides
+) -> Any:
+    shared, rest = _counts(queries, query, points, row, sides, 1.0, 1.0)
+    return rest / maximum(shared + rest, 1.0)
+
+
+# The most that a distance can be, given the least product of two embedded rows and the sum of their
+# sizes. With a product of 0, that is the very distance of rows that share no column.
+
+
+@inline
+def most_cosine(product: float, sizes: float) -> float:
+    return 1.0 - product
+
+
+@inline
+def most_inner_product(product: float, sizes: float) -> float:
+    return 0.0 - product
+
+
+@inline
+def most_sqeuclidean(product: float, sizes: float) -> float:
+    return sizes - 2 * product
+
+
+@inline
+def most_euclidean(product: float, sizes: float) -> Any:
+    return sqrt(sizes - 2 * product)
+
+
+@inline
+def most_manhattan(product: float, sizes: float) -> float:
+    return sizes  # the embedding has lost the signs
+
+
+@inline
+def most_jaccard(product: float, sizes: float) -> Any:
+    return minimum((sizes - 2 * product) / maximum(sizes - product, 1.0), 1.0)
+
+
+# (α, β), such that a row within `limit` of the query has a product with it of α + β × size or more.
+
+
+@inline
+def product_for_cosine(limit: float, query_size: float) -> tuple[float, float]:
+    return 1.0 - limit, 0.0
+
+
+@inline
+def product_for_inner_product(limit: float, query_size: float) -> tuple[float, float]:
+    return -limit, 0.0
+
+
+@inline
+def product_for_sum(limit: float, query_size: float) -> tuple[float, float]:
+    return (query_size * (1 - MARGIN) - limit) / 2, (1 - MARGIN) / 2
+
+
+@inline
+def product_for_root(limit: float, query_size: float) -> tuple[float, float]:
+    return product_for_sum(limit * limit, query_size)
+
+
+@inline
+def product_for_jaccard(limit: float, query_size: float) -> tuple[float, float]:
+    similarity = maximum(1.0 - limit - MARGIN, 0.0)
+    share = similarity / (1.0 + similarity)
+    return share * query_size, share
