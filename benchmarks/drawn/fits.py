@@ -137,7 +137,8 @@ def rlm(x, y, roots, degree):
 
     centred, bisquare = centring(x), sm.robust.norms.TukeyBiweight(6 * 0.6745)
     model = sm.RLM(weighted(y, roots), weighted(design(centred(x), degree), roots), bisquare)
-    coef = model.fit().params
+    with warnings.catch_warnings(action="ignore"):  # of a scale of 0, without noise
+        coef = model.fit().params
     return lambda points: design(centred(points), degree) @ coef
 
 

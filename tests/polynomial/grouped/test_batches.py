@@ -94,6 +94,20 @@ def test_series_in_any_memory_order(shape, dtype):
     assert_array_equal(nf.fit_many(x, y[:, ::-1], 2).coef, expected[::-1])
 
 
+@pytest.mark.parametrize("gap", [None, 7000])
+def test_series_that_share_their_polynomials_have_statistics_and_are_saved(gap, tmp_path):
+    rng = np.random.default_rng(0)
+    x, y = rng.random(20), rng.normal(size=(20, 7003))
+    y[3, gap or []] = np.nan
+    fits = nf.fit_many(x, y, terms=[0, 1, 3], nan_policy="omit")
+    fits.save(tmp_path / "fits")
+    for each in (fits, nf.load(tmp_path / "fits")):
+        for label in (0, 9, 5000, 7000):
+            alone = nf.fit(x, y[:, label], terms=[0, 1, 3], nan_policy="omit")
+            assert_array_equal(each.stderr[label], alone.stderr)
+            assert_array_equal(each[label].interval(x), alone.interval(x))
+
+
 def test_many_batches_and_a_group_too_large_for_one():
     rng = np.random.default_rng(0)
     by = np.append(np.arange(60_000) // 30, np.full(20_000, 2000))

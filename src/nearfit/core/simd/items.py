@@ -10,7 +10,7 @@ from typing import Any
 from numba import types
 from numba.core import cgutils
 
-from nearfit.core.simd.vector import INT32, Vector, coerce, primitive
+from nearfit.core.simd.vector import INT32, Vector, call_llvm, coerce, primitive, repeat, suffix
 
 
 def _kind_at(array: Any, index: tuple[Any, ...], parts: int) -> Any:
@@ -109,3 +109,20 @@ def entry(typing: Any, array: Any, *index: Any) -> Any:
 def set_entry(typing: Any, array: Any, *index_and_pair: Any) -> Any:
     """`array[index, 0], array[index, 1] = pair`."""
     return _writer(array, index_and_pair, 2)
+
+
+@primitive
+def load_where(typing: Any, array: Any, first: Any, mask: Any, filler: Any) -> Any:
+    """The vector from `array[first]` on where `mask` holds, and `filler` in the other lanes.
+
+    Those are not read, so they may lie beyond the array's end.
+    """
+    kind = Vector(array.dtype, mask.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        [[pointer]] = _pointers(context, builder, array, values[0], [first], values[1:2], 1)
+        others, alignment = repeat(builder, values[3], mask.lanes), INT32(1)
+        name = f"llvm.masked.load.{suffix(kind)}.p0"
+        return call_llvm(builder, name, others.type, [pointer, alignment, values[2], others])
+
+    return kind(array, first, mask, array.dtype), emit

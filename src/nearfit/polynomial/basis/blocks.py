@@ -17,13 +17,13 @@ from nearfit.core.simd import (
     fma,
     lane_numbers,
     load,
-    minimum,
+    maximum,
     multiply_add,
     select,
     splat,
     store,
 )
-from nearfit.core.simd.items import item
+from nearfit.core.simd.items import item, load_where
 from nearfit.polynomial.basis.model import AXIS, LOWER, POWER
 from nearfit.polynomial.basis.recurrence import BACK, NODE, SCALE
 
@@ -58,13 +58,7 @@ def load_some(column: Floats, first: int, count: int, filler: float) -> Lanes:
     """A vector of up to `count` values, with `filler` after them."""
     if count >= LANES:
         return load(column, first)
-    if first + LANES <= len(column):  # what follows is another group's
-        return select(lane_numbers() < count, load(column, first), filler)
-    return select(
-        lane_numbers() < count,
-        item(column, minimum(lane_numbers() + first, len(column) - 1)),
-        filler,
-    )
+    return load_where(column, first, lane_numbers() < count, filler)
 
 
 @inline
@@ -93,12 +87,14 @@ def fill_term(
 
     The spare line keeps (x − node) · scale, which the next term often needs again.
     """
-    axis, spare = roles[term, AXIS], len(links)
-    parent, level = links[term, axis, LOWER], links[term, axis, POWER] - 1
-    node, scale = basis[axis, level, NODE], basis[axis, level, SCALE]
-    steps_back = level > 0 and basis[axis, level, BACK] != 0  # a failed group's basis is all NaN
-    is_kept = steps_back and parent == term - 1 and basis[axis, level - 1, BACK] != 0
-    before = links[parent, axis, LOWER]
+    axis, spare = item(roles, term, AXIS), len(links)
+    parent, level = item(links, term, axis, LOWER), item(links, term, axis, POWER) - 1
+    node, scale = item(basis, axis, level, NODE), item(basis, axis, level, SCALE)
+    steps_back = (level > 0) & (item(basis, axis, level, BACK) != 0)  # a failed group's is NaN
+    is_kept = (
+        steps_back & (parent == term - 1) & (item(basis, axis, maximum(level - 1, 0), BACK) != 0)
+    )
+    before = item(links, parent, axis, LOWER)
     for i in range(0, count, LANES):
         if is_kept:
             factor = get(block, spare, i)

@@ -113,8 +113,7 @@ def combine(block: Floats, i: int, polynomials: Floats, which: int, terms: int) 
     """A vector of values of one polynomial, from the lines of its first few terms."""
     high, low = splat(0.0), splat(0.0)
     for term in range(terms):
-        a, b = polynomials[which, term, 0], polynomials[which, term, 1]
-        value = get(block, term, i)
+        (a, b), value = entry(polynomials, which, term), get(block, term, i)
         product = value[0] * a
         high, lost = dd.two_sum(high, product)
         low += lost + multiply_add(

@@ -40,21 +40,22 @@ def power_of_two(exponent: Lanes) -> Lanes:
 
 
 @inline
-def choose_steps(bounds: Floats, uncentred: Ints, basis: Floats, axis: int) -> None:
+def choose_steps(
+    low: float, high: float, uncentred: Ints, bases: Floats, group: int, axis: int
+) -> None:
     """Chebyshev polynomials over one variable's range, after any factors that stay uncentred."""
-    y, (low, high) = len(uncentred) - 1, entry(bounds, axis)
-    plain = item(uncentred, axis) if axis <= y else 1
-    for level in range(basis.shape[1]):
-        node = 0.0 if level < plain else low if low == high else 0.5 * low + 0.5 * high
+    y = len(uncentred) - 1
+    plain = select(axis > y, 1, item(uncentred, minimum(axis, y)))
+    for level in range(bases.shape[2]):
+        node = select(level < plain, 0.0, select(low == high, low, 0.5 * low + 0.5 * high))
         reach = maximum(high - node, node - low)
-        if axis < y and reach > 0:
+        # Except for a predictor, a power of two, which can be undone exactly.
+        scale = power_of_two(-binary_exponent(select(reach > 0, reach, node)))
+        if (axis < y) & (reach > 0):
             scale = minimum(1 / reach, 2.0**-LEAST_EXPONENT)
-        else:  # a power of two, which can be undone exactly
-            scale = power_of_two(-binary_exponent(select(reach > 0, reach, node)))
         back = select(level > plain, 1.0, 0.0)
-        set_item(basis, axis, level, NODE, node)
-        set_item(basis, axis, level, SCALE, scale + back * scale)
-        set_item(basis, axis, level, BACK, back)
+        set_entry(bases, group, axis, level, (node, scale + back * scale))
+        set_item(bases, group, axis, level, BACK, back)
 
 
 @inline

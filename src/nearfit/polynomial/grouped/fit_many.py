@@ -5,6 +5,7 @@ import numpy as np
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.inputs.factorize import label_names
 from nearfit.core.inputs.samples import ArrayOrFrame, NanPolicy, read_columns
+from nearfit.core.simd import LANES
 from nearfit.core.threads import thread_count
 from nearfit.polynomial.basis.model import Model, full_model
 from nearfit.polynomial.basis.rows import GroupedData, RowChunk, schema_of
@@ -115,16 +116,35 @@ def fit_many(
 def _solve_all(model: Model, grouping: Grouping, threads: int) -> tuple[Solution, Ints]:
     """Every group's solution by the fast path, and the places of any that it leaves unsolved."""
     solution = blank_solutions(model, len(grouping.labels))
+    shared: list[tuple[slice, Solution]] = []  # series on one x, and the first of them
 
     def solve_some(groups: slice, rows: RowChunk, sums: Gram) -> Ints:
         some = part_of(solution, groups)
-        if solve(model, sums, some, are_many=True)[1] == SOLVED:
+        shares_x = len(rows.x) != model.predictors * len(rows.y)
+        if shares_x:  # the memory of the whole stays untouched
+            shape = min(LANES, len(sums.gram)), model.size, model.size
+            some = some._replace(orthonormal=np.zeros((*shape, 2)), cov_factor=np.zeros(shape))
+            shared.append((groups, part_of(some, slice(1))))
+        if solve(model, sums, some, are_many=True, shares_x=shares_x)[1] == SOLVED:
             return np.zeros(0, np.int64)
         if NEARLY_EXACT in some.stats[:, STATUS]:
             residuals.settle(some, residuals.measure(model, some, rows))
         return np.asarray(groups.start + np.flatnonzero(some.stats[:, STATUS] != SOLVED))
 
-    return solution, np.concatenate(grouping.map(model, solve_some, threads))
+    parts = grouping.map(model, solve_some, threads)
+    unsolved = np.concatenate(parts)
+    if len(shared) == len(parts) and not len(unsolved):
+        first = shared[0][1]
+        return solution._replace(
+            orthonormal=np.broadcast_to(first.orthonormal, solution.orthonormal.shape),
+            cov_factor=np.broadcast_to(first.cov_factor, solution.cov_factor.shape),
+        ), unsolved
+    for groups, first in shared:
+        solution.orthonormal[groups], solution.cov_factor[groups] = (
+            first.orthonormal,
+            first.cov_factor,
+        )
+    return solution, unsolved
 
 
 def _refine_in_batches(

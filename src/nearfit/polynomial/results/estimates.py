@@ -22,7 +22,6 @@ from nearfit.polynomial.solver.normal_equations import (
     Solution,
     blank_solutions,
     copy_shared_terms,
-    part_of,
 )
 from nearfit.polynomial.spec import FitSpec
 
@@ -65,7 +64,10 @@ class Estimates:
 
     def one(self, place: int) -> "Estimates":
         """One group, with only its own terms."""
-        own = replace(self, solution=part_of(self.solution, slice(place, place + 1)))
+        # A copy, since what series share is read-only, and kernels would compile anew for that.
+        own = replace(
+            self, solution=Solution(*(each[place : place + 1].copy() for each in self.solution))
+        )
         if not self.has_own_terms:
             return own
         model = model_of(self.model.terms_at(own._is_fitted[0]))

@@ -24,7 +24,7 @@ from nearfit.core.simd import (
 from nearfit.core.simd.items import entry, item, set_entry, set_item
 from nearfit.polynomial.basis.blocks import BLOCK, fill_term, get, load_some, put, scratch_block
 from nearfit.polynomial.basis.model import AXIS, Model
-from nearfit.polynomial.basis.recurrence import SCALE, choose_steps
+from nearfit.polynomial.basis.recurrence import BACK, SCALE, choose_steps
 from nearfit.polynomial.basis.rows import Fields, RowChunk
 
 COUNT, MERGES = range(2)  # the columns of `Gram.counts`
@@ -128,28 +128,16 @@ def _complete(gram: Floats) -> None:
 
 
 @inline
-def _locate(rows: RowChunk, predictors: int, axis: int, group: int) -> tuple[Floats, int]:
-    """The column of a variable (a predictor, y, or the weights), and where a group starts in it."""
-    length, first = len(rows.x) // predictors, item(rows.starts, group)
-    if axis == predictors:
+def _locate(rows: RowChunk, length: int, y: int, axis: int, group: int) -> tuple[Floats, int]:
+    """The column of a variable (a predictor, y, or the weights), and where a group starts in it.
+
+    `length` is that of a predictor, and `y` is y's place among the variables.
+    """
+    first = item(rows.starts, group)
+    if axis == y:
         return rows.y, first
-    if length != len(rows.y):  # the groups are series
-        first = 0
-    return (rows.x, axis * length + first) if axis < predictors else (rows.weights, first)
-
-
-@inline
-def _bound(rows: RowChunk, group: int, axis: int, count: int, bounds: Floats) -> bool:
-    """Record the range of a variable, and tell whether all its values are usable."""
-    column, first = _locate(rows, len(bounds) - 2, axis, group)
-    low, high, is_usable = 1.0, 1.0, True
-    if len(column) or not count:
-        low, high, is_usable = _find_bounds(column, first, count)
-    if axis == len(bounds) - 1 and count:
-        is_usable &= low > 0
-        low, high = (1 / high, 1 / low) if rows.is_sigma else (sqrt(low), sqrt(high))
-    set_entry(bounds, axis, (low, high))
-    return is_usable
+    first = select(length == len(rows.y), first, 0)  # or the groups are series
+    return (rows.x, axis * length + first) if axis < y else (rows.weights, first)
 
 
 @kernel
@@ -164,23 +152,34 @@ def _sum_groups(
     )
     y, y_term = len(uncentred) - 1, len(links) - 1
     is_chebyshev = chooses_basis & (y == 1) & (item(uncentred, 0) == 0)
-    team = len(grams) if chooses_basis & (len(rows.x) != y * len(rows.y)) else 1
+    length = len(rows.x) // y
+    team = len(grams) if chooses_basis & (length != len(rows.y)) else 1
     for leader in range(0, len(grams), team):
         count = item(rows.starts, leader + 1) - item(rows.starts, leader)
         for group in range(leader, leader + team):
-            set_entry(counts, group, (count, count / _ROWS_PER_MERGE))
+            set_entry(counts, group, (count, count * (1 / _ROWS_PER_MERGE)))
             for axis in range(y + 2):
                 if (group > leader) & (axis != y):
                     set_entry(bounds, group, axis, entry(bounds, leader, axis))
                     for level in range(bases.shape[2]):
-                        for field in range(3):
-                            step = item(bases, leader, axis, level, field)
-                            set_item(bases, group, axis, level, field, step)
-                elif not _bound(rows, group, axis, count, bounds[group]):
+                        set_entry(bases, group, axis, level, entry(bases, leader, axis, level))
+                        set_item(
+                            bases, group, axis, level, BACK, item(bases, leader, axis, level, BACK)
+                        )
+                    continue
+                column, first = _locate(rows, length, y, axis, group)
+                low, high, is_usable = 1.0, 1.0, True
+                if (len(column) > 0) | (count == 0):
+                    low, high, is_usable = _find_bounds(column, first, count)
+                if (axis > y) & (count > 0):
+                    is_usable &= low > 0
+                    low, high = (1 / high, 1 / low) if rows.is_sigma else (sqrt(low), sqrt(high))
+                if not is_usable:
                     return False
-                elif chooses_basis:
-                    choose_steps(bounds[group], uncentred, bases[group], axis)
-        weights, weights_first = _locate(rows, y, y + 1, leader)
+                set_entry(bounds, group, axis, (low, high))
+                if chooses_basis:
+                    choose_steps(low, high, uncentred, bases, group, axis)
+        weights, weights_first = _locate(rows, length, y, y + 1, leader)
         gain = item(bases, leader, y + 1, 0, SCALE)
         for done in range(0, count, BLOCK):
             size = minimum(BLOCK, count - done)
@@ -188,7 +187,7 @@ def _sum_groups(
             for group in range(leader, leader + team):
                 for i in range(select(group > leader, y_term, 0), y_term + 1):
                     if i:
-                        column, first = _locate(rows, y, item(roles, i, AXIS), group)
+                        column, first = _locate(rows, length, y, item(roles, i, AXIS), group)
                         fill_term(block, i, links, roles, bases[group], column, first + done, size)
                     # `_complete` needs only the first column and the last two rows.
                     for j in range(select(is_chebyshev & (i < y_term - 1), 1, i + 1)):

@@ -96,7 +96,8 @@ def _merge(
         counts[MERGES] = maximum(counts[MERGES], parts.counts[part, MERGES]) + 0.25
     for group in range(len(totals.gram) if chooses_basis else 0):
         for axis in range(len(old)):
-            choose_steps(totals.bounds[group], tables.uncentred, totals.basis[group], axis)
+            low, high = entry(totals.bounds, group, axis)
+            choose_steps(low, high, tables.uncentred, totals.basis, group, axis)
     for part in range(len(owners)):
         if not parts.counts[part, COUNT]:
             continue

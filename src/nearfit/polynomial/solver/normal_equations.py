@@ -16,7 +16,7 @@ from nearfit.core import doubledouble as dd
 from nearfit.core.arrays import Array, Floats, Ints, aligned_zeros
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.ldl import factor_row
-from nearfit.core.simd import LANES, Lanes, maximum, minimum, rint, select, sqrt
+from nearfit.core.simd import LANES, Lanes, maximum, minimum, rint, select, sqrt, widen
 from nearfit.core.simd.items import entry, item, set_entry, set_item
 from nearfit.polynomial.basis.blocks import BLOCK
 from nearfit.polynomial.basis.model import AXIS, CHOSEN, LOWER, POWER, Model
@@ -52,7 +52,7 @@ TOLERANCE = 2.0**-44
 # The matrices in `work`. The last has a row for each term, with these two pairs.
 _FACTORS, _INVERSE, _RAW, _TERMS = range(4)
 _MAGNIFICATION = 0  # how much the coefficient magnifies an error in the sums
-_UNITS = 1  # the coefficient at which the term is as large as y, and the exponent that unscales it
+_UNITS = 1  # the coefficient at which the term reaches 1, and the exponent that unscales it
 
 _MOST_TERMS_IN_LANES = 64  # a matrix for each lane must fit in the cache
 _ONE_LANE, _ALL_LANES = np.zeros(1, np.int64), np.arange(LANES)[None].copy()
@@ -127,11 +127,17 @@ def put_part(solution: Solution, groups: slice | Array, part: Solution) -> None:
 
 
 def solve(
-    model: Model, sums: Gram, out: Solution | None = None, *, are_many: bool = False
+    model: Model,
+    sums: Gram,
+    out: Solution | None = None,
+    *,
+    are_many: bool = False,
+    shares_x: bool = False,
 ) -> tuple[Solution, int]:
     """Solve each group, into `out` if it is given. Also returns the worst status.
 
     `are_many` picks the kernel, and holds for every call of a job, so that only one is compiled.
+    With `shares_x`, what does not involve y is worked out and written only for the first groups.
     """
     if out is None:
         out = blank_solution(model, sums.basis, sums.bounds)
@@ -142,19 +148,19 @@ def solve(
         lanes, work = _ALL_LANES, aligned_zeros((*shape, LANES), np.float64)
     else:
         lanes, work = _ONE_LANE, np.zeros(shape)
-    return out, _solve_groups(model.tables[:], sums.gram, sums.counts, out[:], lanes, work)
+    return out, _solve_groups(
+        model.tables[:], sums.gram, sums.counts, out[:], shares_x, lanes, work
+    )
 
 
 @inline
-def _expand(links: Ints, roles: Ints, out: Solution, group: Lanes, work: Floats) -> None:
-    """Write each term in scaled powers of x, and its units."""
-    y = links.shape[1] - 1
-    low, high = entry(out.bounds, group, y)
-    y_scale = item(out.basis, group, y, 0, SCALE)
-    y_size = maximum(-low, high) * y_scale
-    set_entry(work, _TERMS, 0, _UNITS, (y_size, binary_exponent(0.5 / y_scale)))
+def _expand(
+    links: Ints, roles: Ints, out: Solution, group: Lanes, known: int, work: Floats
+) -> None:
+    """Write each term that is not `known` in scaled powers of x, and its units."""
+    set_entry(work, _TERMS, 0, _UNITS, (1.0, 0.0))
     set_entry(work, _RAW, 0, 0, (1.0, 0.0))
-    for term in range(1, len(links)):
+    for term in range(maximum(known, 1), len(links)):
         axis = item(roles, term, AXIS)
         parent, level = item(links, term, axis, LOWER), item(links, term, axis, POWER) - 1
         before = maximum(item(links, parent, axis, LOWER), 0)
@@ -185,13 +191,14 @@ def _expand(links: Ints, roles: Ints, out: Solution, group: Lanes, work: Floats)
 
 
 @inline
-def _orthogonalise(roles: Ints, grams: Floats, group: Lanes, work: Floats) -> Lanes:
+def _orthogonalise(roles: Ints, grams: Floats, group: Lanes, known: int, work: Floats) -> Lanes:
     """Factor the Gram matrix, find L⁻¹, multiply the expansions by it, and return the rank.
 
-    Rows from the rank on are meaningless, except y's entries in the columns before it.
+    Rows from the rank on are meaningless, except y's entries in the columns before it. The first
+    rows may be `known` from the last call, and then the rank is too.
     """
     rank = item(grams, group, 0, 0, 0) * 0.0
-    for i in range(len(roles)):
+    for i in range(known, len(roles)):
         for j in range(i + 1):
             unit = select(i == j, 1.0, 0.0), 0.0
             set_entry(work, _INVERSE, i, j, unit)
@@ -212,12 +219,10 @@ def _orthogonalise(roles: Ints, grams: Floats, group: Lanes, work: Floats) -> La
 @inline
 def _normalise(
     k: int, weight: dd.Pair, is_sound: Lanes, work: Floats, out: Solution, group: Lanes
-) -> tuple[Lanes, Lanes]:
-    """Write orthonormal polynomial k and y's projection on it, or 0 unless it `is_sound`.
-
-    Returns its 1-norm and the projection.
-    """
+) -> Lanes:
+    """Write orthonormal polynomial k, or 0 unless it `is_sound`, and return its 1-norm."""
     gain = dd.square_root(dd.divide(weight, entry(work, _FACTORS, k, k)))
+    set_entry(work, _INVERSE, k, work.shape[1] - 1, gain)  # above the diagonal, where there is room
     length = weight[0] * 0.0
     for j in range(k + 1):
         high, low = dd.multiply(entry(work, _INVERSE, k, j), gain)
@@ -230,60 +235,75 @@ def _normalise(
         set_item(out.cov_factor, group, k, j, spread)
         grown = item(work, _TERMS, j, _MAGNIFICATION, 0) + abs(spread) * length
         set_item(work, _TERMS, j, _MAGNIFICATION, 0, grown)
-    high, low = dd.divide(entry(work, _FACTORS, work.shape[1] - 1, k), gain)
-    high, low = select(is_sound, high, 0.0), select(is_sound, low, 0.0)
-    set_entry(out.projections, group, 0, k, (high, low))
-    return length, high
+    return length
 
 
 @inline
-def _unscale(work: Floats, noise: Lanes, coef: Floats, group: Lanes) -> Lanes:
+def _unscale(
+    work: Floats, noise: Lanes, y_size: Lanes, y_scale: Lanes, coef: Floats, group: Lanes
+) -> Lanes:
     """Write the coefficients, and tell whether all are right.
 
     A coefficient is right if its error is in its last place, or if that of its term is in y's.
     """
-    size, are_right = coef.shape[1], noise == noise
+    size, are_right, y_exponent = coef.shape[1], noise == noise, binary_exponent(0.5 / y_scale)
     for j in range(size):
         error, value = (
             noise * item(work, _TERMS, j, _MAGNIFICATION, 0),
             -item(work, _RAW, size, j, 0),
         )
-        set_item(work, _TERMS, j, _MAGNIFICATION, 0, 0.0)
         value = select(abs(value) > error, value, 0.0)
-        negligible, shift = entry(work, _TERMS, j, _UNITS)
+        unit, shift = entry(work, _TERMS, j, _UNITS)
         # 2^shift may be out of range though the result is not, so it is applied in three steps.
-        shift = maximum(minimum(shift, 3000.0), -3000.0)
+        shift = maximum(minimum(shift + y_exponent, 3000.0), -3000.0)
         third = rint(shift * (1 / 3))
         step, last = power_of_two(third), power_of_two(shift - 2.0 * third)
         unscaled = value * step * step * last
         set_item(coef, group, j, unscaled)
         step, last = power_of_two(-third), power_of_two(2.0 * third - shift)
         error += abs(unscaled * last * step * step - value)  # from overflow or underflow
-        are_right &= error <= LAST_PLACE * maximum(abs(value), negligible)
+        are_right &= error <= LAST_PLACE * maximum(abs(value), unit * (y_size * y_scale))
     return are_right
 
 
 @kernel
 def _solve_groups(
-    tables: Fields, grams: Floats, counts: Floats, solution: Fields, lanes: Ints, work: Floats
+    tables: Fields,
+    grams: Floats,
+    counts: Floats,
+    solution: Fields,
+    shares_x: bool,
+    lanes: Ints,
+    work: Floats,
 ) -> int:
     out, (links, roles, uncentred) = Solution(*solution), tables
     size, y, stats = len(links) - 1, len(uncentred) - 1, out.stats
+    rank = condition = widen(item(lanes, 0))  # `condition`: how much the variances magnify noise
     for first in range(0, len(grams), lanes.size):
         group = minimum(item(lanes, 0) + first, len(grams) - 1)  # spare lanes repeat the last
-        _expand(links, roles, out, group, work)
-        rank = _orthogonalise(roles, grams, group, work)
+        known = select(shares_x & (first > 0), size, 0)  # the terms whose rows in `work` still hold
+        _expand(links, roles, out, group, known, work)
+        found = _orthogonalise(roles, grams, group, known, work)
         (rows, merges), weight = entry(counts, group), entry(grams, group, 0, 0)
         rounding = _ROUNDING * minimum(rows + float(LANES), float(BLOCK)) * sqrt(1.0 + merges)
         noise = rounding * rows / weight[0]
 
-        # `condition` is how much the variances magnify the noise.
-        condition, explained, df = rows * 0.0, rows * 0.0, rows
+        if not known:
+            rank, condition = found, rows * 0.0
+            for k in range(size):
+                set_item(work, _TERMS, k, _MAGNIFICATION, 0, 0.0)
+                if item(roles, k, CHOSEN):
+                    length = _normalise(k, weight, rank > k, work, out, group)
+                    condition += length * length
+        explained, df = rows * 0.0, rows
         for k in range(size):
             if item(roles, k, CHOSEN):
-                length, projection = _normalise(k, weight, rank > k, work, out, group)
-                condition += length * length
-                explained += select(k > 0, projection * projection, 0.0)
+                high, low = dd.divide(
+                    entry(work, _FACTORS, size, k), entry(work, _INVERSE, k, size)
+                )
+                high, low = select(rank > k, high, 0.0), select(rank > k, low, 0.0)
+                set_entry(out.projections, group, 0, k, (high, low))
+                explained += select(k > 0, high * high, 0.0)
                 df -= 1.0
 
         y_node, y_scale = item(out.basis, group, y, 0, NODE), item(out.basis, group, y, 0, SCALE)
@@ -298,7 +318,9 @@ def _solve_groups(
         mean_square = maximum(item(work, _FACTORS, size, size, 0) / weight[0], 0.0)
         rms = select(df != 0, sqrt(mean_square) / y_scale, 0.0)
         resolution = select(df != 0, sqrt(noise) * amplification / y_scale, 0.0)
-        are_right = _unscale(work, noise * amplification, out.coef, group)
+        are_right = _unscale(
+            work, noise * amplification, maximum(-least, most), y_scale, out.coef, group
+        )
 
         status = select(resolution > sqrt(TOLERANCE) * rms, float(NEARLY_EXACT), float(SOLVED))
         most_amplification = select(y == 1, MOST_AMPLIFICATION, np.inf)

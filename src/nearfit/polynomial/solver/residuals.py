@@ -2,11 +2,15 @@
 
 import numpy as np
 
-from nearfit.core.arrays import Floats
+from nearfit.core.arrays import Floats, Ints
+from nearfit.core.jit.decorators import kernel
+from nearfit.core.simd import LANES, lowest, minimum, select, splat, total
+from nearfit.core.simd.items import item, set_entry
+from nearfit.polynomial.basis.blocks import load_some
 from nearfit.polynomial.basis.evaluation import residuals_of
 from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.recurrence import SCALE
-from nearfit.polynomial.basis.rows import RowChunk, root_weights
+from nearfit.polynomial.basis.rows import ABSENT, RowChunk, floats_of, root_weights
 from nearfit.polynomial.solver.normal_equations import (
     ILL_CONDITIONED,
     NEARLY_EXACT,
@@ -22,25 +26,44 @@ _SQUARES, _LEAST_Y = range(2)
 
 
 def blank_measures(groups: int) -> Floats:
-    return np.tile([0.0, np.inf], (groups, 1))
+    measures = np.zeros((groups, 2))
+    measures[:, _LEAST_Y] = np.inf
+    return measures
 
 
 def measure(model: Model, solution: Solution, rows: RowChunk) -> Floats:
     """For each group, these rows' share of its scaled mean square, and their least |y| above 0."""
-    counts = np.diff(rows.starts)
-    measures = blank_measures(len(counts))
+    measures = blank_measures(len(solution.stats))
     if len(rows.y):
         with np.errstate(all="ignore"):  # groups without a fit are measured too, and ignored
-            scaled = residuals_of(model, solution.basis, solution.series, rows)
-            scaled *= np.repeat(solution.basis[:, -2, 0, SCALE], counts)
-            if len(rows.weights):
-                scaled = (scaled.reshape(-1, len(rows.weights)) * root_weights(rows)).ravel()
-            scaled /= np.repeat(solution.stats[:, ROOT_WEIGHT], counts)
-            firsts = rows.starts[:-1][counts > 0]
-            measures[counts > 0, _SQUARES] = np.add.reduceat(scaled * scaled, firsts)
-        sizes = np.where(rows.y == 0, np.inf, np.abs(rows.y))
-        measures[counts > 0, _LEAST_Y] = np.minimum.reduceat(sizes, firsts)
+            residuals = residuals_of(model, solution.basis, solution.series, rows)
+            y_scales, root_weight = solution.basis[:, -2, 0, SCALE], solution.stats[:, ROOT_WEIGHT]
+            roots = floats_of(root_weights(rows)) if len(rows.weights) else ABSENT
+            _measure(
+                residuals, rows.y, roots, rows.starts, np.array([y_scales, root_weight]), measures
+            )
     return measures
+
+
+@kernel
+def _measure(
+    residuals: Floats, y: Floats, roots: Floats, starts: Ints, scales: Floats, measures: Floats
+) -> None:
+    for group in range(len(measures)):
+        first, last = item(starts, group), item(starts, group + 1)
+        y_scale, share = item(scales, 0, group), 1 / item(scales, 1, group)
+        shift = select(len(roots) == len(y), 0, first)  # series share their weights
+        squares, least = splat(0.0), splat(np.inf)
+        for i in range(first, last, LANES):
+            scaled = load_some(residuals, i, last - i, 0.0) * y_scale
+            if len(roots):
+                scaled *= load_some(roots, i - shift, last - i, 0.0) * share
+            else:
+                scaled *= share
+            squares += scaled * scaled
+            size = abs(load_some(y, i, last - i, 0.0))
+            least = minimum(select(size > 0.0, size, np.inf), least)
+        set_entry(measures, group, (total(squares), lowest(least)))
 
 
 def join_measures(parts: list[Floats]) -> Floats:
@@ -50,12 +73,13 @@ def join_measures(parts: list[Floats]) -> Floats:
 
 def settle(solution: Solution, measures: Floats) -> None:
     """Give the nearly exact groups their measured residuals, or mark them as needing more."""
-    pending = solution.stats[:, STATUS] == NEARLY_EXACT
-    rms = np.sqrt(measures[pending, _SQUARES]) / solution.basis[pending, -2, 0, SCALE]
-    largest = np.abs(solution.bounds[pending, -2]).max(axis=1)
+    stats, (low, high) = solution.stats.T, solution.bounds[:, -2].T
+    is_pending, largest = stats[STATUS] == NEARLY_EXACT, np.maximum(-low, high)
+    with np.errstate(all="ignore"):  # for the groups that are not pending
+        rms = np.sqrt(measures[:, _SQUARES]) / solution.basis[:, -2, 0, SCALE]
     # The fit is good to 2⁻⁹⁷ of the largest y times an amplification of up to 2¹³, so a residual
     # below 2⁻⁸⁴ of it is none. One that small may still matter beside a far smaller y.
-    is_unclear = (rms < largest * 2.0**-62) & (measures[pending, _LEAST_Y] < largest * 2.0**-45)
-    solution.stats[pending, RMS] = np.where(rms < largest * 2.0**-84, 0.0, rms)
-    solution.stats[pending, RESOLUTION] = 0.0
-    solution.stats[pending, STATUS] = np.where(is_unclear, ILL_CONDITIONED, SOLVED)
+    is_unclear = (rms < largest * 2.0**-62) & (measures[:, _LEAST_Y] < largest * 2.0**-45)
+    np.copyto(stats[RMS], np.where(rms < largest * 2.0**-84, 0.0, rms), where=is_pending)
+    np.copyto(stats[RESOLUTION], 0.0, where=is_pending)
+    np.copyto(stats[STATUS], np.where(is_unclear, ILL_CONDITIONED, SOLVED), where=is_pending)
