@@ -1,5 +1,6 @@
 """The array types of annotations, and arrays as kernels want them."""
 
+import ctypes
 import math
 from collections.abc import Callable
 from typing import Any
@@ -38,5 +39,5 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 def _aligned(allocate: Callable[..., Array], shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = allocate(size + _CACHE_LINE, np.uint8)
-    start = -memory.__array_interface__["data"][0] % _CACHE_LINE
-    return np.asarray(memory[start : start + size].view(dtype).reshape(shape))
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % _CACHE_LINE
+    return np.ndarray(shape, dtype, memory, start)

@@ -91,7 +91,7 @@ def nearest(
     reader, held, _ = read_points(points, metric, {"p": p, "VI": VI, "box": box}, threads)
     restrictions = Restrictions("max_distance", max_distance, mask, groups, query_groups)
     restrictions.refuse_misaligned(reader.row_labels, queries)
-    asked = held if queries is None else reader.queries(queries)
+    asked = held if queries is None else reader.queries(queries, threads=threads)
     count = len(asked[0] if isinstance(asked, tuple) else asked)
     workload = Workload(count, whole_number(k, "k", 1), mask is not None)
     recipe = Recipe(reader.metric, one_of(method, "method", METHOD_CHOICES), threads, workload)
@@ -131,7 +131,7 @@ def distances(
     """
     threads = thread_count(threads)
     reader, held, _ = read_points(points, metric, {"p": p, "VI": VI, "box": box}, threads)
-    queries, is_single = reader.queries(reference, "reference")
+    queries, is_single = reader.queries(reference, "reference", threads)
     what = f"{len(queries):,} × {len(held):,} distances"
     refuse_beyond_memory(8 * len(queries) * len(held), what, "pass fewer references at a time")
     matrix = all_distances(*reader.metric.encode(held), queries, threads)

@@ -105,7 +105,11 @@ class Index:
         restrictions.refuse_misaligned(self._reader.row_labels, queries)
         snapshot = self._snapshot()
         count = thread_count(self._threads if threads is None else threads)
-        asked = snapshot.points(count) if queries is None else self._reader.queries(queries)
+        asked = (
+            snapshot.points(count)
+            if queries is None
+            else self._reader.queries(queries, "queries", count)
+        )
         return prepare(snapshot, asked, restrictions, count)
 
     def _expect_more(self, kind: QueryKind | None, query: Query) -> None:

@@ -23,11 +23,15 @@ class PointReader(NamedTuple):
     """The points' pandas index, if they had one."""
     is_metric_default: bool = False
 
-    def queries(self, values: Any, argument: str = "queries") -> tuple[PointSet, bool]:
+    def queries(
+        self, values: Any, argument: str = "queries", threads: int = 1
+    ) -> tuple[PointSet, bool]:
         """The checked queries, and whether they were a single one."""
         self._check_names(values, argument)
         queries, is_single = self.metric.point_set.read(values, argument, self.schema)
-        return self.metric.check(queries, Role(argument, self.schema.names, True)), is_single
+        return self.metric.check(
+            queries, Role(argument, self.schema.names, True, threads)
+        ), is_single
 
     def more_points(self, values: Any) -> tuple[Self, PointSet]:
         """The checked points. A metric that has met none before learns from these."""

@@ -41,6 +41,8 @@ class SearchMethod:
     """The most queries to take in one call of `search`."""
     interleaves: ClassVar[bool] = False
     """Whether those are all under way at once, each in its own slot of the collector."""
+    set_up: ClassVar[float] = 1e4
+    """The nanoseconds of Python in a call of `search`, for which other threads must wait."""
 
     def __init__(self, metric: BaseMetric, points: PointSet, arrays: dict[str, Array]) -> None:
         """Take up what `build` made, or a file kept: `points` in the order of `positions`."""

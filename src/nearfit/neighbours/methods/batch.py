@@ -260,7 +260,7 @@ class Batch:
         most = min(longest, method.block, _LONGEST_CHUNK / cost)
         most = min(most, _SCRATCH_PAIRS / (slot_width(k) if method.interleaves else max(k // 8, 1)))
         chunks = -(-count // (max(int(most), 1) * self.threads)) * self.threads
-        return max(-(-count // chunks), int(min(_SHORTEST_CHUNK / cost, most)))
+        return max(-(-count // chunks), int(min(4 * method.set_up / cost, most)))
 
 
 @kernel

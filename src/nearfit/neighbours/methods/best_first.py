@@ -10,12 +10,24 @@ import numpy as np
 
 from nearfit.core.arrays import Array
 from nearfit.core.jit.decorators import inline
-from nearfit.core.simd import bits, highest, load, lowest, maximum, minimum, popcount, select, store
+from nearfit.core.simd import (
+    bits,
+    highest,
+    load,
+    lowest,
+    maximum,
+    minimum,
+    popcount,
+    select,
+    splat,
+    store,
+)
 from nearfit.neighbours.collector.result_set import Collector
 
 GROUP = 16
 """Scores come in whole groups of this many, padded with infinity or NaN."""
 
+_FEW = 6  # up to so many, one vector of piles is enough
 _MOST_HALVINGS = 16
 
 
@@ -34,10 +46,10 @@ def first_wanted(collector: Collector) -> int:
 def cutoff(scores: Array, size: int, wanted: int, minima: Array) -> Any:
     """A value that the least of `scores[:size]` is within, and as a rule a few over `wanted`.
 
-    The scores are dealt into four times as many piles as are wanted, so that the best seldom share
-    one. The value is then found by bisection among the piles' `minima`.
+    The scores are dealt into several times as many piles as are wanted, so that the best seldom
+    share one. The value is then found by rank or bisection among the piles' `minima`.
     """
-    piles = minimum(size, (4 * wanted + GROUP - 1) // GROUP * GROUP)
+    piles = GROUP if wanted <= _FEW else minimum(size, (4 * wanted + GROUP - 1) // GROUP * GROUP)
     lows = minimum(load(scores, 0, GROUP), np.inf)
     highs = minimum(lows, -np.inf)
     for pile in range(0, piles, GROUP):
@@ -46,10 +58,14 @@ def cutoff(scores: Array, size: int, wanted: int, minima: Array) -> Any:
             least, at = minimum(load(scores, at, GROUP), least), at + piles
         store(minima, pile, least)
         lows, highs = minimum(lows, least), select(least < np.inf, maximum(highs, least), highs)
-    low = float(lowest(lows))
     if wanted == 1:
-        return low
-    high = float(highest(highs))
+        return float(lowest(lows))
+    if wanted <= _FEW:
+        ranks = splat(np.int32(0), GROUP)
+        for pile in range(GROUP):
+            ranks = select(minima[pile] < lows, ranks + 1, ranks)
+        return float(highest(select(ranks < wanted, highs, -np.inf)))
+    low, high = float(lowest(lows)), float(highest(highs))
     for _ in range(_MOST_HALVINGS):
         middle, within = 0.5 * low + 0.5 * high, 0
         for pile in range(0, piles, GROUP):

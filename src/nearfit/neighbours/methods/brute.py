@@ -38,6 +38,7 @@ class BruteForce(SearchMethod):
     name = "scan"
     block = 2048
     interleaves = True
+    set_up = 7e4  # since `cost` is that of one query, which is several times that in a block
     _rows = 0, 2**62
     """The range that is searched."""
     _may_block = True
@@ -92,7 +93,8 @@ class BruteForce(SearchMethod):
     def estimate(metric: BaseMetric, count: int, dim: int, intrinsic_dim: float, k: int) -> Cost:
         if pays_to_block(metric, count, BruteForce.block):
             later = 40 * math.log(max(count / _MATRIX_WIDTH, 1))
-            return Cost(0, 45 + count * blocked_cost(dim) + k * (offer_cost(k) + later))
+            query = 40 + dim / 3 + blocked_cost(count, dim) + k * (offer_cost(k) + later)
+            return Cost(count * dim / 4, query)  # which stands for packing the points
         return Cost(0, count * metric.cost + 25 * expected_updates(count, k))
 
     def split(self, count: int) -> list[SearchMethod]:

@@ -19,6 +19,7 @@ NO_DUPLICATES = read_only(np.empty(0, np.int32))
 _SAMPLE = 2048
 _FEWEST_ROWS = 256
 _COPIES = 3  # of each query; fewer do not repay finding them
+_FIRST_COLUMNS = 16
 
 
 def find_duplicates(
@@ -34,11 +35,14 @@ def find_duplicates(
     """
     if len(points) < _FEWEST_ROWS or not points.size:
         return None, NO_DUPLICATES
-    sample = points[sample_rows(len(points), min(_SAMPLE, len(points) // 4))]
-    repeats = len(sample) - len(distinct(_keys(sample, by_value))[0])
-    copies_a_point = 2 * repeats * len(points) / len(sample) ** 2
-    if repeats < 3 or copies_a_point < 3:
-        return None, NO_DUPLICATES
+    sample = sample_rows(len(points), min(_SAMPLE, len(points) // 4))
+    # As a rule the first few columns already tell the rows apart.
+    is_wide = points.shape[1] > _FIRST_COLUMNS and distinct is distinct_rows
+    for columns in [_FIRST_COLUMNS] * is_wide + [points.shape[1]]:
+        repeats = len(sample) - len(distinct(_keys(points[sample, :columns], by_value))[0])
+        copies_a_point = 2 * repeats * len(points) / len(sample) ** 2
+        if repeats < 3 or copies_a_point < 3:
+            return None, NO_DUPLICATES
     # If most of the sample was distinct, so may the points be.
     expected = len(points) if 2 * repeats < len(sample) else 16 * len(sample)
     representatives, codes = distinct(_keys(points, by_value), expected)

@@ -20,6 +20,7 @@ from nearfit.core.simd import (
     LANES,
     Lanes,
     bits,
+    lane_numbers,
     load,
     minimum,
     splat,
@@ -32,6 +33,7 @@ from nearfit.core.threads import run_chunks
 from nearfit.neighbours.metrics.base import BaseMetric, Measure
 from nearfit.neighbours.metrics.formulas import FEW_COLUMNS, FOLDS, Fold, mean, squared_length
 from nearfit.neighbours.points.base import PointSet
+from nearfit.neighbours.points.rows import load_columns
 
 _QUERIES = 4
 _PANEL = 32 if "avx512f" in cpu_features() else 8  # points: their sums must fit in registers
@@ -61,9 +63,9 @@ def waits_to_block(metric: BaseMetric, points: Array, queries: int) -> bool:
     return is_new and len(points) * queries * metric.cost < _COMPILING
 
 
-def blocked_cost(dim: int) -> float:
-    """The nanoseconds of one distance in a block."""
-    return (0.4 + dim / 24) * (1 if _PANEL > LANES else 1.7)
+def blocked_cost(count: int, dim: int) -> float:
+    """The nanoseconds of one query's distances to so many points, in blocks."""
+    return -(-count // _PANEL) * _PANEL * (0.4 + dim / 27) * (1 if _PANEL > LANES else 1.7)
 
 
 def all_distances(metric: BaseMetric, points: PointSet, queries: PointSet, threads: int) -> Floats:
@@ -92,7 +94,8 @@ def all_distances(metric: BaseMetric, points: PointSet, queries: PointSet, threa
 def _fill_in_blocks(
     metric: BaseMetric, points: Array, queries: Floats, out: Floats, threads: int
 ) -> None:
-    (count, dim), pairs = points.shape, int(_CHUNK / blocked_cost(points.shape[1]))
+    count, dim = points.shape
+    pairs = int(_CHUNK * count / blocked_cost(count, dim))
     height = min(max(_MOST_QUERIES, pairs // count), len(queries))
     width = (pairs // height // _PANEL + 1) * _PANEL
     bands = -(-len(queries) // height)
@@ -111,8 +114,8 @@ class Blocks:
 
     def __init__(self, metric: BaseMetric, dim: int, count: int) -> None:
         panels = min(-(-count // _PANEL), _TILE_VALUES // (_PANEL * dim) + 1)
-        # After its axes, a panel has a row for the squared lengths.
-        self._panels = aligned_zeros((panels, dim + 1, _PANEL), np.float64)
+        # After its axes, a panel has rows for the squared lengths and the means.
+        self._panels = aligned_zeros((panels, dim + 2, _PANEL), np.float64)
         self._partials = aligned_zeros((_QUERIES, LANES, _PANEL), np.float64)
         self._sizes = np.zeros((_QUERIES, 2))
         self._kernel, self._constants = _block_kernel(FOLDS[metric.distance]), metric.constants
@@ -133,15 +136,20 @@ def _block_kernel(fold: Fold) -> Callable[..., None]:
         return centre, squared_length(row, centre, row.size) if needs_lengths else 0.0
 
     @inline
-    def pack(row: Array, turns: int, panel: Floats, lane: int) -> None:
-        """Write a point into a panel, with the axes of each partial sum side by side."""
-        centre, panel[row.size, unsigned(lane)] = mean_and_square(row)
+    def pack(points: Array, first: int, turns: int, panel: Floats, lane: int) -> None:
+        """Write eight points into a panel, with the axes of each partial sum side by side."""
+        rows, dim = minimum(lane_numbers() + first, len(points) - 1), points.shape[1]
+        for i in range(LANES):
+            row, own = points[unsigned(rows[i])], unsigned(lane + i)
+            centre, panel[dim, own] = mean_and_square(row)
+            panel[dim + 1, own] = centre
+            for axis in range(turns * LANES, dim):
+                panel[unsigned(axis), own] = widen(row[unsigned(axis)]) - centre
+        centres = load(panel, (dim + 1, lane)) if is_centred else splat(0.0)
         for turn in range(turns):
-            lanes = widen(load(row, turn * LANES)) - centre
+            columns = load_columns(points, rows, turn * LANES)
             for part in range(LANES):
-                panel[unsigned(part * turns + turn), unsigned(lane)] = lanes[part]
-        for axis in range(turns * LANES, row.size):
-            panel[unsigned(axis), unsigned(lane)] = widen(row[unsigned(axis)]) - centre
+                store(panel, (part * turns + turn, lane), columns[part] - centres)
 
     @inline
     def coordinate(queries: Floats, top: int, sizes: Floats, query: int, axis: int) -> Any:
@@ -216,8 +224,8 @@ def _block_kernel(fold: Fold) -> Callable[..., None]:
         turns, tile = dim // LANES if dim > FEW_COLUMNS else 0, len(panels) * _PANEL
         for start in range(0, count, tile):
             packed = minimum(tile, count - start)
-            for i in range(packed):
-                pack(points[start + i], turns, panels[i // _PANEL], i % _PANEL)
+            for i in range(0, packed, LANES):
+                pack(points, start + i, turns, panels[i // _PANEL], i % _PANEL)
             for top in range(0, len(queries), _QUERIES):
                 height = minimum(_QUERIES, len(queries) - top)
                 for i in range(height if needs_lengths else 0):

@@ -1,15 +1,19 @@
 """Sampling, sizing up and copying rows of points."""
 
+import math
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.jit.decorators import inline, kernel
-from nearfit.core.simd import minimum, prefetch, unsigned
+from nearfit.core.simd import LANES, Lanes, load, minimum, prefetch, unsigned, widen
+from nearfit.core.simd.tracing import VectorTuple, unrolled
 from nearfit.core.threads import run_chunks
 
 _VALUES_A_CHUNK = 1 << 18
+_TWENTY_SEVEN = np.arange(27)[:, None]
 
 
 @lru_cache(maxsize=32)
@@ -57,12 +61,34 @@ def contiguous(points: Array, threads: int, borrow: bool) -> Array:
 
 
 @inline
-def prefetch_row(points: Array, row: int, most_bytes: int = 1024) -> None:
-    """Start to fetch a row; past its first kilobyte the processor can follow on by itself."""
-    size = minimum(points.shape[1], most_bytes // points.itemsize)
+def prefetch_row(points: Array, row: int) -> None:
+    """Start to fetch a row; past its first kilobyte the processor follows on by itself."""
+    size = minimum(points.shape[1], 1024 // points.itemsize)
     for axis in range(0, size - 1, 64 // points.itemsize):
         prefetch(points, (row, axis))
     prefetch(points, (row, size - 1))
+
+
+@unrolled
+def _transposed(vectors: VectorTuple) -> VectorTuple:
+    """Swap ever larger blocks across the diagonal."""
+    swapped = list(vectors)
+    for size in (1, 2, 4):
+        lower = [lane - size + LANES if lane & size else lane for lane in range(LANES)]
+        for i in (i for i in range(LANES) if not i & size):
+            a, b = swapped[i], swapped[i + size]
+            swapped[i], swapped[i + size] = a.lanes(lower, b), a.lanes([j + size for j in lower], b)
+    return tuple(swapped)
+
+
+@inline
+def load_columns(points: Array, rows: Lanes, axis: int) -> Any:
+    """The eight columns from `axis` on, in float64: for each, a vector across eight `rows`."""
+    a, b = widen(load(points, (rows[0], axis))), widen(load(points, (rows[1], axis)))
+    c, d = widen(load(points, (rows[2], axis))), widen(load(points, (rows[3], axis)))
+    e, f = widen(load(points, (rows[4], axis))), widen(load(points, (rows[5], axis)))
+    g, h = widen(load(points, (rows[6], axis))), widen(load(points, (rows[7], axis)))
+    return _transposed((a, b, c, d, e, f, g, h))
 
 
 @kernel
@@ -77,9 +103,8 @@ def _take(points: Array, rows: Array, start: int, stop: int, out: Array) -> None
 
 def typical_size(offsets: Array) -> float:
     """A power of two near the size of most non-zero rows."""
-    sizes = np.abs(offsets).max(axis=1, initial=0.0)
-    sizes = np.sort(sizes[sizes > 0])
-    return 2.0 ** max(int(np.frexp(sizes[len(sizes) // 2])[1]), -1000) if len(sizes) else 1.0
+    sizes = sorted(filter(None, np.abs(offsets).max(axis=1, initial=0.0).tolist()))
+    return 2.0 ** max(math.frexp(sizes[len(sizes) // 2])[1], -1000) if sizes else 1.0
 
 
 def robust_centre(rows: Array) -> Floats:
@@ -87,6 +112,18 @@ def robust_centre(rows: Array) -> Floats:
     columns = np.sort(rows[:: len(rows) // 128 + 1].T.astype(np.float64, order="C"))
     quarter = (columns.shape[1] + 1) // 4
     return np.asarray(columns[:, quarter : columns.shape[1] - quarter].mean(axis=1))
+
+
+def rough_centres(rows: Array, starts: Ints | int, sizes: Ints | int) -> Floats:
+    """A centre that outliers do not move for each run of rows, found far sooner than a median.
+
+    By column, it is the median of three medians of three medians of three evenly spaced rows.
+    """
+    values = rows[starts + _TWENTY_SEVEN * sizes // 27]
+    for third in (9, 3, 1):
+        a, b, c = values[:third], values[third : 2 * third], values[2 * third :]
+        values = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+    return np.asarray(values[0], np.float64)
 
 
 def lengths(rows: Array) -> Floats:

@@ -1,6 +1,7 @@
 """What a small sample says about the shape of a set of points."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from nearfit.core.simd import (
     multiply_add,
     reinterpret,
     splat,
+    sqrt,
     store,
     unsigned,
     widen,
@@ -40,8 +42,9 @@ def sketch(sample: Array) -> Floats:
     return _placed(sums, *_frame(sums))
 
 
+@lru_cache(maxsize=32)
 def _signs(size: int) -> Floats:
-    return 1.0 - (pseudo_random(size) >> 20 & 2)
+    return read_only(1.0 - (pseudo_random(size) >> 20 & 2))
 
 
 def _folded(rows: Array) -> Floats:
@@ -106,27 +109,23 @@ def _squares_from(point: Array, grouped: Array, first: int) -> Lanes:
     return squares
 
 
-def probe_distances(columns: Floats) -> Floats:
+def probe_distances(columns: Floats) -> Array:
     """The distances from a few points of a sketch to all of them."""
-    count = columns.shape[1]
-    squares = np.empty((min(PROBES, count), count))
-    _fill_squares(columns, count // len(squares), squares)
-    return np.sqrt(squares)
+    grouped, count = _in_groups(columns), columns.shape[1]
+    distances = np.empty((min(PROBES, count), grouped.shape[1]), np.float32)
+    _fill_distances(grouped, count // len(distances), distances)
+    return distances[:, :count]
 
 
 @kernel
-def _fill_squares(columns: Floats, spacing: int, squares: Floats) -> None:
-    for probe in range(len(squares)):
-        out = squares[probe]
-        for i in range(out.size):
-            out[i] = 0.0
-        for axis in range(len(columns)):
-            origin = columns[axis, probe * spacing]
-            for i in range(out.size):
-                out[i] += (columns[axis, i] - origin) ** 2
+def _fill_distances(grouped: Array, spacing: int, distances: Array) -> None:
+    for first in range(0, grouped.shape[1], _GROUP):
+        for probe in range(len(distances)):
+            squares = _squares_from(grouped[:, probe * spacing], grouped, first)
+            store(distances, (probe, first), sqrt(squares))
 
 
-def intrinsic_dimension(distances: Floats, if_all_tie: float) -> float:
+def intrinsic_dimension(distances: Array, if_all_tie: float) -> float:
     """How fast the number of neighbours grows with distance, as far as that slows a tree.
 
     Each row of `distances` is from one point of a sample to all of them. The estimate by maximum
@@ -141,7 +140,7 @@ def intrinsic_dimension(distances: Floats, if_all_tie: float) -> float:
     growth = (logs[:, -1:] - logs[:, :-1]).sum()
     if not growth:
         return if_all_tie
-    counts = np.sort((apart[is_full] / _WIDER <= nearest[is_full, -1:]).sum(axis=1))
+    counts = np.sort((apart <= nearest[:, -1:] * _WIDER).sum(axis=1, dtype=np.int32)[is_full])
     usual = counts[: len(counts) - len(counts) // _ODD_PROBES].mean()
     return float(max(logs[:, 1:].size / growth, math.log(usual / _RANK, _WIDER)))
 

@@ -13,19 +13,35 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints, aligned_zeros
+from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.jit.decorators import inline
-from nearfit.core.simd import Lanes, convert, load, multiply_add, select, sqrt
+from nearfit.core.simd import (
+    LANES,
+    Lanes,
+    convert,
+    highest,
+    lane_numbers,
+    load,
+    maximum,
+    multiply_add,
+    select,
+    splat,
+    sqrt,
+    store,
+    unsigned,
+    widen,
+)
 from nearfit.neighbours.methods.quantized.encode import (
     ERROR,
     FLOAT32_MARGIN,
     HALF_SQUARE,
     LENGTH,
     STEP,
-    padded,
+    make_offsets,
     quantise,
+    take_offsets,
 )
-from nearfit.neighbours.methods.quantized.int8_dot import EXCESS, QUERIES, QUERY_LEVELS, WIDTH
+from nearfit.neighbours.methods.quantized.int8_dot import EXCESS, PANEL, QUERY_LEVELS, WIDTH
 from nearfit.neighbours.metrics.formulas import euclidean, inner_product
 
 _FACTORS = 4
@@ -33,8 +49,8 @@ _STEP, _BY_ERROR, _BY_LENGTH, _THRESHOLD = range(_FACTORS)
 """For a probe: the value of one level, what a point's error and length may each take from its
 rough score, and the highest score that is of use."""
 
-_SIZES = 3
-_SQUARE, _ERROR, _OVERLAP = range(_SIZES)
+_SIZES = 4
+_SQUARE, _LENGTH, _ERROR, _OVERLAP = range(_SIZES)
 """For a probe: what `quantise` says of it."""
 
 _FLOAT32_UNDERFLOW = 1e-30  # what a score may lose, in the clusters' units
@@ -71,52 +87,68 @@ class QueryBlock(NamedTuple):
     to_centres: Floats  # by slot and cluster: the distance to its centre, or the negated product
     nearest_cluster: Ints  # by slot
     slots: Ints  # by probe
-    codes: Array  # by probe: the query's bytes
-    words: Array  # the same memory as `codes`
+    probe_scales: Floats  # by probe
+    reaches: Floats  # by probe: its limit in the clusters' units
+    words: Array  # by word and probe: four of the query's bytes
     biases: Array  # by probe: cancels what the points' offset adds to its sums
-    sizes: Floats  # by probe
-    factors: Array  # by probe
+    sizes: Floats  # by _SQUARE and so on, and probe
+    factors: Array  # by _STEP and so on, and probe
     offsets: Floats  # scratch space for `quantise`
 
 
 def make_block(slots: int, clusters: int, dim: int) -> QueryBlock:
-    probes = slots + QUERIES  # `multiply` reads past the last
-    codes = np.zeros((probes, padded(dim)), np.int8)
+    # An odd number of vectors keeps the words of one probe in different sets of the cache.
+    probes = (-(-slots // LANES) | 1) * LANES
     return QueryBlock(
         widened=np.empty((slots, dim)),
         scales=np.empty(slots),
         margins=np.empty(slots),
         to_centres=np.empty((slots, clusters)),
         nearest_cluster=np.empty(slots, np.int64),
-        slots=np.empty(slots, np.int64),
-        codes=codes,
-        words=codes.view(np.int32),
-        biases=np.zeros(probes, np.int32),
-        sizes=np.empty((slots, _SIZES)),
-        factors=np.empty((slots, _FACTORS), np.float32),
-        offsets=aligned_zeros((padded(dim),), np.float64),
+        slots=np.empty(probes, np.int64),
+        probe_scales=np.zeros(probes),
+        reaches=np.zeros(probes),
+        words=np.empty((-(-dim // 4), probes), np.int32),
+        biases=np.empty(probes, np.int32),
+        sizes=np.empty((_SIZES, probes)),
+        factors=np.empty((_FACTORS, probes), np.float32),
+        offsets=make_offsets(dim),
     )
 
 
 @inline
-def rough_scores(measures: Array, lane: int, factors: Array, sums: Lanes) -> Lanes:
+def rough_scores(measures: Array, lane: int, block: QueryBlock, probe: int, sums: Lanes) -> Lanes:
     """Those of WIDTH points of a panel, from the products of their bytes with a probe's."""
     products = convert(sums, np.float32) * load(measures, (STEP, lane), WIDTH)
-    return multiply_add(products, -factors[_STEP], load(measures, (HALF_SQUARE, lane), WIDTH))
+    step = block.factors[_STEP, unsigned(probe)]
+    return multiply_add(products, -step, load(measures, (HALF_SQUARE, lane), WIDTH))
 
 
 @inline
-def may_matter(measures: Array, lane: int, factors: Array, scores: Lanes) -> Lanes:
+def may_matter(measures: Array, lane: int, block: QueryBlock, probe: int, scores: Lanes) -> Lanes:
     """Which of those rough scores may truly be within the threshold. A NaN rules nothing out."""
-    scores = multiply_add(load(measures, (LENGTH, lane), WIDTH), -factors[_BY_LENGTH], scores)
-    scores = multiply_add(load(measures, (ERROR, lane), WIDTH), -factors[_BY_ERROR], scores)
-    return ~(scores > factors[_THRESHOLD])
+    factors, own = block.factors, unsigned(probe)
+    scores = multiply_add(load(measures, (LENGTH, lane), WIDTH), -factors[_BY_LENGTH, own], scores)
+    scores = multiply_add(load(measures, (ERROR, lane), WIDTH), -factors[_BY_ERROR, own], scores)
+    return ~(scores > factors[_THRESHOLD, own])
 
 
 @inline
-def rules_out(factors: Array) -> Any:
-    """Whether a probe has a limit yet."""
-    return factors[_THRESHOLD] < np.inf
+def largest_measures(clusters: Clusters, start: int, count: int) -> tuple[float, float]:
+    """The largest error and length among `count` points from `start`, which are whole panels."""
+    errors = lengths = splat(np.float32(0), PANEL)
+    for panel in range(start // PANEL, (start + count) // PANEL):
+        errors = maximum(errors, load(clusters.measures, (panel, ERROR, 0), PANEL))
+        lengths = maximum(lengths, load(clusters.measures, (panel, LENGTH, 0), PANEL))
+    return widen(highest(errors)), widen(highest(lengths))
+
+
+@inline
+def rules_out_all(block: QueryBlock, probe: int, least: float, largest: tuple[float, float]) -> Any:
+    """Whether no point can matter whose rough score is `least` or more, given those measures."""
+    factors, own = block.factors, unsigned(probe)
+    slack = largest[0] * factors[_BY_ERROR, own] + largest[1] * factors[_BY_LENGTH, own]
+    return least - slack > factors[_THRESHOLD, own]
 
 
 @inline
@@ -168,34 +200,50 @@ def scoring(radius: Callable[[float, int, Any], float], is_product: bool) -> tup
         return away * (1 - clusters.margin) - extent > far
 
     @inline
-    def add_probe(
-        clusters: Clusters, block: QueryBlock, slot: int, cluster: int, probe: int, query: Floats
-    ) -> None:
-        """Quantise a query as the next `probe` of `cluster`."""
-        centre, sizes = clusters.origin if is_product else clusters.centres[cluster], block.sizes
-        step, square, error, overlap, code_sum = quantise(
-            query, centre, block.scales[slot], QUERY_LEVELS, block.offsets, block.codes[probe]
-        )
-        sizes[probe, _SQUARE], sizes[probe, _ERROR], sizes[probe, _OVERLAP] = square, error, overlap
-        block.slots[probe], block.biases[probe] = slot, -EXCESS * code_sum
-        block.factors[probe, _STEP] = step
-
-    @inline
-    def set_reach(clusters: Clusters, block: QueryBlock, probe: int, far: float) -> None:
-        """Make a probe's factors rule out what is beyond `far`."""
-        sizes, factors = block.sizes[probe], block.factors[probe]
-        square, error, length = sizes[_SQUARE], sizes[_ERROR], sqrt(sizes[_SQUARE])
+    def set_reach(clusters: Clusters, block: QueryBlock, first: int) -> None:
+        """Make the factors of eight probes rule out what is beyond their reach."""
+        sizes, factors = block.sizes, block.factors
+        square, error = load(sizes, (_SQUARE, first)), load(sizes, (_ERROR, first))
+        far, length = load(block.reaches, first), load(sizes, (_LENGTH, first))
         by_error, by_length, score = length, error, far
         if not is_product:  # the squared distance is 2 × score + ‖q‖²
-            score = (far * far - square * (1 - 2 * clusters.margin)) / 2
-            # Where a point must be close to the query, it meets the query's error as that does.
-            is_close = far < length / 2
-            known = sizes[_OVERLAP] + error * far + FLOAT32_MARGIN * square
+            score = (far * far - square * (1 - 2 * clusters.margin)) * 0.5
+            # A point that must be close to the query has nearly its product with the query's error.
+            is_close = far < length * 0.5
+            known = load(sizes, (_OVERLAP, first)) + error * far + FLOAT32_MARGIN * square
             score += select(is_close, known, 0.0)
             by_error, by_length = select(is_close, far + error, far), select(is_close, 0.0, error)
         score = score + FLOAT32_MARGIN * abs(score) + _FLOAT32_UNDERFLOW
-        factors[_THRESHOLD] = select(square < np.inf, score, np.inf)
-        factors[_BY_ERROR] = by_error * (1 + FLOAT32_MARGIN)
-        factors[_BY_LENGTH] = by_length + 2 * FLOAT32_MARGIN * length
+        score, by_length = (
+            select(square < np.inf, score, np.inf),
+            by_length + 2 * FLOAT32_MARGIN * length,
+        )
+        store(factors, (_THRESHOLD, first), convert(score, np.float32))
+        store(factors, (_BY_ERROR, first), convert(by_error * (1 + FLOAT32_MARGIN), np.float32))
+        store(factors, (_BY_LENGTH, first), convert(by_length, np.float32))
 
-    return locate, reach, is_beyond, add_probe, set_reach
+    @inline
+    def round_probes(
+        clusters: Clusters, cluster: int, block: QueryBlock, probes: int, queries: Floats
+    ) -> None:
+        """Quantise the embedded queries that probe `cluster`."""
+        centre, sizes = clusters.origin if is_product else clusters.centres[cluster], block.sizes
+        for first in range(0, probes, LANES):
+            slots = select(lane_numbers() + first < probes, load(block.slots, first), 0)
+            scales = load(block.probe_scales, first) if is_product else splat(clusters.scale)
+            largest = take_offsets(queries, slots, slots, centre, scales, block.offsets)
+            rounded = quantise(block.offsets, largest, QUERY_LEVELS, 0, block.words, first)
+            store(sizes, (_SQUARE, first), rounded.squares)
+            store(sizes, (_LENGTH, first), sqrt(rounded.squares))
+            store(sizes, (_ERROR, first), rounded.errors)
+            store(sizes, (_OVERLAP, first), rounded.overlaps)
+            store(block.biases, first, rounded.byte_sums * -EXCESS)
+            store(block.factors, (_STEP, first), convert(rounded.steps, np.float32))
+            set_reach(clusters, block, first)
+
+    @inline
+    def add_probe(block: QueryBlock, probe: int, slot: int, far: float) -> None:
+        block.slots[probe], block.reaches[probe] = slot, far
+        block.probe_scales[probe] = block.scales[slot]
+
+    return locate, reach, is_beyond, add_probe, round_probes, set_reach

@@ -6,33 +6,36 @@ step between levels, so that an outlier makes no other point coarser.
 
 from functools import reduce
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints, aligned_empty, aligned_zeros, read_only
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import (
+    LANES,
+    Lanes,
     convert,
     highest,
     load,
     maximum,
     minimum,
     multiply_add,
+    prefetch,
     rint,
+    select,
     splat,
     sqrt,
     store,
-    total,
     unsigned,
-    widen,
 )
 from nearfit.core.threads import run_chunks
 from nearfit.neighbours.methods.quantized.int8_dot import PANEL, POINT_OFFSET
 from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.neighbours.points import sketch
 from nearfit.neighbours.points.rows import (
-    prefetch_row,
-    robust_centre,
+    load_columns,
+    rough_centres,
     rows_per_chunk,
     sample_rows,
     take,
@@ -48,57 +51,85 @@ FLOAT32_MARGIN = 1e-6
 
 _LARGEST_RANGE = 1e12  # beyond it float32 may overflow, so that nothing can be ruled out
 _POINT_LEVELS = 127
-_OFFSET_BITS = POINT_OFFSET * 0x01010101  # flipping these adds the offset to each byte of a word
+_OFFSET_BITS = POINT_OFFSET * 0x01010101 - 2**32  # flipping these adds the offset to each byte
 _SMALLEST_RANGE = 1e-25  # keeps the step a normal float32
-_LANES = 16  # two registers, so that each sum need not wait for the last
 _FEWEST_PER_CLUSTER = 400
-_SAMPLE_A_CLUSTER, _SMALLEST_SAMPLE = 12, 32
-_BYTES_AHEAD, _MOST_ROWS_AHEAD = 3000, 12  # to prefetch
+_SAMPLE_A_CLUSTER, _SMALLEST_SAMPLE = 12, 27
+_AHEAD = 16  # rows to prefetch
 
 
-def padded(dim: int) -> int:
-    """`dim`, rounded up to whole vectors."""
-    return -(-dim // _LANES) * _LANES
+class Rounded(NamedTuple):
+    """What `quantise` says of eight rows, a lane each. A row that is too long has no step."""
+
+    steps: Lanes
+    squares: Lanes  # of their lengths, or infinity
+    errors: Lanes  # the lengths of what rounding lost
+    overlaps: Lanes  # the products of that with the rows
+    byte_sums: Lanes
 
 
-def most_clusters(count: int) -> int:
-    return min(count // _FEWEST_PER_CLUSTER, sketch.MOST_CLUSTERS)
+def make_offsets(dim: int) -> Floats:
+    """The scratch space of `quantise`, padded to whole words."""
+    return aligned_zeros((-(-dim // 4) * 4, LANES), np.float64)
+
+
+def most_clusters(count: int, dim: int) -> int:
+    # Wide points are costly to measure, so even a few of them repay the search for clusters.
+    few = min(count // 48, 16) if count * dim >= 1 << 16 and dim >= 64 else 0
+    return min(max(count // _FEWEST_PER_CLUSTER, few), sketch.MOST_CLUSTERS)
+
+
+@inline
+def take_offsets(
+    points: Array, rows: Lanes, next_rows: Lanes, centre: Floats, scales: Lanes, offsets: Floats
+) -> Lanes:
+    """Write (row − centre) × scale by column for eight rows, and return each one's largest size."""
+    dim, largest = centre.size, splat(_SMALLEST_RANGE)
+    if dim < LANES:
+        for lane in range(LANES):
+            prefetch(points, (next_rows[lane], 0))
+            for axis in range(dim):
+                offsets[axis, lane] = points[unsigned(rows[lane]), axis] - centre[axis]
+        for axis in range(dim):
+            store(offsets, (axis, 0), load(offsets, (axis, 0)) * scales)
+            largest = maximum(largest, abs(load(offsets, (axis, 0))))
+        return largest
+    for start in range(0, dim, LANES):
+        first = minimum(start, dim - LANES)  # the last columns overlap those before them
+        columns = load_columns(points, rows, first)
+        for i in range(LANES):
+            prefetch(points, (next_rows[i], first))
+            lanes = (columns[i] - centre[unsigned(first + i)]) * scales
+            store(offsets, (first + i, 0), lanes)
+            largest = maximum(largest, abs(lanes))
+    return largest
 
 
 @inline
 def quantise(
-    row: Array, centre: Floats, scale: float, levels: int, offsets: Floats, out: Array
-) -> tuple[float, float, float, float, int]:
-    """Round (row − centre) × scale to whole steps between ±`levels`, as bytes in `out`.
+    offsets: Floats, largest: Lanes, levels: int, flip: int, words: Array, lane: int
+) -> Rounded:
+    """Round eight rows of offsets to whole steps between ±`levels`.
 
-    Returns the step, the squared length, the length of the error, the error's product with the
-    row, and the sum of the bytes. `offsets` is scratch space, padded with zeros to whole vectors.
+    Their bytes go to `words[:, lane:]`, with the bits of `flip` flipped.
     """
-    dim, largest = centre.size, splat(_SMALLEST_RANGE, _LANES)
-    if dim < _LANES:
-        for axis in range(dim):
-            offsets[axis] = (row[axis] - centre[axis]) * scale
-        largest = maximum(largest, abs(load(offsets, 0, _LANES)))
-    else:
-        for start in range(0, dim, _LANES):
-            at = minimum(start, dim - _LANES)  # the last vector overlaps the one before it
-            lanes = (widen(load(row, at, _LANES)) - load(centre, at, _LANES)) * scale
-            store(offsets, at, lanes)
-            largest = maximum(largest, abs(lanes))
-    extent = highest(largest)
-    if extent > _LARGEST_RANGE:
-        return 0.0, np.inf, 0.0, 0.0, 0
-    step, per_step = extent * (1 / levels), levels / extent
-    squares = errors = overlaps = splat(0.0, _LANES)
-    sums = splat(np.int32(0), _LANES)
-    for at in range(0, dim, _LANES):
-        lanes = load(offsets, at, _LANES)
-        steps = rint(lanes * per_step)
-        codes, lost = convert(steps, np.int32), multiply_add(steps, -step, lanes)
-        store(out, at, convert(codes, np.int8))
-        squares, errors = multiply_add(lanes, lanes, squares), multiply_add(lost, lost, errors)
-        overlaps, sums = multiply_add(lost, lanes, overlaps), sums + codes
-    return step, total(squares), sqrt(total(errors)), total(overlaps), total(sums)
+    is_held = largest <= _LARGEST_RANGE
+    steps, per_step = select(is_held, largest * (1 / levels), 0.0), levels / largest
+    squares = errors = overlaps = splat(0.0)
+    sums = splat(np.int32(0))
+    for word in range(len(offsets) // 4):
+        # A word has sums of its own, so that it need not wait for the last.
+        four, square, error, overlap = splat(np.int32(flip)), splat(0.0), splat(0.0), splat(0.0)
+        for byte in range(4):
+            lanes = select(is_held, load(offsets, (4 * word + byte, 0)), 0.0)
+            rounded = rint(lanes * per_step)
+            codes, lost = convert(rounded, np.int32), multiply_add(rounded, -steps, lanes)
+            square, error = multiply_add(lanes, lanes, square), multiply_add(lost, lost, error)
+            overlap, sums = multiply_add(lost, lanes, overlap), sums + codes
+            four ^= (codes & 255) << 8 * byte
+        store(words, (word, lane), four)
+        squares, errors, overlaps = squares + square, errors + error, overlaps + overlap
+    return Rounded(steps, select(is_held, squares, np.inf), sqrt(errors), overlaps, sums)
 
 
 def interleave(members: Ints) -> Array:
@@ -133,14 +164,13 @@ def encode(
             source = metric.bound.embed(take(points, np.maximum(wanted, 0)))
             wanted = np.where(wanted < 0, wanted, np.arange(len(wanted), dtype=np.int32))
         frame = centres, starts[1:] - start, scale, not metric.is_inner_product
-        codes, radii = np.zeros((_LANES, padded(dim)), np.int8), np.zeros(len(centres))
-        scratch = aligned_zeros((padded(dim),), np.float64), codes, codes.view(np.int32)
-        outputs = panels[start:stop], measures[start:stop], radii
-        _fill_panels(read_only(source), wanted, *frame, *scratch, *outputs)
+        radii, outputs = np.zeros(len(centres)), (panels[start:stop], measures[start:stop])
+        _fill_panels(read_only(source), wanted, *frame, make_offsets(dim), *outputs, radii)
         return radii
 
     # Embedded points are copied, so their pieces must stay in the cache.
-    chunk = rows_per_chunk(points) * (1 if metric.bound.is_embedded else 4) // (2 * PANEL) + 1
+    most = rows_per_chunk(points) // PANEL * (1 if metric.bound.is_embedded else 8) + 1
+    chunk = -(-len(panels) // -(-len(panels) // most))
     radii = reduce(np.maximum, run_chunks(fill, len(panels), chunk, threads))
     balls = {"centres": centres, "radii": radii, "starts": starts, "scale": np.array([scale])}
     return balls | {"rows": rows, "panels": panels, "measures": measures}
@@ -150,17 +180,16 @@ def _cluster(
     metric: BaseMetric, points: Array, members: Array, threads: int
 ) -> tuple[Floats, float, list[Array]]:
     """The centres of well-separated clusters, the scale that suits them, and their members."""
-    most, embed = most_clusters(len(members)), metric.bound.embed
+    most, embed = most_clusters(len(members), points.shape[1]), metric.bound.embed
     size = max(_SAMPLE_A_CLUSTER * most, _SMALLEST_SAMPLE)
     sample = embed(points[members[sample_rows(len(members), size)]])
     labels = sketch.clusters(sketch.sketch(sample), most) if most > 1 else None
     few = slice(None, None, -(-len(sample) // _SMALLEST_SAMPLE))
     if labels is None:
-        centre = robust_centre(sample[few])
-        return read_only(centre[None]), 1 / typical_size(sample[few] - centre), [members]
-    centres = read_only(
-        np.array([robust_centre(sample[labels == i]) for i in range(labels.max() + 1)])
-    )
+        centres = read_only(rough_centres(sample, 0, len(sample)))
+        return centres, 1 / typical_size(sample[few] - centres), [members]
+    sizes, in_order = np.bincount(labels), sample[np.argsort(labels, kind="stable")]
+    centres = read_only(rough_centres(in_order, np.cumsum(sizes) - sizes, sizes))
     scale = 1 / typical_size(sample[few] - centres[labels[few]])
     clusters, nearest_centres = (
         np.empty(len(members), np.uint8),
@@ -185,35 +214,27 @@ def _fill_panels(
     scale: float,
     is_euclidean: bool,
     offsets: Floats,
-    codes: Array,
-    words: Array,  # the same memory as `codes`
     panels: Array,
     measures: Array,
     radii: Floats,
 ) -> None:
-    row_bytes = points.shape[1] * points.itemsize
-    cluster, ahead = 0, minimum(_BYTES_AHEAD // row_bytes + 1, _MOST_ROWS_AHEAD)
-    for position in range(rows.size):
-        panel, lane = unsigned(position // PANEL), position % PANEL
-        while position // PANEL >= ends[cluster]:
+    cluster = 0
+    for position in range(0, rows.size, LANES):
+        panel, lane = position // PANEL, position % PANEL
+        while panel >= ends[cluster]:
             cluster += 1
-        prefetch_row(points, maximum(rows[minimum(position + ahead, rows.size - 1)], 0), row_bytes)
-        step, half_square, length, error = 0.0, np.inf, 0.0, 0.0  # padding is never measured
-        if rows[position] >= 0:
-            row, own = points[unsigned(rows[position])], codes[lane % _LANES]
-            step, square, error, overlap, _ = quantise(
-                row, centres[cluster], scale, _POINT_LEVELS, offsets, own
-            )
-            half_square = square * (0.5 - FLOAT32_MARGIN) - overlap if is_euclidean else 0.0
-            length = sqrt(square) + error
-            radii[cluster] = maximum(radii[cluster], length * (1 + FLOAT32_MARGIN))
-            if square == np.inf:  # such a point is always measured
-                half_square, length = -np.inf, 0.0
-        measures[panel, STEP, lane], measures[panel, HALF_SQUARE, lane] = step, half_square
-        measures[panel, LENGTH, lane], measures[panel, ERROR, lane] = length, error
-        if lane % _LANES == _LANES - 1:  # whole cache lines are written at once
-            for word in range(panels.shape[1]):
-                for i in range(_LANES):
-                    panels[panel, word, unsigned(lane - i)] = (
-                        words[_LANES - 1 - i, word] ^ _OFFSET_BITS
-                    )
+        own, ahead = load(rows, position), load(rows, minimum(position + _AHEAD, rows.size - LANES))
+        centre, is_padding = centres[cluster], own < 0
+        largest = take_offsets(points, maximum(own, 0), maximum(ahead, 0), centre, scale, offsets)
+        rounded = quantise(offsets, largest, _POINT_LEVELS, _OFFSET_BITS, panels[panel], lane)
+        errors = select(is_padding, 0.0, rounded.errors)
+        lengths = select(is_padding, 0.0, sqrt(rounded.squares) + errors)
+        radii[cluster] = maximum(radii[cluster], highest(lengths) * (1 + FLOAT32_MARGIN))
+        halves = rounded.squares * (0.5 - FLOAT32_MARGIN) - rounded.overlaps
+        # A point that is too long is always measured, and padding never.
+        halves = select(lengths < np.inf, halves if is_euclidean else splat(0.0), -np.inf)
+        halves, lengths = select(is_padding, np.inf, halves), select(lengths < np.inf, lengths, 0.0)
+        store(measures, (panel, STEP, lane), convert(rounded.steps, np.float32))
+        store(measures, (panel, HALF_SQUARE, lane), convert(halves, np.float32))
+        store(measures, (panel, LENGTH, lane), convert(lengths, np.float32))
+        store(measures, (panel, ERROR, lane), convert(errors, np.float32))

@@ -13,7 +13,7 @@ from numba import config
 from nearfit.core.arrays import Array
 from nearfit.core.jit.decorators import inline
 from nearfit.core.jit.numba_private import cpu_features
-from nearfit.core.simd import call_llvm, load, primitive, repeat, shuffle, splat, store
+from nearfit.core.simd import call_llvm, load, primitive, repeat, shuffle, splat
 
 PANEL = 64
 QUERIES = 4
@@ -141,19 +141,14 @@ def add_bytes(typing: Any, sums: Any, words: Any) -> Any:
 
 
 @inline
-def multiply(
-    panel: Array, lane: int, queries: Array, biases: Array, first: int, out: Array
-) -> None:
-    """Fill `out` with bias + product for QUERIES queries from `first`, WIDTH points from `lane`."""
+def multiply(panel: Array, lane: int, queries: Array, biases: Array, first: int) -> Any:
+    """Bias + product, as a vector over WIDTH points from `lane` for each query from `first`."""
     a, b = splat(biases[first], WIDTH), splat(biases[first + 1], WIDTH)
     c, d = splat(biases[first + 2], WIDTH), splat(biases[first + 3], WIDTH)
     for word in range(len(panel)):
         points = load(panel, (word, lane), WIDTH)
-        a = dot_add(a, points, load(queries, (first, word), 1)[0])
-        b = dot_add(b, points, load(queries, (first + 1, word), 1)[0])
-        c = dot_add(c, points, load(queries, (first + 2, word), 1)[0])
-        d = dot_add(d, points, load(queries, (first + 3, word), 1)[0])
-    store(out, (0, 0), a)
-    store(out, (1, 0), b)
-    store(out, (2, 0), c)
-    store(out, (3, 0), d)
+        a = dot_add(a, points, load(queries, (word, first), 1)[0])
+        b = dot_add(b, points, load(queries, (word, first + 1), 1)[0])
+        c = dot_add(c, points, load(queries, (word, first + 2), 1)[0])
+        d = dot_add(d, points, load(queries, (word, first + 3), 1)[0])
+    return a, b, c, d

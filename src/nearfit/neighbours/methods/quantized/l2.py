@@ -14,7 +14,7 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.jit.decorators import bound, inline, kernel
-from nearfit.core.simd import as_index, minimum, unsigned
+from nearfit.core.simd import LANES, as_index, minimum, unsigned
 from nearfit.neighbours.collector.result_set import Collector, begin, finish, offer, worst
 from nearfit.neighbours.methods.base import SAMPLED, Cost, SearchMethod
 from nearfit.neighbours.methods.best_first import first_wanted, offer_cost
@@ -32,6 +32,7 @@ from nearfit.neighbours.methods.quantized.shortlist import (
 from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.neighbours.metrics.formulas import Formula
 from nearfit.neighbours.points.base import PointSet
+from nearfit.neighbours.points.rows import prefetch_row
 
 Exact = tuple[Array, Floats, Ints, Any]  # the points, the queries, their indices, the constants
 
@@ -55,7 +56,9 @@ class Queries(NamedTuple):
 class QuantizedL2(SearchMethod):
     name = "filter"
     layout = 2
+    block = 1 << 15
     interleaves = True
+    set_up = 4e4
 
     def __init__(self, metric: BaseMetric, points: PointSet, arrays: dict[str, Array]) -> None:
         super().__init__(metric, points, arrays)
@@ -116,18 +119,16 @@ class QuantizedL2(SearchMethod):
     @staticmethod
     def estimate(metric: BaseMetric, count: int, dim: int, intrinsic_dim: float, k: int) -> Cost:
         # The constants are fitted to timings. Points of low dimension fall into many clusters.
-        clusters = most_clusters(count) if intrinsic_dim < 7 else 0
-        # A query probes a few of those, and all the points of any other set.
-        probed = count * min(0.5 * 1.8**intrinsic_dim / clusters**0.5, 1) if clusters else count
-        scanning = probed * (0.08 + dim * PRODUCT_COST) + 0.14 * min(probed, _OPENING)
+        tried = most_clusters(count, dim)
+        clusters = tried if intrinsic_dim < 7 and tried > 1 else 0
+        share = min(0.5 * 1.8**intrinsic_dim / clusters**0.5, 1) if clusters else 1
+        probed, embedding = count * share + PANEL / 2, metric.bound.is_embedded * metric.cost
+        locating = 35 + dim / 2.5 + embedding + bool(clusters) * 250 + clusters * metric.cost
+        scanning = probed * (0.06 + dim * PRODUCT_COST) + 0.1 * min(probed, _OPENING)
         later = k * math.log(max(probed / _OPENING, 1)) * (20 + 6 * metric.cost)
-        measuring = k * (offer_cost(k) + 1.3 * metric.cost) + later
-        embedding = metric.bound.is_embedded * metric.cost
-        locating = 65 + dim / 3 + embedding + (250 + clusters * metric.cost if clusters > 1 else 0)
-        encoding = count * (
-            10 + dim / 2.5 + embedding + (20 + dim / 8 + clusters / 4) * (clusters > 1)
-        )
-        build = 1.1e5 + 150 * dim + 4000 * most_clusters(count) + 15_000 * clusters + encoding
+        measuring = k * (offer_cost(k) + 1.2 * metric.cost) + later
+        assigning = bool(clusters) * (1e5 + count * (20 + dim / 8 + clusters / 4))
+        build = 9e4 + 100 * dim + 5000 * tried + assigning + count * (5 + dim / 3.5 + embedding)
         return Cost(build, locating + scanning + measuring)
 
 
@@ -137,6 +138,14 @@ def _as_queries(metric: BaseMetric, rows: Array, indices: Ints) -> Queries:
     wide = read_only(np.ascontiguousarray(rows, np.float64))
     embedded = read_only(metric.bound.embed(wide)) if metric.bound.is_embedded else _NO_FLOAT64
     return Queries(_NO_FLOAT32, wide, embedded, indices)
+
+
+@inline
+def _anticipate(queries: Queries, query: int) -> None:
+    if query < len(queries.narrow):
+        prefetch_row(queries.narrow, query)
+    elif query < len(queries.wide):
+        prefetch_row(queries.wide, query)
 
 
 @inline
@@ -150,7 +159,7 @@ def _widen(narrow: Array, widened: Floats) -> None:
 def _search_kernel(
     distance: Formula, radius: Callable[[float, int, Any], float], is_product: bool
 ) -> Callable[..., None]:
-    locate, reach, is_beyond, add_probe, set_reach = scoring(radius, is_product)
+    locate, reach, is_beyond, add_probe, round_probes, set_reach = scoring(radius, is_product)
 
     @inline
     def measure(
@@ -177,8 +186,10 @@ def _search_kernel(
             slot = block.slots[unsigned(probes[i])]
             offer(collector, slot, query_indices[unsigned(slot)], distances[i], as_index(rows[i]))
             if probes[i + 1] != probes[i]:
-                far = reach(clusters, block, slot, cluster, worst(collector, slot), constants)
-                set_reach(clusters, block, as_index(probes[i]), far)
+                limit, probe = worst(collector, slot), as_index(probes[i])
+                block.reaches[probe] = reach(clusters, block, slot, cluster, limit, constants)
+                if probes[i + 1] // LANES != probe // LANES:
+                    set_reach(clusters, block, probe & -LANES)
 
     @inline
     def scan(
@@ -226,6 +237,7 @@ def _search_kernel(
             for slot in range(query_indices.size):
                 begin(collector, slot, query_indices[slot], np.inf)
                 locate(clusters, block, slot, embedded[slot])
+                _anticipate(queries, own.stop + slot)
             # A query probes its nearest cluster first, which often rules out the rest.
             for turn in range(2 * cluster_count):
                 cluster, is_nearest, probes = turn % cluster_count, turn < cluster_count, 0
@@ -234,10 +246,10 @@ def _search_kernel(
                         continue
                     far = reach(clusters, block, slot, cluster, worst(collector, slot), constants)
                     if not is_beyond(clusters, block, slot, cluster, far):
-                        add_probe(clusters, block, slot, cluster, probes, embedded[slot])
-                        set_reach(clusters, block, probes, far)
+                        add_probe(block, probes, slot, far)
                         probes += 1
                 if probes:
+                    round_probes(clusters, cluster, block, probes, embedded)
                     opens = is_nearest and collector.output.k > 0
                     scan(clusters, cluster, block, probes, opens, shortlist, exact, collector)
             for slot in range(query_indices.size):

@@ -10,14 +10,27 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints, aligned_empty
 from nearfit.core.jit.decorators import inline
-from nearfit.core.simd import bits, load, minimum, popcount, store, trailing_zeros, unsigned
+from nearfit.core.simd import (
+    Lanes,
+    bits,
+    load,
+    lowest,
+    minimum,
+    popcount,
+    select,
+    splat,
+    store,
+    trailing_zeros,
+    unsigned,
+)
 from nearfit.neighbours.methods.best_first import GROUP, cutoff
 from nearfit.neighbours.methods.quantized.bounds import (
     Clusters,
     QueryBlock,
+    largest_measures,
     may_matter,
     rough_scores,
-    rules_out,
+    rules_out_all,
 )
 from nearfit.neighbours.methods.quantized.int8_dot import PANEL, QUERIES, WIDTH, multiply
 
@@ -32,25 +45,24 @@ class Shortlist(NamedTuple):
     positions: Array
     distances: Floats
     scores: Array  # by probe and position in the opening
-    wanted: Ints  # by probe: how many its rounds will have taken after the next; 0 once done
-    taken: Array  # by probe: the score up to which its rounds have taken points, or NaN
+    wanted: Ints  # by probe: how many its rounds will have taken after the next
+    least_left: Array  # by probe: the lowest score that its rounds have not taken
     minima: Array  # scratch space for `cutoff`
     masks: Ints  # scratch space: a bit for each point of an opening
-    sums: Array  # scratch space for `multiply`
 
 
 def make_shortlist(probes: int, opening: int) -> Shortlist:
     size = max(probes * WIDTH, _ROUND + opening) + 1
     # The spare group keeps the probes' scores in different sets of the cache.
-    scores = aligned_empty((probes, opening + GROUP), np.float32)
+    scores = aligned_empty((probes + QUERIES - 1, opening + GROUP), np.float32)
     pairs = np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size)
     rounds = (
         np.empty(probes, np.int64),
         np.empty(probes, np.float32),
         aligned_empty((opening,), np.float32),
     )
-    scratch = np.empty(opening // WIDTH, np.int64), aligned_empty((QUERIES, WIDTH), np.int32)
-    return Shortlist(*pairs, scores, *rounds, *scratch)
+    masks = np.empty(opening // WIDTH, np.int64)
+    return Shortlist(*pairs, scores, *rounds, masks)
 
 
 @inline
@@ -65,6 +77,20 @@ def _add(shortlist: Shortlist, size: int, probe: int, start: int, chosen: int) -
 
 
 @inline
+def _sift(
+    measures: Array,
+    start: int,
+    block: QueryBlock,
+    probe: int,
+    scores: Lanes,
+    shortlist: Shortlist,
+    size: int,
+) -> int:
+    close = bits(may_matter(measures, start & (PANEL - 1), block, probe, scores))
+    return _add(shortlist, size, probe, start, close & bits(scores < np.inf)) if close else size
+
+
+@inline
 def score(
     clusters: Clusters, block: QueryBlock, probes: int, start: int, place: int, shortlist: Shortlist
 ) -> int:
@@ -73,25 +99,50 @@ def score(
     If they have a `place` in the opening, their scores are only kept.
     """
     panel, lane, size = unsigned(start // PANEL), start & (PANEL - 1), 0
-    codes, measures, sums = clusters.panels[panel], clusters.measures[panel], shortlist.sums
-    for probe in range(probes):
-        if probe % QUERIES == 0:
-            multiply(codes, lane, block.words, block.biases, probe, sums)
-        factors = block.factors[probe]
-        scores = rough_scores(measures, lane, factors, load(sums, (probe % QUERIES, 0), WIDTH))
+    codes, measures = clusters.panels[panel], clusters.measures[panel]
+    for first in range(0, probes, QUERIES):
+        a, b, c, d = multiply(codes, lane, block.words, block.biases, first)
+        a = rough_scores(measures, lane, block, first, a)
+        b = rough_scores(measures, lane, block, first + 1, b)
+        c = rough_scores(measures, lane, block, first + 2, c)
+        d = rough_scores(measures, lane, block, first + 3, d)
         if place >= 0:
-            store(shortlist.scores, (probe, place), scores)
+            store(shortlist.scores, (first, place), a)
+            store(shortlist.scores, (first + 1, place), b)
+            store(shortlist.scores, (first + 2, place), c)
+            store(shortlist.scores, (first + 3, place), d)
             continue
-        close = bits(may_matter(measures, lane, factors, scores))
-        if close:
-            size = _add(shortlist, size, probe, start, close & bits(scores < np.inf))
+        size = _sift(measures, start, block, first, a, shortlist, size)
+        if first + 1 < probes:
+            size = _sift(measures, start, block, first + 1, b, shortlist, size)
+        if first + 2 < probes:
+            size = _sift(measures, start, block, first + 2, c, shortlist, size)
+        if first + 3 < probes:
+            size = _sift(measures, start, block, first + 3, d, shortlist, size)
     return size
 
 
 @inline
 def begin_rounds(shortlist: Shortlist, probes: int, wanted: int) -> None:
     for probe in range(probes):
-        shortlist.wanted[probe], shortlist.taken[probe] = wanted, np.nan
+        shortlist.wanted[probe], shortlist.least_left[probe] = wanted, -np.inf
+
+
+@inline
+def _mark_left(
+    clusters: Clusters, block: QueryBlock, probe: int, start: int, count: int, shortlist: Shortlist
+) -> int:
+    """Set the masks to the points of a probe's opening that are left and may matter. Count them."""
+    left = 0
+    for place in range(0, count, WIDTH):
+        at, scores = start + place, load(shortlist.scores, (probe, place), WIDTH)
+        measures, is_left = (
+            clusters.measures[unsigned(at // PANEL)],
+            scores >= shortlist.least_left[probe],
+        )
+        mask = bits(may_matter(measures, at & (PANEL - 1), block, probe, scores) & is_left)
+        shortlist.masks[unsigned(place // WIDTH)], left = mask, left + popcount(mask)
+    return left
 
 
 @inline
@@ -102,27 +153,23 @@ def next_round(
 
     Returns how many pairs that makes, and whether another round must follow.
     """
-    size, goes_on, masks = 0, False, shortlist.masks
+    size, goes_on, coarsest = 0, False, largest_measures(clusters, start, count)
     for probe in range(probes):
-        wanted, taken = shortlist.wanted[probe], shortlist.taken[probe]
-        if wanted == 0 or size >= _ROUND:
-            goes_on |= wanted > 0
+        wanted, least = shortlist.wanted[probe], shortlist.least_left[probe]
+        if least == np.inf or rules_out_all(block, probe, least, coarsest):
             continue
-        scores, factors, left = shortlist.scores[probe], block.factors[probe], count
-        is_sifted = taken == taken or rules_out(factors)
-        if is_sifted:
-            left = 0
-            for place in range(0, count, WIDTH):
-                at, own = start + place, load(scores, place, WIDTH)
-                measures = clusters.measures[unsigned(at // PANEL)]
-                mask = bits(may_matter(measures, at & (PANEL - 1), factors, own) & ~(own <= taken))
-                masks[unsigned(place // WIDTH)], left = mask, left + popcount(mask)
-        is_last = left <= wanted
-        highest = _ANY_SCORE if is_last else cutoff(scores, count, wanted, shortlist.minima)
-        shortlist.wanted[probe], shortlist.taken[probe] = 0 if is_last else 2 * wanted, highest
-        goes_on |= not is_last
+        if size >= _ROUND:
+            return size, True
+        is_sifted = least > -np.inf or block.reaches[probe] < np.inf
+        left = _mark_left(clusters, block, probe, start, count, shortlist) if is_sifted else count
+        scores, up_to = shortlist.scores[probe], _ANY_SCORE
+        if left > wanted:
+            up_to, goes_on = minimum(cutoff(scores, count, wanted, shortlist.minima), up_to), True
+        others = splat(np.float32(np.inf), WIDTH)
         for place in range(0, count if left else 0, WIDTH):
-            chosen = bits(load(scores, place, WIDTH) <= minimum(highest, _ANY_SCORE))
-            chosen &= masks[unsigned(place // WIDTH)] if is_sifted else -1
-            size = _add(shortlist, size, probe, start + place, chosen)
+            own = load(scores, place, WIDTH)
+            mask = shortlist.masks[unsigned(place // WIDTH)] if is_sifted else -1
+            size = _add(shortlist, size, probe, start + place, bits(own <= up_to) & mask)
+            others = select(own <= up_to, others, minimum(own, others))
+        shortlist.wanted[probe], shortlist.least_left[probe] = 2 * wanted, lowest(others)
     return size, goes_on
