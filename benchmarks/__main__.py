@@ -25,6 +25,7 @@ SUITES = [
     "loess",
     "command",
     "estimators",
+    "avx2",
     "startup",
     "growth",
 ]
