@@ -1,7 +1,6 @@
 """One call's queries and options, checked, and the kinds of answer that they can have."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any, Literal, NamedTuple, Self, TypedDict, get_args
 
 import numpy as np
@@ -11,9 +10,7 @@ from nearfit.core.arrays import Ints, read_only
 from nearfit.core.errors import InputError, Name, Translation
 from nearfit.core.inputs.checks import one_of, whole_number
 from nearfit.core.inputs.labelled import pandas_index, refuse_different_indexes
-from nearfit.core.jit.decorators import kernel
 from nearfit.core.memory import refuse_beyond_memory
-from nearfit.core.threads import run_chunks
 from nearfit.neighbours.collector.constraints import (
     UNCONSTRAINED,
     of_queries,
@@ -98,25 +95,12 @@ class Query(NamedTuple):
             start = run.stop
 
     def pairs(self) -> Ints:
-        queries, constraints = self.queries, self.constraints._replace(later_only=True)
+        queries, constraints = self.queries, self.constraints
         if constraints.allowed.size:
             chosen = constraints.allowed[constraints.own_rows]
             queries, constraints = queries[chosen], of_queries(constraints, chosen)
         with Translation(rows={"queries": constraints.own_rows.item}):
-            hits = self.snapshot.within(queries, constraints, self.threads)
-        pairs = np.empty((len(hits.indices), 2), np.int64)
-        fill = partial(_fill_pairs, constraints.own_rows, hits.offsets, hits.indices, pairs)
-        run_chunks(fill, len(hits), 1 << 15, self.threads)
-        return pairs
-
-
-@kernel
-def _fill_pairs(
-    firsts: Ints, offsets: Ints, seconds: Ints, pairs: Ints, start: int, stop: int
-) -> None:
-    for query in range(start, stop):
-        for at in range(offsets[query], offsets[query + 1]):
-            pairs[at, 0], pairs[at, 1] = firsts[query], seconds[at]
+            return self.snapshot.pairs(queries, constraints, self.threads)
 
 
 def checked_k(k: Any, points: int, are_own_queries: bool) -> int:

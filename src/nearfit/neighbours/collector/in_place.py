@@ -9,7 +9,7 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.jit.decorators import inline, kernel
-from nearfit.core.simd import as_index, minimum, prefetch, rolled, unsigned, widen
+from nearfit.core.simd import as_index, minimum, prefetch, rolled, unsigned
 from nearfit.neighbours.collector.result_set import Collector, ResultArrays, is_other
 from nearfit.neighbours.collector.results import EMPTY
 from nearfit.neighbours.collector.sort import Candidates, copy, precedes, sort
@@ -82,8 +82,7 @@ def place(
             else:
                 at, found = output.offsets[unsigned(query)] + found, found + 1
                 if at < output.offsets[unsigned(query + 1)]:
-                    distances[unsigned(at)] = widen(row) if rules.later_only else distance
-                    rows[unsigned(at)] = row
+                    distances[unsigned(at)], rows[unsigned(at)] = distance, row
         row = rules.next_duplicate[unsigned(row)] if rules.next_duplicate.size else -1
     return found
 

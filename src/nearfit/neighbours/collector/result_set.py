@@ -22,7 +22,6 @@ from nearfit.core.simd import (
     splat,
     store,
     unsigned,
-    widen,
 )
 from nearfit.neighbours.collector.results import EMPTY
 from nearfit.neighbours.collector.sort import RUN, Candidates, copy, precedes, sort
@@ -40,7 +39,7 @@ class Constraints(NamedTuple):
 
     limits: Floats  # the largest distance: one for all queries, or one each
     own_rows: Ints  # by query: a row to leave out
-    later_only: bool  # for pairs: leave out all rows up to that one, and sort by row
+    later_only: bool  # for pairs: leave out all rows up to that one, and keep the rest unsorted
     allowed: Array  # by row
     groups: Ints  # by row
     query_groups: Ints  # by query: a group to leave out
@@ -212,10 +211,7 @@ def _record_hit(
     output, found = collector.output, collector.waiting[unsigned(slot)]
     at = output.offsets[unsigned(query)] + found
     if at < output.offsets[unsigned(query + 1)]:
-        output.distances[unsigned(at)] = (
-            widen(row) if collector.constraints.later_only else distance
-        )
-        output.rows[unsigned(at)] = row
+        output.distances[unsigned(at)], output.rows[unsigned(at)] = distance, row
     collector.waiting[unsigned(slot)] = found + counts
 
 
@@ -270,7 +266,7 @@ def finish(collector: Collector, slot: int, query: int) -> None:
     start, spare = slot * collector.width, collector.waiting.size * collector.width
     if output.k == 0:
         output.counts[query], at = found, output.offsets[query]
-        if 1 < found <= output.offsets[query + 1] - at:
+        if 1 < found <= output.offsets[query + 1] - at and not collector.constraints.later_only:
             in_scratch, start = sort(results, at, found, scratch, spare)
             copy(scratch, start, results, at, found if in_scratch else 0)
         return

@@ -14,10 +14,11 @@ from nearfit.core.arrays import Ints
 from nearfit.core.errors import InputError
 from nearfit.neighbours.collector.constraints import plain
 from nearfit.neighbours.collector.merge import merge_hits, merge_nearest
+from nearfit.neighbours.collector.pairs import table_of_pairs
 from nearfit.neighbours.collector.result_set import Constraints
 from nearfit.neighbours.collector.results import Hits, Neighbours
 from nearfit.neighbours.dynamic.segment import Recipe, Segment, build
-from nearfit.neighbours.methods.batch import Batch
+from nearfit.neighbours.methods.hits import count, later_rows, within
 from nearfit.neighbours.points.base import PointSet
 
 _SMALLEST = 256  # a segment below this size is rebuilt with any new points
@@ -73,20 +74,25 @@ class Snapshot:
             # Whole boxes can be counted if all points count, and each is at 0 from itself.
             counts = self.count(queries, constraints._replace(own_rows=own[:0]), threads)
             return counts - (allowed[own] if allowed.size else 1)
-        arguments = Batch.count, self._recipe(threads), queries, constraints, 0
+        arguments = count, self._recipe(threads), queries, constraints, 0
         return reduce(np.add, (segment.search(*arguments)[0] for segment in self.segments))
 
     def within(self, queries: PointSet, constraints: Constraints, threads: int) -> Hits:
         def search(segment: Segment) -> Hits:
             recipe = self._recipe(threads)
-            hits, searched = segment.search(Batch.within, recipe, queries, constraints, 0)
-            if searched.ids is None:
-                return hits
-            ids = searched.ids_of(hits.indices)
-            sort_keys = ids.astype(float) if constraints.later_only else hits.distances
-            return Hits(sort_keys, ids, hits.offsets)
+            found, searched = segment.search(within, recipe, queries, constraints, 0)
+            return Hits(found.distances, searched.ids_of(found.indices), found.offsets)
 
         return reduce(merge_hits, map(search, self.segments))
+
+    def pairs(self, queries: PointSet, constraints: Constraints, threads: int) -> Ints:
+        """The table of each query's own id and the later ids that it finds."""
+        arguments = self._recipe(threads), queries, constraints._replace(later_only=True), 0
+        parts = []
+        for segment in self.segments:
+            found, searched = segment.search(later_rows, *arguments)
+            parts.append(found if searched.ids is None else found._replace(ids=searched.ids))
+        return table_of_pairs(constraints.own_rows, parts, threads)
 
     def added(self, points: PointSet) -> "Snapshot":
         """This snapshot with `points` under the next ids."""

@@ -43,7 +43,7 @@ from nearfit.neighbours.metrics.formulas import FEW_COLUMNS, wrapped
 
 # The rows of `PacketScratch.packet` that follow the coordinates.
 HORIZON = FEW_COLUMNS
-INNER = HORIZON + 1  # points with keys up to this are counted without being measured
+INNER = HORIZON + 1  # points with keys up to this lie within the limit, and need no measuring
 EXCESS, MARGIN = HORIZON + 2, HORIZON + 3  # the relative and the absolute error of a projection
 OWN_ROW = HORIZON + 4
 BOX_LOW, BOX_HIGH = HORIZON + 5, HORIZON + 6  # by axis
@@ -54,7 +54,8 @@ class PacketScratch(NamedTuple):
     keys: Ints  # rows of lanes: the k least, then all that lay within a horizon when they were met
     leaf: Ints  # rows of lanes: one for each point of a leaf
     stack: Floats  # for each level: its children's bounds, then the node
-    found: Ints  # by lane
+    found: Ints  # by lane: the number of its results
+    near: Ints  # by lane: a bit for each of some rows of keys
 
 
 class Selection(NamedTuple):
@@ -67,7 +68,7 @@ class Selection(NamedTuple):
     stretch: float  # from the k-th key to the horizon
     scale: float  # of the projection
     is_later_only: bool  # whether rows up to OWN_ROW may be passed over
-    is_count: bool  # whether INNER applies
+    is_count: bool  # whether those within INNER need only be counted
 
 
 def make_packet_scratch(height: int, rows: int, lanes: int) -> PacketScratch:
@@ -76,6 +77,7 @@ def make_packet_scratch(height: int, rows: int, lanes: int) -> PacketScratch:
         aligned_zeros(((rows + LEAF_SIZE + GROUP) * lanes,), np.int64),
         aligned_zeros((LEAF_SIZE * lanes,), np.int64),
         aligned_zeros((height, 2 * LANES), np.float64),
+        np.empty(PACKET, np.int64),
         np.empty(PACKET, np.int64),
     )
 
@@ -126,11 +128,14 @@ def _leaf_keyer(functions: BoundFunctions, lanes: int) -> Callable[..., int]:
         selection: Selection,
     ) -> int:
         columns, periods, bounds = nodes.columns, nodes.periods, splat(FLOOR, LEAF_SIZE)
+        wraps = False  # whether the way round may be the shorter for any point and query
         for axis in range(len(columns)):
             rolled()
             values = widen(load(columns, (axis, first), LEAF_SIZE))
             below, above = values - packet[BOX_HIGH, axis], packet[BOX_LOW, axis] - values
             bounds = step(bounds, gap(below, above, periods, axis))
+            if periodic:
+                wraps |= bits(minimum(below, above) * -2.0 > periods[axis]) != 0
         near, needed = bits(minimum(bounds, CEILING) <= highest(horizon)) & ((1 << count) - 1), 0
         while near:
             point, near = trailing_zeros(near), near & (near - 1)
@@ -138,7 +143,10 @@ def _leaf_keyer(functions: BoundFunctions, lanes: int) -> Callable[..., int]:
             for axis in range(len(columns)):
                 rolled()
                 gaps = load(packet, (axis, 0), PACKET) - widen(columns[axis, unsigned(position)])
-                by_lane = step(by_lane, wrapped(gaps, periods[axis]) if periodic else gaps)
+                if periodic and wraps:
+                    rolled()  # and so stays a branch
+                    gaps = wrapped(gaps, periods[axis])
+                by_lane = step(by_lane, gaps)
             by_lane = minimum(by_lane, CEILING)
             if selection.is_later_only:
                 row = widen(nodes.rows[unsigned(position)])
@@ -177,7 +185,7 @@ def key_finder(functions: BoundFunctions, is_projected: bool, lanes: int) -> Cal
         The search works outward from `start_node`. Returns the number of rows of keys, or -1 if
         they are too many, the node of the first leaf, and for a full packet that leaf's diagonal.
         """
-        packet, keys, leaf, stack, _ = scratch
+        packet, keys, leaf, stack, _, _ = scratch
         low, high, k = packet[BOX_LOW], packet[BOX_HIGH], selection.k
         horizon = narrowed(load(packet, (HORIZON, 0), lanes), kth, packet, selection)
         reach, end, first_diagonal = highest(horizon), selection.first, 0.0
@@ -198,7 +206,12 @@ def key_finder(functions: BoundFunctions, is_projected: bool, lanes: int) -> Cal
                     store(packet, (HORIZON, 0), horizon)
                     return end, maximum(first_node, 0), first_diagonal
                 continue
-            (bounds, slot), diagonal = pop_least(bounds), 0.0
+            diagonal = 0.0
+            if lanes == 1 or k:
+                bounds, slot = pop_least(bounds)
+            else:  # the horizon stays as it is, so any order will do
+                slot = trailing_zeros(bits(bounds <= reach))
+                bounds = select(lane_numbers() == slot, np.inf, bounds)
             if lanes > 1:  # the box of a scattered packet is near much that none of its queries is
                 by_lane = splat(FLOOR, lanes)
                 for axis in range(len(nodes.columns)):

@@ -57,6 +57,7 @@ MOST_K = 256
 """Insertion takes time in proportion to k, so beyond this sorting is quicker."""
 
 _MOST_KEYS = 4096  # rows
+_WORD = 64  # bits
 # A packet's queries lie within a bound of the first: so many leaves' diagonals, and horizons.
 _LEAVES_APART, _HORIZONS_APART = 1.5, 0.7
 _FEW_SETBACKS, _QUERIES_A_SETBACK = 16, 32  # with more, the remaining queries are left too
@@ -143,7 +144,7 @@ def _pack_one(
 
 
 @cache
-def _sifter(lanes: int) -> Callable[..., Any]:
+def _sifter(lanes: int) -> tuple[Callable[..., int], Callable[..., None]]:
     @inline
     def sift(scratch: PacketScratch, selection: Selection, end: int) -> int:
         """Leave only the keys that must be measured, and return their number of rows.
@@ -151,11 +152,14 @@ def _sifter(lanes: int) -> Callable[..., Any]:
         Those are the k least and any that may tie with them, or what a count is unsure of.
         """
         packet, keys, k = scratch.packet, scratch.keys, selection.k
-        horizon, floor = load(packet, (HORIZON, 0), lanes), splat(0.0, lanes)
+        horizon = load(packet, (HORIZON, 0), lanes)
         if k:
             floor = as_bounds(load(keys, (k - 1) * lanes, lanes))
         elif selection.is_count:
             floor = load(packet, (INNER, 0), lanes)
+        else:
+            store(scratch.found, 0, splat(0, lanes))
+            return end
         kept, counts = k, splat(0, lanes)
         if lanes == 1 and k < selection.first and as_bounds(keys[k]) > horizon[0]:
             end = 0  # the next key is known, and is no tie
@@ -170,7 +174,17 @@ def _sifter(lanes: int) -> Callable[..., Any]:
         store(scratch.found, 0, counts * (k == 0))
         return kept
 
-    return sift
+    @inline
+    def mark(scratch: PacketScratch, start: int, stop: int) -> None:
+        """Give each lane a bit in `near` for each of these rows whose key is within its horizon."""
+        horizon, near = load(scratch.packet, (HORIZON, 0), lanes), splat(0, lanes)
+        for row in range(start, stop):
+            rolled()
+            is_near = as_bounds(load(scratch.keys, row * lanes, lanes)) <= horizon
+            near = select(is_near, near | 1 << row - start, near)
+        store(scratch.near, 0, near)
+
+    return sift, mark
 
 
 @cache
@@ -181,7 +195,7 @@ def packet_kernel(
     is_projected: bool,
     lanes: int,
 ) -> Callable[..., int]:
-    pack, sift = _pack_one if lanes == 1 else _packer(functions), _sifter(lanes)
+    pack, (sift, mark) = _pack_one if lanes == 1 else _packer(functions), _sifter(lanes)
     bound_to_prune, bound_to_count = functions.bound_to_prune, functions.bound_to_count
     find_keys = key_finder(functions, is_projected, lanes)
 
@@ -219,7 +233,7 @@ def packet_kernel(
                 if is_projected:
                     packet[EXCESS, lane] = factor / selection.scale - 1
                     packet[MARGIN, lane] = least_radius * factor + addend
-                if selection.is_count:
+                if not selection.k:
                     inner = bound_to_count(limit * nodes.inner_scale)
                     packet[INNER, lane] = inner / selection.stretch
             for at in range(0, selection.first * lanes, LANES):
@@ -230,16 +244,21 @@ def packet_kernel(
             if end < 0 and size > 1:
                 widest = size // 2
                 continue
-            for row in range(sift(scratch, selection, end)):
-                horizon = load(packet, (HORIZON, 0), lanes)
-                near = bits(as_bounds(load(keys, row * lanes, lanes)) <= horizon)
-                while near:
-                    lane, near = trailing_zeros(near) if lanes > 1 else 0, near & (near - 1)
-                    own, query = unsigned(lane), unsigned(done + lane)
-                    position = unsigned(keys[unsigned(row * lanes + lane)] & selection.tag_mask)
-                    measured = distance(queries[query], points[position], dim, constants)
-                    number, point = query_indices[query], as_index(nodes.rows[position])
-                    found[own] = place(output, rules, number, found[own], measured, point)
+            rows = sift(scratch, selection, end)
+            for block in range(0, rows, _WORD):
+                mark(scratch, block, minimum(block + _WORD, rows))
+                for lane in range(size):
+                    query, near, total = unsigned(done + lane), scratch.near[lane], found[lane]
+                    number, inner = query_indices[query], packet[INNER, lane]
+                    while near:
+                        key = keys[unsigned((block + trailing_zeros(near)) * lanes + lane)]
+                        position, near = unsigned(key & selection.tag_mask), near & (near - 1)
+                        measured = 0.0  # will do for a pair that is surely within the limit
+                        if not rules.later_only or as_bounds(key) > inner:
+                            measured = distance(queries[query], points[position], dim, constants)
+                        row = as_index(nodes.rows[position])
+                        total = place(output, rules, number, total, measured, row)
+                    found[lane] = total
             for lane in range(size):
                 rolled()
                 worst = close(output, rules, query_indices[unsigned(done + lane)], found[lane])

@@ -57,7 +57,7 @@ class BVH(SearchMethod):
     block = 65_536
     # `for_constraints` sets these for a batch.
     _density = 0.0  # its queries for each point, if they are enough to be sorted
-    _sorts_chunks = False
+    _are_own = _sorts_chunks = False
 
     def __init__(self, metric: BaseMetric, points: PointSet, arrays: dict[str, Array]) -> None:
         super().__init__(metric, points, arrays)
@@ -106,10 +106,12 @@ class BVH(SearchMethod):
             nodes = nodes._replace(groups=read_only(shared))
         elif queries < _TO_SORT:
             return self
+        are_own = queries == count == constraints.own_rows.size and not self.next_duplicate.size
         return self._replace(
             nodes=nodes,
+            _are_own=are_own,
             _density=queries / count,
-            _sorts_chunks=count <= _SMALL_TREE and queries >= _TO_SORT_BY_CHUNK,
+            _sorts_chunks=count <= _SMALL_TREE and queries >= _TO_SORT_BY_CHUNK and not are_own,
         )
 
     def _replace(self, **changes: Any) -> Self:
@@ -143,7 +145,8 @@ class BVH(SearchMethod):
         """Answer most queries, and return the places of the others."""
         call = self._packets(queries, query_indices, collector, lanes, thread_scratch(self.height))
         left: Ints = call.args[-1][: call()]
-        if not collector.output.k and collector.output.offsets[-1]:
+        output = collector.output
+        if not output.k and output.offsets[-1] and not collector.constraints.later_only:
             sort_hits(collector, np.delete(query_indices, left))
         return left
 
@@ -194,6 +197,8 @@ class BVH(SearchMethod):
         return self.nodes, self.coordinates, constants, rows, projected, margins, query_indices
 
     def query_order(self, queries: PointSet, threads: int) -> Array | None:
+        if self._are_own:
+            return self.nodes.rows
         return None if self._sorts_chunks else self._order(queries, threads)
 
     def _order(self, queries: PointSet, threads: int) -> Array | None:
