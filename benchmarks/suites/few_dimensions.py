@@ -1,7 +1,8 @@
 """Times include building the index, except for single queries. Points and queries are drawn alike,
 uniformly in the unit cube unless the row says otherwise. Distances must agree; rows may not, since
 the peers break ties in their own ways. scipy's tree is built with `balanced_tree=False`, its
-fastest.
+fastest. vesin's pairs are not sorted. Where the peer is nearfit itself, the row is a hard case beside
+its ordinary twin.
 """
 
 from functools import partial
@@ -84,6 +85,81 @@ def nearest(k, draw=uniform, n=MILLION, m=MILLION, arrange=None, convert=np.asar
         for a in (points, queries)
     )
     return Race(lambda: nf.Index(points).nearest(queries, k), tree_peers(*plain, k), same_distances)
+
+
+def grid(side, offset=0.0):
+    ticks = (np.arange(side) + offset) / side
+    return np.stack(np.meshgrid(ticks, ticks, indexing="ij"), axis=-1).reshape(-1, 2)
+
+
+def race_of(points, queries, k):
+    """Peers get the points as floats, whose conversion is not timed."""
+    plain = (each if each.dtype.kind == "f" else np.float32(each) for each in (points, queries))
+    return Race(lambda: nf.nearest(points, queries, k), tree_peers(*plain, k), same_distances)
+
+
+def stations(k):
+    return race_of(uniform(np.random.default_rng(0), 500, 2), grid(1000), k)
+
+
+def regridding():
+    return race_of(grid(700, 0.3), grid(1000), 1)
+
+
+def pixels(colours, dtype):
+    values = np.random.default_rng(0).uniform(0, 256, (2 * MILLION + colours, 3)).astype(dtype)
+    return race_of(values[:colours], values[colours:], 1)
+
+
+def far_outside(count):
+    """The trees are already built."""
+    from pykdtree.kdtree import KDTree
+
+    rng = np.random.default_rng(0)
+    points, queries = uniform(rng, 100_000), 100 * surface(rng, count)
+    index, tree = nf.Index(points, method="tree"), KDTree(points)
+    peers = {"pykdtree": lambda: tree.query(queries, 5)[0]}
+    return Race(lambda: index.nearest(queries, 5), peers, same_distances)
+
+
+def far_side():
+    rng = np.random.default_rng(0)
+    points, near = np.split((51.5, 0) + rng.normal(size=(120_000, 2)), [100_000])
+    index, far = nf.Index(points, "great_circle"), (0, 180) + near * (-1, 1)
+
+    def check(ours, _):
+        scanned = nf.nearest(points, far[:20], 5, "great_circle", method="scan")
+        np.testing.assert_array_equal(ours.indices[:20], scanned.indices)
+
+    peers = {"nearfit, from the near side": lambda: index.nearest(near, 5)}
+    return Race(lambda: index.nearest(far, 5), peers, check)
+
+
+def count_of_others():
+    points = uniform(np.random.default_rng(0), 30_000)
+    index = nf.Index(points)
+    return Race(
+        lambda: index.count(None, 0.5),
+        {"nearfit, with the points as queries": lambda: index.count(points, 0.5)},
+        lambda ours, theirs: np.testing.assert_array_equal(ours + 1, theirs),
+    )
+
+
+def periodic_pairs():
+    from vesin import NeighborList
+
+    points = uniform(np.random.default_rng(0), 300_000)
+    radius = (50 / len(points) * 3 / (4 * np.pi)) ** (1 / 3)
+
+    def vesin():
+        lists = NeighborList(cutoff=radius, full_list=False, n_threads=THREADS)
+        return lists.compute(points, np.eye(3), periodic=True, quantities="P")[0]
+
+    return Race(
+        lambda: nf.Index(points, box=1.0).pairs(radius),
+        {"vesin": vesin},
+        lambda ours, theirs: same_pairs(ours, np.sort(np.int64(theirs), axis=1)),
+    )
 
 
 def others(k):
@@ -222,11 +298,25 @@ ROWS = [
     *(
         Row(
             f"Queries already in spatial order, k = {k}",
-            2,
+            4,
             partial(nearest, k, arrange=in_spatial_order),
         )
         for k in (1, 10)
     ),
+    *(Row(f"A 1,000 × 1,000 grid, 500 stations, k = {k}", 3, partial(stations, k)) for k in (1, 8)),
+    Row("The same grid against one of 700 × 700, k = 1", 3, regridding),
+    *(
+        Row(f"2M pixels of {dtype}, {colours} colours", 3, partial(pixels, colours, dtype))
+        for dtype in ("uint8", "float64")
+        for colours in (16, 256)
+    ),
+    *(
+        Row(f"{count:,} queries far outside 100k × 3, k = 5", 1, partial(far_outside, count))
+        for count in (100, 1000, 100_000)
+    ),
+    Row("great_circle from the far side, 100k points, 20k queries, k = 5", 0.33, far_side),
+    Row("`count(None, r)`, 30k points with 8,000 others each", 0.33, count_of_others),
+    Row("Periodic `pairs`, 300k points with 50 neighbours each", 1.5, periodic_pairs),
     Row("Every point's 10 others", 2, partial(others, 10)),
     *(
         Row(f"{name}, k = {k}", 2, partial(nearest, k, draw))

@@ -66,16 +66,15 @@ def _smooth(predictors: int, degree: Any) -> None:
 
 JOBS: dict[str, Callable[[], None]] = {
     # The first few share the least, since they run at the same time.
-    "nearest in 3 columns": partial(_search, "euclidean", 3),
+    "nearest in few columns": partial(_search, "euclidean", 3),
     "fit": _fits,
     "smooth in 1 predictor": partial(_smooth, 1, 2),
     "smooth in 2 predictors": partial(_smooth, 2, 2),
     "nearest in many columns": partial(_search, "euclidean", 64, method="filter"),
     "fit of groups": _grouped_fits,
     "smooth of degree 1": partial(_smooth, 1, 1),
-    "nearest in 2 columns": partial(_search, "euclidean", 2),
     "nearest in 1 column": partial(_search, "euclidean", 1, method="auto"),
-    "nearest in 3 columns of float32": partial(_search, "euclidean", 3, "float32"),
+    "nearest in few columns of float32": partial(_search, "euclidean", 3, "float32"),
     "nearest in many columns of float32": partial(_search, "euclidean", 64, "float32", "filter"),
     "nearest by cosine": partial(_search, "cosine", 64, method="filter"),
     "nearest by cosine, of float32": partial(_search, "cosine", 64, "float32", "filter"),
