@@ -50,6 +50,11 @@ SURFACE = tuple(
 )
 
 
+def fit(call):
+    """Another kind of fit, against the plain one of scikit-learn. Answers are not compared."""
+    return f"import nearfit as nf; {call}; print(0)", FIT[1].replace("print(", "print(0 * ")
+
+
 def smooth(call):
     return SMOOTH[0].replace("nf.loess(x, y).fitted", call), SMOOTH[1]
 
@@ -107,6 +112,14 @@ JOBS = [
     ("Smooth 1,000 rows", SMOOTH, 1000),
     ("Smooth 1,000 rows in two predictors", SURFACE, 1000),
 ]
+FITS = {
+    "groups": "nf.fit_many(x, y, 2, by=np.arange(1000) % 20).coef",
+    "series": "nf.fit_many(x, rows, 2).coef",
+    "robust": "nf.fit(x, y, 3, robust=True).coef",
+    "automatic degree": "nf.fit(x, y, 'auto').coef",
+    "two predictors": "nf.fit(rows[:, ::2], y, 2).coef",
+}
+FURTHER_FITS = {"terms": "nf.fit(x, y, 5).coef", "weights": "nf.fit(x, y, 3, weights=x).coef"}
 SMOOTHS = {
     "robust": "nf.loess(x, y, robust=True).fitted",
     "automatic span": "nf.loess(x, y, 'auto').fitted",
@@ -130,6 +143,22 @@ ROWS = [
     *(
         Row(f"Search 100k points, a further {name}", 0.67, partial(race, run_further, *job))
         for name, *job in VARIANTS
+    ),
+    *(
+        Row(
+            f"Fit 1,000 rows, {name}, first run ever",
+            1 / 4,
+            partial(race, run_first, fit(call), 1000),
+        )
+        for name, call in FITS.items()
+    ),
+    *(
+        Row(
+            f"Fit 1,000 rows, then with other {name}",
+            0.67,
+            partial(race, partial(run_further, first=(FIT, 1000)), fit(call), 1000),
+        )
+        for name, call in FURTHER_FITS.items()
     ),
     *(
         Row(

@@ -131,7 +131,7 @@ def _solve_all(model: Model, grouping: Grouping, threads: int) -> tuple[Solution
             residuals.settle(some, residuals.measure(model, some, rows))
         return np.asarray(groups.start + np.flatnonzero(some.stats[:, STATUS] != SOLVED))
 
-    parts = grouping.map(model, solve_some, threads)
+    parts = grouping.map(model, solve_some, threads, repeats_x=False)
     unsolved = np.concatenate(parts)
     if len(shared) == len(parts) and not len(unsolved):
         first = shared[0][1]

@@ -70,9 +70,14 @@ class Grouping:
         return GroupedData((), schema_of(table), threads, are_many=True, rows=rows)
 
     def map(
-        self, model: Model, work: Callable[[slice, RowChunk, Gram], Reduced], threads: int
+        self,
+        model: Model,
+        work: Callable[[slice, RowChunk, Gram], Reduced],
+        threads: int,
+        *,
+        repeats_x: bool = True,
     ) -> list[Reduced]:
-        """Call `work` on runs of groups, with their usable rows and their sums."""
+        """Call `work` on runs of groups, with their usable rows and their sums by `sum_rows`."""
         count = len(self.labels)
         check_group_count(model, count)
         # The work of a group, in rows: its own, and what solving it is worth.
@@ -83,13 +88,13 @@ class Grouping:
             rows = rows_of(self.part(groups), slice(None))
             if self.starts is not None:
                 rows = rows._replace(starts=self.starts[start : stop + 1] - self.starts[start])
-            while (sums := sum_rows(model, rows)) is None:
+            while (sums := sum_rows(model, rows, repeats_x=repeats_x)) is None:
                 rows = usable(rows, model.predictors, self.table.omit, self.explain)
             return work(groups, rows, sums)
 
         chunk = max(1, model.chunk // cost)
         if self.starts is None:  # series share their work on x, and their lines of the cache
-            chunk = max(chunk, min(_SERIES_AT_ONCE, -(-count // threads)))
+            chunk = max(chunk, min(max(2 * chunk, _SERIES_AT_ONCE), -(-count // threads)))
         return run_chunks(visit, count, chunk, threads) if count else []
 
 

@@ -47,7 +47,7 @@ def candidates(data: ChunkedData, spec: FitSpec, spare: int) -> Iterator[tuple[I
         raise no_rows(lowest)
     counts = runs.sizes if spec.intercept else runs.count(np.asarray(points.any(axis=0)))
     tops = _degree_within(highest, counts - spare)
-    for top in np.unique(tops).tolist():
+    for top in sorted(set(tops.tolist())):
         places = np.flatnonzero(tops == top)
         fits = NestedFits.of(full_model(predictors, top, spec.intercept), data.some(tops == top))
         for chosen, own in _without_dependent_terms(highest, fits, counts[places]):
@@ -70,7 +70,7 @@ def _without_dependent_terms(
     is_cut = (fits.degrees <= highest.degree) & (highest.predictors > 1)
     if is_cut.any() and fits.model.degree < highest.degree:
         # Where as many terms as points are independent, only the points ran out.
-        higher = up_to(highest, fits.model.degree + 1)
+        higher = full_model(highest.predictors, fits.model.degree + 1, bool(highest.chosen[0]))
         sums = sum_data(higher, fits.data)
         ranks = solve(higher, sums, are_many=fits.data.are_many)[0].stats[:, RANK]
         is_cut &= (ranks - fits.lowest_degree < counts) | (fits.degrees <= fits.model.degree)

@@ -38,7 +38,7 @@ def best_degrees(fits: NestedFits, table: Floats) -> Ints:
 
 def _at(table: Floats, degrees: Ints) -> Floats:
     """Each group's entry for its own degree, with the groups along the last axis."""
-    return table[np.arange(len(table)), degrees].T
+    return (table[:, degrees[0]] if len(table) == 1 else table[np.arange(len(table)), degrees]).T
 
 
 def _least_between(values: Floats, first: int, last: Ints) -> Ints:
@@ -120,6 +120,8 @@ def _allowing_for_correlation(fits: NestedFits, table: Floats, degrees: Ints) ->
 
 def _first_run(fits: NestedFits) -> RowChunk:
     """Each group's rows of lowest x."""
+    if fits.rows.max() <= _RUN:
+        return fits.data.reduce(fits.model, _lowest, concatenate)
     low, high = fits.solution.bounds[:, 0].T
     # Unless x is sparse at its low end, a glance at that end finds them, with next to no sorting.
     for limits in (low + (high - low) * (2 * _RUN / fits.rows), high):

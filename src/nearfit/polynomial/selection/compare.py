@@ -95,7 +95,7 @@ def choose_models(
             degrees = _lowest_within(fits, table, spec.max_error, spec)
         else:
             degrees = np.array([comparison.best]) if comparison else best_degrees(fits, table)
-        for degree in np.unique(degrees).tolist():
+        for degree in sorted(set(degrees.tolist())):
             chosen.append((places[degrees == degree], up_to(fits.model, degree)))
     return chosen, comparison
 

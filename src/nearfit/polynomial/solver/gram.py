@@ -53,8 +53,13 @@ def blank_gram(model: Model, groups: int) -> Gram:
     return Gram(gram, basis, bounds, np.zeros((groups, 2)))
 
 
-def sum_rows(model: Model, rows: RowChunk, basis: Floats | None = None) -> Gram | None:
-    """The sums of each group, in its own basis unless one is given; None if a row is unusable."""
+def sum_rows(
+    model: Model, rows: RowChunk, basis: Floats | None = None, *, repeats_x: bool = True
+) -> Gram | None:
+    """The sums of each group, in its own basis unless one is given; None if a row is unusable.
+
+    Unless `repeats_x`, only the first of several series on one x gets the sums that they share.
+    """
     sums = blank_gram(model, len(rows.starts) - 1)
     if basis is not None:
         sums.basis[:] = basis
@@ -62,7 +67,7 @@ def sum_rows(model: Model, rows: RowChunk, basis: Floats | None = None) -> Gram 
     # Numba takes plain tuples four times faster than named ones, which shows in a small fit.
     if not _sum_groups(rows[:], model.tables[:], sums[:], basis is None, block):
         return None
-    if basis is None and len(rows.x) != model.predictors * len(rows.y):
+    if repeats_x and basis is None and len(rows.x) != model.predictors * len(rows.y):
         sums.gram[1:, :-1] = sums.gram[0, :-1]  # series differ only in y
     return sums
 

@@ -137,7 +137,7 @@ def solve(
     """Solve each group, into `out` if it is given. Also returns the worst status.
 
     `are_many` picks the kernel, and holds for every call of a job, so that only one is compiled.
-    With `shares_x`, what does not involve y is worked out and written only for the first groups.
+    With `shares_x`, what does not involve y is read from the first group, and written for few.
     """
     if out is None:
         out = blank_solution(model, sums.basis, sums.bounds)
@@ -191,20 +191,28 @@ def _expand(
 
 
 @inline
-def _orthogonalise(roles: Ints, grams: Floats, group: Lanes, known: int, work: Floats) -> Lanes:
+def _orthogonalise(
+    roles: Ints, grams: Floats, leader: Lanes, group: Lanes, known: int, work: Floats
+) -> Lanes:
     """Factor the Gram matrix, find L⁻¹, multiply the expansions by it, and return the rank.
 
     Rows from the rank on are meaningless, except y's entries in the columns before it. The first
     rows may be `known` from the last call, and then the rank is too.
     """
-    rank = item(grams, group, 0, 0, 0) * 0.0
+    rank = item(grams, leader, 0, 0, 0) * 0.0
     for i in range(known, len(roles)):
         for j in range(i + 1):
             unit = select(i == j, 1.0, 0.0), 0.0
             set_entry(work, _INVERSE, i, j, unit)
             set_entry(work, _FACTORS, i, j, unit)
             if item(roles, i, CHOSEN) & item(roles, j, CHOSEN):
-                set_entry(work, _FACTORS, i, j, entry(grams, group, i, j))
+                set_entry(
+                    work,
+                    _FACTORS,
+                    i,
+                    j,
+                    entry(grams, select(i < len(roles) - 1, leader, group), i, j),
+                )
         rank += select(factor_row(work[_FACTORS], i, LEAST_PIVOT) & (rank == i), 1.0, 0.0)
         for k in range(i):
             high, low = entry(work, _FACTORS, i, k)
@@ -281,10 +289,11 @@ def _solve_groups(
     rank = condition = widen(item(lanes, 0))  # `condition`: how much the variances magnify noise
     for first in range(0, len(grams), lanes.size):
         group = minimum(item(lanes, 0) + first, len(grams) - 1)  # spare lanes repeat the last
+        leader = select(shares_x, 0, group)
         known = select(shares_x & (first > 0), size, 0)  # the terms whose rows in `work` still hold
         _expand(links, roles, out, group, known, work)
-        found = _orthogonalise(roles, grams, group, known, work)
-        (rows, merges), weight = entry(counts, group), entry(grams, group, 0, 0)
+        found = _orthogonalise(roles, grams, leader, group, known, work)
+        (rows, merges), weight = entry(counts, group), entry(grams, leader, 0, 0)
         rounding = _ROUNDING * minimum(rows + float(LANES), float(BLOCK)) * sqrt(1.0 + merges)
         noise = rounding * rows / weight[0]
 
