@@ -1,8 +1,8 @@
 """Times include building the index, except for single queries. Points and queries are drawn alike,
 uniformly in the unit cube unless the row says otherwise. Distances must agree; rows may not, since
 the peers break ties in their own ways. scipy's tree is built with `balanced_tree=False`, its
-fastest. vesin's pairs are not sorted. Where the peer is nearfit itself, the row is a hard case beside
-its ordinary twin.
+fastest. vesin's pairs are not sorted. Where the peer is nearfit itself, the row is a hard case
+beside its ordinary twin.
 """
 
 from functools import partial
@@ -124,8 +124,8 @@ def far_outside(count):
 
 def far_side():
     rng = np.random.default_rng(0)
-    points, near = np.split((51.5, 0) + rng.normal(size=(120_000, 2)), [100_000])
-    index, far = nf.Index(points, "great_circle"), (0, 180) + near * (-1, 1)
+    points, near = np.split(rng.normal((51.5, 0), size=(120_000, 2)), [100_000])
+    index, far = nf.Index(points, "great_circle"), near * (-1, 1) + np.array([0, 180])
 
     def check(ours, _):
         scanned = nf.nearest(points, far[:20], 5, "great_circle", method="scan")

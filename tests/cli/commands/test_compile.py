@@ -12,7 +12,7 @@ import numpy as np, nearfit as nf
 from nearfit.cli.warmup import JOBS
 from nearfit.core.jit.cache import KernelFiles
 
-for name in "nearest in 3 columns", "fit", "fit of groups", "smooth in 1 predictor":
+for name in "nearest in few columns", "fit", "fit of groups", "smooth in 1 predictor":
     JOBS[name]()
 read = KernelFiles.read
 KernelFiles.read = lambda files, key: print(files._name, key) or read(files, key)
