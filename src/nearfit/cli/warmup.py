@@ -17,16 +17,17 @@ import nearfit as nf
 
 def _search(metric: str, dim: int, dtype: str = "float64", method: Any = "tree") -> None:
     points = np.random.default_rng(0).random((20_000, dim)).astype(dtype)
-    for count in 300, len(points):
-        nf.nearest(points[:count], points[:20], 3, metric)
+    for count, queries in (300, 20), (500, 5000), (len(points), 1), (len(points), 1000):
+        nf.nearest(points[:count], points[:queries], 3, metric, threads=2)
     for rows in points[:300], points, points[:3000].repeat(3, axis=0):
         index = nf.Index(rows, metric, method=method)
         distances, _ = index.nearest(points[0], 3)
-        for queries in points[:20], points[: 20_000 if dim < 4 else 300]:
-            index.nearest(queries), index.nearest(queries, 10)
+        for batch in points[:20], points[: 20_000 if dim < 4 else 300]:
+            index.nearest(batch), index.nearest(batch, 10)
         index.within(points[:20], distances[1]), index.count(points[:20], distances[1])
         index.nearest(points[:20], mask=np.arange(len(rows)) % 2 == 0)
     index.nearest(k=3), index.pairs(distances[1])
+    nf.nearest(points[:, :20], points[:2000, :20], 3, metric)  # a choice that takes a sample
     nf.distances(points[:300], points[:300], metric)
 
 
@@ -44,7 +45,7 @@ def _fits() -> None:
         fit(x), fit(0.5), fit.stderr, fit.interval(x), fit.roots()
     nf.fit(np.column_stack([x, z]), y, 2)([0.5, 0.5])
     nf.fit(np.arange(9), np.arange(9) ** 2, 2), nf.fit(x, y, "auto"), nf.compare_degrees(x, y)
-    nf.Accumulator(3).update(x, y).fit()
+    nf.Accumulator(3).update(x, y).update(z, y).fit()
 
 
 def _grouped_fits() -> None:
@@ -82,7 +83,13 @@ JOBS: dict[str, Callable[[], None]] = {
 }
 """Each name starts with that of a command."""
 
+
+def run(name: str) -> None:
+    for _ in range(2):  # some kernels are compiled only once they are needed again
+        JOBS[name]()
+
+
 if __name__ == "__main__":
     for line in sys.stdin:
-        JOBS[line.strip()]()
+        run(line.strip())
         print(flush=True)

@@ -9,13 +9,15 @@ from nearfit.cli import warmup
 # Every kernel that a process has not used yet is first looked for in the cache.
 TYPICAL = """
 import numpy as np, nearfit as nf
-from nearfit.cli.warmup import JOBS
+from nearfit.cli.warmup import run
 from nearfit.core.jit.cache import KernelFiles
 
 for name in "nearest in few columns", "fit", "fit of groups", "smooth in 1 predictor":
-    JOBS[name]()
+    run(name)
 read = KernelFiles.read
-KernelFiles.read = lambda files, key: print(files._name, key) or read(files, key)
+KernelFiles.read = lambda files, key: (
+    files._name != "needed" and print(files._name, key)  # which is a marker, and no kernel
+) or read(files, key)
 
 rows = np.random.default_rng(1).normal(size=(200_000, 3))
 x, y, z = rows[:30_000].T
