@@ -37,6 +37,12 @@ def test_prior_weights_scale_the_residuals():
     assert_allclose(nf.fit(X, Y, 2, sigma=weights**-0.5, robust=True).coef, fit.coef, 1e-9)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_heavy_row_at_the_largest_float_is_shed_quietly():
+    y, weights = np.append(Y[:-1], -1.7e308), np.append(np.ones(399), 100)
+    assert nf.fit(X, y, 2, weights=weights, robust=True).outliers == 21
+
+
 def test_with_an_automatic_degree_and_in_groups():
     assert nf.fit(X, Y, "auto", robust=True).degree == 2
     fits = nf.fit_many(X, np.column_stack([Y, -Y]), 2, robust=True)

@@ -16,6 +16,7 @@ from nearfit.polynomial.solver.rank import no_rows
 # A batch costs its rows, as if all its groups were the longest, and the entries of its matrices.
 # Smaller batches would spend their time in calls from Python, and in passing the GIL about.
 _USUAL_COST = 1 << 17
+_PARTS = 8  # of a batch that is refused; with 2, a batch of many refusals would take twice as long
 
 
 def in_batches(
@@ -30,7 +31,7 @@ def in_batches(
     """Call `work` on batches of the groups at `places`, which have so many usable `rows`.
 
     Returns why any were refused. All values have been checked by now, so a refusal is one group's
-    alone, and a batch that has one is halved until it is found.
+    alone, and a batch that has one is split until it is found.
     """
     failures = dict.fromkeys(places[rows == 0].tolist(), Failure.of(no_rows(lowest)))
     order = np.argsort(rows, kind="stable")[len(failures) :]
@@ -38,15 +39,15 @@ def in_batches(
 
     def attempt(some: Ints, data: GroupedData) -> None:
         try:
-            return work(some, data)
+            work(some, data)
+            return
         except InputError as error:
             if len(some) == 1:
                 failures[int(some[0])] = Failure.of(error)
-                return None
-        is_first = np.arange(len(some)) < len(some) // 2
-        for half in (is_first, ~is_first):
-            attempt(some[half], data.some(half))
-        return None
+                return
+        parts = np.arange(len(some)) * min(_PARTS, len(some)) // len(some)
+        for part in range(parts[-1] + 1):
+            attempt(some[parts == part], data.some(parts == part))
 
     def visit(start: int, _: int) -> None:
         some = batches[-1 - start]  # the largest first

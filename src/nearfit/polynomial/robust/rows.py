@@ -84,7 +84,10 @@ class RobustRows:
 
     def weighted(self, values: Floats) -> Floats:
         """Values of each row times the root of its prior weight."""
-        return values if self.roots is None else values * self.roots
+        if self.roots is None:
+            return values
+        with np.errstate(over="ignore"):  # a wild residual may become infinite
+            return values * self.roots
 
     def residuals(self, model: Model, solution: Solution) -> Floats:
         """The weighted residuals; infinite where the curve overflows."""

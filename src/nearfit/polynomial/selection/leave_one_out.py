@@ -21,6 +21,7 @@ from nearfit.core.simd import (
     as_index,
     highest,
     lane_numbers,
+    lowest,
     maximum,
     minimum,
     multiply_add,
@@ -40,7 +41,7 @@ from nearfit.polynomial.solver.normal_equations import ROWS, Solution
 
 # What is scored. Means are weighted, and y is scaled as in the basis.
 MEAN_SQUARE, LOO_SQUARE, CAPPED_SQUARE, CAPPED_FOURTH = range(4)
-UNKNOWN = 4  # the rows whose leverage is all but 1, and whose leave-one-out errors are left out
+UNKNOWN = 4  # above 0 if a row's leverage is all but 1, so that its leave-one-out error is left out
 STEP_SQUARE, STEP_FOURTH = 5, 6  # of the change in the weighted residual from row to row
 LARGEST = 7
 _PREVIOUS = 8  # only in the kernel: the weighted residuals of the last vector of rows
@@ -55,7 +56,7 @@ class Scores(NamedTuple):
 
     table: Floats  # (groups, degrees, what is scored)
     unit_leverage: list[tuple[int, RowChunk]]
-    """If they were asked for, each UNKNOWN row and the degree from which it is."""
+    """If they were asked for, each row whose error is UNKNOWN, and the degree from which it is."""
 
 
 def score(
@@ -134,6 +135,7 @@ def _score(
         y_node, y_scale = item(basis, y_axis, 0, NODE), item(basis, y_axis, 0, SCALE)
         gain = item(basis, y_axis + 1, 0, SCALE)
         share = dd.divide((1.0, 0.0), dd.square_root(entry(total_weights, group)))
+        fewest = splat(np.inf)  # the degrees whose errors are known for every row
         for first in range(start, stop, BLOCK):
             count = minimum(BLOCK, stop - first)
             fill_terms(block, links, roles, basis, x, first, count)
@@ -153,15 +155,9 @@ def _score(
                         high, low = dd.multiply((high, low), root)
                         one_minus_h = dd.add_product(one_minus_h, (high, low), (-high, -low))
                     error = select(is_row, residual[0], 0.0)
-                    is_known = (one_minus_h[0] > _LEAST_ONE_MINUS_H) | ~is_row
+                    is_known = one_minus_h[0] > _LEAST_ONE_MINUS_H
                     known += select(is_known, 1.0, 0.0)
-                    set_item(
-                        lanes,
-                        degree,
-                        UNKNOWN,
-                        item(lanes, degree, UNKNOWN) + select(is_known, 0.0, 1.0),
-                    )
-                    inflation = select(is_known & is_row, 1.0 / one_minus_h[0], 0.0)
+                    inflation = select(is_known, 1.0 / one_minus_h[0], 0.0)
                     _record(
                         lanes, degree, abs(error), root[0], inflation, item(caps, group, degree)
                     )
@@ -173,6 +169,7 @@ def _score(
                         _add_product(lanes, degree, as_index(STEP_SQUARE), step, step)
                         _add_product(lanes, degree, as_index(STEP_FOURTH), step * step, step * step)
                 store_some(known_degrees, first + i, count - i, known)
+                fewest = minimum(known, fewest)
         for degree in range(item(degrees, group)):
             for what in range(LARGEST + 1):
                 values = item(lanes, degree, what)
@@ -184,3 +181,4 @@ def _score(
                     highest(values) if what == LARGEST else total(values),
                 )
                 set_item(lanes, degree, what, 0.0)
+            set_item(table, group, degree, UNKNOWN, select(lowest(fewest) > degree, 0.0, 1.0))
