@@ -168,6 +168,7 @@ def growth(n, kind):
 STRETCHES = {
     "zero weights": lambda x, y, w, is_in: (x, y, w * ~is_in),
     "weights of 1e-8": lambda x, y, w, is_in: (x, y, w * np.where(is_in, 1e-8, 1)),
+    "fading weights": lambda x, y, w, is_in: (x, y, w * np.exp(-60 * np.maximum(x - 0.4, 0))),
     "outliers": lambda x, y, w, is_in: (x, y + 50 * is_in * (-1) ** np.arange(len(y)), w),
     "no rows": lambda x, y, w, is_in: (x + 100 * (x > 0.8), y, w),
 }
@@ -183,8 +184,8 @@ def stretch(n, predictors, span, kind):
         return nf.loess(x, y, span, weights=weights, robust=kind == "outliers").interval()
 
     def check(ours, theirs):
-        far = first < 0.1
-        agree_to(CLOSE, y)(ours.upper[far], theirs.upper[far])
+        centres = (np.mean(each, axis=0)[first < 0.1] for each in (ours, theirs))
+        agree_to(CLOSE, y)(*centres)
 
     changed = STRETCHES[kind](*plain, abs(first - 0.6) < 0.15)
     return Race(partial(band, *changed), {"nearfit, without": partial(band, *plain)}, check)

@@ -83,6 +83,7 @@ STRETCHES = {
     "no weight at an end": lambda x, is_in: (x, 1.0 * (x < 0.6)),
     "tiny weights": lambda x, is_in: (x, np.where(is_in, 1e-8, 1)),
     "all but no weight": lambda x, is_in: (x, np.where(is_in, 1e-60, 1)),
+    "fading weights": lambda x, is_in: (x, np.exp(-60 * x)),
     "a gap": lambda x, is_in: (x + 50 * (x > 0.8), None),
 }
 

@@ -147,7 +147,7 @@ def _add_to_window(
     masses, terms, power = _Masses(*part.magnitudes), len(part.values), weighting.power
     reach, extent = extents
     peak += _base_error(weighting)
-    error = (own + (2 * power + 15 * terms + 8)) * 0.5
+    error = (own + (2 * power + 15 * terms + 24)) * 0.5
     from_u = horner([_U_ERROR * power * each for each in weighting.sensitivities], reach)
     once = peak ** (power - 1) * from_u.plus(peak, error)
     twice = peak ** (2 * power - 1) * (2 * from_u).plus(peak, 2 * error)

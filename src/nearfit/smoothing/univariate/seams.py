@@ -15,6 +15,8 @@ NO_SEAMS = np.array([np.iinfo(np.int64).max])
 """Every list of seams ends with this row, beyond all others."""
 
 _RUNS = 4  # in a window; each has at most one gap, one rise in weight and one fall
+_PARTS = 12  # in a window
+_STEEP = 2.0  # the ratio of two parts' weights
 _SHORTEST_RUN = 32  # rows
 _GAP = 0.25  # of the run's width
 _JUMP = 30.0  # the ratio of two weights
@@ -25,7 +27,11 @@ def find_seams(rows: Floats, size: int, neighbours: int) -> Ints:
     length = max(neighbours // _RUNS, _SHORTEST_RUN)
     found = np.full((size // length + 2, 3), NO_SEAMS[0])
     _mark_seams(rows, size, length, found)
-    return np.unique(found)
+    # Where the weight changes steadily but steeply, every part of a window is cut from the next.
+    starts = np.arange(0, size, max(neighbours // _PARTS, _SHORTEST_RUN))
+    sums = np.add.reduceat(rows[WEIGHT, :size], starts)[:-1]  # the last may be short
+    is_steep = np.maximum(sums[1:], sums[:-1]) / _STEEP > np.minimum(sums[1:], sums[:-1])
+    return np.union1d(found, starts[1:-1][is_steep])
 
 
 @kernel

@@ -67,7 +67,7 @@ from nearfit.smoothing.univariate.windows import (
 )
 
 _PATIENCE = 64  # failed targets in a row, after which a sweep gives way to a careful one
-_CORES = 16  # enough for those of a window, however many seams it has
+_CORES = 32  # enough for those of a window, however many seams it has
 _FRINGE_RUN = 256  # rows that are summed before they are added to the window
 # A core is summed anew before its error bound grows large, or its powers leave float64's range.
 _MAX_EXTENT = 1.4  # radii, from a target to the anchor and on to the farthest row
