@@ -84,6 +84,16 @@ def test_ordinary_bands_need_no_sample_of_rows(light, predictors, neighbours, mo
     assert abs(1 / df - 1 / nf.loess(x, y, neighbours / n, weights=weights).df) < 1.6e-4
 
 
+def test_probes_allow_for_the_large_direction_of_fading_weights(monkeypatch):
+    x, y = np.random.default_rng(3).random((2, 4000))
+    weights = np.exp(-60 * np.maximum(x - 0.4, 0))
+    monkeypatch.delattr(delta2_module, "sampled_delta2")
+    probed = nf.loess(x, y, 0.3, weights=weights)
+    assert probed.delta2 > probed.delta1 + 1.6e-4 * probed.delta1**2 / 2
+    monkeypatch.setattr(delta2_module, "EXACT_ROWS", 4000)
+    assert abs(1 / probed.df - 1 / nf.loess(x, y, 0.3, weights=weights).df) < 1.6e-5
+
+
 @pytest.mark.parametrize("predictors", [1, 2])
 def test_intervals_are_right_when_a_few_directions_hold_the_variance(predictors, monkeypatch):
     """An endless span makes L the hat matrix of one plane, whose δ₁ and δ₂ are known."""

@@ -20,6 +20,7 @@ EXACT_ROWS = 2000
 _TOLERANCE = 1.6e-4
 # Among several predictors, finding such small windows for each probe takes longer than forming L.
 _SPARSE_ROWS, _SPARSE_NEIGHBOURS = 6000, 128
+_PROBED_DIRECTIONS = 3
 _SMALL_SAMPLE, _LARGE_SAMPLE = 1000, 2000
 _AMPLE_FREEDOM = 500  # from here on, the small sample's error is within the tolerance
 _KISSING_NUMBERS = {1: 2, 2: 6, 3: 12, 4: 24}
@@ -34,8 +35,10 @@ def find_delta2(matrix: ResidualMatrix, delta1: float, leverages: Floats, norms:
     is_sparse = problem.predictors > 1 and matrix.model.neighbours <= _SPARSE_NEIGHBOURS
     if n <= EXACT_ROWS or (is_sparse and problem.n <= _SPARSE_ROWS):
         return squared_products(matrix.rows, (n, n), problem.threads)
-    has_unequal_weights = bool((norms > MILD_RATIO * leverages).any())
-    if probed := probed_delta2(matrix, n, delta1, _TOLERANCE * delta1**2, has_unequal_weights):
+    # Only very unequal weights can give L a large direction.
+    is_even = (norms <= MILD_RATIO * leverages).all()
+    main = np.empty((0, n)) if is_even else matrix.main_directions(norms)[-_PROBED_DIRECTIONS:]
+    if probed := probed_delta2(matrix, delta1, float(norms.sum()), _TOLERANCE * delta1**2, main):
         return max(probed, least)
     diagonal = np.maximum(1 - 2 * leverages + norms, 0)
     delta2 = max(sampled_delta2(matrix, diagonal, _SMALL_SAMPLE, np.empty((0, n))), least)
