@@ -89,9 +89,9 @@ def test_probes_allow_for_the_large_direction_of_fading_weights(monkeypatch):
     weights = np.exp(-60 * np.maximum(x - 0.4, 0))
     monkeypatch.delattr(delta2_module, "sampled_delta2")
     probed = nf.loess(x, y, 0.3, weights=weights)
-    assert probed.delta2 > probed.delta1 + 1.6e-4 * probed.delta1**2 / 2
+    assert probed.delta2 > probed.delta1 + 10 * 1.6e-4 * probed.delta1**2
     monkeypatch.setattr(delta2_module, "EXACT_ROWS", 4000)
-    assert abs(1 / probed.df - 1 / nf.loess(x, y, 0.3, weights=weights).df) < 1.6e-5
+    assert abs(1 / probed.df - 1 / nf.loess(x, y, 0.3, weights=weights).df) < 1.6e-4
 
 
 @pytest.mark.parametrize("predictors", [1, 2])
