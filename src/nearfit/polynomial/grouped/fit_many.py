@@ -140,10 +140,8 @@ def _solve_all(model: Model, grouping: Grouping, threads: int) -> tuple[Solution
             cov_factor=np.broadcast_to(first.cov_factor, solution.cov_factor.shape),
         ), unsolved
     for groups, first in shared:
-        solution.orthonormal[groups], solution.cov_factor[groups] = (
-            first.orthonormal,
-            first.cov_factor,
-        )
+        solution.orthonormal[groups] = first.orthonormal
+        solution.cov_factor[groups] = first.cov_factor
     return solution, unsolved
 
 
