@@ -3,22 +3,28 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
 
-from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.arrays import Array, Floats, Ints, aligned_zeros
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import (
+    bits,
+    convert,
+    load,
     minimum,
     never_inline,
     prefetch,
-    primitive,
     reinterpret,
     rint,
+    rolled,
+    splat,
     sqrt,
+    store,
+    trailing_zeros,
     unsigned,
 )
 from nearfit.neighbours.methods.inverted.postings import (
     END,
+    GROUP,
     UNIT,
     Postings,
     bit_of,
@@ -28,43 +34,54 @@ from nearfit.neighbours.methods.inverted.postings import (
 from nearfit.neighbours.points.sparse import Entries
 from nearfit.neighbours.points.vocabulary import ABSENT, Vocabulary, sort_span, term_of
 
-BLOCK = 1 << 15
-"""The rows whose sums stay in the second-level cache."""
+BLOCK = 1 << 16
+"""The most rows whose sums are held at once."""
 MOST_TERMS = 1 << 24
-"""With more, rounded weights could add up to over twice ONE."""
-ONE = UNIT * UNIT
+"""With more, the sums could overflow."""
 
-# Each pass over a block has its own range of 32-bit sums, above those of the passes before it.
-# So a sum that is left over shows as too small, and none needs clearing until the ranges run out.
-_RANGE, _LOWEST = 4 * ONE, -(2**31)
+_ONE = UNIT * UNIT
+_AHEAD = 128  # postings
+_TILE = 2048  # rows, whose sums stay in the first-level cache
 _LEAST_WALKED = 0.3  # a cosine: below it, too many rows become candidates by chance
+_ROWS_A_POSTING = 24  # so many sums are swept in the time that it takes to revisit one
 
 
-class Walk(NamedTuple):
-    """One thread's scratch space. The query's terms stand with the best to skip first."""
+class Terms(NamedTuple):
+    """A query's terms, with the best to skip first."""
 
-    order: Ints
-    cursors: Ints  # by term: the next posting
+    keys: Ints  # for sorting them
+    begun: Ints  # where the last pass began
+    cursors: Ints  # the next posting
     ends: Ints
+    lengths: Ints
     factors: Ints  # the query's weights
-    shares: Floats  # their sizes before rounding, where 1 is the whole length
     bits: Ints  # 0 for a term that is too rare to skip
-    sums: Array  # by row of the block
+    strips: Ints  # or ABSENT
+    shares: Floats  # the sizes of the weights before rounding, where 1 is the whole length
+
+
+class Block(NamedTuple):
+    """Sums by row, which are 0 between passes, and the candidates that the last pass found."""
+
+    sums: Array
     is_listed: Array
-    candidates: Array  # rows of the block
-    zero: Ints  # one number: what a sum of 0 is in this pass
+    rows: Array
+    totals: Array
 
 
-def make_walk(most_terms: int, rows: int) -> Walk:
-    order, cursors, ends, factors, bits = np.empty((5, most_terms), np.int64)
-    size = min(rows, BLOCK)
-    block = np.empty(size, np.int32), np.zeros(size, bool), np.empty(size, np.int32)
-    return Walk(order, cursors, ends, factors, np.empty(most_terms), bits, *block, np.array([END]))
+def make_terms(most: int) -> Terms:
+    return Terms._make([*np.empty((len(Terms._fields) - 1, most), np.int64), np.empty(most)])
+
+
+def make_block(rows: int) -> Block:
+    size = min(rows, BLOCK) + GROUP
+    sums, is_listed = aligned_zeros((size,), np.int32), np.zeros(size, bool)
+    return Block(sums, is_listed, np.empty(size, np.int32), np.empty(size, np.int32))
 
 
 @kernel
-def start_walk(
-    walk: Walk,
+def find_terms(
+    terms: Terms,
     vocabulary: Vocabulary,
     postings: Postings,
     entries: Entries,
@@ -72,48 +89,36 @@ def start_walk(
     stop: int,
     power: int,
     size: float,
-) -> int:
-    """Take up those of a query's entries that some row has, and return their number."""
+) -> tuple[int, int, float]:
+    """Take up those of a query's entries that some row has.
+
+    Returns their number, that of their postings, and how far an estimate may be from the cosine
+    that the metric implies.
+    """
     never_inline()
-    terms = 0
+    count, coarseness, walked = 0, 0, 0
     for at in range(start, stop):
         term = term_of(vocabulary, entries.columns[at])
         if term != ABSENT:
             mass = coordinate(entries.values[at], power, size) ** 2
             price = np.float32(mass / (postings.starts[term + 1] - postings.starts[term]))
-            walk.order[terms] = np.int64(reinterpret(price, np.int32)) << 32 | at - start
-            terms += 1
-    sort_span(walk.order, 0, terms)
-    for i in range(terms):
-        at = start + (walk.order[i] & 0xFFFFFFFF)
+            terms.keys[count] = np.int64(reinterpret(price, np.int32)) << 32 | at - start
+            count += 1
+    sort_span(terms.keys, 0, count)
+    for i in range(count):
+        at = start + (terms.keys[i] & 0xFFFFFFFF)
         term = term_of(vocabulary, entries.columns[at])
+        first, end = postings.starts[term], postings.starts[term + 1] - 1
         weight = coordinate(entries.values[at], power, size)
-        walk.cursors[i], walk.ends[i] = postings.starts[term], postings.starts[term + 1] - 1
-        walk.factors[i], walk.shares[i] = rint(UNIT * weight), abs(weight)
-        having = walk.ends[i] - walk.cursors[i]
-        walk.bits[i] = bit_of(term) * is_frequent(having, len(postings.signatures))
-        prefetch(postings.ranks, walk.cursors[i])
-        prefetch(postings.weights, walk.cursors[i])
-    return terms
-
-
-@inline
-def rounding(terms: int) -> Any:
-    """How far an estimate may fall short of the cosine that the metric's formula implies."""
-    half = sqrt(float(terms)) / (2 * UNIT)
-    return half * (2 + half) + 2.0**-20
-
-
-@primitive
-def _either(typing: Any, condition: Any, a: Any, b: Any) -> Any:
-    """`select` of integers, marked as unpredictable. In a loop, LLVM would make that a branch."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        chosen = builder.select(*values)
-        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
-        return chosen
-
-    return types.int64(types.boolean, types.int64, types.int64), emit
+        terms.cursors[i], terms.ends[i], terms.lengths[i] = first, end, end - first
+        walked += end - first
+        terms.factors[i], terms.shares[i] = rint(UNIT * weight), abs(weight)
+        terms.bits[i] = bit_of(term) * is_frequent(end - first, len(postings.signatures))
+        terms.strips[i] = postings.strip_of[term] if terms.bits[i] else ABSENT
+        if terms.strips[i] != ABSENT:
+            coarseness += abs(terms.factors[i]) * postings.steps[terms.strips[i]]
+    half = sqrt(float(count)) / (2 * UNIT)
+    return count, walked, half * (2 + half) + coarseness / (2 * _ONE) + 2.0**-20
 
 
 @inline
@@ -121,14 +126,13 @@ def first_above(values: Array, low: int, high: int, bound: Any) -> int:
     """The first place from `low` to `high` at which rising values exceed `bound`."""
     while low < high:
         middle = (low + high) >> 1
-        is_above = values[unsigned(middle)] > bound
-        low, high = _either(is_above, low, middle + 1), _either(is_above, middle, high)
+        low, high = (low, middle) if values[unsigned(middle)] > bound else (middle + 1, high)
     return low
 
 
 @kernel
 def accumulate(
-    walk: Walk, terms: int, postings: Postings, first: int, stop: int, needed: float
+    terms: Terms, count: int, postings: Postings, block: Block, first: int, stop: int, needed: float
 ) -> tuple[int, int, int]:
     """List the rows of a block that share a term with the query and may reach a cosine.
 
@@ -136,69 +140,130 @@ def accumulate(
     """
     never_inline()
     skipped, mass, spare = 0, 0.0, needed - _LEAST_WALKED
-    while skipped < terms and walk.bits[skipped] and sqrt(mass + walk.shares[skipped] ** 2) < spare:
-        mass += walk.shares[skipped] ** 2
+    while skipped < count and terms.bits[skipped]:
+        if sqrt(mass + terms.shares[skipped] ** 2) >= spare:
+            break
+        mass += terms.shares[skipped] ** 2
         skipped += 1
-    zero, ranks, weights = _next_zero(walk), postings.ranks, postings.weights
-    enough = zero + int(ONE * max(needed - sqrt(mass), -2.0)) - 1
-    found, upcoming = 0, stop if skipped else END
-    for i in range(skipped, terms):
-        at, end, factor = walk.cursors[i], walk.ends[i], walk.factors[i]
-        if ranks[unsigned(at)] < first:
-            at = first_above(ranks, at, end, first - 1)
-        # Reading several rows before any store lets their sums be fetched at once.
-        while ranks[unsigned(minimum(at + 3, end))] < stop:
-            rows = (
-                ranks[unsigned(at)] - first,
-                ranks[unsigned(at + 1)] - first,
-                ranks[unsigned(at + 2)] - first,
-                ranks[unsigned(at + 3)] - first,
-            )
-            for j in range(4):
-                found = _add(walk, rows[j], factor * weights[unsigned(at + j)], zero, enough, found)
-            at += 4
-        while ranks[unsigned(at)] < stop:
-            row, product = ranks[unsigned(at)] - first, factor * weights[unsigned(at)]
-            found = _add(walk, row, product, zero, enough, found)
-            at += 1
-        walk.cursors[i], upcoming = at, minimum(upcoming, ranks[unsigned(at)])
-    return found, skipped, upcoming
+    enough, walked = int(_ONE * max(needed - sqrt(mass), 0.0)), 0
+    for i in range(skipped, count):
+        rolled()
+        walked += terms.lengths[unsigned(i)]
+        for ahead in 0, 16, 32:
+            _fetch(postings, minimum(terms.cursors[unsigned(i)] + ahead, terms.ends[unsigned(i)]))
+    # A sweep cannot tell a row that shares nothing from one whose products cancel.
+    sweeps = enough > 0 and walked * _ROWS_A_POSTING > len(postings.signatures)
+    upcoming = stop if skipped or sweeps else END
+    for i in range(skipped, count):
+        if not sweeps or terms.strips[unsigned(i)] == ABSENT:
+            upcoming = minimum(upcoming, _scatter(terms, unsigned(i), postings, block, first, stop))
+    if sweeps:
+        return (
+            _sweep(terms, skipped, count, postings, block, first, stop, enough),
+            skipped,
+            upcoming,
+        )
+    return _revisit(terms, skipped, count, postings, block, first, enough), skipped, upcoming
 
 
 @inline
-def _add(walk: Walk, row: int, product: int, zero: int, enough: int, found: int) -> int:
-    """Add to a row's sum, and list the row if that is enough. Returns how many are listed."""
-    before = walk.sums[unsigned(row)]
-    total = _either(before < zero - _RANGE // 2, zero, before) + product
-    walk.sums[unsigned(row)] = total
-    if total >= enough and not walk.is_listed[unsigned(row)]:
-        walk.is_listed[unsigned(row)], walk.candidates[unsigned(found)] = True, row
-        return found + 1
+def _fetch(postings: Postings, at: int) -> None:
+    prefetch(postings.ranks, at)
+    prefetch(postings.weights, at)
+
+
+@inline
+def _scatter(terms: Terms, i: int, postings: Postings, block: Block, first: int, stop: int) -> Any:
+    """Add a term's products to the sums of a block, and return the next rank in its list."""
+    ranks, weights, sums = postings.ranks, postings.weights, block.sums
+    at, end, factor = terms.cursors[i], terms.ends[i], terms.factors[i]
+    if ranks[unsigned(at)] < first:  # earlier blocks did without this list
+        at = first_above(ranks, at, end, first - 1)
+    terms.begun[i] = at
+    # Reading several postings before any store lets their sums be fetched at once.
+    while ranks[unsigned(minimum(at + 3, end))] < stop:
+        _fetch(postings, minimum(at + _AHEAD, end))
+        a, b, c, d = unsigned(at), unsigned(at + 1), unsigned(at + 2), unsigned(at + 3)
+        rows = ranks[a], ranks[b], ranks[c], ranks[d]
+        own = weights[a], weights[b], weights[c], weights[d]
+        for j in range(4):
+            sums[unsigned(rows[j] - first)] += factor * own[j]
+        at += 4
+    while ranks[unsigned(at)] < stop:
+        sums[unsigned(ranks[unsigned(at)] - first)] += factor * weights[unsigned(at)]
+        at += 1
+    terms.cursors[i] = at
+    return ranks[unsigned(at)]
+
+
+@inline
+def _revisit(
+    terms: Terms,
+    skipped: int,
+    count: int,
+    postings: Postings,
+    block: Block,
+    first: int,
+    enough: int,
+) -> int:
+    """List and clear the sums by walking the same postings again."""
+    found, least = 0, enough if enough else -END
+    for i in range(skipped, count):
+        for at in range(terms.begun[unsigned(i)], terms.cursors[unsigned(i)]):
+            row = unsigned(postings.ranks[unsigned(at)] - first)
+            total, block.sums[row] = block.sums[row], 0
+            if total >= least and not block.is_listed[row]:
+                block.is_listed[row] = True
+                block.rows[unsigned(found)], block.totals[unsigned(found)] = row, total
+                found += 1
     return found
 
 
 @inline
-def _next_zero(walk: Walk) -> Any:
-    walk.zero[0] += _RANGE
-    if walk.zero[0] > END:
-        walk.zero[0] = _LOWEST + _RANGE + _RANGE // 2
-        for row in range(walk.sums.size):
-            walk.sums[row] = _LOWEST
-    return walk.zero[0]
+def _sweep(
+    terms: Terms,
+    skipped: int,
+    count: int,
+    postings: Postings,
+    block: Block,
+    first: int,
+    stop: int,
+    enough: int,
+) -> int:
+    """Add the terms that have a strip, and then list and clear all sums, a vector at a time."""
+    found, sums = 0, block.sums
+    for tile in range(0, stop - first, _TILE):
+        groups = range(tile, minimum(tile + _TILE, stop - first), GROUP)
+        for i in range(skipped, count):
+            strip = terms.strips[unsigned(i)]
+            if strip != ABSENT:
+                factor = terms.factors[unsigned(i)] * postings.steps[unsigned(strip)]
+                for row in groups:
+                    rolled()
+                    prefetch(postings.strips, (strip, minimum(first + row + _TILE, stop - 1)))
+                    weights = convert(load(postings.strips, (strip, first + row), GROUP), np.int32)
+                    store(sums, row, load(sums, row, GROUP) + weights * factor)
+        for row in groups:
+            close = bits(load(sums, row, GROUP) >= enough)
+            while close:
+                own = unsigned(row + trailing_zeros(close))
+                block.rows[unsigned(found)], block.totals[unsigned(found)] = own, sums[own]
+                found, close = found + 1, close & close - 1
+            store(sums, row, splat(np.int32(0), GROUP))
+    return found
 
 
 @inline
 def take_candidate(
-    walk: Walk, i: int, skipped: int, postings: Postings, first: int
+    block: Block, i: int, terms: Terms, skipped: int, postings: Postings, first: int
 ) -> tuple[int, float, float]:
     """A listed row's rank, its estimated cosine, and the most that skipped terms change that."""
-    row = walk.candidates[unsigned(i)]
-    walk.is_listed[unsigned(row)] = False
-    signature, peak = (
-        postings.signatures[unsigned(first + row), 0],
-        postings.signatures[unsigned(first + row), 1],
-    )
-    shares = 0.0
-    for term in range(skipped):
-        shares += walk.shares[unsigned(term)] * (signature & walk.bits[unsigned(term)] != 0)
-    return first + row, (walk.sums[unsigned(row)] - walk.zero[0]) / ONE, shares * peak / UNIT
+    row, doubt = block.rows[unsigned(i)], 0.0
+    block.is_listed[unsigned(row)] = False
+    if skipped:
+        signature = postings.signatures[unsigned(first + row)]
+        for term in range(skipped):
+            rolled()
+            doubt += terms.shares[unsigned(term)] * (signature[0] & terms.bits[unsigned(term)] != 0)
+        doubt *= signature[1] / UNIT
+    return first + row, block.totals[unsigned(i)] / _ONE, doubt

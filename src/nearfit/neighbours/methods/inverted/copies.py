@@ -1,9 +1,11 @@
 """Finding the identical ones among sparse rows, so that the index holds each only once."""
 
+from typing import Any
+
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints, read_only
-from nearfit.core.jit.decorators import kernel
+from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import reinterpret, unsigned
 from nearfit.neighbours.methods.duplicates import NO_DUPLICATES, find_duplicates
 from nearfit.neighbours.points.sparse import Entries, SparsePoints, span
@@ -20,15 +22,19 @@ def distinct(points: SparsePoints) -> tuple[Array, Array]:
     return firsts.astype(np.int32), next_duplicate
 
 
+@inline
+def _mixed(word: Any) -> Any:
+    word = (word ^ word >> np.uint64(32)) * MULTIPLIER
+    return word ^ word >> np.uint64(29)
+
+
 @kernel
 def _hash(rows: Floats, entries: Entries, hashes: Ints) -> None:
     for row in range(len(rows)):
         (start, stop), hashed = span(rows, row), np.uint64(0)
         for at in range(start, stop):
             column, value = entries.columns[unsigned(at)], entries.values[unsigned(at)]
-            for word in np.uint64(column + 1), reinterpret(value, np.uint64):
-                hashed = (hashed ^ word) * MULTIPLIER
-                hashed ^= hashed >> np.uint64(32)
+            hashed += _mixed(_mixed(np.uint64(column + 1)) ^ _mixed(reinterpret(value, np.uint64)))
         hashes[row] = hashed
 
 

@@ -8,15 +8,11 @@ from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.lazy import lazy
 from nearfit.neighbours.collector.result_set import Collector, make_collector
 from nearfit.neighbours.methods.base import Cost, SearchMethod, expected_updates
-from nearfit.neighbours.methods.inverted.accumulate import make_walk
+from nearfit.neighbours.methods.inverted.accumulate import make_block, make_terms
 from nearfit.neighbours.methods.inverted.copies import distinct
 from nearfit.neighbours.methods.inverted.postings import Postings, invert
-from nearfit.neighbours.methods.inverted.search import (
-    Operands,
-    RowOrders,
-    make_shortlist,
-    search_kernel,
-)
+from nearfit.neighbours.methods.inverted.search import Lists, RowOrders, Scratch, search_kernel
+from nearfit.neighbours.methods.inverted.shortlist import Rows, make_shortlist
 from nearfit.neighbours.metrics.base import TINY, BaseMetric
 from nearfit.neighbours.metrics.sparse.rows import SparseMetric
 from nearfit.neighbours.points.base import PointSet
@@ -31,10 +27,9 @@ class InvertedIndex(SearchMethod):
 
     def __init__(self, metric: BaseMetric, points: PointSet, arrays: dict[str, Array]) -> None:
         super().__init__(metric, points, arrays)
-        self._lists = [
-            kind(*(self.arrays[name] for name in kind._fields))
-            for kind in (Vocabulary, Postings, RowOrders)
-        ]
+        kinds = Vocabulary, Postings, RowOrders
+        parts = (kind._make(self.arrays[name] for name in kind._fields) for kind in kinds)
+        self._lists = Lists._make([*parts, bool(self.arrays["is_signed"][0])])
 
     @classmethod
     def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
@@ -52,12 +47,15 @@ class InvertedIndex(SearchMethod):
         orders = RowOrders(by_rank, lengths[by_rank], by_size, capped[by_size], rows[~is_usual])
         vocabulary, postings = invert(points[by_rank].owned(), overlap.power, sizes[by_rank])
         arrays = vocabulary._asdict() | postings._asdict() | orders._asdict()
-        return cls(metric, points, arrays | {"next_duplicate": next_duplicate})
+        is_signed = np.array([points.entries.values.min(initial=0) < 0])
+        return cls(
+            metric, points, arrays | {"next_duplicate": next_duplicate, "is_signed": is_signed}
+        )
 
     @staticmethod
     def estimate(metric: BaseMetric, count: int, dim: int, intrinsic_dim: float, k: int) -> Cost:
         measured = count / 1000 + expected_updates(count, k)
-        return Cost(2e5 + 4 * count * metric.cost, 500 + measured * metric.cost)
+        return Cost(2e5 + 7 * count * metric.cost, 500 + measured * metric.cost)
 
     @lazy
     def cost(self) -> float:
@@ -65,26 +63,19 @@ class InvertedIndex(SearchMethod):
         walked = float((lists * lists).sum()) / max(self.points.count, 1)
         return 1000 + walked + (20 + len(self.arrays["extremes"])) * self.metric.cost
 
-    @lazy
-    def _has_negative(self) -> bool:
-        assert isinstance(self.points, SparsePoints)
-        return bool(self.points.entries.values.min(initial=0) < 0)
-
     def search(
         self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector
     ) -> None:
         assert isinstance(metric, SparseMetric) and isinstance(queries, SparsePoints)
         rows, sides, _ = metric.operands(self.points, queries)
-        search_kernel(metric.overlap)(
-            Operands(rows, self.coordinates, sides),
-            *self._lists,
-            self._has_negative,
-            query_indices,
-            make_walk(int(queries.lengths().max(initial=0)), self.points.count),
-            make_shortlist(collector.output.k),
+        scratch = Scratch(
+            make_terms(int(queries.lengths().max(initial=0))),
+            make_block(self.points.count),
             make_collector(collector.constraints, collector.output, self.next_duplicate, 1, 0),
-            collector,
         )
+        shortlist = make_shortlist(collector.output.k, metric.overlap)
+        search, both = search_kernel(metric.overlap), Rows(rows, self.coordinates, sides)
+        search(both, self._lists, query_indices, scratch, shortlist, collector)
 
 
 def _sorted_by(keys: Floats, rows: Array) -> Array:

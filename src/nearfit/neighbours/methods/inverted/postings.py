@@ -4,16 +4,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints, read_only
+from nearfit.core.arrays import Array, Floats, Ints, aligned_zeros, read_only
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import maximum, rint, select, sqrt, unsigned
 from nearfit.neighbours.points.sparse import Entries, SparsePoints, raised, span
-from nearfit.neighbours.points.vocabulary import Vocabulary, term_of
+from nearfit.neighbours.points.vocabulary import ABSENT, Vocabulary, term_of
 
 UNIT = 1 << 13
 """The weight of an entry that makes up the whole length of its embedded row."""
 END = 2**31 - 1
 """The rank that closes each list."""
+GROUP = 64
+"""The rows that are swept at once. Blocks start at multiples of this."""
+
+_DENSE = 16  # a term gets a strip if one row in so many has it
 
 
 class Postings(NamedTuple):
@@ -23,6 +27,9 @@ class Postings(NamedTuple):
     ranks: Array  # rising within a term
     weights: Array
     signatures: Array  # by rank: the `bit_of` each frequent term, then the largest such weight
+    strips: Array  # for each dense term, the weights of all ranks in bytes
+    steps: Ints  # by strip: the weight that 1 stands for
+    strip_of: Array  # by term, or ABSENT
 
 
 def invert(points: SparsePoints, power: int, sizes: Floats) -> tuple[Vocabulary, Postings]:
@@ -30,9 +37,16 @@ def invert(points: SparsePoints, power: int, sizes: Floats) -> tuple[Vocabulary,
     columns, counts = np.unique(points.entries.columns, return_counts=True)
     vocabulary, starts = Vocabulary.of(columns), np.concatenate([[0], np.cumsum(counts + 1)])
     ranks, weights = np.full(starts[-1], END, np.int32), np.zeros(starts[-1], np.int16)
-    postings = Postings(starts.copy(), ranks, weights, np.empty((points.count, 2), np.int32))
-    rows = read_only(points.array)
-    _append(rows, points.entries, power, sizes, vocabulary, counts, postings)
+    signatures = np.empty((points.count, 2), np.int32)
+    dense = np.flatnonzero(counts * _DENSE >= points.count)
+    strips = aligned_zeros((len(dense), -(-points.count // GROUP) * GROUP), np.int8)
+    steps, strip_of = np.empty(len(dense), np.int64), np.full(len(columns), ABSENT, np.int32)
+    postings = Postings(starts.copy(), ranks, weights, signatures, strips, steps, strip_of)
+    _append(read_only(points.array), points.entries, power, sizes, vocabulary, counts, postings)
+    for strip, term in enumerate(dense.tolist()):
+        own = slice(starts[term], starts[term + 1] - 1)
+        strip_of[term], steps[strip] = strip, np.abs(weights[own]).max() // 127 + 1
+        strips[strip, ranks[own]] = np.rint(weights[own] / steps[strip])
     return vocabulary, postings._replace(starts=starts)
 
 
