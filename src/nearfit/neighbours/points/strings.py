@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nearfit.core.arrays import Array, Ints, read_only
-from nearfit.core.jit.decorators import inline
+from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.lazy import lazy
-from nearfit.core.simd import unsigned
+from nearfit.core.simd import bits, load, trailing_zeros, unsigned
 from nearfit.core.storage import State
 from nearfit.neighbours.points.base import PointSet
 
@@ -43,6 +43,20 @@ def code_at(string: String, position: int) -> Any:
     return np.int64(string.characters[unsigned(string.start + position)])
 
 
+@kernel
+def _split(characters: Array, spans: Ints) -> int:
+    """Fill in the spans of strings that each end at a zero, and return where the next would start."""
+    start = 0
+    for row in range(len(spans)):
+        end, zeros = start - PADDING, 0
+        while not zeros:
+            end += PADDING
+            zeros = bits(load(characters, end, PADDING) == 0)
+        end += trailing_zeros(zeros)
+        spans[row, 0], spans[row, 1], start = start, end - start, end + 1
+    return start
+
+
 class StringPoints(PointSet):
     """Each row of `array` is the start and length of a string in `characters`.
 
@@ -62,12 +76,11 @@ class StringPoints(PointSet):
         """These strings. Anything else among them raises a TypeError."""
         text = "\0".join(strings) + "\0" * (1 + PADDING)
         characters = np.frombuffer(text.encode(*_CODEC), "<i4")
-        ends = np.flatnonzero(characters[:-PADDING] == 0)  # far quicker than asking each its length
-        if len(ends) != len(strings):
-            ends = np.cumsum([len(each) + 1 for each in strings], dtype=np.int64) - 1
-        spans = np.zeros((len(strings), 2), np.int64)
-        spans[1:, 0] = ends[:-1] + 1
-        spans[:, 1] = ends - spans[:, 0]
+        spans = np.empty((len(strings), 2), np.int64)
+        # Splitting is far quicker than asking each its length, unless they hold zeros themselves.
+        if _split(characters, spans) < len(text) - PADDING:
+            lengths = np.fromiter(map(len, strings), np.int64, len(strings))
+            spans[:, 0], spans[:, 1] = (lengths + 1).cumsum() - lengths - 1, lengths
         return cls(spans, characters)
 
     @property

@@ -13,14 +13,17 @@ import numpy as np
 from nearfit.core.arrays import Array, Ints, read_only
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import (
+    Lanes,
     as_index,
     bits,
+    leading_zeros,
     load,
     maximum,
     minimum,
     popcount,
     prefetch,
-    splat,
+    rolled,
+    select,
     trailing_zeros,
     unsigned,
 )
@@ -39,6 +42,7 @@ _HIGH_BITS = sum(1 << (_BITS * at + _BITS - 1) for at in range(_SKETCHED))
 _LOW_BITS = (1 << _BITS * _SKETCHED) - 1 - _HIGH_BITS
 _MARGIN = MOST_PIECES  # how far beyond the ends of a query its sketches can start
 _LANES = 16
+_RECIPROCALS = -(-(1 << 20) // np.arange(1, MOST_PIECES + 1))  # times 2²⁰, rounded up
 _ODD = 0x9E3779B97F4A7C15 - (1 << 64)  # 2⁶⁴ over the golden ratio, as a signed word
 _WORTH_THREADS = 10_000  # strings
 
@@ -94,8 +98,8 @@ def _fields(count: int) -> int:
 @inline
 def _cut(length: int, piece: int, pieces: int) -> tuple[Any, Any, Any]:
     """The start and size of a piece, and the start of its sketch: at the string's farther end."""
-    start = np.int64(unsigned(piece * length) // unsigned(pieces))
-    stop = np.int64(unsigned((piece + 1) * length) // unsigned(pieces))
+    share = length * _RECIPROCALS[unsigned(pieces - 1)]  # a division would take far longer
+    start, stop = piece * share >> 20, minimum((piece + 1) * share >> 20, length)
     return start, stop - start, maximum(length - _SKETCHED, 0) if 2 * piece + 1 < pieces else 0
 
 
@@ -142,6 +146,7 @@ def _fill(
 class _Scratch(NamedTuple):
     sketches: Ints  # of the query
     probes: Ints  # rows of: piece, first entry, end, length, start of the sketch
+    runs: Ints  # rows of: the first of _LANES entries, a bit for each that is left, and the piece
     candidates: Array
     seen: Ints  # a bit for each row, set while it is among the candidates
 
@@ -150,13 +155,23 @@ def probe_call(
     alignment: Alignment, table: Pieces, points: StringPoints, queries: StringPoints
 ) -> Callable[..., None]:
     """The kernel `probe`, with the arguments up to `space` filled in."""
+    most = points.count // 32 + 64  # candidates; more take longer than the scan
     scratch = _Scratch(
         _room(queries.longest),
         np.empty((4 * len(table.rows) ** 3 + 1, 5), np.int64),
-        np.empty(points.count // 32 + 4 * _LANES, np.int32),  # more take longer than the scan
+        np.empty((most, 3), np.int64),
+        np.empty(most, np.int32),
         np.zeros(points.count // 64 + 1, np.int64),
     )
     return partial(_probe_kernel(alignment), table, scratch, points.array, queries.array)
+
+
+@inline
+def _prefetch_run(table: Pieces, piece: int, first: int) -> None:
+    for at in (first, first + _LANES - 1):
+        prefetch(table.rows, (piece, at))
+        prefetch(table.sketches, (piece, at))
+    prefetch(table.sketches, (piece, first + _LANES // 2))
 
 
 @inline
@@ -188,14 +203,20 @@ def _list_probes(
                     offsets, probe = table.offsets[unsigned(piece)], probes[unsigned(count)]
                     probe[0], probe[3], probe[4] = piece, own_length, sketched
                     probe[1], probe[2] = offsets[unsigned(bucket)], offsets[unsigned(bucket + 1)]
-                    prefetch(table.rows, (piece, probe[2] + _LANES - 1))
-                    prefetch(table.sketches, (piece, probe[2] + _LANES - 1))
+                    _prefetch_run(table, piece, probe[2])
                     count += probe[1] < probe[2]
     return count
 
 
 @inline
-def _gather(
+def _unlike(sketches: Lanes, scratch: _Scratch, position: int) -> Lanes:
+    """The high bit of each field is set where that differs from the query's from `position` on."""
+    differences = sketches ^ scratch.sketches[unsigned(_MARGIN + position)]
+    return ((differences & _LOW_BITS) + _LOW_BITS) | differences
+
+
+@inline
+def _sift(
     table: Pieces,
     scratch: _Scratch,
     probes: int,
@@ -205,39 +226,74 @@ def _gather(
     substitutes: bool,
     swaps: bool,
 ) -> int:
-    """List the rows after `after` that their sketches leave, until there is no more room.
+    """List the runs of entries after the row `after` that their sketches leave, or return -1.
 
-    A string's character that no edit touches has its like in the query, on one of the few
-    diagonals that so many edits can reach.
+    A string's character that no edit touches has its like in the query, on a diagonal between those
+    of the two ends. Each step beyond them takes an edit that could have touched another.
     """
-    count = 0
+    count, runs = 0, scratch.runs
     for number in range(probes):
-        probe = scratch.probes[number]
+        probe = scratch.probes[unsigned(number)]
         piece, first, end, own_length, sketched = probe[0], probe[1], probe[2], probe[3], probe[4]
         gap = length - own_length
         touched = edits - maximum(gap, 0) if substitutes else (edits - gap) >> 1
-        detour = (edits + swaps - abs(gap)) >> 1
-        lowest, highest = minimum(gap, 0) - detour, maximum(gap, 0) + detour
+        lowest, highest = sketched + minimum(gap, 0), sketched + maximum(gap, 0)
         while end > first:
-            rows = load(table.rows, (piece, end), _LANES)  # the entries that come before `end`
-            sketches = load(table.sketches, (piece, end), _LANES)
-            unmatched = splat(_HIGH_BITS & _fields(own_length), _LANES)
-            for at in range(sketched + lowest, sketched + highest + 1):
-                differences = sketches ^ scratch.sketches[unsigned(_MARGIN + at)]
-                unmatched &= ((differences & _LOW_BITS) + _LOW_BITS) | differences
-            later = bits(rows > after) & (-1 << maximum(_LANES - (end - first), 0))
-            close = later & bits(popcount(unmatched) <= touched)
-            while close:
-                row = table.rows[unsigned(piece), unsigned(end + trailing_zeros(close))]
-                word = scratch.seen[unsigned(row >> 6)]
-                scratch.seen[unsigned(row >> 6)] = word | 1 << (row & 63)
-                scratch.candidates[unsigned(count)] = row
-                count += ~word >> (row & 63) & 1
-                close &= close - 1
-            if count + _LANES > scratch.candidates.size:
-                return count
-            end = end - _LANES if later & 1 else first
+            sketches = load(table.sketches, (piece, end), _LANES)  # the entries before `end`
+            unmatched = _unlike(sketches, scratch, lowest) & _unlike(sketches, scratch, highest)
+            unmatched &= _HIGH_BITS & _fields(own_length)
+            for position in range(lowest + 1, highest):
+                rolled()
+                unmatched &= _unlike(sketches, scratch, position)
+            close = bits(popcount(unmatched) <= touched)
+            for step in range(1, (edits + swaps - abs(gap)) // 2 + 1):
+                rolled()
+                unmatched &= _unlike(sketches, scratch, lowest - step)
+                unmatched &= _unlike(sketches, scratch, highest + step)
+                close |= bits(popcount(unmatched) <= touched - step * substitutes)
+            later = bits(load(table.rows, (piece, end), _LANES) > after)
+            later &= -1 << maximum(_LANES - (end - first), 0)
+            run = runs[unsigned(count)]
+            run[0], run[1], run[2] = end, close & later, piece
+            count += close & later != 0
+            if count == len(runs):
+                return -1
+            end = select(later & 1 != 0, end - _LANES, first)
     return count
+
+
+@inline
+def _gather(table: Pieces, scratch: _Scratch, runs: int, points: Ints) -> int:
+    """List the distinct rows of the runs, until there is no more room."""
+    count = number = 0
+    while number < runs and count < scratch.candidates.size:
+        run = scratch.runs[unsigned(number)]
+        lanes = run[1]
+        row = as_index(table.rows[unsigned(run[2]), unsigned(run[0] + trailing_zeros(lanes))])
+        prefetch(points, (row, 0))
+        word = scratch.seen[unsigned(row >> 6)]
+        scratch.seen[unsigned(row >> 6)] = word | 1 << (row & 63)
+        scratch.candidates[unsigned(count)] = row
+        count += ~word >> (row & 63) & 1
+        run[1] = lanes & (lanes - 1)
+        number += run[1] == 0
+    return count
+
+
+@inline
+def _obvious_edits(a: String, b: String, substitutes: bool) -> float:
+    """The edits between short strings that differ by one gap or one character, or else -1."""
+    shorter, gap = minimum(a.size, b.size), abs(a.size - b.size)
+    if shorter > _LANES:
+        return -1.0
+    a_end, b_end, within = a.start + a.size, b.start + b.size, (1 << shorter) - 1
+    heads = load(a.characters, a.start, _LANES) != load(b.characters, b.start, _LANES)
+    tails = load(a.characters, a_end - shorter, _LANES) != load(b.characters, b_end - shorter, _LANES)
+    # So many characters lie between the common prefix and the common suffix.
+    middle = 64 - leading_zeros(bits(tails) & within) - trailing_zeros(bits(heads) | ~within)
+    if middle <= 0:
+        return float(gap)
+    return (1.0 if substitutes else 2.0) if middle == 1 and not gap else -1.0
 
 
 @cache
@@ -274,15 +330,18 @@ def _probe_kernel(alignment: Alignment) -> Callable[..., None]:
             _sketch_all(string, pieces, scratch.sketches)
             after = constraints.own_rows[unsigned(query)] if skips_earlier else -1
             probes = _list_probes(table, scratch, string.size, edits, substitutes, swaps)
-            count = _gather(table, scratch, probes, string.size, edits, after, substitutes, swaps)
-            rows = scratch.candidates[:count]
+            runs = _sift(table, scratch, probes, string.size, edits, after, substitutes, swaps)
+            rows = scratch.candidates[: _gather(table, scratch, runs, points)]
             for row in rows:
                 scratch.seen[unsigned(row >> 6)] = 0
                 prefetch(space.characters, points[unsigned(row), 0])
-            if count + _LANES > scratch.candidates.size:
+            if runs < 0 or rows.size == scratch.candidates.size:
                 continue
             for row in rows:
-                distance = measure(queries, i, points, as_index(row), float(edits), space)
+                other = string_at(points, space.characters, as_index(row))
+                distance = _obvious_edits(string, other, substitutes)
+                if distance < 0:
+                    distance = measure(queries, i, points, as_index(row), float(edits), space)
                 if distance <= edits:
                     offer(collector, 0, query, distance, as_index(row))
             if worst(collector, 0) < edits + 1:
