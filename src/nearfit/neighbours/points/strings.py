@@ -45,7 +45,7 @@ def code_at(string: String, position: int) -> Any:
 
 @kernel
 def _split(characters: Array, spans: Ints) -> int:
-    """Fill in the spans of strings that each end at a zero, and return where the next would start."""
+    """Fill in the spans of strings that each end at a zero, and return where the next starts."""
     start = 0
     for row in range(len(spans)):
         end, zeros = start - PADDING, 0

@@ -66,11 +66,31 @@ def test_a_table_is_built_once_it_is_repaid_and_spares_the_scan(built):
 
 
 def test_strings_that_differ_only_where_no_key_or_sketch_looks(built):
-    middles = families(np.random.default_rng(3), "abc", [4], 300)
-    strings = ["x" * 40 + middle + "y" * 40 for middle in middles]
+    middles = families(np.random.default_rng(3), "abc", [4], 900)
+    strings = [
+        "abcde"[i % 5] * 20 + middle + "vwxyz"[i % 5] * 70 for i, middle in enumerate(middles)
+    ]
     hits = nf.Index(strings, "levenshtein", method="filter").within(strings, 1)
-    assert_hits(hits, ranked(nf.distances(middles, middles, "levenshtein"), limit=1))
+    assert_hits(hits, ranked(nf.distances(strings, strings, "levenshtein"), limit=1))
     assert built == [2, "planes"]
+
+
+@pytest.mark.parametrize("metric", COUNTS, ids=repr)
+def test_pieces_leave_out_what_most_strings_share(metric, built):
+    rng = np.random.default_rng(6)
+    starts, ends = families(rng, "abc", [30], 6), families(rng, "xyz", [20], 6)
+    middles = families(rng, "0123456789", range(3, 16), 400)
+    picks = rng.choice(6, (400, 2), p=[0.9] + [0.02] * 5)
+    strings = [starts[i] + middle + ends[j] for middle, (i, j) in zip(middles, picks, strict=True)]
+    strings += middles[:10]
+    index, matrix = (
+        nf.Index(strings, metric, method="filter"),
+        nf.distances(strings, strings, metric),
+    )
+    assert_hits(index.within(strings, 1), ranked(matrix, limit=1))
+    assert built == [2]
+    for radius in (2, 3):
+        assert_hits(index.within(strings, radius), ranked(matrix, limit=radius))
 
 
 def test_many_identical_strings():

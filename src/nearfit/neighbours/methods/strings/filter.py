@@ -1,7 +1,9 @@
 """The search method for strings, which builds its scan and its tables as searches call for them."""
 
-import copy
+import math
+from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -17,10 +19,11 @@ from nearfit.neighbours.metrics.text.distances import StringMetric
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.strings import StringPoints
 
-_SIZES = np.array([1, 2, 3, 4, 8, MOST_PIECES])  # the numbers of pieces that tables can have
-_WITHOUT_A_LIMIT = 3  # pieces; enough to find most misspelt words without a scan
+_SIZES = 1, 2, 3, 4, 8, MOST_PIECES  # the numbers of pieces that tables can have
+_WITHOUT_A_LIMIT = 2  # the edits to try first: enough to find most misspelt words without a scan
 _SCANS_A_PIECE = 40  # about how many queries are scanned in the time that a piece takes to build
-_SCAN_SPEEDUP = 50  # over measuring each pair
+_SCAN_SPEEDUP = 40  # over measuring each pair
+_PROBE_SPEEDUP = 400  # over the scan, with one piece
 
 
 class _Structures:
@@ -37,8 +40,11 @@ class _Structures:
             self._planes = Planes.of(self._points, self._rows)
         return self._planes
 
-    def table(self, pieces: int, queries: int, threads: int) -> Pieces | None:
+    def table(self, edits: float, queries: int, threads: int) -> Pieces | None:
         """A table, once the queries that it would have served have taken as long as its build."""
+        if edits >= MOST_PIECES:
+            return None
+        pieces = _SIZES[bisect_right(_SIZES, edits)]
         self._demand[pieces] += queries
         is_selective = pieces <= max(3, self._points.mean_length / 2)
         is_repaid = self._demand[pieces] >= _SCANS_A_PIECE * pieces
@@ -53,7 +59,7 @@ class StringFilter(SearchMethod):
     name = "filter"
     metric: StringMetric
     points: StringPoints
-    _tables: tuple[Pieces, ...] = ()
+    _tables: Sequence[Pieces] = ()
     """Those that serve the search at hand, from the fewest pieces to the most."""
 
     def __init__(self, metric: BaseMetric, points: PointSet, arrays: dict[str, Array]) -> None:
@@ -83,12 +89,17 @@ class StringFilter(SearchMethod):
     def for_constraints(self, constraints: Constraints, queries: int, threads: int) -> Self:
         if not self.metric.counts_edits:
             return self
-        wanted = _wanted_tables(constraints.limits, queries)
-        tables = [self._structures.table(*each, threads) for each in wanted.items()]
-        ready = copy.copy(self)
-        ready._tables = tuple(table for table in tables if table is not None)
-        if all(tables) and constraints.limits.max(initial=0) < MOST_PIECES:
-            vars(ready)["cost"] = 200 + self.cost * max(wanted, default=1) ** 2 / 400
+        tables, cost = {}, 0.0
+        for edits, count in _queries_by_edits(constraints.limits, queries).items():
+            tried = _WITHOUT_A_LIMIT if edits == math.inf else edits
+            if table := self._structures.table(tried, count, threads):
+                tables[len(table.rows)] = table
+            is_served = table and edits < math.inf
+            cost = max(cost, self.cost * ((edits + 1) ** 2 / _PROBE_SPEEDUP if is_served else 1))
+        if not tables:
+            return self
+        ready = object.__new__(type(self))
+        vars(ready).update(vars(self), _tables=[tables[n] for n in sorted(tables)], cost=200 + cost)
         return ready
 
     def search(
@@ -105,8 +116,9 @@ class StringFilter(SearchMethod):
             scan_kernel(alignment)(planes, self.coordinates, spans, *arguments, carries)
 
 
-def _wanted_tables(limits: Floats, queries: int) -> dict[int, int]:
-    """For each number of pieces, rising, how many of the queries it would serve."""
-    edits = np.where(limits == np.inf, _WITHOUT_A_LIMIT - 1, limits)
-    counts = np.bincount(_SIZES.searchsorted(edits, "right")) * (queries if limits.size == 1 else 1)
-    return {size: n for size, n in zip(_SIZES.tolist(), counts.tolist(), strict=False) if n}
+def _queries_by_edits(limits: Floats, queries: int) -> dict[float, int]:
+    """How many queries allow each number of edits, from the fewest."""
+    if limits.size == 1:
+        return {limits.item(): queries}
+    edits, counts = np.unique(np.floor(limits), return_counts=True)
+    return dict(zip(edits.tolist(), counts.tolist(), strict=True))

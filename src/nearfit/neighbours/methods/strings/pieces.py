@@ -29,8 +29,10 @@ from nearfit.core.simd import (
 )
 from nearfit.core.threads import run_chunks
 from nearfit.neighbours.collector.result_set import Collector, begin, finish, offer, worst
+from nearfit.neighbours.methods.strings.order import last_unwanted
 from nearfit.neighbours.metrics.text.alignments import Alignment
 from nearfit.neighbours.metrics.text.measures import Workspace, measure_up_to_limit
+from nearfit.neighbours.points.rows import sample_rows
 from nearfit.neighbours.points.strings import String, StringPoints, Strings, code_at, string_at
 
 MOST_PIECES = 16
@@ -44,6 +46,7 @@ _MARGIN = MOST_PIECES  # how far beyond the ends of a query its sketches can sta
 _LANES = 16
 _RECIPROCALS = -(-(1 << 20) // np.arange(1, MOST_PIECES + 1))  # times 2²⁰, rounded up
 _ODD = 0x9E3779B97F4A7C15 - (1 << 64)  # 2⁶⁴ over the golden ratio, as a signed word
+_SAMPLE, _LONGEST_AFFIX = 64, 1000
 _WORTH_THREADS = 10_000  # strings
 
 
@@ -55,6 +58,7 @@ class Pieces(NamedTuple):
     sketches: Ints  # likewise
     shortest: int
     longest: int
+    affixes: tuple[int, int]  # the characters at each end that most strings share, and no piece has
 
     @classmethod
     def of(cls, points: StringPoints, rows: Array, pieces: int, threads: int) -> "Pieces":
@@ -63,13 +67,28 @@ class Pieces(NamedTuple):
         shape = pieces, _LANES + count
         tables = offsets, np.zeros(shape, np.int32), np.zeros(shape, np.int64)
 
+        affixes = _usual_affixes(chosen)
+
         def fill(piece: int, _: int) -> None:
             scratch = np.empty(count, np.int32), np.empty(count, np.int64), _room(points.longest)
-            _fill(chosen.strings, rows, piece, *tables, *scratch)
+            _fill(chosen.strings, rows, affixes, piece, *tables, *scratch)
 
         run_chunks(fill, pieces, 1, threads if count >= _WORTH_THREADS else 1)
         offsets, rows, sketches = (read_only(each) for each in tables)
-        return cls(offsets, rows, sketches, int(chosen.lengths.min()), points.longest)
+        return cls(offsets, rows, sketches, int(chosen.lengths.min()), points.longest, affixes)
+
+
+def _usual_affixes(points: StringPoints) -> tuple[int, int]:
+    """For how many characters from each end most pairs in a sample agree."""
+    starts, lengths = points.array[sample_rows(len(points), min(len(points), _SAMPLE))].T[..., None]
+    steps = np.arange(min(lengths.max(), _LONGEST_AFFIX) + 1)
+
+    def agreeing(positions: Ints) -> int:
+        codes = points.characters.take(starts + positions, mode="clip")
+        agree = (codes == np.roll(codes, 1, axis=0)) & (steps < lengths)
+        return int(np.argmin(np.append(agree.mean(axis=0) > 0.5, False)))
+
+    return agreeing(steps), agreeing(lengths - 1 - steps)
 
 
 def _room(longest: int) -> Ints:
@@ -96,11 +115,14 @@ def _fields(count: int) -> int:
 
 
 @inline
-def _cut(length: int, piece: int, pieces: int) -> tuple[Any, Any, Any]:
-    """The start and size of a piece, and the start of its sketch: at the string's farther end."""
-    share = length * _RECIPROCALS[unsigned(pieces - 1)]  # a division would take far longer
-    start, stop = piece * share >> 20, minimum((piece + 1) * share >> 20, length)
-    return start, stop - start, maximum(length - _SKETCHED, 0) if 2 * piece + 1 < pieces else 0
+def _cut(length: int, affixes: tuple[int, int], piece: int, pieces: int) -> tuple[Any, Any, Any]:
+    """The start and size of a piece, and the start of its sketch: at the farther end."""
+    has_room = length >= affixes[0] + affixes[1] + pieces
+    first, end = select(has_room, affixes[0], 0), length - select(has_room, affixes[1], 0)
+    share = (end - first) * _RECIPROCALS[unsigned(pieces - 1)]  # a division takes far longer
+    start, stop = first + (piece * share >> 20), minimum(first + ((piece + 1) * share >> 20), end)
+    sketched = end - _SKETCHED if 2 * piece + 1 < pieces else minimum(first, length - _SKETCHED)
+    return start, stop - start, maximum(sketched, 0)
 
 
 @inline
@@ -116,6 +138,7 @@ def _bucket(sketches: Ints, start: int, size: int, first: int, length: int, buck
 def _fill(
     strings: Strings,
     rows: Array,
+    affixes: tuple[int, int],
     piece: int,
     all_offsets: Array,
     all_rows: Array,
@@ -129,7 +152,7 @@ def _fill(
     for i in range(rows.size):
         string = string_at(strings.spans, strings.characters, i)
         _sketch_all(string, as_index(0), scratch)
-        start, size, sketched = _cut(string.size, piece, len(all_offsets))
+        start, size, sketched = _cut(string.size, affixes, piece, len(all_offsets))
         first = scratch[unsigned(_MARGIN + start)]
         buckets[i] = _bucket(scratch, start, size, first, string.size, offsets.size - 1)
         sketches[i] = scratch[unsigned(_MARGIN + sketched)]
@@ -193,7 +216,7 @@ def _list_probes(
         gap = length - own_length
         most = edits if substitutes else edits - ((edits - gap) & 1)
         for piece in range(most + 1):
-            start, size, sketched = _cut(own_length, piece, pieces)
+            start, size, sketched = _cut(own_length, table.affixes, piece, pieces)
             lowest = maximum(maximum(-piece, gap - most + piece), -start)
             highest = minimum(minimum(piece, gap + most - piece), length - size - start)
             for at in range(start + lowest, start + highest + 1):
@@ -288,7 +311,9 @@ def _obvious_edits(a: String, b: String, substitutes: bool) -> float:
         return -1.0
     a_end, b_end, within = a.start + a.size, b.start + b.size, (1 << shorter) - 1
     heads = load(a.characters, a.start, _LANES) != load(b.characters, b.start, _LANES)
-    tails = load(a.characters, a_end - shorter, _LANES) != load(b.characters, b_end - shorter, _LANES)
+    tails = load(a.characters, a_end - shorter, _LANES) != load(
+        b.characters, b_end - shorter, _LANES
+    )
     # So many characters lie between the common prefix and the common suffix.
     middle = 64 - leading_zeros(bits(tails) & within) - trailing_zeros(bits(heads) | ~within)
     if middle <= 0:
@@ -316,8 +341,7 @@ def _probe_kernel(alignment: Alignment) -> Callable[..., None]:
 
         The last table also tries those that want their k nearest at any greater distance.
         """
-        pieces, constraints = len(table.offsets), collector.constraints
-        skips_earlier = constraints.later_only and not collector.next_duplicate.size
+        pieces = len(table.offsets)
         for i in range(query_indices.size):
             if not pending[i]:
                 continue
@@ -328,7 +352,7 @@ def _probe_kernel(alignment: Alignment) -> Callable[..., None]:
             edits = int(minimum(worst(collector, 0), pieces - 1.0))
             string = string_at(queries, space.query_characters, i)
             _sketch_all(string, pieces, scratch.sketches)
-            after = constraints.own_rows[unsigned(query)] if skips_earlier else -1
+            after = last_unwanted(collector, query)
             probes = _list_probes(table, scratch, string.size, edits, substitutes, swaps)
             runs = _sift(table, scratch, probes, string.size, edits, after, substitutes, swaps)
             rows = scratch.candidates[: _gather(table, scratch, runs, points)]

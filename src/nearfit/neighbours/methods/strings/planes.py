@@ -27,6 +27,7 @@ from nearfit.core.simd import (
 )
 from nearfit.neighbours.collector.result_set import Collector, begin, finish, offer, worst
 from nearfit.neighbours.collector.results import offsets_of
+from nearfit.neighbours.methods.strings.order import last_unwanted
 from nearfit.neighbours.metrics.text.alignments import LONGEST_PREFIX, Alignment, Patterns, aligner
 from nearfit.neighbours.metrics.text.measures import Workspace, measure_up_to_limit
 from nearfit.neighbours.points.strings import String, StringPoints, Strings, code_at, string_at
@@ -40,7 +41,7 @@ _FLIPS = np.array([[(c >> bit & 1) - 1 for bit in range(8)] for c in range(1 << 
 
 
 class Planes(NamedTuple):
-    """Strings in order of length. The last block is filled up with the row -1."""
+    """Strings in order of length, and then of row. The last block is filled up with the row -1."""
 
     rows: Array
     lengths: Array
@@ -133,6 +134,7 @@ def scan_kernel(alignment: Alignment) -> Callable[..., None]:
                 continue
             begin(collector, 0, query_indices[i], np.inf)
             text = string_at(queries, space.query_characters, i)
+            after = last_unwanted(collector, query_indices[i])
             above = _first_block(planes.lengths, text.size)
             below = above - 1
             least_below = least_by_length(planes.lengths, below, text.size, option)
@@ -145,14 +147,17 @@ def scan_kernel(alignment: Alignment) -> Callable[..., None]:
                     block, above = above, above + 1
                     least_above = least_by_length(planes.lengths, above, text.size, option)
                 held, first = (planes.words, planes.starts[block]), block * BLOCK
+                wanted = bits(load(planes.rows, first, BLOCK) > after)
+                if not wanted:
+                    continue
                 lengths = load(planes.lengths, first, BLOCK)
                 longest = as_index(planes.lengths[first + BLOCK - 1])
                 band = reach(worst(collector, 0), text.size, longest, option)
                 score = widen(align(held, lengths, longest, text, band, carries))
                 prefix = widen(_common_prefix(held, text))
                 bounds = least(score, float(text.size), widen(lengths), prefix, option)
-                close = bits(bounds <= worst(collector, 0))
-                while close and planes.rows[first + trailing_zeros(close)] >= 0:
+                close = wanted & bits(bounds <= worst(collector, 0))
+                while close:
                     row = as_index(planes.rows[first + trailing_zeros(close)])
                     distance = measure(queries, i, points, row, worst(collector, 0), space)
                     offer(collector, 0, query_indices[i], distance, row)

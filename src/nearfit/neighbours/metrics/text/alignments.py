@@ -61,18 +61,22 @@ def _start_edits(zero: Lanes) -> tuple[Lanes, ...]:
 
 
 def _edit_step(swaps: bool) -> Callable[..., Any]:
-    """Myers's recurrence in Hyyrö's form. Bits mark where the table of distances rises or falls."""
+    """Myers's recurrence in Hyyrö's form. Bits mark where the table of distances rises or falls.
+
+    From its lowest bit, a carry says that the row above does not rise, falls, and could be swapped.
+    """
 
     @inline
     def step(state: Any, matches: Lanes, carry: Lanes, top: int, column: int, reach: int) -> Any:
         rises_down, falls_down, was_level, matched = state
         free = matches | (carry >> 1) & 1
         level = (((free & rises_down) + rises_down) ^ rises_down) | free | falls_down
-        swappable = ~was_level & matches
+        swappable, carry_out = ~was_level & matches, carry & 0
         if swaps:
             level |= (swappable << 1 | carry >> 2) & matched
+            carry_out = (swappable >> top) << 2
         rises, falls = falls_down | ~(level | rises_down), level & rises_down
-        carry_out = ~rises >> top | (falls >> top) << 1 | (swappable >> top) << 2
+        carry_out |= ~rises >> top | (falls >> top) << 1
         rises, falls = rises << 1 | ~carry & 1, falls << 1 | (carry >> 1) & 1
         return (falls | ~(level | rises), rises & level, level, matches), carry_out
 
@@ -189,7 +193,7 @@ def strip_aligner(alignment: Alignment, patterns: Patterns) -> Callable[..., Any
         state, carried = start(zero), row + reach if row else 0
         for column in range(maximum(row - reach, 0), minimum(row + width + reach, text.size)):
             carry = zero
-            if column < carried:
+            if carries_on and column < carried:
                 carry = convert(load(carries, column * lanes, lanes), word)
             found = matches(strip, code_at(text, column))
             state, carry = step(state, found, carry, width - 1, column - row, reach)
