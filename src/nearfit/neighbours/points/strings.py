@@ -8,7 +8,7 @@ import numpy as np
 from nearfit.core.arrays import Array, Ints, read_only
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.lazy import lazy
-from nearfit.core.simd import bits, load, trailing_zeros, unsigned
+from nearfit.core.simd import bits, load, maximum, trailing_zeros, unsigned
 from nearfit.core.storage import State
 from nearfit.neighbours.points.base import PointSet
 
@@ -44,17 +44,18 @@ def code_at(string: String, position: int) -> Any:
 
 
 @kernel
-def _split(characters: Array, spans: Ints) -> int:
-    """Fill in the spans of strings that each end at a zero, and return where the next starts."""
-    start = 0
+def _split(characters: Array, spans: Ints) -> tuple[int, int]:
+    """Fill in the spans of strings that each end at a zero. Return their end and longest length."""
+    start = longest = 0
     for row in range(len(spans)):
         end, zeros = start - PADDING, 0
         while not zeros:
             end += PADDING
             zeros = bits(load(characters, end, PADDING) == 0)
         end += trailing_zeros(zeros)
-        spans[row, 0], spans[row, 1], start = start, end - start, end + 1
-    return start
+        spans[row, 0], spans[row, 1] = start, end - start
+        start, longest = end + 1, maximum(longest, end - start)
+    return start, longest
 
 
 class StringPoints(PointSet):
@@ -74,14 +75,18 @@ class StringPoints(PointSet):
     @classmethod
     def of(cls, strings: list[str]) -> Self:
         """These strings. Anything else among them raises a TypeError."""
-        text = "\0".join(strings) + "\0" * (1 + PADDING)
+        text = "\0".join(strings) + "\0" * (bool(strings) + PADDING)
         characters = np.frombuffer(text.encode(*_CODEC), "<i4")
         spans = np.empty((len(strings), 2), np.int64)
         # Splitting is far quicker than asking each its length, unless they hold zeros themselves.
-        if _split(characters, spans) < len(text) - PADDING:
+        end, longest = _split(characters, spans)
+        if end < len(text) - PADDING:
             lengths = np.fromiter(map(len, strings), np.int64, len(strings))
             spans[:, 0], spans[:, 1] = (lengths + 1).cumsum() - lengths - 1, lengths
-        return cls(spans, characters)
+            longest = int(lengths.max())
+        points = cls(spans, characters)
+        vars(points).update(longest=longest, total=len(text) - PADDING - len(strings))
+        return points
 
     @property
     def lengths(self) -> Ints:
@@ -92,15 +97,20 @@ class StringPoints(PointSet):
         return int(self.lengths.max(initial=0))
 
     @lazy
+    def total(self) -> int:
+        return int(self.lengths.sum())
+
+    @property
     def mean_length(self) -> float:
-        return int(self.lengths.sum()) / max(self.count, 1)
+        return self.total / max(self.count, 1)
 
     @property
     def strings(self) -> Strings:
         return Strings(self.array, self.characters)
 
     def __getitem__(self, rows: slice | Array) -> Self:
-        return type(self)(self.array[rows], self.characters)
+        is_all = isinstance(rows, slice) and rows == slice(0, self.count)
+        return self if is_all else type(self)(self.array[rows], self.characters)
 
     def take(self, rows: Array, threads: int = 1) -> Self:
         return type(self)(self.array.take(rows, axis=0), self.characters)
@@ -116,7 +126,7 @@ class StringPoints(PointSet):
 
     def _compacted(self) -> Self:
         """These strings, without the characters of others."""
-        lengths, total = self.lengths, int(self.lengths.sum())
+        lengths, total = self.lengths, self.total
         if len(self.characters) <= total + self.count + PADDING:
             return self
         starts, characters = np.cumsum(lengths) - lengths, np.zeros(total + PADDING, np.int32)

@@ -6,7 +6,8 @@ from numpy.testing import assert_array_equal
 
 import nearfit as nf
 from nearfit.neighbours.methods.strings.pieces import Pieces
-from nearfit.neighbours.methods.strings.planes import Planes
+from nearfit.neighbours.methods.strings.planes import Planes, _planes_for
+from nearfit.neighbours.points.strings import StringPoints
 from tests.neighbours.oracles import (
     assert_every_kind_of_query,
     assert_hits,
@@ -91,6 +92,16 @@ def test_pieces_leave_out_what_most_strings_share(metric, built):
     assert built == [2]
     for radius in (2, 3):
         assert_hits(index.within(strings, radius), ranked(matrix, limit=radius))
+
+
+@pytest.mark.parametrize("metric", ["levenshtein", "jaro_winkler"])
+def test_a_large_alphabet_where_most_distances_tie(metric):
+    rng = np.random.default_rng(7)
+    strings = families(rng, [chr(0x4E00 + i) for i in range(3000)], [0, 2, 3, 8, 40], 320)
+    assert _planes_for(StringPoints.of(strings).characters) == 10
+    matrix = nf.distances(strings[:300], strings, metric)
+    index = nf.Index(strings[:300], metric, method="filter")
+    assert_every_kind_of_query(index, strings[300:], matrix[300:], matrix[:300], rng)
 
 
 def test_many_identical_strings():

@@ -1,6 +1,7 @@
 """The search method for strings, which builds its scan and its tables as searches call for them."""
 
 import math
+import threading
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
@@ -27,17 +28,19 @@ _PROBE_SPEEDUP = 400  # over the scan, with one piece
 
 
 class _Structures:
-    """What has been built so far. Threads that race for a part each build it."""
+    """What has been built so far."""
 
     def __init__(self, points: StringPoints, rows: Array) -> None:
         self._points, self._rows = points, rows
+        self._building = threading.Lock()
         self._planes: Planes | None = None
         self._tables: dict[int, Pieces] = {}
         self._demand: defaultdict[int, int] = defaultdict(int)
 
     def planes(self) -> Planes:
-        if self._planes is None:
-            self._planes = Planes.of(self._points, self._rows)
+        with self._building:
+            if self._planes is None:
+                self._planes = Planes.of(self._points, self._rows)
         return self._planes
 
     def table(self, edits: float, queries: int, threads: int) -> Pieces | None:
@@ -48,8 +51,9 @@ class _Structures:
         self._demand[pieces] += queries
         is_selective = pieces <= max(3, self._points.mean_length / 2)
         is_repaid = self._demand[pieces] >= _SCANS_A_PIECE * pieces
-        if pieces not in self._tables and is_selective and is_repaid:
-            self._tables[pieces] = Pieces.of(self._points, self._rows, pieces, threads)
+        with self._building:
+            if pieces not in self._tables and is_selective and is_repaid:
+                self._tables[pieces] = Pieces.of(self._points, self._rows, pieces, threads)
         return self._tables.get(pieces)
 
 
@@ -113,7 +117,8 @@ class StringFilter(SearchMethod):
             probe_call(alignment, table, points, queries)(*arguments, table is self._tables[-1])
         if pending.any():
             planes, carries = self._structures.planes(), np.empty(queries.longest * BLOCK, np.uint8)
-            scan_kernel(alignment)(planes, self.coordinates, spans, *arguments, carries)
+            scan = scan_kernel(alignment, planes.words.shape[1])
+            scan(planes, self.coordinates, spans, *arguments, carries)
 
 
 def _queries_by_edits(limits: Floats, queries: int) -> dict[float, int]:

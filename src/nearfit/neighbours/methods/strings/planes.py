@@ -27,15 +27,18 @@ from nearfit.core.simd import (
 )
 from nearfit.neighbours.collector.result_set import Collector, begin, finish, offer, worst
 from nearfit.neighbours.collector.results import offsets_of
-from nearfit.neighbours.methods.strings.order import last_unwanted
+from nearfit.neighbours.methods.strings.order import could_be_kept, last_unwanted
 from nearfit.neighbours.metrics.text.alignments import LONGEST_PREFIX, Alignment, Patterns, aligner
 from nearfit.neighbours.metrics.text.measures import Workspace, measure_up_to_limit
+from nearfit.neighbours.points.rows import sample_rows
 from nearfit.neighbours.points.strings import String, StringPoints, Strings, code_at, string_at
 
 BLOCK = 32
 """The strings in a block."""
 
-_WIDTH, _PLANES = 32, 5
+_WIDTH = 32
+_PLANES = 5  # or twice as many for a large alphabet
+_SAMPLE = 1024  # characters
 # For each value of the kept bits, and each plane: all ones if that bit is clear.
 _FLIPS = np.array([[(c >> bit & 1) - 1 for bit in range(8)] for c in range(1 << _PLANES)], np.int32)
 
@@ -55,10 +58,21 @@ class Planes(NamedTuple):
         order, spare = np.argsort(narrow, kind="stable"), (0, -len(rows) % BLOCK)
         lengths = np.pad(lengths[order].astype(np.int32), spare, "edge")
         starts = offsets_of(np.maximum(-(-lengths[BLOCK - 1 :: BLOCK] // _WIDTH), 1))
-        words = aligned_zeros((starts[-1], _PLANES, BLOCK), np.int32)
+        words = aligned_zeros((starts[-1], _planes_for(points.characters), BLOCK), np.int32)
         _fill(points.take(rows[order]).strings, starts, words)
         arrays = np.pad(rows[order], spare, constant_values=-1), lengths, starts, words
         return cls(*map(read_only, arrays))
+
+
+def _planes_for(characters: Array) -> int:
+    """More planes if most of the matches that a few give would be false."""
+    sample = characters[sample_rows(len(characters), min(len(characters), _SAMPLE))]
+    sample = sample[sample > 0]
+    true, seeming = (
+        (np.unique(each, return_counts=True)[1] ** 2).sum()
+        for each in (sample, sample % len(_FLIPS))
+    )
+    return 2 * _PLANES if seeming > 2 * true else _PLANES
 
 
 @kernel
@@ -68,45 +82,57 @@ def _fill(strings: Strings, starts: Ints, words: Array) -> None:
         start, length = strings.spans[at, 0], strings.spans[at, 1]
         for strip in range((length + _WIDTH - 1) // _WIDTH):
             characters = load(strings.characters, start + strip * _WIDTH, _WIDTH)
-            for plane in range(_PLANES):
+            for plane in range(words.shape[1]):
                 word = bits(characters & (1 << plane) != 0)
                 words[starts[at // BLOCK] + strip, plane, at % BLOCK] = word
 
 
 @inline
-def _strip(block: tuple[Array, int], row: int) -> tuple[Lanes, ...]:
+def _five_planes(block: tuple[Array, int], row: int, first: int) -> tuple[Lanes, ...]:
     words, strip = block[0], block[1] + row // _WIDTH
     return (
-        load(words, (strip, 0, 0), BLOCK),
-        load(words, (strip, 1, 0), BLOCK),
-        load(words, (strip, 2, 0), BLOCK),
-        load(words, (strip, 3, 0), BLOCK),
-        load(words, (strip, 4, 0), BLOCK),
+        load(words, (strip, first, 0), BLOCK),
+        load(words, (strip, first + 1, 0), BLOCK),
+        load(words, (strip, first + 2, 0), BLOCK),
+        load(words, (strip, first + 3, 0), BLOCK),
+        load(words, (strip, first + 4, 0), BLOCK),
     )
 
 
 @inline
-def _matches(strip: tuple[Lanes, ...], character: int) -> Lanes:
+def _five_bits_match(planes: tuple[Lanes, ...], character: int) -> Lanes:
     flips = _FLIPS[unsigned(character & (len(_FLIPS) - 1))]
-    low = (strip[0] ^ flips[0]) & (strip[1] ^ flips[1]) & (strip[2] ^ flips[2])
-    return low & (strip[3] ^ flips[3]) & (strip[4] ^ flips[4])
-
-
-_BLOCKS = Patterns(np.int32, BLOCK, _strip, _matches)
-
-
-@inline
-def _common_prefix(block: tuple[Array, int], text: String) -> Lanes:
-    strip, same = _strip(block, as_index(0)), splat(np.int32(0), BLOCK)
-    for at in range(minimum(text.size, LONGEST_PREFIX)):
-        same |= _matches(strip, code_at(text, at)) & (1 << at)
-    return popcount(same & ~(same + 1))
+    low = (planes[0] ^ flips[0]) & (planes[1] ^ flips[1]) & (planes[2] ^ flips[2])
+    return low & (planes[3] ^ flips[3]) & (planes[4] ^ flips[4])
 
 
 @cache
-def scan_kernel(alignment: Alignment) -> Callable[..., None]:
-    align, measure = aligner(alignment, _BLOCKS), measure_up_to_limit(alignment)
-    reach, least = alignment.reach, alignment.least
+def _blocks(planes: int) -> Patterns:
+    second = planes - _PLANES  # with five planes, the compiler drops the repeat
+
+    @inline
+    def strip(block: tuple[Array, int], row: int) -> Any:
+        return _five_planes(block, row, as_index(0)), _five_planes(block, row, as_index(second))
+
+    @inline
+    def matches(held: Any, character: int) -> Lanes:
+        return _five_bits_match(held[0], character) & _five_bits_match(held[1], character >> second)
+
+    return Patterns(np.int32, BLOCK, strip, matches)
+
+
+@cache
+def scan_kernel(alignment: Alignment, plane_count: int) -> Callable[..., None]:
+    blocks = _blocks(plane_count)
+    align, measure = aligner(alignment, blocks), measure_up_to_limit(alignment)
+    reach, least, strip_at, matches = alignment.reach, alignment.least, blocks.strip, blocks.matches
+
+    @inline
+    def common_prefix(block: tuple[Array, int], text: String) -> Lanes:
+        strip, same = strip_at(block, as_index(0)), splat(np.int32(0), BLOCK)
+        for at in range(minimum(text.size, LONGEST_PREFIX)):
+            same |= matches(strip, code_at(text, at)) & (1 << at)
+        return popcount(same & ~(same + 1))
 
     @inline
     def least_by_length(lengths: Array, block: int, length: int, option: float) -> Any:
@@ -147,21 +173,22 @@ def scan_kernel(alignment: Alignment) -> Callable[..., None]:
                     block, above = above, above + 1
                     least_above = least_by_length(planes.lengths, above, text.size, option)
                 held, first = (planes.words, planes.starts[block]), block * BLOCK
-                wanted = bits(load(planes.rows, first, BLOCK) > after)
+                rows = load(planes.rows, first, BLOCK)
+                wanted = bits(rows > after)
                 if not wanted:
                     continue
                 lengths = load(planes.lengths, first, BLOCK)
                 longest = as_index(planes.lengths[first + BLOCK - 1])
                 band = reach(worst(collector, 0), text.size, longest, option)
                 score = widen(align(held, lengths, longest, text, band, carries))
-                prefix = widen(_common_prefix(held, text))
+                prefix = widen(common_prefix(held, text))
                 bounds = least(score, float(text.size), widen(lengths), prefix, option)
-                close = wanted & bits(bounds <= worst(collector, 0))
+                close = wanted & could_be_kept(collector, bounds, rows)
                 while close:
                     row = as_index(planes.rows[first + trailing_zeros(close)])
                     distance = measure(queries, i, points, row, worst(collector, 0), space)
                     offer(collector, 0, query_indices[i], distance, row)
-                    close &= (close - 1) & bits(bounds <= worst(collector, 0))
+                    close &= (close - 1) & could_be_kept(collector, bounds, rows)
             finish(collector, 0, query_indices[i])
 
     return kernel(scan)

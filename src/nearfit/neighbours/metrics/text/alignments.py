@@ -153,9 +153,10 @@ def _least_jaro_winkler(
     score: Lanes, a: Lanes, b: Lanes, prefix: Lanes, prefix_weight: float
 ) -> Lanes:
     """The distance if no matches are out of order."""
-    shares = select(a + b > 0.0, score * (a + b) / maximum(2.0 * a * b, 1.0), 2.0)
+    shares = score * (a + b) / (2.0 * a * b)
     jaro = minimum((shares + 1.0) * (1 / 3) + _JARO_ROUNDING, 1.0)
-    return with_prefix(jaro, prefix, prefix_weight) - _JARO_ROUNDING
+    least = with_prefix(jaro, prefix, prefix_weight) - _JARO_ROUNDING
+    return select(score > 0.0, least, minimum(a + b, 1.0))
 
 
 LEVENSHTEIN = Alignment(_start_edits, _edit_step(False), _kept_by_edits, _edit_reach, _edits, True)
