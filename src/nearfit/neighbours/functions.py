@@ -63,7 +63,7 @@ def nearest(
     Parameters
     ----------
     points : array_like or data frame
-        An (n, d) table, n numbers, or under a function or "levenshtein" any n objects.
+        An (n, d) table, n numbers, n strings, or under a function any n objects.
     queries : array_like or data frame, optional
         One point, or m of them. By default each point is a query, and finds only the others.
     k : int, default 1

@@ -43,7 +43,7 @@ class Index:
     Parameters
     ----------
     points : array_like or data frame
-        An (n, d) table, n numbers, or under a function or "levenshtein" any n objects.
+        An (n, d) table, n numbers, n strings, or under a function any n objects.
     metric : str, callable, Metric or one of `nearfit.metrics`, optional
         The distance. A function is called as `f(query, point)`. The default is "euclidean",
         except that columns named as latitude and longitude need the metric to be named.

@@ -1,6 +1,7 @@
 """The scan of bit planes and the tables of pieces give the plain scan's answers."""
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -53,6 +54,21 @@ def test_few_edits(metric, kind, built):
     radii = rng.choice([0, 1, 2, 3, 4, 9, 20, np.inf], len(strings))
     assert_hits(index.within(strings, radii), ranked(matrix, limit=radii))
     assert_nearest(index.nearest(strings, 2, max_distance=radii), ranked(matrix, limit=radii), 2)
+
+
+def test_joins_batches_and_searches_without_a_limit_use_a_table(built):
+    strings = families(np.random.default_rng(8), *KINDS["words"], 3000)
+    matrix = nf.distances(strings[:1500], strings[1500:], "osa")
+    index = nf.Index(strings[:1500], "osa", method="filter")
+    assert_nearest(index.nearest(strings[1500:], 2), ranked(matrix), 2)
+    assert built == [3, "planes"]
+    batches = index.within_batches(strings[1500:], 1, max_hits=500)
+    rows = np.concatenate([rows for _, rows in ranked(matrix, limit=1)])
+    assert_array_equal(np.concatenate([hits.indices for _, hits in batches]), rows)
+    left, right = pl.DataFrame({"name": strings[1500:]}), pl.DataFrame({"name": strings[:1500]})
+    joined = nf.join(left, right, "name", within=1, metric="osa")
+    assert_array_equal(joined["row"].drop_nulls(), rows)
+    assert built == [3, "planes", 2, 2]
 
 
 def test_a_table_is_built_once_it_is_repaid_and_spares_the_scan(built):

@@ -77,8 +77,9 @@ def test_every_interface_gives_the_same_answer(metric, tmp_path):
     right.write_parquet(files[0])
     left.write_parquet(files[1])
     options = ["--on", "name", "-k", "3", "--metric", metric.name, "-o", files[2]]
+    [(option, value)] = metric.options().items()
+    options += ["--metric-option", f"{option}={value}".lower()]
     assert run(["nearest", *files[:2], *options]) == 0
-    found = nf.nearest(points, queries, 3, metric.name)
     assert_array_equal(pl.read_parquet(files[2])["distance"], found.distances.ravel())
 
 

@@ -21,7 +21,8 @@ from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.strings import StringPoints
 
 _SIZES = 1, 2, 3, 4, 8, MOST_PIECES  # the numbers of pieces that tables can have
-_WITHOUT_A_LIMIT = 2  # the edits to try first: enough to find most misspelt words without a scan
+# A search without a limit first tries a few edits, which spare some of its queries the scan.
+_FIRST_TRY, _FIRST_TRY_SUCCESS = 2, 0.1
 _SCANS_A_PIECE = 40  # about how many queries are scanned in the time that a piece takes to build
 _SCAN_SPEEDUP = 40  # over measuring each pair
 _PROBE_SPEEDUP = 400  # over the scan, with one piece
@@ -35,7 +36,7 @@ class _Structures:
         self._building = threading.Lock()
         self._planes: Planes | None = None
         self._tables: dict[int, Pieces] = {}
-        self._demand: defaultdict[int, int] = defaultdict(int)
+        self._demand: defaultdict[int, float] = defaultdict(float)
 
     def planes(self) -> Planes:
         with self._building:
@@ -43,7 +44,7 @@ class _Structures:
                 self._planes = Planes.of(self._points, self._rows)
         return self._planes
 
-    def table(self, edits: float, queries: int, threads: int) -> Pieces | None:
+    def table(self, edits: float, queries: float, threads: int) -> Pieces | None:
         """A table, once the queries that it would have served have taken as long as its build."""
         if edits >= MOST_PIECES:
             return None
@@ -95,8 +96,8 @@ class StringFilter(SearchMethod):
             return self
         tables, cost = {}, 0.0
         for edits, count in _queries_by_edits(constraints.limits, queries).items():
-            tried = _WITHOUT_A_LIMIT if edits == math.inf else edits
-            if table := self._structures.table(tried, count, threads):
+            tried, share = (_FIRST_TRY, _FIRST_TRY_SUCCESS) if edits == math.inf else (edits, 1)
+            if table := self._structures.table(tried, share * count, threads):
                 tables[len(table.rows)] = table
             is_served = table and edits < math.inf
             cost = max(cost, self.cost * ((edits + 1) ** 2 / _PROBE_SPEEDUP if is_served else 1))
