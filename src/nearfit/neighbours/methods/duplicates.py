@@ -43,6 +43,8 @@ def find_duplicates(
         copies_a_point = 2 * repeats * len(points) / len(sample) ** 2
         if repeats < 3 or copies_a_point < 3:
             return None, NO_DUPLICATES
+    # Only zeros of both signs need the copy that makes them alike.
+    by_value = by_value and bool((np.signbit(points[sample]) & (points[sample] == 0)).any())
     # If most of the sample was distinct, so may the points be.
     expected = len(points) if 2 * repeats < len(sample) else 16 * len(sample)
     representatives, codes = distinct(_keys(points, by_value), expected)

@@ -152,3 +152,12 @@ def multiply(panel: Array, lane: int, queries: Array, biases: Array, first: int)
         c = dot_add(c, points, load(queries, (word, first + 2), 1)[0])
         d = dot_add(d, points, load(queries, (word, first + 3), 1)[0])
     return a, b, c, d
+
+
+@inline
+def multiply_one(panel: Array, lane: int, queries: Array, biases: Array, query: int) -> Any:
+    """The same for a single query."""
+    sums = splat(biases[query], WIDTH)
+    for word in range(len(panel)):
+        sums = dot_add(sums, load(panel, (word, lane), WIDTH), load(queries, (word, query), 1)[0])
+    return sums

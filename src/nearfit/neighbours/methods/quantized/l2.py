@@ -73,6 +73,8 @@ class QuantizedL2(SearchMethod):
             "margin": 4 * metric.bound.rounding + _ROUNDING_PER_COLUMN * (points.dim + 100),
         }
         self.clusters = Clusters(**stored)
+        self._spare: dict[int, tuple[QueryBlock, Shortlist]] = {}
+        """Small scratch spaces by their slots. While a thread uses one, it is out of the dict."""
         self.kernel = _search_kernel(metric.distance, metric.bound.radius, metric.is_inner_product)
 
     @classmethod
@@ -85,12 +87,17 @@ class QuantizedL2(SearchMethod):
     def search(
         self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector
     ) -> None:
-        scratch = self._scratch(queries.count)
+        slots = self._slots(queries.count)
+        scratch = self._spare.pop(slots, None) or self._scratch(slots)
         piece = (_VALUES_A_CALL // (_MANY_SLOTS * self.points.dim) + 1) * _MANY_SLOTS
         for start in range(0, queries.count, piece):
             own = slice(start, start + piece)
             some = _as_queries(metric, queries.array[own], query_indices[own])
-            self.kernel(*scratch, some, self.coordinates, metric.constants, collector)
+            self.kernel(
+                self.clusters, *scratch, some, self.coordinates, metric.constants, collector
+            )
+        if slots in (1, _FEW_SLOTS):
+            self._spare[slots] = scratch
 
     def bind(
         self, queries: PointSet, query_indices: Ints, collector: Collector
@@ -98,15 +105,18 @@ class QuantizedL2(SearchMethod):
         if self.clusters.is_embedded:  # each call must embed its queries anew
             return super().bind(queries, query_indices, collector)
         own = _as_queries(self.metric, queries.array, query_indices)
+        scratch = self._scratch(self._slots(queries.count))
         exact = self.coordinates, self.metric.constants
-        return bound(self.kernel, *self._scratch(queries.count), own, *exact, collector)
+        return bound(self.kernel, self.clusters, *scratch, own, *exact, collector)
 
-    def _scratch(self, queries: int) -> tuple[Clusters, QueryBlock, Shortlist]:
+    def _slots(self, queries: int) -> int:
         clusters = self.clusters
         is_cached = len(clusters.centres) == 1 and clusters.panels.nbytes <= _CACHED_BYTES
-        slots = min(_FEW_SLOTS if is_cached else _MANY_SLOTS, queries)
-        shortlist = make_shortlist(slots, min(_OPENING, clusters.rows.size))
-        return clusters, make_block(slots, *clusters.centres.shape), shortlist
+        return min(_FEW_SLOTS if is_cached else _MANY_SLOTS, queries)
+
+    def _scratch(self, slots: int) -> tuple[QueryBlock, Shortlist]:
+        shortlist = make_shortlist(slots, min(_OPENING, self.clusters.rows.size))
+        return make_block(slots, *self.clusters.centres.shape), shortlist
 
     def sampled(self) -> Self | None:
         if self.clusters.rows.size <= _OPENING:

@@ -32,7 +32,13 @@ from nearfit.neighbours.methods.quantized.bounds import (
     rough_scores,
     rules_out_all,
 )
-from nearfit.neighbours.methods.quantized.int8_dot import PANEL, QUERIES, WIDTH, multiply
+from nearfit.neighbours.methods.quantized.int8_dot import (
+    PANEL,
+    QUERIES,
+    WIDTH,
+    multiply,
+    multiply_one,
+)
 
 _ROUND = 1024  # once so many are listed, further probes wait for the next round
 _ANY_SCORE = float(np.finfo(np.float32).max)  # padding scores infinity
@@ -54,7 +60,7 @@ class Shortlist(NamedTuple):
 def make_shortlist(probes: int, opening: int) -> Shortlist:
     size = max(probes * WIDTH, _ROUND + opening) + 1
     # The spare group keeps the probes' scores in different sets of the cache.
-    scores = aligned_empty((probes + QUERIES - 1, opening + GROUP), np.float32)
+    scores = aligned_empty((probes, opening + GROUP), np.float32)
     pairs = np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size)
     rounds = (
         np.empty(probes, np.int64),
@@ -100,7 +106,8 @@ def score(
     """
     panel, lane, size = unsigned(start // PANEL), start & (PANEL - 1), 0
     codes, measures = clusters.panels[panel], clusters.measures[panel]
-    for first in range(0, probes, QUERIES):
+    whole = probes - probes % QUERIES
+    for first in range(0, whole, QUERIES):
         a, b, c, d = multiply(codes, lane, block.words, block.biases, first)
         a = rough_scores(measures, lane, block, first, a)
         b = rough_scores(measures, lane, block, first + 1, b)
@@ -113,12 +120,16 @@ def score(
             store(shortlist.scores, (first + 3, place), d)
             continue
         size = _sift(measures, start, block, first, a, shortlist, size)
-        if first + 1 < probes:
-            size = _sift(measures, start, block, first + 1, b, shortlist, size)
-        if first + 2 < probes:
-            size = _sift(measures, start, block, first + 2, c, shortlist, size)
-        if first + 3 < probes:
-            size = _sift(measures, start, block, first + 3, d, shortlist, size)
+        size = _sift(measures, start, block, first + 1, b, shortlist, size)
+        size = _sift(measures, start, block, first + 2, c, shortlist, size)
+        size = _sift(measures, start, block, first + 3, d, shortlist, size)
+    for probe in range(whole, probes):
+        sums = multiply_one(codes, lane, block.words, block.biases, probe)
+        scores = rough_scores(measures, lane, block, probe, sums)
+        if place >= 0:
+            store(shortlist.scores, (probe, place), scores)
+        else:
+            size = _sift(measures, start, block, probe, scores, shortlist, size)
     return size
 
 
