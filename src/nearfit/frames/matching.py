@@ -14,6 +14,7 @@ import nearfit as nf
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.errors import InputError, Translation
 from nearfit.core.inputs.checks import one_of, whole_number
+from nearfit.core.inputs.convert import row_count
 from nearfit.core.inputs.frames import frame_names
 from nearfit.neighbours.collector.results import EMPTY, Hits
 from nearfit.neighbours.metrics.axes import axis_named, refuse_swapped, refuse_unnamed_metric
@@ -98,7 +99,7 @@ def _all_within(
     conditions = {name: options.pop(name) for name in (*PER_POINT, *PER_QUERY) if name in options}
     options.pop("ties", None)  # every tie is within the radius
     index = nf.Index(points, **options)
-    is_small = len(points) * len(points if queries is None else queries) <= MOST_HITS
+    is_small = row_count(points) * row_count(points if queries is None else queries) <= MOST_HITS
     # Batches take a pass to count the hits, which a user's function may be too slow for.
     if is_small or callable(options.get("metric")):
         yield _of_hits(index.within(queries, radius, **conditions))
@@ -109,7 +110,7 @@ def _all_within(
 
 def _nearest(points: Any, queries: Any, k: int, radius: Any, options: dict[str, Any]) -> Matches:
     if radius is not None:  # a limit makes k a ceiling, which may exceed the points
-        k = min(whole_number(k, "k", least=1), max(len(points) - (queries is None), 1))
+        k = min(whole_number(k, "k", least=1), max(row_count(points) - (queries is None), 1))
     found = nf.nearest(points, queries, k, max_distance=radius, **options)
     if isinstance(found, Hits):
         return _of_hits(found)

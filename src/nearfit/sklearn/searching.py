@@ -67,7 +67,7 @@ class Searching:
     def _features(self, X: Any, *, reset: bool = False) -> Any:
         if reset:
             X = metrics.rows_of(X, self._metric)
-        if self._metric.metric.point_set.takes_text:
+        if self._metric.metric.point_set.takes_text and not sparse.issparse(X):
             return np.asarray(X, object).reshape(len(X))
         rows = read_rows(self, X, reset=reset)
         if rows.dtype.kind not in "biuf":

@@ -24,6 +24,7 @@ from nearfit.cli.commands.points import (
 )
 from nearfit.cli.io import output
 from nearfit.cli.io.dialect import Dialect
+from nearfit.cli.io.formats.matrix import is_matrix, read_matrix
 from nearfit.cli.preload import preloading
 from nearfit.cli.terminal import console, progress
 from nearfit.core.errors import InputError, Name, Translation
@@ -145,10 +146,13 @@ def nearest(request: NearestOptions, dialect: Dialect) -> None:
     columns = request.on, request.query_on, request.other, request.keep
     chosen = ColumnChoice(*columns, options.get("metric"), request.drop_missing)
     keywords = _keywords(request, chosen) if request.metric_option else None
-    # A named metric is needed to read the files, so then Numba is loaded first.
-    with preloading("nearest") if chosen.resolved is None else nullcontext():
-        sides = read_point_tables(request.points, request.queries, request.to, chosen, dialect)
-    points, queries, scale = with_coordinates(sides, chosen)
+    if is_matrix(request.points) or is_matrix(request.queries):
+        points, queries, scale = *_matrices(request), Scale()
+    else:
+        # A named metric is needed to read the files, so then Numba is loaded first.
+        with preloading("nearest") if chosen.resolved is None else nullcontext():
+            sides = read_point_tables(request.points, request.queries, request.to, chosen, dialect)
+        points, queries, scale = with_coordinates(sides, chosen)
     if request.other:
         options |= {"groups": points.labels} | ({"query_groups": queries.labels} if queries else {})
     if keywords is not None:
@@ -165,6 +169,22 @@ def nearest(request: NearestOptions, dialect: Dialect) -> None:
         name = request.metric or "euclidean"
         output.write_plot(lambda: plot_matches(found, *drawn, points.on, name), request.plot)
     _write(runs, queries or points, points, request.output)
+
+
+def _matrices(request: NearestOptions) -> tuple[PointTable, PointTable | None]:
+    """The sides of a search in sparse matrices, which have no columns to choose, carry or draw."""
+    for option_name in "on", "query_on", "to", "other", "keep", "plot":
+        if getattr(request, option_name):
+            flag = option_name.replace("_", "-")
+            raise InputError(f"--{flag} does not go with a sparse matrix; leave it out")
+
+    def side(path: str) -> PointTable:
+        if not is_matrix(path):
+            raise InputError(f"{path} must be a sparse matrix too, from scipy.sparse.save_npz")
+        matrix = read_matrix(path)
+        return PointTable(matrix, (), range(matrix.shape[0]))
+
+    return side(request.points), side(request.queries) if request.queries else None
 
 
 def _matches(

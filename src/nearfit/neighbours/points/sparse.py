@@ -38,7 +38,7 @@ class SparsePoints(PointSet):
     def read_first(cls, values: Any) -> tuple[Self, Schema]:
         if not is_sparse(values):
             dense, schema = DensePoints.read_first(values)
-            return cls._of(as_floats(dense.array, "points", names=schema.names)), schema
+            return cls._of(_as_numbers(dense.array, "points", schema)), schema
         if values.ndim > 2 or values.shape[1:] == (0,):
             end = f" must have a row for each point, not the shape {values.shape}"
             raise InputError(Name("points"), end)
@@ -51,8 +51,7 @@ class SparsePoints(PointSet):
             rows, is_single = sparse_rows(values, argument, schema)
             return cls._of(rows), is_single
         dense, is_single = DensePoints.read(values, argument, schema)
-        is_plain = dense.array.dtype.kind in "iu"  # whose rounding is the metric's to judge
-        return cls._of(dense.array if is_plain else as_floats(dense.array, argument)), is_single
+        return cls._of(_as_numbers(dense.array, argument, schema)), is_single
 
     @classmethod
     def _of(cls, matrix: Any) -> Self:
@@ -157,6 +156,13 @@ class TextVectors(SparsePoints):
 
     def state(self) -> State:
         return super().state() | {"items": self.items.tolist()}
+
+
+def _as_numbers(rows: Array, argument: str, schema: Schema) -> Array:
+    """Dense rows in a type that SciPy takes. The rounding of integers is the metric's to judge."""
+    if rows.dtype.kind in "iu":
+        return rows.astype(rows.dtype.newbyteorder("="), copy=False)
+    return as_floats(rows, argument, names=schema.names)
 
 
 def spans(offsets: Array, squares: Floats | float = 0.0) -> Floats:

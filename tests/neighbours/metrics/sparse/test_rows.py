@@ -6,6 +6,7 @@ import tracemalloc
 import dask
 import dask.array as da
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -14,6 +15,7 @@ from sklearn import neighbors
 import nearfit as nf
 import nearfit.dask as nfd
 import nearfit.sklearn as nfs
+from nearfit.cli.main import run
 from tests.neighbours.methods.test_inverted import METRICS, SHAPES, drawn
 
 RNG = np.random.default_rng(0)
@@ -83,7 +85,7 @@ def test_memory_follows_the_entries(tmp_path):
 def test_one_dimension_is_one_query_or_many_numbers():
     expected = nf.nearest(TABLE, TABLE[7], 2, method="scan")
     for points in POINTS, TABLE:
-        for query in sparse.coo_array(TABLE[7]), TABLE[7].tolist():
+        for query in sparse.coo_array(TABLE[7]), TABLE[7].tolist(), TABLE[7].astype(">i4"):
             assert_array_equal(nf.nearest(points, query, 2, method="scan"), expected)
         assert nf.nearest(points, POINTS[:0], method="scan").indices.shape == (0, 1)
     assert nf.distances(sparse.coo_array([0, 3.0]), 1).tolist() == [1, 2]
@@ -171,3 +173,29 @@ def test_the_estimators_weigh_sparse_columns():
     model = nfs.NearestNeighbors(metric_params={"w": np.arange(30.0)})
     expected = model.fit(TABLE).kneighbors()[0]
     assert_allclose(model.fit(sparse.csr_matrix(TABLE)).kneighbors()[0], expected, rtol=1e-14)
+
+
+def test_the_command_reads_saved_matrices(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    sparse.save_npz("points", POINTS.tocsc())
+    sparse.save_npz("queries", POINTS[:7].tocoo())
+    sparse.save_npz("gap", changed(np.nan))
+    np.save("dense", TABLE)
+    np.savez("damaged", **dict(np.load("points.npz")) | {"indices": POINTS.indices + 999})
+    index = nf.Index(POINTS, "cosine")
+    for words, expected in [
+        ("queries.npz -k 3", index.nearest(POINTS[:7], 3)),
+        ("--within 0.4", index.within(None, 0.4)),
+        ("-k 99 --within 0.4", index.within(None, 0.4)),
+    ]:
+        assert run(f"nearest points.npz {words} --metric cosine -o out.parquet".split()) == 0
+        assert_array_equal(pl.read_parquet("out.parquet")["row"], expected.indices.ravel())
+    for words, message in [
+        ("points.npz --on 1", "--on does not go with"),
+        ("points.npz dense.npy", "must be a sparse matrix too"),
+        ("points.npz gap.npz", "in row 4, column 9"),
+        ("points.npz --metric chebyshev", "use cosine"),
+        ("damaged.npz", "damaged"),
+    ]:
+        assert run(["nearest", *words.split()]) != 0
+        assert message in " ".join(capsys.readouterr().err.split())
