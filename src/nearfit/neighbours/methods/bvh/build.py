@@ -5,9 +5,11 @@ that one vector holds a side of all their boxes. A child is another node, or a l
 most LEAF_SIZE positions.
 """
 
+from functools import partial
+
 import numpy as np
 
-from nearfit.core.arrays import Array, Ints, aligned_zeros
+from nearfit.core.arrays import Array, Ints, aligned_zeros, read_only
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import (
     LANES,
@@ -18,18 +20,20 @@ from nearfit.core.simd import (
     load,
     lowest,
     minimum,
+    prefetch,
     rolled,
     select,
     splat,
     trailing_zeros,
-    widen,
+    unsigned,
 )
 from nearfit.core.threads import run_chunks
 from nearfit.neighbours.methods.bvh.morton import PADDING, UNDIVIDED
 
 LEAF_SIZE = 32
 _FULL_NODE = 5 * LEAF_SIZE  # so many points fill a node with leaves, so no smaller node is cut off
-_NODES_PER_CHUNK = 1024
+_VALUES_A_CHUNK = 1 << 17
+_AHEAD = 24  # points to prefetch
 
 FIRST, COUNT = 0, 1  # the second axis of `children`
 LOW, HIGH = 0, 1  # the third axis of `boxes`
@@ -37,15 +41,17 @@ SLOT_BITS = LANES.bit_length() - 1
 _START, _STOP, _LEVEL = range(3)  # the second axis of `spans`
 
 
-def build_nodes(columns: Array, depths: Array, count: int, threads: int) -> dict[str, Array]:
-    """The arrays of a tree over `count` points, whose coordinates are `columns[axis, position]`.
+def build_nodes(points: Array, order: Array, depths: Array, threads: int) -> dict[str, Array]:
+    """The arrays of a tree over `points[order]`.
 
+    - columns[axis, position] is a coordinate.
     - children[node, FIRST, slot] is a leaf's first position, or a node's number.
     - children[node, COUNT, slot] is its number of points: negated for a node, 0 for an empty slot.
     - parents[node] is parent << SLOT_BITS | slot. The root is node 0.
     - boxes[node, axis, LOW or HIGH, slot] is a side of that child's box.
     - height[0] is the number of levels.
     """
+    (count, axes), points = points.shape, read_only(points)
     most = count // 16 + 64  # enough nodes for all but very uneven points
     while True:
         children, parents = np.zeros((most, 2, LANES), np.int32), np.zeros(most, np.int32)
@@ -55,13 +61,21 @@ def build_nodes(columns: Array, depths: Array, count: int, threads: int) -> dict
             break
         most *= 2
     children, parents = children[:nodes].copy(), parents[:nodes].copy()
-    boxes = aligned_zeros((nodes, len(columns), 2, LANES), columns.dtype)
-    run_chunks(
-        lambda a, b: _bound_leaves(columns, children, a, b, boxes), nodes, _NODES_PER_CHUNK, threads
-    )
+    # A whole vector is loaded from the last leaf. 16 more keep columns in separate cache sets.
+    columns = np.empty((axes, count // LEAF_SIZE * LEAF_SIZE + 2 * LEAF_SIZE + 16), points.dtype)
+    columns[:, count:] = 0
+    boxes = aligned_zeros((nodes, axes, 2, LANES), points.dtype)
+    fill = partial(_fill_leaves, points, order, children, columns, boxes)
+    run_chunks(fill, nodes, _VALUES_A_CHUNK * nodes // points.size + 1, threads)
     _bound_nodes(parents, boxes)
     height = spans[nodes - 1 : nodes, _LEVEL] + 1
-    return {"children": children, "parents": parents, "boxes": boxes, "height": height}
+    return {
+        "columns": columns,
+        "children": children,
+        "parents": parents,
+        "boxes": boxes,
+        "height": height,
+    }
 
 
 @inline
@@ -123,18 +137,39 @@ def _link_nodes(
 
 
 @kernel
-def _bound_leaves(columns: Array, children: Array, start: int, stop: int, boxes: Array) -> None:
-    """Give each leaf its box, and every other slot an empty one."""
+def _fill_leaves(
+    points: Array,
+    order: Array,
+    children: Array,
+    columns: Array,
+    boxes: Array,
+    start: int,
+    stop: int,
+) -> None:
+    """Copy each leaf's points to `columns` and give it its box. Other slots get an empty one."""
+    axes, last = points.shape[1], order.size - 1
     for node in range(start, stop):
         for slot in range(LANES):
-            size = children[node, COUNT, slot]
-            first, inside = (
-                children[node, FIRST, slot] if size > 0 else 0,
-                lane_numbers(LEAF_SIZE) < size,
-            )
-            for axis in range(len(columns)):
+            rolled()
+            first = children[node, FIRST, slot]
+            for position in range(first, first + children[node, COUNT, slot]):
                 rolled()
-                values = widen(load(columns, (axis, first), LEAF_SIZE))
+                soon = order[unsigned(minimum(position + _AHEAD, last))]
+                prefetch(points, (soon, 0))
+                prefetch(points, (soon, axes - 1))
+                row, at = unsigned(order[unsigned(position)]), unsigned(position)
+                for pair in range((axes + 1) // 2):  # from both ends, which halves the turns
+                    rolled()
+                    one, other = unsigned(pair), unsigned(axes - 1 - pair)
+                    columns[one, at], columns[other, at] = points[row, one], points[row, other]
+        for slot in range(LANES):
+            rolled()
+            size = children[node, COUNT, slot]
+            first = children[node, FIRST, slot] if size > 0 else 0
+            inside = lane_numbers(LEAF_SIZE) < size
+            for axis in range(axes):
+                rolled()
+                values = load(columns, (axis, first), LEAF_SIZE)
                 boxes[node, axis, LOW, slot] = lowest(select(inside, values, np.inf))
                 boxes[node, axis, HIGH, slot] = highest(select(inside, values, -np.inf))
 

@@ -26,6 +26,7 @@ from nearfit.core.simd import (
     lowest,
     maximum,
     minimum,
+    prefetch,
     reinterpret,
     rolled,
     select,
@@ -243,6 +244,7 @@ def key_finder(functions: BoundFunctions, is_projected: bool, lanes: int) -> Cal
                 rolled()
                 store(keys, end * lanes, load(leaf, trailing_zeros(needed) * lanes, lanes))
                 needed, end = needed & (needed - 1), end + 1
+            prefetch(nodes.rows, first + count // 2)
             if k and end > before:
                 insert(keys, k, before, end)
                 kth = as_bounds(load(keys, (k - 1) * lanes, lanes))

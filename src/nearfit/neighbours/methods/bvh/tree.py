@@ -84,18 +84,14 @@ class BVH(SearchMethod):
         projection = find_projection(metric.bound, distinct)
         placed = projection.coordinates(metric.bound, distinct, threads) if projection else distinct
         order, depths = morton_order(placed, LEAF_SIZE, threads)
-        # A whole vector is loaded from the last leaf. 16 more keep columns in separate cache sets.
-        length = len(order) // LEAF_SIZE * LEAF_SIZE + 2 * LEAF_SIZE + 16
-        columns = np.zeros((placed.shape[1], length), placed.dtype)
-        take(placed, order, threads, out=columns.T)
-        arrays = build_nodes(columns, depths, len(order), threads)
+        arrays = build_nodes(placed, order, depths, threads)
         arrays |= {
             "rows": order if representatives is None else representatives[order].astype(np.int32),
             "next_duplicate": next_duplicate,
         }
         if projection is None:  # the columns serve as the points too
-            return cls(metric, DensePoints(columns.T), arrays)
-        arrays |= projection._asdict() | {"columns": columns}
+            return cls(metric, DensePoints(arrays.pop("columns").T), arrays)
+        arrays |= projection._asdict()
         return cls(metric, DensePoints(take(distinct, order, threads)), arrays)
 
     def for_constraints(self, constraints: Constraints, queries: int, threads: int) -> Self:
