@@ -54,6 +54,16 @@ def test_helpers_may_raise_and_hold_closures():
         entry(-1)
 
 
+def test_a_helper_can_print(capsys):
+    @inline
+    def shown(value):
+        print(value)
+
+    for step in 1, 2:
+        kernel(lambda value, step: shown(value + step))(1.5, step)
+    assert capsys.readouterr().out == "2.5\n3.5\n"
+
+
 def test_variants_are_named_after_all_that_they_hold():
     def adding(step):
         def formula():

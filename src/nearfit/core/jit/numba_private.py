@@ -130,6 +130,7 @@ def _remembering(typing: Any) -> Any:
 @cache
 def _kernel_library_class() -> Any:
     from numba.core.codegen import JITCodeLibrary
+    from numba.core.environment import lookup_environment
 
     class KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
         """LLVM code that is optimised in our own way."""
@@ -147,6 +148,13 @@ def _kernel_library_class() -> Any:
             except _CHANGED:
                 super()._optimize_final_module()
 
+        def _finalize_final_module(self) -> None:
+            super()._finalize_final_module()
+            # Only now do the helpers' Python constants, which `print` needs, have an address.
+            for variable in self._final_module.global_variables:
+                if (constants := lookup_environment(variable.name)) is not None:
+                    self.codegen.set_env(variable.name, constants)
+
     return KernelLibrary
 
 
@@ -154,7 +162,7 @@ def _kernel_library_class() -> Any:
 def _helper_library_class() -> Any:
     base = _kernel_library_class()
     # Overriding what Numba no longer calls would do harm, so this raises if one is gone.
-    _ = base._finalize_final_module, base._finalize_dynamic_globals, base.get_pointer_to_function
+    _ = base.__base__._finalize_final_module, base._finalize_dynamic_globals
 
     class HelperLibrary(base):  # type: ignore[misc, valid-type]
         """LLVM code that is only linked into its callers, and never becomes machine code itself."""
