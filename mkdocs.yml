@@ -46,6 +46,7 @@ nav:
   - Home: index.md
   - Guide:
       - neighbours.md
+      - tables.md
       - series.md
       - text.md
       - fits.md
@@ -68,6 +69,7 @@ nav:
       - internals/neighbours.md
       - internals/search-methods.md
       - internals/sparse.md
+      - internals/tables.md
       - internals/strings.md
       - internals/user-metrics.md
       - internals/fits.md

@@ -18,6 +18,7 @@ SUITES = [
     "many_dimensions",
     "custom_metrics",
     "sparse",
+    "tables",
     "series",
     "strings",
     "choice",

@@ -178,7 +178,17 @@ def test_add_refuses_what_a_new_index_would(metric):
         nf.Index([[0.0]], metric).add([[1e-200], [2e-200]])
 
 
-def test_another_librarys_metric_is_not_taken_for_a_slip():
-    with pytest.raises(nf.InputError) as caught:
-        nf.Index([0], "seuclidean")
-    assert "did you mean" not in str(caught.value)
+@pytest.mark.parametrize(
+    ("columns", "metric"),
+    [
+        ({"a": [1.0, None], "b": [1, 2]}, "nan_euclidean"),
+        ({"a": [1.0, 2.0], "b": [None, "x"]}, "gower"),
+        ({"a": [None, "x"]}, "tfidf"),
+    ],
+)
+def test_what_the_metric_cannot_take_points_to_one_that_can(columns, metric):
+    policy = "raise" if metric == "nan_euclidean" else "omit"
+    for search in nf.Index, lambda frame: nf.join(frame, on=list(columns), nan_policy=policy):
+        with pytest.raises(nf.InputError, match=f"row 1.*'{metric}'") as caught:
+            search(pd.DataFrame(columns))
+        assert caught.value.rows == (1,)

@@ -20,6 +20,9 @@ POINTS, QUERIES = TABLE[:110], TABLE[110:]
 X, Y = TABLE[:40, 0], TABLE[:40, 1]
 DAYS = np.datetime64("2020-01-01") + np.arange(40) * 3
 WORDS = ["near", "fit", "neat", "fear", "nan", "ünïcode", ""]
+MIXED = pd.DataFrame(
+    {"x": np.where(X > 9, X, np.nan), "day": DAYS, "word": (WORDS * 6)[:40], "high": Y > 30}
+)
 
 
 def blocks(u, v):
@@ -78,6 +81,18 @@ CASES = {
         lambda: nf.Index(WORDS, "tfidf", method="filter"),
         lambda index: index.nearest(["nea", "Unicode fit"], 3),
     ),
+    "gower": (
+        lambda: nf.Index(MIXED[:30], nf.metrics.Gower(w=[1, 2, 3, 4]), method="filter"),
+        lambda index: index.nearest(MIXED[30:], 3),
+    ),
+    "gaps": (
+        lambda: nf.Index(
+            np.where(POINTS > 9, POINTS, np.nan)[:, :5], "nan_euclidean", method="filter"
+        ),
+        lambda index: index.nearest(QUERIES[:, :5], 3),
+    ),
+    "weights": index_case(3, nf.metrics.Manhattan(w=[2, 0, 0.5]), method="filter"),
+    "seuclidean": index_case(3, "seuclidean", method="scan"),
     "named": (
         lambda: nf.Index(pd.DataFrame({"t": 2**60 + np.arange(9) ** 2, "z": np.arange(9)})),
         lambda index: index.nearest(pd.DataFrame({"z": [1], "t": [2**60 + 7]}), 3),

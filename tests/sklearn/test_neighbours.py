@@ -199,7 +199,7 @@ def test_metrics_that_only_nearfit_has():
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"metric": "braycurtis"}, "no metric 'braycurtis'.*euclidean"),
+        ({"metric": "sokalmichener"}, "no metric 'sokalmichener'.*euclidean"),
         ({"metric": "precomputed"}, "scikit-learn's own"),
         ({"metric_params": {"V": 1}}, "takes no 'V'"),
         ({"metric_params": {"w": [1, 2]}}, "2 weights, but X has 3"),

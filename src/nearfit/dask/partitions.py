@@ -3,7 +3,7 @@
 import copy
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -38,6 +38,8 @@ class Partitions(NamedTuple):
 def dimensions(values: Any) -> int:
     """The number of axes, counted without computing or converting anything."""
     if isinstance(values, list | tuple | range):
+        if len(values) and isinstance(values[0], Mapping):  # records
+            return 2
         return 1 + (dimensions(values[0]) if len(values) else 0)
     if isinstance(axes := getattr(values, "ndim", None), int):
         return axes

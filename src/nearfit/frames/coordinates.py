@@ -12,6 +12,7 @@ from nearfit.core.errors import InputError, Translation
 from nearfit.core.inputs.convert import as_array, as_floats
 from nearfit.core.inputs.frames import decoded, series_to_array, side_by_side, with_missing
 from nearfit.core.inputs.rounding import first_rounded
+from nearfit.neighbours.points.dense import refuse_non_numbers
 
 
 class Coordinates(NamedTuple):
@@ -107,6 +108,8 @@ def _block(column: Any, nulls: Array, argument: str, is_alone: bool) -> Array:
 def _numbers(block: Array, argument: str) -> Array:
     if block.dtype.kind in "biuf":
         return block
+    if block.ndim == 2:  # named, so that an error has a column to translate
+        refuse_non_numbers(block, argument, ("",) * block.shape[1])
     floats = as_floats(block, argument)
     return floats if first_rounded(block) is None else with_missing(block, np.isnan(floats))
 

@@ -35,6 +35,7 @@ METHOD_MODULES = {
     "QuantizedL2": "quantized.l2",
     "QuantizedL1": "quantized.l1",
     "InvertedIndex": "inverted.index",
+    "QuantizedRatio": "quantized.ratio",
     "StringFilter": "strings.filter",
 }
 _MOST_QUANTIZED_COLUMNS = 100_000  # beyond this, a sum of products of bytes could overflow 32 bits
@@ -86,6 +87,8 @@ def candidates(metric: BaseMetric, dim: int) -> dict[MethodName, str]:
             found["filter"] = "QuantizedL2"
         elif bound.norm in (add_absolute, keep_largest) and bound.box is None:
             found["filter"] = "QuantizedL1"
+        elif metric.ratio_bound is not None:
+            found["filter"] = "QuantizedRatio"
     return found
 
 

@@ -79,7 +79,8 @@ def _projection(points: Array, names: Sequence[str], metric: str) -> tuple[Any, 
     """A function that projects rows onto two axes, and the names of those."""
     if points.shape[1] == 2:
         if _is_spherical(metric):
-            return lambda rows: rows[:, ::-1], ("longitude", "latitude")
+            order = 1 if (BY_ANY_NAME[metric].axes or ())[:1] == ("longitude",) else -1
+            return lambda rows: rows[:, ::order], ("longitude", "latitude")
         return lambda rows: rows, (names[0], names[-1])
     some = points[style.sample(len(points), 2000)].astype(np.float64)
     centre = some.mean(axis=0)

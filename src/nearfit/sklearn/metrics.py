@@ -6,14 +6,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 from sklearn.neighbors import BallTree, KDTree
+from sklearn.utils import _safe_indexing  # which is public, despite its name
 
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import InputError, Name
+from nearfit.core.inputs.checks import near_match
 from nearfit.core.inputs.convert import as_floats, is_sparse
 from nearfit.neighbours.functions import distances
 from nearfit.neighbours.metrics.axes import refuse_swapped
 from nearfit.neighbours.metrics.base import BaseMetric
-from nearfit.neighbours.metrics.lookup import BY_ANY_NAME, NAMED, resolve, spelling_hint
+from nearfit.neighbours.metrics.lookup import BY_ANY_NAME, NAMED, resolve
 from nearfit.neighbours.metrics.registry import Cosine
 from nearfit.neighbours.metrics.user.metric import Metric
 from nearfit.neighbours.points.rows import sample_rows
@@ -48,7 +50,7 @@ class ScaledMetric(NamedTuple):
 
     def has_zero_rows(self, X: Array) -> bool:
         """Whether this is cosine, and some rows need to be `lifted`."""
-        return type(self.metric) is Cosine and bool(_are_zero(X).any())
+        return type(self.metric) is Cosine and self.metric.w is None and bool(_are_zero(X).any())
 
 
 def _are_zero(X: Any) -> Array:
@@ -116,14 +118,14 @@ def rows_of(X: Any, metric: ScaledMetric) -> Any:
     if not is_tree and not hasattr(X, "_fit_X"):
         return X
     rows = np.asarray(X.data) if is_tree else X._fit_X
-    some = rows[sample_rows(rows.shape[0], _COMPARED_ROWS)]
+    some = _safe_indexing(rows, sample_rows(rows.shape[0], _COMPARED_ROWS))
     if is_tree:  # which does not tell its metric, but shows it
         theirs, found = X.query(some, min(len(rows), _COMPARED_ROWS))
         ours = np.take_along_axis(metric.distances(rows, some), found, axis=1)
     else:
         theirs = translate(X.effective_metric_, X.effective_metric_params_).distances(some, some)
         ours = metric.distances(some, some)
-    if not np.allclose(ours, theirs, rtol=1e-5, atol=0):
+    if not np.allclose(ours, theirs, rtol=1e-5, atol=0, equal_nan=True):
         raise InputError(
             Name("X"),
             f" is a {type(X).__name__} under another metric than this estimator's; give both the "
@@ -136,7 +138,7 @@ def _metric_class(name: str) -> type[BaseMetric]:
     if (kind := BY_ANY_NAME.get(_ALIASES.get(name, name))) is None:
         raise InputError(
             f"nearfit has no metric {name!r}: pass a function or one of {', '.join(NAMED)}, "
-            f"or use scikit-learn's own estimator{spelling_hint(name)}",
+            f"or use scikit-learn's own estimator{near_match(name, NAMED)}",
             argument="metric",
         )
     return kind

@@ -14,16 +14,17 @@ from sklearn import get_config, neighbors
 from sklearn.exceptions import NotFittedError
 
 from nearfit.core.arrays import Array, Floats, Ints
-from nearfit.core.errors import InputError, Translation
+from nearfit.core.errors import InputError, Name, Row, Translation
 from nearfit.core.inputs.checks import one_of, whole_number
 from nearfit.core.inputs.convert import as_floats
 from nearfit.core.inputs.frames import frame_names
 from nearfit.core.inputs.rounding import first_rounded
-from nearfit.neighbours.collector.results import Hits, Neighbours
+from nearfit.neighbours.collector.results import EMPTY, Hits, Neighbours
 from nearfit.neighbours.index import Index
 from nearfit.neighbours.metrics.base import BaseMetric
+from nearfit.neighbours.metrics.lookup import BY_ANY_NAME
 from nearfit.sklearn import metrics
-from nearfit.sklearn.validation import finite, read_rows
+from nearfit.sklearn.validation import finite, read_rows, read_table
 
 _AS_X = Translation({"points": "X", "queries": "X"})
 
@@ -69,10 +70,14 @@ class Searching:
             X = metrics.rows_of(X, self._metric)
         if self._metric.metric.point_set.takes_text and not sparse.issparse(X):
             return np.asarray(X, object).reshape(len(X))
-        rows = read_rows(self, X, reset=reset)
-        if rows.dtype.kind not in "biuf":
-            floats = finite(as_floats(rows, "X", names=frame_names(X)), "X")
-            rows = floats if first_rounded(rows) is None else rows
+        metric = self._metric.metric
+        rows = read_table(self, X, reset=reset) if metric.takes_mixed else None
+        if rows is None:
+            rows = read_rows(self, X, reset=reset)
+            if rows.dtype.kind not in "biuf":
+                floats = as_floats(rows, "X", names=frame_names(X))
+                floats = floats if metric.takes_gaps else finite(floats, "X")
+                rows = floats if first_rounded(rows) is None else rows
         if reset and hasattr(self, "feature_names_in_"):
             self._metric = self._metric.for_columns(tuple(self.feature_names_in_))
         return rows
@@ -94,6 +99,12 @@ class Searching:
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "index_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        kind = BY_ANY_NAME.get(self.metric) if isinstance(self.metric, str) else self.metric
+        tags.input_tags.allow_nan = getattr(kind, "takes_gaps", callable(kind))
+        return tags
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -131,6 +142,10 @@ class Searching:
             )
         with _AS_X:
             found: Neighbours = index.nearest(k=k, **search)
+        if self._metric.metric.takes_gaps:
+            for query in np.flatnonzero(found.indices[:, -1] == EMPTY)[:1].tolist():
+                end = f" shares a column with fewer than {k} training rows; fill or drop it"
+                raise InputError("row ", Row(query), " of ", Name("X"), end)
         return found[:] if return_distance else found.indices
 
 

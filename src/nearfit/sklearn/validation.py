@@ -35,6 +35,16 @@ def read_rows(estimator: Any, X: Any, *, reset: bool = False) -> Any:
     return validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
 
 
+def read_table(estimator: Any, X: Any, *, reset: bool = False) -> Any:
+    """`X` with each column in its own type, or None if it is a table of plain numbers."""
+    if (frame := as_frame(X)) is None:
+        if is_sparse(X) or (X := as_array(X, "X")).dtype.kind in "biuf" or X.ndim != 2:
+            return None
+    elif all(dtype.is_numeric() for dtype in frame.schema.dtypes()):
+        return None
+    return validate_data(estimator, X, reset=reset, skip_check_array=True)
+
+
 def read_targets(estimator: Any, y: Any, rows: int, *, multi_output: bool = False) -> Array:
     """`y` as an array of `rows` values, or with `multi_output` of as many rows."""
     if not _is_plain(y, 1):

@@ -339,3 +339,37 @@ def test_a_function_gets_gaps_text_and_lists_of_any_length(nearfit, save):
     assert nearfit(f"{command} --on x,t --drop-missing -k 1").column("row") == [2, 0]
     lists = save('{"v": [1, 2]}\n{"v": [1]}\n{"v": [5, 6, 7]}\n', "lists.jsonl")
     assert nearfit(f"nearest {lists} --metric m.py:f --to 5,6").column("row") == [2]
+
+
+FLATS = """id,area,town,sold,zip
+1,40,Oslo,2024-01-01,10
+2,,Voss,2024-01-03,11
+3,120,,2024-01-05,50
+4,,,,
+"""
+
+
+def test_gower_keeps_gaps_and_takes_every_kind_of_column(nearfit, save):
+    command = f"nearest {save(FLATS)} --metric gower --on area,town,sold"
+    outcome = nearfit(f"{command} --plot p.png")
+    assert (outcome.column("row"), outcome.column("distance")) == ([1, 2, 1], [0.75, 0.5, 0.5])
+    assert "no neighbour for 1 of 4" in outcome.err and "dropped" not in outcome.err
+    assert nearfit(f"{command} --to 60,Oslo, -k 3").column("distance") == [0.125, 0.75, 1]
+    queries = save("sold,town,area\n,Bergen,60\nNA,,\n", "q.csv")
+    weights = "--metric-option w=town:1,sold:1,area:3"
+    assert nearfit(f"{command} {weights}", queries).column("distance") == [0.4375]
+    codes = "--on zip --to 11 -k 2 --metric-option categorical=zip"
+    assert nearfit(f"nearest data.csv --metric gower {codes}").column("distance") == [0, 1]
+    assert "area, town, sold" in nearfit("nearest data.csv q.csv --metric gower").err
+    assert "--metric gower" in nearfit("nearest data.csv --on area,town").error
+
+
+def test_nan_euclidean_counts_dates_in_days(nearfit, save):
+    outcome = nearfit("nearest --metric nan_euclidean --on area,sold --plot p.png", save(FLATS))
+    assert outcome.column("distance") == pytest.approx([8**0.5] * 3, rel=1e-15)
+
+
+def test_sky_finds_its_columns(nearfit, save):
+    stars = save("Dec,mag,RA\n0,1.5,359.5\n0,2.5,0.5\n")
+    outcome = nearfit("nearest --metric sky --plot p.png", stars)
+    assert outcome.column("distance") == pytest.approx([1, 1], rel=1e-14)

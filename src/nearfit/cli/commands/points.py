@@ -21,7 +21,7 @@ from nearfit.cli.io.table import ROW, InputTable, NoSuchColumn, open_table
 from nearfit.cli.terminal import console
 from nearfit.core.errors import InputError
 from nearfit.frames import matching
-from nearfit.neighbours.metrics.axes import axis_named
+from nearfit.neighbours.metrics.axes import axes_named, axis_named
 
 _KINDS = {NumberParser: "numbers", DateParser: "dates", VectorParser: "lists", LabelParser: "text"}
 _IDENTIFIER = r"[fou]?ids?|objectid|no|nr|number|key|(zip|post)?code|zip|postal|fips|i(nde|d)x|row"
@@ -188,7 +188,9 @@ def _likely_keys(table: InputTable, chosen: ColumnChoice) -> list[str]:
     label, kinds = chosen.label and table.key(chosen.label), table.kinds
     numeric = [key for key in kinds.numeric_keys if key != label and not kinds.is_row_name(key)]
     if chosen.axes:
-        axes = {key: axis_named(table.names[key]) for key in numeric}
+        axes = dict(
+            zip(numeric, axes_named(tuple(map(table.names.__getitem__, numeric))), strict=True)
+        )
         if sorted(filter(None, axes.values())) == sorted(chosen.axes):
             return [key for axis in chosen.axes for key in numeric if axes[key] == axis]
     if len(vectors := list(filter(kinds.is_vector, table.names))) == 1:
@@ -250,7 +252,8 @@ def _parsers(table: InputTable, keys: list[str], chosen: ColumnChoice) -> dict[s
         parser = kinds.values(key)
         if not isinstance(parser, NumberParser):
             return parser
-        advice = "; to match a column of text, use --metric tfidf" * kinds.is_text(key)
+        advice = "; to match a column of text, use --metric tfidf; for mixed ones, --metric gower"
+        advice *= kinds.is_text(key)
         return replace(parser, keeps_durations=True, advice=advice)
 
     return {key: parser_of(key) for key in keys}

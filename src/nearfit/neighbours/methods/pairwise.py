@@ -128,20 +128,36 @@ class Blocks:
 
 @cache
 def _block_kernel(fold: Fold) -> Callable[..., None]:
-    step, merge, finish, needs_lengths, is_centred, rescue = fold
+    own_step, merge, finish, needs_lengths, is_centred, rescue, weigh, own_sizes, second = fold
 
     @inline
-    def mean_and_square(row: Array) -> tuple[float, float]:
+    def weight_of(constants: Any, axis: int) -> Any:
+        if weigh is None:
+            return 1.0
+        return weigh(constants, unsigned(axis))
+
+    @inline
+    def step(so_far: Lanes, u: float, v: Lanes, weight: float) -> Lanes:
+        if weigh is None:
+            return own_step(so_far, u, v)
+        return own_step(so_far, u, v, weight)
+
+    @inline
+    def mean_and_square(row: Array, constants: Any) -> tuple[float, float]:
+        if own_sizes is not None:
+            return own_sizes(row, constants)
         centre = mean(row, row.size) if is_centred else 0.0
         return centre, squared_length(row, centre, row.size) if needs_lengths else 0.0
 
     @inline
-    def pack(points: Array, first: int, turns: int, panel: Floats, lane: int) -> None:
+    def pack(
+        points: Array, first: int, turns: int, panel: Floats, lane: int, constants: Any
+    ) -> None:
         """Write eight points into a panel, with the axes of each partial sum side by side."""
         rows, dim = minimum(lane_numbers() + first, len(points) - 1), points.shape[1]
         for i in range(LANES):
             row, own = points[unsigned(rows[i])], unsigned(lane + i)
-            centre, panel[dim, own] = mean_and_square(row)
+            centre, panel[dim, own] = mean_and_square(row, constants)
             panel[dim + 1, own] = centre
             for axis in range(turns * LANES, dim):
                 panel[unsigned(axis), own] = widen(row[unsigned(axis)]) - centre
@@ -159,17 +175,24 @@ def _block_kernel(fold: Fold) -> Callable[..., None]:
 
     @inline
     def fold_parts(
-        panel: Floats, turns: int, queries: Floats, top: int, sizes: Floats, partials: Floats
+        panel: Floats,
+        turns: int,
+        queries: Floats,
+        top: int,
+        sizes: Floats,
+        partials: Floats,
+        constants: Any,
     ) -> None:
         """What each lane of a formula's own vector comes to, for four queries and a panel."""
         for part in range(LANES):
             a = b = c = d = splat(0.0, _PANEL)
             for turn in range(turns):
                 points, axis = load(panel, (part * turns + turn, 0), _PANEL), turn * LANES + part
-                a = step(a, coordinate(queries, top, sizes, 0, axis), points)
-                b = step(b, coordinate(queries, top, sizes, 1, axis), points)
-                c = step(c, coordinate(queries, top, sizes, 2, axis), points)
-                d = step(d, coordinate(queries, top, sizes, 3, axis), points)
+                weight = weight_of(constants, axis)
+                a = step(a, coordinate(queries, top, sizes, 0, axis), points, weight)
+                b = step(b, coordinate(queries, top, sizes, 1, axis), points, weight)
+                c = step(c, coordinate(queries, top, sizes, 2, axis), points, weight)
+                d = step(d, coordinate(queries, top, sizes, 3, axis), points, weight)
             store(partials, (0, part, 0), a)
             store(partials, (1, part, 0), b)
             store(partials, (2, part, 0), c)
@@ -184,15 +207,26 @@ def _block_kernel(fold: Fold) -> Callable[..., None]:
 
     @inline
     def distances(
-        panel: Floats, turns: int, queries: Floats, top: int, sizes: Floats, i: int, parts: Floats
+        panel: Floats,
+        turns: int,
+        queries: Floats,
+        top: int,
+        sizes: Floats,
+        i: int,
+        parts: Floats,
+        constants: Any,
     ) -> Lanes:
         """From query `top + i` to a panel: its parts, then the axes that fill no vector."""
-        folded, dim = splat(0.0, _PANEL), queries.shape[1]
+        folded, other, dim = splat(0.0, _PANEL), splat(0.0, _PANEL), queries.shape[1]
         if turns:
             folded = merge(merge_every_other(parts, 0), merge_every_other(parts, 1))
         for axis in range(turns * LANES, dim):
-            points = load(panel, (axis, 0), _PANEL)
-            folded = step(folded, coordinate(queries, top, sizes, i, axis), points)
+            u, points = coordinate(queries, top, sizes, i, axis), load(panel, (axis, 0), _PANEL)
+            folded = step(folded, u, points, weight_of(constants, axis))
+            if second is not None:
+                other = second(other, u, points, weight_of(constants, axis))
+        if second is not None:
+            return finish(folded, other, 0.0)
         return finish(folded, sizes[unsigned(i), _SQUARE], load(panel, (dim, 0), _PANEL))
 
     @inline
@@ -225,17 +259,21 @@ def _block_kernel(fold: Fold) -> Callable[..., None]:
         for start in range(0, count, tile):
             packed = minimum(tile, count - start)
             for i in range(0, packed, LANES):
-                pack(points, start + i, turns, panels[i // _PANEL], i % _PANEL)
+                pack(points, start + i, turns, panels[i // _PANEL], i % _PANEL, constants)
             for top in range(0, len(queries), _QUERIES):
                 height = minimum(_QUERIES, len(queries) - top)
                 for i in range(height if needs_lengths else 0):
-                    sizes[i, _MEAN], sizes[i, _SQUARE] = mean_and_square(queries[top + i])
+                    sizes[i, _MEAN], sizes[i, _SQUARE] = mean_and_square(
+                        queries[top + i], constants
+                    )
                 for first in range(start, start + packed, _PANEL):
                     panel, own = panels[(first - start) // _PANEL], points[first : first + _PANEL]
                     if turns:
-                        fold_parts(panel, turns, queries, top, sizes, partials)
+                        fold_parts(panel, turns, queries, top, sizes, partials, constants)
                     for i in range(height):
-                        found = distances(panel, turns, queries, top, sizes, i, partials[i])
+                        found = distances(
+                            panel, turns, queries, top, sizes, i, partials[i], constants
+                        )
                         write(found, own, queries[top + i], constants, out[top + i][left + first :])
 
     return fill

@@ -5,7 +5,7 @@ Each grows with the straight distance between unit vectors, which is what method
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -25,10 +25,17 @@ from nearfit.neighbours.metrics.base import (
 )
 from nearfit.neighbours.metrics.formulas import mean, squared_length
 from nearfit.neighbours.metrics.origin import refuse_rounding
+from nearfit.neighbours.metrics.tables.weights import (
+    Weighted,
+    near_one,
+    weighted_cosine,
+    weighted_directions,
+)
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.dense import DensePoints
 
 EARTH_RADIUS_KM = 6371.0088
+_WEIGHTED_SIZES = 1e-70, 1e70  # of rows, between which a product of two squared lengths is safe
 
 
 @inline
@@ -58,8 +65,13 @@ def _normalise(rows: Array, centred: bool, out: Floats) -> None:
             out[i, axis] = (widen(row[axis]) - centre) * scale
 
 
-class Cosine(BaseMetric):
+class Cosine(Weighted):
     """1 − the cosine of the angle between two rows. Its name is "cosine".
+
+    Parameters
+    ----------
+    w : array_like or mapping, optional
+        The weight of each column, in order or by name.
 
     Examples
     --------
@@ -74,11 +86,18 @@ class Cosine(BaseMetric):
     def configure(self, points: PointSet) -> None:
         self.distance, self.cost = formulas.cosine(self._is_centred), 3 * self.cost
         embedding, rounding = partial(_normalised, self._is_centred), (points.dim + 8) * 1e-15
+        if self.w is not None:
+            weights = near_one(self.weights(points.dim))
+            self.constants = weights, float(weights.sum()) * self._is_centred
+            self.distance, self.largest = weighted_cosine, _WEIGHTED_SIZES[1]
+            embedding = partial(_weighted_units, self.constants)
         self.bound = NormBound(formulas.add_square, _chord_of_cosine, False, embedding, rounding)
 
     def check(self, points: PointSet, role: Role) -> PointSet:
         if self._is_centred:
             refuse_rounding(points.array, role, axis=1)
+        if self.w is not None:
+            return self._check_weighted(super().check(points, role), role)
         floats = as_floats(points.array, role.argument, keep_float32=True, names=role.names)
         rows, squares = np.ascontiguousarray(floats), np.empty(len(floats))
         _squared_lengths(read_only(rows), self._is_centred, squares)
@@ -88,14 +107,27 @@ class Cosine(BaseMetric):
             is_suspect |= rows[:, 0] == rows[:, -1]
         return DensePoints(self._rescaled(rows, is_suspect, role) if is_suspect.any() else rows)
 
+    def _check_weighted(self, points: PointSet, role: Role) -> PointSet:
+        rows = points.array
+        self._refuse_no_direction(rows[:, self.constants[0] > 0], np.arange(len(rows)), role)
+        sizes = np.abs(weighted_directions(self.constants, rows)).max(axis=1)
+        for row in np.flatnonzero(sizes < _WEIGHTED_SIZES[0]).tolist():
+            end = " is so small, once weighted, that products would underflow; scale it up"
+            raise InputError("row ", Row(row), " of ", Name(role.argument), end)
+        return points
+
+    def _refuse_no_direction(self, suspects: Array, rows: Array, role: Role) -> None:
+        has_no_direction = (suspects == (suspects[:, :1] if self._is_centred else 0)).all(axis=1)
+        for row in rows[has_no_direction].tolist():
+            fault = "constant" if self._is_centred else "zero"
+            where = " in the columns that have weight" * (self.w is not None)
+            end = f" is {fault}{where}, so it has no {self.name}; drop it"
+            raise InputError("row ", Row(row), " of ", Name(role.argument), end)
+
     def _rescaled(self, rows: Array, is_suspect: Array, role: Role) -> Array:
         refuse_beyond(self.largest, rows, role, self.name)
         suspects = rows[is_suspect]
-        has_no_direction = (suspects == (suspects[:, :1] if self._is_centred else 0)).all(axis=1)
-        for row in np.flatnonzero(is_suspect)[has_no_direction].tolist():
-            fault = "constant" if self._is_centred else "zero"
-            end = f" is {fault}, so it has no {self.name}; drop it"
-            raise InputError("row ", Row(row), " of ", Name(role.argument), end)
+        self._refuse_no_direction(suspects, np.flatnonzero(is_suspect), role)
         if rows.dtype == np.float32:
             return rows
         rows = rows.copy()  # a power of two brings them into range, and changes no digit
@@ -106,6 +138,11 @@ class Cosine(BaseMetric):
 
 class Correlation(Cosine):
     """1 − the correlation of two rows. Its name is "correlation".
+
+    Parameters
+    ----------
+    w : array_like or mapping, optional
+        The weight of each column, in order or by name.
 
     Examples
     --------
@@ -123,6 +160,10 @@ def _normalised(centred: bool, rows: Array) -> Floats:
     return units
 
 
+def _weighted_units(constants: tuple[Floats, float], rows: Array) -> Floats:
+    return _normalised(False, weighted_directions(constants, rows))
+
+
 @kernel
 def _unit_vectors(places: Floats, to_radians: float, out: Floats) -> None:
     for i in range(len(places)):
@@ -132,14 +173,19 @@ def _unit_vectors(places: Floats, to_radians: float, out: Floats) -> None:
         out[i, 2] = math.sin(latitude)
 
 
-def _on_unit_sphere(full_turn: float, places: Array) -> Floats:
-    units = np.empty((len(places), 3))
+def _on_unit_sphere(full_turn: float, order: int, places: Array) -> Floats:
+    units, places = np.empty((len(places), 3)), places[:, ::order]
     _unit_vectors(read_only(np.ascontiguousarray(places, float)), 2 * math.pi / full_turn, units)
     return units
 
 
+@inline
+def _in_the_sky(u: Array, v: Array, dim: int, constants: tuple[float, float]) -> Any:
+    return formulas.on_sphere((u[1], u[0]), (v[1], v[0]), dim, constants)  # type: ignore[arg-type]
+
+
 class _OnSphere(BaseMetric):
-    axes = ("latitude", "longitude")
+    axes: ClassVar[tuple[str, ...]] = "latitude", "longitude"
     obeys_triangle = True
     constants: tuple[float, float]  # a full turn, and the radius
     _pole: float
@@ -148,24 +194,26 @@ class _OnSphere(BaseMetric):
     def configure(self, points: PointSet) -> None:
         if points.dim != 2:
             raise InputError(
-                f"{self.name} needs 2 columns, latitude and longitude, not {points.dim}",
+                f"{self.name} needs 2 columns, {' and '.join(self.axes)}, not {points.dim}",
                 argument="points",
             )
-        self.distance, self.cost = formulas.on_sphere, 40.0
-        embedding = partial(_on_unit_sphere, self.constants[0])
+        order = 1 if self.axes[0] == "latitude" else -1
+        self.distance, self.cost = formulas.on_sphere if order == 1 else _in_the_sky, 40.0
+        embedding = partial(_on_unit_sphere, self.constants[0], order)
         self.bound = NormBound(formulas.add_square, _chord_of_arc, False, embedding, 1e-14)
 
     def check(self, points: PointSet, role: Role) -> PointSet:
         points = super().check(points, role)
-        for column, limit in enumerate([self._pole, 2 * self.constants[0]]):
+        for column, axis in enumerate(self.axes):
+            limit = self._pole if axis == "latitude" else 2 * self.constants[0]
             if (is_beyond := np.abs(points.array[:, column]) > limit).any():
                 row = int(is_beyond.argmax())
                 raise InputError(
                     Name(role.argument),
-                    f" has the {_OnSphere.axes[column]} {points.array[row, column]:g}",
+                    f" has the {axis} {points.array[row, column]:g}",
                     in_row([row]),
-                    f", beyond ±{limit:g}; are the columns swapped? The order is latitude, "
-                    f"longitude, in {self._angles}",
+                    f", beyond ±{limit:g}; are the columns swapped? The order is "
+                    f"{', '.join(self.axes)}, in {self._angles}",
                     column=role.names[column] if role.names else column,
                 )
         return points
@@ -185,6 +233,23 @@ class GreatCircle(_OnSphere):
 
     name, unit = "great_circle", "km"
     constants = 360.0, EARTH_RADIUS_KM
+    _pole, _angles = 90.0, "degrees"
+
+
+class Sky(_OnSphere):
+    """Degrees between (longitude, latitude) pairs in degrees. Its name is "sky".
+
+    That is the order of right ascension and declination.
+
+    Examples
+    --------
+    >>> nf.distances([(359.5, 0), (120, 90)], (0.5, 0), nf.metrics.Sky()).round(9)
+    array([ 1., 90.])
+    """
+
+    name, unit = "sky", "degrees"
+    axes = "longitude", "latitude"
+    constants = 360.0, 180 / math.pi
     _pole, _angles = 90.0, "degrees"
 
 

@@ -12,7 +12,10 @@ _WORDS = {
     "longitude": {"lon", "long", "lng", "longitude", "intptlon", "intptlong"},
 }
 # In the sky. "dec" alone is more often a month, so these count only as a pair.
-_CELESTIAL = {"latitude": {"dec", "decl", "declination"}, "longitude": {"ra", "ascension"}}
+_CELESTIAL = {
+    "latitude": {"dec", "decl", "declination", "dej"},
+    "longitude": {"ra", "ascension", "raj"},
+}
 
 
 def axis_named(name: str, words: dict[str, set[str]] = _WORDS) -> str | None:
@@ -23,19 +26,21 @@ def axis_named(name: str, words: dict[str, set[str]] = _WORDS) -> str | None:
 
 
 @lru_cache(maxsize=32)
-def _axes(names: tuple[str, ...]) -> list[str | None]:
+def axes_named(names: tuple[str, ...]) -> list[str | None]:
+    """What `axis_named` gives for each of a table's columns, or the axes of a pair in the sky."""
     in_the_sky = [axis_named(name, _CELESTIAL) for name in names]
     return in_the_sky if set(in_the_sky) >= set(_WORDS) else list(map(axis_named, names))
 
 
 def refuse_unnamed_metric(names: Sequence[str] | None, metric: Any) -> None:
     """Refuse to take degrees as a plane merely because `metric` was left out, and so is None."""
-    if metric is None and names and set(axes := _axes(tuple(names))) >= set(_WORDS):
+    if metric is None and names and set(axes := axes_named(tuple(names))) >= set(_WORDS):
         latitude, longitude = (names[axes.index(axis)] for axis in _WORDS)
         raise InputError(
             f"{latitude!r} and {longitude!r} look like latitude and longitude, so name the ",
             Name("metric"),
-            ": 'great_circle' measures those two on the globe, and 'euclidean' on a plane",
+            ": 'great_circle' measures those two on the globe, 'sky' in the sky, and 'euclidean' "
+            "on a plane",
         )
 
 
@@ -44,10 +49,11 @@ def refuse_swapped(names: Sequence[str] | None, metric: Any, argument: str) -> N
     if not metric.axes or not names or len(names) != len(metric.axes):
         return
     if any(
-        own not in (None, due) for own, due in zip(_axes(tuple(names)), metric.axes, strict=True)
+        own not in (None, due)
+        for own, due in zip(axes_named(tuple(names)), metric.axes, strict=True)
     ):
         raise InputError(
-            f"{names[0]!r} and {names[1]!r} look swapped: {metric.name} takes latitude, then "
-            f"longitude; give them as {names[1]},{names[0]}",
+            f"{names[0]!r} and {names[1]!r} look swapped: {metric.name} takes "
+            f"{', then '.join(metric.axes)}; give them as {names[1]},{names[0]}",
             argument=argument,
         )

@@ -2,23 +2,28 @@
 
 import numpy as np
 
-from nearfit.core.arrays import Array
+from nearfit.core.arrays import Array, Floats
 from nearfit.core.jit.decorators import inline
-from nearfit.neighbours.metrics.base import BaseMetric
+from nearfit.neighbours.metrics.tables.weights import Weighted
 from nearfit.neighbours.points.base import PointSet
 
 
 @inline
-def _canberra(u: Array, v: Array, dim: int, constants: object) -> float:
+def _canberra(u: Array, v: Array, dim: int, weights: Floats) -> float:
     total = 0.0
     for axis in range(dim):
         size = abs(u[axis]) + abs(np.float64(v[axis]))
-        total += abs(u[axis] - v[axis]) / size if size else 0.0
+        total += weights[axis] * (abs(u[axis] - v[axis]) / size) if size else 0.0
     return total
 
 
-class Canberra(BaseMetric):
+class Canberra(Weighted):
     """Σ |uᵢ − vᵢ| / (|uᵢ| + |vᵢ|), where 0 / 0 is 0. Its name is "canberra".
+
+    Parameters
+    ----------
+    w : array_like or mapping, optional
+        The weight of each column, in order or by name.
 
     Examples
     --------
@@ -30,4 +35,4 @@ class Canberra(BaseMetric):
     obeys_triangle = True
 
     def configure(self, points: PointSet) -> None:
-        self.distance = _canberra
+        self.distance, self.constants = _canberra, self.weights(points.dim)

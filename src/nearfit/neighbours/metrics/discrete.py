@@ -6,20 +6,26 @@ from nearfit.core.arrays import Array, read_only
 from nearfit.neighbours.metrics import formulas
 from nearfit.neighbours.metrics.base import LARGEST_FLOAT, BaseMetric, Operands, Role
 from nearfit.neighbours.metrics.origin import refuse_rounding
+from nearfit.neighbours.metrics.tables.weights import (
+    Weighted,
+    near_one,
+    weighted_hamming,
+    weighted_jaccard,
+)
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.packed import PackedPoints, pack
 
 _FOR_HASHES = "number the values from 0, or for hashes pass their bits, from np.unpackbits"
 
 
-class _Discrete(BaseMetric):
+class _Discrete(Weighted):
     obeys_triangle = True
     largest = LARGEST_FLOAT
 
     def check(self, points: PointSet, role: Role) -> PointSet:
         dtype = points.array.dtype
         is_narrow = dtype.kind == "b" or (dtype.kind in "iu" and dtype.itemsize < 4)
-        return points if is_narrow else super().check(points, role)
+        return points if is_narrow and self.w is None else super().check(points, role)
 
     def _on_bits(self, points: PointSet, divisor: int) -> tuple[BaseMetric, PointSet]:
         """`divisor` is that of `formulas.bit_share`."""
@@ -34,6 +40,11 @@ class _Discrete(BaseMetric):
 class Hamming(_Discrete):
     """The share of columns that differ. Its name is "hamming".
 
+    Parameters
+    ----------
+    w : array_like or mapping, optional
+        The weight of each column, in order or by name.
+
     Examples
     --------
     >>> nf.distances([[1, 2, 3, 4]], [1, 2, 3, 0], nf.metrics.Hamming())
@@ -44,6 +55,9 @@ class Hamming(_Discrete):
 
     def configure(self, points: PointSet) -> None:
         self.distance = formulas.hamming
+        if self.w is not None:
+            weights = near_one(self.weights(points.dim))
+            self.distance, self.constants = weighted_hamming, (weights, float(weights.sum()))
 
     def check(self, points: PointSet, role: Role) -> PointSet:
         refuse_rounding(points.array, role, advice=_FOR_HASHES)
@@ -51,6 +65,8 @@ class Hamming(_Discrete):
 
     def encode(self, points: PointSet) -> tuple[BaseMetric, PointSet]:
         rows = points.array
+        if self.w is not None:
+            return self, points
         if isinstance(points, PackedPoints) or rows.dtype == bool:
             return self._on_bits(points, points.dim)
         has_others = _is_not_a_bit(rows[:16]).any() or _is_not_a_bit(rows).any()
@@ -68,6 +84,11 @@ class Jaccard(_Discrete):
 
     Its name is "jaccard".
 
+    Parameters
+    ----------
+    w : array_like or mapping, optional
+        The weight of each column, in order or by name.
+
     Examples
     --------
     >>> nf.distances([[1, 1, 0, 0]], [1, 0, 0, 0], nf.metrics.Jaccard())
@@ -76,10 +97,16 @@ class Jaccard(_Discrete):
 
     name = "jaccard"
 
+    def configure(self, points: PointSet) -> None:
+        if self.w is not None:
+            self.distance, self.constants = weighted_jaccard, near_one(self.weights(points.dim))
+
     def encode(self, points: PointSet) -> tuple[BaseMetric, PointSet]:
-        return self._on_bits(points, 0)
+        return self._on_bits(points, 0) if self.w is None else (self, points)
 
     def operands(self, points: PointSet, queries: PointSet) -> Operands:
+        if self.w is not None:
+            return super().operands(points, queries)
         words = pack(queries.array)
         return Operands(read_only(np.hstack([words, np.zeros_like(words)])), self.constants)
 

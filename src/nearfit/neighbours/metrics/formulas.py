@@ -40,12 +40,16 @@ SAFE_SUMS = 1e-280, 1e300  # a sum of powers in this range lost nothing to under
 class Fold(NamedTuple):
     """The parts of a formula that folds a term for each axis, by which many pairs go at once."""
 
-    step: Callable[[Lanes, Lanes, Lanes], Lanes]  # of the result so far, and two coordinates
+    step: Callable[..., Lanes]  # of the result so far, two coordinates, and any weight
     merge: Callable[[Lanes, Lanes], Lanes]  # of two partial results
     finish: Callable[[Lanes, Lanes, Lanes], Lanes]  # of the result, and two squared lengths
     needs_lengths: bool = False
     is_centred: bool = False  # whether each row is first taken from its mean
     rescue: Formula | None = None  # gives the distance where `finish` gives NaN
+    weight: Callable[[Any, int], float] | None = None  # of an axis, from the constants
+    sizes: Callable[[Array, Any], tuple[float, float]] | None = None  # a weighted mean and square
+    second_step: Callable[..., Lanes] | None = None
+    """For few columns: that of another sum, which `finish` gets in place of the first length."""
 
 
 FOLDS: dict[Formula, Fold] = {}
@@ -121,13 +125,13 @@ def accumulated(step: Callable[[Lanes, Lanes], Lanes], periodic: bool) -> Formul
 
 
 @inline
-def _is_safe(powers: Lanes) -> Lanes:
+def is_safe(powers: Lanes) -> Lanes:
     return (powers > SAFE_SUMS[0]) & (powers < SAFE_SUMS[1])
 
 
 @inline
 def _root_if_safe(squares: Lanes, u_square: Lanes, v_square: Lanes) -> Lanes:
-    return select(_is_safe(squares), sqrt(squares), math.nan)
+    return select(is_safe(squares), sqrt(squares), math.nan)
 
 
 @cache
@@ -137,7 +141,7 @@ def euclidean(periodic: bool) -> Formula:
     @inline
     def distance(u: Array, v: Array, dim: int, constants: NormConstants) -> Any:
         squares = squared(u, v, dim, constants)
-        if _is_safe(squares):
+        if is_safe(squares):
             return sqrt(squares)
         scale = 2.0**600 if squares < 1.0 else 2.0**-600
         squares = 0.0
@@ -169,7 +173,7 @@ def minkowski(periodic: bool) -> Formula:
             powers = 0.0
             for axis in range(dim):
                 powers += _raised(abs(gap(u, v, axis, box)) / unit, power)
-            if _is_safe(powers):
+            if is_safe(powers):
                 return powers ** (1.0 / power) * unit
             unit = largest_gap(u, v, dim, constants)
             if unit == 0.0:

@@ -15,9 +15,6 @@ NAMED: dict[str, type[BaseMetric]] = {
 }
 BY_ANY_NAME = NAMED | {alias: kind for kind in NAMED.values() for alias in kind.aliases}
 
-# Other libraries' metrics, whose names look like slips for ours.
-_KNOWN_ELSEWHERE = ("seuclidean", "nan_euclidean")
-
 
 def resolve(metric: Any, options: Mapping[str, Any]) -> BaseMetric:
     """The metric of a name, instance or function. An option that is None was not given."""
@@ -33,7 +30,7 @@ def resolve(metric: Any, options: Mapping[str, Any]) -> BaseMetric:
                 raise _misplaced(option, repr(kind.name))
         return kind(**given)
     if not isinstance(metric, BaseMetric) and not callable(metric):
-        hint = spelling_hint(str(metric))
+        hint = near_match(metric, NAMED)
         raise InputError(
             Name("metric"),
             f" must be a function or one of {', '.join(map(repr, NAMED))}, not {metric!r}{hint}",
@@ -54,10 +51,6 @@ def for_sparse(metric: BaseMetric) -> BaseMetric:
     from nearfit.neighbours.metrics.sparse.rows import sparse_form
 
     return sparse_form(metric)
-
-
-def spelling_hint(name: str) -> str:
-    return "" if name in _KNOWN_ELSEWHERE else near_match(name, NAMED)
 
 
 def _misplaced(option: str, given: str) -> InputError:

@@ -11,8 +11,14 @@ from nearfit.core.errors import InputError, Name
 from nearfit.core.jit.decorators import inline
 from nearfit.core.simd import sqrt
 from nearfit.neighbours.metrics import formulas
-from nearfit.neighbours.metrics.base import BaseMetric, NormBound, Role, refuse_beyond, refuse_tiny
+from nearfit.neighbours.metrics.base import NormBound, Role, refuse_beyond, refuse_tiny
 from nearfit.neighbours.metrics.origin import IntegerRanges, from_origin
+from nearfit.neighbours.metrics.tables.weights import (
+    ColumnWeights,
+    Weighted,
+    refuse_tiny_scaled,
+    weigh_norm,
+)
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.dense import DensePoints
 
@@ -31,19 +37,26 @@ def _euclidean_radius(distance: float, dim: int, constants: formulas.NormConstan
     return distance * constants[2]
 
 
-class _Norm(BaseMetric):
-    column_options = ("box",)
+class _Norm(Weighted):
+    column_options = "box", "w"
     summary = IntegerRanges
     obeys_triangle = True
     length_power = 1
     _power = 2.0
 
-    def __init__(self, box: ArrayLike | None = None) -> None:
+    def __init__(self, box: ArrayLike | None = None, w: ColumnWeights = None) -> None:
+        super().__init__(w)
         self.box: Any = box
 
     def configure(self, points: PointSet) -> None:
-        power, dim, is_periodic = self._power, points.dim, self.box is not None
-        box = None if self.box is None else _sides(self.box, dim)
+        self.largest = type(self).largest
+        self._configure_plain(points.dim)
+        if self.w is not None:
+            weigh_norm(self, self.weights(points.dim), is_rooted=self.length_power == 1)
+
+    def _configure_plain(self, dim: int) -> None:
+        power, is_periodic = self._power, self.box is not None
+        self._sides = box = None if self.box is None else _sides(self.box, dim)
         self.is_plain = not self.learned and not is_periodic
         self.constants = power, _NO_BOX if box is None else box, dim ** max(0.5 - 1 / power, 0.0)
         if box is not None:  # the way round, side − |gap|, rounds as the side does
@@ -59,11 +72,13 @@ class _Norm(BaseMetric):
             self.cost = 15 + dim * (1 if power in (3, 4) else 10)
 
     def check(self, points: PointSet, role: Role) -> PointSet:
-        box = self.bound.box
+        box = self._sides
         rows = from_origin(self.learned or {}, points.array, role, box)
         refuse_beyond(self.largest, rows, role, self.name)
         if box is not None and (outside := ((rows < 0) | (rows >= box)) & np.isfinite(box)).any():
             rows = np.mod(rows, box, rows.astype(float), where=outside)
+        if self.w is not None:
+            refuse_tiny_scaled(self, rows, role)
         return points if rows is points.array else DensePoints(rows)
 
 
@@ -74,6 +89,8 @@ class Euclidean(_Norm):
     ----------
     box : float or array_like, optional
         Makes space periodic: one side, or one for each axis with inf for an open one.
+    w : array_like or mapping, optional
+        The weight of each column's term in the sum, in order or by name. 0 leaves a column out.
 
     Examples
     --------
@@ -89,7 +106,7 @@ class SqEuclidean(_Norm):
 
     Parameters
     ----------
-    box : float or array_like, optional
+    box, w : optional
         As for `Euclidean`.
 
     Examples
@@ -103,8 +120,8 @@ class SqEuclidean(_Norm):
     length_power = 2
     largest = 1e150
 
-    def configure(self, points: PointSet) -> None:
-        super().configure(points)
+    def _configure_plain(self, dim: int) -> None:
+        super()._configure_plain(dim)
         self.distance = formulas.accumulated(formulas.add_square, self.box is not None)
         self.bound = self.bound._replace(radius=_root)
 
@@ -119,7 +136,7 @@ class Manhattan(_Norm):
 
     Parameters
     ----------
-    box : float or array_like, optional
+    box, w : optional
         As for `Euclidean`.
 
     Examples
@@ -137,8 +154,8 @@ class Chebyshev(_Norm):
 
     Parameters
     ----------
-    box : float or array_like, optional
-        As for `Euclidean`.
+    box, w : optional
+        As for `Euclidean`, but all that counts of a weight is whether it is 0.
 
     Examples
     --------
@@ -157,7 +174,7 @@ class Minkowski(_Norm):
     ----------
     p : float, default 2
         The power, from 0.1 to inf.
-    box : float or array_like, optional
+    box, w : optional
         As for `Euclidean`.
 
     Examples
@@ -168,10 +185,10 @@ class Minkowski(_Norm):
 
     name = "minkowski"
 
-    def __init__(self, p: float = 2, box: ArrayLike | None = None) -> None:
+    def __init__(self, p: float = 2, box: ArrayLike | None = None, w: ColumnWeights = None) -> None:
         if not isinstance(p, numbers.Real) or not float(p) >= 0.1:
             raise InputError(Name("p"), f" must be a number of at least 0.1, not {p!r}")
-        super().__init__(box)
+        super().__init__(box, w)
         self.p = self._power = float(p)
 
 

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from nearfit.core.arrays import Array
-from nearfit.core.errors import InputError, Name, in_row
-from nearfit.core.inputs.convert import as_array, is_sparse
+from nearfit.core.errors import InputError, Name
+from nearfit.core.inputs.convert import as_array, as_floats, is_sparse
 from nearfit.core.inputs.frames import Names
 from nearfit.core.inputs.labelled import in_first_order, is_record, own_names, select_columns
 from nearfit.core.memory import refuse_beyond_memory
@@ -31,7 +31,7 @@ class DensePoints(PointSet):
             )
         rows = array[:, None] if array.ndim == 1 else array
         names = own_names(values) if array.ndim == 2 else None
-        _refuse_text(rows, "points", names)
+        refuse_non_numbers(rows, "points", names)
         return cls(rows), Schema(rows.shape[1], names, array.ndim == 1)
 
     @classmethod
@@ -46,7 +46,7 @@ class DensePoints(PointSet):
             array = array.T
         is_single = _is_single(array.shape, argument, schema)
         rows = array if array.ndim == 2 else array.reshape(-1, schema.dim)
-        _refuse_text(rows, argument, schema.names)
+        refuse_non_numbers(rows, argument, schema.names)
         return cls(rows), is_single
 
     def take(self, rows: Array, threads: int = 1) -> Self:
@@ -82,15 +82,14 @@ def _is_single(shape: tuple[int, ...], argument: str, schema: Schema) -> bool:
     )
 
 
-def _refuse_text(rows: Array, argument: str, names: Names) -> None:
-    if rows.dtype.kind not in "OUT" or not any(
-        issubclass(t, str) for t in set(map(type, rows.flat))
-    ):
+def refuse_non_numbers(rows: Array, argument: str, names: Names) -> None:
+    """Raise for text or times, with the metrics that take them."""
+    if rows.dtype.kind in "biuf":
         return
-    place, text = next(each for each in np.ndenumerate(rows) if isinstance(each[1], str))
-    raise InputError(
-        Name(argument),
-        f" must hold real numbers, but has {str(text)!r}",
-        in_row(place if names or rows.shape[1] > 1 else place[:1], names),
-        "; to match a column of text, use the metric 'tfidf'",
-    )
+    has_text = any(issubclass(kind, str) for kind in set(map(type, rows.flat)))
+    try:
+        as_floats(rows if names or rows.shape[1] > 1 else rows[:, 0], argument, names=names)
+    except InputError as error:
+        for_text = "; to match a column of text, use the metric 'tfidf'" * has_text
+        for_others = "; the metric 'gower' takes categories, times and mixed columns"
+        raise InputError(error.args[0], for_text, for_others) from None

@@ -19,6 +19,7 @@ from nearfit.neighbours.metrics.user.metric import Metric
 from nearfit.neighbours.planner import candidates, method_class
 from nearfit.neighbours.points.base import PointSet, Schema
 from nearfit.neighbours.points.dense import DensePoints
+from nearfit.neighbours.points.mixed import MixedPoints
 from nearfit.neighbours.points.objects import ObjectPoints
 from nearfit.neighbours.points.packed import PackedPoints
 from nearfit.neighbours.points.series import SeriesPoints
@@ -27,7 +28,7 @@ from nearfit.neighbours.points.strings import StringPoints
 
 _OF_NUMBERS = DensePoints, PackedPoints, SeriesPoints, SparsePoints
 _POINT_SETS: dict[str, type[PointSet]] = {
-    each.kind: each for each in (*_OF_NUMBERS, StringPoints, TextVectors, ObjectPoints)
+    each.kind: each for each in (*_OF_NUMBERS, MixedPoints, StringPoints, TextVectors, ObjectPoints)
 }
 _CODE = "function", "lower_bound"  # the options of a user's metric
 

@@ -246,3 +246,22 @@ def test_errors_name_ids_and_not_a_segments_rows():
     with pytest.raises(nf.InputError, match="query 1 and row 301") as caught:
         index.nearest([0, 1001])
     assert caught.value.rows == (301,)
+
+
+@pytest.mark.parametrize("triangle", [False, True])
+def test_a_function_gets_nan(triangle):
+    def filled(u, v):
+        return np.abs(np.where(np.isnan(u), 0.5, u) - np.where(np.isnan(v), 0.5, v)).sum()
+
+    rng = np.random.default_rng(0)
+    points = np.where(rng.random((80, 3)) < 0.3, np.nan, rng.random((80, 3)))
+    matrix = np.array([[filled(u, v) for v in points] for u in points[:9]])
+    found = nf.Index(points, nf.Metric(filled, triangle)).nearest(points[:9], 4)
+    np.testing.assert_array_equal(found.distances, np.sort(matrix)[:, :4])
+
+
+def test_a_function_of_lists_gets_none():
+    def shared(u, v):
+        return -sum(a is not None and b is not None for a, b in zip(u, v, strict=True))
+
+    assert nf.distances([[1, 2]] * 40 + [[1, None]], [0, 0], shared)[-1] == -1

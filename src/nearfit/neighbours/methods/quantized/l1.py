@@ -56,7 +56,7 @@ class QuantizedL1(SearchMethod):
         coordinates = points.array
         representatives, next_duplicate = find_duplicates(coordinates, by_value=True)
         members = np.arange(len(points)) if representatives is None else representatives
-        sample = coordinates[members[rows.sample_rows(len(members), _SAMPLE)]]
+        sample = metric.bound.embed(coordinates[members[rows.sample_rows(len(members), _SAMPLE)]])
         centre = read_only(rows.robust_centre(sample))
         extents = np.sort(np.abs(sample - centre).max(axis=1))
         half_range = max(extents[len(extents) * 3 // 4], _SMALLEST_RANGE)  # outliers are clipped
@@ -115,7 +115,10 @@ def _round(
     """Rows as words of four levels, and for each a bound on the norm of its error, in steps."""
     levels = np.zeros((len(points), -(-len(centre) // 4) * 4), np.uint8)
     errors, is_sum = np.empty(len(points)), metric.bound.norm is add_absolute
-    _round_rows(read_only(points), centre, scale[0], is_sum, levels, errors)
+    _round_rows(read_only(metric.bound.embed(points)), centre, scale[0], is_sum, levels, errors)
+    if rounding := metric.bound.rounding:  # of the embedding, whose coordinates are then clipped
+        with np.errstate(over="ignore"):
+            errors += min(rounding * (np.abs(centre) * scale + _TOP_LEVEL).sum(), 1e30)
     return levels.view(np.int32), errors
 
 

@@ -1,0 +1,257 @@
+"""Points that are rows of a table with columns of any kind, and gaps."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Floats
+from nearfit.core.errors import Column, InputError, Name, in_row
+from nearfit.core.inputs.convert import as_array
+from nearfit.core.inputs.frames import Names, as_frame, as_series, frame_names
+from nearfit.core.inputs.labelled import is_record, own_names, select_columns
+from nearfit.core.storage import State
+from nearfit.neighbours.points import columns
+from nearfit.neighbours.points.base import PointSet, Schema
+from nearfit.neighbours.points.columns import ColumnType, Encoded, Labels
+
+_UNKNOWN = -1.0  # the code of a label that a set of points lacks
+
+
+class MixedPoints(PointSet):
+    """`array` has the floats of each of the `columns`, and then what they leave over, if any does.
+
+    Each set codes labels in its own way. So none need be known beforehand, and sets that were read
+    apart still agree.
+    """
+
+    kind = "mixed"
+
+    def __init__(self, array: Floats, types: Sequence[Any], items: Sequence[Any] = ()) -> None:
+        """In a saved state, `types` count their labels, which follow one another in `items`."""
+        super().__init__(array)
+        labels = iter(items)
+        self.types = [
+            each if isinstance(each, ColumnType) else _restored(each, labels) for each in types
+        ]
+        self.dim = len(types)
+
+    @classmethod
+    def of(cls, parts: Sequence[Encoded]) -> Self:
+        has_low = any(part.low is not None and part.low.any() for part in parts)
+        array = np.zeros((len(parts[0].high), len(parts) * (1 + has_low)))
+        for place, part in enumerate(parts):
+            array[:, place] = part.high
+            if has_low and part.low is not None:
+                array[:, len(parts) + place] = part.low
+        return cls(array, [part.type for part in parts])
+
+    @classmethod
+    def read_first(cls, values: Any) -> tuple[Self, Schema]:
+        names = _names(values)
+        table, are_scalars = _columns(values, "points", names)
+        if not table:
+            raise InputError(Name("points"), " must be a table with a row for each point")
+        return cls._encoded(table, "points", names), Schema(len(table), names, are_scalars)
+
+    @classmethod
+    def read(cls, values: Any, argument: str, schema: Schema) -> tuple[Self, bool]:
+        dim, names = schema.dim, schema.names
+        if is_single := _is_one_point(values, schema):
+            values = [values]
+        table = _columns(values, argument, names)[0]
+        if len(table) == 1 and not len(table[0]):
+            table *= dim
+        if len(table) != dim:
+            raise InputError(
+                Name(argument),
+                f" has {len(table)} values in a row, but the points have {dim} "
+                f"column{'s' * (dim != 1)}; pass one point of {dim} or rows of them",
+            )
+        return cls._encoded(table, argument, names), is_single
+
+    @classmethod
+    def _encoded(cls, table: list[Any], argument: str, names: Names) -> Self:
+        named = zip(table, _headings(names, len(table)), strict=True)
+        return cls.of([columns.encode(column, argument, name) for column, name in named])
+
+    def column(self, place: int) -> Encoded:
+        low = self.array[:, self.dim + place] if self.array.shape[1] > self.dim else None
+        return Encoded(self.types[place], self.array[:, place], low)
+
+    def as_kinds(self, kinds: Sequence[str], argument: str, names: Names) -> Self:
+        """These points with columns of the given kinds. Where none is known, values are labels."""
+        if all(
+            own.kind in (due, columns.EMPTY) for own, due in zip(self.types, kinds, strict=True)
+        ):
+            return self
+        named = enumerate(zip(kinds, _headings(names, self.dim), strict=True))
+        return self.of(
+            [_as_kind(self.column(at), due, argument, name) for at, (due, name) in named]
+        )
+
+    def in_codes_of(self, other: Self) -> Floats:
+        """These rows, with all that is left over, and with the codes that `other` gives labels."""
+        rows = np.zeros((self.count, 2 * self.dim))
+        rows[:, : self.array.shape[1]] = self.array
+        for place, (own, theirs) in enumerate(zip(self.types, other.types, strict=True)):
+            if own.labels and theirs.labels and own.labels is not theirs.labels:
+                known = theirs.labels.codes
+                _recode(rows[:, place], own.labels, partial(_code_among, known))
+        return rows
+
+    def __getitem__(self, rows: slice | Array) -> Self:
+        return type(self)(self.array[rows], self.types)
+
+    def values(self) -> Array:
+        table = np.empty((self.count, self.dim), object)
+        for place in range(self.dim):
+            table[:, place] = np.fromiter(columns.decode(self.column(place)), object, self.count)
+        return table
+
+    def owned(self, threads: int, borrow: bool) -> Self:
+        return type(self)(np.ascontiguousarray(self.array), self.types)  # never the user's memory
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        return cls.of([_joined([part.column(at) for part in parts]) for at in range(parts[0].dim)])
+
+    def state(self) -> State:
+        types = [[*each[:-1], each.labels and len(each.labels.values)] for each in self.types]
+        items = [label for each in self.types if each.labels for label in each.labels.values]
+        return {"array": self.array, "types": types, "items": items}
+
+
+def _headings(names: Names, dim: int) -> Sequence[str | int]:
+    return names or range(dim)
+
+
+def _restored(saved: list[Any], items: Any) -> ColumnType:
+    kind, is_whole, zone, count = saved
+    labels = None if count is None else Labels(next(items) for _ in range(count))
+    return ColumnType(kind, is_whole, zone, labels)
+
+
+def _code_among(known: dict[Any, int], label: Any) -> float:
+    return known.get(label, _UNKNOWN)
+
+
+def _recode(codes: Floats, labels: Labels, code_of: Any) -> None:
+    """Replace codes in place. Only the labels in use are looked at, which may be few of many."""
+    is_present = codes == codes
+    used, places = np.unique(codes[is_present].astype(np.int64), return_inverse=True)
+    new = np.array([code_of(labels.values[code]) for code in used.tolist()], float)
+    codes[is_present] = new[places]
+
+
+def _joined(parts: list[Encoded]) -> Encoded:
+    types = [part.type for part in parts if part.type.kind != columns.EMPTY] or [parts[0].type]
+    kind = types[0]._replace(is_whole=all(each.is_whole for each in types))
+    highs = [part.high.copy() for part in parts]
+    if kind.labels:
+        codes: dict[Any, int] = {}
+        for part, high in zip(parts, highs, strict=True):
+            if part.type.labels:
+                _recode(high, part.type.labels, lambda label: codes.setdefault(label, len(codes)))
+        kind = kind._replace(labels=Labels(codes))
+    lows = [np.zeros(len(part.high)) if part.low is None else part.low for part in parts]
+    return Encoded(kind, np.concatenate(highs), np.concatenate(lows))
+
+
+def _as_kind(column: Encoded, due: str, argument: str, name: str | int) -> Encoded:
+    own = column.type.kind
+    if own in (due, columns.EMPTY) or (due == columns.EMPTY and column.type.labels):
+        return column
+    values = columns.decode(column)
+    if due == columns.EMPTY or (due == columns.CATEGORIES and own != columns.TEXT):
+        return columns.labelled(values, argument, name)
+    if due == columns.NUMBERS and all(isinstance(each, numbers.Real | None) for each in values):
+        return columns.as_numbers(values, argument)
+    row = int(np.isnan(column.high).argmin())
+    raise InputError(
+        Name(argument),
+        f" has {values[row]!r}",
+        in_row([row]),
+        ", column ",
+        Column(name),
+        f", where the points have {due}; convert that column, which has {own}",
+    )
+
+
+def _is_row(value: Any) -> bool:
+    """Whether this holds several values."""
+    if isinstance(value, list | tuple | range | Mapping | np.void):
+        return True
+    return bool(getattr(value, "ndim", 0)) or as_series(value) is not None
+
+
+def _names(values: Any) -> Names:
+    if isinstance(values, np.ndarray):
+        return tuple(values.dtype.names or ()) or None
+    if isinstance(values, Mapping):
+        return tuple(map(str, values))
+    if not isinstance(values, list | tuple):
+        return frame_names(values)
+    if values and isinstance(values[0], Mapping):
+        return tuple(dict.fromkeys(str(key) for record in values for key in record))
+    return own_names(values)
+
+
+def _is_one_point(values: Any, schema: Schema) -> bool:
+    if isinstance(values, Mapping):
+        return not any(map(_is_row, values.values()))
+    if as_frame(values) is not None:
+        return False
+    if not _is_row(values) or isinstance(values, np.void) or is_record(values, schema.names):
+        return True
+    if schema.are_scalars or (schema.dim == 1 and as_series(values) is not None):
+        return False
+    return len(values) > 0 and not _is_row(next(iter(values)))
+
+
+def _columns(values: Any, argument: str, names: Names) -> tuple[list[Any], bool]:
+    """Arrays or narwhals series, in the order of `names`; and whether there was just one axis."""
+    if as_frame(values) is not None:
+        return list(as_frame(select_columns(values, names, argument)).iter_columns()), False
+    if (series := as_series(values)) is not None:
+        return [series], True
+    if isinstance(values, np.ndarray) and values.dtype.names:
+        values = {name: values[name] for name in values.dtype.names}
+    if isinstance(values, Mapping):
+        given = select_columns(values, names, argument) if names else values.values()
+        table = [each for column in given for each in _columns(column, argument, None)[0]]
+        _refuse_ragged(table, "columns", argument)
+        return table, False
+    if isinstance(values, list | tuple | range):
+        if not any(map(_is_row, values[:1])):
+            return [np.fromiter(values, object, len(values))], True
+        rows = [_row(row, argument, names) for row in values]
+        _refuse_ragged(rows, "rows", argument)
+        return [np.fromiter(column, object, len(rows)) for column in zip(*rows, strict=True)], False
+    array = as_array(values, argument)
+    if array.ndim not in (1, 2):
+        end = f" must be a table with a row for each point, not of shape {array.shape}"
+        raise InputError(Name(argument), end)
+    return ([array], True) if array.ndim == 1 else (list(array.T), False)
+
+
+def _row(row: Any, argument: str, names: Names) -> Any:
+    """A row's values. A dict may leave its gaps out, unless it has a key that could be a slip."""
+    if type(row) in (list, tuple, np.ndarray):
+        return row
+    if isinstance(row, np.void):
+        row = dict(zip(row.dtype.names or (), row, strict=False))  # type: ignore[call-overload]
+    if isinstance(row, Mapping):
+        if not names:
+            end = " has names, but the points' columns have none; pass a list of its values"
+            raise InputError(Name(argument), end)
+        if len(row) < len(names) and set(map(str, row)) <= set(names):
+            row = dict.fromkeys(names) | {str(key): value for key, value in row.items()}
+    return list(select_columns(row, names, argument)) if _is_row(row) else [row]
+
+
+def _refuse_ragged(parts: list[Any], what: str, argument: str) -> None:
+    if len(set(map(len, parts))) > 1:
+        raise InputError(f"the {what} of ", Name(argument), " differ in length; give each the same")
