@@ -10,6 +10,7 @@ from nearfit.core.arrays import Array
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.frames import as_frame, as_series, frame_names
 from nearfit.core.inputs.labelled import select_columns
+from nearfit.core.lazy import lazy
 from nearfit.core.storage import State
 from nearfit.neighbours.points.base import PointSet, Schema
 
@@ -21,10 +22,13 @@ class ObjectPoints(PointSet):
     takes_text = True
 
     def __init__(self, items: Sequence[Any] | Array) -> None:
-        is_array = isinstance(items, np.ndarray)
-        self.items = np.asarray(items) if is_array else np.fromiter(items, object, len(items))
         super().__init__(np.empty((len(items), 0)))
         self.dim = 1
+        self._hold(items)
+
+    def _hold(self, items: Sequence[Any] | Array) -> None:
+        is_array = isinstance(items, np.ndarray)
+        self.items = np.asarray(items) if is_array else np.fromiter(items, object, len(items))
 
     @classmethod
     def read_first(cls, values: Any) -> tuple[Self, Schema]:
@@ -52,6 +56,17 @@ class ObjectPoints(PointSet):
 
     def state(self) -> State:
         return {"items": self.items.tolist()}
+
+
+class ListedObjects(ObjectPoints):
+    """Objects left in the list that they came in, for a metric whose `check` converts them."""
+
+    def _hold(self, items: Sequence[Any] | Array) -> None:
+        self.listed = items
+
+    @lazy
+    def items(self) -> Array:
+        return ObjectPoints(self.listed).items
 
 
 def _is_sequence(value: Any) -> bool:

@@ -75,7 +75,7 @@ class StringPoints(PointSet):
     @classmethod
     def of(cls, strings: list[str]) -> Self:
         """These strings. Anything else among them raises a TypeError."""
-        text = "\0".join(strings) + "\0" * (bool(strings) + PADDING)
+        text = "\0".join(strings) + "\0" * (min(len(strings), 1) + PADDING)
         characters = np.frombuffer(text.encode(*_CODEC), "<i4")
         spans = np.empty((len(strings), 2), np.int64)
         # Splitting is far quicker than asking each its length, unless they hold zeros themselves.

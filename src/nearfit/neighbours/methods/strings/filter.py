@@ -13,8 +13,9 @@ from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.neighbours.collector.result_set import Collector, Constraints
 from nearfit.neighbours.methods.base import Cost, SearchMethod, expected_updates
 from nearfit.neighbours.methods.duplicates import find_duplicates
-from nearfit.neighbours.methods.strings.pieces import MOST_PIECES, Pieces, probe_call
+from nearfit.neighbours.methods.strings.pieces import MOST_PIECES, Pieces
 from nearfit.neighbours.methods.strings.planes import BLOCK, Planes, scan_kernel
+from nearfit.neighbours.methods.strings.probing import probe_call
 from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.neighbours.metrics.text.distances import StringMetric
 from nearfit.neighbours.points.base import PointSet

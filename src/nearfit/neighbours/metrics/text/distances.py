@@ -1,7 +1,7 @@
 """The named distances between strings. Their values are RapidFuzz's."""
 
 import numbers
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from nearfit.core.errors import InputError, Name, in_row
 from nearfit.core.inputs.checks import true_or_false
@@ -10,7 +10,7 @@ from nearfit.neighbours.metrics.base import BaseMetric, Measure, Operands, Role
 from nearfit.neighbours.metrics.text import alignments
 from nearfit.neighbours.metrics.text.measures import measure_in_full, workspace
 from nearfit.neighbours.points.base import PointSet
-from nearfit.neighbours.points.objects import ObjectPoints
+from nearfit.neighbours.points.objects import ListedObjects
 from nearfit.neighbours.points.strings import StringPoints
 
 
@@ -29,7 +29,7 @@ def checked_strings(points: PointSet, role: Role, metric: str) -> list[str]:
 class StringMetric(BaseMetric):
     """A distance that aligns the code points of two strings."""
 
-    point_set = ObjectPoints
+    point_set = ListedObjects
     aligns_strings = True
     alignment: ClassVar[alignments.Alignment]
     option: float
@@ -37,8 +37,10 @@ class StringMetric(BaseMetric):
     counts_edits = False
 
     def check(self, points: PointSet, role: Role) -> PointSet:
+        # An index that was loaded from a file reads plain `ObjectPoints`.
+        items: Any = points.listed if isinstance(points, ListedObjects) else points.values()
         try:
-            return StringPoints.of(points.values().tolist())
+            return StringPoints.of(items)
         except TypeError:
             pass  # which spares good input a pass of its own
         return StringPoints.of(checked_strings(points, role, self.name))
