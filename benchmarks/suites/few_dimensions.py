@@ -93,9 +93,10 @@ def grid(side, offset=0.0):
 
 
 def race_of(points, queries, k):
-    """Peers get the points as floats, whose conversion is not timed."""
+    """The peer gets the points as floats, whose conversion is not timed."""
     plain = (each if each.dtype.kind == "f" else np.float32(each) for each in (points, queries))
-    return Race(lambda: nf.nearest(points, queries, k), tree_peers(*plain, k), same_distances)
+    peers = {"pykdtree": tree_peers(*plain, k)["pykdtree"]}
+    return Race(lambda: nf.nearest(points, queries, k), peers, same_distances)
 
 
 def stations(k):

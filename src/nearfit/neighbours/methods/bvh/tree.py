@@ -40,7 +40,8 @@ from nearfit.neighbours.points.rows import take
 
 _NO_GROUPS = read_only(np.empty((0, LANES), np.int64))
 _NO_FLOATS, _NO_MARGINS = read_only(np.empty(0)), read_only(np.empty((0, 2)))
-_SMALL_TREE = 16_384  # points; among so few, the queries of one chunk lie close enough together
+# Among so few points, so many queries lie close enough together to be sorted by themselves.
+_SMALL_TREE, _SORTED_BLOCK = 16_384, 65_536
 # With more points for each query, a packet shares too few of its candidates. A large k needs fewer.
 _POINTS_A_QUERY, _USUAL_K = 7, 40
 # The fewest queries that repay each step.
@@ -54,7 +55,7 @@ def _is_tight(metric: BaseMetric, dim: int) -> bool:
 
 class BVH(SearchMethod):
     name = "tree"
-    block = 65_536
+    block = 16_384
     # `for_constraints` sets these for a batch.
     _density = 0.0  # its queries for each point, if they are enough to be sorted
     _are_own = _sorts_chunks = False
@@ -103,11 +104,13 @@ class BVH(SearchMethod):
         elif queries < _TO_SORT:
             return self
         are_own = queries == count == constraints.own_rows.size and not self.next_duplicate.size
+        sorts_chunks = count <= _SMALL_TREE and queries >= _TO_SORT_BY_CHUNK and not are_own
         return self._replace(
             nodes=nodes,
+            block=_SORTED_BLOCK if sorts_chunks else self.block,
             _are_own=are_own,
             _density=queries / count,
-            _sorts_chunks=count <= _SMALL_TREE and queries >= _TO_SORT_BY_CHUNK and not are_own,
+            _sorts_chunks=sorts_chunks,
         )
 
     def _replace(self, **changes: Any) -> Self:
