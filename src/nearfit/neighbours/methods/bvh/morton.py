@@ -34,6 +34,7 @@ _MOST_BITS = 30  # of a key, which is made in an int32
 _SMALLEST_SIDE = 1e-295  # keeps the number of cells for each unit of length finite
 _DEEPEST = UNDIVIDED - 64  # leaves room in an int16 for one more key's bits
 _BLOCK = 64  # points keyed at once
+_WORTH_HALVING = 1 << 17  # keys, to be sorted on two threads
 _BELOW, _ABOVE, _SIDE = range(3)  # the rows of a box: −low, high, and what is yet to be halved
 
 
@@ -48,8 +49,8 @@ def morton_order(points: Array, most_tied: int, threads: int) -> tuple[Array, Ar
     row_bits, size, depth = count.bit_length(), count, 0
     while True:
         key_bits = min(63 - row_bits - (len(runs) - 1).bit_length(), _MOST_BITS)
-        keys = _sort_keys(points, order, runs, size, key_bits, row_bits, threads)
-        keys.sort()
+        keys = _make_keys(points, order, runs, size, key_bits, row_bits, threads)
+        _sort(keys, threads)
         tied = np.empty((size // most_tied + 1, 2), np.int64)
         found, size = _unpack(keys, runs, key_bits, row_bits, depth, most_tied, order, depths, tied)
         if not found:
@@ -57,7 +58,7 @@ def morton_order(points: Array, most_tied: int, threads: int) -> tuple[Array, Ar
         runs, depth = tied[:found], min(depth + key_bits, _DEEPEST)
 
 
-def _sort_keys(
+def _make_keys(
     points: Array, order: Array, runs: Ints, count: int, key_bits: int, row_bits: int, threads: int
 ) -> Ints:
     """(run, key, row) packed into one integer for each point of the runs."""
@@ -71,6 +72,15 @@ def _sort_keys(
     # Each chunk finds the box of a run for itself, so there is just one chunk for each thread.
     run_chunks(encode, count, max(rows_per_chunk(points), -(-count // threads)), threads)
     return keys
+
+
+def _sort(keys: Ints, threads: int) -> None:
+    if threads == 1 or len(keys) < _WORTH_HALVING:
+        keys.sort()
+        return
+    half = (len(keys) + 1) // 2
+    keys.partition(half)
+    run_chunks(lambda start, stop: keys[start:stop].sort(), len(keys), half, threads)
 
 
 @inline

@@ -59,7 +59,7 @@ MOST_K = 256
 _MOST_KEYS = 4096  # rows
 _WORD = 64  # bits
 # A packet's queries lie within a bound of the first: so many leaves' diagonals, and horizons.
-_LEAVES_APART, _HORIZONS_APART = 1.5, 0.7
+_LEAVES_APART, _LEAVES_APART_IN_A_PLANE, _HORIZONS_APART = 1.2, 4.0, 0.7
 _FEW_SETBACKS, _QUERIES_A_SETBACK = 16, 32  # with more, the remaining queries are left too
 
 _of_thread = threading.local()
@@ -268,7 +268,8 @@ def packet_kernel(
                     left[unsigned(missed)], missed, setbacks = done + lane, missed + 1, setbacks + 1
             if selection.k:
                 last_kth = as_bounds(keys[(selection.k - 1) * lanes + size - 1])
-            span = _LEAVES_APART * diagonal + _HORIZONS_APART * packet[HORIZON, size - 1]
+            leaves = _LEAVES_APART if len(nodes.columns) > 2 else _LEAVES_APART_IN_A_PLANE
+            span = leaves * diagonal + _HORIZONS_APART * packet[HORIZON, size - 1]
             done, widest = done + size, minimum(widest + 1, lanes)
         for at in range(done, len(queries)):
             rolled()
