@@ -20,6 +20,7 @@ SUITES = [
     "sparse",
     "tables",
     "series",
+    "fingerprints",
     "strings",
     "choice",
     "fits",

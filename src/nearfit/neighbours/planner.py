@@ -17,7 +17,6 @@ from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.neighbours.metrics.formulas import FEW_COLUMNS, add_absolute, add_square, keep_largest
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.dense import DensePoints
-from nearfit.neighbours.points.packed import PackedPoints
 from nearfit.neighbours.points.rows import sample_rows
 from nearfit.neighbours.points.sparse import SparsePoints
 
@@ -27,7 +26,7 @@ METHOD_CHOICES: tuple[MethodChoice, ...] = get_args(MethodChoice)
 # A method's module loads on first use, so that a script pays only for what it runs.
 METHOD_MODULES = {
     "BruteForce": "brute",
-    "PackedBruteForce": "brute",
+    "BitFilter": "bit_filter",
     "FilterAndRefine": "refine",
     "SortedLine": "line",
     "BVH": "bvh.tree",
@@ -60,14 +59,10 @@ def method_class(name: str) -> type[SearchMethod]:
     return kind
 
 
-def _scan(metric: BaseMetric) -> str:
-    return "PackedBruteForce" if metric.point_set is PackedPoints else "BruteForce"
-
-
 def candidates(metric: BaseMetric, dim: int) -> dict[MethodName, str]:
     """The classes that can serve what `metric` declares, under the names that users know."""
     bound = metric.bound
-    found: dict[MethodName, str] = {"scan": _scan(metric)}
+    found: dict[MethodName, str] = {"scan": "BruteForce"}
     if metric.point_set is SparsePoints:
         return found | {"filter": "InvertedIndex"}
     is_euclidean = bound.norm is add_square and bound.box is None and not bound.is_loose
@@ -80,6 +75,8 @@ def candidates(metric: BaseMetric, dim: int) -> dict[MethodName, str]:
         found["tree"] = "VPTree"
     if metric.has_lower_bound:
         found["filter"] = "FilterAndRefine"
+    elif metric.of_counts is not None:
+        found["filter"] = "BitFilter"
     elif metric.aligns_strings:
         found["filter"] = "StringFilter"
     elif dim <= _MOST_QUANTIZED_COLUMNS:
@@ -97,7 +94,7 @@ def choose(
 ) -> type[SearchMethod]:
     """The method that the user chose, or for "auto" the one that gets the work done soonest."""
     if choice == "scan":
-        return method_class(_scan(metric))
+        return method_class("BruteForce")
     found = candidates(metric, points.dim)
     if choice != "auto" and choice not in found:
         listed = ", ".join(map(repr, found))

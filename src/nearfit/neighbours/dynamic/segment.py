@@ -159,7 +159,8 @@ def build(
 ) -> Segment:
     """The segment of checked points. With `verify`, a user's declarations are tested on them."""
     metric, encoded = recipe.metric.encode(points)
-    recipe, borrow = recipe._replace(metric=metric), borrow or encoded is not points
+    is_a_copy = encoded is not points and not np.may_share_memory(encoded.array, points.array)
+    recipe, borrow = recipe._replace(metric=metric), borrow or is_a_copy
     try:
         if verify:
             metric.verify(encoded)

@@ -11,7 +11,7 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.jit.decorators import kernel, python_calling_kernel
 from nearfit.core.lazy import lazy
-from nearfit.core.simd import bits, load, minimum, splat, trailing_zeros
+from nearfit.core.simd import bits, load, minimum, trailing_zeros
 from nearfit.neighbours.collector.result_set import (
     Collector,
     Constraints,
@@ -24,12 +24,9 @@ from nearfit.neighbours.methods.base import Cost, SearchMethod, expected_updates
 from nearfit.neighbours.methods.best_first import GROUP, cutoff, first_wanted, offer_cost
 from nearfit.neighbours.methods.pairwise import Blocks, blocked_cost, pays_to_block, waits_to_block
 from nearfit.neighbours.metrics.base import BaseMetric, Measure
-from nearfit.neighbours.metrics.formulas import bit_share, count_bits
 from nearfit.neighbours.points.base import PointSet
-from nearfit.neighbours.points.packed import PackedPoints
 
 _TILE_BYTES = 24_000  # of points, which stay in the first-level cache for all queries of a call
-_BIT_LANES = 32
 _WHOLE = 2 * GROUP  # a matrix as wide as a multiple of this takes whole panels
 _MATRIX_SIZE, _MATRIX_WIDTH = 1 << 16, 1024  # distances, which stay in the second-level cache
 
@@ -161,52 +158,3 @@ def _collect(
             below, up_to = up_to if up_to < worst(collector, slot) else np.inf, np.inf
         if is_last:
             finish(collector, slot, query)
-
-
-class PackedBruteForce(SearchMethod):
-    """The scan of packed bits. Words are stored by column, so a vector spans many points."""
-
-    name = "scan"
-    block = 2048
-    interleaves = True
-    estimate = staticmethod(BruteForce.estimate)
-
-    @classmethod
-    def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
-        columns = np.zeros((points.array.shape[1], len(points) + _BIT_LANES), np.int64)
-        columns[:, : len(points)] = points.array.T
-        return cls(metric, PackedPoints(columns.T, points.dim), {})
-
-    def search(
-        self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector
-    ) -> None:
-        words, divisor, _ = metric.operands(self.points, queries)
-        _scan_bits(self.coordinates.T, divisor, words, query_indices, collector)
-
-    def positions(self) -> Array:
-        return np.arange(len(self.points) - _BIT_LANES, dtype=np.int32)
-
-
-@kernel
-def _scan_bits(
-    words: Array, divisor: float, queries: Array, query_indices: Ints, collector: Collector
-) -> None:
-    count = words.shape[1] - _BIT_LANES
-    tile = max(_TILE_BYTES // (8 * len(words) * _BIT_LANES), 1) * _BIT_LANES
-    for slot in range(query_indices.size):
-        begin(collector, slot, query_indices[slot], np.inf)
-    for start in range(0, count, tile):
-        for slot in range(query_indices.size):
-            for first in range(start, min(start + tile, count), _BIT_LANES):
-                counts = splat(0, _BIT_LANES), splat(0, _BIT_LANES)
-                for word in range(len(words)):
-                    across = load(words, (word, first), _BIT_LANES)
-                    counts = count_bits(counts, queries[slot], word, across)
-                measured = bit_share(counts, divisor)
-                close = bits(measured <= worst(collector, slot))
-                while close and first + trailing_zeros(close) < count:
-                    row = first + trailing_zeros(close)
-                    offer(collector, slot, query_indices[slot], measured[row - first], row)
-                    close &= close - 1
-    for slot in range(query_indices.size):
-        finish(collector, slot, query_indices[slot])

@@ -214,6 +214,8 @@ class BaseMetric:
     has_lower_bound = False
     """Whether it has a `refinement`."""
     aligns_strings = False
+    of_counts: Callable[[Lanes, Lanes, Lanes, Lanes], Lanes] | None = None
+    """For packed bits: the distance from the counts that `discrete.counting` describes."""
 
     summary: type[PointSummary] | None = None
     learned: State | None = None

@@ -19,7 +19,6 @@ from nearfit.core.simd import (
     load,
     maximum,
     minimum,
-    popcount,
     select,
     splat,
     sqrt,
@@ -299,27 +298,3 @@ def hamming(u: Array, v: Array, dim: int, constants: Any) -> Any:
     for axis in range(dim):
         differing += u[axis] != v[axis]
     return differing / dim
-
-
-@inline
-def count_bits(counts: tuple[Lanes, Lanes], u: Array, word: int, v: Lanes) -> tuple[Lanes, Lanes]:
-    """Add one word to the counts of bits that differ, and of bits that are set in either.
-
-    A packed query has a second half, which marks values that differ from both 0 and 1.
-    """
-    differing = (v ^ u[word]) | u[u.size // 2 + word]
-    return counts[0] + popcount(differing), counts[1] + popcount(v | u[word])
-
-
-@inline
-def bit_share(counts: tuple[Lanes, Lanes], divisor: float) -> Lanes:
-    """The differing bits over `divisor` (hamming), or if that is 0 over those set (jaccard)."""
-    return widen(counts[0]) / select(divisor > 0, divisor, maximum(widen(counts[1]), 1.0))
-
-
-@inline
-def packed(u: Array, v: Array, words: int, divisor: float) -> Any:
-    counts = 0, 0
-    for word in range(words):
-        counts = count_bits(counts, u, word, v[word])
-    return bit_share(counts, divisor)

@@ -6,8 +6,13 @@ from nearfit.neighbours.metrics.angular import GreatCircle as GreatCircle
 from nearfit.neighbours.metrics.angular import Haversine as Haversine
 from nearfit.neighbours.metrics.angular import Sky as Sky
 from nearfit.neighbours.metrics.canberra import Canberra as Canberra
-from nearfit.neighbours.metrics.discrete import Hamming as Hamming
-from nearfit.neighbours.metrics.discrete import Jaccard as Jaccard
+from nearfit.neighbours.metrics.discrete.distances import Dice as Dice
+from nearfit.neighbours.metrics.discrete.distances import Hamming as Hamming
+from nearfit.neighbours.metrics.discrete.distances import Jaccard as Jaccard
+from nearfit.neighbours.metrics.discrete.distances import RogersTanimoto as RogersTanimoto
+from nearfit.neighbours.metrics.discrete.distances import RussellRao as RussellRao
+from nearfit.neighbours.metrics.discrete.distances import SokalSneath as SokalSneath
+from nearfit.neighbours.metrics.discrete.distances import Yule as Yule
 from nearfit.neighbours.metrics.dtw import DTW as DTW
 from nearfit.neighbours.metrics.minkowski import Chebyshev as Chebyshev
 from nearfit.neighbours.metrics.minkowski import Euclidean as Euclidean

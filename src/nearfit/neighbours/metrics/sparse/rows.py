@@ -11,7 +11,7 @@ from nearfit.core.errors import InputError, Name, Row, in_row
 from nearfit.core.inputs.rounding import first_rounded
 from nearfit.neighbours.metrics.angular import Cosine
 from nearfit.neighbours.metrics.base import TINY, BaseMetric, Measure, Operands, Role, refuse_tiny
-from nearfit.neighbours.metrics.discrete import Jaccard
+from nearfit.neighbours.metrics.discrete.distances import Jaccard
 from nearfit.neighbours.metrics.minkowski import Euclidean, Manhattan, Minkowski, SqEuclidean
 from nearfit.neighbours.metrics.quadratic import InnerProduct
 from nearfit.neighbours.metrics.sparse import formulas

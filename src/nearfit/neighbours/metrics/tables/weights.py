@@ -272,26 +272,10 @@ def _differing(u: Lanes, v: Lanes, weight: Lanes, shared: Any) -> Lanes:
     return select(u != v, weight, 0.0)
 
 
-@inline
-def _in_one(u: Lanes, v: Lanes, weight: Lanes, shared: Any) -> Lanes:
-    return select((u != 0.0) ^ (v != 0.0), weight, 0.0)
-
-
-@inline
-def _in_either(u: Lanes, v: Lanes, weight: Lanes, shared: Any) -> Lanes:
-    return select((u != 0.0) | (v != 0.0), weight, 0.0)
-
-
-_sum_differing, _sum_in_one, _sum_in_either = map(summed, (_differing, _in_one, _in_either))
+_sum_differing = summed(_differing)
 
 
 @inline
 def weighted_hamming(u: Array, v: Array, dim: int, constants: tuple[Floats, float]) -> Any:
     """The constants are the weights and their sum."""
     return _sum_differing(u, v, dim, constants[0], 0.0) / constants[1]
-
-
-@inline
-def weighted_jaccard(u: Array, v: Array, dim: int, weights: Floats) -> Any:
-    differing = _sum_in_one(u, v, dim, weights, 0.0)
-    return differing / _sum_in_either(u, v, dim, weights, 0.0) if differing else 0.0

@@ -1,0 +1,1 @@
+"""Metrics that count differences. Zeros and ones are packed into words."""

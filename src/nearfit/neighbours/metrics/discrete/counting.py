@@ -1,0 +1,115 @@
+"""The arithmetic of metrics on bits.
+
+Each is a function of four counts of columns: those set in both rows, in the query alone, in the
+point alone, and in neither. None rises as more are shared, or falls as the point gains others.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Floats, Ints, read_only
+from nearfit.core.jit.decorators import inline
+from nearfit.core.simd import Lanes, popcount, select, widen
+from nearfit.neighbours.metrics.formulas import Formula
+from nearfit.neighbours.metrics.tables.weights import summed
+
+OfCounts = Callable[[Lanes, Lanes, Lanes, Lanes], Lanes]
+
+
+@inline
+def _share(part: Lanes, rest: Lanes) -> Lanes:
+    return select(part > 0.0, part / (part + rest), 0.0)
+
+
+@inline
+def hamming(both: Lanes, query_only: Lanes, point_only: Lanes, neither: Lanes) -> Lanes:
+    return _share(query_only + point_only, both + neither)
+
+
+@inline
+def jaccard(both: Lanes, query_only: Lanes, point_only: Lanes, neither: Lanes) -> Lanes:
+    return _share(query_only + point_only, both)
+
+
+@inline
+def dice(both: Lanes, query_only: Lanes, point_only: Lanes, neither: Lanes) -> Lanes:
+    return _share(query_only + point_only, 2.0 * both)
+
+
+@inline
+def sokal_sneath(both: Lanes, query_only: Lanes, point_only: Lanes, neither: Lanes) -> Lanes:
+    return _share(2.0 * (query_only + point_only), both)
+
+
+@inline
+def rogers_tanimoto(both: Lanes, query_only: Lanes, point_only: Lanes, neither: Lanes) -> Lanes:
+    return _share(2.0 * (query_only + point_only), both + neither)
+
+
+@inline
+def russell_rao(both: Lanes, query_only: Lanes, point_only: Lanes, neither: Lanes) -> Lanes:
+    return _share(query_only + point_only + neither, both)
+
+
+@inline
+def yule(both: Lanes, query_only: Lanes, point_only: Lanes, neither: Lanes) -> Lanes:
+    return 2.0 * _share(query_only * point_only, both * neither)
+
+
+def query_rows(words: Ints, other_values: Ints | None = None) -> Ints:
+    """What `on_words` takes as queries: their words, then those of their `other_values`.
+
+    Those mark columns that are neither 0 nor 1, which under hamming differ from any point's.
+    """
+    others = np.zeros_like(words) if other_values is None else other_values
+    return read_only(np.hstack([words, others]))
+
+
+@cache
+def on_words(of_counts: OfCounts) -> Formula:
+    """The formula for packed rows, whose constant is their number of bits."""
+
+    @inline
+    def distance(u: Array, v: Array, words: int, dim: float) -> Any:
+        both = query_only = either = 0
+        for word in range(words):
+            shared = u[word] & v[word] & ~u[words + word]
+            both += popcount(shared)
+            query_only += popcount(u[word] ^ shared)
+            either += popcount(u[word] | v[word])
+        point_only = either - both - query_only
+        return of_counts(widen(both), widen(query_only), widen(point_only), dim - either)
+
+    return distance
+
+
+def _weight_where(in_query: bool, in_point: bool) -> Callable[..., float]:
+    @inline
+    def term(u: Lanes, v: Lanes, weight: Lanes, shared: Any) -> Lanes:
+        is_query_so = u != 0.0 if in_query else u == 0.0
+        return select(is_query_so & (v != 0.0 if in_point else v == 0.0), weight, 0.0)
+
+    return summed(term)
+
+
+_both, _query_only = _weight_where(True, True), _weight_where(True, False)
+_point_only, _neither = _weight_where(False, True), _weight_where(False, False)
+
+
+@cache
+def on_weights(of_counts: OfCounts) -> Formula:
+    """The formula for rows of numbers, in which each column counts as much as its weight."""
+
+    @inline
+    def distance(u: Array, v: Array, dim: int, weights: Floats) -> Any:
+        return of_counts(
+            _both(u, v, dim, weights, 0.0),
+            _query_only(u, v, dim, weights, 0.0),
+            _point_only(u, v, dim, weights, 0.0),
+            _neither(u, v, dim, weights, 0.0),
+        )
+
+    return distance
