@@ -98,6 +98,13 @@ def test_a_changing_index_gives_the_scans_answer(metric):
     assert_nearest(index.nearest(k=2), ranked(own, others), 2)
 
 
+def test_repeated_queries_get_their_own_answers():
+    points, queries, rng = drawn("positive", "cosine", 300, 40)
+    index, chosen = nf.Index(points, "cosine", method="filter"), rng.integers(45, size=20_000)
+    expected = [each[chosen] for each in index.nearest(queries, 3)]
+    assert_array_equal(index.nearest(queries[chosen], 3), expected)
+
+
 def test_rows_that_only_hash_alike_are_not_copies(monkeypatch):
     points, queries, _ = drawn("positive", "cosine", 300, 5)
     monkeypatch.setattr(copies, "_hash", lambda rows, entries, hashes: hashes.fill(0))

@@ -108,6 +108,10 @@ class SearchMethod:
         """This method, made ready to prune by `constraints` for so many queries."""
         return self
 
+    def query_copies(self, queries: PointSet) -> tuple[Ints, Ints] | None:
+        """`distinct_rows` of queries that are not dense rows, if enough of them are copies."""
+        return None
+
     def query_order(self, queries: PointSet, threads: int) -> Array | None:
         """The order in which to take the queries, if it matters."""
         return None

@@ -64,10 +64,12 @@ class Batch:
     def _find_copies(self, k: int) -> tuple[Ints, Ints] | None:
         """`distinct_rows` of the queries, if that is quicker than searching for each copy."""
         queries, metric, constraints = self.queries, self.metric, self.constraints
-        if queries.count < _TO_FIND_COPIES or not isinstance(queries, DensePoints):
+        if queries.count < _TO_FIND_COPIES:
             return None
         if constraints.own_rows.size + constraints.groups.size + constraints.limits.size > 1:
             return None
+        if not isinstance(queries, DensePoints):
+            return self.method.query_copies(queries)
         # A user's function is called for every query, and its errors name the query's row.
         if metric.bound.norm is None:
             return None

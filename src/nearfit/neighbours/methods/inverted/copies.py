@@ -1,25 +1,25 @@
-"""Finding the identical ones among sparse rows, so that the index holds each only once."""
+"""Finding identical sparse rows, so that each is listed, or searched for, only once."""
 
 from typing import Any
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints, read_only
+from nearfit.core.arrays import Floats, Ints, read_only
+from nearfit.core.hashing import distinct_rows
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import reinterpret, unsigned
-from nearfit.neighbours.methods.duplicates import NO_DUPLICATES, find_duplicates
 from nearfit.neighbours.points.sparse import Entries, SparsePoints, span
 from nearfit.neighbours.points.vocabulary import MULTIPLIER
 
 
-def distinct(points: SparsePoints) -> tuple[Array, Array]:
-    """The first rows of the distinct points, and each row's next copy, as `find_duplicates`."""
+def distinct_points(points: SparsePoints) -> tuple[Ints, Ints]:
+    """What `distinct_rows` gives. Should two different rows hash alike, all count as distinct."""
     rows, hashes = read_only(points.array), np.empty(points.count, np.int64)
     _hash(rows, points.entries, hashes)
-    firsts, next_duplicate = find_duplicates(hashes[:, None])
-    if firsts is None or not _are_copies(rows, points.entries, next_duplicate):
-        return np.arange(points.count, dtype=np.int32), NO_DUPLICATES
-    return firsts.astype(np.int32), next_duplicate
+    firsts, codes = distinct_rows(hashes, points.count)
+    if _are_copies(rows, points.entries, firsts[codes]):
+        return firsts, codes
+    return np.arange(points.count), np.arange(points.count)
 
 
 @inline
@@ -39,11 +39,11 @@ def _hash(rows: Floats, entries: Entries, hashes: Ints) -> None:
 
 
 @kernel
-def _are_copies(rows: Floats, entries: Entries, next_duplicate: Array) -> bool:
-    """Whether the rows that have equal hashes really are equal."""
+def _are_copies(rows: Floats, entries: Entries, originals: Ints) -> bool:
+    """Whether each row really equals the first that has its hash."""
     for row in range(len(rows)):
-        if next_duplicate[row] >= 0:
-            (start, stop), (other, end) = span(rows, row), span(rows, next_duplicate[row])
+        if originals[row] != row:
+            (start, stop), (other, end) = span(rows, row), span(rows, originals[row])
             if stop - start != end - other:
                 return False
             for at in range(stop - start):

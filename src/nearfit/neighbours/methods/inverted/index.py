@@ -8,8 +8,9 @@ from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.lazy import lazy
 from nearfit.neighbours.collector.result_set import Collector, make_collector
 from nearfit.neighbours.methods.base import Cost, SearchMethod, expected_updates
+from nearfit.neighbours.methods.duplicates import find_duplicates
 from nearfit.neighbours.methods.inverted.accumulate import make_block, make_terms
-from nearfit.neighbours.methods.inverted.copies import distinct
+from nearfit.neighbours.methods.inverted.copies import distinct_points
 from nearfit.neighbours.methods.inverted.postings import Postings, invert
 from nearfit.neighbours.methods.inverted.search import Lists, RowOrders, Scratch, search_kernel
 from nearfit.neighbours.methods.inverted.shortlist import Rows, make_shortlist
@@ -24,6 +25,7 @@ class InvertedIndex(SearchMethod):
     """Lists of the rows that have each column, from which products are estimated."""
 
     name = "filter"
+    block = 1024
 
     def __init__(self, metric: BaseMetric, points: PointSet, arrays: dict[str, Array]) -> None:
         super().__init__(metric, points, arrays)
@@ -35,7 +37,8 @@ class InvertedIndex(SearchMethod):
     def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
         assert isinstance(metric, SparseMetric) and isinstance(points, SparsePoints)
         points, overlap = points.owned(), metric.overlap
-        rows, next_duplicate = distinct(points)
+        firsts, next_duplicate = find_duplicates(distinct_points(points)[1][:, None])
+        rows = (np.arange(points.count) if firsts is None else firsts).astype(np.int32)
         sizes = points.sizes(overlap.power)
         is_moderate = ((sizes > TINY) & (sizes < 1 / TINY))[rows]
         is_usual = is_moderate | (points.lengths()[rows] == 0)
@@ -62,6 +65,11 @@ class InvertedIndex(SearchMethod):
         lists = np.diff(self.arrays["starts"]).astype(float)
         walked = float((lists * lists).sum()) / max(self.points.count, 1)
         return 1000 + walked + (20 + len(self.arrays["extremes"])) * self.metric.cost
+
+    def query_copies(self, queries: PointSet) -> tuple[Ints, Ints] | None:
+        assert isinstance(queries, SparsePoints)
+        firsts, codes = distinct_points(queries)
+        return (firsts, codes) if len(firsts) < 0.95 * queries.count else None
 
     def search(
         self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector

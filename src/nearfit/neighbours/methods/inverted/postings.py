@@ -17,7 +17,7 @@ END = 2**31 - 1
 GROUP = 64
 """The rows that are swept at once. Blocks start at multiples of this."""
 
-_DENSE = 16  # a term gets a strip if one row in so many has it
+_DENSE = 24  # a term gets a strip if one row in so many has it
 
 
 class Postings(NamedTuple):

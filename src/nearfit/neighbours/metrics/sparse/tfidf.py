@@ -1,6 +1,7 @@
 """The distance between texts by their TF-IDF vectors. Its kernels load on first use."""
 
 from typing import Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,11 +14,16 @@ from nearfit.neighbours.points.objects import ObjectPoints
 from nearfit.neighbours.points.sparse import SparsePoints, TextVectors
 from nearfit.neighbours.points.vocabulary import Vocabulary
 
+# The first points are counted to learn from them, and again to weigh them.
+_COUNTED: WeakKeyDictionary[PointSet, SparsePoints] = WeakKeyDictionary()
+
 
 def _grams(points: PointSet, role: Role) -> SparsePoints:
     from nearfit.neighbours.metrics.sparse.grams import count_grams
 
-    return count_grams(checked_strings(points, role, Tfidf.name))
+    if points not in _COUNTED:
+        _COUNTED[points] = count_grams(checked_strings(points, role, Tfidf.name))
+    return _COUNTED[points]
 
 
 class DocumentFrequencies(PointSummary):
