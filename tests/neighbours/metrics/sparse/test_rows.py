@@ -34,6 +34,14 @@ def test_distances_are_those_of_dense_rows(metric, shape):
     assert (errors <= 1e-14 * scale.get(metric, expected)).all()
 
 
+@pytest.mark.parametrize("metric", METRICS)
+def test_distances_are_symmetric_and_copies_are_at_zero(metric):
+    points = drawn("long", metric, 60, 10)[0]
+    matrix = nf.distances(points, points, metric)
+    assert_array_equal(matrix, matrix.T)
+    assert metric == "inner_product" or not matrix.diagonal().any()
+
+
 @pytest.mark.parametrize("scale", [1e-310, 1e-200, 1e200, 1e299])
 @pytest.mark.parametrize("metric", ["cosine", "euclidean", "manhattan"])
 def test_no_scale_underflows_or_overflows(metric, scale):

@@ -11,7 +11,17 @@ from typing import Any, NamedTuple
 
 from nearfit.core.arrays import Floats
 from nearfit.core.jit.decorators import inline
-from nearfit.core.simd import maximum, minimum, select, sqrt, unsigned
+from nearfit.core.simd import (
+    LANES,
+    Lanes,
+    load,
+    maximum,
+    minimum,
+    select,
+    splat,
+    sqrt,
+    unsigned,
+)
 from nearfit.neighbours.metrics.base import TINY
 from nearfit.neighbours.metrics.formulas import SAFE_SUMS
 from nearfit.neighbours.points.sparse import SQUARES, Entries, raised, span
@@ -33,11 +43,21 @@ def is_moderate(squares: Any) -> Any:
     return (squares > TINY) & (squares < 1 / TINY)
 
 
+@inline
+def _partners(entries: Entries, start: int, columns: Lanes) -> Lanes:
+    """The values that a vector's worth of entries have in some columns, or 0."""
+    values = splat(0.0)
+    for lane in range(LANES):
+        at = unsigned(start + lane)
+        values = select(columns == entries.columns[at], entries.values[at], values)
+    return values
+
+
 @cache
 def _merged(both: Callable[..., float], power: int | None) -> Callable[..., Any]:
     """Sums over two rows: of `both` in the columns that they share, and of the other entries.
 
-    The latter are raised to `power`, or left out if that is None.
+    The latter are raised to `power`, or left out if that is None, which lets vectors do most of it.
     """
     has_rest, exponent = power is not None, power or 0
 
@@ -49,6 +69,14 @@ def _merged(both: Callable[..., float], power: int | None) -> Callable[..., Any]
         (i, i_stop), (j, j_stop) = span(queries, query), span(points, row)
         u, v = sides
         shared = left = right = 0.0
+        if not has_rest:
+            while (i + LANES <= i_stop) & (j + LANES <= j_stop):
+                partners = _partners(u, i, load(v.columns, j))
+                terms = select(partners != 0.0, both(partners, load(v.values, j), a, b), 0.0)
+                for lane in range(LANES):  # in the order of the columns, as a row's size is summed
+                    shared += terms[lane]
+                gap = u.columns[unsigned(i + LANES - 1)] - v.columns[unsigned(j + LANES - 1)]
+                i, j = i + LANES * (gap <= 0), j + LANES * (gap >= 0)
         while (i < i_stop) & (j < j_stop):
             gap = u.columns[unsigned(i)] - v.columns[unsigned(j)]
             x, y = u.values[unsigned(i)], v.values[unsigned(j)]
@@ -88,8 +116,7 @@ def _one(x: float, y: float, a: float, b: float) -> float:
 
 
 _products, _squares = _merged(_product, None), _merged(_squared_gap, 2)
-_gaps, _counts = _merged(_gap, 1), _merged(_one, 0)
-_shared_columns = _merged(_one, None)
+_gaps, _shared_columns = _merged(_gap, 1), _merged(_one, None)
 
 
 @inline
@@ -163,8 +190,10 @@ def manhattan(
 def jaccard(
     queries: Floats, query: int, points: Floats, row: int, limit: float, sides: Sides
 ) -> Any:
-    shared, rest = _counts(queries, query, points, row, sides, 1.0, 1.0)
-    return rest / maximum(shared + rest, 1.0)
+    (i, i_stop), (j, j_stop) = span(queries, query), span(points, row)
+    shared = _shared_columns(queries, query, points, row, sides, 1.0, 1.0)[0]
+    either = i_stop - i + j_stop - j - shared
+    return (either - shared) / maximum(either, 1.0)
 
 
 # The most that a distance can be, given the least product of two embedded rows and the sum of their

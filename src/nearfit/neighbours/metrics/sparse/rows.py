@@ -10,7 +10,15 @@ from nearfit.core.arrays import read_only
 from nearfit.core.errors import InputError, Name, Row, in_row
 from nearfit.core.inputs.rounding import first_rounded
 from nearfit.neighbours.metrics.angular import Cosine
-from nearfit.neighbours.metrics.base import TINY, BaseMetric, Measure, Operands, Role, refuse_tiny
+from nearfit.neighbours.metrics.base import (
+    TINY,
+    BaseMetric,
+    Measure,
+    Operands,
+    Role,
+    are_within,
+    refuse_tiny,
+)
 from nearfit.neighbours.metrics.discrete.distances import Jaccard
 from nearfit.neighbours.metrics.minkowski import Euclidean, Manhattan, Minkowski, SqEuclidean
 from nearfit.neighbours.metrics.quadratic import InnerProduct
@@ -59,8 +67,8 @@ class SparseMetric(BaseMetric):
             raise InputError(name, f" has {given[entry]}", in_row(points.place(entry)), end)
         with np.errstate(over="ignore"):
             values = given.astype(np.float64, copy=False)
-        if not (is_held := np.abs(values) <= self.largest).all():
-            entry = int(is_held.argmin())
+        if not are_within(read_only(values), self.largest):
+            entry = int(np.argmin(np.abs(values) <= self.largest))
             end = f", too large for {self.name}; use a larger unit"
             end = end if np.isfinite(values[entry]) else "; drop or fill that row"
             shown = "a missing value (NaN)" if np.isnan(values[entry]) else f"{values[entry]:g}"
