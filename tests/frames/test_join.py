@@ -235,6 +235,13 @@ def test_a_function_gets_rows_as_they_are(frame):
         nf.join(left, right, "n", metric=lambda u, v: abs(u - v)[0])
 
 
+@pytest.mark.parametrize("last", [[[5.0, 6.0]], [[5.0, 6.0], [5.0, 6.0]]])
+def test_lists_of_lists_are_series_of_several_channels(frame, last):
+    kind = nw.from_native(frame(HOMES)).implementation
+    table = nw.from_arrow(pa.table({"v": [[[1.0, 2.0]], [[1.0, 5.0]], last]}), backend=kind)
+    assert columns(nf.join(table.to_native(), on="v", metric="dtw"), "row") == [[1, 0, 1]]
+
+
 def test_lists_may_differ_in_length(frame):
     table = frame({"v": [[1.0, 2.0], [1.0], None, [1.0, 2.0, 3.0, 4.0]]})
     joined = nf.join(table, on="v", metric=lambda u, v: abs(len(u) - len(v)), nan_policy="omit")

@@ -100,7 +100,7 @@ def _block(column: Any, nulls: Array, argument: str, is_alone: bool) -> Array:
             with suppress(*[InputError] * is_alone):
                 return _stacked(column, nulls, argument)
         if is_alone and isinstance(_first(column), str | list | tuple | np.ndarray):
-            return np.fromiter(column.to_list(), object, len(column))
+            return np.fromiter(map(_as_lists, column.to_list()), object, len(column))
     values = series_to_array(column)
     return _numbers(values[:, None] if values.ndim == 1 else values, argument)
 
@@ -114,13 +114,19 @@ def _numbers(block: Array, argument: str) -> Array:
     return floats if first_rounded(block) is None else with_missing(block, np.isnan(floats))
 
 
+def _as_lists(values: Any) -> Any:
+    """Nested lists for arrays of arrays, which NumPy would not stack."""
+    is_nested = isinstance(values, np.ndarray) and values.dtype == object
+    return list(map(_as_lists, values)) if is_nested else values
+
+
 def _stacked(column: Any, nulls: Array, argument: str) -> Array:
     """Lists of one length, such as embeddings, as rows of their own type."""
     present = column.drop_nulls() if nulls.any() else column
     values = series_to_array(present)
     if values.dtype == object:
         is_nested = any(isinstance(item, list | np.ndarray) for item in values[0][:1])
-        values = as_array(present.to_list() if is_nested else list(values), argument)
+        values = as_array(_as_lists(values) if is_nested else list(values), argument)
     values = _numbers(values, argument)
     if not nulls.any():
         return values

@@ -360,6 +360,9 @@ def test_gower_keeps_gaps_and_takes_every_kind_of_column(nearfit, save):
     assert nearfit(f"{command} {weights}", queries).column("distance") == [0.4375]
     codes = "--on zip --to 11 -k 2 --metric-option categorical=zip"
     assert nearfit(f"nearest data.csv --metric gower {codes}").column("distance") == [0, 1]
+    digits = save("town\n7\n", "digits.csv")
+    assert nearfit("nearest data.csv --metric gower", digits).column("distance") == [1]
+    assert "kept the rows with 5 missing values" in outcome.err
     assert "area, town, sold" in nearfit("nearest data.csv q.csv --metric gower").err
     assert "--metric gower" in nearfit("nearest data.csv --on area,town").error
 

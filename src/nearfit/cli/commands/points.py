@@ -111,7 +111,7 @@ def read_point_tables(
         matching.check_names(names[0], names[-1], chosen.resolved)
         parsers = [_parsers(*side, chosen) for side in zip(tables, keys, strict=True)]
         if chosen.takes("mixed") and queries:
-            _settle_empty_columns(tables, parsers)
+            _settle_kinds(tables, parsers)
         _check_kinds(names[0], parsers[0], parsers[-1], _are_mixed(parsers[0].values(), chosen))
         labels = replace(tables[0].kinds.labels(), as_text=True)  # one spelling for both files
         sides = [
@@ -259,13 +259,15 @@ def _parsers(table: InputTable, keys: list[str], chosen: ColumnChoice) -> dict[s
     return {key: parser_of(key) for key in keys}
 
 
-def _settle_empty_columns(tables: list[InputTable], parsers: list[dict[str, Parser]]) -> None:
-    """Read a column that starts with gaps alone in one file as it is read in the other."""
+def _settle_kinds(tables: list[InputTable], parsers: list[dict[str, Parser]]) -> None:
+    """Read a column as the other file does, if it starts with gaps or the points' is text."""
     for keys in zip(*parsers, strict=True):
         for own, other in (1, 0), (0, 1):
             if tables[own].kinds.starts_empty(keys[own]):
                 parsers[own][keys[own]] = replace(parsers[other][keys[other]])
                 break
+        if isinstance(of_points := parsers[0][keys[0]], LabelParser):
+            parsers[1][keys[1]] = replace(of_points)  # a few codes may well be all digits
 
 
 def _check_kinds(
@@ -308,7 +310,9 @@ def _read(
     keeps_gaps = chosen.takes("gaps") and not chosen.drops_gaps
     optional = [key for key in parsers if keeps_gaps and isinstance(parsers[key], may_lack)]
     in_use = ({label_key: labels} if label_key else {}) | parsers
-    rows = stacked(table.batches(in_use, kept, set(optional) - {label_key})).to_dict()
+    rows = stacked(
+        table.batches(in_use, kept, set(optional) - {label_key}, keeps_gaps=keeps_gaps)
+    ).to_dict()
     return PointTable(
         [rows[key] for key in parsers],
         [table.names[key] for key in parsers],

@@ -167,7 +167,7 @@ class DataChecks:
     def _gappy_columns(self) -> str:
         return listed([repr(self._names[key]) for key, gaps in self._gaps.items() if gaps], _SHOWN)
 
-    def remarks(self) -> list[str]:
+    def remarks(self, keeps_gaps: bool = False) -> list[str]:
         """What a user should know about the rows that were read."""
         remarks = [
             remark.format(repr(self._names[key]))
@@ -183,5 +183,6 @@ class DataChecks:
                 f"value in {self._gappy_columns()} ({self._dropped})"
             )
         elif gaps := self._gaps.total():
-            remarks.append(f"left out {counted(gaps, 'missing value')} in {self._gappy_columns()}")
+            verb = "kept the rows with" if keeps_gaps else "left out"
+            remarks.append(f"{verb} {counted(gaps, 'missing value')} in {self._gappy_columns()}")
         return [*remarks, *self._spellings.values()]

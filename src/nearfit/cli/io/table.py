@@ -127,6 +127,7 @@ class InputTable:
         carried: Collection[str] = (),
         optional: Collection[str] = (),
         is_robust: bool = False,
+        keeps_gaps: bool = False,
     ) -> Iterator[pl.DataFrame]:
         """The parsed columns, the `carried` ones as they are, `ROW` and `LINE`. None is empty.
 
@@ -157,7 +158,7 @@ class InputTable:
             checks.require_rows()
             summaries.refuse_remaining()
             checks.refuse_codes(self._dialect.not_na or (), is_robust)
-        for remark in checks.remarks():
+        for remark in checks.remarks(keeps_gaps):
             console.note(f"{self.label}: {remark}")
         if summaries.dropped.count:
             console.note(f"{self.label}: left out {summaries.dropped}, for summing up other rows")

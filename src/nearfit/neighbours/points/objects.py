@@ -21,7 +21,10 @@ class ObjectPoints(PointSet):
     kind = "objects"
     takes_text = True
 
-    def __init__(self, items: Sequence[Any] | Array) -> None:
+    def __init__(self, items: Sequence[Any] | Array, width: int = 0) -> None:
+        """With a `width`, as in a saved state, each so many `items` are one tuple."""
+        if width:
+            items = list(zip(*[iter(items)] * width, strict=True))
         super().__init__(np.empty((len(items), 0)))
         self.dim = 1
         self._hold(items)
@@ -55,7 +58,11 @@ class ObjectPoints(PointSet):
         return cls(np.concatenate([part.items for part in parts]))
 
     def state(self) -> State:
-        return {"items": self.items.tolist()}
+        items = self.items.tolist()
+        widths = {len(item) if type(item) is tuple else 0 for item in items}
+        if len(widths) != 1 or not (width := widths.pop()):
+            return {"items": items}
+        return {"items": [value for row in items for value in row], "width": width}
 
 
 class ListedObjects(ObjectPoints):

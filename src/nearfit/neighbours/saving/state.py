@@ -70,7 +70,7 @@ def refuse_objects(state: State) -> None:
     """Refuse points that would not come back from a file as they are."""
     for segment in state["segments"]:
         for item in segment["points"].get("items", ()):
-            if not isinstance(item, str | int | float):
+            if not isinstance(item, str | int | float | None):
                 raise InputError(
                     Name("points"),
                     f" of type {type(item).__name__} cannot be saved as data, as numbers and "

@@ -260,6 +260,15 @@ def test_a_function_gets_nan(triangle):
     np.testing.assert_array_equal(found.distances, np.sort(matrix)[:, :4])
 
 
+def test_mixed_rows_are_saved_as_tuples(tmp_path):
+    def differ(u, v):
+        return float(u != v)
+
+    rows = [(1.5, "a", None), (2, "b", True)]
+    nf.Index(rows, differ).save(tmp_path / "index")
+    assert nf.load(tmp_path / "index", metric=differ).count(rows, 0).tolist() == [1, 1]
+
+
 def test_a_function_of_lists_gets_none():
     def shared(u, v):
         return -sum(a is not None and b is not None for a, b in zip(u, v, strict=True))

@@ -4,6 +4,8 @@ Points are kept by column in panels, so that a vector spans many of them. Those 
 sums do not rule out are measured exactly. docs/internals/tables.md derives the margins.
 """
 
+import itertools
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any, Self
@@ -12,7 +14,7 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints, aligned_zeros
 from nearfit.core.jit.decorators import inline, kernel
-from nearfit.core.simd import Lanes, bits, load, maximum, splat, trailing_zeros, unsigned
+from nearfit.core.simd import Lanes, as_index, bits, load, maximum, splat, trailing_zeros, unsigned
 from nearfit.core.threads import run_chunks
 from nearfit.neighbours.collector.result_set import Collector, begin, finish, offer, worst
 from nearfit.neighbours.methods.base import Cost, SearchMethod, expected_updates
@@ -37,16 +39,18 @@ class QuantizedRatio(SearchMethod):
         points, bound = points.owned(threads, borrow), _bound_of(metric)
         rows, dim = points.array, points.dim
         centre, scale = _frame(bound, rows[sample_rows(len(rows), _SAMPLE)])
+        order = _scrambled(len(rows))
         panels = aligned_zeros((-(-len(rows) // _PANEL), dim, _PANEL), np.float32)
 
         def fill(start: int, stop: int) -> None:
-            some = _rounded(bound, rows[start * _PANEL : stop * _PANEL], centre, scale)
+            some = _rounded(bound, rows[order[start * _PANEL : stop * _PANEL]], centre, scale)
             padded = np.zeros((stop - start, _PANEL, dim), np.float32)
             padded.reshape(-1, dim)[: len(some)] = some
             panels[start:stop] = padded.swapaxes(1, 2)
 
         run_chunks(fill, len(panels), rows_per_chunk(rows) // (8 * _PANEL) + 1, threads)
-        return cls(metric, points, {"panels": panels, "centre": centre, "scale": np.array([scale])})
+        frame = {"centre": centre, "scale": np.array([scale])}
+        return cls(metric, points, {"rows": order, "panels": panels} | frame)
 
     def search(
         self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector
@@ -62,7 +66,9 @@ class QuantizedRatio(SearchMethod):
         factor = (1.0 if bound.is_relative else scale) * (1 + 2.0**-10 + 8 * _UNIT * len(centre))
         asked = rows, rounded, _slacks(bound, rounded, centre, scale), query_indices
         search = _search_kernel(metric.measure, bound.step, bound.power, bound.is_relative)
-        search(*columns, factor, self.coordinates, constants, *asked, collector)
+        search(
+            self.arrays["rows"], *columns, factor, self.coordinates, constants, *asked, collector
+        )
 
     @staticmethod
     def estimate(metric: BaseMetric, count: int, dim: int, intrinsic_dim: float, k: int) -> Cost:
@@ -74,6 +80,12 @@ class QuantizedRatio(SearchMethod):
 def _bound_of(metric: BaseMetric) -> RatioBound:
     assert metric.ratio_bound is not None
     return metric.ratio_bound
+
+
+def _scrambled(count: int) -> Array:
+    """Rows in steps of the golden ratio. In a sorted table, each would be nearer than the last."""
+    step = next(step for step in itertools.count(int(0.618 * count)) if math.gcd(step, count) == 1)
+    return (np.arange(count) * step % count).astype(np.int32)
 
 
 def _embedded(bound: RatioBound, rows: Array) -> Floats:
@@ -134,6 +146,7 @@ def _search_kernel(
 
     @kernel
     def search(
+        rows: Array,
         panels: Array,
         weights: Array,
         caps: Array,
@@ -156,7 +169,8 @@ def _search_kernel(
                 for panel in range(start, min(start + tile, len(panels))):
                     close = candidates(panels[unsigned(panel)], weights, caps, query, ratio, slack)
                     while close and panel * _PANEL + trailing_zeros(close) < len(points):
-                        row, close = panel * _PANEL + trailing_zeros(close), close & (close - 1)
+                        row = as_index(rows[panel * _PANEL + trailing_zeros(close)])
+                        close &= close - 1
                         measured = measure(queries, slot, points, row, limit, constants)
                         if measured <= limit:
                             offer(collector, slot, query_indices[slot], measured, row)

@@ -8,7 +8,18 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats, read_only
 from nearfit.core.errors import InputError, Name, Row
 from nearfit.core.jit.decorators import inline
-from nearfit.core.simd import Lanes, multiply_add, select, sqrt, unsigned, widen
+from nearfit.core.simd import (
+    LANES,
+    Lanes,
+    load,
+    multiply_add,
+    select,
+    splat,
+    sqrt,
+    total,
+    unsigned,
+    widen,
+)
 from nearfit.neighbours.metrics.base import BaseMetric, Measure, NormBound, RatioBound, Role
 from nearfit.neighbours.metrics.formulas import FEW_COLUMNS, FOLDS, accumulated, add_square
 from nearfit.neighbours.metrics.tables.weights import (
@@ -37,16 +48,25 @@ def _ratio(gaps: Lanes, sizes: Lanes, unused: float) -> Lanes:
 
 
 @inline
-def _braycurtis(u: Array, v: Array, dim: int, weights: Floats) -> Any:
-    return _ratio(
-        _sum_of_gaps(u, v, dim, weights, 0.0), _sum_of_sizes(u, v, dim, weights, 0.0), 0.0
-    )
+def _narrow_braycurtis(u: Array, v: Array, dim: int, weights: Floats) -> Any:
+    """The form that blocks know. They keep a second sum only for few columns."""
+    gaps, sizes = _sum_of_gaps(u, v, dim, weights, 0.0), _sum_of_sizes(u, v, dim, weights, 0.0)
+    return _ratio(gaps, sizes, 0.0)
 
 
 @inline
-def _narrow_braycurtis(u: Array, v: Array, dim: int, weights: Floats) -> Any:
-    """The same, under the name that blocks know. They keep a second sum only for few columns."""
-    return _braycurtis(u, v, dim, weights)
+def _wide_braycurtis(u: Array, v: Array, dim: int, weights: Floats) -> Any:
+    """Both sums in one pass, since loading takes the time."""
+    gaps, sizes, done = splat(0.0), splat(0.0), dim - dim % LANES
+    for axis in range(0, done, LANES):
+        a, b, weight = load(u, axis), widen(load(v, axis)), load(weights, axis)
+        gaps += weighted_gap(a, b, weight, 0.0)
+        sizes += _weighted_size(a, b, weight, 0.0)
+    top, bottom = total(gaps), total(sizes)
+    for axis in range(done, dim):
+        top += weighted_gap(u[axis], widen(v[axis]), weights[axis], 0.0)
+        bottom += _weighted_size(u[axis], widen(v[axis]), weights[axis], 0.0)
+    return _ratio(top, bottom, 0.0)
 
 
 @inline
@@ -87,7 +107,7 @@ class BrayCurtis(Weighted):
 
     def configure(self, points: PointSet) -> None:
         weights = self.weights(points.dim)
-        self.distance = _braycurtis if points.dim > FEW_COLUMNS else _narrow_braycurtis
+        self.distance = _wide_braycurtis if points.dim > FEW_COLUMNS else _narrow_braycurtis
         self.constants = weights = weights if self.w is None else near_one(weights)
         self.cost *= 2
         ones, caps = np.ones(points.dim), np.full(points.dim, np.inf)

@@ -6,13 +6,14 @@ work on scaled points.
 
 from collections.abc import Callable, Mapping
 from functools import cache, partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nearfit.core.arrays import Array, Floats, read_only
 from nearfit.core.errors import InputError, Name
+from nearfit.core.inputs.frames import Names
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import (
     LANES,
@@ -51,6 +52,12 @@ class Weighted(BaseMetric):
 
     def __init__(self, w: ColumnWeights = None) -> None:
         self.w: Any = w
+
+    def for_columns(self, names: Names) -> Self:
+        if isinstance(self.w, Mapping) and not names:
+            end = " has names, but the points' columns have none; list the weights in their order"
+            raise InputError(Name("w"), end)
+        return super().for_columns(names)
 
     def weights(self, dim: int) -> Floats:
         """`w` once it is matched to the columns and checked, or else ones."""
