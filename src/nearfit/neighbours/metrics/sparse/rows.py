@@ -159,7 +159,7 @@ def sparse_form(metric: BaseMetric) -> BaseMetric:
     if form is not None and not given:
         return form()
     under = metric.name if form is None else f"{metric.name} with {given[0]}"
-    names = ", ".join(each.name for each in _FORMS.values())
+    names = ", ".join(each.name for each in _FORMS.values()) if form is None else "no options"
     dense = "" if metric.point_set.takes_text else ", or pass a dense one, from .toarray()"
     raise InputError(
         Name("points"), f" is a sparse matrix, which {under} does not take; use {names}{dense}"
