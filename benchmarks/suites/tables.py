@@ -98,7 +98,6 @@ ROWS = [
             ("jensenshannon", False),
             ("euclidean", True),
             ("cityblock", True),
-            ("cosine", True),
         ]
         for d in (12, 64)
     ),
