@@ -11,16 +11,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nearfit.core import storage
-from nearfit.core.arrays import Ints
+from nearfit.core.arrays import Array, Ints
 from nearfit.core.errors import InputError, Name
 from nearfit.core.files import PathLike
 from nearfit.core.inputs.checks import one_of, whole_number
-from nearfit.core.inputs.convert import as_typed
 from nearfit.core.threads import thread_count
 from nearfit.neighbours.collector.results import Hits, Neighbours
 from nearfit.neighbours.dynamic.segment import Recipe
 from nearfit.neighbours.dynamic.segments import Snapshot
-from nearfit.neighbours.inputs import PointReader, read_points, refuse_too_many
+from nearfit.neighbours.inputs import PointReader, read_ids, read_points, refuse_too_many
 from nearfit.neighbours.methods.base import MethodName
 from nearfit.neighbours.metrics.lookup import MetricLike
 from nearfit.neighbours.planner import METHOD_CHOICES, MethodChoice
@@ -178,6 +177,38 @@ class Index:
         array([0, 2])
         """
         return self._snapshot().ids()
+
+    def points(
+        self, ids: ArrayLike | set[int] | frozenset[int] | None = None
+    ) -> Array | list[Any] | object:
+        """Read points back as they were given.
+
+        Points outside a periodic box come back wrapped into it, and under a metric of bits any
+        non-zero comes back as 1.
+
+        Parameters
+        ----------
+        ids : int or array_like of int, optional
+            Their ids in any shape, such as the indices of a result. By default, `index.ids`.
+
+        Returns
+        -------
+        ndarray, list, sparse array or one point
+            A copy, with a point in place of each id. Numbers have the type of the first points,
+            if that holds them exactly. Strings and objects come in a list.
+
+        Examples
+        --------
+        >>> index = nf.Index([[0, 0], [3, 4], [6, 8]])
+        >>> index.points(1)
+        array([3, 4])
+        >>> index.points(index.nearest([5, 7], k=2).indices).tolist()
+        [[6, 8], [3, 4]]
+        """
+        snapshot = self._snapshot()
+        asked = snapshot.ids() if ids is None else read_ids(ids)
+        points = snapshot.points_of(asked.ravel(), thread_count(self._threads))
+        return self._reader.as_given(points, asked.shape)
 
     @overload
     def nearest(
@@ -443,14 +474,8 @@ class Index:
         >>> index.nearest(0).indices
         array([2])
         """
-        given = as_typed(list(ids) if isinstance(ids, set | frozenset) else ids, "ids")
-        if given.size and given.dtype.kind not in "iu":
-            raise InputError(
-                Name("ids"),
-                f" must be integers, not {given.dtype}; for a mask, use index.ids[mask]",
-            )
+        distinct = np.unique(read_ids(ids))
         with self._changing:
-            distinct = np.unique(given).astype(np.int64)
             self._publish(self._current.removed(distinct, in_place=not self._leases))
 
     def save(self, path: PathLike) -> None:

@@ -1,17 +1,19 @@
-"""Reading users' points and queries as a metric takes them."""
+"""Reading users' points, queries and ids as a search takes them, and giving points back."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from nearfit.core.arrays import Ints
 from nearfit.core.errors import InputError, Name
-from nearfit.core.inputs.convert import is_sparse
+from nearfit.core.inputs.convert import as_typed, is_sparse
 from nearfit.core.inputs.labelled import own_names, pandas_index
 from nearfit.neighbours.metrics.axes import refuse_swapped, refuse_unnamed_metric
 from nearfit.neighbours.metrics.base import BaseMetric, Role
 from nearfit.neighbours.metrics.lookup import for_sparse, resolve
-from nearfit.neighbours.points.base import MOST_POINTS, PointSet, Schema
+from nearfit.neighbours.points.base import MOST_POINTS, PointSet, Schema, number_type
+from nearfit.neighbours.points.dense import DensePoints
 
 
 class PointReader(NamedTuple):
@@ -39,8 +41,14 @@ class PointReader(NamedTuple):
         points = self.metric.point_set.read(values, "points", self.schema)[0]
         reader, role = self, Role("points", self.schema.names)
         if self.metric.learned is None:
-            reader = self._replace(metric=self.metric.fit(points, role))
+            dtype = number_type(points.array if isinstance(points, DensePoints) else values)
+            schema = self.schema._replace(dtype=dtype)
+            reader = self._replace(metric=self.metric.fit(points, role), schema=schema)
         return reader, reader.metric.check(points, role)
+
+    def as_given(self, points: PointSet, shape: tuple[int, ...]) -> object:
+        """Checked points that were just taken from an index, in the form of the first."""
+        return self.metric.restore(points, self.schema.dtype).as_given(self.schema, shape)
 
     def _check_names(self, values: Any, argument: str) -> None:
         if self.schema.names or self.schema.dim < 2:  # matched by name, or not places
@@ -67,6 +75,16 @@ def read_points(
     points = fitted.check(unchecked, role)
     is_shared = points is unchecked or np.may_share_memory(points.array, unchecked.array)
     return PointReader(fitted, schema, pandas_index(values), metric is None), points, is_shared
+
+
+def read_ids(ids: Any) -> Ints:
+    """One id, or any collection of them, in its own shape."""
+    given = as_typed(list(ids) if isinstance(ids, set | frozenset) else ids, "ids")
+    if given.size and given.dtype.kind not in "iu":
+        raise InputError(
+            Name("ids"), f" must be integers, not {given.dtype}; for a mask, use index.ids[mask]"
+        )
+    return given.astype(np.int64, copy=False)
 
 
 def refuse_too_many(count: int) -> None:

@@ -16,7 +16,7 @@ from nearfit.neighbours.collector.constraints import plain
 from nearfit.neighbours.collector.merge import merge_hits, merge_nearest
 from nearfit.neighbours.collector.pairs import table_of_pairs
 from nearfit.neighbours.collector.result_set import Constraints
-from nearfit.neighbours.collector.results import Hits, Neighbours
+from nearfit.neighbours.collector.results import EMPTY, Hits, Neighbours
 from nearfit.neighbours.dynamic.segment import Recipe, Segment, build
 from nearfit.neighbours.methods.hits import count, later_rows, within
 from nearfit.neighbours.points.base import PointSet
@@ -46,6 +46,28 @@ class Snapshot:
     def points(self, threads: int) -> PointSet:
         parts = [segment.living_points(threads) for segment in self.segments]
         return parts[0] if len(parts) == 1 else parts[0].concatenate(parts)
+
+    def points_of(self, ids: Ints, threads: int) -> PointSet:
+        """A new set of the points with these ids, which may repeat and come in any order."""
+        if not (ids[:-1] < ids[1:]).all():
+            distinct, places = np.unique(ids, return_inverse=True)
+            return self.points_of(distinct, threads)[places]
+        located = zip(self.segments, self._locate(ids), strict=True)
+        parts = [segment.points_at(rows, threads) for segment, rows in located if len(rows)]
+        parts = parts or [self.segments[0].points_at(ids, threads)]
+        return parts[0] if len(parts) == 1 else parts[0].concatenate(parts)
+
+    def _locate(self, ids: Ints, outcome: str = "") -> list[Ints]:
+        """For each segment, its rows among the distinct `ids`, which must all be living."""
+        located = [_living_rows(segment, ids) for segment in self.segments]
+        if sum(map(len, located)) == len(ids):
+            return located
+        found = [segment.ids_of(rows) for segment, rows in zip(self.segments, located, strict=True)]
+        absent = np.setdiff1d(ids, np.concatenate(found))[0]
+        fault = "was already removed" if 0 <= absent < self.next_id else "is not in the index"
+        if absent == EMPTY:
+            fault = "marks an empty slot of a result, so keep only indices[np.isfinite(distances)]"
+        raise InputError(f"id {absent} {fault}{outcome}", argument="ids")
 
     def _recipe(self, threads: int) -> Recipe:
         recipe = self.recipe
@@ -110,11 +132,7 @@ class Snapshot:
 
     def removed(self, ids: Ints, in_place: bool) -> "Snapshot":
         """This snapshot without the distinct `ids`. Unless `in_place`, this one stays as it is."""
-        located = [_living_rows(segment, ids) for segment in self.segments]
-        if sum(map(len, located)) < len(ids):
-            absent = np.setdiff1d(ids, self.ids())[0]
-            fault = "was already removed" if 0 <= absent < self.next_id else "is not in the index"
-            raise InputError(f"id {absent} {fault}; nothing was removed", argument="ids")
+        located = self._locate(ids, "; nothing was removed")
         changes, segments = list(zip(self.segments, located, strict=True)), []
         # A rebuild may be interrupted, and must then leave this snapshot whole.
         in_place &= all(2 * (each.living - len(rows)) >= each.size for each, rows in changes)

@@ -272,6 +272,10 @@ class BaseMetric:
         refuse_beyond(self.largest, floats, role, self.name, self.takes_gaps)
         return points if floats is points.array else DensePoints(floats)
 
+    def restore(self, points: PointSet, dtype: str | None) -> PointSet:
+        """Undo what `check` did to the values of points, the first of which came as `dtype`."""
+        return points
+
     def encode(self, points: PointSet) -> tuple["BaseMetric", PointSet]:
         """Checked points in the form in which they are searched, and the metric of that form."""
         return self, points

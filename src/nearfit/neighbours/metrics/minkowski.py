@@ -12,7 +12,7 @@ from nearfit.core.jit.decorators import inline
 from nearfit.core.simd import sqrt
 from nearfit.neighbours.metrics import formulas
 from nearfit.neighbours.metrics.base import NormBound, Role, refuse_beyond, refuse_tiny
-from nearfit.neighbours.metrics.origin import IntegerRanges, from_origin
+from nearfit.neighbours.metrics.origin import IntegerRanges, from_origin, with_origin
 from nearfit.neighbours.metrics.tables.weights import (
     ColumnWeights,
     Weighted,
@@ -80,6 +80,9 @@ class _Norm(Weighted):
         if self.w is not None:
             refuse_tiny_scaled(self, rows, role)
         return points if rows is points.array else DensePoints(rows)
+
+    def restore(self, points: PointSet, dtype: str | None) -> PointSet:
+        return DensePoints(with_origin(self.learned or {}, points.array, self._sides, dtype))
 
 
 class Euclidean(_Norm):

@@ -107,7 +107,7 @@ def from_origin(learned: State, rows: Array, role: Role, box: Floats | None) -> 
     if origin is None and not _may_be_rounded(rows, role, floats):
         return floats
     dim = rows.shape[1]
-    is_periodic = np.zeros(dim, bool) if box is None else np.isfinite(box)
+    is_periodic = _are_periodic(box, dim)
     origin = np.where(is_periodic, 0.0, 0.0 if origin is None else origin)
     shifted, is_exact = _shifted(rows, floats, origin)
     for column in np.flatnonzero(~is_exact.all(axis=0)).tolist():
@@ -118,6 +118,38 @@ def from_origin(learned: State, rows: Array, role: Role, box: Floats | None) -> 
             raise _unheld(role, rows[:, column], is_exact[:, column], column, dim)
         _refuse_collisions(role, column, dim, rows[:, column])
     return shifted
+
+
+def with_origin(learned: State, rows: Array, box: Floats | None, dtype: str | None) -> Array:
+    """The inverse of `from_origin`: 64-bit integers if they hold `rows`, or else objects."""
+    if "origin" not in learned:
+        return rows
+    origin = np.where(_are_periodic(box, rows.shape[1]), 0.0, learned["origin"])
+    if dtype and np.dtype(dtype).kind in "iu" and (rows == np.floor(rows)).all():
+        if not len(rows):
+            return rows.astype(dtype)
+        ends = _exact_sums(np.stack([rows.min(axis=0), rows.max(axis=0)]), origin)
+        if np.iinfo(dtype).min <= ends.min() and ends.max() <= np.iinfo(dtype).max:
+            return np.asarray((_modulo_64_bits(rows) + _modulo_64_bits(origin)).view(dtype))
+    restored, is_shifted = rows.astype(object), origin != 0
+    restored[:, is_shifted] = _exact_sums(rows[:, is_shifted], origin[is_shifted])
+    return restored if is_shifted.any() else rows
+
+
+def _are_periodic(box: Floats | None, dim: int) -> Array:
+    return np.zeros(dim, bool) if box is None else np.isfinite(box)
+
+
+def _exact_sums(rows: Floats, origin: Floats) -> Array:
+    """Python's integers where they are whole. The others were floats, and so are again."""
+    add = np.frompyfunc(lambda a, b: int(a) + int(b) if a.is_integer() else a + b, 2, 1)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(add(rows, origin))
+
+
+def _modulo_64_bits(whole: Floats) -> Array:
+    high, low = np.divmod(whole, 2.0**32)
+    return np.asarray((high.astype(np.int64) << 32) + low.astype(np.int64))
 
 
 def refuse_rounding(

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
+
 from nearfit.core.arrays import Array, read_only
 from nearfit.core.inputs.frames import Names
 from nearfit.core.storage import State
@@ -18,6 +20,23 @@ class Schema(NamedTuple):
     names: Names = None
     are_scalars: bool = False  # a 1-D array of numbers
     are_sequences: bool = False  # objects that are themselves lists, tuples or arrays
+    dtype: str | None = None  # of an array of numbers
+
+
+def number_type(values: Any) -> str | None:
+    """`Schema.dtype` for an array or a sparse matrix. An empty one says nothing of what follows."""
+    dtype = getattr(values, "dtype", None)
+    has_numbers = isinstance(dtype, np.dtype) and dtype.kind in "biuf" and 0 not in values.shape
+    return values.dtype.name if has_numbers else None
+
+
+def as_type_if_exact(values: Array, dtype: str | None) -> Array:
+    """`values` in that type, unless it would change one of them."""
+    if dtype is None or values.dtype in (dtype, object):
+        return values
+    with np.errstate(all="ignore"):
+        converted = values.astype(dtype)
+    return converted if np.array_equal(converted, values, equal_nan=True) else values
 
 
 class PointSet:
@@ -56,6 +75,13 @@ class PointSet:
     def values(self) -> Array:
         """The points as a Python function gets them, one at each index."""
         return read_only(self.array)
+
+    def as_given(self, schema: Schema, shape: tuple[int, ...]) -> Any:
+        """The inverse of `read`, for points that were just taken from a set, in `shape`.
+
+        The caller may change the result. With the shape (), it is a single point.
+        """
+        return self.values().reshape(shape).tolist()
 
     def take(self, rows: Array, threads: int = 1) -> Self:
         """`self[rows]`, where there are many."""

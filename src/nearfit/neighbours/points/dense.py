@@ -11,7 +11,7 @@ from nearfit.core.inputs.convert import as_array, as_floats, is_sparse
 from nearfit.core.inputs.frames import Names
 from nearfit.core.inputs.labelled import in_first_order, is_record, own_names, select_columns
 from nearfit.core.memory import refuse_beyond_memory
-from nearfit.neighbours.points.base import PointSet, Schema
+from nearfit.neighbours.points.base import PointSet, Schema, as_type_if_exact, number_type
 from nearfit.neighbours.points.rows import contiguous, take
 
 
@@ -32,7 +32,7 @@ class DensePoints(PointSet):
         rows = array[:, None] if array.ndim == 1 else array
         names = own_names(values) if array.ndim == 2 else None
         refuse_non_numbers(rows, "points", names)
-        return cls(rows), Schema(rows.shape[1], names, array.ndim == 1)
+        return cls(rows), Schema(rows.shape[1], names, array.ndim == 1, dtype=number_type(rows))
 
     @classmethod
     def read(cls, values: Any, argument: str, schema: Schema) -> tuple[Self, bool]:
@@ -48,6 +48,10 @@ class DensePoints(PointSet):
         rows = array if array.ndim == 2 else array.reshape(-1, schema.dim)
         refuse_non_numbers(rows, argument, schema.names)
         return cls(rows), is_single
+
+    def as_given(self, schema: Schema, shape: tuple[int, ...]) -> Any:
+        rows = as_type_if_exact(self.array, schema.dtype)
+        return rows.reshape(shape if schema.are_scalars else (*shape, self.dim))[()]
 
     def take(self, rows: Array, threads: int = 1) -> Self:
         return type(self)(take(self.array, rows, threads))

@@ -14,8 +14,9 @@ from nearfit.core.inputs.frames import Names, as_frame, as_series, frame_names
 from nearfit.core.inputs.labelled import is_record, own_names, select_columns
 from nearfit.core.storage import State
 from nearfit.neighbours.points import columns
-from nearfit.neighbours.points.base import PointSet, Schema
+from nearfit.neighbours.points.base import PointSet, Schema, number_type
 from nearfit.neighbours.points.columns import ColumnType, Encoded, Labels
+from nearfit.neighbours.points.dense import DensePoints
 
 _UNKNOWN = -1.0  # the code of a label that a set of points lacks
 
@@ -54,7 +55,8 @@ class MixedPoints(PointSet):
         table, are_scalars = _columns(values, "points", names)
         if not table:
             raise InputError(Name("points"), " must be a table with a row for each point")
-        return cls._encoded(table, "points", names), Schema(len(table), names, are_scalars)
+        schema = Schema(len(table), names, are_scalars, dtype=number_type(values))
+        return cls._encoded(table, "points", names), schema
 
     @classmethod
     def read(cls, values: Any, argument: str, schema: Schema) -> tuple[Self, bool]:
@@ -110,6 +112,11 @@ class MixedPoints(PointSet):
         for place in range(self.dim):
             table[:, place] = np.fromiter(columns.decode(self.column(place)), object, self.count)
         return table
+
+    def as_given(self, schema: Schema, shape: tuple[int, ...]) -> Any:
+        are_floats = self.array.shape[1] == self.dim and not any(t.labels for t in self.types)
+        rows = DensePoints(self.array if schema.dtype and are_floats else self.values())
+        return rows.as_given(schema, shape)
 
     def owned(self, threads: int, borrow: bool) -> Self:
         return type(self)(np.ascontiguousarray(self.array), self.types)  # never the user's memory

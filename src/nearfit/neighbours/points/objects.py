@@ -53,6 +53,9 @@ class ObjectPoints(PointSet):
     def values(self) -> Array:
         return self.items
 
+    def as_given(self, schema: Schema, shape: tuple[int, ...]) -> Any:
+        return type(self)(_copied(self.items.tolist())).items.reshape(shape).tolist()
+
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         return cls(np.concatenate([part.items for part in parts]))
@@ -100,6 +103,10 @@ def _items(values: Any, argument: str) -> list[Any]:
         raise InputError(
             Name(argument), f" must be a list of objects, not one {type(values).__name__}"
         )
-    items = values if isinstance(values, list) else list(values)
+    return _copied(values if isinstance(values, list) else list(values))
+
+
+def _copied(items: list[Any]) -> list[Any]:
+    """`items`, or shallow copies if they are containers that a user could change."""
     are_mutable = bool(items) and isinstance(items[0], np.ndarray | list | set | dict | bytearray)
     return [copy.copy(item) for item in items] if are_mutable else items

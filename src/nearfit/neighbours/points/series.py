@@ -12,7 +12,7 @@ from nearfit.core.inputs.frames import as_frame, as_series, frame_names
 from nearfit.core.inputs.labelled import select_columns
 from nearfit.core.inputs.rounding import first_rounded
 from nearfit.core.storage import State
-from nearfit.neighbours.points.base import PointSet, Schema
+from nearfit.neighbours.points.base import PointSet, Schema, as_type_if_exact, number_type
 
 START, LENGTH = 0, 1  # the columns of `SeriesPoints.array`
 
@@ -45,7 +45,7 @@ class SeriesPoints(PointSet):
                 "step and a column for each channel; for a single series, pass [series]",
             )
         points = cls._from_items(items, "points", None)
-        return points, Schema(points.dim, _step_names(values), are_scalars=depth == 2)
+        return points, Schema(points.dim, _step_names(values), depth == 2, dtype=number_type(items))
 
     @classmethod
     def read(cls, values: Any, argument: str, schema: Schema) -> tuple[Self, bool]:
@@ -83,6 +83,14 @@ class SeriesPoints(PointSet):
         steps = read_only(self.steps[:, 0] if self.dim == 1 else self.steps)
         series = (steps[start : start + length] for start, length in self.array.tolist())
         return np.fromiter(series, object, self.count)
+
+    def as_given(self, schema: Schema, shape: tuple[int, ...]) -> Any:
+        steps, lengths = as_type_if_exact(self.own_steps(), schema.dtype), self.array[:, LENGTH]
+        steps = np.array(steps[:, 0] if schema.are_scalars else steps)
+        if schema.dtype and self.count and (lengths == lengths[0]).all():
+            return steps.reshape(*shape, -1, *steps.shape[1:])
+        series = np.split(steps, np.cumsum(lengths))
+        return np.fromiter(series, object, self.count).reshape(shape).tolist()
 
     def own_steps(self) -> Floats:
         """The steps of just these series, in their order."""

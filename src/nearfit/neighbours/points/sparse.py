@@ -11,7 +11,7 @@ from nearfit.core.inputs.convert import as_floats, is_sparse
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import select, unsigned
 from nearfit.core.storage import State
-from nearfit.neighbours.points.base import PointSet, Schema
+from nearfit.neighbours.points.base import PointSet, Schema, as_type_if_exact, number_type
 from nearfit.neighbours.points.dense import DensePoints, sparse_rows
 
 START, STOP, SQUARES = range(3)
@@ -43,7 +43,7 @@ class SparsePoints(PointSet):
             end = f" must have a row for each point, not the shape {values.shape}"
             raise InputError(Name("points"), end)
         rows = values if values.ndim == 2 else values.reshape((-1, 1))
-        return cls._of(rows), Schema(rows.shape[1], None, values.ndim == 1)
+        return cls._of(rows), Schema(rows.shape[1], None, values.ndim == 1, dtype=number_type(rows))
 
     @classmethod
     def read(cls, values: Any, argument: str, schema: Schema) -> tuple[Self, bool]:
@@ -101,6 +101,14 @@ class SparsePoints(PointSet):
         offsets, columns, values = self._gathered()
         return csr_array((values, columns, offsets), shape=(self.count, self.dim))
 
+    def as_given(self, schema: Schema, shape: tuple[int, ...]) -> Any:
+        if len(shape) > 1:
+            end = f" has the shape {shape}, but a sparse matrix has only rows; pass ids.ravel()"
+            raise InputError(Name("ids"), end)
+        matrix = self.values()
+        matrix.data = as_type_if_exact(matrix.data, schema.dtype)
+        return matrix
+
     def _gathered(self) -> tuple[Ints, Ints, Array]:
         """New arrays of the rows' offsets, columns and values, in row order."""
         lengths = self.lengths()
@@ -147,6 +155,8 @@ class TextVectors(SparsePoints):
 
     def values(self) -> Array:
         return self.items
+
+    as_given = PointSet.as_given
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:

@@ -9,7 +9,7 @@ from nearfit.core.jit.decorators import inline
 from nearfit.core.simd import Lanes, multiply_add, select, sqrt
 from nearfit.neighbours.metrics.base import BaseMetric, RatioBound, Role, refuse_beyond
 from nearfit.neighbours.metrics.formulas import is_safe
-from nearfit.neighbours.metrics.origin import IntegerRanges, from_origin
+from nearfit.neighbours.metrics.origin import IntegerRanges, from_origin, with_origin
 from nearfit.neighbours.metrics.tables.weights import summed
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.dense import DensePoints
@@ -77,3 +77,6 @@ class NanEuclidean(BaseMetric):
         rows = from_origin(self.learned or {}, points.array, role, None)
         refuse_beyond(self.largest, rows, role, self.name, True)
         return points if rows is points.array else DensePoints(rows)
+
+    def restore(self, points: PointSet, dtype: str | None) -> PointSet:
+        return DensePoints(with_origin(self.learned or {}, points.array, None, dtype))
