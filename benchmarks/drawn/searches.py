@@ -176,6 +176,7 @@ def contenders(points, queries, k, counts_build):
             rows, searching = timed(search, trial, k)
             if np.allclose(distances_to(points, trial[:TRIAL], rows[:TRIAL]), right, rtol=1e-3):
                 times[name] = searching * len(queries) / len(trial) + counts_build * building
+        times = times or dict.fromkeys(built, 0.0)  # if all lose neighbours, all stay
         limit = margin * min(times.values()) + grace
         built = {name: built[name] for name in times if times[name] < limit}
     return {name: search for name, (search, _) in built.items()}
