@@ -17,7 +17,7 @@ from nearfit.neighbours.points.rows import sample_rows
 NO_DUPLICATES = read_only(np.empty(0, np.int32))
 
 _SAMPLE = 2048
-_FEWEST_ROWS = 256
+_FEWEST_ROWS = 96
 _COPIES = 3  # of each query; fewer do not repay finding them
 _FIRST_COLUMNS = 16
 

@@ -156,19 +156,22 @@ def _search_kernel(distance: Formula) -> Callable[..., None]:
     def take_nearest(
         line: Line, query: Floats, place: int, constants: Any, collector: Collector, number: int
     ) -> bool:
-        """Write the k nearest as they are met. That is the answer, unless some of them tie."""
-        points, output = line.points, collector.output
-        left, right, previous, are_distinct = place - 1, place, -1.0, True
-        for at in range(number * output.k, (number + 1) * output.k):
+        """Write the k nearest as they are met. That is the answer, unless different points tie."""
+        points, output, copies = line.points, collector.output, collector.next_duplicate
+        left, right, previous = place - 1, place, -1.0
+        at, end = number * output.k, (number + 1) * output.k
+        while right - left <= len(points):
             is_left = _is_left_nearer(points, query[0], left, right)
             position = select(is_left, left, right)
             left, right = left - is_left, right + 1 - is_left
             measured = distance(query, points[unsigned(position)], 1, constants)
-            output.distances[unsigned(at)] = measured
-            output.rows[unsigned(at)] = _row_at(line, position)
-            previous, are_distinct = measured, are_distinct & (measured > previous)
-        position = select(_is_left_nearer(points, query[0], left, right), left, right)
-        return are_distinct & (distance(query, points[unsigned(position)], 1, constants) > previous)
+            if measured <= previous or at == end:
+                return measured > previous
+            previous, row = measured, _row_at(line, position)
+            while row >= 0 and at < end:
+                output.distances[unsigned(at)], output.rows[unsigned(at)] = measured, row
+                at, row = at + 1, as_index(copies[unsigned(row)]) if copies.size else -1
+        return at == end
 
     @inline
     def offer_outward(
@@ -212,9 +215,7 @@ def _search_kernel(distance: Formula) -> Callable[..., None]:
     ) -> None:
         points, constraints = line.points, collector.constraints
         rules = constraints.own_rows.size + constraints.allowed.size + constraints.groups.size
-        is_plain = (
-            0 < collector.output.k < len(points) and not rules + collector.next_duplicate.size
-        )
+        is_plain = collector.output.k > 0 and not rules
         for start in range(0, query_indices.size, _TOGETHER):
             together = queries[start : start + _TOGETHER]
             _locate(points, together, places)
