@@ -9,34 +9,17 @@ from importlib import import_module
 from benchmarks import page
 from benchmarks.harness import THREADS, run
 
-SUITES = [
-    "drawn_searches",
-    "drawn_fits",
-    "drawn_smooths",
-    "few_dimensions",
-    "everyday",
-    "many_dimensions",
-    "custom_metrics",
-    "sparse",
-    "tables",
-    "series",
-    "fingerprints",
-    "strings",
-    "choice",
-    "fits",
-    "loess",
-    "command",
-    "estimators",
-    "avx2",
-    "startup",
-    "growth",
-]
+DRAWN = "searches fits smooths"
+SEARCHES = """few_dimensions everyday many_dimensions custom_metrics sparse strings tables series
+fingerprints choice"""
+OTHERS = "fits loess command estimators avx2 startup growth"
+SUITES = (
+    {f"drawn_{name}": f"benchmarks.drawn.{name}" for name in DRAWN.split()}
+    | {name: f"benchmarks.searches.{name}" for name in SEARCHES.split()}
+    | {name: f"benchmarks.suites.{name}" for name in OTHERS.split()}
+)
+"""The module of each, in the order of the page."""
 RACE_COLUMNS = ["Work", "nearfit", "Peers, fastest first", "Ratio", "Target"]
-
-
-def load(name):
-    folder = "drawn" if name.startswith("drawn_") else "suites"
-    return import_module(f"benchmarks.{folder}.{name.removeprefix('drawn_')}")
 
 
 def section(suite, options):
@@ -56,7 +39,7 @@ def section(suite, options):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("suites", nargs="*", default=SUITES, help=f"any of: {', '.join(SUITES)}")
+    parser.add_argument("suites", nargs="*", default=[*SUITES], help=f"any of: {', '.join(SUITES)}")
     parser.add_argument("-k", default="", metavar="REGEX", help="only rows whose work matches")
     parser.add_argument("--write", action="store_true", help="also update docs/benchmarks.md")
     drawn = parser.add_argument_group("drawn suites", "to run one cell again: --seed S -k '#12:'")
@@ -69,7 +52,7 @@ def main():
         os.environ[f"{library}_THREADS"] = str(THREADS)
     for name in options.suites:
         lines = []
-        for line in section(load(name), options):
+        for line in section(import_module(SUITES[name]), options):
             print(line, flush=True)
             lines.append(line)
         print()

@@ -10,7 +10,8 @@ from benchmarks.harness import THREADS
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 LIBRARIES = """numpy numba scipy scikit-learn scikit-learn-intelex faiss-cpu pykdtree napf rapidfuzz
-pandas polars polars-ols statsmodels fastloess fastlowess scikit-misc"""
+pandas polars polars-ols statsmodels fastloess fastlowess scikit-misc vesin sp_matmul_rs sparse_dot_topn
+symscan gower dtaidistance fpsim2"""
 
 INTRODUCTION = """# Benchmarks
 
@@ -18,25 +19,29 @@ This page is written by:
 
 ```sh
 pip install ".[bench]"
-python -m benchmarks --write    # about half an hour; name suites to run fewer
+python -m benchmarks --write    # about an hour; name suites to run fewer
 ```
 
 Each row times nearfit and its peers in one run, on the same seeded data and number of threads, and
 checks that their answers agree. A time is the best of the runs that fit in about a second, after
-a first that loads nearfit's compiled code; a peer that takes over five seconds runs once. The ratio
+two that load nearfit's compiled code; a peer that takes over five seconds runs once. The ratio
 is the fastest peer's time over nearfit's, so below 1× is a loss.
 """
 
 
 def machine():
+    import numpy  # noqa: F401 (which loads its BLAS)
     from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
+    from threadpoolctl import threadpool_info
 
     features = get_host_cpu_features()
     vectors = "AVX-512" if features.get("avx512f") else "AVX2" if features.get("avx2") else "no AVX"
     versions = ", ".join(f"{name} {version(name)}" for name in LIBRARIES.split())
+    kernels = {pool["architecture"] for pool in threadpool_info() if "architecture" in pool}
+    blas = f" OpenBLAS ran its {' and '.join(sorted(kernels))} kernels." * bool(kernels)
     return textwrap.fill(
         f"Measured on {THREADS} threads of a {get_host_cpu_name()} processor ({vectors}), under "
-        f"{platform.system()} and Python {platform.python_version()}, with {versions}.",
+        f"{platform.system()} and Python {platform.python_version()}, with {versions}.{blas}",
         100,
     )
 

@@ -10,7 +10,7 @@ import numpy as np
 import nearfit as nf
 from benchmarks import text
 from benchmarks.harness import THREADS, Race, Row
-from benchmarks.suites.few_dimensions import same_distances
+from benchmarks.searches.few_dimensions import same_distances
 
 TITLE = "Users' metrics and edit distance"
 

@@ -1,0 +1,1 @@
+"""The suites of neighbour search, in the form that `benchmarks.suites` describes."""
