@@ -10,10 +10,10 @@ from nearfit.neighbours.collector.result_set import Collector, make_collector
 from nearfit.neighbours.methods.base import Cost, SearchMethod, expected_updates
 from nearfit.neighbours.methods.duplicates import find_duplicates
 from nearfit.neighbours.methods.inverted.accumulate import make_block, make_terms
+from nearfit.neighbours.methods.inverted.candidates import Rows, make_candidates
 from nearfit.neighbours.methods.inverted.copies import distinct_points
 from nearfit.neighbours.methods.inverted.postings import Postings, invert
 from nearfit.neighbours.methods.inverted.search import Lists, RowOrders, Scratch, search_kernel
-from nearfit.neighbours.methods.inverted.shortlist import Rows, make_shortlist
 from nearfit.neighbours.metrics.base import TINY, BaseMetric
 from nearfit.neighbours.metrics.sparse.rows import SparseMetric
 from nearfit.neighbours.points.base import PointSet
@@ -81,9 +81,9 @@ class InvertedIndex(SearchMethod):
             make_block(self.points.count),
             make_collector(collector.constraints, collector.output, self.next_duplicate, 1, 0),
         )
-        shortlist = make_shortlist(collector.output.k, metric.overlap)
+        candidates = make_candidates(collector.output.k, metric.overlap)
         search, both = search_kernel(metric.overlap), Rows(rows, self.coordinates, sides)
-        search(both, self._lists, query_indices, scratch, shortlist, collector)
+        search(both, self._lists, query_indices, scratch, candidates, collector)
 
 
 def _sorted_by(keys: Floats, rows: Array) -> Array:

@@ -20,14 +20,14 @@ from nearfit.neighbours.methods.inverted.accumulate import (
     first_above,
     take_candidate,
 )
-from nearfit.neighbours.methods.inverted.postings import GROUP, Postings
-from nearfit.neighbours.methods.inverted.shortlist import (
+from nearfit.neighbours.methods.inverted.candidates import (
+    Candidates,
     Rows,
-    Shortlist,
     SparseQuery,
     append,
     measuring_kernel,
 )
+from nearfit.neighbours.methods.inverted.postings import GROUP, Postings
 from nearfit.neighbours.metrics.sparse.formulas import MARGIN, are_disjoint, is_moderate
 from nearfit.neighbours.metrics.sparse.rows import Overlap
 from nearfit.neighbours.points.sparse import size, span
@@ -93,7 +93,7 @@ def search_kernel(overlap: Overlap) -> Callable[..., None]:
         lists: Lists,
         query: SparseQuery,
         scratch: Scratch,
-        shortlist: Shortlist,
+        candidates: Candidates,
         collector: Collector,
     ) -> None:
         (vocabulary, postings, orders, is_signed), (terms, block, guide) = lists, scratch
@@ -125,24 +125,24 @@ def search_kernel(overlap: Overlap) -> Callable[..., None]:
                 if most < alpha + beta * other**2:
                     continue
                 row = orders.by_rank[unsigned(rank)]
-                listed = append(shortlist, listed, row, most, other**2)
+                listed = append(candidates, listed, row, most, other**2)
                 if guide.output.k:
                     least = (cosine - margin - doubt * is_signed) * length * other
                     bound = most_distance(least, (query.size + other**2) * (1 + MARGIN))
                     offer(guide, 0, query.number, bound, row)
-                if listed == shortlist.rows.size:
-                    listed = measure_listed(shortlist, listed, limit, rows, query, collector)
+                if listed == candidates.rows.size:
+                    listed = measure_listed(candidates, listed, limit, rows, query, collector)
                 limit = minimum(worst(guide, 0), worst(collector, 0))
                 alpha, beta = least_product(limit, query.size)
             first = maximum(upcoming - upcoming % GROUP, end)
-        measure_listed(shortlist, listed, limit, rows, query, collector)
+        measure_listed(candidates, listed, limit, rows, query, collector)
 
     @inline
     def offer_disjoint(
         rows: Rows,
         orders: RowOrders,
         query: SparseQuery,
-        shortlist: Shortlist,
+        candidates: Candidates,
         collector: Collector,
     ) -> None:
         at, listed = as_index(0), as_index(0)
@@ -154,21 +154,21 @@ def search_kernel(overlap: Overlap) -> Callable[..., None]:
                 at = first_above(orders.sizes, at, orders.sizes.size, orders.sizes[at])
                 continue
             if are_disjoint(rows.queries, query.row, rows.points, row, rows.sides):
-                listed = append(shortlist, listed, row, np.inf, 0.0)
-            if listed == (collector.output.k or shortlist.rows.size):
-                listed = measure_listed(shortlist, listed, np.inf, rows, query, collector)
+                listed = append(candidates, listed, row, np.inf, 0.0)
+            if listed == (collector.output.k or candidates.rows.size):
+                listed = measure_listed(candidates, listed, np.inf, rows, query, collector)
             at += 1
         if listed:
-            measure_listed(shortlist, listed, np.inf, rows, query, collector)
+            measure_listed(candidates, listed, np.inf, rows, query, collector)
 
     @inline
     def offer_all(
-        chosen: Array, rows: Rows, query: SparseQuery, shortlist: Shortlist, collector: Collector
+        chosen: Array, rows: Rows, query: SparseQuery, candidates: Candidates, collector: Collector
     ) -> None:
         for row in chosen:
             rolled()
-            listed = append(shortlist, as_index(0), row, np.inf, 0.0)
-            measure_listed(shortlist, listed, np.inf, rows, query, collector)
+            listed = append(candidates, as_index(0), row, np.inf, 0.0)
+            measure_listed(candidates, listed, np.inf, rows, query, collector)
 
     @kernel
     def search(
@@ -176,7 +176,7 @@ def search_kernel(overlap: Overlap) -> Callable[..., None]:
         lists: Lists,
         query_indices: Ints,
         scratch: Scratch,
-        shortlist: Shortlist,
+        candidates: Candidates,
         collector: Collector,
     ) -> None:
         for i in range(query_indices.size):
@@ -185,12 +185,12 @@ def search_kernel(overlap: Overlap) -> Callable[..., None]:
                 i, query_indices[i], size(rows.sides.of_queries, start, stop, power)
             )
             begin(collector, 0, query.number, np.inf)
-            offer_all(lists.orders.extremes, rows, query, shortlist, collector)
+            offer_all(lists.orders.extremes, rows, query, candidates, collector)
             if start == stop or (is_moderate(query.size) and stop - start < MOST_TERMS):
-                offer_sharing(rows, lists, query, scratch, shortlist, collector)
-                offer_disjoint(rows, lists.orders, query, shortlist, collector)
+                offer_sharing(rows, lists, query, scratch, candidates, collector)
+                offer_disjoint(rows, lists.orders, query, candidates, collector)
             else:
-                offer_all(lists.orders.by_size, rows, query, shortlist, collector)
+                offer_all(lists.orders.by_size, rows, query, candidates, collector)
             finish(collector, 0, query.number)
 
     return search

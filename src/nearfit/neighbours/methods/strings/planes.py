@@ -29,7 +29,7 @@ from nearfit.neighbours.collector.result_set import Collector, begin, finish, of
 from nearfit.neighbours.collector.results import offsets_of
 from nearfit.neighbours.methods.strings.order import could_be_kept, last_unwanted
 from nearfit.neighbours.metrics.text.alignments import LONGEST_PREFIX, Alignment, Patterns, aligner
-from nearfit.neighbours.metrics.text.measures import Workspace, measure_up_to_limit
+from nearfit.neighbours.metrics.text.measures import MeasureSpace, measure_up_to_limit
 from nearfit.neighbours.points.rows import sample_rows
 from nearfit.neighbours.points.strings import String, StringPoints, Strings, code_at, string_at
 
@@ -147,7 +147,7 @@ def scan_kernel(alignment: Alignment, plane_count: int) -> Callable[..., None]:
         planes: Planes,
         points: Ints,
         queries: Ints,
-        space: Workspace,
+        space: MeasureSpace,
         query_indices: Ints,
         collector: Collector,
         pending: Array,

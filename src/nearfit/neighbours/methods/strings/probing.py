@@ -38,7 +38,7 @@ from nearfit.neighbours.methods.strings.pieces import (
     sketch_room,
 )
 from nearfit.neighbours.metrics.text.alignments import Alignment
-from nearfit.neighbours.metrics.text.measures import Workspace, measure_up_to_limit
+from nearfit.neighbours.metrics.text.measures import MeasureSpace, measure_up_to_limit
 from nearfit.neighbours.points.strings import String, StringPoints, string_at
 
 # The columns of a plan. A probe takes _SIZE characters from _START, the first from _FIRST,
@@ -227,7 +227,7 @@ def _probe_kernel(alignment: Alignment) -> Callable[..., None]:
         scratch: _Scratch,
         points: Ints,
         queries: Ints,
-        space: Workspace,
+        space: MeasureSpace,
         query_indices: Ints,
         collector: Collector,
         pending: Array,

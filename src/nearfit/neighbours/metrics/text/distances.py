@@ -8,7 +8,7 @@ from nearfit.core.inputs.checks import true_or_false
 from nearfit.core.inputs.convert import is_missing
 from nearfit.neighbours.metrics.base import BaseMetric, Measure, Operands, Role
 from nearfit.neighbours.metrics.text import alignments
-from nearfit.neighbours.metrics.text.measures import measure_in_full, workspace
+from nearfit.neighbours.metrics.text.measures import make_space, measure_in_full
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.objects import ListedObjects
 from nearfit.neighbours.points.strings import StringPoints
@@ -57,7 +57,7 @@ class StringMetric(BaseMetric):
 
     def operands(self, points: PointSet, queries: PointSet) -> Operands:
         assert isinstance(points, StringPoints) and isinstance(queries, StringPoints)
-        return Operands(queries.array, workspace(points, queries, self.option))
+        return Operands(queries.array, make_space(points, queries, self.option))
 
 
 class _EditDistance(StringMetric):

@@ -26,7 +26,7 @@ _SLOTS = 256  # of the hash table of a strip's characters
 _STRIP = 2 * _SLOTS
 
 
-class Workspace(NamedTuple):
+class MeasureSpace(NamedTuple):
     """The `constants` of a measure. They serve one thread."""
 
     query_characters: Array
@@ -37,10 +37,10 @@ class Workspace(NamedTuple):
     unmatched: Ints  # by strip
 
 
-def workspace(points: StringPoints, queries: StringPoints, option: float) -> Workspace:
+def make_space(points: StringPoints, queries: StringPoints, option: float) -> MeasureSpace:
     scratch = np.empty(points.longest, np.uint8), np.empty(queries.longest // _WIDTH + 1, np.int64)
     table = np.zeros(_STRIP + 1, np.int64)
-    return Workspace(queries.characters, points.characters, option, table, *scratch)
+    return MeasureSpace(queries.characters, points.characters, option, table, *scratch)
 
 
 @inline
@@ -91,7 +91,7 @@ def measure_in_full(alignment: Alignment) -> Measure:
 
     @inline
     def measure(
-        queries: Ints, query: int, points: Ints, row: int, limit: float, space: Workspace
+        queries: Ints, query: int, points: Ints, row: int, limit: float, space: MeasureSpace
     ) -> float:
         return up_to_limit(queries, query, points, row, np.inf, space)
 
@@ -103,7 +103,7 @@ def _edit_distance(alignment: Alignment) -> Measure:
 
     @inline
     def measure(
-        queries: Ints, query: int, points: Ints, row: int, limit: float, space: Workspace
+        queries: Ints, query: int, points: Ints, row: int, limit: float, space: MeasureSpace
     ) -> Any:
         pattern = string_at(queries, space.query_characters, query)
         text = string_at(points, space.characters, row)
@@ -119,7 +119,7 @@ def _jaro_winkler() -> Callable[..., float]:
 
     @inline
     def measure(
-        queries: Ints, query: int, points: Ints, row: int, limit: float, space: Workspace
+        queries: Ints, query: int, points: Ints, row: int, limit: float, space: MeasureSpace
     ) -> Any:
         pattern = string_at(queries, space.query_characters, query)
         text = string_at(points, space.characters, row)
@@ -142,7 +142,7 @@ def _jaro_winkler() -> Callable[..., float]:
 
 
 @inline
-def _out_of_order(pattern: String, text: String, space: Workspace) -> int:
+def _out_of_order(pattern: String, text: String, space: MeasureSpace) -> int:
     """In how many places the matched characters of the two strings differ."""
     count = column = 0
     for first in range(0, pattern.size, _WIDTH):
