@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import nearfit
-from nearfit.core.jit.numba_private import cpu_features
+from nearfit.core.jit.numba_private.machine import cpu_features
 
 DISTANCES = """
 import nearfit as nf
@@ -71,22 +71,6 @@ print(*(each.data["dispatcher"].__qualname__ for _, each in compiled.buffer))
     )
     assert 0 < len(second) < len(first)
     assert all("<locals>" in name for name in first & second)  # which are Numba's own
-
-
-def test_whether_a_kernel_is_compiled_is_known_without_loading_it(tmp_path):
-    script = """
-import numpy as np
-from nearfit.core import hashing
-from nearfit.core.jit.decorators import is_compiled
-kernel = hashing._number
-print(is_compiled(kernel), len(kernel.signatures))
-hashing.distinct_rows(np.zeros((3, 1), np.int64))
-assert is_compiled(kernel)
-"""
-    assert finish(start(script, NUMBA_CACHE_DIR=tmp_path)) == "False 0\n"
-    assert finish(start(script, NUMBA_CACHE_DIR=tmp_path)) == "True 0\n"
-    other = {"NUMBA_CACHE_DIR": tmp_path, "NUMBA_CPU_NAME": "generic"}
-    assert finish(start(script, **other)) == "False 0\n"
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):

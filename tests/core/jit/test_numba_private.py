@@ -11,7 +11,7 @@ PRIVATE = re.compile(
 )
 
 
-def test_numbas_private_interfaces_stand_in_one_file():
+def test_numbas_private_interfaces_stand_in_one_package():
     paths = Path(nearfit.__file__).parent.rglob("*.py")
-    users = [path.name for path in paths if PRIVATE.search(path.read_text("utf-8"))]
-    assert users == ["numba_private.py"]
+    users = {path.parent.name for path in paths if PRIVATE.search(path.read_text("utf-8"))}
+    assert users == {"numba_private"}

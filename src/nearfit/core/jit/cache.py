@@ -6,7 +6,6 @@ file for each compilation, named after everything that shaped its code.
 """
 
 import hashlib
-import os
 import re
 import sys
 from contextlib import suppress
@@ -18,7 +17,7 @@ import numpy as np
 
 from nearfit import __version__
 from nearfit.core.files import atomic_writer
-from nearfit.core.jit.numba_private import processor, user_cache_folder
+from nearfit.core.jit.numba_private.machine import processor, user_cache_folder
 
 _SOURCE_ROOT = Path(__file__).parents[3]
 _CHECKSUM_BYTES = 32
@@ -83,9 +82,6 @@ class KernelFiles:
 
     def _path(self, key: object) -> Path:
         return self._folder() / f"{digest(key)}.nbc"
-
-    def is_empty(self) -> bool:
-        return not os.path.isdir(self._folder())  # noqa: PTH112 (which raises no PermissionError)
 
     def read(self, key: object) -> bytes | None:
         try:

@@ -13,7 +13,9 @@ from typing import Any, TypeVar, cast
 from numba.extending import is_jitted
 
 from nearfit.core.jit.cache import HelperFiles, KernelFiles, digest, source_digest
-from nearfit.core.jit.numba_private import entry_point, has_compilation, keep_compilations, njit
+from nearfit.core.jit.numba_private.caching import keep_compilations
+from nearfit.core.jit.numba_private.calls import entry_point
+from nearfit.core.jit.numba_private.compiler import njit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -40,14 +42,6 @@ def inline(function: Function) -> Function:
 def bound(compiled: Any, *arguments: Any) -> Callable[[], Any]:
     """A kernel tied to its arguments, so that calls do not work out their types each time."""
     return partial(entry_point(compiled, arguments), *arguments)
-
-
-def is_compiled(*kernels: Any) -> bool:
-    """Whether each kernel has machine code for some types, in this process or in the cache.
-
-    It compiles and loads nothing, and at most asks whether a folder exists.
-    """
-    return all(map(has_compilation, kernels))
 
 
 def _compile(function: Function, *, python_calls_it: bool, **options: bool) -> Function:

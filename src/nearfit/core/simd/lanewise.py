@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from nearfit.core.jit.numba_private import cpu_features
+from nearfit.core.jit.numba_private.machine import cpu_features
 from nearfit.core.simd.vector import (
     Vector,
     call_llvm,

@@ -15,7 +15,7 @@ from nearfit.core.arrays import Array, Floats, aligned_zeros, read_only
 from nearfit.core.errors import Translation
 from nearfit.core.jit.decorators import inline, kernel, python_calling_kernel
 from nearfit.core.jit.markers import marker
-from nearfit.core.jit.numba_private import cpu_features
+from nearfit.core.jit.numba_private.machine import cpu_features
 from nearfit.core.simd import (
     LANES,
     Lanes,

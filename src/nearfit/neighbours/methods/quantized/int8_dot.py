@@ -12,7 +12,7 @@ from numba import config
 
 from nearfit.core.arrays import Array
 from nearfit.core.jit.decorators import inline
-from nearfit.core.jit.numba_private import cpu_features
+from nearfit.core.jit.numba_private.machine import cpu_features
 from nearfit.core.simd import call_llvm, load, primitive, repeat, shuffle, splat
 
 PANEL = 64

@@ -13,7 +13,7 @@ from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.errors import InputError, Message, Row
 from nearfit.core.inputs.convert import is_missing
 from nearfit.core.jit.decorators import inline
-from nearfit.core.jit.numba_private import emit_reraise
+from nearfit.core.jit.numba_private.calls import emit_reraise
 from nearfit.core.simd import primitive, unsigned
 from nearfit.neighbours.metrics.base import (
     TRIANGLE_ROUNDING,

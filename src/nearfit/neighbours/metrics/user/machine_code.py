@@ -12,7 +12,7 @@ import numpy as np
 from numba.extending import is_jitted
 
 from nearfit.core.arrays import Floats
-from nearfit.core.jit.numba_private import call_unchanged
+from nearfit.core.jit.numba_private.calls import call_unchanged
 
 SCRATCH_BYTES = 1 << 26
 

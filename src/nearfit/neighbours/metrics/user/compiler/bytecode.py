@@ -8,7 +8,7 @@ from functools import lru_cache
 from types import CodeType
 from typing import NamedTuple
 
-from nearfit.core.jit.numba_private import Instruction, basic_blocks
+from nearfit.core.jit.numba_private.bytecode import Instruction, basic_blocks
 from nearfit.neighbours.metrics.user.compiler.values import Unsupported
 
 _COMPREHENSIONS = "<genexpr>", "<listcomp>"

@@ -6,7 +6,7 @@ from typing import Any
 
 from llvmlite import binding, ir
 
-from nearfit.core.jit.numba_private import cpu_features
+from nearfit.core.jit.numba_private.machine import cpu_features
 from nearfit.neighbours.metrics.user.compiler.values import LLVM_TYPES, Unsupported
 
 BOOL, INT, FLOAT = LLVM_TYPES.values()

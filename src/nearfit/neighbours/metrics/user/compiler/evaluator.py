@@ -16,7 +16,7 @@ from typing import Any
 
 from numba.extending import is_jitted
 
-from nearfit.core.jit.numba_private import Instruction
+from nearfit.core.jit.numba_private.bytecode import Instruction
 from nearfit.neighbours.metrics.user.compiler.bytecode import Routine, routine_of
 from nearfit.neighbours.metrics.user.compiler.captured import (
     Captured,
