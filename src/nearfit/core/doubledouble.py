@@ -28,7 +28,7 @@ def quick_two_sum(a: Lanes, b: Lanes) -> Pair:
 def two_product(a: Lanes, b: Lanes) -> Pair:
     """a·b, exactly."""
     high = a * b
-    return high, (-high).cancelled_by(a, b)
+    return high, high.short_of(a, b)
 
 
 @for_lanes

@@ -38,6 +38,27 @@ def test_products_are_exact_up_to_the_largest_float():
     assert out[1].tobytes() == np.rint(a).tobytes()
 
 
+@kernel
+def add_products(a, b, c, out):
+    for i in range(len(a)):
+        out[i] = simd.fma(a[i], b[i], c[i])
+
+
+def test_fma_rounds_once_where_the_sum_cancels_only_the_leading_bits():
+    rng = np.random.default_rng(0)
+    a, b = 1 - rng.integers(1, 2 ** rng.integers(1, 30, (2, 2000))) * 2.0**-53  # long runs of ones
+    c, out = 40 - (a * b + 40), np.empty(len(a))  # as in a running sum
+    add_products(a, b, c, out)
+    exact = (Fraction(u) * Fraction(v) + Fraction(w) for u, v, w in zip(a, b, c, strict=True))
+    assert out.tolist() == list(map(float, exact))
+
+
+def test_rows_on_a_line_through_zero_leave_nothing():
+    x = np.random.default_rng(0).random((9, 500))
+    fits = [nf.fit(column, -4 * column, 2) for column in x.T]
+    assert {(*fit.coef, fit.rms) for fit in fits} == {(0, -4, 0, 0)}
+
+
 def test_the_same_holds_without_fma_and_so_do_fits():
     generic = {"NUMBA_CPU_NAME": "generic", "GLIBC_TUNABLES": "glibc.cpu.hwcaps=-FMA,-FMA4,-AVX2"}
     subprocess.run([sys.executable, "-m", __spec__.name], env=os.environ | generic, check=True)
@@ -45,6 +66,8 @@ def test_the_same_holds_without_fma_and_so_do_fits():
 
 if __name__ == "__main__":
     test_products_are_exact_up_to_the_largest_float()
+    test_fma_rounds_once_where_the_sum_cancels_only_the_leading_bits()
+    test_rows_on_a_line_through_zero_leave_nothing()
     assert "fma" not in apply.inspect_asm(apply.signatures[0])
     for x, y, terms, errors in map(problem, range(60)):
         try:

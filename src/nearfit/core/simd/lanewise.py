@@ -64,11 +64,13 @@ def _without_bits(builder: Any, value: Any, count: int) -> Any:
     return builder.bitcast(cleared, value.type)
 
 
-def emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    """Emit `fma`: the instruction, or else Dekker's product, since the C library's is very slow."""
+def emit_product_error(builder: Any, a: Any, b: Any, product: Any) -> Any:
+    """Emit what a·b loses in being rounded to `product`: by FMA, or else by Dekker's method."""
+    error = builder.fneg(product)
     if not _lacks("fma", "fma4"):
-        return emit_intrinsic(builder, "fma", a, b, c)
-    # a is cut into 26, 26 and 1 bits and b into 26 and 27, so that each product is exact.
+        return emit_intrinsic(builder, "fma", a, b, error)
+    # a is cut into 26, 26 and 1 bits and b into 26 and 27, so that each product is exact. So is
+    # each sum, but with no bit to spare: it must start from the rounded product and nothing else.
     a_high, a_even = _without_bits(builder, a, 27), _without_bits(builder, a, 1)
     b_high = _without_bits(builder, b, 27)
     b_low = builder.fsub(b, b_high)
@@ -79,15 +81,23 @@ def emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
         (builder.fsub(a_even, a_high), b_low),
         (builder.fsub(a, a_even), b_low),
     ):
-        c = builder.fadd(c, builder.fmul(u, v))
-    return c
+        error = builder.fadd(error, builder.fmul(u, v))
+    return error
+
+
+def emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """Emit `fma`, but never as a call to the C library, whose stand-in for it is very slow."""
+    if not _lacks("fma", "fma4"):
+        return emit_intrinsic(builder, "fma", a, b, c)
+    product = builder.fmul(a, b)
+    return builder.fadd(builder.fadd(product, c), emit_product_error(builder, a, b, product))
 
 
 @primitive
 def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """a·b + c in float64, without rounding the product: for a c that cancels it.
 
-    If c is within a few units in the last place of −a·b, every processor gives the same bits.
+    If the rounded product plus c is exact, as it is then, every processor gives the same bits.
     """
     return _lanewise(emit_fma, (a, b, c))
 

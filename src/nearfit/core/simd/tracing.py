@@ -17,7 +17,7 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable, typeof_impl
 
 from nearfit.core.simd import LANES, Lanes, Vector, primitive, repeat, shuffle
-from nearfit.core.simd.lanewise import emit_fma, emit_intrinsic, filled
+from nearfit.core.simd.lanewise import emit_fma, emit_intrinsic, emit_product_error, filled
 
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
 
@@ -48,16 +48,16 @@ class Traced:
     def __init__(self, builder: Any, code: Any) -> None:
         self.builder, self.code = builder, code
 
-    def emit(self, instruction: str, *operands: Any) -> "Traced":
-        """The result of an LLVM instruction, comparison or intrinsic on vectors and numbers."""
+    def emit(self, instruction: str | Callable[..., Any], *operands: Any) -> "Traced":
+        """The result of an LLVM instruction, comparison or intrinsic, or of a function's code."""
         builder = self.builder
         floats = _FLOATS if isinstance(self.code.type, ir.VectorType) else _FLOATS.element
         codes = [
             each.code if isinstance(each, Traced) else filled(floats, float(each))
             for each in operands
         ]
-        if instruction == "fma":
-            code = emit_fma(builder, *codes)
+        if callable(instruction):
+            code = instruction(builder, *codes)
         elif instruction.startswith("llvm."):
             code = emit_intrinsic(builder, instruction.removeprefix("llvm."), *codes)
         elif instruction in ("<", "<=", ">", "=="):
@@ -98,7 +98,11 @@ class Traced:
 
     def cancelled_by(self, a: Lanes, b: Lanes) -> "Traced":
         """self + a·b, where the product cancels this value: see `fma`."""
-        return self.emit("fma", a, b, self)
+        return self.emit(emit_fma, a, b, self)
+
+    def short_of(self, a: Lanes, b: Lanes) -> "Traced":
+        """a·b − self, exactly, where this value is that product rounded."""
+        return self.emit(emit_product_error, a, b, self)
 
     def maximum(self, other: Lanes) -> Lanes:
         return (self > other).select(self, other)

@@ -4,7 +4,6 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.stats.runs import Runs
-from nearfit.core.stats.runs import median as median
 
 CUTOFF = 6.0
 """A row is shed if its residual is this many times the median one."""

@@ -14,7 +14,6 @@ from nearfit.core.jit.decorators import inline
 from nearfit.core.simd import (
     LANES,
     Lanes,
-    fma,
     lane_numbers,
     load,
     maximum,
@@ -100,7 +99,8 @@ def fill_term(
             factor = get(block, spare, i)
         else:
             high, low = dd.two_sum(load_some(column, first + i, count - i, node), splat(-node))
-            factor = high * scale, multiply_add(low, scale, fma(high, scale, -(high * scale)))
+            high, error = dd.two_product(high, scale)
+            factor = high, multiply_add(low, scale, error)
             if steps_back:
                 put(block, spare, i, factor)
         if steps_back:

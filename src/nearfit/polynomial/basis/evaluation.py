@@ -5,7 +5,7 @@ import numpy as np
 from nearfit.core import doubledouble as dd
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.jit.decorators import inline, kernel
-from nearfit.core.simd import LANES, fma, minimum, multiply_add, splat, sqrt, total
+from nearfit.core.simd import LANES, minimum, multiply_add, splat, sqrt, total
 from nearfit.core.simd.items import entry
 from nearfit.polynomial.basis.blocks import (
     BLOCK,
@@ -114,11 +114,9 @@ def combine(block: Floats, i: int, polynomials: Floats, which: int, terms: int) 
     high, low = splat(0.0), splat(0.0)
     for term in range(terms):
         (a, b), value = entry(polynomials, which, term), get(block, term, i)
-        product = value[0] * a
+        product, error = dd.two_product(value[0], a)
         high, lost = dd.two_sum(high, product)
-        low += lost + multiply_add(
-            value[0], b, multiply_add(value[1], a, fma(value[0], a, -product))
-        )
+        low += lost + multiply_add(value[0], b, multiply_add(value[1], a, error))
     return high, low
 
 
@@ -186,9 +184,8 @@ def _horner(
         high, low = get(block, 0, 0)
         low = multiply_add(t, 0.0, low)  # even a constant is NaN where x is missing
         for k in range(1, degree + 1):
-            product, (upper, lower) = high * t, get(block, k, 0)
+            (product, error), (upper, lower) = dd.two_product(high, t), get(block, k, 0)
             rest = multiply_add(low, t, multiply_add(high, t_rest, lower))
-            error = fma(high, t, -product)
             high, lost = dd.two_sum(product, upper)
             low = rest + (error + lost)
         if len(y):

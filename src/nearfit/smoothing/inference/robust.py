@@ -11,13 +11,8 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.lazy import lazy
-from nearfit.core.stats.bisquare import (
-    CUTOFF,
-    bisquare_weights,
-    has_collapsed,
-    median,
-    residual_scale,
-)
+from nearfit.core.stats.bisquare import CUTOFF, bisquare_weights, has_collapsed, residual_scale
+from nearfit.core.stats.runs import median
 from nearfit.smoothing.local.layout import ESTIMATE, INFLUENCE, ONES, VARIANCE, LocalModel
 from nearfit.smoothing.problem import SmoothingProblem
 
