@@ -43,7 +43,7 @@ _TILE = 64 * LANES  # points
 _AT_ONCE = 16  # planes that are added in registers
 
 
-class Tiles(NamedTuple):
+class BitTiles(NamedTuple):
     planes: Ints  # by tile, column and lane. A last plane of each tile is empty
     rows: Array  # by position
     sizes: Array
@@ -72,7 +72,7 @@ class BitFilter(SearchMethod):
         planes = aligned_zeros((count, 64 * words.shape[1] + 1, LANES), np.int64)
         chunk = rows_per_chunk(words) // _TILE + 1
         run_chunks(partial(_slice_bits, words, rows, planes), count, chunk, threads)
-        return cls(metric, points, Tiles(planes, rows.astype(np.int32), sizes[rows])._asdict())
+        return cls(metric, points, BitTiles(planes, rows.astype(np.int32), sizes[rows])._asdict())
 
     @staticmethod
     def estimate(metric: BaseMetric, count: int, dim: int, intrinsic_dim: float, k: int) -> Cost:
@@ -97,7 +97,7 @@ class BitFilter(SearchMethod):
     def search(
         self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector
     ) -> None:
-        tiles, (rows, sizes) = Tiles(**self.arrays), self._query_rows(queries, 1)
+        tiles, (rows, sizes) = BitTiles(**self.arrays), self._query_rows(queries, 1)
         # The tiles nearest in size go first, since they are likeliest to tighten the limits.
         order = np.arange(len(tiles.planes))[self._part[0] :: self._part[1]]
         middle = np.searchsorted(tiles.sizes, sizes[len(sizes) // 2]) // _TILE
@@ -222,7 +222,7 @@ def _search_kernel(of_counts: Callable[..., Lanes], distance: Formula) -> Callab
 
     @kernel
     def search(
-        tiles: Tiles,
+        tiles: BitTiles,
         order: Ints,
         points: Ints,
         dim: float,

@@ -60,7 +60,7 @@ class Terms(NamedTuple):
     shares: Floats  # the sizes of the weights before rounding, where 1 is the whole length
 
 
-class Block(NamedTuple):
+class BlockSums(NamedTuple):
     """Sums by row, which are 0 between passes, and the candidates that the last pass found."""
 
     sums: Array
@@ -73,10 +73,10 @@ def make_terms(most: int) -> Terms:
     return Terms._make([*np.empty((len(Terms._fields) - 1, most), np.int64), np.empty(most)])
 
 
-def make_block(rows: int) -> Block:
+def make_block(rows: int) -> BlockSums:
     size = min(rows, BLOCK) + GROUP
     sums, is_listed = aligned_zeros((size,), np.int32), np.zeros(size, bool)
-    return Block(sums, is_listed, np.empty(size, np.int32), np.empty(size, np.int32))
+    return BlockSums(sums, is_listed, np.empty(size, np.int32), np.empty(size, np.int32))
 
 
 @kernel
@@ -132,7 +132,13 @@ def first_above(values: Array, low: int, high: int, bound: Any) -> int:
 
 @kernel
 def accumulate(
-    terms: Terms, count: int, postings: Postings, block: Block, first: int, stop: int, needed: float
+    terms: Terms,
+    count: int,
+    postings: Postings,
+    block: BlockSums,
+    first: int,
+    stop: int,
+    needed: float,
 ) -> tuple[int, int, int]:
     """List the rows of a block that share a term with the query and may reach a cosine.
 
@@ -173,7 +179,9 @@ def _fetch(postings: Postings, at: int) -> None:
 
 
 @inline
-def _scatter(terms: Terms, i: int, postings: Postings, block: Block, first: int, stop: int) -> Any:
+def _scatter(
+    terms: Terms, i: int, postings: Postings, block: BlockSums, first: int, stop: int
+) -> Any:
     """Add a term's products to the sums of a block, and return the next rank in its list."""
     ranks, weights, sums = postings.ranks, postings.weights, block.sums
     at, end, factor = terms.cursors[i], terms.ends[i], terms.factors[i]
@@ -202,7 +210,7 @@ def _revisit(
     skipped: int,
     count: int,
     postings: Postings,
-    block: Block,
+    block: BlockSums,
     first: int,
     enough: int,
 ) -> int:
@@ -225,7 +233,7 @@ def _sweep(
     skipped: int,
     count: int,
     postings: Postings,
-    block: Block,
+    block: BlockSums,
     first: int,
     stop: int,
     enough: int,
@@ -255,7 +263,7 @@ def _sweep(
 
 @inline
 def take_candidate(
-    block: Block, i: int, terms: Terms, skipped: int, postings: Postings, first: int
+    block: BlockSums, i: int, terms: Terms, skipped: int, postings: Postings, first: int
 ) -> tuple[int, float, float]:
     """A listed row's rank, its estimated cosine, and the most that skipped terms change that."""
     row, doubt = block.rows[unsigned(i)], 0.0

@@ -10,10 +10,15 @@ from nearfit.neighbours.collector.result_set import Collector, make_collector
 from nearfit.neighbours.methods.base import Cost, SearchMethod, expected_updates
 from nearfit.neighbours.methods.duplicates import find_duplicates
 from nearfit.neighbours.methods.inverted.accumulate import make_block, make_terms
-from nearfit.neighbours.methods.inverted.candidates import Rows, make_candidates
+from nearfit.neighbours.methods.inverted.backlog import Rows, make_backlog
 from nearfit.neighbours.methods.inverted.copies import distinct_points
 from nearfit.neighbours.methods.inverted.postings import Postings, invert
-from nearfit.neighbours.methods.inverted.search import Lists, RowOrders, Scratch, search_kernel
+from nearfit.neighbours.methods.inverted.search import (
+    Lists,
+    RowOrders,
+    SparseScratch,
+    search_kernel,
+)
 from nearfit.neighbours.metrics.base import TINY, BaseMetric
 from nearfit.neighbours.metrics.sparse.rows import SparseMetric
 from nearfit.neighbours.points.base import PointSet
@@ -76,14 +81,14 @@ class InvertedIndex(SearchMethod):
     ) -> None:
         assert isinstance(metric, SparseMetric) and isinstance(queries, SparsePoints)
         rows, sides, _ = metric.operands(self.points, queries)
-        scratch = Scratch(
+        scratch = SparseScratch(
             make_terms(int(queries.lengths().max(initial=0))),
             make_block(self.points.count),
             make_collector(collector.constraints, collector.output, self.next_duplicate, 1, 0),
         )
-        candidates = make_candidates(collector.output.k, metric.overlap)
+        backlog = make_backlog(collector.output.k, metric.overlap)
         search, both = search_kernel(metric.overlap), Rows(rows, self.coordinates, sides)
-        search(both, self._lists, query_indices, scratch, candidates, collector)
+        search(both, self._lists, query_indices, scratch, backlog, collector)
 
 
 def _sorted_by(keys: Floats, rows: Array) -> Array:

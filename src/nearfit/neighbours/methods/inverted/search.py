@@ -13,15 +13,15 @@ from nearfit.neighbours.collector.result_set import Collector, begin, finish, of
 from nearfit.neighbours.methods.inverted.accumulate import (
     BLOCK,
     MOST_TERMS,
-    Block,
+    BlockSums,
     Terms,
     accumulate,
     find_terms,
     first_above,
     take_candidate,
 )
-from nearfit.neighbours.methods.inverted.candidates import (
-    Candidates,
+from nearfit.neighbours.methods.inverted.backlog import (
+    Backlog,
     Rows,
     SparseQuery,
     append,
@@ -53,9 +53,9 @@ class Lists(NamedTuple):
     is_signed: bool  # whether any point has a negative value
 
 
-class Scratch(NamedTuple):
+class SparseScratch(NamedTuple):
     terms: Terms
-    block: Block
+    block: BlockSums
     guide: Collector  # of upper bounds, which give a limit before any row has been measured
 
 
@@ -75,7 +75,7 @@ def _has_negative(values: Floats, start: int, stop: int) -> bool:
 
 
 @inline
-def _fetch_candidates(lists: Lists, block: Block, found: int, first: int) -> None:
+def _fetch_candidates(lists: Lists, block: BlockSums, found: int, first: int) -> None:
     for i in range(found):
         rolled()
         prefetch(lists.orders.by_rank, first + block.rows[unsigned(i)])
@@ -92,8 +92,8 @@ def search_kernel(overlap: Overlap) -> Callable[..., None]:
         rows: Rows,
         lists: Lists,
         query: SparseQuery,
-        scratch: Scratch,
-        candidates: Candidates,
+        scratch: SparseScratch,
+        backlog: Backlog,
         collector: Collector,
     ) -> None:
         (vocabulary, postings, orders, is_signed), (terms, block, guide) = lists, scratch
@@ -125,24 +125,24 @@ def search_kernel(overlap: Overlap) -> Callable[..., None]:
                 if most < alpha + beta * other**2:
                     continue
                 row = orders.by_rank[unsigned(rank)]
-                listed = append(candidates, listed, row, most, other**2)
+                listed = append(backlog, listed, row, most, other**2)
                 if guide.output.k:
                     least = (cosine - margin - doubt * is_signed) * length * other
                     bound = most_distance(least, (query.size + other**2) * (1 + MARGIN))
                     offer(guide, 0, query.number, bound, row)
-                if listed == candidates.rows.size:
-                    listed = measure_listed(candidates, listed, limit, rows, query, collector)
+                if listed == backlog.rows.size:
+                    listed = measure_listed(backlog, listed, limit, rows, query, collector)
                 limit = minimum(worst(guide, 0), worst(collector, 0))
                 alpha, beta = least_product(limit, query.size)
             first = maximum(upcoming - upcoming % GROUP, end)
-        measure_listed(candidates, listed, limit, rows, query, collector)
+        measure_listed(backlog, listed, limit, rows, query, collector)
 
     @inline
     def offer_disjoint(
         rows: Rows,
         orders: RowOrders,
         query: SparseQuery,
-        candidates: Candidates,
+        backlog: Backlog,
         collector: Collector,
     ) -> None:
         at, listed = as_index(0), as_index(0)
@@ -154,29 +154,29 @@ def search_kernel(overlap: Overlap) -> Callable[..., None]:
                 at = first_above(orders.sizes, at, orders.sizes.size, orders.sizes[at])
                 continue
             if are_disjoint(rows.queries, query.row, rows.points, row, rows.sides):
-                listed = append(candidates, listed, row, np.inf, 0.0)
-            if listed == (collector.output.k or candidates.rows.size):
-                listed = measure_listed(candidates, listed, np.inf, rows, query, collector)
+                listed = append(backlog, listed, row, np.inf, 0.0)
+            if listed == (collector.output.k or backlog.rows.size):
+                listed = measure_listed(backlog, listed, np.inf, rows, query, collector)
             at += 1
         if listed:
-            measure_listed(candidates, listed, np.inf, rows, query, collector)
+            measure_listed(backlog, listed, np.inf, rows, query, collector)
 
     @inline
     def offer_all(
-        chosen: Array, rows: Rows, query: SparseQuery, candidates: Candidates, collector: Collector
+        chosen: Array, rows: Rows, query: SparseQuery, backlog: Backlog, collector: Collector
     ) -> None:
         for row in chosen:
             rolled()
-            listed = append(candidates, as_index(0), row, np.inf, 0.0)
-            measure_listed(candidates, listed, np.inf, rows, query, collector)
+            listed = append(backlog, as_index(0), row, np.inf, 0.0)
+            measure_listed(backlog, listed, np.inf, rows, query, collector)
 
     @kernel
     def search(
         rows: Rows,
         lists: Lists,
         query_indices: Ints,
-        scratch: Scratch,
-        candidates: Candidates,
+        scratch: SparseScratch,
+        backlog: Backlog,
         collector: Collector,
     ) -> None:
         for i in range(query_indices.size):
@@ -185,12 +185,12 @@ def search_kernel(overlap: Overlap) -> Callable[..., None]:
                 i, query_indices[i], size(rows.sides.of_queries, start, stop, power)
             )
             begin(collector, 0, query.number, np.inf)
-            offer_all(lists.orders.extremes, rows, query, candidates, collector)
+            offer_all(lists.orders.extremes, rows, query, backlog, collector)
             if start == stop or (is_moderate(query.size) and stop - start < MOST_TERMS):
-                offer_sharing(rows, lists, query, scratch, candidates, collector)
-                offer_disjoint(rows, lists.orders, query, candidates, collector)
+                offer_sharing(rows, lists, query, scratch, backlog, collector)
+                offer_disjoint(rows, lists.orders, query, backlog, collector)
             else:
-                offer_all(lists.orders.by_size, rows, query, candidates, collector)
+                offer_all(lists.orders.by_size, rows, query, backlog, collector)
             finish(collector, 0, query.number)
 
     return search

@@ -46,7 +46,7 @@ from nearfit.neighbours.points.strings import String, StringPoints, string_at
 _PIECE, _LENGTH, _SKETCHED, _START, _SIZE, _FIRST = _COLUMNS = range(6)
 
 
-class _Scratch(NamedTuple):
+class _ProbeScratch(NamedTuple):
     sketches: Ints  # of the query
     plans: Ints  # kept by the query's length, modulo their number
     planned: Ints  # for each: the length and edits that it is for, and its number of probes
@@ -63,7 +63,7 @@ def probe_call(
     most = points.count // 32 + 64  # candidates; more take longer than the scan
     probes = 4 * len(table.rows) ** 3  # at most
     plans = 32 if queries.count > 1 and probes < 1000 else 1
-    scratch = _Scratch(
+    scratch = _ProbeScratch(
         sketch_room(queries.longest),
         np.empty((plans, probes, len(_COLUMNS)), np.int64),
         np.zeros((plans, 2), np.int64),
@@ -110,7 +110,7 @@ def _plan(
 
 
 @inline
-def _look_up(table: Pieces, scratch: _Scratch, plan: Ints, probes: int) -> int:
+def _look_up(table: Pieces, scratch: _ProbeScratch, plan: Ints, probes: int) -> int:
     """List the probes whose buckets are not empty, and start to fetch those."""
     sketches, count, buckets = scratch.sketches, 0, table.offsets.shape[1] - 1
     for number in range(probes):
@@ -127,7 +127,7 @@ def _look_up(table: Pieces, scratch: _Scratch, plan: Ints, probes: int) -> int:
 
 
 @inline
-def _unlike(sketches: Lanes, scratch: _Scratch, position: int) -> Lanes:
+def _unlike(sketches: Lanes, scratch: _ProbeScratch, position: int) -> Lanes:
     """The high bit of each field is set where that differs from the query's from `position` on."""
     differences = sketches ^ scratch.sketches[unsigned(MARGIN + position)]
     return ((differences & LOW_BITS) + LOW_BITS) | differences
@@ -136,7 +136,7 @@ def _unlike(sketches: Lanes, scratch: _Scratch, position: int) -> Lanes:
 @inline
 def _sift(
     table: Pieces,
-    scratch: _Scratch,
+    scratch: _ProbeScratch,
     plan: Ints,
     found: int,
     length: int,
@@ -183,7 +183,7 @@ def _sift(
 
 
 @inline
-def _gather(table: Pieces, scratch: _Scratch, runs: int, points: Ints) -> int:
+def _gather(table: Pieces, scratch: _ProbeScratch, runs: int, points: Ints) -> int:
     """List the distinct rows of the runs, until there is no more room."""
     count = number = 0
     while number < runs and count < scratch.candidates.size:
@@ -224,7 +224,7 @@ def _probe_kernel(alignment: Alignment) -> Callable[..., None]:
 
     def probe(
         table: Pieces,
-        scratch: _Scratch,
+        scratch: _ProbeScratch,
         points: Ints,
         queries: Ints,
         space: MeasureSpace,

@@ -15,7 +15,7 @@ from nearfit.neighbours.metrics.sparse.rows import Overlap
 from nearfit.neighbours.points.sparse import span
 
 
-class Candidates(NamedTuple):
+class Backlog(NamedTuple):
     rows: Ints
     products: Floats  # the most that each can have with the query
     sizes: Floats
@@ -35,16 +35,16 @@ class SparseQuery(NamedTuple):
     size: float
 
 
-def make_candidates(k: int, overlap: Overlap) -> Candidates:
+def make_backlog(k: int, overlap: Overlap) -> Backlog:
     # Where estimates give no good upper bound, only measuring brings the limit down.
     room = 4 * k + (16 if overlap.power == 1 else 2048)
-    return Candidates(np.empty(room, np.int64), np.empty(room), np.empty(room))
+    return Backlog(np.empty(room, np.int64), np.empty(room), np.empty(room))
 
 
 @inline
-def append(candidates: Candidates, listed: int, row: int, product: float, size: float) -> int:
+def append(backlog: Backlog, listed: int, row: int, product: float, size: float) -> int:
     at = unsigned(listed)
-    candidates.rows[at], candidates.products[at], candidates.sizes[at] = row, product, size
+    backlog.rows[at], backlog.products[at], backlog.sizes[at] = row, product, size
     return listed + 1
 
 
@@ -54,7 +54,7 @@ def measuring_kernel(overlap: Overlap) -> Callable[..., int]:
 
     @kernel
     def measure_listed(
-        candidates: Candidates,
+        backlog: Backlog,
         listed: int,
         limit: float,
         rows: Rows,
@@ -66,22 +66,22 @@ def measuring_kernel(overlap: Overlap) -> Callable[..., int]:
         (queries, points, sides), kept = rows, as_index(0)
         alpha, beta = least_product(limit, query.size)
         for at in range(listed):
-            row, product, size = candidates.rows[at], candidates.products[at], candidates.sizes[at]
-            append(candidates, kept, row, product, size)
+            row, product, size = backlog.rows[at], backlog.products[at], backlog.sizes[at]
+            append(backlog, kept, row, product, size)
             kept += not product < alpha + beta * size  # which is NaN for a query of infinite size
         for at in range(kept):
             rolled()
-            prefetch(points, (candidates.rows[at], 0))
+            prefetch(points, (backlog.rows[at], 0))
         for at in range(kept):
-            start, stop = span(points, candidates.rows[at])
+            start, stop = span(points, backlog.rows[at])
             for entry in range(start, minimum(stop, start + 32), 7):
                 rolled()
                 prefetch(sides.of_points.columns, entry)
                 prefetch(sides.of_points.values, entry)
         for at in range(kept):
             alpha, beta = least_product(worst(collector, 0), query.size)
-            if not candidates.products[at] < alpha + beta * candidates.sizes[at]:
-                row = candidates.rows[at]
+            if not backlog.products[at] < alpha + beta * backlog.sizes[at]:
+                row = backlog.rows[at]
                 distance = measure(queries, query.row, points, row, np.inf, sides)
                 offer(collector, 0, query.number, distance, row)
         return as_index(0)
