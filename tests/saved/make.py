@@ -20,6 +20,7 @@ POINTS, QUERIES = TABLE[:110], TABLE[110:]
 X, Y = TABLE[:40, 0], TABLE[:40, 1]
 DAYS = np.datetime64("2020-01-01") + np.arange(40) * 3
 WORDS = ["near", "fit", "neat", "fear", "nan", "ünïcode", ""]
+SERIES = [row.reshape(10, 2)[: 6 + place % 5] for place, row in enumerate(TABLE[:36])]
 MIXED = pd.DataFrame(
     {"x": np.where(X > 9, X, np.nan), "day": DAYS, "word": (WORDS * 6)[:40], "high": Y > 30}
 )
@@ -93,6 +94,17 @@ CASES = {
     ),
     "weights": index_case(3, nf.metrics.Manhattan(w=[2, 0, 0.5]), method="filter"),
     "seuclidean": index_case(3, "seuclidean", method="scan"),
+    "series": (
+        lambda: nf.Index(SERIES[:30], nf.metrics.DTW(window=2), method="filter"),
+        lambda index: index.nearest(SERIES[30:], 3),
+    ),
+    "packed": (
+        lambda: nf.Index(
+            np.packbits(POINTS > 30, axis=1), nf.metrics.Jaccard(packed=True), method="filter"
+        ),
+        lambda index: index.nearest(np.packbits(QUERIES > 30, axis=1), 3),
+    ),
+    "line": index_case(1, method="tree"),
     "named": (
         lambda: nf.Index(pd.DataFrame({"t": 2**60 + np.arange(9) ** 2, "z": np.arange(9)})),
         lambda index: index.nearest(pd.DataFrame({"z": [1], "t": [2**60 + 7]}), 3),

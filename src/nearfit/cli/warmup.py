@@ -31,6 +31,27 @@ def _search(metric: str, dim: int, dtype: str = "float64", method: Any = "tree")
     nf.distances(points[:300], points[:300], metric)
 
 
+def _search_with_gaps(metric: str) -> None:
+    table = np.random.default_rng(0).random((5000, 8))
+    table[table < 0.1] = np.nan
+    _every_query(table, metric)
+
+
+def _search_series() -> None:
+    _every_query(np.random.default_rng(0).normal(size=(500, 30)).cumsum(axis=1), "dtw")
+
+
+def _every_query(points: Any, metric: str) -> None:
+    """For metrics that have the same kernels at every width, and no tree."""
+    methods: Any = "scan", "filter"
+    for method in methods:
+        index = nf.Index(points, metric, method=method)
+        distances, _ = index.nearest(points[0], 3)
+        index.nearest(k=3), index.pairs(distances[1]), index.count(points[:20], distances[1])
+        index.nearest(points[:20], mask=np.arange(len(points)) % 2 == 0)
+    nf.nearest(points, points[:500], 3, metric), nf.distances(points, points[:20], metric)
+
+
 def _rows(count: int = 2000) -> tuple[Any, Any, Any]:
     """Two predictors, and a noisy curve in the first."""
     random = np.random.default_rng(0)
@@ -80,6 +101,9 @@ JOBS: dict[str, Callable[[], None]] = {
     "nearest by cosine": partial(_search, "cosine", 64, method="filter"),
     "nearest by cosine, of float32": partial(_search, "cosine", 64, "float32", "filter"),
     "nearest by great_circle": partial(_search, "great_circle", 2),
+    "nearest by gower": partial(_search_with_gaps, "gower"),
+    "nearest by nan_euclidean": partial(_search_with_gaps, "nan_euclidean"),
+    "nearest by dtw": _search_series,
 }
 """Each name starts with that of a command."""
 
