@@ -91,9 +91,10 @@ class Snapshot:
         return best
 
     def count(self, queries: PointSet, constraints: Constraints, threads: int) -> Ints:
-        own, allowed = constraints.own_rows, constraints.allowed
-        if own.size and not constraints.groups.size and self.recipe.metric.length_power:
-            # Whole boxes can be counted if all points count, and each is at 0 from itself.
+        own, allowed, metric = constraints.own_rows, constraints.allowed, self.recipe.metric
+        finds_itself = metric.length_power and not metric.takes_gaps  # a row of gaps finds nothing
+        if own.size and not constraints.groups.size and finds_itself:
+            # Whole boxes can be counted only if all points count.
             counts = self.count(queries, constraints._replace(own_rows=own[:0]), threads)
             return counts - (allowed[own] if allowed.size else 1)
         arguments = count, self._recipe(threads), queries, constraints, 0

@@ -191,3 +191,8 @@ def test_sky_is_the_angle_between_directions():
     assert_allclose(matrix, np.degrees(np.arctan2(sines, units @ units.T)), 1e-12, 1e-12)
     index = nf.Index(pd.DataFrame(places, columns=["RA", "Dec"]), "sky", method="tree")
     assert_nearest(index.nearest(places, 4), ranked(matrix), 4)
+
+
+def test_a_row_of_gaps_counts_no_others():
+    index = nf.Index([[1, 2], [np.nan, np.nan], [1, np.nan], [3, 4]], "nan_euclidean")
+    assert index.count(None, 1).tolist() == [1, 0, 1, 0]
