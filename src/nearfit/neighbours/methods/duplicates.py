@@ -44,13 +44,26 @@ def find_duplicates(
         if repeats < 3 or copies_a_point < 3:
             return None, NO_DUPLICATES
     # Only zeros of both signs need the copy that makes them alike.
-    by_value = by_value and bool((np.signbit(points[sample]) & (points[sample] == 0)).any())
+    by_value = by_value and _has_negative_zeros(points[sample])
     # If most of the sample was distinct, so may the points be.
     expected = len(points) if 2 * repeats < len(sample) else 16 * len(sample)
     representatives, codes = distinct(_keys(points, by_value), expected)
     next_duplicate = np.empty(len(points), np.int32)
     _chain(codes, np.full(len(representatives), -1, np.int32), next_duplicate)
     return representatives, read_only(next_duplicate)
+
+
+def _has_negative_zeros(points: Array) -> bool:
+    return bool((np.signbit(points) & (points == 0)).any())
+
+
+def unlike_copies(points: Array, representatives: Ints | None, next_duplicate: Array) -> Ints:
+    """The rows that differ from their first copy in the sign of a zero."""
+    if representatives is None or not _has_negative_zeros(points):
+        return np.empty(0, np.int64)
+    firsts = representatives[positions_by_row(representatives.astype(np.int32), next_duplicate)]
+    signs = np.signbit(points)
+    return np.flatnonzero((signs != signs[firsts]).any(axis=1))
 
 
 def _keys(rows: Array, by_value: bool) -> Array:

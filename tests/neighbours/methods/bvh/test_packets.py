@@ -130,3 +130,14 @@ def test_copies_of_a_query_are_searched_once(method, answered):
     expected = ranked(plain_distances(points, distinct), limit=2)
     assert_nearest(found, [expected[row] for row in copies], 12)
     assert len(answered) <= 200
+
+
+@pytest.mark.parametrize("d", [12, 20])
+def test_zeros_of_either_sign_are_searched_once_and_read_back_as_given(d, tmp_path):
+    points = np.round(np.random.default_rng(0).normal(size=(1500, d)) / 5)
+    nf.Index(points, method="tree").save(tmp_path / "zeros.nearfit")
+    index = nf.load(tmp_path / "zeros.nearfit")
+    tree = index._current.segments[0].structure.method
+    assert len(tree.nodes.rows) == len(np.unique(points + 0.0, axis=0))
+    assert index.points().tobytes() == points.tobytes()
+    assert_nearest(index.nearest(points[:50], 5), ranked(plain_distances(points, points[:50])), 5)

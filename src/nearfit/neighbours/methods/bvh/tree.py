@@ -31,7 +31,7 @@ from nearfit.neighbours.methods.bvh.packets import (
 )
 from nearfit.neighbours.methods.bvh.projection import Projection, find_projection
 from nearfit.neighbours.methods.bvh.traverse import make_scratch, search_kernel, traversal
-from nearfit.neighbours.methods.duplicates import find_duplicates, positions_by_row
+from nearfit.neighbours.methods.duplicates import find_duplicates, positions_by_row, unlike_copies
 from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.neighbours.metrics.formulas import FEW_COLUMNS, add_square
 from nearfit.neighbours.points.base import PointSet
@@ -80,7 +80,7 @@ class BVH(SearchMethod):
     @classmethod
     def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
         rows = np.ascontiguousarray(points.array)
-        representatives, next_duplicate = find_duplicates(rows)
+        representatives, next_duplicate = find_duplicates(rows, by_value=True)
         distinct = rows if representatives is None else rows[representatives]
         projection = find_projection(metric.bound, distinct)
         placed = projection.coordinates(metric.bound, distinct, threads) if projection else distinct
@@ -91,9 +91,15 @@ class BVH(SearchMethod):
             "next_duplicate": next_duplicate,
         }
         if projection is None:  # the columns serve as the points too
-            return cls(metric, DensePoints(arrays.pop("columns").T), arrays)
-        arrays |= projection._asdict()
-        return cls(metric, DensePoints(take(distinct, order, threads)), arrays)
+            held = arrays.pop("columns").T
+        else:
+            held = take(distinct, order, threads)
+            arrays |= projection._asdict()
+        # These follow the points that are searched, only to be read back as they were given.
+        if (unlike := unlike_copies(rows, representatives, next_duplicate)).size:
+            both = np.empty_like(held, shape=(len(held) + len(unlike), points.dim))
+            held, arrays["unlike_copies"] = np.concatenate([held, rows[unlike]], out=both), unlike
+        return cls(metric, DensePoints(held), arrays)
 
     def for_constraints(self, constraints: Constraints, queries: int, threads: int) -> Self:
         nodes, count = self.nodes, len(self.nodes.rows)
@@ -238,4 +244,7 @@ class BVH(SearchMethod):
         return Cost(build, overhead + pruned * whole / (pruned + whole))
 
     def positions(self) -> Array:
-        return positions_by_row(self.nodes.rows, self.next_duplicate)
+        positions, count = positions_by_row(self.nodes.rows, self.next_duplicate), self.points.count
+        if (unlike := self.arrays.get("unlike_copies")) is not None:
+            positions[unlike] = np.arange(count - len(unlike), count)
+        return positions
