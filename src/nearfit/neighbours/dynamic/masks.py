@@ -7,20 +7,22 @@ from nearfit.neighbours.methods.base import SearchMethod
 from nearfit.neighbours.planner import Workload
 from nearfit.neighbours.points.rows import sample_rows
 
-_SAMPLE = 2048
+_SAMPLE, _FEW = 2048, 16
 _USUAL_GAPS = 12  # of a sample this large, a gap of so many times the mean is rarely chance
 # In nanoseconds.
-_SETTING_UP, _READING_THE_MASK, _GATHERING = 3e4, 0.1, 10
+_SETTING_UP, _READING_THE_MASK, _GATHERING, _PASSING = 3e4, 0.1, 10, 3
 
 
 def is_subset_quicker(method: SearchMethod, allowed: Array, workload: Workload) -> bool:
     """Whether passing over the masked points would cost more than leaving them behind."""
-    size, kept = len(allowed), int(np.count_nonzero(allowed))
+    size, kept = len(allowed), _about_how_many(allowed)
     if kept in (0, size):
         return kept < size
     metric, dim, queries, k = method.metric, method.points.dim, workload.queries, workload.k
-    subset = method.estimate(metric, kept, dim, dim, k)
     gathering = _SETTING_UP + _READING_THE_MASK * size + (_GATHERING + metric.cost) * kept
+    if queries * (size - kept) * (_PASSING + metric.cost) < gathering:
+        return False
+    subset = method.estimate(metric, kept, dim, dim, k)
     price = gathering + min(subset.build, queries * kept * metric.cost)
 
     def loss(met: float) -> float:
@@ -32,6 +34,13 @@ def is_subset_quicker(method: SearchMethod, allowed: Array, workload: Workload) 
     if loss(scattered) > price:
         return True
     return loss(size - kept) > price and loss(scattered + _largest_hole(method, allowed)) > price
+
+
+def _about_how_many(allowed: Array) -> int:
+    """Reading all of a long mask would take far longer than a few queries do."""
+    sample = allowed[sample_rows(len(allowed), _SAMPLE)]
+    seen = int(np.count_nonzero(sample))
+    return len(allowed) * seen // len(sample) if seen > _FEW else int(np.count_nonzero(allowed))
 
 
 def _largest_hole(method: SearchMethod, allowed: Array) -> int:

@@ -20,6 +20,7 @@ from nearfit.neighbours.collector.result_set import (
     Constraints,
     begin,
     finish,
+    is_allowed,
     limit_of,
     offer,
     only_counts,
@@ -87,7 +88,10 @@ class SortedLine(SearchMethod):
             mixed = positions[groups[: len(positions)] != labels[positions]]
             starts_run[mixed] = starts_run[mixed + 1] = True
         starts = np.flatnonzero(starts_run).astype(np.int32)
-        runs = np.repeat(np.column_stack([starts[:-1], starts[1:] - 1]), np.diff(starts), axis=0)
+        sizes = np.diff(starts)
+        if int(sizes.max()) * queries < len(labels):  # walking through them all is quicker
+            return self
+        runs = np.repeat(np.column_stack([starts[:-1], starts[1:] - 1]), sizes, axis=0)
         marked = copy.copy(self)
         marked.line = self.line._replace(runs=read_only(runs))
         return marked
@@ -178,14 +182,17 @@ def _search_kernel(distance: Formula) -> Callable[..., None]:
         line: Line, query: Floats, place: int, constants: Any, collector: Collector, number: int
     ) -> None:
         points, constraints, left, right = line.points, collector.constraints, place - 1, place
+        wanted, kth = collector.output.k, np.inf  # a collector that sorts late knows the k-th late
         while right - left <= len(points):
             is_left = _is_left_nearer(points, query[0], left, right)
             position = select(is_left, left, right)
             measured = distance(query, points[unsigned(position)], 1, constants)
-            if measured > worst(collector, 0):
+            if measured > minimum(kth, worst(collector, 0)):
                 break
             row = _row_at(line, position)
             offer(collector, 0, number, measured, row)
+            wanted -= is_allowed(constraints, number, row)
+            kth = measured if collector.output.k and not wanted else kth
             if line.runs.size and constraints.groups[row] == constraints.query_groups[number]:
                 position = as_index(line.runs[position, 1 - is_left])
             left, right = select(is_left, position - 1, left), select(is_left, right, position + 1)
