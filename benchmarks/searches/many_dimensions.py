@@ -3,7 +3,8 @@ Times include building the index, except for single queries. For cosine, the pee
 normalised rows, and normalising is timed. They work in float32 and lose neighbours among distant
 clusters, so the check is that their neighbours, measured in float64, are never nearer than
 nearfit's, and that on other data they are as near. The sentences are the installed libraries'
-docstrings, embedded by all-MiniLM-L6-v2.
+docstrings, embedded by all-MiniLM-L6-v2. faiss gets float16 and int8 points as float32, which
+is not timed.
 """
 
 from functools import partial
@@ -112,6 +113,32 @@ def one_at_a_time():
     return Race(
         lambda: [index.nearest(query, 10).indices for query in queries],
         {"faiss": lambda: [peer.search(query, 10)[1] for query in queries]},
+        np.testing.assert_array_equal,
+    )
+
+
+def compact(dtype, n, queries=QUERIES):
+    """Points of 384 columns, the same as the float32 that faiss takes, and some queries."""
+    rows = gaussian(n, 384)
+    rows = (rows if dtype == "float16" else (rows * 30).clip(-128, 127)).astype(dtype)
+    return rows[:n], np.float32(rows[:n]), np.float32(rows[-queries:])
+
+
+def compact_batch(dtype, n, queries):
+    points, floats, queries = compact(dtype, n, queries)
+    return Race(
+        lambda: nf.Index(points).nearest(queries, 10),
+        {"faiss": lambda: faiss_flat(floats, "euclidean").search(queries, 10)[1]},
+        checker(points, queries, "euclidean"),
+    )
+
+
+def compact_singly():
+    points, floats, queries = compact("float16", 500_000, 10)
+    index, peer = nf.Index(points), faiss_flat(floats, "euclidean")
+    return Race(
+        lambda: [index.nearest(query, 10).indices for query in queries[:, None]],
+        {"faiss": lambda: [peer.search(query, 10)[1] for query in queries[:, None]]},
         np.testing.assert_array_equal,
     )
 
@@ -247,6 +274,9 @@ ROWS = [
     ),
     Row("100 single queries, 100k × 128", 2, one_at_a_time),
     Row("`nf.nearest` of one query, 100k × 128", 1, one_shot),
+    Row("500k × 384, float16, 1,000 queries", 3, partial(compact_batch, "float16", 500_000, 1000)),
+    Row("10 single queries, 500k × 384, float16", 3, compact_singly),
+    Row("100k × 384, int8", 2, partial(compact_batch, "int8", 100_000, QUERIES)),
     Row("100k × 128 of intrinsic dimension 5", 2, partial(batch, partial(flat, 100_000, 128))),
     Row("100k × 128, float64", 2, partial(batch, partial(gaussian, 100_000, 128, np.float64))),
     *(Row(f"100k × 128, k = {k:,}", 2, partial(batch, USUAL, k=k)) for k in (100, 1000)),

@@ -63,6 +63,10 @@ CASES = {
     "scan": index_case(3, "minkowski", p=3, box=70),
     "projected": index_case(18, "mahalanobis", method="tree"),
     "filter": index_case(20, "cosine", method="filter"),
+    "halves": (
+        lambda: nf.Index(np.float16(POINTS), method="filter"),
+        lambda index: index.nearest(QUERIES, 3),
+    ),
     "grid": index_case(20, "manhattan", method="filter"),
     "declared": index_case(2, nf.Metric(blocks, triangle=True), method="tree"),
     "changed": (changed_index, lambda index: index.nearest(QUERIES[:, :3], 25)),

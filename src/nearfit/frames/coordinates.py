@@ -13,6 +13,7 @@ from nearfit.core.inputs.convert import as_array, as_floats
 from nearfit.core.inputs.frames import decoded, series_to_array, side_by_side, with_missing
 from nearfit.core.inputs.rounding import first_rounded
 from nearfit.neighbours.points.dense import refuse_non_numbers
+from nearfit.neighbours.points.rows import row_blocks
 
 
 class Coordinates(NamedTuple):
@@ -85,10 +86,12 @@ def _is_null(column: Any) -> Array:
 
 
 def _has_nan(block: Array) -> Array:
-    is_nan = block != block
+    if block.dtype.kind in "biu" or not block.size:
+        return np.zeros(len(block), bool)
     if block.size == len(block):
-        return np.asarray(is_nan.ravel())
-    return np.asarray(is_nan.any(axis=tuple(range(1, block.ndim))))
+        return np.asarray((block != block).ravel())
+    rows = block.reshape(len(block), -1)
+    return np.concatenate([(some != some).any(axis=1) for _, some in row_blocks(rows)])
 
 
 def _block(column: Any, nulls: Array, argument: str, is_alone: bool) -> Array:

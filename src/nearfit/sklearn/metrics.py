@@ -18,7 +18,7 @@ from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.neighbours.metrics.lookup import BY_ANY_NAME, NAMED, resolve
 from nearfit.neighbours.metrics.registry import Cosine
 from nearfit.neighbours.metrics.user.metric import Metric
-from nearfit.neighbours.points.rows import sample_rows
+from nearfit.neighbours.points.rows import row_blocks, sample_rows
 
 _ALIASES = {"p": "minkowski", "infinity": "chebyshev"}
 _COMPARED_ROWS = 8
@@ -57,7 +57,9 @@ def _are_zero(X: Any) -> Array:
     if is_sparse(X):  # counting adds up duplicate entries in place
         return np.asarray(X.copy().count_nonzero(axis=1) == 0)
     are_zero: Array = X[:, 0] == 0
-    are_zero[are_zero] = ~X[are_zero].any(axis=1)
+    for first, block in row_blocks(X):
+        own = are_zero[first : first + len(block)]
+        own[own] = ~block[own].any(axis=1)
     return are_zero
 
 

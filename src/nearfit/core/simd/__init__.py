@@ -8,6 +8,7 @@ results are the same on every machine, but for the rounding of `multiply_add`.
 
 from nearfit.core.simd import operators
 from nearfit.core.simd.across import bits, highest, lane_numbers, lowest, shift_in, splat, total
+from nearfit.core.simd.halves import for_kernel
 from nearfit.core.simd.lanewise import (
     convert,
     fma,
@@ -35,6 +36,7 @@ __all__ = [
     "call_llvm",
     "convert",
     "fma",
+    "for_kernel",
     "highest",
     "lane_numbers",
     "leading_zeros",

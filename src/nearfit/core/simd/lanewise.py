@@ -10,6 +10,7 @@ from numba import types
 from numba.core import cgutils
 
 from nearfit.core.jit.numba_private.machine import cpu_features
+from nearfit.core.simd.halves import HALF, HALF_BITS, emit_float32
 from nearfit.core.simd.vector import (
     Vector,
     call_llvm,
@@ -17,6 +18,7 @@ from nearfit.core.simd.vector import (
     common,
     compare,
     element_of,
+    filled,
     like,
     primitive,
     suffix,
@@ -40,11 +42,6 @@ def _lanewise(operation: str | Callable[..., Any], kinds: Sequence[Any]) -> Any:
 def _lacks(*features: str) -> bool:
     """Whether this is an x86 processor with none of `features`. Other kinds always have them."""
     return platform.machine().lower() in ("x86_64", "amd64") and cpu_features().isdisjoint(features)
-
-
-def filled(kind: Any, value: float) -> Any:
-    """A constant of an LLVM type, in every lane."""
-    return kind([value] * kind.count if isinstance(kind, ir.VectorType) else value)
 
 
 def emit_intrinsic(builder: Any, name: str, *operands: Any) -> Any:
@@ -174,6 +171,9 @@ def _converted(kind: Any, dtype: Any) -> Any:
     source, result = element_of(kind), like(kind, dtype)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if kind == HALF:  # a record is passed by its address
+            bits = builder.load(builder.bitcast(values[0], HALF_BITS.as_pointer()), align=1)
+            return context.cast(builder, emit_float32(builder, bits), types.float32, dtype)
         if not isinstance(kind, Vector):
             return context.cast(builder, values[0], kind, dtype)
         grows = dtype.bitwidth > source.bitwidth

@@ -6,6 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from nearfit.core.simd.halves import HALF, HALF_BITS, emit_float32
 from nearfit.core.simd.vector import INT32, LANES, Vector, call_llvm, constant, primitive
 
 
@@ -29,18 +30,22 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, lanes: int
         for end in (indices, last):
             cgutils.get_item_pointer(context, builder, kind, array, end, boundscheck=True)
     pointer = cgutils.get_item_pointer(context, builder, kind, array, indices)
-    vector = ir.VectorType(context.get_data_type(kind.dtype), lanes)
-    return builder.bitcast(pointer, vector.as_pointer())
+    element = HALF_BITS if kind.dtype == HALF else context.get_data_type(kind.dtype)
+    return builder.bitcast(pointer, ir.VectorType(element, lanes).as_pointer())
 
 
 @primitive
 def load(typing: Any, array: Any, index: Any, lanes: Any = LANES) -> Any:
-    """The vector that starts at `array[index]` and runs along the array's contiguous axis."""
+    """The vector that starts at `array[index]` and runs along the array's contiguous axis.
+
+    Halves become float32.
+    """
     count, lanes = constant(lanes)
-    vector = Vector(array.dtype, count)
+    vector = Vector(types.float32 if array.dtype == HALF else array.dtype, count)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values, vector.lanes), align=1)
+        held = builder.load(_address(context, builder, signature, values, vector.lanes), align=1)
+        return emit_float32(builder, held) if array.dtype == HALF else held
 
     return vector(array, _index_type(index), lanes), emit
 

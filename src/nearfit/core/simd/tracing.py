@@ -17,7 +17,8 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable, typeof_impl
 
 from nearfit.core.simd import LANES, Lanes, Vector, primitive, repeat, shuffle
-from nearfit.core.simd.lanewise import emit_fma, emit_intrinsic, emit_product_error, filled
+from nearfit.core.simd.lanewise import emit_fma, emit_intrinsic, emit_product_error
+from nearfit.core.simd.vector import filled
 
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
 

@@ -61,6 +61,11 @@ def repeat(builder: Any, value: Any, lanes: int) -> Any:
     return shuffle(builder, single, single, [0] * lanes)
 
 
+def filled(kind: Any, value: float) -> Any:
+    """A constant of an LLVM type, in every lane."""
+    return kind([value] * kind.count if isinstance(kind, ir.VectorType) else value)
+
+
 def element_of(kind: Any) -> Any:
     """The type of a vector's lanes, or a scalar's own type."""
     return kind.dtype if isinstance(kind, Vector) else types.unliteral(kind)

@@ -7,6 +7,7 @@ from typing import ClassVar, Literal, NamedTuple, Self
 
 from nearfit.core.arrays import Array, Ints, read_only
 from nearfit.core.lazy import lazy
+from nearfit.core.simd import for_kernel
 from nearfit.neighbours.collector.result_set import Collector, Constraints
 from nearfit.neighbours.methods.duplicates import NO_DUPLICATES
 from nearfit.neighbours.metrics.base import BaseMetric
@@ -48,7 +49,7 @@ class SearchMethod:
         """Take up what `build` made, or a file kept: `points` in the order of `positions`."""
         self.metric, self.points = metric, points
         self.arrays = {name: read_only(array) for name, array in arrays.items()}
-        self.coordinates = read_only(points.array)
+        self.coordinates = for_kernel(points.array)
         self.next_duplicate = self.arrays.get("next_duplicate", NO_DUPLICATES)
 
     @classmethod
@@ -94,6 +95,11 @@ class SearchMethod:
         count, dim = self.points.count, self.points.dim
         intrinsic_dim = math.inf if self.points.takes_text else dim
         return self.estimate(self.metric, count, dim, intrinsic_dim, 1).query
+
+    @property
+    def lone_cost(self) -> float:
+        """The same for a query that shares its reading of memory with no other."""
+        return self.cost
 
     def distances_per_query(self) -> float:
         """Roughly how many one query computes, where that is what takes the time."""

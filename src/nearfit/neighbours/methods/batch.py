@@ -80,8 +80,10 @@ class Batch:
     def _nearest(self, k: int) -> Neighbours:
         output = nearest_output(self.queries.count, k)
         found = Neighbours(output.distances.reshape(-1, k), output.rows.reshape(-1, k))
-        if self.queries.count < self.threads and self.method.cost > 8 * _SHORTEST_CHUNK:
-            parts = self.method.split(self.threads)
+        if self.queries.count < self.threads and self.method.lone_cost > 8 * _SHORTEST_CHUNK:
+            # Each part saves less than the last, and its Python runs on one thread at a time.
+            useful = math.sqrt(self.queries.count * self.method.lone_cost / (2 * _SHORTEST_CHUNK))
+            parts = self.method.split(min(self.threads, int(useful)))
             if len(parts) > 1:
                 return self._nearest_of_parts(parts, k)
         guesses = self._guess_limits(k)

@@ -20,6 +20,7 @@ from nearfit.core.simd import (
     LANES,
     Lanes,
     bits,
+    for_kernel,
     lane_numbers,
     load,
     minimum,
@@ -71,11 +72,11 @@ def blocked_cost(count: int, dim: int) -> float:
 def all_distances(metric: BaseMetric, points: PointSet, queries: PointSet, threads: int) -> Floats:
     """The matrix of distances from each of `queries` to each of the encoded `points`."""
     metric = metric.prepare(points, queries, len(queries) * len(points))
-    coordinates = read_only(np.ascontiguousarray(points.array))
+    coordinates = for_kernel(np.ascontiguousarray(points.array))
     out, count = np.empty((len(queries), len(points))), max(len(points), 1)
     pays = pays_to_block(metric, len(points), len(queries))
     if pays and not waits_to_block(metric, coordinates, len(queries)):
-        _fill_in_blocks(metric, coordinates, metric.operands(points, queries).queries, out, threads)
+        _fill_in_blocks(metric, coordinates, queries, out, threads)
         return out
     fill_some = _fill_kernel(metric.measure, metric.holds_gil)
 
@@ -92,7 +93,7 @@ def all_distances(metric: BaseMetric, points: PointSet, queries: PointSet, threa
 
 
 def _fill_in_blocks(
-    metric: BaseMetric, points: Array, queries: Floats, out: Floats, threads: int
+    metric: BaseMetric, points: Array, queries: PointSet, out: Floats, threads: int
 ) -> None:
     count, dim = points.shape
     pairs = int(_CHUNK * count / blocked_cost(count, dim))
@@ -104,7 +105,8 @@ def _fill_in_blocks(
         # Threads take different bands of rows, so that they do not wait for the same new pages.
         top, left = piece % bands * height, piece // bands * width
         some, band = points[left : left + width], slice(top, top + height)
-        Blocks(metric, dim, len(some)).fill(some, queries[band], out[band], left)
+        rows = read_only(np.ascontiguousarray(queries.array[band], np.float64))
+        Blocks(metric, dim, len(some)).fill(some, rows, out[band], left)
 
     run_chunks(fill, bands * -(-count // width), 1, threads)
 

@@ -10,10 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints, read_only
+from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import Translation
 from nearfit.core.jit.decorators import inline, kernel, python_calling_kernel
-from nearfit.core.simd import select, unsigned
+from nearfit.core.simd import for_kernel, select, unsigned
 from nearfit.core.threads import run_chunks
 from nearfit.neighbours.collector.result_set import Collector, begin, finish, offer, worst
 from nearfit.neighbours.collector.sort import Candidates, precedes
@@ -40,7 +40,7 @@ class VPTree(SearchMethod):
         as_queries = points.decoded()
         prepared = metric.prepare(points, as_queries, count * np.log2(count + 1))
         split = _split_kernel(prepared.measure, prepared.holds_gil)
-        coordinates, threads = read_only(points.array), 1 if prepared.holds_gil else threads
+        coordinates, threads = for_kernel(points.array), 1 if prepared.holds_gil else threads
 
         def split_some(spans: Ints, start: int, stop: int) -> None:
             vantage_rows = order[spans[start:stop, 0]]

@@ -11,9 +11,8 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, read_only
 from nearfit.core.errors import InputError, Name, Row, in_row
-from nearfit.core.inputs.convert import as_floats
 from nearfit.core.jit.decorators import inline, kernel
-from nearfit.core.simd import minimum, sqrt, widen
+from nearfit.core.simd import for_kernel, minimum, sqrt, widen
 from nearfit.neighbours.metrics import formulas
 from nearfit.neighbours.metrics.base import (
     LARGEST_FLOAT,
@@ -21,6 +20,7 @@ from nearfit.neighbours.metrics.base import (
     BaseMetric,
     NormBound,
     Role,
+    as_measured,
     refuse_beyond,
 )
 from nearfit.neighbours.metrics.formulas import mean, squared_length
@@ -33,6 +33,7 @@ from nearfit.neighbours.metrics.tables.weights import (
 )
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.dense import DensePoints
+from nearfit.neighbours.points.rows import row_blocks
 
 EARTH_RADIUS_KM = 6371.0088
 _WEIGHTED_SIZES = 1e-70, 1e70  # of rows, between which a product of two squared lengths is safe
@@ -98,22 +99,24 @@ class Cosine(Weighted):
             refuse_rounding(points.array, role, axis=1)
         if self.w is not None:
             return self._check_weighted(super().check(points, role), role)
-        floats = as_floats(points.array, role.argument, keep_float32=True, names=role.names)
-        rows, squares = np.ascontiguousarray(floats), np.empty(len(floats))
-        _squared_lengths(read_only(rows), self._is_centred, squares)
+        rows, squares = np.ascontiguousarray(as_measured(points.array, role)), np.empty(len(points))
+        _squared_lengths(for_kernel(rows), self._is_centred, squares)
         # The product of two squared lengths must stay in range. A NaN is suspect too.
-        is_suspect = ~((squares > TINY) & (squares < 1 / TINY))
+        is_suspect = is_extreme = ~((squares > TINY) & (squares < 1 / TINY))
         if self._is_centred:  # a constant row's mean may round, so its length need not be zero
-            is_suspect |= rows[:, 0] == rows[:, -1]
-        return DensePoints(self._rescaled(rows, is_suspect, role) if is_suspect.any() else rows)
+            is_suspect = is_extreme | (rows[:, 0] == rows[:, -1])
+        if is_suspect.any():
+            self._refuse_suspects(rows, is_suspect, role)
+        return DensePoints(_rescaled(rows, is_extreme) if is_extreme.any() else rows)
 
     def _check_weighted(self, points: PointSet, role: Role) -> PointSet:
-        rows = points.array
-        self._refuse_no_direction(rows[:, self.constants[0] > 0], np.arange(len(rows)), role)
-        sizes = np.abs(weighted_directions(self.constants, rows)).max(axis=1)
-        for row in np.flatnonzero(sizes < _WEIGHTED_SIZES[0]).tolist():
-            end = " is so small, once weighted, that products would underflow; scale it up"
-            raise InputError("row ", Row(row), " of ", Name(role.argument), end)
+        for first, block in row_blocks(points.array):
+            rows = first + np.arange(len(block))
+            self._refuse_no_direction(block[:, self.constants[0] > 0], rows, role)
+            sizes = np.abs(weighted_directions(self.constants, block)).max(axis=1)
+            for row in rows[sizes < _WEIGHTED_SIZES[0]].tolist():
+                end = " is so small, once weighted, that products would underflow; scale it up"
+                raise InputError("row ", Row(row), " of ", Name(role.argument), end)
         return points
 
     def _refuse_no_direction(self, suspects: Array, rows: Array, role: Role) -> None:
@@ -124,16 +127,11 @@ class Cosine(Weighted):
             end = f" is {fault}{where}, so it has no {self.name}; drop it"
             raise InputError("row ", Row(row), " of ", Name(role.argument), end)
 
-    def _rescaled(self, rows: Array, is_suspect: Array, role: Role) -> Array:
+    def _refuse_suspects(self, rows: Array, is_suspect: Array, role: Role) -> None:
         refuse_beyond(self.largest, rows, role, self.name)
-        suspects = rows[is_suspect]
-        self._refuse_no_direction(suspects, np.flatnonzero(is_suspect), role)
-        if rows.dtype == np.float32:
-            return rows
-        rows = rows.copy()  # a power of two brings them into range, and changes no digit
-        exponents = np.frexp(np.abs(suspects).max(axis=1, keepdims=True))[1]
-        rows[is_suspect] = np.ldexp(suspects, -exponents)
-        return rows
+        for first, block in row_blocks(rows):
+            own = np.flatnonzero(is_suspect[first : first + len(block)])
+            self._refuse_no_direction(block[own], first + own, role)
 
 
 class Correlation(Cosine):
@@ -154,9 +152,17 @@ class Correlation(Cosine):
     _is_centred = True
 
 
+def _rescaled(rows: Floats, is_extreme: Array) -> Floats:
+    """A power of two brings extreme rows into range, and changes no digit. Only float64 has any."""
+    rows, extremes = rows.copy(), rows[is_extreme]
+    exponents = np.frexp(np.abs(extremes).max(axis=1, keepdims=True))[1]
+    rows[is_extreme] = np.ldexp(extremes, -exponents)
+    return rows
+
+
 def _normalised(centred: bool, rows: Array) -> Floats:
     units = np.empty(rows.shape)
-    _normalise(read_only(np.ascontiguousarray(rows)), centred, units)
+    _normalise(for_kernel(np.ascontiguousarray(rows)), centred, units)
     return units
 
 

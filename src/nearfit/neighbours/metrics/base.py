@@ -13,12 +13,13 @@ from nearfit.core.inputs.convert import as_floats
 from nearfit.core.inputs.frames import Names
 from nearfit.core.inputs.labelled import by_column
 from nearfit.core.jit.decorators import inline, kernel
-from nearfit.core.simd import Lanes, unsigned
+from nearfit.core.simd import Lanes, for_kernel, unsigned, widen
 from nearfit.core.storage import State
 from nearfit.core.threads import run_chunks
 from nearfit.neighbours.metrics.formulas import FEW_COLUMNS, Formula
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.dense import DensePoints
+from nearfit.neighbours.points.rows import row_blocks
 
 Measure = Callable[[Array, int, Array, int, float, Any], float]
 """`measure(queries, query, points, row, limit, constants)`: the distance between two rows.
@@ -43,6 +44,7 @@ TINY = 1e-140
 FOR_GAPS = "; drop or fill that row, or skip gaps with the metric 'nan_euclidean'"
 
 _CHUNK = 1 << 19  # values
+_COMPACT_TYPES = np.float16, np.int8, np.uint8
 
 
 @inline
@@ -268,9 +270,9 @@ class BaseMetric:
 
     def check(self, points: PointSet, role: Role) -> PointSet:
         """Refuse points that have no distance, and return the rest ready to be measured."""
-        floats = as_floats(points.array, role.argument, keep_float32=True, names=role.names)
-        refuse_beyond(self.largest, floats, role, self.name, self.takes_gaps)
-        return points if floats is points.array else DensePoints(floats)
+        rows = as_measured(points.array, role)
+        refuse_beyond(self.largest, rows, role, self.name, self.takes_gaps)
+        return points if rows is points.array else DensePoints(rows)
 
     def restore(self, points: PointSet, dtype: str | None) -> PointSet:
         """Undo what `check` did to the values of points, the first of which came as `dtype`."""
@@ -328,33 +330,50 @@ def plain_cost(dim: int) -> float:
     return 1.8 + 0.55 * dim if dim <= FEW_COLUMNS else 2 + dim / 7
 
 
+def as_measured(rows: Array, role: Role) -> Array:
+    """Rows in a type that kernels are compiled for. Only float64 may change a value.
+
+    Each type takes its own compiling, which a few columns of a compact one would not repay.
+    """
+    if rows.itemsize > 2 or rows.dtype.kind not in "biuf":
+        return as_floats(rows, role.argument, keep_float32=True, names=role.names)
+    is_kept = rows.shape[1] > FEW_COLUMNS and rows.dtype in _COMPACT_TYPES
+    return rows if is_kept else rows.astype(np.float32)
+
+
 def refuse_beyond(
     largest: float, rows: Array, role: Role, metric: str, takes_gaps: bool = False
 ) -> None:
     """Raise for the first value that is larger in size than `largest`, or an unwanted NaN."""
-    flat = read_only(rows.ravel("K"))
+    flat = for_kernel(rows.ravel("K"))
     if flat.size <= _CHUNK and are_within(flat, largest):
         return
     if all(
         run_chunks(lambda a, b: are_within(flat[a:b], largest), flat.size, _CHUNK, role.threads)
     ):
         return
-    sizes, most = np.abs(rows), np.float64(largest)
-    if not (is_refused := sizes > most if takes_gaps else ~(sizes <= most)).any():
-        return
-    row, column = np.argwhere(is_refused)[0].tolist()
-    value, place = rows[row, column], role.place(row, column, rows.shape[1])
+    for first, block in row_blocks(rows):
+        sizes = np.abs(block, dtype=np.float64)
+        if (is_refused := sizes > largest if takes_gaps else ~(sizes <= largest)).any():
+            row, column = np.argwhere(is_refused)[0].tolist()
+            place = role.place(first + row, column, rows.shape[1])
+            raise _out_of_range(float(block[row, column]), place, role, metric)
+
+
+def _out_of_range(value: float, place: str, role: Role, metric: str) -> InputError:
     if np.isnan(value):
-        raise InputError(Name(role.argument), " has a missing value (NaN)", place, FOR_GAPS)
+        return InputError(Name(role.argument), " has a missing value (NaN)", place, FOR_GAPS)
     advice = "drop that row" if np.isinf(value) else "use a larger unit"
-    raise InputError(
+    return InputError(
         Name(role.argument), f" has {value:g}", place, f", too large for {metric}; {advice}"
     )
 
 
 def refuse_tiny(rows: Array, role: Role, metric: str) -> None:
     """Refuse points that are all so small that the products of their coordinates underflow."""
-    if role.are_queries or not rows.size or float(np.abs(rows[0]).max()) >= TINY:
+    if role.are_queries or rows.dtype != np.float64:  # no other type has such numbers
+        return
+    if not rows.size or float(np.abs(rows[0]).max()) >= TINY:
         return
     if 0 < (largest := float(np.abs(rows).max())) < TINY:
         raise InputError(
@@ -369,5 +388,5 @@ def are_within(values: Array, largest: float) -> bool:
     """Whether no value is NaN, or larger in size than `largest`."""
     within = True
     for i in range(values.size):
-        within &= abs(values[i]) <= largest
+        within &= abs(widen(values[i])) <= largest
     return within

@@ -1,9 +1,8 @@
 """The Canberra distance."""
 
-import numpy as np
-
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.jit.decorators import inline
+from nearfit.core.simd import widen
 from nearfit.neighbours.metrics.tables.weights import Weighted
 from nearfit.neighbours.points.base import PointSet
 
@@ -12,8 +11,9 @@ from nearfit.neighbours.points.base import PointSet
 def _canberra(u: Array, v: Array, dim: int, weights: Floats) -> float:
     total = 0.0
     for axis in range(dim):
-        size = abs(u[axis]) + abs(np.float64(v[axis]))
-        total += weights[axis] * (abs(u[axis] - v[axis]) / size) if size else 0.0
+        a, b = u[axis], widen(v[axis])
+        size = abs(a) + abs(b)
+        total += weights[axis] * (abs(a - b) / size) if size else 0.0
     return total
 
 

@@ -296,5 +296,5 @@ def on_sphere(u: Array, v: Array, dim: int, constants: tuple[float, float]) -> A
 def hamming(u: Array, v: Array, dim: int, constants: Any) -> Any:
     differing = 0
     for axis in range(dim):
-        differing += u[axis] != v[axis]
+        differing += u[axis] != widen(v[axis])
     return differing / dim

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearfit.core.arrays import Floats, read_only
+from nearfit.core.arrays import Array, Floats, read_only
 from nearfit.core.errors import InputError, Name
 from nearfit.core.jit.decorators import inline
 from nearfit.core.simd import sqrt
@@ -21,6 +21,7 @@ from nearfit.neighbours.metrics.tables.weights import (
 )
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.dense import DensePoints
+from nearfit.neighbours.points.rows import row_blocks
 
 _NO_BOX = read_only(np.empty(0))
 _WRAP_ROUNDING = 4e-16  # 2⁻⁵³ for each side of a triangle
@@ -75,8 +76,8 @@ class _Norm(Weighted):
         box = self._sides
         rows = from_origin(self.learned or {}, points.array, role, box)
         refuse_beyond(self.largest, rows, role, self.name)
-        if box is not None and (outside := ((rows < 0) | (rows >= box)) & np.isfinite(box)).any():
-            rows = np.mod(rows, box, rows.astype(float), where=outside)
+        if box is not None and any(_are_outside(some, box).any() for _, some in row_blocks(rows)):
+            rows = np.mod(rows, box, rows.astype(float), where=_are_outside(rows, box))
         if self.w is not None:
             refuse_tiny_scaled(self, rows, role)
         return points if rows is points.array else DensePoints(rows)
@@ -193,6 +194,10 @@ class Minkowski(_Norm):
             raise InputError(Name("p"), f" must be a number of at least 0.1, not {p!r}")
         super().__init__(box, w)
         self.p = self._power = float(p)
+
+
+def _are_outside(rows: Array, box: Floats) -> Array:
+    return np.asarray(((rows < 0) | (rows >= box)) & np.isfinite(box))
 
 
 def _sides(sides: Floats, dim: int) -> Floats:

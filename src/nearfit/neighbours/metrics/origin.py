@@ -21,7 +21,7 @@ from nearfit.core.inputs.convert import as_floats
 from nearfit.core.inputs.frames import EXACT_INTEGERS, has_large_integers
 from nearfit.core.inputs.rounding import is_coarse, rounding_errors
 from nearfit.core.storage import State
-from nearfit.neighbours.metrics.base import PointSummary, Role
+from nearfit.neighbours.metrics.base import PointSummary, Role, as_measured
 from nearfit.neighbours.points.base import PointSet
 
 _WAYS_OUT = "subtract an origin, use a larger unit, or convert to float to accept the rounding"
@@ -101,15 +101,15 @@ def _origin_of(least: int, greatest: int, bits: int) -> float:
 
 
 def from_origin(learned: State, rows: Array, role: Role, box: Floats | None) -> Array:
-    """`rows` as floats less the learned origin, which a periodic axis does not have."""
+    """`rows` as they are measured, less the learned origin, which a periodic axis does not have."""
     origin = learned.get("origin")
-    floats = as_floats(rows, role.argument, keep_float32=origin is None, names=role.names)
+    floats = as_measured(rows, role)
     if origin is None and not _may_be_rounded(rows, role, floats):
         return floats
     dim = rows.shape[1]
     is_periodic = _are_periodic(box, dim)
     origin = np.where(is_periodic, 0.0, 0.0 if origin is None else origin)
-    shifted, is_exact = _shifted(rows, floats, origin)
+    shifted, is_exact = _shifted(rows, floats.astype(np.float64, copy=False), origin)
     for column in np.flatnonzero(~is_exact.all(axis=0)).tolist():
         # A query that rounds on an open axis is so far off that its distances hardly change.
         if role.are_queries and not is_periodic[column]:

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from nearfit.core.arrays import Array, Floats, read_only
 from nearfit.core.errors import InputError, Name, Row
-from nearfit.core.inputs.convert import as_floats
 from nearfit.core.storage import State
 from nearfit.neighbours.metrics import formulas
 from nearfit.neighbours.metrics.base import (
@@ -17,6 +16,7 @@ from nearfit.neighbours.metrics.base import (
     NormBound,
     PointSummary,
     Role,
+    as_measured,
     refuse_beyond,
     refuse_tiny,
 )
@@ -47,8 +47,8 @@ class InnerProduct(BaseMetric):
     def check(self, points: PointSet, role: Role) -> PointSet:
         points = super().check(points, role)
         refuse_tiny(points.array, role, self.name)
-        if role.are_queries:
-            sizes = np.abs(points.array).max(axis=1).astype(np.float64)
+        if role.are_queries and points.array.dtype == np.float64:
+            sizes = np.abs(points.array).max(axis=1)
             for row in np.flatnonzero((sizes > 0) & (sizes < TINY)).tolist():
                 end = " is so small that products would underflow; scale it up"
                 raise InputError("row ", Row(row), " of ", Name(role.argument), end)
@@ -59,7 +59,7 @@ class Covariance(PointSummary):
     """The number of points, their mean, and the sums of products of their deviations from it."""
 
     def __init__(self, points: PointSet, role: Role) -> None:
-        rows = as_floats(points.array, role.argument, keep_float32=True, names=role.names)
+        rows = as_measured(points.array, role)
         refuse_beyond(_LARGEST, rows, role, Mahalanobis.name)
         refuse_tiny(rows, role, Mahalanobis.name)
         blocks = np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))

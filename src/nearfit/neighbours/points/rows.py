@@ -1,6 +1,7 @@
 """Sampling, sizing up and copying rows of points."""
 
 import math
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -37,8 +38,16 @@ def rows_per_chunk(points: Array) -> int:
     return max(_VALUES_A_CHUNK // points.shape[1], 1)
 
 
+def row_blocks(points: Array) -> Iterator[tuple[int, Array]]:
+    """Each such piece and its first row, so that NumPy's temporaries stay small."""
+    step = rows_per_chunk(points)
+    return ((first, points[first : first + step]) for first in range(0, len(points), step))
+
+
 def take(points: Array, rows: Array, threads: int = 1, out: Array | None = None) -> Array:
     """`points[rows]`, on several threads and into `out` if that is given."""
+    if points.dtype == np.float16 and out is None:
+        return take(points.view(np.uint16), rows, threads).view(np.float16)
     source, rows = read_only(points), read_only(rows)
     taken = np.empty((len(rows), points.shape[1]), points.dtype) if out is None else out
     run_chunks(

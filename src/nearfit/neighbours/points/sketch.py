@@ -11,6 +11,7 @@ from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import (
     Lanes,
     convert,
+    for_kernel,
     lane_numbers,
     load,
     lowest,
@@ -49,7 +50,7 @@ def _signs(size: int) -> Floats:
 
 def _folded(rows: Array) -> Floats:
     sums = np.empty((len(rows), min(rows.shape[1], _SKETCH)))
-    _fold(read_only(np.ascontiguousarray(rows)), _signs(rows.shape[1]), sums)
+    _fold(for_kernel(np.ascontiguousarray(rows)), _signs(rows.shape[1]), sums)
     return sums
 
 
@@ -76,8 +77,8 @@ def _fold(sample: Array, signs: Floats, sums: Floats) -> None:
                 lanes += widen(load(sample, (row, axis), _SKETCH)) * load(signs, axis, _SKETCH)
             store(sums, (row, 0), lanes)
         for axis in range(signs.size - whole):
-            at = unsigned(whole + axis)
-            sums[row, axis] = sample[row, at] * signs[at] + (sums[row, axis] if whole else 0.0)
+            at, so_far = unsigned(whole + axis), sums[row, axis] if whole else 0.0
+            sums[row, axis] = widen(sample[row, at]) * signs[at] + so_far
 
 
 @inline

@@ -69,7 +69,7 @@ class Clusters(NamedTuple):
     rows: Array
     panels: Array
     measures: Array
-    stops: Ints  # by cluster: the end of its panels, or of those that make a sample
+    stops: Ints  # by cluster: the end of its panels, or of those that make a share
     lengths: Floats  # by cluster: at least that of its centre
     origin: Floats  # zeros
     dim: int  # of the points before embedding

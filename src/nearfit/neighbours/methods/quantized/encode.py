@@ -16,6 +16,7 @@ from nearfit.core.simd import (
     LANES,
     Lanes,
     convert,
+    for_kernel,
     highest,
     load,
     maximum,
@@ -28,6 +29,7 @@ from nearfit.core.simd import (
     sqrt,
     store,
     unsigned,
+    widen,
 )
 from nearfit.core.threads import run_chunks
 from nearfit.neighbours.methods.quantized.int8_dot import PANEL, POINT_OFFSET
@@ -89,7 +91,7 @@ def take_offsets(
         for lane in range(LANES):
             prefetch(points, (next_rows[lane], 0))
             for axis in range(dim):
-                offsets[axis, lane] = points[unsigned(rows[lane]), axis] - centre[axis]
+                offsets[axis, lane] = widen(points[unsigned(rows[lane]), axis]) - centre[axis]
         for axis in range(dim):
             store(offsets, (axis, 0), load(offsets, (axis, 0)) * scales)
             largest = maximum(largest, abs(load(offsets, (axis, 0))))
@@ -165,7 +167,7 @@ def encode(
             wanted = np.where(wanted < 0, wanted, np.arange(len(wanted), dtype=np.int32))
         frame = centres, starts[1:] - start, scale, not metric.is_inner_product
         radii, outputs = np.zeros(len(centres)), (panels[start:stop], measures[start:stop])
-        _fill_panels(read_only(source), wanted, *frame, make_offsets(dim), *outputs, radii)
+        _fill_panels(for_kernel(source), wanted, *frame, make_offsets(dim), *outputs, radii)
         return radii
 
     # Embedded points are copied, so their pieces must stay in the cache.

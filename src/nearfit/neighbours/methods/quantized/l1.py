@@ -18,6 +18,7 @@ from nearfit.core.simd import (
     Lanes,
     bits,
     convert,
+    for_kernel,
     load,
     maximum,
     minimum,
@@ -25,6 +26,7 @@ from nearfit.core.simd import (
     rint,
     splat,
     trailing_zeros,
+    widen,
 )
 from nearfit.core.threads import run_chunks
 from nearfit.neighbours.collector.result_set import Collector, begin, finish, offer, worst
@@ -115,7 +117,7 @@ def _round(
     """Rows as words of four levels, and for each a bound on the norm of its error, in steps."""
     levels = np.zeros((len(points), -(-len(centre) // 4) * 4), np.uint8)
     errors, is_sum = np.empty(len(points)), metric.bound.norm is add_absolute
-    _round_rows(read_only(metric.bound.embed(points)), centre, scale[0], is_sum, levels, errors)
+    _round_rows(for_kernel(metric.bound.embed(points)), centre, scale[0], is_sum, levels, errors)
     if rounding := metric.bound.rounding:  # of the embedding, whose coordinates are then clipped
         with np.errstate(over="ignore"):
             errors += min(rounding * (np.abs(centre) * scale + _TOP_LEVEL).sum(), 1e30)
@@ -129,7 +131,7 @@ def _round_rows(
     for row in range(len(points)):
         error = 0
         for axis in range(centre.size):
-            exact = (points[row, axis] - centre[axis]) * scale + _MIDDLE_LEVEL
+            exact = (widen(points[row, axis]) - centre[axis]) * scale + _MIDDLE_LEVEL
             exact = minimum(maximum(exact, 0.0), _TOP_LEVEL)
             levels[row, axis] = np.int32(rint(exact))
             error += int(abs(exact - rint(exact)) * _ERROR_PARTS + 1.5)  # rounded well up

@@ -39,6 +39,7 @@ Exact = tuple[Array, Floats, Ints, Any]  # the points, the queries, their indice
 _ROUNDING_PER_COLUMN = 1e-15  # of a float64 sum, relative to the sizes of its terms
 # Few queries at a time keep their openings in the cache. Many share each reading of the panels.
 _FEW_SLOTS, _MANY_SLOTS, _CACHED_BYTES = 32, 256, 1 << 22
+_BYTES_A_NANOSECOND = 50  # that one thread reads at best
 _OPENING = 4096  # points
 _VALUES_A_CALL = 1 << 18  # of queries, which may have to be copied
 _NO_FLOAT32, _NO_FLOAT64 = (read_only(np.empty((0, 0), dtype)) for dtype in "fd")
@@ -64,6 +65,7 @@ class QuantizedL2(SearchMethod):
         super().__init__(metric, points, arrays)
         stored: dict[str, Any] = {name: self.arrays.get(name) for name in Clusters._fields}
         stored |= {
+            "starts": self.arrays["starts"][:-1],
             "stops": self.arrays["starts"][1:],
             "origin": read_only(np.zeros(self.arrays["centres"].shape[1])),
             "lengths": read_only(np.abs(self.arrays["centres"]).sum(axis=1)),
@@ -121,10 +123,22 @@ class QuantizedL2(SearchMethod):
     def sampled(self) -> Self | None:
         if self.clusters.rows.size <= _OPENING:
             return None
-        sample, starts = copy.copy(self), self.clusters.starts
-        panels = -(-np.diff(starts) // SAMPLED)
-        sample.clusters = self.clusters._replace(stops=read_only(starts[:-1] + panels))
-        return sample
+        return self._share(0, SAMPLED)
+
+    @property
+    def lone_cost(self) -> float:
+        return self.clusters.panels.nbytes / len(self.clusters.centres) / _BYTES_A_NANOSECOND
+
+    def split(self, count: int) -> list[SearchMethod]:
+        return [self._share(number, count) for number in range(count)]
+
+    def _share(self, number: int, count: int) -> Self:
+        """This method over one of `count` runs of each cluster's panels."""
+        share, starts = copy.copy(self), self.clusters.starts
+        sizes = self.clusters.stops - starts
+        first, end = (read_only(starts - (-sizes * at // count)) for at in (number, number + 1))
+        share.clusters = self.clusters._replace(starts=first, stops=end)
+        return share
 
     @staticmethod
     def estimate(metric: BaseMetric, count: int, dim: int, intrinsic_dim: float, k: int) -> Cost:

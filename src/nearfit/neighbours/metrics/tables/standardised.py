@@ -8,9 +8,8 @@ import numpy as np
 from nearfit.core import doubledouble
 from nearfit.core.arrays import Array, Floats, read_only
 from nearfit.core.errors import Column, InputError, Name
-from nearfit.core.inputs.convert import as_floats
 from nearfit.core.jit.decorators import kernel
-from nearfit.core.simd import widen
+from nearfit.core.simd import for_kernel, widen
 from nearfit.core.storage import State
 from nearfit.neighbours.metrics.base import (
     TINY,
@@ -18,6 +17,7 @@ from nearfit.neighbours.metrics.base import (
     NormBound,
     PointSummary,
     Role,
+    as_measured,
     refuse_beyond,
 )
 from nearfit.neighbours.metrics.formulas import add_square
@@ -52,10 +52,10 @@ class Variances(PointSummary):
     """
 
     def __init__(self, points: PointSet, role: Role) -> None:
-        rows = as_floats(points.array, role.argument, keep_float32=True, names=role.names)
+        rows = as_measured(points.array, role)
         refuse_beyond(_LARGEST, rows, role, SEuclidean.name)
         pairs = np.zeros((4, points.dim))
-        _add_moments(read_only(np.ascontiguousarray(rows)), pairs)
+        _add_moments(for_kernel(np.ascontiguousarray(rows)), pairs)
         self.role, self.count, self.sums = role, len(rows), []
         for origin, a, b, c, d in (
             map(Fraction, each) for each in np.vstack([rows[0], pairs]).T.tolist()

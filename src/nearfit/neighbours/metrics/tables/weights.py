@@ -18,6 +18,7 @@ from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import (
     LANES,
     Lanes,
+    for_kernel,
     load,
     maximum,
     select,
@@ -39,6 +40,7 @@ from nearfit.neighbours.metrics.formulas import (
     is_safe,
     wrapped,
 )
+from nearfit.neighbours.points.rows import row_blocks
 
 ColumnWeights = ArrayLike | Mapping[str, float] | None
 # Those of `formulas.NormConstants`; then the weights, and their roots by which gaps are scaled.
@@ -264,14 +266,15 @@ def _place(rows: Array, constants: tuple[Floats, float], out: Floats) -> None:
 def weighted_directions(constants: tuple[Floats, float], rows: Array) -> Floats:
     """Rows whose plain cosines are those of `weighted_cosine`."""
     placed = np.empty(rows.shape)
-    _place(read_only(np.ascontiguousarray(rows)), constants, placed)
+    _place(for_kernel(np.ascontiguousarray(rows)), constants, placed)
     return placed
 
 
 def refuse_tiny_scaled(metric: BaseMetric, rows: Array, role: Role) -> None:
     """Refuse points whose embedded lengths, which set the bounds' margins, would underflow."""
     if not role.are_queries and np.abs(metric.bound.embed(rows[:1])).max(initial=0) < TINY:
-        refuse_tiny(metric.bound.embed(rows), role, f"{metric.name}, once weighted,")
+        sizes = [np.abs(metric.bound.embed(block)).max() for _, block in row_blocks(rows)]
+        refuse_tiny(np.array(sizes, ndmin=2), role, f"{metric.name}, once weighted,")
 
 
 @inline
