@@ -112,6 +112,9 @@ def join(
         columns = tuple(map(str, right_labels))
         resolved = resolve(metric, {name: options.get(name) for name in _METRIC_OPTIONS})
         check_names(columns, list(map(str, labels)), None if metric is None else resolved)
+        if (takes_text := resolved.point_set.takes_text) and len(labels) > 1:
+            end = f" names {len(labels)} columns, but {resolved.name} takes one; concatenate them"
+            raise InputError(Name("on"), end)
         is_mixed = resolved.takes_mixed and (
             are_mixed(query_frame, labels) or are_mixed(point_frame, right_labels)
         )
@@ -120,6 +123,7 @@ def join(
             like=query_frame,
             gaps="omit" if omit else "keep" if resolved.takes_gaps else "raise",
             as_table=columns if is_mixed else (),
+            takes_text=takes_text,
         )
         points = queries = side_of(query_frame, labels, "left")
         if right is not None or right_labels != labels:
@@ -173,6 +177,7 @@ def _side(
     like: Any,
     gaps: Literal["keep", "omit", "raise"],
     as_table: Sequence[str],
+    takes_text: bool,
 ) -> JoinSide:
     """A frame's rows to search, with its columns carried in the same kind of frame as `like`."""
     import narwhals as nw
@@ -185,8 +190,8 @@ def _side(
                 Name(argument),
                 " has a missing value",
                 in_row(np.argwhere(np.column_stack(coordinates.gaps))[0], labels),
-                "; fill it, pass nan_policy='omit' to leave such rows unpaired, or skip gaps with "
-                "the metric 'nan_euclidean' or 'gower'",
+                "; fill it, or pass nan_policy='omit' to leave such rows unpaired",
+                "" if takes_text else ", or skip gaps with the metric 'nan_euclidean' or 'gower'",
             )
         rows = np.flatnonzero(~is_incomplete)
         frame = frame[rows]

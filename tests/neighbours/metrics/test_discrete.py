@@ -100,6 +100,39 @@ def test_packed_bits_in_join_dask_and_the_command(tmp_path):
         assert_array_equal(pl.read_parquet(tmp_path / "out.parquet")["distance"], expected[0][:, 0])
 
 
+@pytest.mark.parametrize(
+    ("points", "queries", "expected"),
+    [
+        ("bytes.npy", "--to 3,1", [1 / 16, 7 / 16]),
+        ("bytes.npy", "pair.csv", [1 / 16, 7 / 16]),
+        ("hashes.csv", "--to 5", [1 / 64, 62 / 64]),
+        ("hashes.csv", f"--to {2**64 - 1}", [0, 63 / 64]),
+        ("signed.parquet", "--to 5", [1 / 32, 30 / 32]),
+    ],
+)
+def test_the_command_keeps_the_size_of_words(points, queries, expected, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("bytes.npy", np.uint8([[1, 1], [3, 255]]))
+    (tmp_path / "pair.csv").write_text("3,1\n")
+    (tmp_path / "hashes.csv").write_text("hash\n4\nNA\n-1\n")
+    pl.DataFrame({"hash": np.int32([4, -1])}).write_parquet("signed.parquet")
+    words = f"nearest {points} {queries} -k 2 --metric hamming --metric-option packed=true"
+    assert run([*words.split(), "-o", "out.parquet"]) == 0
+    assert pl.read_parquet("out.parquet")["distance"].to_list() == expected
+
+
+@pytest.mark.parametrize(
+    ("none", "first", "bits"),
+    [([], np.uint8([1, 3]), 8), ([], [1, 3], 64), (np.uint16([]), [1, 3], 16)],
+)
+def test_an_empty_index_takes_packed_bits(none, first, bits, tmp_path):
+    nf.Index(none, Hamming(packed=True)).save(tmp_path / "index")
+    for index in nf.Index(none, Hamming(packed=True)), nf.load(tmp_path / "index"):
+        assert index.count(1, 0.5) == 0
+        index.add(first)
+        assert index.nearest(1, 2).distances.tolist() == [0, 1 / bits]
+
+
 def test_words_of_an_unclear_size_are_refused():
     with pytest.raises(nf.InputError, match="int64, which does not say how many bits"):
         nf.Index([[1, 2]], Hamming(packed=True))

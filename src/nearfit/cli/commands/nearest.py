@@ -146,6 +146,7 @@ def nearest(request: NearestOptions, dialect: Dialect) -> None:
     columns = request.on, request.query_on, request.other, request.keep
     chosen = ColumnChoice(*columns, options.get("metric"), request.drop_missing)
     keywords = _keywords(request, chosen) if request.metric_option else None
+    chosen.are_packed = (keywords or {}).get("packed") is True
     if is_matrix(request.points) or is_matrix(request.queries):
         points, queries, scale = *_matrices(request), Scale()
     else:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import polars as pl
 import typer
 
-from nearfit.cli.io.cells import BadCell, LabelParser, NumberParser, first_row
+from nearfit.cli.io.cells import BadCell, BitsParser, LabelParser, NumberParser, first_row
 from nearfit.cli.io.dates import DateParser
 from nearfit.cli.io.dialect import Dialect
 from nearfit.core.errors import InputError
@@ -122,6 +122,8 @@ def typed_points(
         example = "a number such as -1.5"
         if isinstance(parser, LabelParser):
             own = replace(parser)
+        elif isinstance(parser, BitsParser):
+            own, example = parser, f"a whole number that {parser.word} holds"
         elif isinstance(parser, DateParser):
             own, example = replace(parser, codes=()), "a date such as 2024-01-31, with no time zone"
             if parser.is_zoned:

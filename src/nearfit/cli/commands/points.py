@@ -12,7 +12,7 @@ import polars as pl
 
 from nearfit.cli.commands.coordinates import Scale, as_coordinates
 from nearfit.cli.commands.options import typed_points
-from nearfit.cli.io.cells import LabelParser, NumberParser, VectorParser
+from nearfit.cli.io.cells import BitsParser, LabelParser, NumberParser, VectorParser
 from nearfit.cli.io.checks import Parser
 from nearfit.cli.io.dates import DateParser
 from nearfit.cli.io.dialect import Dialect
@@ -23,7 +23,13 @@ from nearfit.core.errors import InputError
 from nearfit.frames import matching
 from nearfit.neighbours.metrics.axes import axes_named, axis_named
 
-_KINDS = {NumberParser: "numbers", DateParser: "dates", VectorParser: "lists", LabelParser: "text"}
+_KINDS = {
+    NumberParser: "numbers",
+    BitsParser: "numbers",
+    DateParser: "dates",
+    VectorParser: "lists",
+    LabelParser: "text",
+}
 _IDENTIFIER = r"[fou]?ids?|objectid|no|nr|number|key|(zip|post)?code|zip|postal|fips|i(nde|d)x|row"
 _AXIS = r"[xyz]|easting|northing"
 
@@ -38,6 +44,7 @@ class ColumnChoice:
     keep: list[str] | None
     metric: Any
     drops_gaps: bool = False
+    are_packed: bool = False
 
     @cached_property
     def resolved(self) -> Any:
@@ -109,7 +116,8 @@ def read_point_tables(
         keys = _coordinate_keys(tables, given, chosen)
         names = [[table.names[key] for key in own] for table, own in zip(tables, keys, strict=True)]
         matching.check_names(names[0], names[-1], chosen.resolved)
-        parsers = [_parsers(*side, chosen) for side in zip(tables, keys, strict=True)]
+        bits = tables[0].kinds.bits(keys[0][0]) if chosen.are_packed else None
+        parsers = [_parsers(*side, chosen, bits) for side in zip(tables, keys, strict=True)]
         if chosen.takes("mixed") and queries:
             _settle_kinds(tables, parsers)
         _check_kinds(names[0], parsers[0], parsers[-1], _are_mixed(parsers[0].values(), chosen))
@@ -119,7 +127,7 @@ def read_point_tables(
             for side in zip(tables, parsers, _kept_keys(tables, chosen.keep), strict=True)
         ]
     if typed:
-        sides.append(_typed(typed, list(parsers[0].values()), names[0], chosen))
+        sides.append(_typed(typed, list(parsers[0].values()), names[0], chosen, bits))
     return sides
 
 
@@ -237,7 +245,9 @@ def _refuse_identifiers(table: InputTable, keys: list[str], flag: str) -> None:
         )
 
 
-def _parsers(table: InputTable, keys: list[str], chosen: ColumnChoice) -> dict[str, Parser]:
+def _parsers(
+    table: InputTable, keys: list[str], chosen: ColumnChoice, bits: BitsParser | None
+) -> dict[str, Parser]:
     kinds = table.kinds
     if chosen.compares_text and len(keys) != 1:
         raise InputError(f"{chosen.metric} compares one column of words, not {len(keys)}; see --on")
@@ -247,6 +257,8 @@ def _parsers(table: InputTable, keys: list[str], chosen: ColumnChoice) -> dict[s
     def parser_of(key: str) -> Parser:
         if kinds.is_vector(key):
             return VectorParser(is_ragged=len(keys) == 1 and chosen.takes("ragged"))
+        if bits:
+            return bits
         if chosen.takes("mixed") and kinds.is_text(key):
             return replace(kinds.labels(), are_words=True)
         parser = kinds.values(key)
@@ -328,7 +340,11 @@ def _read(
 
 
 def _typed(
-    texts: list[str], parsers: list[Any], names: list[str], chosen: ColumnChoice
+    texts: list[str],
+    parsers: list[Any],
+    names: list[str],
+    chosen: ColumnChoice,
+    bits: BitsParser | None,
 ) -> PointTable:
     """The queries of --to. Where a point is one number, a list of numbers is several queries."""
     if len(parsers) == 1 and isinstance(parsers[0], LabelParser):
@@ -344,7 +360,7 @@ def _typed(
             "or choose other columns with --on"
         )
     each_value = [
-        parser for parser, width in zip(parsers, widths, strict=True) for _ in range(width)
+        bits or parser for parser, width in zip(parsers, widths, strict=True) for _ in range(width)
     ]
     values = iter(typed_points(texts, "--to", each_value, chosen.takes("gaps")))
     columns = [

@@ -284,6 +284,31 @@ class VectorParser:
 
 
 @dataclass
+class BitsParser:
+    """Reads packed bits: integers of the cells' own size, or in text of the size of `word`."""
+
+    codes: Sequence[str] = ()
+    word: Any = pl.UInt64
+
+    def __call__(self, cells: pl.Series) -> pl.Series:
+        if cells.dtype.is_integer():
+            return cells.cast(unsigned_type(cells.dtype), wrap_numerical=True)
+        text = present(cells, self.codes)
+        words = text.cast(self.word, strict=False)
+        if self.word == pl.UInt64:  # databases store such hashes with a sign
+            words = words.fill_null(self(text.cast(pl.Int64, strict=False)))
+        _refuse(words.is_null() & text.is_not_null(), f"is no whole number that {self.word} holds")
+        return words
+
+
+def unsigned_type(dtype: Any) -> Any:
+    """The unsigned integers of the size of a type, or of its lists' items; by default 64 bits."""
+    dtype = getattr(dtype, "inner", dtype)
+    sizes = [(pl.UInt8, pl.Int8), (pl.UInt16, pl.Int16), (pl.UInt32, pl.Int32)]
+    return next((pair[0] for pair in sizes if dtype in pair), pl.UInt64)
+
+
+@dataclass
 class LabelParser:
     """Reads names of groups, or words. NA and null are names like any other.
 

@@ -10,13 +10,13 @@ import numpy as np
 import polars as pl
 
 from nearfit.cli.io.bundles import bundles, rows_where
-from nearfit.cli.io.cells import LabelParser, NumberParser, VectorParser, plain_numbers
+from nearfit.cli.io.cells import BitsParser, LabelParser, NumberParser, VectorParser, plain_numbers
 from nearfit.cli.io.dates import DateParser
 from nearfit.cli.io.source import LINE, TYPED
 from nearfit.cli.terminal.console import counted, listed
 from nearfit.core.errors import InputError
 
-Parser = NumberParser | DateParser | LabelParser | VectorParser
+Parser = NumberParser | DateParser | LabelParser | VectorParser | BitsParser
 Parsers = Mapping[str, Parser]
 """How to read each column in use, by its key."""
 

@@ -10,7 +10,15 @@ from typing import Any
 import polars as pl
 
 from nearfit.cli.io.bundles import names_where, text_columns
-from nearfit.cli.io.cells import MISSING, NUMBER, LabelParser, NumberParser, decimal_marks
+from nearfit.cli.io.cells import (
+    MISSING,
+    NUMBER,
+    BitsParser,
+    LabelParser,
+    NumberParser,
+    decimal_marks,
+    unsigned_type,
+)
 from nearfit.cli.io.dates import (
     COMPACT,
     COMPACT_SHORT,
@@ -63,6 +71,10 @@ class ColumnKinds:
     def labels(self) -> LabelParser:
         """A parser for a column of names."""
         return LabelParser(self._dialect.missing_codes)
+
+    def bits(self, key: str) -> BitsParser:
+        """A parser for packed bits, in words of the size of a column's."""
+        return BitsParser(self._dialect.missing_codes, unsigned_type(self._sample[key].dtype))
 
     def values(self, key: str) -> NumberParser | DateParser:
         """A parser for a column of numbers or of dates, whichever it starts with."""

@@ -124,8 +124,9 @@ class Snapshot:
         while kept and kept[-1].living < max(2 * size, _SMALLEST):
             last = kept.pop()
             size += last.living
-            parts.insert(0, last.living_points(self.recipe.threads))
-            ids.insert(0, last.living_ids())
+            if last.living:  # or else its type, such as that of [], would widen the new points
+                parts.insert(0, last.living_points(self.recipe.threads))
+                ids.insert(0, last.living_ids())
         # Verifying only when a segment passes a power of two keeps its cost in proportion.
         verify = size.bit_length() > (size - len(points)).bit_length()
         merged = build(self.recipe, points.concatenate(parts), np.concatenate(ids), verify=verify)

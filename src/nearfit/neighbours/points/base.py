@@ -21,6 +21,7 @@ class Schema(NamedTuple):
     are_scalars: bool = False  # a 1-D array of numbers
     are_sequences: bool = False  # objects that are themselves lists, tuples or arrays
     dtype: str | None = None  # of an array of numbers
+    sparse_class: str | None = None  # SciPy's, in which a user's function gets sparse rows
 
 
 def number_type(values: Any) -> str | None:

@@ -23,6 +23,7 @@ class DensePoints(PointSet):
     @classmethod
     def read_first(cls, values: Any) -> tuple[Self, Schema]:
         array = as_array(in_first_order(values, "points"), "points")
+        _refuse_listed_rows(array, "points")
         if array.ndim not in (1, 2) or array.shape[1:] == (0,):
             raise InputError(
                 Name("points"),
@@ -42,6 +43,7 @@ class DensePoints(PointSet):
             refuse_beyond_memory(8 * rows.shape[0] * schema.dim, what, "pass fewer at a time")
             return cls(rows.toarray()), is_single
         array = as_array(select_columns(values, schema.names, argument), argument)
+        _refuse_listed_rows(array, argument)
         if array.ndim == 2 and is_record(values, schema.names):  # whose entries are columns
             array = array.T
         is_single = _is_single(array.shape, argument, schema)
@@ -70,6 +72,12 @@ def sparse_rows(matrix: Any, argument: str, schema: Schema) -> tuple[Any, bool]:
     if matrix.ndim == 2:
         return matrix, is_single
     return matrix.reshape((matrix.shape[0] // schema.dim, schema.dim)), is_single
+
+
+def _refuse_listed_rows(array: Array, argument: str) -> None:
+    if array.dtype == object and array.size and is_sparse(array.flat[0]):
+        end = " is a list of sparse rows; make them one matrix with scipy.sparse.vstack"
+        raise InputError(Name(argument), end)
 
 
 def _is_single(shape: tuple[int, ...], argument: str, schema: Schema) -> bool:

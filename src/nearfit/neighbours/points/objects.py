@@ -8,11 +8,13 @@ import numpy as np
 
 from nearfit.core.arrays import Array
 from nearfit.core.errors import InputError, Name
+from nearfit.core.inputs.convert import is_sparse
 from nearfit.core.inputs.frames import as_frame, as_series, frame_names
 from nearfit.core.inputs.labelled import select_columns
 from nearfit.core.lazy import lazy
 from nearfit.core.storage import State
 from nearfit.neighbours.points.base import PointSet, Schema
+from nearfit.neighbours.points.sparse import SparsePoints
 
 
 class ObjectPoints(PointSet):
@@ -35,12 +37,19 @@ class ObjectPoints(PointSet):
 
     @classmethod
     def read_first(cls, values: Any) -> tuple[Self, Schema]:
+        if is_sparse(values):
+            rows, schema = SparsePoints.read_first(values)
+            kind = "csr_matrix" if type(values).__name__.endswith("matrix") else "csr_array"
+            return cls(_sparse_items(rows, kind)), schema._replace(sparse_class=kind)
         items = _items(values, "points")
         are_sequences = bool(items) and _is_sequence(items[0])
         return cls(items), Schema(1, frame_names(values), are_sequences=are_sequences)
 
     @classmethod
     def read(cls, values: Any, argument: str, schema: Schema) -> tuple[Self, bool]:
+        if schema.sparse_class:
+            rows, is_single = SparsePoints.read(values, argument, schema)
+            return cls(_sparse_items(rows, schema.sparse_class)), is_single
         # In a single column, a dict or a named tuple is the point itself.
         if len(schema.names or ()) > 1 or as_frame(values) is not None:
             values = select_columns(values, schema.names, argument)
@@ -77,6 +86,12 @@ class ListedObjects(ObjectPoints):
     @lazy
     def items(self) -> Array:
         return ObjectPoints(self.listed).items
+
+
+def _sparse_items(rows: SparsePoints, kind: str) -> list[Any]:
+    from scipy import sparse
+
+    return list(getattr(sparse, kind)(rows.values()))
 
 
 def _is_sequence(value: Any) -> bool:

@@ -103,10 +103,18 @@ def test_minkowski_is_taken_at_the_powers_that_have_names():
     assert_array_equal(*(nf.distances(x, TABLE[0], "minkowski", p=1) for x in (POINTS, TABLE)))
 
 
-def test_a_function_gets_sparse_rows():
-    matrix = sparse.csr_matrix(TABLE[:5])
-    found = nf.nearest(matrix, None, 1, lambda u, v: abs(u - v).sum())
-    assert_array_equal(found, nf.nearest(matrix, None, 1, "manhattan"))
+@pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.coo_matrix, sparse.csc_array])
+def test_a_function_gets_sparse_rows(kind):
+    points = kind(TABLE[:5])
+
+    def manhattan(u, v):
+        assert type(u) is type(v) is type(points.tocsr())
+        return abs(u - v).sum()
+
+    index = nf.Index(kind(TABLE[:3]), manhattan)
+    index.add(POINTS[3:5])
+    for queries in None, POINTS[7:9], POINTS[7:8], TABLE[7:9], TABLE[7], sparse.coo_array(TABLE[7]):
+        assert_array_equal(index.nearest(queries, 2), nf.nearest(points, queries, 2, "manhattan"))
 
 
 def changed(value, dtype=float):
@@ -129,6 +137,7 @@ def changed(value, dtype=float):
         (POINTS, {"metric": "minkowski", "p": 3}, "minkowski does not", ((), None)),
         (POINTS, {"metric": "tfidf"}, "use cosine", ((), None)),
         (POINTS, {"box": 9}, "euclidean with box", ((), None)),
+        ([POINTS[:1], POINTS[1:2]], {}, "vstack", ((), None)),
         (POINTS[:, :0], {}, "shape", ((), None)),
     ],
 )

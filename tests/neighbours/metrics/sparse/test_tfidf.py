@@ -101,6 +101,14 @@ def test_what_is_not_text_is_refused(value, shown):
         nf.Index(["a", value], "tfidf")
 
 
+def test_a_join_gives_advice_that_suits_text():
+    frame = pl.DataFrame({"first": ["a", None], "last": ["b", "c"]})
+    with pytest.raises(nf.InputError, match=r"'omit' to leave such rows unpaired$"):
+        nf.join(frame, on="first", metric="tfidf")
+    with pytest.raises(nf.InputError, match="tfidf takes one; concatenate them"):
+        nf.join(frame, on=["first", "last"], metric="tfidf")
+
+
 def test_text_under_a_metric_of_numbers_points_here():
     frame = pl.DataFrame({"name": [None, "a", "b"]})
     for call in (

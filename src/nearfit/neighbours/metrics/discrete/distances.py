@@ -43,15 +43,19 @@ class _OnBits(Weighted):
         if self.w is not None:
             self.distance = counting.on_weights(self.formula)
             self.constants = near_one(self.weights(points.dim))
-        if self.packed:
-            word = np.dtype(points.word if isinstance(points, PackedPoints) else points.array.dtype)
+        if not self.packed:
+            return
+        word = np.dtype(points.word if isinstance(points, PackedPoints) else points.array.dtype)
+        if word.kind == "u":
             self._word = word.newbyteorder("=")
-            if word.kind != "u":
-                raise InputError(
-                    Name("points"),
-                    f" are {word}, which does not say how many bits each holds; with "
-                    "packed=True give them as uint8, as np.packbits does, or as uint64",
-                )
+        elif not points.count:
+            self._word = np.dtype(np.uint64)  # unless the first points to come have a size
+        elif self._word is None:
+            raise InputError(
+                Name("points"),
+                f" has the type {word}, which does not say how many bits each holds; packed=True "
+                "needs unsigned integers, as from np.packbits(bits, axis=1) or np.uint64(hashes)",
+            )
 
     def check(self, points: PointSet, role: Role) -> PointSet:
         dtype = points.array.dtype

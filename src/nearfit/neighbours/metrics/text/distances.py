@@ -21,7 +21,8 @@ def checked_strings(points: PointSet, role: Role, metric: str) -> list[str]:
         for row, word in enumerate(words):
             if not isinstance(word, str):
                 found = "a missing value" if is_missing(word) else repr(word)
-                end = f"; {metric} needs strings"
+                way_out = "drop or fill that row" if is_missing(word) else "convert it to one"
+                end = f"; {metric} needs strings, so {way_out}"
                 raise InputError(Name(role.argument), f" has {found}", in_row([row]), end)
     return words
 
