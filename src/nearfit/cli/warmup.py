@@ -41,14 +41,33 @@ def _search_series() -> None:
     _every_query(np.random.default_rng(0).normal(size=(500, 30)).cumsum(axis=1), "dtw")
 
 
-def _every_query(points: Any, metric: str) -> None:
+def _search_bits(name: str) -> None:
+    kind, bits = getattr(nf.metrics, name), np.random.default_rng(0).random((5000, 128)) < 0.2
+    _every_query(bits, kind())
+    for word in np.uint8, np.uint64:
+        _every_query(np.packbits(bits, axis=1).view(word), kind(packed=True))
+
+
+def _search_text(metric: str) -> None:
+    letters = np.random.default_rng(0).choice(list("abcdef "), (1000, 8))
+    _every_query(list(map("".join, letters)), metric)
+
+
+def _search_sparse(metric: str) -> None:
+    from scipy.sparse import csr_array
+
+    table = np.random.default_rng(0).random((1000, 200))
+    _every_query(csr_array(table * (table < 0.1)), metric)
+
+
+def _every_query(points: Any, metric: Any) -> None:
     """For metrics that have the same kernels at every width, and no tree."""
     methods: Any = "scan", "filter"
     for method in methods:
         index = nf.Index(points, metric, method=method)
-        distances, _ = index.nearest(points[0], 3)
-        index.nearest(k=3), index.pairs(distances[1]), index.count(points[:20], distances[1])
-        index.nearest(points[:20], mask=np.arange(len(points)) % 2 == 0)
+        radius = index.nearest(points[0], 3).distances.flat[1]
+        index.nearest(k=3), index.pairs(radius), index.count(points[:20], radius)
+        index.nearest(points[:20], mask=index.ids % 2 == 0)
     nf.nearest(points, points[:500], 3, metric), nf.distances(points, points[:20], metric)
 
 
@@ -104,6 +123,13 @@ JOBS: dict[str, Callable[[], None]] = {
     "nearest by gower": partial(_search_with_gaps, "gower"),
     "nearest by nan_euclidean": partial(_search_with_gaps, "nan_euclidean"),
     "nearest by dtw": _search_series,
+    "nearest by tfidf": partial(_search_text, "tfidf"),
+    "nearest by levenshtein": partial(_search_text, "levenshtein"),
+    "nearest by jaro_winkler": partial(_search_text, "jaro_winkler"),
+    "nearest by hamming": partial(_search_bits, "Hamming"),
+    "nearest by jaccard": partial(_search_bits, "Jaccard"),
+    "nearest by cosine, of sparse rows": partial(_search_sparse, "cosine"),
+    "nearest in sparse rows": partial(_search_sparse, "euclidean"),
 }
 """Each name starts with that of a command."""
 
