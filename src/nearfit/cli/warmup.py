@@ -85,6 +85,7 @@ def _fits() -> None:
         fit(x), fit(0.5), fit.stderr, fit.interval(x), fit.roots()
     nf.fit(np.column_stack([x, z]), y, 2)([0.5, 0.5])
     nf.fit(np.arange(9), np.arange(9) ** 2, 2), nf.fit(x, y, "auto"), nf.compare_degrees(x, y)
+    nf.fit(1.7e9 + 1e5 * x, x, 4)  # without noise and far from 0, so that it is refined
     nf.Accumulator(3).update(x, y).update(z, y).fit()
 
 

@@ -8,8 +8,22 @@ every smaller `size`.
 from nearfit.core import doubledouble as dd
 from nearfit.core.arrays import Floats
 from nearfit.core.jit.decorators import inline, kernel
-from nearfit.core.simd import Lanes
-from nearfit.core.simd.items import entry, set_entry
+from nearfit.core.simd import LANES, Lanes
+from nearfit.core.simd.items import entries, entry, set_entries, set_entry
+
+
+@inline
+def subtract_row(matrix: Floats, i: int, k: int, times: dd.Pair, start: int, stop: int) -> None:
+    """Take a multiple of row k from row i, in the columns from `start` to `stop`."""
+    times, split = (-times[0], -times[1]), stop
+    if matrix.ndim == 3:  # one matrix, which leaves the lanes free for its columns
+        split = start + ((stop - start) & (LANES - 1))
+        for step in range((stop - start) // LANES):
+            j = split + step * LANES
+            rest = dd.add_product(entries(matrix, i, j), times, entries(matrix, k, j))
+            set_entries(matrix, i, j, rest)
+    for j in range(start, split):
+        set_entry(matrix, i, j, dd.add_product(entry(matrix, i, j), times, entry(matrix, k, j)))
 
 
 @inline
@@ -19,14 +33,11 @@ def factor_row(matrix: Floats, i: int, tolerance: float) -> Lanes:
     With a further axis of LANES, there is a matrix and an answer for each lane.
     """
     diagonal = entry(matrix, i, i)[0]
-    for j in range(i + 1):
-        rest = entry(matrix, i, j)
-        for k in range(j):
-            high, low = entry(matrix, k, i)
-            rest = dd.add_product(rest, (-high, -low), entry(matrix, j, k))
-        set_entry(matrix, j, i, rest)
-        if j < i:
-            set_entry(matrix, i, j, dd.divide(rest, entry(matrix, j, j)))
+    for k in range(i):
+        set_entry(matrix, k, i, entry(matrix, i, k))
+        times = dd.divide(entry(matrix, i, k), entry(matrix, k, k))
+        set_entry(matrix, i, k, times)
+        subtract_row(matrix, i, k, times, k + 1, i + 1)
     return entry(matrix, i, i)[0] > tolerance * diagonal
 
 
@@ -34,7 +45,7 @@ def factor_row(matrix: Floats, i: int, tolerance: float) -> Lanes:
 def factor(matrix: Floats, size: int, tolerance: float) -> int:
     """Overwrite the lower triangle with L of L·D·Lᵀ, and the diagonal with D.
 
-    Only the lower triangle is read, and the upper is used as scratch. Stops at the first pivot that
+    Only the lower triangle is read, and the upper takes D·Lᵀ. Stops at the first pivot that
     is not above `tolerance` times its diagonal entry, and returns the number of rows factored.
     """
     for i in range(size):

@@ -10,7 +10,17 @@ from typing import Any
 from numba import types
 from numba.core import cgutils
 
-from nearfit.core.simd.vector import INT32, Vector, call_llvm, coerce, primitive, repeat, suffix
+from nearfit.core.simd.vector import (
+    INT32,
+    LANES,
+    Vector,
+    call_llvm,
+    coerce,
+    primitive,
+    repeat,
+    shuffle,
+    suffix,
+)
 
 
 def _kind_at(array: Any, index: tuple[Any, ...], parts: int) -> Any:
@@ -109,6 +119,42 @@ def entry(typing: Any, array: Any, *index: Any) -> Any:
 def set_entry(typing: Any, array: Any, *index_and_pair: Any) -> Any:
     """`array[index, 0], array[index, 1] = pair`."""
     return _writer(array, index_and_pair, 2)
+
+
+def _pointer_to_pairs(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """LANES pairs of a matrix, from a row and column on, as one vector."""
+    (matrix, *kinds), (row, first) = signature.args[:3], values[1:3]
+    pointer, _ = (  # that to the last pair is made only to be checked
+        next(_pointers(context, builder, matrix, values[0], kinds, [row, column], 2))[0]
+        for column in (first, builder.add(first, first.type(LANES - 1)))
+    )
+    both = context.get_value_type(Vector(matrix.dtype, 2 * LANES))
+    return builder.bitcast(pointer, both.as_pointer())
+
+
+@primitive
+def entries(typing: Any, matrix: Any, row: Any, first: Any) -> Any:
+    """The pairs `matrix[row, first : first + LANES]`, as a pair of vectors."""
+    result = types.UniTuple(Vector(matrix.dtype), 2)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        both = builder.load(_pointer_to_pairs(context, builder, signature, values), align=1)
+        parts = [shuffle(builder, both, both, range(part, 2 * LANES, 2)) for part in range(2)]
+        return context.make_tuple(builder, result, parts)
+
+    return result(matrix, row, first), emit
+
+
+@primitive
+def set_entries(typing: Any, matrix: Any, row: Any, first: Any, pair: Any) -> Any:
+    """The inverse of `entries`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        high, low = cgutils.unpack_tuple(builder, values[3])
+        both = shuffle(builder, high, low, [i // 2 + i % 2 * LANES for i in range(2 * LANES)])
+        builder.store(both, _pointer_to_pairs(context, builder, signature, values), align=1)
+
+    return types.none(matrix, row, first, pair), emit
 
 
 @primitive

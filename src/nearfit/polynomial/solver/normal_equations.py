@@ -15,7 +15,7 @@ import numpy as np
 from nearfit.core import doubledouble as dd
 from nearfit.core.arrays import Array, Floats, Ints, aligned_zeros
 from nearfit.core.jit.decorators import inline, kernel
-from nearfit.core.ldl import factor_row
+from nearfit.core.ldl import factor_row, subtract_row
 from nearfit.core.simd import LANES, Lanes, maximum, minimum, rint, select, sqrt, widen
 from nearfit.core.simd.items import entry, item, set_entry, set_item
 from nearfit.polynomial.basis.blocks import BLOCK
@@ -68,7 +68,7 @@ class Solution(NamedTuple):
     bounds: Floats
     series: Floats  # (1, terms, 2): the fit
     orthonormal: Floats  # (terms, terms, 2), under weights that sum to 1
-    projections: Floats  # (1, terms, 2): y, less its node, on each orthonormal polynomial
+    projections: Floats  # (1, terms, 2): y, less its node, on `orthonormal`; for choosing degrees
     coef: Floats
     cov_factor: Floats  # (terms, terms): `orthonormal` in powers of x / 2^binary_exponent(max |x|)
     stats: Floats
@@ -110,7 +110,6 @@ def copy_shared_terms(
         line, square, from_square = (groups, first), (groups, first, first), (first, first)
     new.coef[line] = old.coef[:, source]
     new.series[:, 0][line] = old.series[:, 0, source]
-    new.projections[:, 0][line] = old.projections[:, 0, source]
     new.orthonormal[square] = old.orthonormal[:, from_square[0], from_square[1]]
     new.cov_factor[square] = old.cov_factor[:, from_square[0], from_square[1]]
 
@@ -215,12 +214,8 @@ def _orthogonalise(
                 )
         rank += select(factor_row(work[_FACTORS], i, LEAST_PIVOT) & (rank == i), 1.0, 0.0)
         for k in range(i):
-            high, low = entry(work, _FACTORS, i, k)
             for matrix in range(_INVERSE, _RAW + 1):
-                for j in range(k + 1):
-                    above = entry(work, matrix, k, j)
-                    value = dd.add_product(entry(work, matrix, i, j), (-high, -low), above)
-                    set_entry(work, matrix, i, j, value)
+                subtract_row(work[matrix], i, k, entry(work, _FACTORS, i, k), 0, k + 1)
     return minimum(rank, len(roles) - 1.0)
 
 
