@@ -31,6 +31,7 @@ class MultivariatePoints:
 
     def __init__(self, x: Floats, scales: Floats, negligible: Floats) -> None:
         self._scales, self._negligible = scales, negligible
+        self._depth = len(x).bit_length()  # more cells than rows would spare the targets nothing
         self.targets = self.arrange(x)
         self._x = self.targets.points
         # Rows that repeat a few places, as those of a designed experiment do, are fitted once.
@@ -46,7 +47,7 @@ class MultivariatePoints:
 
     def arrange(self, points: Floats) -> Targets:
         points = np.where(np.abs(points) < self._negligible, 0.0, points)
-        order = kd_order(points, self._scales)
+        order = kd_order(points, self._scales, self._depth)
         return Targets(points.take(order, axis=0), order)
 
     def pack(self, y: Floats, weights: Floats, ratios: Floats) -> Floats:

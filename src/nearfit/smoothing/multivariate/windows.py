@@ -26,6 +26,7 @@ from nearfit.core.simd import (
     sqrt,
     store,
 )
+from nearfit.core.simd.items import item, set_item
 from nearfit.smoothing.local.layout import X
 
 ROUNDING_MARGIN = 2.0**-47
@@ -62,19 +63,23 @@ def make_search(rows: Floats, scales: Floats, neighbours: int, targets: Floats) 
 @inline
 def _partition(keys: Floats, order: Ints, start: int, stop: int, split: int) -> None:
     """Quickselect: reorder both arrays so that no key before `split` exceeds one after it."""
-    low, high, seed = start, stop - 1, stop
-    while low < high:
-        seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
-        pivot, i, j = keys[low + (seed >> 4) % (high - low + 1)], low, high
-        while i <= j:
-            while keys[i] < pivot:
-                i += 1
-            while keys[j] > pivot:
-                j -= 1
-            if i <= j:
-                keys[i], keys[j], order[i], order[j] = keys[j], keys[i], order[j], order[i]
-                i, j = i + 1, j - 1
-        low, high = i if j < split else low, j if split < i else high
+    low, high, seed, pivot, takes_ties = start, stop, stop, 0.0, False
+    while low < split < high:
+        if not takes_ties:
+            seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
+            pivot = item(keys, low + (seed >> 4) % (high - low))
+        middle = low
+        for i in range(low, high):  # every key is swapped, as a branch would often be mispredicted
+            key, row = item(keys, i), item(order, i)
+            set_item(keys, i, item(keys, middle))
+            set_item(order, i, item(order, middle))
+            set_item(keys, middle, key)
+            set_item(order, middle, row)
+            middle += (key < pivot) | takes_ties & (key == pivot)
+        if takes_ties and split < middle:
+            return
+        takes_ties = middle == low  # the pivot is the least key, so its copies go next
+        low, high = (low, middle) if split < middle else (middle, high)
 
 
 @kernel
@@ -94,10 +99,13 @@ def _split_level(points: Floats, scales: Floats, size: int, order: Ints, keys: F
         _partition(keys, order, start, stop, start + size // 2)
 
 
-def kd_order(points: Floats, scales: Floats) -> Ints:
-    """An order in which each aligned run of 8, 16, 32, … points is a cell of a k-d tree."""
+def kd_order(points: Floats, scales: Floats, depth: int) -> Ints:
+    """An order in which each aligned run of 8, 16, 32, … points is a cell of a k-d tree.
+
+    Cells that have been halved `depth` times are left in no order.
+    """
     order, keys = np.arange(len(points)), np.empty(len(points))
-    for level in range((len(points) - 1).bit_length(), LANES.bit_length() - 1, -1):
+    for level in range((len(points) - 1).bit_length(), LANES.bit_length() - 1, -1)[:depth]:
         _split_level(points, scales, 1 << level, order, keys)
     return order
 
