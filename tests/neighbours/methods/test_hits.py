@@ -33,3 +33,17 @@ def test_pairs_across_segments_and_masks():
         kept = (ids % 9 > 0) & (True if mask is None else mask)
         expected = np.argwhere(is_near & kept & kept[:, None])
         np.testing.assert_array_equal(index.pairs(0.1, mask=mask), expected)
+
+
+def test_a_long_scan_with_many_hits_is_not_repeated(monkeypatch):
+    points, searched = np.random.default_rng(0).random((3000, 2)), []
+    search = hits.Batch.search
+
+    def watched(self, query_indices, *arguments, **options):
+        searched.extend(query_indices)
+        search(self, query_indices, *arguments, **options)
+
+    monkeypatch.setattr(hits.Batch, "search", watched)
+    found = nf.Index(points, method="scan").within(points[:600], 0.3)
+    assert_hits(found, ranked(plain_distances(points, points[:600]), limit=0.3))
+    assert len(searched) < 650

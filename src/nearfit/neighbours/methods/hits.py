@@ -3,7 +3,6 @@
 The queries are searched with room for a guessed number of hits, and again where that fell short.
 """
 
-import math
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -26,6 +25,8 @@ from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.rows import sample_rows
 
 _ROOM_A_CHUNK = 1 << 18  # pairs, which then stay in a cache until they are packed
+_BLOCK = 128  # queries; a scan is slow in shorter chunks
+_WORTH_A_PILOT = 2e6  # nanoseconds
 _SLAB = 1 << 24  # pairs
 _MOST_UNCOUNTED_PAIRS = 1 << 26
 _PILOT, _SMALL_PILOT = 128, 8  # queries whose hits are counted first, to plan the rest
@@ -143,10 +144,14 @@ def _plan(batch: Batch) -> tuple[int, float]:
     if queries >= 16 * _PILOT:
         room = int(1.25 * _pilot_counts(batch, _PILOT)[-_PILOT // 16] + 4)
         return room if room * queries < _MOST_UNCOUNTED_PAIRS else 0, _HITS_A_CHUNK / room
-    room = int(min(2 * _ROOM_A_CHUNK / max(queries, 1), 64 + batch.method.cost / 32))
-    if queries * batch.method.points.count < _FEW_POSSIBLE_HITS:
-        return room, math.inf
-    return room, _HITS_A_CHUNK / (_pilot_counts(batch, _SMALL_PILOT)[-1] + 1)
+    cost, most = batch.method.cost, 0
+    is_long = queries >= 16 * _SMALL_PILOT and queries * cost > _WORTH_A_PILOT
+    if is_long or queries * batch.method.points.count >= _FEW_POSSIBLE_HITS:
+        most = _pilot_counts(batch, _SMALL_PILOT)[-1]
+    # Without a pilot: about as many hits as take longer to sort than a second search does.
+    wanted = max(64 + cost / 32, 1.5 * most)
+    room = int(min(wanted, _ROOM_A_CHUNK / min(queries // 2 + 1, _BLOCK)))
+    return room, _HITS_A_CHUNK / (most + 1)
 
 
 def _pilot_counts(batch: Batch, size: int) -> Ints:
