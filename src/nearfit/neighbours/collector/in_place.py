@@ -9,8 +9,8 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.jit.decorators import inline, kernel
-from nearfit.core.simd import as_index, minimum, prefetch, rolled, unsigned
-from nearfit.neighbours.collector.result_set import Collector, ResultArrays, is_other
+from nearfit.core.simd import as_index, minimum, rolled, unsigned
+from nearfit.neighbours.collector.result_set import Collector, ResultArrays, is_other, limit_for
 from nearfit.neighbours.collector.results import EMPTY
 from nearfit.neighbours.collector.sort import Candidates, copy, precedes, sort
 
@@ -30,20 +30,8 @@ def rules_of(collector: Collector) -> Rules:
 
 
 @inline
-def limit_for(rules: Rules, query: int) -> Any:
-    return rules.limits[unsigned(query if rules.limits.size > 1 else 0)]
-
-
-@inline
-def prepare(output: ResultArrays, rules: Rules, query: int) -> Any:
-    """Prefetch the place of a query's results. Returns its own row, or -1."""
-    if output.k:
-        for at in (query * output.k, query * output.k + output.k - 1):
-            prefetch(output.distances, at)
-            prefetch(output.rows, at)
-    else:
-        prefetch(output.offsets, query)
-        prefetch(output.counts, query)
+def own_row(rules: Rules, query: int) -> Any:
+    """The row that a query leaves out, or -1."""
     return rules.own_rows[unsigned(query)] if rules.own_rows.size else -1
 
 
@@ -67,10 +55,10 @@ def place(
 
     Returns their new number. With k = 0 they are left for `sort_hits`.
     """
-    if distance > limit_for(rules, query):
+    if distance > limit_for(rules.limits, query):
         return found
     k, distances, rows = output.k, output.distances, output.rows
-    own = rules.own_rows[unsigned(query)] if rules.own_rows.size else -1
+    own = own_row(rules, query)
     while row >= 0:
         if is_other(row, own, rules.later_only):
             if k:
@@ -99,7 +87,7 @@ def close(output: ResultArrays, rules: Rules, query: int, found: int) -> Any:
         rolled()
         at, found = unsigned(query * k + found), found + 1
         output.distances[at], output.rows[at] = np.inf, EMPTY
-    return limit_for(rules, query)
+    return limit_for(rules.limits, query)
 
 
 def sort_hits(collector: Collector, query_indices: Ints) -> None:

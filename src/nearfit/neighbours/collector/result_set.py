@@ -118,9 +118,8 @@ def wants(collector: Collector, slot: int, distance: float, row: int) -> Any:
 
 
 @inline
-def anticipate(collector: Collector, query: int) -> None:
+def anticipate(output: ResultArrays, own_rows: Ints, query: int) -> None:
     """Prefetch what a coming query will use, since queries are not taken in the order of memory."""
-    output = collector.output
     if output.k:
         for at in (query * output.k, query * output.k + output.k - 1):
             prefetch(output.distances, at)
@@ -128,14 +127,18 @@ def anticipate(collector: Collector, query: int) -> None:
     else:
         prefetch(output.offsets, query)
         prefetch(output.counts, query)
-    if collector.constraints.own_rows.size:
-        prefetch(collector.constraints.own_rows, query)
+    if own_rows.size:
+        prefetch(own_rows, query)
+
+
+@inline
+def limit_for(limits: Floats, query: int) -> Any:
+    return limits[unsigned(query if limits.size > 1 else 0)]
 
 
 @inline
 def limit_of(collector: Collector, query: int) -> Any:
-    limits = collector.constraints.limits
-    return limits[unsigned(query if limits.size > 1 else 0)]
+    return limit_for(collector.constraints.limits, query)
 
 
 @inline

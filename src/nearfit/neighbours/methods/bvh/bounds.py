@@ -52,9 +52,7 @@ class Nodes(NamedTuple):
     boxes: Array
     groups: Ints  # by node and slot, from `mark_groups`; empty if not in use
     periods: Floats  # by axis: the side of the periodic box, if there is one
-    inner_scale: (
-        float  # a radius times this holds only points within the limit; 0 if no factor does
-    )
+    inner_scale: float  # a radius times this holds only points within the limit; or else 0
 
 
 class BoundFunctions(NamedTuple):
@@ -81,7 +79,7 @@ def margins_of(margins: Floats, query: int) -> tuple[float, float]:
 
 
 @inline
-def _tagged(bounds: Lanes, lanes: Lanes, present: Lanes) -> Lanes:
+def tagged(bounds: Lanes, lanes: Lanes, present: Lanes) -> Lanes:
     """Bounds with their lane number in the last bits, so that the least one says where it is."""
     numbered = reinterpret(minimum(bounds, CEILING), np.int64) & -LEAF_SIZE | lanes
     return select(present, reinterpret(numbered, np.float64), np.inf)
@@ -121,7 +119,7 @@ def bound_functions(norm: Callable[..., Lanes], periodic: bool) -> BoundFunction
             below = widen(load(nodes.boxes, (node, axis, LOW, 0))) - high[axis]
             above = low[axis] - widen(load(nodes.boxes, (node, axis, HIGH, 0)))
             bounds = step(bounds, gap(below, above, nodes.periods, axis))
-        return _tagged(bounds, lane_numbers(), load(nodes.children, (node, COUNT, 0)) != 0)
+        return tagged(bounds, lane_numbers(), load(nodes.children, (node, COUNT, 0)) != 0)
 
     @inline
     def child_upper_bounds(nodes: Nodes, node: int, query: Floats) -> Lanes:
@@ -135,13 +133,14 @@ def bound_functions(norm: Callable[..., Lanes], periodic: bool) -> BoundFunction
         return bounds
 
     @inline
-    def point_lower_bounds(nodes: Nodes, first: int, count: int, query: Floats) -> Lanes:
+    def point_lower_bounds(nodes: Nodes, first: int, query: Floats) -> Lanes:
+        """To the LEAF_SIZE points from `first` on, which may run past the end of a leaf."""
         bounds = splat(FLOOR, LEAF_SIZE)
         for axis in range(len(nodes.columns)):
             rolled()
             gaps = query[axis] - widen(load(nodes.columns, (axis, first), LEAF_SIZE))
             bounds = step(bounds, wrapped(gaps, nodes.periods[axis]) if periodic else gaps)
-        return _tagged(bounds, lane_numbers(LEAF_SIZE), lane_numbers(LEAF_SIZE) < count)
+        return bounds
 
     @inline
     def bound_to_prune(radius: float) -> Any:

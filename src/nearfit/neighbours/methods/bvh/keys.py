@@ -23,9 +23,9 @@ from nearfit.core.simd import (
     highest,
     lane_numbers,
     load,
-    lowest,
     maximum,
     minimum,
+    popcount,
     prefetch,
     reinterpret,
     rolled,
@@ -39,7 +39,14 @@ from nearfit.core.simd import (
 )
 from nearfit.neighbours.methods.bvh.bounds import CEILING, FLOOR, BoundFunctions, Nodes, pop_least
 from nearfit.neighbours.methods.bvh.build import COUNT, FIRST, HIGH, LEAF_SIZE, LOW, SLOT_BITS
-from nearfit.neighbours.methods.bvh.least import GROUP, PACKET, insert_by_lane, insert_by_rank
+from nearfit.neighbours.methods.bvh.least import (
+    GROUP,
+    PACKET,
+    PILES,
+    insert_by_lane,
+    insert_by_rank,
+    kth_at_most,
+)
 from nearfit.neighbours.metrics.formulas import FEW_COLUMNS, wrapped
 
 # The rows of `PacketScratch.packet` that follow the coordinates.
@@ -48,6 +55,8 @@ INNER = HORIZON + 1  # points with keys up to this lie within the limit, and nee
 EXCESS, MARGIN = HORIZON + 2, HORIZON + 3  # the relative and the absolute error of a projection
 OWN_ROW = HORIZON + 4
 BOX_LOW, BOX_HIGH = HORIZON + 5, HORIZON + 6  # by axis
+
+_UNWANTED = 1.7 * CEILING  # a bound beyond every horizon
 
 
 class PacketScratch(NamedTuple):
@@ -89,7 +98,7 @@ def as_bounds(keys: Lanes) -> Lanes:
 
 
 @inline
-def _tagged(bounds: Lanes, tag_mask: int, tag: Lanes) -> Lanes:
+def _as_keys(bounds: Lanes, tag_mask: int, tag: Lanes) -> Lanes:
     return reinterpret(bounds, np.int64) & ~tag_mask | tag
 
 
@@ -97,6 +106,7 @@ def _tagged(bounds: Lanes, tag_mask: int, tag: Lanes) -> Lanes:
 def _leaf_keyer(functions: BoundFunctions, lanes: int) -> Callable[..., int]:
     """A function that puts keys in `leaf`, and returns a bit for each point that a lane needs."""
     step, gap, periodic = functions.step, functions.gap, functions.periodic
+    point_lower_bounds = functions.point_lower_bounds
 
     @inline
     def key_for_one(
@@ -108,13 +118,8 @@ def _leaf_keyer(functions: BoundFunctions, lanes: int) -> Callable[..., int]:
         horizon: Lanes,
         selection: Selection,
     ) -> Any:
-        bounds = splat(FLOOR, LEAF_SIZE)
-        for axis in range(len(nodes.columns)):
-            rolled()
-            gaps = packet[axis, 0] - widen(load(nodes.columns, (axis, first), LEAF_SIZE))
-            bounds = step(bounds, wrapped(gaps, nodes.periods[axis]) if periodic else gaps)
-        positions = lane_numbers(LEAF_SIZE) + first
-        keys = _tagged(minimum(bounds, CEILING), selection.tag_mask, positions)
+        bounds = minimum(point_lower_bounds(nodes, first, packet[BOX_LOW]), CEILING)
+        keys = _as_keys(bounds, selection.tag_mask, lane_numbers(LEAF_SIZE) + first)
         store(leaf, 0, keys)
         return bits(as_bounds(keys) <= horizon[0]) & ((1 << count) - 1)
 
@@ -151,8 +156,8 @@ def _leaf_keyer(functions: BoundFunctions, lanes: int) -> Callable[..., int]:
             by_lane = minimum(by_lane, CEILING)
             if selection.is_later_only:
                 row = widen(nodes.rows[unsigned(position)])
-                by_lane = select(load(packet, (OWN_ROW, 0), PACKET) < row, by_lane, 1.7 * CEILING)
-            store(leaf, point * PACKET, _tagged(by_lane, selection.tag_mask, position))
+                by_lane = select(load(packet, (OWN_ROW, 0), PACKET) < row, by_lane, _UNWANTED)
+            store(leaf, point * PACKET, _as_keys(by_lane, selection.tag_mask, position))
             needed |= (bits(by_lane <= horizon) != 0) << point
         return needed
 
@@ -175,7 +180,7 @@ def key_finder(functions: BoundFunctions, is_projected: bool, lanes: int) -> Cal
             kth = kth * (1.0 + 3.0 * excess) + 3.0 * margin
             kth = kth * kth if is_squared else kth
         horizon = minimum(kth * selection.stretch + 4 * FLOOR, horizon)
-        return as_bounds(_tagged(horizon, selection.tag_mask, selection.tag_mask))
+        return as_bounds(_as_keys(horizon, selection.tag_mask, selection.tag_mask))
 
     @inline
     def find_keys(
@@ -235,11 +240,10 @@ def key_finder(functions: BoundFunctions, is_projected: bool, lanes: int) -> Cal
             needed, before = key_leaf(nodes, first, count, packet, leaf, horizon, selection), end
             if first_node < 0:
                 first_node, first_diagonal = node, diagonal
-            if lanes == 1 and k == 1 and needed:  # most of a leaf need not be inserted
-                own = as_bounds(load(leaf, 0, LEAF_SIZE))
-                least = lowest(select(lane_numbers(LEAF_SIZE) < count, own, np.inf))
-                horizon = narrowed(horizon, splat(least, lanes), packet, selection)
-                needed &= bits(own <= horizon[0])
+            if lanes == 1 and k < PILES and popcount(needed) > 2 * k:  # most need not be inserted
+                kth = as_bounds(splat(kth_at_most(leaf, count, k), lanes))
+                horizon = narrowed(horizon, kth, packet, selection)
+                needed &= bits(as_bounds(load(leaf, 0, LEAF_SIZE)) <= horizon[0])
             while needed:
                 rolled()
                 store(keys, end * lanes, load(leaf, trailing_zeros(needed) * lanes, lanes))

@@ -4,21 +4,28 @@ Keys are the bits of positive floats, in rows with a lane for each query. As int
 same, and as floats the least would be written by a masked store, which stalls the next load.
 """
 
+from typing import Any
+
 import numpy as np
 
 from nearfit.core.arrays import Ints
 from nearfit.core.jit.decorators import inline
 from nearfit.core.simd import (
     LANES,
+    highest,
+    lane_numbers,
     load,
+    lowest,
     maximum,
     minimum,
     rolled,
+    select,
     shift_in,
     splat,
     store,
     unsigned,
 )
+from nearfit.neighbours.methods.bvh.build import LEAF_SIZE
 
 PACKET = 16
 """The lanes of a full packet."""
@@ -28,6 +35,24 @@ GROUP = 4
 """Keys are inserted so many at a time, and need room for as many after the last."""
 
 _PADDING = (GROUP - 1) * PACKET
+PILES = LEAF_SIZE // 2
+"""A leaf's keys are dealt into so many piles, to bound the k-th."""
+
+
+@inline
+def kth_at_most(leaf: Ints, count: int, k: int) -> Any:
+    """A key that k of a leaf's `count` are within, or NO_KEY: the k-th of its piles' minima."""
+    lanes = lane_numbers(PILES)
+    minima = minimum(
+        select(lanes < count, load(leaf, 0, PILES), NO_KEY),
+        select(lanes < count - PILES, load(leaf, PILES, PILES), NO_KEY),
+    )
+    if k == 1:
+        return lowest(minima)
+    ranks = splat(0, PILES)
+    for pile in range(PILES):
+        ranks = select(minima[pile] < minima, ranks + 1, ranks)
+    return highest(select(ranks < k, minima, 0))
 
 
 @inline

@@ -32,8 +32,8 @@ from nearfit.core.simd import (
     trailing_zeros,
     unsigned,
 )
-from nearfit.neighbours.collector.in_place import Rules, close, limit_for, place, prepare
-from nearfit.neighbours.collector.result_set import Collector, ResultArrays
+from nearfit.neighbours.collector.in_place import Rules, close, own_row, place
+from nearfit.neighbours.collector.result_set import Collector, ResultArrays, anticipate, limit_for
 from nearfit.neighbours.methods.bvh.bounds import RELATIVE_MARGIN, BoundFunctions, Nodes, margins_of
 from nearfit.neighbours.methods.bvh.build import LEAF_SIZE
 from nearfit.neighbours.methods.bvh.keys import (
@@ -60,7 +60,9 @@ _MOST_KEYS = 4096  # rows
 _WORD = 64  # bits
 # A packet's queries lie within a bound of the first: so many leaves' diagonals, and horizons.
 _LEAVES_APART, _LEAVES_APART_IN_A_PLANE, _HORIZONS_APART = 1.2, 4.0, 0.7
-_FEW_SETBACKS, _QUERIES_A_SETBACK = 16, 32  # with more, the remaining queries are left too
+# A setback is a packet that meets too many points, or a query that is left. After more than a few,
+# and one in so many queries, the remaining queries are left too.
+_FEW_SETBACKS, _QUERIES_A_SETBACK = 16, 32
 
 _of_thread = threading.local()
 
@@ -87,13 +89,13 @@ def selection_for(collector: Collector, nodes: Nodes, scale: float) -> Selection
     tag_mask = (1 << (len(nodes.rows) | LEAF_SIZE).bit_length()) - 1
     return Selection(
         k,
-        -(-k // LANES) * LANES,
-        most_keys(k),
-        tag_mask,
-        1 + 10 * RELATIVE_MARGIN + tag_mask * 2.0**-50,
-        scale,
-        constraints.later_only and not has_copies,
-        not (k or output.offsets[-1] or has_own or has_copies) and nodes.inner_scale > 0,
+        first=-(-k // LANES) * LANES,
+        most=most_keys(k),
+        tag_mask=tag_mask,
+        stretch=1 + 10 * RELATIVE_MARGIN + tag_mask * 2.0**-50,  # 4 times what a tag adds
+        scale=scale,
+        is_later_only=constraints.later_only and not has_copies,
+        is_count=not (k or output.offsets[-1] or has_own or has_copies) and nodes.inner_scale > 0,
     )
 
 
@@ -138,8 +140,7 @@ def _pack_one(
 ) -> tuple[int, Lanes]:
     for axis in range(queries.shape[1]):
         rolled()
-        value = queries[unsigned(first), axis]
-        packet[axis, 0] = packet[BOX_LOW, axis] = packet[BOX_HIGH, axis] = value
+        packet[BOX_LOW, axis] = packet[BOX_HIGH, axis] = queries[unsigned(first), axis]
     return as_index(1), splat(np.inf, 1)
 
 
@@ -227,9 +228,10 @@ def packet_kernel(
                 rolled()
                 number = query_indices[unsigned(done + lane)]
                 factor, addend = margins_of(margins, done + lane)
-                limit = radius(limit_for(rules, number), dim, constants)
+                limit = radius(limit_for(rules.limits, number), dim, constants)
                 packet[HORIZON, lane] = bound_to_prune(limit * factor + addend)
-                packet[OWN_ROW, lane] = prepare(output, rules, number)
+                packet[OWN_ROW, lane] = own_row(rules, number)
+                anticipate(output, rules.own_rows, number)
                 if is_projected:
                     packet[EXCESS, lane] = factor / selection.scale - 1
                     packet[MARGIN, lane] = least_radius * factor + addend

@@ -52,6 +52,7 @@ from nearfit.neighbours.methods.bvh.bounds import (
     Nodes,
     margins_of,
     pop_least,
+    tagged,
 )
 from nearfit.neighbours.methods.bvh.build import COUNT, FIRST, LEAF_SIZE, NO_GROUP, SLOT_BITS
 from nearfit.neighbours.metrics.formulas import FEW_COLUMNS, Formula
@@ -223,7 +224,11 @@ def traversal(
                 nodes, query, cursor, pruning_bound, is_shrinking, scratch.stack, hits
             )
             first_node = cursor[1] if first_node < 0 else first_node
-            bounds = point_lower_bounds(nodes, first, count, query.projected)
+            bounds, lanes = (
+                point_lower_bounds(nodes, first, query.projected),
+                lane_numbers(LEAF_SIZE),
+            )
+            bounds = tagged(bounds, lanes, lanes < count)
             close = bits(bounds <= pruning_bound)
             if query.counting_bound > 0:
                 inside = bits(bounds < query.counting_bound)
@@ -280,7 +285,7 @@ def search_kernel(
         makes_guesses = (k >= _GUESS_FROM_K) & (projected.shape[1] <= _GUESS_UP_TO_AXES)
         for i in range(query_indices.size):
             soon = minimum(i + _PREFETCH_AHEAD, query_indices.size - 1)
-            anticipate(collector, query_indices[soon])
+            anticipate(collector.output, collector.constraints.own_rows, query_indices[soon])
             number, margin = query_indices[i], margins_of(margins, i)
             group = collector.constraints.query_groups[number] if nodes.groups.size else NO_GROUP
             counting = counting_bound_of(nodes, constants, queries.shape[1], collector, number)
