@@ -71,3 +71,11 @@ def test_repeated_single_queries_of_every_kind(method):
             ).all()
     with pytest.raises(ValueError, match="radius is -1"):
         index.count(queries[0], -1)
+
+
+@pytest.mark.parametrize("option", [{"threads": 0}, {"threads": "2"}, {"max_distance": 10**400}])
+def test_bad_options_are_refused_after_a_good_search(option):
+    index = nf.Index(np.eye(3), method="scan")
+    index.nearest([0, 0, 1])
+    with pytest.raises(nf.InputError, match=next(iter(option))):
+        index.nearest([0, 0, 1], **option)

@@ -273,7 +273,7 @@ class Index:
         is_plain = type(k) is int and ties == "first" and mask is groups is query_groups is None
         kind = k if is_plain else None
         limit = math.inf if max_distance is None else max_distance
-        found: Neighbours | Hits | None = self._small.answer(kind, queries, limit)
+        found: Neighbours | Hits | None = self._small.answer(kind, queries, limit, threads)
         if found is None:
             restrictions = Restrictions("max_distance", max_distance, mask, groups, query_groups)
             query = self._prepare(queries, restrictions, threads)
@@ -314,7 +314,7 @@ class Index:
         Neighbours(distances=array([2., 2.]), indices=array([2, 3]))
         """
         kind = WITHIN if mask is groups is query_groups is None else None
-        found: Hits | Neighbours | None = self._small.answer(kind, queries, radius)
+        found: Hits | Neighbours | None = self._small.answer(kind, queries, radius, threads)
         if found is None:
             restrictions = Restrictions("radius", radius, mask, groups, query_groups)
             query = self._prepare(queries, restrictions, threads)
@@ -392,7 +392,7 @@ class Index:
         array([2, 2, 0])
         """
         kind = COUNT if mask is groups is query_groups is None else None
-        found: Ints | int | None = self._small.answer(kind, queries, radius)
+        found: Ints | int | None = self._small.answer(kind, queries, radius, threads)
         if found is None:
             restrictions = Restrictions("radius", radius, mask, groups, query_groups)
             query = self._prepare(queries, restrictions, threads)

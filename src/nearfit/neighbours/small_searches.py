@@ -37,8 +37,10 @@ class SmallSearches:
         self._reader, self._snapshot = reader, snapshot
         self._ready: dict[QueryKind | None, _Buffers] = {}
 
-    def answer(self, kind: QueryKind | None, queries: Any, limit: Any) -> Any:
-        """The answer, or None if it takes the general path."""
+    def answer(self, kind: QueryKind | None, queries: Any, limit: Any, threads: Any) -> Any:
+        """The answer, or None if it takes the general path, which is where bad input is refused."""
+        if threads is not None and not (type(threads) is int and threads > 0):
+            return None
         buffers = self._ready.pop(kind, None)
         if buffers is None:
             return None
@@ -115,7 +117,8 @@ class _Buffers:
             if not all(type(x) in _NUMBERS for x in (queries if is_row else [queries])):
                 return None
             queries = np.array(queries)
-        if queries.dtype.kind not in "fiu" or type(limit) not in _NUMBERS or not limit >= 0:
+        is_limit = type(limit) in _NUMBERS and (limit == math.inf or 0 <= limit < 1e308)
+        if queries.dtype.kind not in "fiu" or not is_limit:
             return None
         ready = self._by_shape.get(queries.shape) or self._bind(queries.shape)
         if ready is None:
