@@ -256,5 +256,5 @@ def test_lists_keep_their_type(frame, dtype):
     lists = pa.array([*rows, None], pa.list_(pa.from_numpy_dtype(dtype)))
     kind = nw.from_native(frame(HOMES)).implementation
     table = nw.from_arrow(pa.table({"v": lists}), backend=kind)
-    points = read_coordinates(table, ["v"], "left", False, ()).of_rows(np.arange(3))
+    points = read_coordinates(table, ["v"], "left", "raise", (), False).of_rows(np.arange(3))
     np.testing.assert_array_equal(points, rows, strict=True)

@@ -202,7 +202,7 @@ def test_metrics_that_only_nearfit_has():
         ({"metric": "sokalmichener"}, "no metric 'sokalmichener'.*euclidean"),
         ({"metric": "precomputed"}, "scikit-learn's own"),
         ({"metric_params": {"V": 1}}, "takes no 'V'"),
-        ({"metric_params": {"w": [1, 2]}}, "2 weights, but X has 3"),
+        ({"metric_params": {"w": [1, 2]}}, "a number for each of the 3 columns"),
         ({"metric_params": {"w": [1, -2, 1]}}, "zero or more"),
         ({"algorithm": "fast"}, "'algorithm' parameter"),
         ({"n_neighbors": 81}, "n_neighbors = 81, n_samples_fit = 80"),
@@ -250,3 +250,24 @@ def test_a_metric_object_and_the_names_of_columns():
     assert model.kneighbors(X * 0)[1].tolist() == [[1], [1]]
     with pytest.raises(nf.InputError, match="swapped"):
         ours.NearestNeighbors(metric="haversine").fit(X)
+
+
+def test_weights_go_by_name_and_keep_ties_far_from_zero():
+    frame = pd.DataFrame({"t": 1e9 + np.array([0.0, 2.0]), "z": 0.0})
+    model = ours.NearestNeighbors(n_neighbors=2, metric_params={"w": {"z": 1, "t": 3}}).fit(frame)
+    distances, _ = model.kneighbors(pd.DataFrame({"t": [1e9 + 1], "z": [1.0]}))
+    assert distances.tolist() == [[2, 2]]
+
+
+def test_a_declared_function_gets_keywords_and_objects():
+    def apart(a, b, by):
+        return by * len(a ^ b)
+
+    def in_size(a, b, by):
+        return by * abs(len(a) - len(b))
+
+    sets = [{1}, {1, 2, 3}, {4, 5}]
+    for metric in nf.Metric(apart, triangle=True), nf.Metric(apart, lower_bound=in_size):
+        model = ours.KNeighborsClassifier(1, metric=metric, metric_params={"by": 0.5})
+        distances, rows = model.fit(sets, list("abc")).kneighbors([{2, 3}, {5}])
+        assert (distances.tolist(), rows.tolist()) == ([[0.5], [0.5]], [[1], [2]])

@@ -1,5 +1,6 @@
 """Neighbour search over partitions: every block of queries meets every partition of the points."""
 
+from collections.abc import Mapping
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -25,6 +26,7 @@ from nearfit.neighbours.collector.results import Neighbours
 from nearfit.neighbours.metrics.axes import refuse_unnamed_metric
 from nearfit.neighbours.metrics.lookup import MetricLike, for_sparse, resolve
 from nearfit.neighbours.planner import METHOD_CHOICES, MethodChoice
+from nearfit.neighbours.points.series import axis_count
 from nearfit.neighbours.query import TIES, Restrictions, Ties, checked_k
 
 
@@ -103,9 +105,13 @@ def nearest(
     refuse_unnamed_metric(names or _names(queries), metric)
     restrictions = Restrictions("max_distance", max_distance, mask, groups, query_groups)
     restrictions.refuse_misaligned(pandas_index(points), queries)
-    is_single = _is_single(queries, 1 if chosen.point_set.takes_text else dimensions(points))
+    if chosen.takes_series:
+        is_single = _is_one_series(queries, points)
+    else:
+        is_single = _is_single(queries, 1 if chosen.point_set.takes_text else dimensions(points))
     if is_single:
-        queries = select_columns(queries, names, "queries")
+        if not (chosen.takes_gaps and isinstance(queries, Mapping)):  # which may leave gaps out
+            queries = select_columns(queries, names, "queries")
         is_array = isinstance(queries, da.Array | np.ndarray) or is_sparse(queries)
         queries = queries.reshape((1, *queries.shape)) if is_array else [queries]
 
@@ -144,6 +150,31 @@ def _is_single(queries: Any, axes: int) -> bool:
     if queries is None or dimensions(queries) >= axes:
         return False
     return not dimensions(queries) or row_count(queries) > 0
+
+
+def _is_one_series(queries: Any, points: Any) -> bool:
+    if queries is None or _is_lazy_frame(queries):
+        return False
+    axes = _series_axes(queries, "queries")
+    if axes == 2:
+        return _series_axes(points, "points") == 3
+    return axes == 1 and row_count(queries) > 0
+
+
+def _series_axes(values: Any, argument: str) -> int:
+    """A column's type does not tell how deep its lists are, so its first row must."""
+    if isinstance(values, da.Array):
+        return int(values.ndim)
+    if _is_lazy_frame(values):
+        frame = values.to_frame() if values.ndim == 1 else values
+        if all(dtype.kind in "biuf" for dtype in frame.dtypes):
+            return 2
+        values = frame.head(1, npartitions=-1)
+    return axis_count(values, argument)
+
+
+def _is_lazy_frame(values: Any) -> bool:
+    return bool(dask.is_dask_collection(values)) and not isinstance(values, da.Array)
 
 
 def _partitioned(values: Any, name: str) -> tuple[list[Any], list[int]]:

@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from nearfit.core.arrays import Array, Ints
 from nearfit.core.errors import InputError, Translation
-from nearfit.core.inputs.convert import as_array, as_floats
+from nearfit.core.inputs.convert import as_array, as_floats, is_missing
 from nearfit.core.inputs.frames import decoded, series_to_array, side_by_side, with_missing
 from nearfit.core.inputs.rounding import first_rounded
 from nearfit.neighbours.points.dense import refuse_non_numbers
 from nearfit.neighbours.points.rows import row_blocks
+from nearfit.neighbours.points.series import holds_lists, of_channels
+
+GapPolicy = Literal["keep", "omit", "raise"]
 
 
 class Coordinates(NamedTuple):
@@ -33,12 +36,17 @@ class Coordinates(NamedTuple):
 
 
 def read_coordinates(
-    frame: Any, labels: Sequence[Any], argument: str, keeps_gaps: bool, as_table: Sequence[str]
+    frame: Any,
+    labels: Sequence[Any],
+    argument: str,
+    policy: GapPolicy,
+    as_table: Sequence[str],
+    as_series: bool,
 ) -> Coordinates:
     """Numbers side by side, or one column of whole points, in the types that they have.
 
-    With names `as_table`, the columns stay a frame and get those. Unless it `keeps_gaps`, what
-    stands in a gap is arbitrary.
+    With names `as_table`, the columns stay a frame and get those. With `as_series`, several
+    columns of lists are channels. Unless gaps are kept, what stands in one is arbitrary.
     """
     columns = [decoded(frame.get_column(label)) for label in labels]
     nulls = list(map(_is_null, columns))
@@ -49,17 +57,20 @@ def read_coordinates(
             for own, column in zip(nulls, columns, strict=True)
         ]
         return Coordinates(table.rename(dict(zip(labels, as_table, strict=True))), gaps)
-    blocks = []
+    if as_series and len(columns) > 1 and any(map(holds_lists, columns)):
+        points = np.fromiter(of_channels(columns, argument), object, len(frame))
+        return Coordinates(points, [*nulls, _with_gaps(points)] if policy == "omit" else nulls)
+    blocks, gaps = [], []
     for column, label, own in zip(columns, labels, nulls, strict=True):
         with Translation(columns={None: lambda _, label=label: label}):
             block = _block(column, own, argument, len(columns) == 1)
-        if keeps_gaps and block.ndim > 1 and own.any():
-            block = with_missing(block, own.reshape(-1, *[1] * (block.ndim - 1)))
+        if block.ndim == 1:  # gaps inside whole points are for the metric to refuse or to take
+            gaps.append(own | _with_gaps(block) if policy == "omit" else own)
+        else:
+            if policy == "keep" and own.any():
+                block = with_missing(block, own.reshape(-1, *[1] * (block.ndim - 1)))
+            gaps.append(own | _has_nan(block))
         blocks.append(block)
-    gaps = [
-        own | _has_nan(block) if block.ndim > 1 else own
-        for own, block in zip(nulls, blocks, strict=True)
-    ]
     return Coordinates(side_by_side(blocks) if len(blocks) > 1 else blocks[0], gaps)
 
 
@@ -67,18 +78,13 @@ def are_mixed(frame: Any, labels: Sequence[Any]) -> bool:
     """Whether some of these columns hold neither numbers nor lists."""
     columns = (frame.get_column(label) for label in labels)
     return not all(
-        column.dtype.is_numeric() or str(column.dtype) == "Boolean" or _holds_lists(column)
+        column.dtype.is_numeric() or str(column.dtype) == "Boolean" or holds_lists(column)
         for column in columns
     )
 
 
-def _first(column: Any) -> Any:
-    present = column.drop_nulls() if column.null_count() else column
-    return next(iter(present[:1].to_list()), None)
-
-
-def _holds_lists(column: Any) -> bool:
-    return isinstance(_first(column), list | tuple | np.ndarray)
+def _holds_text(column: Any) -> bool:
+    return any(isinstance(cell, str) for cell in column.drop_nulls()[:1].to_list())
 
 
 def _is_null(column: Any) -> Array:
@@ -94,15 +100,25 @@ def _has_nan(block: Array) -> Array:
     return np.concatenate([(some != some).any(axis=1) for _, some in row_blocks(rows)])
 
 
+def _with_gaps(points: Array) -> Array:
+    """Which of some whole points lack a value, at any depth."""
+
+    def has_gap(value: Any) -> bool:
+        is_nested = isinstance(value, list | tuple | np.ndarray)
+        return any(map(has_gap, value)) if is_nested else is_missing(value)
+
+    return np.fromiter(map(has_gap, points), bool, len(points))
+
+
 def _block(column: Any, nulls: Array, argument: str, is_alone: bool) -> Array:
     """A column as rows of numbers. If it `is_alone`, it may be a 1-D array of whole points."""
     if column.dtype.is_integer():  # floats might round them
         return series_to_array(column.fill_null(0))[:, None]
     if not column.dtype.is_float():
-        if _holds_lists(column):
+        if holds_lists(column):
             with suppress(*[InputError] * is_alone):
                 return _stacked(column, nulls, argument)
-        if is_alone and isinstance(_first(column), str | list | tuple | np.ndarray):
+        if is_alone and (holds_lists(column) or _holds_text(column)):
             return np.fromiter(map(_as_lists, column.to_list()), object, len(column))
     values = series_to_array(column)
     return _numbers(values[:, None] if values.ndim == 1 else values, argument)

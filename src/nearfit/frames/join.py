@@ -12,7 +12,7 @@ from nearfit.core.errors import Column, InputError, Name, Translation, in_row
 from nearfit.core.inputs.checks import near_match, one_of
 from nearfit.core.inputs.frames import as_frame, as_series
 from nearfit.core.inputs.labelled import refuse_misaligned
-from nearfit.frames.coordinates import are_mixed, read_coordinates
+from nearfit.frames.coordinates import GapPolicy, are_mixed, read_coordinates
 from nearfit.frames.matching import (
     PER_POINT,
     PER_QUERY,
@@ -23,6 +23,7 @@ from nearfit.frames.matching import (
     joined_columns,
     match,
 )
+from nearfit.neighbours.metrics.base import BaseMetric, gap_advice
 from nearfit.neighbours.metrics.lookup import MetricLike, resolve
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def join(
         The rows to search. By default, each row of `left` is paired with its nearest others.
     on : str or list of str
         The columns that hold the coordinates. One column of text, or of lists such as
-        embeddings, is a whole point.
+        embeddings, is a whole point. Under "dtw", several columns of lists are its channels.
     right_on : str or list of str, optional
         Their names in `right`, where they differ.
     k : int, optional
@@ -112,7 +113,7 @@ def join(
         columns = tuple(map(str, right_labels))
         resolved = resolve(metric, {name: options.get(name) for name in _METRIC_OPTIONS})
         check_names(columns, list(map(str, labels)), None if metric is None else resolved)
-        if (takes_text := resolved.point_set.takes_text) and len(labels) > 1:
+        if resolved.point_set.takes_text and len(labels) > 1:
             end = f" names {len(labels)} columns, but {resolved.name} takes one; concatenate them"
             raise InputError(Name("on"), end)
         is_mixed = resolved.takes_mixed and (
@@ -121,9 +122,9 @@ def join(
         side_of = partial(
             _side,
             like=query_frame,
-            gaps="omit" if omit else "keep" if resolved.takes_gaps else "raise",
+            metric=resolved,
+            omit=omit,
             as_table=columns if is_mixed else (),
-            takes_text=takes_text,
         )
         points = queries = side_of(query_frame, labels, "left")
         if right is not None or right_labels != labels:
@@ -175,14 +176,15 @@ def _side(
     labels: list[Any],
     argument: str,
     like: Any,
-    gaps: Literal["keep", "omit", "raise"],
+    metric: BaseMetric,
+    omit: bool,
     as_table: Sequence[str],
-    takes_text: bool,
 ) -> JoinSide:
     """A frame's rows to search, with its columns carried in the same kind of frame as `like`."""
     import narwhals as nw
 
-    coordinates = read_coordinates(frame, labels, argument, gaps == "keep", as_table)
+    gaps: GapPolicy = "omit" if omit else "keep" if metric.takes_gaps else "raise"
+    coordinates = read_coordinates(frame, labels, argument, gaps, as_table, metric.takes_series)
     rows: Ints | range = range(len(frame))
     if gaps != "keep" and (is_incomplete := coordinates.is_incomplete).any():
         if gaps == "raise":
@@ -191,7 +193,7 @@ def _side(
                 " has a missing value",
                 in_row(np.argwhere(np.column_stack(coordinates.gaps))[0], labels),
                 "; fill it, or pass nan_policy='omit' to leave such rows unpaired",
-                "" if takes_text else ", or skip gaps with the metric 'nan_euclidean' or 'gower'",
+                gap_advice(metric),
             )
         rows = np.flatnonzero(~is_incomplete)
         frame = frame[rows]

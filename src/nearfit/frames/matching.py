@@ -171,6 +171,8 @@ def check_names(names: Sequence[str], query_names: Sequence[str], metric: Any) -
 
     `metric` is a metric object, or None if the user has named none.
     """
+    if metric is not None and metric.takes_series:  # whose steps need not pair up
+        return
     if len(names) != len(query_names):
         raise InputError(
             f"the points have the columns {list(names)}, but the queries {list(query_names)}; "

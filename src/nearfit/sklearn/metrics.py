@@ -1,19 +1,18 @@
 """From scikit-learn's ways of naming a metric to nearfit's."""
 
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils import _safe_indexing  # which is public, despite its name
 
-from nearfit.core.arrays import Array, Floats
+from nearfit.core.arrays import Array
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.checks import near_match
-from nearfit.core.inputs.convert import as_floats, is_sparse
+from nearfit.core.inputs.convert import as_floats, is_sparse, row_count
 from nearfit.neighbours.functions import distances
-from nearfit.neighbours.metrics.axes import refuse_swapped
 from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.neighbours.metrics.lookup import BY_ANY_NAME, NAMED, resolve
 from nearfit.neighbours.metrics.registry import Cosine
@@ -25,32 +24,9 @@ _COMPARED_ROWS = 8
 _BY_POWER = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
 
-class ScaledMetric(NamedTuple):
-    """A metric, and the factors by which columns are weighted beforehand."""
-
-    metric: BaseMetric
-    scales: Floats | None = None
-
-    def scaled(self, X: Array) -> Array:
-        if self.scales is None:
-            return X
-        if self.scales.shape != X.shape[1:]:
-            raise InputError(
-                Name("w"), f" has {self.scales.size} weights, but X has {X.shape[1]} features"
-            )
-        return sparse.csr_array(X) * self.scales if is_sparse(X) else np.asarray(X * self.scales)
-
-    def for_columns(self, names: tuple[str, ...]) -> Self:
-        """This metric, held to names that the `Index` will not see."""
-        refuse_swapped(names, self.metric, "X")
-        return self._replace(metric=self.metric.for_columns(names))
-
-    def distances(self, X: Array, queries: Array) -> Floats:
-        return distances(self.scaled(X), self.scaled(queries), self.metric)
-
-    def has_zero_rows(self, X: Array) -> bool:
-        """Whether this is cosine, and some rows need to be `lifted`."""
-        return type(self.metric) is Cosine and self.metric.w is None and bool(_are_zero(X).any())
+def has_zero_rows(metric: BaseMetric, X: Array) -> bool:
+    """Whether the metric is cosine, and some rows need to be `lifted`."""
+    return type(metric) is Cosine and metric.w is None and bool(_are_zero(X).any())
 
 
 def _are_zero(X: Any) -> Array:
@@ -87,46 +63,40 @@ def effective(metric: Any, p: Any, params: dict[str, Any] | None) -> tuple[Any, 
     return metric, params | {"p": p, "w": w}
 
 
-def translate(metric: Any, params: dict[str, Any]) -> ScaledMetric:
+def translate(metric: Any, params: dict[str, Any]) -> BaseMetric:
     """How nearfit measures an effective metric."""
     if callable(metric) and params:
-        is_declared = isinstance(metric, Metric) and metric.triangle
-        metric, params = Metric(partial(metric, **params), is_declared), {}
+        given = metric if isinstance(metric, Metric) else Metric(metric)
+        bound = given.lower_bound and partial(given.lower_bound, **params)
+        metric, params = Metric(partial(given.function, **params), given.triangle, bound), {}
     if not isinstance(metric, str):
-        return ScaledMetric(resolve(metric, params))
-    kind, options, scales = _metric_class(metric), dict(params), None
+        return resolve(metric, params)
+    kind, options = _metric_class(metric), dict(params)
     takes = kind.option_names()
     if "VI" in takes and "V" in options:
         options.setdefault("VI", np.linalg.inv(as_floats(options.pop("V"), "V")))
-    if "p" in takes:
-        if options["p"] is None:
-            raise InputError("minkowski needs a power; pass ", Name("p", "p="))
-        if (w := options.pop("w")) is not None:
-            if "box" in options:
-                raise InputError(
-                    Name("metric_params"), " cannot hold both w and box; scale X instead"
-                )
-            scales = _scales(as_floats(w, "w"), options["p"])
+    if "p" in takes and options["p"] is None:
+        raise InputError("minkowski needs a power; pass ", Name("p", "p="))
     for unknown in sorted(options.keys() - set(takes)):
         raise InputError(
             f"{kind.name} takes no {unknown!r}; leave it out of ", Name("metric_params")
         )
-    return ScaledMetric(kind(**options), scales)
+    return kind(**options)
 
 
-def rows_of(X: Any, metric: ScaledMetric) -> Any:
+def rows_of(X: Any, metric: BaseMetric) -> Any:
     """`X`, or its rows if it is a tree or a fitted estimator, which must be under `metric`."""
     is_tree = isinstance(X, KDTree | BallTree)
     if not is_tree and not hasattr(X, "_fit_X"):
         return X
     rows = np.asarray(X.data) if is_tree else X._fit_X
-    some = _safe_indexing(rows, sample_rows(rows.shape[0], _COMPARED_ROWS))
+    some = _safe_indexing(rows, sample_rows(row_count(rows), _COMPARED_ROWS))
     if is_tree:  # which does not tell its metric, but shows it
         theirs, found = X.query(some, min(len(rows), _COMPARED_ROWS))
-        ours = np.take_along_axis(metric.distances(rows, some), found, axis=1)
+        ours = np.take_along_axis(distances(rows, some, metric), found, axis=1)
     else:
-        theirs = translate(X.effective_metric_, X.effective_metric_params_).distances(some, some)
-        ours = metric.distances(some, some)
+        theirs = distances(some, some, translate(X.effective_metric_, X.effective_metric_params_))
+        ours = distances(some, some, metric)
     if not np.allclose(ours, theirs, rtol=1e-5, atol=0, equal_nan=True):
         raise InputError(
             Name("X"),
@@ -144,9 +114,3 @@ def _metric_class(name: str) -> type[BaseMetric]:
             argument="metric",
         )
     return kind
-
-
-def _scales(weights: Floats, power: float) -> Floats:
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise InputError(Name("w"), f" must hold finite weights of zero or more, not {weights}")
-    return np.where(weights > 0, weights ** (1 / power), 0.0)

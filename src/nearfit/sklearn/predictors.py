@@ -10,7 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError, Name, Row, in_row
-from nearfit.core.inputs.convert import as_floats
+from nearfit.core.inputs.convert import as_floats, row_count
 from nearfit.core.inputs.factorize import encode
 from nearfit.sklearn.searching import Searching, any_metric
 from nearfit.sklearn.validation import read_targets
@@ -24,7 +24,7 @@ class _Supervised(Searching):
     def _read_rows(self, X: Any, y: Any) -> tuple[Array, Array]:
         self._begin_fit()
         X = self._features(X, reset=True)
-        return X, read_targets(self, y, X.shape[0], multi_output=True)
+        return X, read_targets(self, y, row_count(X), multi_output=True)
 
     def _voters(self, X: Any) -> tuple[Ints, Floats | None]:
         """Each query's neighbours, and their weights unless those are equal."""

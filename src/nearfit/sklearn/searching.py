@@ -21,10 +21,11 @@ from nearfit.core.inputs.frames import frame_names
 from nearfit.core.inputs.rounding import first_rounded
 from nearfit.neighbours.collector.results import EMPTY, Hits, Neighbours
 from nearfit.neighbours.index import Index
+from nearfit.neighbours.metrics.axes import refuse_swapped
 from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.neighbours.metrics.lookup import BY_ANY_NAME
 from nearfit.sklearn import metrics
-from nearfit.sklearn.validation import finite, read_rows, read_table
+from nearfit.sklearn.validation import are_whole_points, finite, read_rows, read_table
 
 _AS_X = Translation({"points": "X", "queries": "X"})
 
@@ -55,10 +56,10 @@ class Searching:
         self._metric = metrics.translate(self.effective_metric_, self.effective_metric_params_)
 
     def _build(self, X: Array) -> None:
-        self._is_lifted = self._metric.has_zero_rows(X)
-        points = metrics.lifted(X, 0) if self._is_lifted else self._metric.scaled(X)
+        self._is_lifted = metrics.has_zero_rows(self._metric, X)
+        points = metrics.lifted(X, 0) if self._is_lifted else X
         with _AS_X:
-            self.index_ = Index(points, self._metric.metric, threads=self._threads())
+            self.index_ = Index(points, self._metric, threads=self._threads())
         self.n_samples_fit_ = len(self.index_)
         self._fit_X = X  # scikit-learn's functions read this from an estimator that they are given
 
@@ -68,9 +69,12 @@ class Searching:
     def _features(self, X: Any, *, reset: bool = False) -> Any:
         if reset:
             X = metrics.rows_of(X, self._metric)
-        if self._metric.metric.point_set.takes_text and not sparse.issparse(X):
+            self._takes_whole_points = are_whole_points(X, self._metric)
+        if self._takes_whole_points:
+            return X
+        if self._metric.point_set.takes_text and not sparse.issparse(X):
             return np.asarray(X, object).reshape(len(X))
-        metric = self._metric.metric
+        metric = self._metric
         rows = read_table(self, X, reset=reset) if metric.takes_mixed else None
         if rows is None:
             rows = read_rows(self, X, reset=reset)
@@ -79,7 +83,9 @@ class Searching:
                 floats = floats if metric.takes_gaps else finite(floats, "X")
                 rows = floats if first_rounded(rows) is None else rows
         if reset and hasattr(self, "feature_names_in_"):
-            self._metric = self._metric.for_columns(tuple(self.feature_names_in_))
+            names = tuple(self.feature_names_in_)  # which the index may not see
+            refuse_swapped(names, metric, "X")
+            self._metric = metric.for_columns(names)
         return rows
 
     def _search(self, X: Any) -> tuple[Index, dict[str, Any]]:
@@ -87,11 +93,13 @@ class Searching:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
         index, threads = self.index_, self._threads()
-        queries, constraints = None if X is None else self._metric.scaled(self._features(X)), {}
+        queries, constraints = None if X is None else self._features(X), {}
         if queries is None and self._is_lifted:
             rows = np.arange(len(index))
             queries, constraints = self._fit_X, {"groups": rows, "query_groups": rows}
-        if queries is not None and (self._is_lifted or self._metric.has_zero_rows(queries)):
+        if queries is not None and (
+            self._is_lifted or metrics.has_zero_rows(self._metric, queries)
+        ):
             queries = metrics.lifted(queries, 1)
             if not self._is_lifted:
                 index = Index(metrics.lifted(self._fit_X, 0), "cosine", threads=threads)
@@ -142,7 +150,7 @@ class Searching:
             )
         with _AS_X:
             found: Neighbours = index.nearest(k=k, **search)
-        if self._metric.metric.takes_gaps:
+        if self._metric.takes_gaps:
             for query in np.flatnonzero(found.indices[:, -1] == EMPTY)[:1].tolist():
                 end = f" shares a column with fewer than {k} training rows; fill or drop it"
                 raise InputError("row ", Row(query), " of ", Name("X"), end)

@@ -9,6 +9,7 @@ from nearfit.core.arrays import Array
 from nearfit.core.errors import InputError, Name, in_row
 from nearfit.core.inputs.convert import as_array, is_missing, is_sparse
 from nearfit.core.inputs.frames import as_frame, as_series
+from nearfit.neighbours.metrics.base import BaseMetric
 
 
 def read_features(estimator: Any, X: Any, *, reset: bool = False) -> Array:
@@ -43,6 +44,17 @@ def read_table(estimator: Any, X: Any, *, reset: bool = False) -> Any:
     elif all(dtype.is_numeric() for dtype in frame.schema.dtypes()):
         return None
     return validate_data(estimator, X, reset=reset, skip_check_array=True)
+
+
+def are_whole_points(X: Any, metric: BaseMetric) -> bool:
+    """Whether `X` holds series or a function's objects, which have no features to check."""
+    if metric.takes_series or not metric.takes_ragged or is_sparse(X):
+        return metric.takes_series
+    try:
+        array = as_array(X, "X")
+    except InputError:  # lists that differ in length
+        return True
+    return array.ndim > 2 or (array.ndim == 1 and array.dtype.kind not in "biuf")
 
 
 def read_targets(estimator: Any, y: Any, rows: int, *, multi_output: bool = False) -> Array:

@@ -376,3 +376,28 @@ def test_sky_finds_its_columns(nearfit, save):
     stars = save("Dec,mag,RA\n0,1.5,359.5\n0,2.5,0.5\n")
     outcome = nearfit("nearest --metric sky --plot p.png", stars)
     assert outcome.column("distance") == pytest.approx([1, 1], rel=1e-14)
+
+
+def test_codes_may_hold_letters(nearfit, save):
+    rooms = save("area,code\n0.5,1\n0.5,2\n0.5,7\n0.5,3A\n0.5,NA\n0.5,01\n")
+    command = f"nearest {rooms} --metric gower -k 6"
+    assert "categorical=code" in nearfit(f"{command} --on area,code").error
+    queries = save("code,area\n1.0,0.5\n", "q.csv")
+    for column in "CODE", "2":
+        outcome = nearfit(f"{command} --metric-option categorical={column}", queries)
+        assert outcome.column("row", int) == [0, 4, 1, 2, 3, 5]
+        assert outcome.column("distance") == [0, 0, 0.5, 0.5, 0.5, 0.5]
+    assert "add it to --on" in nearfit(f"{command} --on area --metric-option categorical=2").error
+
+
+def test_series_are_never_cut_to_the_columns_that_both_files_have(nearfit, save):
+    long, short = save("t0,t1,t2\n1,2,9\n1,1,3\n"), save("t0,t1\n1,2\n", "q.csv")
+    assert "--query-on" in nearfit("nearest --metric dtw", long, short).error
+    for queries in f"{short} --query-on 1-2", "--to 1,2":
+        outcome = nearfit(f"nearest {long} {queries} --on 1-3 --metric dtw")
+        assert (outcome.column("row"), outcome.column("distance")) == ([1], [1])
+
+
+def test_columns_of_lists_are_channels(nearfit, save):
+    walks = save('{"x": [0, 1], "y": [5, 6]}\n{"x": [0, 0, 1], "y": [5, 5, 8]}\n', "walks.jsonl")
+    assert nearfit("nearest --metric dtw --on x,y --keep=", walks).column("distance") == [2, 2]

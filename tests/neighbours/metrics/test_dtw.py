@@ -2,7 +2,9 @@
 
 import pickle
 
+import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -12,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nearfit as nf
 import nearfit.dask as nfd
 from nearfit.metrics import DTW
+from nearfit.sklearn import KNeighborsClassifier
 from tests.neighbours.oracles import assert_every_kind_of_query, assert_nearest, ranked
 
 
@@ -99,6 +102,7 @@ def test_one_series_is_one_query():
         assert index.nearest(query).indices.tolist() == [5]
     assert channels.nearest(TABLE[5].reshape(3, 2)).indices.tolist() == [5]
     assert index.nearest([]).indices.shape == (0, 1)
+    assert nf.Index(np.empty((0, 0, 2)), "dtw").add(TABLE[5].reshape(3, 2)).tolist() == [0]
 
 
 def test_an_index_of_series_changes_and_is_saved(tmp_path):
@@ -121,6 +125,39 @@ def test_dask_takes_series_with_channels():
     assert_array_equal(da.compute(*found), nf.nearest(cube, cube[:3] + 1, 2, DTW(1)))
 
 
+WALKS = walks(np.random.default_rng(3), 12, (3, 7), 2)
+LISTS = pd.DataFrame({"x": [each[:, 0] for each in WALKS], "y": [each[:, 1] for each in WALKS]})
+
+
+@pytest.mark.parametrize("on", [["x"], ["x", "y"]])
+def test_columns_of_lists_are_channels_in_every_interface(on):
+    series = [each if len(on) > 1 else each[:, 0] for each in WALKS]
+    expected = matrix(series[4:], series[:4], 1)
+    rows, points, queries = expected.argmin(axis=1).tolist(), LISTS[on][4:], LISTS[on][:4]
+    assert_array_equal(nf.distances(points, queries[on[::-1]], DTW(1)), expected)
+    joined = nf.join(pl.from_pandas(queries), points, on=on, metric=DTW(1))
+    assert joined["distance"].to_list() == expected.min(axis=1).tolist()
+    for given in points, series[4:]:
+        model = KNeighborsClassifier(1, metric="dtw", metric_params={"window": 1})
+        assert model.fit(given, np.arange(8) // 2).predict(series[:4]).tolist() == [
+            row // 2 for row in rows
+        ]
+    with dask.config.set({"dataframe.convert-string": False}):
+        lazy = dd.from_pandas(points[on] if len(on) > 1 else points["x"], npartitions=2)
+        for asked, due in (queries, rows), (series[:4], rows), (series[0], rows[0]):
+            found = nfd.nearest(lazy, asked, metric=DTW(1)).indices.compute()
+            assert found[..., 0].tolist() == due
+
+
+def test_join_takes_other_widths_and_omits_series_with_gaps():
+    wide = pd.DataFrame({"a": [1.0], "b": [2.0], "c": [2.0]})
+    lists = pl.DataFrame({"s": [[1.0, None, 2.0], None, [1.0, 3.0]]})
+    options = {"on": list(wide), "right_on": "s", "metric": "dtw"}
+    assert nf.join(wide, lists, nan_policy="omit", **options)["row"].tolist() == [2]
+    with pytest.raises(nf.InputError, match=r"to leave such rows unpaired$"):
+        nf.join(wide, lists, **options)
+
+
 @pytest.mark.parametrize(
     ("points", "message", "rows"),
     [
@@ -131,6 +168,9 @@ def test_dask_takes_series_with_channels():
         ([[1, 2], [3, "x"]], "real numbers", (1,)),
         ([[1, 2], None], "None in row 1 in place of a series", (1,)),
         ([np.ones((4, 2)), np.ones((2, 4))], "a series of 4 channels", (1,)),
+        (pd.DataFrame({"a": [1, 2], "b": [3, "x"]}), "'x' in row 1, column 'b'", (1,)),
+        (pl.DataFrame({"a": [[1], [2]], "b": [[1], [2, 3]]}), "differ in length", (1,)),
+        (pl.DataFrame({"a": [[1], [2]], "b": [1, 2]}), "'b' of points has no lists", ()),
         ([[0], [2**60 + 1]], "float64 cannot hold", (1,)),
     ],
 )
@@ -138,3 +178,14 @@ def test_bad_series_are_named(points, message, rows):
     with pytest.raises(nf.InputError, match=message) as caught:
         nf.Index(points, "dtw")
     assert caught.value.rows == rows
+
+
+def test_records_are_matched_by_name():
+    channels, wide = nf.Index(pl.from_pandas(LISTS)[:0], "dtw"), pd.DataFrame(TABLE).add_prefix("t")
+    channels.add(LISTS)
+    backwards = LISTS[["y", "x"]]
+    for one in backwards.iloc[5], backwards.iloc[5].to_dict():
+        assert [each.tolist() for each in channels.nearest(one)] == [[0], [5]]
+    for several in backwards.to_dict("records"), list(LISTS.itertuples(index=False)):
+        assert channels.nearest(several).distances.tolist() == [[0]] * len(LISTS)
+    assert nf.nearest(wide, wide[:2].to_dict("list"), 1, "dtw").indices.tolist() == [[0], [1]]

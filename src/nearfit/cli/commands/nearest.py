@@ -147,6 +147,9 @@ def nearest(request: NearestOptions, dialect: Dialect) -> None:
     chosen = ColumnChoice(*columns, options.get("metric"), request.drop_missing)
     keywords = _keywords(request, chosen) if request.metric_option else None
     chosen.are_packed = (keywords or {}).get("packed") is True
+    if keywords and (codes := keywords.pop("categorical", None)) is not None:
+        # These are read as labels, so the metric need not know of them.
+        chosen.categorical = list(map(str, codes if isinstance(codes, list) else [codes]))
     if is_matrix(request.points) or is_matrix(request.queries):
         points, queries, scale = *_matrices(request), Scale()
     else:

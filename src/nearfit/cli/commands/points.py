@@ -19,7 +19,8 @@ from nearfit.cli.io.dialect import Dialect
 from nearfit.cli.io.source import LINE, stacked
 from nearfit.cli.io.table import ROW, InputTable, NoSuchColumn, open_table
 from nearfit.cli.terminal import console
-from nearfit.core.errors import InputError
+from nearfit.core.errors import InputError, Translation
+from nearfit.core.inputs.frames import as_series
 from nearfit.frames import matching
 from nearfit.neighbours.metrics.axes import axes_named, axis_named
 
@@ -45,6 +46,7 @@ class ColumnChoice:
     metric: Any
     drops_gaps: bool = False
     are_packed: bool = False
+    categorical: Sequence[str] = ()  # the points' columns whose numbers are codes
 
     @cached_property
     def resolved(self) -> Any:
@@ -62,7 +64,7 @@ class ColumnChoice:
 
         return self.resolved or resolve(None, {})
 
-    def takes(self, what: Literal["gaps", "mixed", "ragged"]) -> bool:
+    def takes(self, what: Literal["gaps", "mixed", "ragged", "series"]) -> bool:
         """Whether the metric declares that it takes such points."""
         return bool(self.resolved and getattr(self.resolved, f"takes_{what}"))
 
@@ -113,14 +115,18 @@ def read_point_tables(
             )
             for path, on in zip([points, queries or ""], given, strict=False)
         ]
-        keys = _coordinate_keys(tables, given, chosen)
+        codes = tables[0].keys(chosen.categorical)
+        keys = _coordinate_keys(tables, given, codes, chosen)
         names = [[table.names[key] for key in own] for table, own in zip(tables, keys, strict=True)]
         matching.check_names(names[0], names[-1], chosen.resolved)
         bits = tables[0].kinds.bits(keys[0][0]) if chosen.are_packed else None
         parsers = [_parsers(*side, chosen, bits) for side in zip(tables, keys, strict=True)]
         if chosen.takes("mixed") and queries:
             _settle_kinds(tables, parsers)
-        _check_kinds(names[0], parsers[0], parsers[-1], _are_mixed(parsers[0].values(), chosen))
+        for key in codes:
+            _read_as_codes(key, tables[0], parsers)
+        if not chosen.takes("series"):
+            _check_kinds(names[0], parsers[0], parsers[-1], _are_mixed(parsers[0].values(), chosen))
         labels = replace(tables[0].kinds.labels(), as_text=True)  # one spelling for both files
         sides = [
             _read(*side, chosen, labels)
@@ -136,15 +142,35 @@ def with_coordinates(
 ) -> tuple[PointTable, PointTable | None, Scale]:
     """The points and any queries as the library takes them, and the scale of both."""
     columns, scale = [side.coordinates for side in sides], Scale()
-    if sides[0].is_mixed:
+    if chosen.takes("series"):
+        arrays: list[Any] = [_as_series(side, chosen) for side in sides]
+    elif sides[0].is_mixed:
         names = matching.distinct(sides[0].on)
-        arrays: list[Any] = [pl.DataFrame(dict(zip(names, own, strict=True))) for own in columns]
+        arrays = [pl.DataFrame(dict(zip(names, own, strict=True))) for own in columns]
     elif len(columns[0]) == 1 and not all(_fit_a_table(column) for (column,) in columns):
         arrays = [whole_points.to_list() for (whole_points,) in columns]
     else:
         arrays, scale = as_coordinates(columns, sides[0].on, chosen.metric)
     sides = [replace(side, coordinates=array) for side, array in zip(sides, arrays, strict=True)]
     return sides[0], sides[1] if len(sides) > 1 else None, scale
+
+
+def _as_series(side: PointTable, chosen: ColumnChoice) -> Any:
+    """One side's series, from a column for each step, one of lists, or one for each channel."""
+    columns = side.coordinates
+    if all(map(_fit_a_table, columns)) and (len(columns) == 1 or not _has_lists(columns)):
+        return as_coordinates([columns], side.on, chosen.metric)[0][0]
+    if len(columns) == 1:
+        return columns[0].to_list()
+    from nearfit.neighbours.points.series import of_channels
+
+    named = [as_series(column.alias(name)) for column, name in zip(columns, side.on, strict=True)]
+    with Translation(rows={None: side.rows.__getitem__}):
+        return of_channels(named, side.table.label if side.table else "--to")
+
+
+def _has_lists(columns: Sequence[pl.Series]) -> bool:
+    return any(column.dtype.is_nested() for column in columns)
 
 
 def _fit_a_table(column: pl.Series) -> bool:
@@ -163,7 +189,10 @@ def _are_mixed(parsers: Collection[Parser], chosen: ColumnChoice) -> bool:
 
 
 def _coordinate_keys(
-    tables: Sequence[InputTable], given: Sequence[list[str] | None], chosen: ColumnChoice
+    tables: Sequence[InputTable],
+    given: Sequence[list[str] | None],
+    codes: Sequence[str],
+    chosen: ColumnChoice,
 ) -> list[list[str]]:
     """Each table's coordinate columns: as `given`, or else the numbers that the tables share."""
     keys = [
@@ -173,6 +202,11 @@ def _coordinate_keys(
     has_axes = chosen.axes and all(len(own) == len(chosen.axes) for own in keys)
     if len(tables) == 2 and not any(given) and all(table.has_header for table in tables):
         shared = [key for key in keys[0] if tables[1].keys_named(tables[0].names[key])]
+        if chosen.takes("series") and not len(shared) == len(keys[0]) == len(keys[1]):
+            raise InputError(
+                f"{tables[0].label} and {tables[1].label} differ in their columns, so it is "
+                "unclear which are steps; name them with --on and --query-on, as in 2-151"
+            )
         if not shared and not has_axes:
             raise InputError(
                 f"{tables[0].label} and {tables[1].label} share no column of numbers; name the "
@@ -183,9 +217,9 @@ def _coordinate_keys(
     for table, on, own in zip(tables, given, keys, strict=True):
         if on or len(table.names) == 1:
             continue
-        _refuse_identifiers(
-            table, own, "--on" if table is tables[0] or not given[0] else "--query-on"
-        )
+        flag = "--on" if table is tables[0] or not given[0] else "--query-on"
+        declared = [each for key in codes for each in table.keys_named(tables[0].names[key])]
+        _refuse_identifiers(table, own, declared, flag)
         if table.has_header or len(own) < len(table.names):
             columns = console.listed([table.names[key] for key in own], 12)
             console.note(f"{table.label}: measured on {columns}; --on chooses others")
@@ -212,7 +246,7 @@ def _likely_keys(table: InputTable, chosen: ColumnChoice) -> list[str]:
     return numeric
 
 
-def _refuse_identifiers(table: InputTable, keys: list[str], flag: str) -> None:
+def _refuse_identifiers(table: InputTable, keys: list[str], codes: list[str], flag: str) -> None:
     """Raise if some of the columns that would be measured unasked may be identifiers."""
 
     def is_named(key: str, pattern: str) -> bool:
@@ -225,7 +259,8 @@ def _refuse_identifiers(table: InputTable, keys: list[str], flag: str) -> None:
 
     def may_identify(key: str) -> bool:
         values = whole.get(key)
-        if values is None or key in axes or re.fullmatch(r"[a-zA-Z]\d*", table.names[key]):
+        is_numbered = re.fullmatch(r"[a-zA-Z]\d*", table.names[key])
+        if values is None or key in axes or key in codes or is_numbered:
             return False
         if is_named(key, _IDENTIFIER) or axes:
             return True
@@ -254,9 +289,11 @@ def _parsers(
     if chosen.compares_text:
         return {keys[0]: replace(kinds.labels(), are_words=True)}
 
+    is_ragged = chosen.takes("series") or (len(keys) == 1 and chosen.takes("ragged"))
+
     def parser_of(key: str) -> Parser:
         if kinds.is_vector(key):
-            return VectorParser(is_ragged=len(keys) == 1 and chosen.takes("ragged"))
+            return VectorParser(is_ragged=is_ragged)
         if bits:
             return bits
         if chosen.takes("mixed") and kinds.is_text(key):
@@ -266,6 +303,8 @@ def _parsers(
             return parser
         advice = "; to match a column of text, use --metric tfidf; for mixed ones, --metric gower"
         advice *= kinds.is_text(key)
+        if chosen.compares_tables:
+            advice = f"; if it holds codes, pass --metric-option categorical={table.names[key]}"
         return replace(parser, keeps_durations=True, advice=advice)
 
     return {key: parser_of(key) for key in keys}
@@ -280,6 +319,21 @@ def _settle_kinds(tables: list[InputTable], parsers: list[dict[str, Parser]]) ->
                 break
         if isinstance(of_points := parsers[0][keys[0]], LabelParser):
             parsers[1][keys[1]] = replace(of_points)  # a few codes may well be all digits
+
+
+def _read_as_codes(key: str, points: InputTable, parsers: list[dict[str, Parser]]) -> None:
+    """Read a column of the points, and its partner among the queries, as labels."""
+    if key not in parsers[0]:
+        raise InputError(
+            f"--metric-option categorical names {points.names[key]!r}, which is not measured; "
+            "add it to --on"
+        )
+    if not isinstance(parsers[0][key], NumberParser):
+        return
+    place = list(parsers[0]).index(key)
+    labels = replace(points.kinds.labels(), as_text=True, are_numbers=True)
+    for own in parsers:  # one parser, so that both files get one spelling
+        own[list(own)[place]] = labels
 
 
 def _check_kinds(
@@ -347,11 +401,11 @@ def _typed(
     bits: BitsParser | None,
 ) -> PointTable:
     """The queries of --to. Where a point is one number, a list of numbers is several queries."""
-    if len(parsers) == 1 and isinstance(parsers[0], LabelParser):
+    if len(parsers) == 1 and isinstance(parsers[0], LabelParser) and not chosen.categorical:
         return PointTable([pl.Series(texts).str.normalize("NFC")], names, np.arange(len(texts)))
-    if getattr(parsers[0], "is_ragged", False):
+    if chosen.takes("series") or getattr(parsers[0], "is_ragged", False):
         lists = pl.Series([typed_points([text], "--to")[0] for text in texts])
-        return PointTable([lists], names, np.arange(len(texts)))
+        return PointTable([lists], names[:1], np.arange(len(texts)))
     widths = [getattr(parser, "length", 1) for parser in parsers]
     is_scalar = len(parsers) == 1 and not isinstance(parsers[0], VectorParser)
     if not is_scalar and (wrong := [text for text in texts if text.count(",") + 1 != sum(widths)]):

@@ -318,6 +318,7 @@ class LabelParser:
     codes: Sequence[str] = ()
     are_words: bool = False
     as_text: bool = False  # whatever the type of the cells, so that two files can be compared
+    are_numbers: bool = False  # mostly, so that NA and its like are gaps
     _zeros: str | None = None
 
     def __call__(self, cells: pl.Series) -> pl.Series:
@@ -330,6 +331,8 @@ class LabelParser:
         labels = spellings.str.normalize("NFC").str.replace_many(["\xa0", "\0"], [" ", ""])
         labels = labels.str.strip_chars()
         labels = labels.set(labels.is_in(["", r"\N", *self.codes]), None)
+        if self.are_numbers:
+            labels = blanked(labels, labels.str.contains(MISSING.pattern))
         if not self.are_words and len(whole := labels.filter(labels.str.contains(_WHOLE))):
             self._zeros = whole[0].lstrip("-0123456789") if self._zeros is None else self._zeros
             labels = labels.str.replace(_WHOLE, "${1}" + self._zeros)

@@ -128,7 +128,7 @@ class Cosine(Weighted):
             raise InputError("row ", Row(row), " of ", Name(role.argument), end)
 
     def _refuse_suspects(self, rows: Array, is_suspect: Array, role: Role) -> None:
-        refuse_beyond(self.largest, rows, role, self.name)
+        refuse_beyond(self.largest, rows, role, self)
         for first, block in row_blocks(rows):
             own = np.flatnonzero(is_suspect[first : first + len(block)])
             self._refuse_no_direction(block[own], first + own, role)

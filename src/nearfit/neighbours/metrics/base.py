@@ -41,8 +41,6 @@ LARGEST_FLOAT = float(np.finfo(np.float64).max)
 TINY = 1e-140
 """The square of a smaller number comes too near underflow to keep its digits in a sum."""
 
-FOR_GAPS = "; drop or fill that row, or skip gaps with the metric 'nan_euclidean'"
-
 _CHUNK = 1 << 19  # values
 _COMPACT_TYPES = np.float16, np.int8, np.uint8
 
@@ -187,6 +185,8 @@ class BaseMetric:
     """Whether columns of text, categories or times are to reach it in their frame."""
     takes_ragged: ClassVar[bool] = False
     """Whether points may be lists that differ in length, or lists of lists."""
+    takes_series: ClassVar[bool] = False
+    """Whether columns of numbers are steps, however many, and columns of lists are channels."""
 
     distance: Formula
     """The one function that computes every reported distance. It gets `constants`."""
@@ -271,7 +271,7 @@ class BaseMetric:
     def check(self, points: PointSet, role: Role) -> PointSet:
         """Refuse points that have no distance, and return the rest ready to be measured."""
         rows = as_measured(points.array, role)
-        refuse_beyond(self.largest, rows, role, self.name, self.takes_gaps)
+        refuse_beyond(self.largest, rows, role, self)
         return points if rows is points.array else DensePoints(rows)
 
     def restore(self, points: PointSet, dtype: str | None) -> PointSet:
@@ -341,9 +341,17 @@ def as_measured(rows: Array, role: Role) -> Array:
     return rows if is_kept else rows.astype(np.float32)
 
 
-def refuse_beyond(
-    largest: float, rows: Array, role: Role, metric: str, takes_gaps: bool = False
-) -> None:
+_MetricOrClass = BaseMetric | type[BaseMetric]
+
+
+def gap_advice(metric: _MetricOrClass) -> str:
+    """The end of an error about a gap. Places, series and text have no distance that skips one."""
+    if metric.axes or metric.point_set is not DensePoints:
+        return ""
+    return ", or skip gaps with the metric 'nan_euclidean' or 'gower'"
+
+
+def refuse_beyond(largest: float, rows: Array, role: Role, metric: _MetricOrClass) -> None:
     """Raise for the first value that is larger in size than `largest`, or an unwanted NaN."""
     flat = for_kernel(rows.ravel("K"))
     if flat.size <= _CHUNK and are_within(flat, largest):
@@ -354,18 +362,19 @@ def refuse_beyond(
         return
     for first, block in row_blocks(rows):
         sizes = np.abs(block, dtype=np.float64)
-        if (is_refused := sizes > largest if takes_gaps else ~(sizes <= largest)).any():
+        if (is_refused := sizes > largest if metric.takes_gaps else ~(sizes <= largest)).any():
             row, column = np.argwhere(is_refused)[0].tolist()
             place = role.place(first + row, column, rows.shape[1])
             raise _out_of_range(float(block[row, column]), place, role, metric)
 
 
-def _out_of_range(value: float, place: str, role: Role, metric: str) -> InputError:
+def _out_of_range(value: float, place: str, role: Role, metric: _MetricOrClass) -> InputError:
     if np.isnan(value):
-        return InputError(Name(role.argument), " has a missing value (NaN)", place, FOR_GAPS)
+        end = f"; drop or fill that row{gap_advice(metric)}"
+        return InputError(Name(role.argument), " has a missing value (NaN)", place, end)
     advice = "drop that row" if np.isinf(value) else "use a larger unit"
     return InputError(
-        Name(role.argument), f" has {value:g}", place, f", too large for {metric}; {advice}"
+        Name(role.argument), f" has {value:g}", place, f", too large for {metric.name}; {advice}"
     )
 
 

@@ -88,7 +88,7 @@ class DTW(BaseMetric):
     """
 
     name = "dtw"
-    takes_ragged = True
+    takes_ragged = takes_series = True
     point_set = SeriesPoints
     has_lower_bound = True
     length_power = 1
@@ -120,7 +120,7 @@ class DTW(BaseMetric):
                 "list of series that differ in length",
             )
         with Translation(rows={role.argument: series_of}):
-            refuse_beyond(self.largest, steps, role._replace(names=None), self.name)
+            refuse_beyond(self.largest, steps, role._replace(names=None), self)
         refuse_tiny(steps, role, self.name)
         return points
 

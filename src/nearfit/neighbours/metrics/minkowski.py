@@ -75,7 +75,7 @@ class _Norm(Weighted):
     def check(self, points: PointSet, role: Role) -> PointSet:
         box = self._sides
         rows = from_origin(self.learned or {}, points.array, role, box)
-        refuse_beyond(self.largest, rows, role, self.name)
+        refuse_beyond(self.largest, rows, role, self)
         if box is not None and any(_are_outside(some, box).any() for _, some in row_blocks(rows)):
             rows = np.mod(rows, box, rows.astype(float), where=_are_outside(rows, box))
         if self.w is not None:

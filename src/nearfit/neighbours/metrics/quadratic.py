@@ -60,7 +60,7 @@ class Covariance(PointSummary):
 
     def __init__(self, points: PointSet, role: Role) -> None:
         rows = as_measured(points.array, role)
-        refuse_beyond(_LARGEST, rows, role, Mahalanobis.name)
+        refuse_beyond(_LARGEST, rows, role, Mahalanobis)
         refuse_tiny(rows, role, Mahalanobis.name)
         blocks = np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
         # Offsets from one row keep a constant column at exactly 0, where its mean might round.

@@ -178,7 +178,8 @@ def _two_kinds(values: list[Any], argument: str, name: str | int) -> InputError:
         Row(row),
         ", column ",
         Column(name),
-        f", among {usual}; give a column one kind of value, with None for a gap",
+        f", among {usual}; give a column one kind of value, such as text for codes, with "
+        "None for a gap",
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import Column, InputError, Name, in_row
+from nearfit.core.inputs.checks import near_match
 from nearfit.core.inputs.convert import as_array
 from nearfit.core.inputs.frames import Names, as_frame, as_series, frame_names
 from nearfit.core.inputs.labelled import is_record, own_names, select_columns
@@ -254,8 +255,13 @@ def _row(row: Any, argument: str, names: Names) -> Any:
         if not names:
             end = " has names, but the points' columns have none; pass a list of its values"
             raise InputError(Name(argument), end)
-        if len(row) < len(names) and set(map(str, row)) <= set(names):
-            row = dict.fromkeys(names) | {str(key): value for key, value in row.items()}
+        given = {str(key): value for key, value in row.items()}
+        if lacking := [name for name in names if name not in given]:
+            for key in sorted(given.keys() - set(names)):
+                hint = near_match(key, lacking) or f"; drop it, or give {lacking} too"
+                end = f" has {key!r}, which is no column of the points{hint}"
+                raise InputError(Name(argument), end)
+        return [given.get(name) for name in names]
     return list(select_columns(row, names, argument)) if _is_row(row) else [row]
 
 

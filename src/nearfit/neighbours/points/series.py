@@ -1,15 +1,16 @@
 """Points that are series, which may differ in length and have several channels."""
 
 from collections.abc import Sequence
+from itertools import filterfalse
 from typing import Any, Self
 
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints, read_only
-from nearfit.core.errors import InputError, Name, Translation, in_row
+from nearfit.core.errors import Column, InputError, Name, Translation, in_row
 from nearfit.core.inputs.convert import as_array, as_floats
 from nearfit.core.inputs.frames import as_frame, as_series, frame_names
-from nearfit.core.inputs.labelled import select_columns
+from nearfit.core.inputs.labelled import is_record, select_columns
 from nearfit.core.inputs.rounding import first_rounded
 from nearfit.core.storage import State
 from nearfit.neighbours.points.base import PointSet, Schema, as_type_if_exact, number_type
@@ -49,7 +50,7 @@ class SeriesPoints(PointSet):
 
     @classmethod
     def read(cls, values: Any, argument: str, schema: Schema) -> tuple[Self, bool]:
-        items = _items(select_columns(values, schema.names, argument), argument)
+        items = _items(_by_name(values, schema, argument), argument)
         is_single = bool(len(items)) and _depth(items) == (1 if schema.are_scalars else 2)
         return cls._from_items([items] if is_single else items, argument, schema.dim), is_single
 
@@ -71,7 +72,7 @@ class SeriesPoints(PointSet):
                     Name(argument),
                     f" has a series of {part.shape[1]} channels",
                     in_row([row]),
-                    f", but the first point has {channels}; give each series a row for each step "
+                    f", but the points have {channels}; give each series a row for each step "
                     "and a column for each channel",
                 )
         return cls.of(lengths, np.concatenate(parts) if parts else np.empty((0, channels)))
@@ -114,21 +115,76 @@ class SeriesPoints(PointSet):
 
 
 def _step_names(values: Any) -> tuple[str, ...] | None:
-    """The names of a frame whose columns are steps, as against one column of whole series."""
+    """The names of a frame whose columns are steps or channels, rather than whole series."""
     names = frame_names(values)
     return names if names and len(names) > 1 else None
+
+
+def _by_name(values: Any, schema: Schema, argument: str) -> Any:
+    """`values` in the order of the first points' columns, which become the last axis."""
+
+    def transposed(entries: Any, row: int) -> Any:
+        return _zipped(entries, argument, row) if _depth(entries) > 1 else entries
+
+    selected = select_columns(values, schema.names, argument)
+    if is_record(values, schema.names):
+        return transposed(selected, 0)
+    if isinstance(values, list | tuple) and values and is_record(values[0], schema.names):
+        return [transposed(entries, row) for row, entries in enumerate(selected)]
+    return selected
+
+
+def _zipped(lists: Sequence[Any], argument: str, row: int) -> list[Any]:
+    if len(set(map(np.size, lists))) > 1:
+        start, end = " has channels that differ in length", "; give each a value at every step"
+        raise InputError(Name(argument), start, in_row([row]), end)
+    return list(zip(*lists, strict=True))
+
+
+def axis_count(values: Any, argument: str) -> int:
+    """1 for a series of numbers, and one more each for several series and for channels."""
+    return _depth(_items(values, argument))
+
+
+def holds_lists(column: Any) -> bool:
+    """Whether a narwhals series has several values in each cell."""
+    present = column.drop_nulls() if column.null_count() else column
+    return any(map(_is_list, present[:1].to_list()))
+
+
+def of_channels(columns: Sequence[Any], argument: str) -> list[Any]:
+    """A series for each row of some columns of lists, or None where one of those is missing."""
+    for column in filterfalse(holds_lists, columns):
+        end = " has no lists; give a column of lists for each channel, or of numbers for each step"
+        raise InputError("column ", Column(column.name), " of ", Name(argument), end)
+    rows = enumerate(zip(*(column.to_list() for column in columns), strict=True))
+    return [
+        _zipped(cells, argument, row) if all(map(_is_list, cells)) else None for row, cells in rows
+    ]
+
+
+def _is_list(cell: Any) -> bool:
+    return isinstance(cell, list | tuple | np.ndarray)
 
 
 def _items(values: Any, argument: str) -> Any:
     """`values` as a list or an array. A frame's one column of lists is a list of series."""
     if isinstance(values, list | tuple):
         return values
-    frame = as_frame(values)
-    is_one_column = frame is not None and frame.shape[1] == 1
-    column = frame.get_column(frame.columns[0]) if is_one_column else as_series(values)
+    frame, column = as_frame(values), as_series(values)
+    if frame is not None and frame.shape[1] == 1:
+        column = frame.get_column(frame.columns[0])
     if column is not None and not column.dtype.is_numeric():
         return column.to_list()
-    return np.atleast_1d(as_array(values, argument))
+    if frame is None or all(dtype.is_numeric() for dtype in frame.schema.dtypes()):
+        return np.atleast_1d(as_array(values, argument))
+    if not len(frame) and all(dtype.is_nested() for dtype in frame.schema.dtypes()):
+        return np.empty((0, 0, frame.shape[1]))
+    if any(map(holds_lists, columns := list(frame.iter_columns()))):
+        return of_channels(columns, argument)
+    table = as_array(values, argument)
+    as_floats(table, argument, names=frame_names(values))  # to name a column of text
+    return table
 
 
 def _depth(values: Any) -> int:
@@ -145,7 +201,8 @@ def _one_series(values: Any, argument: str, row: int) -> Floats:
         found = f"an array of shape {array.shape}" if array.ndim else repr(values)
         raise InputError(Name(argument), f" has {found}", in_row([row]), " in place of a series")
     with Translation(rows={argument: lambda _: row}):
-        return _as_steps(array[:, None] if array.ndim == 1 else array, argument)
+        steps = _as_steps(array, argument)
+    return steps[:, None] if steps.ndim == 1 else steps
 
 
 def _as_steps(values: Array, argument: str) -> Floats:

@@ -178,7 +178,11 @@ def test_times_keep_every_tick_whatever_their_unit():
         ([(1, [2])], None, "cannot be categories in column 1"),
         ([(1, 2), (1,)], None, "differ in length"),
         ([(1, 2)], (1, 2, 3), "3 values in a row"),
-        ([{"a": 1, "b": 2}], {"a": 1, "bb": 2}, "no column 'b'"),
+        (
+            [{"a": 1, "b": 2}],
+            {"a": 1, "bb": 2},
+            "'bb', which is no column of the points; did you mean 'b'",
+        ),
         (pd.period_range("2024", periods=2, freq="M"), None, "to_timestamp"),
     ],
 )
@@ -232,3 +236,9 @@ def test_estimators_take_frames_and_gaps():
     assert model.kneighbors([[0, np.nan]])[1].tolist() == [[0, 2]]
     with pytest.raises(nf.InputError, match="row 0 of X shares a column with fewer than 2"):
         model.kneighbors([[np.nan, 0]])
+
+
+def test_a_dict_may_leave_out_gaps_under_dask_too():
+    frame = pd.DataFrame({"area": [1.0, 5.0, 9.0], "town": ["Oslo", "Voss", "Oslo"]})
+    lazy = nfd.nearest(dd.from_pandas(frame, npartitions=2), {"area": 8}, metric="gower")
+    assert lazy.indices.compute().tolist() == [2]

@@ -196,3 +196,10 @@ def test_sky_is_the_angle_between_directions():
 def test_a_row_of_gaps_counts_no_others():
     index = nf.Index([[1, 2], [np.nan, np.nan], [1, np.nan], [3, 4]], "nan_euclidean")
     assert index.count(None, 1).tolist() == [1, 0, 1, 0]
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "seuclidean", "great_circle", "sky"])
+def test_only_plain_columns_are_advised_to_skip_gaps(metric):
+    with pytest.raises(nf.InputError, match="drop or fill that row") as caught:
+        nf.Index([[1, 2], [3, np.nan]], metric)
+    assert ("nan_euclidean" in str(caught.value)) == metric.endswith("euclidean")

@@ -75,7 +75,7 @@ class NanEuclidean(BaseMetric):
 
     def check(self, points: PointSet, role: Role) -> PointSet:
         rows = from_origin(self.learned or {}, points.array, role, None)
-        refuse_beyond(self.largest, rows, role, self.name, True)
+        refuse_beyond(self.largest, rows, role, self)
         return points if rows is points.array else DensePoints(rows)
 
     def restore(self, points: PointSet, dtype: str | None) -> PointSet:

@@ -151,7 +151,7 @@ class Gower(Weighted):
 
     def check(self, points: PointSet, role: Role) -> PointSet:
         assert isinstance(points, MixedPoints)
-        refuse_beyond(self.largest, points.array[:, : points.dim], role, self.name, True)
+        refuse_beyond(self.largest, points.array[:, : points.dim], role, self)
         if self.learned is None:
             return points
         return points.as_kinds(self.learned["kinds"], role.argument, role.names)

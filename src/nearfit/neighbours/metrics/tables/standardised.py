@@ -53,7 +53,7 @@ class Variances(PointSummary):
 
     def __init__(self, points: PointSet, role: Role) -> None:
         rows = as_measured(points.array, role)
-        refuse_beyond(_LARGEST, rows, role, SEuclidean.name)
+        refuse_beyond(_LARGEST, rows, role, SEuclidean)
         pairs = np.zeros((4, points.dim))
         _add_moments(for_kernel(np.ascontiguousarray(rows)), pairs)
         self.role, self.count, self.sums = role, len(rows), []
