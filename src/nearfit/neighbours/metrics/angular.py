@@ -25,12 +25,8 @@ from nearfit.neighbours.metrics.base import (
 )
 from nearfit.neighbours.metrics.formulas import mean, squared_length
 from nearfit.neighbours.metrics.origin import refuse_rounding
-from nearfit.neighbours.metrics.tables.weights import (
-    Weighted,
-    near_one,
-    weighted_cosine,
-    weighted_directions,
-)
+from nearfit.neighbours.metrics.tables.weighted_cosines import weighted_cosine, weighted_directions
+from nearfit.neighbours.metrics.tables.weights import Weighted, near_one
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.dense import DensePoints
 from nearfit.neighbours.points.rows import row_blocks

@@ -13,12 +13,8 @@ from nearfit.core.simd import sqrt
 from nearfit.neighbours.metrics import formulas
 from nearfit.neighbours.metrics.base import NormBound, Role, refuse_beyond, refuse_tiny
 from nearfit.neighbours.metrics.origin import IntegerRanges, from_origin, with_origin
-from nearfit.neighbours.metrics.tables.weights import (
-    ColumnWeights,
-    Weighted,
-    refuse_tiny_scaled,
-    weigh_norm,
-)
+from nearfit.neighbours.metrics.tables.weighted_norms import refuse_tiny_scaled, weigh_norm
+from nearfit.neighbours.metrics.tables.weights import ColumnWeights, Weighted
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.dense import DensePoints
 from nearfit.neighbours.points.rows import row_blocks

@@ -19,7 +19,7 @@ from nearfit.neighbours.metrics.user.metric import Metric
 from nearfit.neighbours.planner import candidates, method_class
 from nearfit.neighbours.points.base import PointSet, Schema
 from nearfit.neighbours.points.dense import DensePoints
-from nearfit.neighbours.points.mixed import MixedPoints
+from nearfit.neighbours.points.mixed.table import MixedPoints
 from nearfit.neighbours.points.objects import ObjectPoints
 from nearfit.neighbours.points.packed import PackedPoints
 from nearfit.neighbours.points.series import SeriesPoints

@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nearfit as nf
 import nearfit.dask as nfd
-from nearfit.neighbours.points.mixed import MixedPoints
+from nearfit.neighbours.points.mixed.table import MixedPoints
 from nearfit.sklearn import KNeighborsRegressor, NearestNeighbors
 from tests.neighbours.oracles import assert_every_kind_of_query, assert_nearest, ranked
 

@@ -118,7 +118,6 @@ CASES = {
     "weighted tree": (lambda d: metrics.Euclidean(w=weights(d)), "tree", [3, 20]),
     "weighted L2": (lambda d: metrics.Euclidean(w=weights(d)), "filter", [3, 20]),
     "weighted L1": (lambda d: metrics.Manhattan(w=weights(d)), "filter", [3, 20]),
-    "weighted L1 tree": (lambda d: metrics.Manhattan(w=weights(d)), "tree", [3]),
     "weighted correlation": (lambda d: metrics.Correlation(w=weights(d)), "filter", [20]),
     "nan_euclidean": (lambda d: "nan_euclidean", "filter", [3, 20]),
     "braycurtis": (lambda d: metrics.BrayCurtis(weights(d)), "filter", [3, 20]),

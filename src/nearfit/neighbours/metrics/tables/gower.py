@@ -18,8 +18,8 @@ from nearfit.core.storage import State
 from nearfit.neighbours.metrics.base import Operands, PointSummary, RatioBound, Role, refuse_beyond
 from nearfit.neighbours.metrics.tables.weights import ColumnWeights, Weighted, near_one
 from nearfit.neighbours.points.base import PointSet
-from nearfit.neighbours.points.columns import EMPTY, Encoded
-from nearfit.neighbours.points.mixed import MixedPoints
+from nearfit.neighbours.points.mixed.columns import EMPTY, Encoded
+from nearfit.neighbours.points.mixed.table import MixedPoints
 
 _Ends = list[tuple[float, float]]  # the least and greatest value, each with what it leaves over
 

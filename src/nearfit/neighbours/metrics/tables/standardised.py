@@ -22,12 +22,8 @@ from nearfit.neighbours.metrics.base import (
 )
 from nearfit.neighbours.metrics.formulas import add_square
 from nearfit.neighbours.metrics.origin import refuse_rounding
-from nearfit.neighbours.metrics.tables.weights import (
-    ColumnWeights,
-    per_column,
-    refuse_tiny_scaled,
-    weigh_norm,
-)
+from nearfit.neighbours.metrics.tables.weighted_norms import refuse_tiny_scaled, weigh_norm
+from nearfit.neighbours.metrics.tables.weights import ColumnWeights, per_column
 from nearfit.neighbours.points.base import PointSet
 
 _LARGEST = 1e145  # so that the squares of 2³¹ rows can be summed

@@ -41,6 +41,10 @@ class Labels:
     def codes(self) -> dict[Any, int]:
         return {label: code for code, label in enumerate(self.values)}
 
+    def code(self, label: Any) -> int:
+        """-1 for a label that is not among these."""
+        return self.codes.get(label, -1)
+
 
 class ColumnType(NamedTuple):
     kind: str

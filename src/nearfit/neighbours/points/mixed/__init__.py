@@ -1,0 +1,1 @@
+"""Points whose columns are of any kind, and may have gaps."""
