@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import nearfit as nf
-from nearfit.neighbours.methods.inverted import copies
+from nearfit.neighbours.methods import spans
 from tests.neighbours.oracles import assert_every_kind_of_query, assert_hits, assert_nearest, ranked
 
 METRICS = ["cosine", "inner_product", "euclidean", "sqeuclidean", "manhattan", "jaccard"]
@@ -106,8 +106,8 @@ def test_repeated_queries_get_their_own_answers():
 
 
 def test_rows_that_only_hash_alike_are_not_copies(monkeypatch):
-    points, queries, _ = drawn("positive", "cosine", 300, 5)
-    monkeypatch.setattr(copies, "_hash", lambda rows, entries, hashes: hashes.fill(0))
+    points, queries, _ = drawn("copies", "cosine", 300, 5)
+    monkeypatch.setattr(spans, "_hash", lambda *given: None)
     found = nf.nearest(points, queries, 3, "cosine", method="filter")
     assert_nearest(found, ranked(nf.distances(points, queries, "cosine")), 3)
 

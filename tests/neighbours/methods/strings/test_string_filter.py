@@ -127,6 +127,9 @@ def test_many_identical_strings():
     index = nf.Index(strings[:400], "osa", method="filter")
     assert_every_kind_of_query(index, strings[400:], matrix[400:], matrix[:400], rng)
     assert_array_equal(index.pairs(1), np.argwhere(np.triu(matrix[:400] <= 1, 1)))
+    assert len(index._current.segments[0].structure.method.arrays["rows"]) == 6
+    expected = [np.tile(each, (20, 1)) for each in index.nearest(strings, 3)]
+    assert_array_equal(index.nearest(strings * 20, 3), expected)
 
 
 @pytest.mark.parametrize("metric", ["levenshtein", "jaro_winkler"])

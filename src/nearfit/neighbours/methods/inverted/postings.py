@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints, aligned_zeros, read_only
+from nearfit.core.hashing import distinct_rows
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import maximum, rint, select, sqrt, unsigned
 from nearfit.neighbours.points.sparse import Entries, SparsePoints, raised, span
-from nearfit.neighbours.points.vocabulary import ABSENT, Vocabulary, term_of
+from nearfit.neighbours.points.vocabulary import ABSENT, Vocabulary
 
 UNIT = 1 << 13
 """The weight of an entry that makes up the whole length of its embedded row."""
@@ -34,7 +35,8 @@ class Postings(NamedTuple):
 
 def invert(points: SparsePoints, power: int, sizes: Floats) -> tuple[Vocabulary, Postings]:
     """The postings of points that are in the order of their ranks, and own their entries."""
-    columns, counts = np.unique(points.entries.columns, return_counts=True)
+    firsts, terms = distinct_rows(points.entries.columns)
+    columns, counts = points.entries.columns[firsts], np.bincount(terms)
     vocabulary, starts = Vocabulary.of(columns), np.concatenate([[0], np.cumsum(counts + 1)])
     ranks, weights = np.full(starts[-1], END, np.int32), np.zeros(starts[-1], np.int16)
     signatures = np.empty((points.count, 2), np.int32)
@@ -42,7 +44,7 @@ def invert(points: SparsePoints, power: int, sizes: Floats) -> tuple[Vocabulary,
     strips = aligned_zeros((len(dense), -(-points.count // GROUP) * GROUP), np.int8)
     steps, strip_of = np.empty(len(dense), np.int64), np.full(len(columns), ABSENT, np.int32)
     postings = Postings(starts.copy(), ranks, weights, signatures, strips, steps, strip_of)
-    _append(read_only(points.array), points.entries, power, sizes, vocabulary, counts, postings)
+    _append(read_only(points.array), points.entries, power, sizes, terms, counts, postings)
     for strip, term in enumerate(dense.tolist()):
         own = slice(starts[term], starts[term + 1] - 1)
         strip_of[term], steps[strip] = strip, np.abs(weights[own]).max() // 127 + 1
@@ -74,7 +76,7 @@ def _append(
     entries: Entries,
     power: int,
     sizes: Floats,
-    vocabulary: Vocabulary,
+    terms: Ints,
     counts: Ints,
     postings: Postings,
 ) -> None:
@@ -82,7 +84,7 @@ def _append(
     for rank in range(len(rows)):
         (start, stop), signature, peak = span(rows, rank), 0, 0.0
         for at in range(start, stop):
-            term = term_of(vocabulary, entries.columns[unsigned(at)])
+            term = terms[unsigned(at)]
             place = unsigned(postings.starts[unsigned(term)])
             weight = rint(UNIT * coordinate(entries.values[unsigned(at)], power, sizes[rank]))
             postings.ranks[place], postings.weights[place] = rank, weight

@@ -12,7 +12,7 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.neighbours.collector.result_set import Collector, Constraints
 from nearfit.neighbours.methods.base import Cost, SearchMethod, expected_updates
-from nearfit.neighbours.methods.duplicates import find_duplicates
+from nearfit.neighbours.methods.spans import first_copies, repeated_queries
 from nearfit.neighbours.methods.strings.pieces import MOST_PIECES, Pieces
 from nearfit.neighbours.methods.strings.planes import BLOCK, Planes, scan_kernel
 from nearfit.neighbours.methods.strings.probing import probe_call
@@ -76,21 +76,17 @@ class StringFilter(SearchMethod):
     def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
         assert isinstance(points, StringPoints)
         points = points.owned(threads, borrow)
-
-        def distinct(spans: Ints, expected: int = 0) -> tuple[Ints, Ints]:
-            firsts: dict[str, int] = {}
-            strings = StringPoints(spans, points.characters).values().tolist()
-            first_rows = list(map(firsts.setdefault, strings, range(len(strings))))
-            return np.unique(np.array(first_rows), return_inverse=True)
-
-        firsts, next_duplicate = find_duplicates(points.array, distinct=distinct)
-        rows = np.arange(len(points), dtype=np.int32) if firsts is None else firsts.astype(np.int32)
+        rows, next_duplicate = first_copies([points.characters], points.array)
         return cls(metric, points, {"rows": rows, "next_duplicate": next_duplicate})
 
     @staticmethod
     def estimate(metric: BaseMetric, count: int, dim: int, intrinsic_dim: float, k: int) -> Cost:
         measured = expected_updates(count, k) + count / _SCAN_SPEEDUP
         return Cost(1e5 + 30 * count, 200 + measured * metric.cost)
+
+    def query_copies(self, queries: PointSet) -> tuple[Ints, Ints] | None:
+        assert isinstance(queries, StringPoints)
+        return repeated_queries([queries.characters], queries.array)
 
     def for_constraints(self, constraints: Constraints, queries: int, threads: int) -> Self:
         if not self.metric.counts_edits:

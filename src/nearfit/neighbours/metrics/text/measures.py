@@ -87,6 +87,7 @@ def measure_up_to_limit(alignment: Alignment) -> Measure:
 
 @cache
 def measure_in_full(alignment: Alignment) -> Measure:
+    """The distance whatever the limit, since a tree steers by those beyond it too."""
     up_to_limit = measure_up_to_limit(alignment)
 
     @inline
