@@ -33,6 +33,18 @@ def families(rng, count, bits):
 
 
 @pytest.mark.parametrize("metric", METRICS)
+def test_values_are_scipys_and_move_as_the_filter_assumes(metric):
+    rows = np.arange(128)
+    bits = np.unpackbits(rows.astype(np.uint8)[:, None], axis=1)[:, 1:]
+    matrix = nf.distances(bits, bits, metric)
+    assert_allclose(matrix, scipy_matrix(bits, bits, metric), rtol=1e-15)
+    for bit in 1 << np.arange(7):
+        growth = matrix[:, rows | bit] - matrix  # as the point gains a bit
+        assert (growth[rows & bit != 0] <= 0).all() and (growth[rows & bit == 0] >= 0).all()
+
+
+# Each compiles a kernel. Of the other metrics, the filter needs only what the last test shows.
+@pytest.mark.parametrize("metric", ["hamming", "jaccard", "yule"])
 @pytest.mark.parametrize("bits", [5, 450])
 def test_the_filter_matches_scipy(metric, bits):
     rng = np.random.default_rng(bits)

@@ -27,6 +27,13 @@ def built(monkeypatch):
     return log
 
 
+@pytest.fixture
+def five_planes(monkeypatch):
+    """Any alphabet gets the loosest bounds, and each distance compiles one scan."""
+    monkeypatch.setattr(f"{Planes.__module__}._planes_for", lambda characters: 5)
+
+
+@pytest.mark.usefixtures("five_planes")
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("metric", COUNTS + SHARES, ids=repr)
 def test_every_kind_of_query(metric, kind):
@@ -37,6 +44,7 @@ def test_every_kind_of_query(metric, kind):
     assert_every_kind_of_query(index, strings[150:], matrix[150:], matrix[:150], rng)
 
 
+@pytest.mark.usefixtures("five_planes")
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("metric", COUNTS, ids=repr)
 def test_few_edits(metric, kind, built):

@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn import neighbors
 
 import nearfit as nf
@@ -45,7 +46,8 @@ def test_distances_are_symmetric_and_copies_are_at_zero(metric):
 @pytest.mark.parametrize("scale", [1e-310, 1e-200, 1e200, 1e299])
 @pytest.mark.parametrize("metric", ["cosine", "euclidean", "manhattan"])
 def test_no_scale_underflows_or_overflows(metric, scale):
-    expected = nf.nearest(TABLE * scale, None, 3, metric, method="scan").distances
+    matrix = cdist(TABLE, TABLE, metric.replace("manhattan", "cityblock"))
+    expected = np.sort(matrix)[:, 1:4] * (1 if metric == "cosine" else scale)
     found = nf.nearest(POINTS * scale, None, 3, metric, method="filter").distances
     assert_allclose(found, expected, rtol=1e-12)
 
@@ -70,7 +72,9 @@ def test_an_untidy_matrix_is_read_as_it_adds_up_and_left_alone(metric):
     assert (matrix.data.tolist(), matrix.indices.tolist(), matrix.indptr.tolist()) == arrays
     matrix.data[:], matrix.indices[:] = 9, 0
     for each in found, index.nearest(table, 3):
-        assert_array_equal(each, nf.nearest(table, table, 3, metric, method="scan"))
+        assert_array_equal(
+            each, nf.nearest(sparse.csr_array(table), table, 3, metric, method="filter")
+        )
 
 
 def test_memory_follows_the_entries(tmp_path):
