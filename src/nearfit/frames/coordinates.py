@@ -74,6 +74,12 @@ def read_coordinates(
     return Coordinates(side_by_side(blocks) if len(blocks) > 1 else blocks[0], gaps)
 
 
+def read_text(column: Any) -> Coordinates:
+    """A column for a metric of text, which names any value that is something else."""
+    column = decoded(column)
+    return Coordinates(np.fromiter(column.to_list(), object, len(column)), [_is_null(column)])
+
+
 def are_mixed(frame: Any, labels: Sequence[Any]) -> bool:
     """Whether some of these columns hold neither numbers nor lists."""
     columns = (frame.get_column(label) for label in labels)

@@ -12,7 +12,7 @@ from nearfit.core.errors import Column, InputError, Name, Translation, in_row
 from nearfit.core.inputs.checks import near_match, one_of
 from nearfit.core.inputs.frames import as_frame, as_series
 from nearfit.core.inputs.labelled import refuse_misaligned
-from nearfit.frames.coordinates import GapPolicy, are_mixed, read_coordinates
+from nearfit.frames.coordinates import GapPolicy, are_mixed, read_coordinates, read_text
 from nearfit.frames.matching import (
     PER_POINT,
     PER_QUERY,
@@ -184,7 +184,10 @@ def _side(
     import narwhals as nw
 
     gaps: GapPolicy = "omit" if omit else "keep" if metric.takes_gaps else "raise"
-    coordinates = read_coordinates(frame, labels, argument, gaps, as_table, metric.takes_series)
+    if metric.point_set.takes_text:
+        coordinates = read_text(frame.get_column(labels[0]))
+    else:
+        coordinates = read_coordinates(frame, labels, argument, gaps, as_table, metric.takes_series)
     rows: Ints | range = range(len(frame))
     if gaps != "keep" and (is_incomplete := coordinates.is_incomplete).any():
         if gaps == "raise":

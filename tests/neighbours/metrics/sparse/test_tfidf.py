@@ -107,6 +107,9 @@ def test_a_join_gives_advice_that_suits_text():
         nf.join(frame, on="first", metric="tfidf")
     with pytest.raises(nf.InputError, match="tfidf takes one; concatenate them"):
         nf.join(frame, on=["first", "last"], metric="tfidf")
+    for names in [None, 7, "a"], [None, 7, 8]:
+        with pytest.raises(nf.InputError, match=r"left has 7(\.0)? in row 1; tfidf needs strings"):
+            nf.join(pd.DataFrame({"name": names}), on="name", metric="tfidf", nan_policy="omit")
 
 
 def test_text_under_a_metric_of_numbers_points_here():
