@@ -18,6 +18,7 @@ from nearfit.frames.matching import (
     PER_QUERY,
     JoinSide,
     Matches,
+    check_channels,
     check_names,
     gathered,
     joined_columns,
@@ -129,6 +130,8 @@ def join(
         points = queries = side_of(query_frame, labels, "left")
         if right is not None or right_labels != labels:
             points = side_of(point_frame, right_labels, searched)
+        if resolved.takes_series:
+            check_channels(points.coordinates, queries.coordinates)
         if resolved.column_options:  # the search may see only arrays, so names are matched here
             metric = resolved.for_columns(columns if points.has_plain_columns else None)
             options |= dict.fromkeys(_METRIC_OPTIONS)

@@ -12,7 +12,7 @@ import numpy as np
 
 import nearfit as nf
 from nearfit.core.arrays import Floats, Ints
-from nearfit.core.errors import InputError, Translation
+from nearfit.core.errors import InputError, Name, Translation
 from nearfit.core.inputs.checks import one_of, whole_number
 from nearfit.core.inputs.convert import row_count
 from nearfit.core.inputs.frames import frame_names
@@ -164,6 +164,15 @@ def distinct(names: Sequence[Any]) -> list[Any]:
         numbered = (f"{name}_{count}" for count in itertools.count(2))
         taken[next(each for each in itertools.chain([name], numbered) if each not in taken)] = None
     return list(taken)
+
+
+def check_channels(points: Any, queries: Any) -> None:
+    """Refuse plain series beside ones with channels, where they would pass for a single query."""
+    from nearfit.neighbours.points.series import axis_count
+
+    if axis_count(points, "points") > axis_count(queries, "queries") == 2:
+        end = " has none; give both a column of lists for each channel"
+        raise InputError(Name("points"), " has series with channels, but ", Name("queries"), end)
 
 
 def check_names(names: Sequence[str], query_names: Sequence[str], metric: Any) -> None:

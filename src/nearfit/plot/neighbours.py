@@ -20,7 +20,8 @@ def plot_matches(
     found: Matches, points: Any, queries: Any, names: Sequence[str], metric: str
 ) -> Figure:
     """A map of the pairs beside their distances; where there is no map, distances alone."""
-    has_map = _is_drawable(points) and (queries is None or _is_drawable(queries))
+    sides = [points] if queries is None else [points, queries]
+    has_map = all(map(_is_drawable, sides)) and sides[0].shape[1] == sides[-1].shape[1]
     figure = style.new_figure(10.5 if has_map else 7, 4.8)
     if has_map:
         places, lengths = figure.subplots(1, 2, width_ratios=[2, 1])

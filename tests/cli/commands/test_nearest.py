@@ -387,6 +387,8 @@ def test_codes_may_hold_letters(nearfit, save):
         outcome = nearfit(f"{command} --metric-option categorical={column}", queries)
         assert outcome.column("row", int) == [0, 4, 1, 2, 3, 5]
         assert outcome.column("distance") == [0, 0, 0.5, 0.5, 0.5, 0.5]
+    dated = "--on sold --to 2024-01-03 -k 2 --metric gower --metric-option categorical=4"
+    assert nearfit(f"nearest {dated}", save(FLATS, "flats.csv")).column("distance") == [0, 1]
     assert "add it to --on" in nearfit(f"{command} --on area --metric-option categorical=2").error
 
 
@@ -394,10 +396,17 @@ def test_series_are_never_cut_to_the_columns_that_both_files_have(nearfit, save)
     long, short = save("t0,t1,t2\n1,2,9\n1,1,3\n"), save("t0,t1\n1,2\n", "q.csv")
     assert "--query-on" in nearfit("nearest --metric dtw", long, short).error
     for queries in f"{short} --query-on 1-2", "--to 1,2":
-        outcome = nearfit(f"nearest {long} {queries} --on 1-3 --metric dtw")
+        outcome = nearfit(f"nearest {long} {queries} --on 1-3 --metric dtw --plot p.png")
         assert (outcome.column("row"), outcome.column("distance")) == ([1], [1])
 
 
 def test_columns_of_lists_are_channels(nearfit, save):
     walks = save('{"x": [0, 1], "y": [5, 6]}\n{"x": [0, 0, 1], "y": [5, 5, 8]}\n', "walks.jsonl")
     assert nearfit("nearest --metric dtw --on x,y --keep=", walks).column("distance") == [2, 2]
+    assert "with channels" in nearfit("nearest --metric dtw --on x,y --to 1,2", walks).error
+
+
+def test_steps_that_are_dates_count_in_days_from_one_origin(nearfit, save):
+    points = save("a,b\n2024-01-01,2024-01-02\n")
+    queries = save("a,b\n2024-01-04,2024-01-06\n", "q.csv")
+    assert nearfit("nearest --metric dtw --on a,b", points, queries).column("distance") == [5]

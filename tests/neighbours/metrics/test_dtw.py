@@ -156,6 +156,8 @@ def test_join_takes_other_widths_and_omits_series_with_gaps():
     assert nf.join(wide, lists, nan_policy="omit", **options)["row"].tolist() == [2]
     with pytest.raises(nf.InputError, match=r"to leave such rows unpaired$"):
         nf.join(wide, lists, **options)
+    with pytest.raises(nf.InputError, match="right has series with channels, but left has none"):
+        nf.join(wide, LISTS, on=["a", "b"], right_on=["x", "y"], metric="dtw")
 
 
 @pytest.mark.parametrize(

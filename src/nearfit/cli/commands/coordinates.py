@@ -53,7 +53,7 @@ def as_coordinates(
 ) -> tuple[list[Array], Scale]:
     """An array for each side's columns, all on one scale. `metric` is a name, function or None."""
     if not any(column.dtype.is_temporal() for columns in sides for column in columns):
-        return [_table(columns) for columns in sides], Scale()
+        return [as_table(columns) for columns in sides], Scale()
     from nearfit.neighbours.metrics.lookup import resolve
 
     power = resolve(metric, {}).length_power
@@ -75,7 +75,7 @@ def as_coordinates(
     return arrays[: len(sides)], Scale(per_day, float(per_day) ** (power or 0))
 
 
-def _table(columns: Sequence[pl.Series]) -> Array:
+def as_table(columns: Sequence[pl.Series]) -> Array:
     if all(column.dtype.is_float() for column in columns):
         frame = pl.DataFrame({str(place): column for place, column in enumerate(columns)})
         return frame.to_numpy(order="c")
@@ -88,7 +88,7 @@ def _table(columns: Sequence[pl.Series]) -> Array:
 def _end_to_end(pair: Sequence[pl.Series], name: str) -> Any:
     """Both sides' column as one: an array of numbers, or times, beside which numbers are days."""
     if not any(column.dtype.is_temporal() for column in pair):
-        return np.concatenate([_table([column]) for column in pair])
+        return np.concatenate([as_table([column]) for column in pair])
     if len({getattr(column.dtype, "time_zone", None) for column in pair}) > 1:
         raise InputError(
             f"{name!r} has a time zone in only one of the points and the queries; give both one, "

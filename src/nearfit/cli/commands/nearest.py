@@ -147,8 +147,7 @@ def nearest(request: NearestOptions, dialect: Dialect) -> None:
     chosen = ColumnChoice(*columns, options.get("metric"), request.drop_missing)
     keywords = _keywords(request, chosen) if request.metric_option else None
     chosen.are_packed = (keywords or {}).get("packed") is True
-    if keywords and (codes := keywords.pop("categorical", None)) is not None:
-        # These are read as labels, so the metric need not know of them.
+    if keywords and (codes := keywords.get("categorical")) is not None:
         chosen.categorical = list(map(str, codes if isinstance(codes, list) else [codes]))
     if is_matrix(request.points) or is_matrix(request.queries):
         points, queries, scale = *_matrices(request), Scale()
@@ -249,6 +248,8 @@ def _with_options(
 ) -> Any:
     """The metric's object. The search may see only arrays, so columns' names are matched here."""
     names = tuple(points.on) if points.has_plain_columns else None
+    if points.categorical:
+        keywords = keywords | {"categorical": points.categorical}
     with Translation({name: Name(name, f"--metric-option {name}") for name in keywords}):
         metric = type(chosen.or_default)(**keywords).for_columns(names)
     if keywords.get("box") is not None:

@@ -10,9 +10,9 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from nearfit.cli.commands.coordinates import Scale, as_coordinates
+from nearfit.cli.commands.coordinates import Scale, as_coordinates, as_table
 from nearfit.cli.commands.options import typed_points
-from nearfit.cli.io.cells import BitsParser, LabelParser, NumberParser, VectorParser
+from nearfit.cli.io.cells import BitsParser, LabelParser, NumberParser, VectorParser, in_days
 from nearfit.cli.io.checks import Parser
 from nearfit.cli.io.dates import DateParser
 from nearfit.cli.io.dialect import Dialect
@@ -46,7 +46,7 @@ class ColumnChoice:
     metric: Any
     drops_gaps: bool = False
     are_packed: bool = False
-    categorical: Sequence[str] = ()  # the points' columns whose numbers are codes
+    categorical: Sequence[str] = ()  # columns of the points' file, as for --on
 
     @cached_property
     def resolved(self) -> Any:
@@ -92,6 +92,7 @@ class PointTable(matching.JoinSide):
     labels: Any = None  # those of --other
     is_mixed: bool = False
     has_gaps: bool = False
+    categorical: Sequence[int] = ()  # places in `on`
 
     def located(self, error: InputError) -> str:
         """The text of an error about some of `rows`, with their lines in the file."""
@@ -132,6 +133,7 @@ def read_point_tables(
             _read(*side, chosen, labels)
             for side in zip(tables, parsers, _kept_keys(tables, chosen.keep), strict=True)
         ]
+    sides[0].categorical = [keys[0].index(key) for key in codes]
     if typed:
         sides.append(_typed(typed, list(parsers[0].values()), names[0], chosen, bits))
     return sides
@@ -143,7 +145,8 @@ def with_coordinates(
     """The points and any queries as the library takes them, and the scale of both."""
     columns, scale = [side.coordinates for side in sides], Scale()
     if chosen.takes("series"):
-        arrays: list[Any] = [_as_series(side, chosen) for side in sides]
+        arrays: list[Any] = [_as_series(side) for side in sides]
+        matching.check_channels(arrays[0], arrays[-1])
     elif sides[0].is_mixed:
         names = matching.distinct(sides[0].on)
         arrays = [pl.DataFrame(dict(zip(names, own, strict=True))) for own in columns]
@@ -155,11 +158,12 @@ def with_coordinates(
     return sides[0], sides[1] if len(sides) > 1 else None, scale
 
 
-def _as_series(side: PointTable, chosen: ColumnChoice) -> Any:
+def _as_series(side: PointTable) -> Any:
     """One side's series, from a column for each step, one of lists, or one for each channel."""
-    columns = side.coordinates
-    if all(map(_fit_a_table, columns)) and (len(columns) == 1 or not _has_lists(columns)):
-        return as_coordinates([columns], side.on, chosen.metric)[0][0]
+    columns = [in_days(each) if each.dtype.is_temporal() else each for each in side.coordinates]
+    has_channels = len(columns) > 1 and any(column.dtype.is_nested() for column in columns)
+    if not has_channels and all(map(_fit_a_table, columns)):
+        return as_table(columns)
     if len(columns) == 1:
         return columns[0].to_list()
     from nearfit.neighbours.points.series import of_channels
@@ -167,10 +171,6 @@ def _as_series(side: PointTable, chosen: ColumnChoice) -> Any:
     named = [as_series(column.alias(name)) for column, name in zip(columns, side.on, strict=True)]
     with Translation(rows={None: side.rows.__getitem__}):
         return of_channels(named, side.table.label if side.table else "--to")
-
-
-def _has_lists(columns: Sequence[pl.Series]) -> bool:
-    return any(column.dtype.is_nested() for column in columns)
 
 
 def _fit_a_table(column: pl.Series) -> bool:
