@@ -224,11 +224,8 @@ def traversal(
                 nodes, query, cursor, pruning_bound, is_shrinking, scratch.stack, hits
             )
             first_node = cursor[1] if first_node < 0 else first_node
-            bounds, lanes = (
-                point_lower_bounds(nodes, first, query.projected),
-                lane_numbers(LEAF_SIZE),
-            )
-            bounds = tagged(bounds, lanes, lanes < count)
+            lanes = lane_numbers(LEAF_SIZE)
+            bounds = tagged(point_lower_bounds(nodes, first, query.projected), lanes, lanes < count)
             close = bits(bounds <= pruning_bound)
             if query.counting_bound > 0:
                 inside = bits(bounds < query.counting_bound)
