@@ -4,16 +4,18 @@ import numpy as np
 import pytest
 
 import nearfit as nf
+from nearfit.neighbours import small_searches
 from tests.neighbours.oracles import assert_nearest, plain_distances, ranked
 
 
 @pytest.mark.parametrize("method", ["tree", "scan", "filter"])
 @pytest.mark.parametrize("d", [1, 3, 9])
-def test_batches_of_changing_sizes(method, d):
+def test_batches_of_changing_sizes(method, d, monkeypatch):
+    monkeypatch.setattr(small_searches, "_MOST_SHAPES", 3)
     rng = np.random.default_rng(d)
     points = rng.integers(30, size=(400, d)) / 3
     index, answers = nf.Index(points, method=method), []
-    for m in (5, 5, 1, 70, 5, 300, 0, 70, 2):
+    for m in (5, 5, 1, 70, 5, 300, 300, 1100, 0, 70, 1, 1, 2):
         queries, limit = rng.random((m, d)).astype(rng.choice(["f4", "f8"])) * 10, 2.0 + m % 3 * 9
         for k in (1, 40):
             expected = ranked(plain_distances(points, queries), limit=limit)
@@ -56,7 +58,7 @@ def test_repeated_single_queries_are_checked_like_the_first():
 
 @pytest.mark.parametrize("method", ["tree", "scan"])
 def test_repeated_single_queries_of_every_kind(method):
-    points = np.random.default_rng(0).random((3000, 3))
+    points = np.random.default_rng(0).random((9000, 3))
     index, queries = nf.Index(points, method=method), points[:6] + 0.01
     for radius in (0.06, 0, 2):
         hits, limited = (

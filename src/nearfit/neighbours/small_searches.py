@@ -24,9 +24,10 @@ WITHIN, COUNT = "within", "count"
 QueryKind = int | str
 """WITHIN, COUNT, or the k of a search for the nearest."""
 
-_ROOM = 2048  # results; a search with more takes the general path
-_MOST_QUERIES, _MOST_COLUMNS = 256, 32
-_WORTH_THREADS = 2e5  # nanoseconds
+_ROOM = 8192  # results; a search with more takes the general path
+_MOST_QUERIES, _MOST_COLUMNS = 1024, 32
+_MOST_SHAPES = 256  # of queries, each of which holds scratch space
+_WORTH_THREADS = 3e5  # nanoseconds: twice what it takes to set up a batch and wake them
 _NUMBERS = float, int, np.float64
 
 
@@ -50,13 +51,16 @@ class SmallSearches:
 
     def prepare(self, kind: QueryKind, count: int) -> None:
         """Expect more searches of a kind that has just been answered for `count` queries."""
-        if kind in self._ready or count > _MOST_QUERIES:
+        if count > _MOST_QUERIES:
+            return
+        if buffers := self._ready.get(kind):
+            buffers.counts.add(count)
             return
         reader, snapshot, segment = self._reader, self._snapshot, self._snapshot.segments[0]
         is_small = reader.schema.dim <= _MOST_COLUMNS and (isinstance(kind, str) or kind <= _ROOM)
         is_whole = segment.size == snapshot.size == snapshot.next_id
         if reader.metric.is_plain and is_small and is_whole and not segment.structure.deferred:
-            self._ready[kind] = _Buffers(reader, segment.structure.method, kind)
+            self._ready[kind] = _Buffers(reader, segment.structure.method, kind, count)
 
 
 class _BoundSearch(NamedTuple):
@@ -72,11 +76,14 @@ class _BoundSearch(NamedTuple):
 class _Buffers:
     """Room for the queries and results of one kind of search."""
 
-    def __init__(self, reader: PointReader, method: SearchMethod, kind: QueryKind) -> None:
+    def __init__(
+        self, reader: PointReader, method: SearchMethod, kind: QueryKind, count: int
+    ) -> None:
         self._reader, self._method, self._kind = reader, method, kind
+        self.counts = {count}  # of queries so far: binding repays only a number that comes again
         if isinstance(kind, int):
-            count, dim, room = method.points.count, reader.schema.dim, 0
-            cost = method.estimate(method.metric, count, dim, dim, kind).query
+            size, dim, room = method.points.count, reader.schema.dim, 0
+            cost = method.estimate(method.metric, size, dim, dim, kind).query
             self._most = max(min(_MOST_QUERIES, _ROOM // kind, int(_WORTH_THREADS / cost)), 1)
             self._output = nearest_output(self._most, kind)
         else:
@@ -99,7 +106,8 @@ class _Buffers:
             count, result_shape = shape[0], [shape[0], output.k]
         else:
             return None
-        if not 0 < count <= self._most:
+        is_expected = count in self.counts and len(self._by_shape) < _MOST_SHAPES
+        if not (is_expected and 0 < count <= self._most):
             return None
         queries, size = self._queries[:count], math.prod(result_shape)
         self._by_shape[shape] = _BoundSearch(
