@@ -190,10 +190,11 @@ def test_the_estimators_agree_with_scikit_learn(metric):
     assert nfs.NearestNeighbors(metric=metric).fit(theirs).n_samples_fit_ == 80
 
 
-def test_the_estimators_weigh_sparse_columns():
+def test_the_estimators_take_no_weights_for_sparse_columns():
+    """Neither do scikit-learn's, nor an `Index`."""
     model = nfs.NearestNeighbors(metric_params={"w": np.arange(30.0)})
-    expected = model.fit(TABLE).kneighbors()[0]
-    assert_allclose(model.fit(sparse.csr_matrix(TABLE)).kneighbors()[0], expected, rtol=1e-14)
+    with pytest.raises(nf.InputError, match="minkowski with w does not take"):
+        model.fit(sparse.csr_matrix(TABLE))
 
 
 def test_the_command_reads_saved_matrices(tmp_path, monkeypatch, capsys):
