@@ -154,7 +154,7 @@ def euclidean(periodic: bool) -> Formula:
 
 
 @inline
-def _raised(base: float, power: float) -> Any:
+def to_power(base: float, power: float) -> Any:
     if power == 3.0:
         return base * base * base
     return (base * base) * (base * base) if power == 4.0 else base**power
@@ -171,7 +171,7 @@ def minkowski(periodic: bool) -> Formula:
         for _ in range(2):
             powers = 0.0
             for axis in range(dim):
-                powers += _raised(abs(gap(u, v, axis, box)) / unit, power)
+                powers += to_power(abs(gap(u, v, axis, box)) / unit, power)
             if is_safe(powers):
                 return powers ** (1.0 / power) * unit
             unit = largest_gap(u, v, dim, constants)

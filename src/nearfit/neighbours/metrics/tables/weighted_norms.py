@@ -17,6 +17,7 @@ from nearfit.neighbours.metrics.formulas import (
     add_square,
     euclidean,
     is_safe,
+    to_power,
     wrapped,
 )
 from nearfit.neighbours.metrics.tables.weights import adding, summed, weighted_gap
@@ -55,7 +56,7 @@ def weighted_norm(power: float, periodic: bool, is_rooted: bool = True) -> Formu
 
     @inline
     def raised(base: float, exponent: float) -> Any:
-        return base if power == 1 else base * base if power == 2 else base**exponent
+        return base if power == 1 else base * base if power == 2 else to_power(base, exponent)
 
     @inline
     def root(powers: float, exponent: float) -> Any:
@@ -108,7 +109,9 @@ def weigh_norm(metric: BaseMetric, weights: Floats, is_rooted: bool = True) -> N
     metric.distance = weighted_norm(variant, box is not None, is_rooted)
     metric.largest /= stretch
     metric.triangle_margin *= stretch
-    metric.cost = 1.3 * metric.cost if variant else 15 + 15 * len(weights)
+    metric.cost = (
+        1.3 * metric.cost if variant else 15 + len(weights) * (2 if power in (3, 4) else 15)
+    )
     # The root of a weight errs by up to 745 u through its exponent, and the sum by D u.
     rounding = 1e-15 * (len(weights) + (8 if variant else 100)) * max(1 / power, 1)
     scaled = metric.bound._replace(embedding=partial(np.multiply, scales), rounding=rounding)
