@@ -46,9 +46,9 @@ nav:
   - Home: index.md
   - Guide:
       - neighbours.md
-      - tables.md
-      - series.md
-      - text.md
+      - data/tables.md
+      - data/series.md
+      - data/text.md
       - fits.md
       - loess.md
       - command.md

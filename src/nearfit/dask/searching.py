@@ -112,8 +112,10 @@ def nearest(
     if is_single:
         if not (chosen.takes_gaps and isinstance(queries, Mapping)):  # which may leave gaps out
             queries = select_columns(queries, names, "queries")
-        is_array = isinstance(queries, da.Array | np.ndarray) or is_sparse(queries)
-        queries = queries.reshape((1, *queries.shape)) if is_array else [queries]
+        if is_sparse(queries):
+            queries = queries.reshape((1, *queries.shape))
+        else:
+            queries = queries[None] if isinstance(queries, da.Array | np.ndarray) else [queries]
 
     sources, edges = _partitioned(points, "points")
     checked_k(k, edges[-1], queries is None)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial import distance
 from scipy.spatial.distance import cdist
 
 import nearfit as nf
@@ -73,7 +74,8 @@ def test_a_query_that_is_not_bits_differs_from_both():
 def test_weights_match_scipy(metric):
     rng = np.random.default_rng(0)
     points, w = rng.random((30, 21)) < 0.4, rng.random(21)
-    expected = cdist(points, points, metric, w=w)
+    of_pair = getattr(distance, metric)  # the weighted yule of cdist is all 0 in SciPy 1.15
+    expected = [[of_pair(u, v, w) for v in points] for u in points]
     assert_allclose(nf.distances(points * 3.5, points, NAMED[metric](w=w)), expected, atol=1e-15)
 
 

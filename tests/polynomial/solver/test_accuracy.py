@@ -122,3 +122,9 @@ def test_small_residuals_beside_a_huge_y_are_kept():
     x = np.append(rng.random(20), 1e12)
     y = x**3 + rng.normal(size=21)
     assert nf.fit(x, y, 3).rms == pytest.approx(float(ExactFit(x, y, powers(3)).mean_square) ** 0.5)
+
+
+def test_tiny_residuals_of_many_rows_are_summed_to_the_last_digit():
+    x = np.arange(1_500_000.0) * 1024
+    fit = nf.fit(x, 5 + 2 * x + np.resize([1, -1, -1, 1], len(x)), 1)
+    assert fit.rms == pytest.approx(1, rel=1e-15, abs=0)

@@ -79,7 +79,7 @@ def change_of_basis(links: Ints, roles: Ints, new: Floats, old: Floats, out: Flo
         node, scale = new[axis, level, NODE], new[axis, level, SCALE]
         for j in range(parent + 1):
             value = entry(out, parent, j)
-            if new[axis, level, BACK]:
+            if level and new[axis, level, BACK]:  # which is NaN in a group without a fit
                 add_product(out, term, j, entry(out, links[parent, axis, LOWER], j), (-1.0, 0.0))
             if value[0] == 0:
                 continue

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nearfit.core import doubledouble as dd
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.jit.decorators import kernel
 from nearfit.core.simd import LANES, lowest, minimum, select, splat, total
@@ -53,16 +54,18 @@ def _measure(
         first, last = item(starts, group), item(starts, group + 1)
         y_scale, share = item(scales, 0, group), 1 / item(scales, 1, group)
         shift = select(len(roots) == len(y), 0, first)  # series share their weights
-        squares, least = splat(0.0), splat(np.inf)
+        squares, lost, least = splat(0.0), splat(0.0), splat(np.inf)
         for i in range(first, last, LANES):
             scaled = load_some(residuals, i, last - i, 0.0) * y_scale
             if len(roots):
                 scaled *= load_some(roots, i - shift, last - i, 0.0) * share
             else:
                 scaled *= share
-            squares += scaled * scaled
+            squares, error = dd.two_sum(squares, scaled * scaled)
+            lost += error
             size = abs(load_some(y, i, last - i, 0.0))
             least = minimum(select(size > 0.0, size, np.inf), least)
+        squares += select(squares < np.inf, lost, 0.0)
         set_entry(measures, group, (total(squares), lowest(least)))
 
 
