@@ -9,7 +9,7 @@ from nearfit.core.arrays import Array, Ints, read_only
 from nearfit.core.lazy import lazy
 from nearfit.core.simd import for_kernel
 from nearfit.neighbours.collector.result_set import Collector, Constraints
-from nearfit.neighbours.methods.duplicates import NO_DUPLICATES
+from nearfit.neighbours.methods.duplicates.rows import NO_DUPLICATES
 from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.neighbours.points.base import PointSet
 

@@ -22,7 +22,7 @@ from nearfit.neighbours.collector.result_set import (
 )
 from nearfit.neighbours.collector.results import EMPTY, Neighbours
 from nearfit.neighbours.methods.base import SAMPLED, SearchMethod, expected_updates
-from nearfit.neighbours.methods.duplicates import many_copies
+from nearfit.neighbours.methods.duplicates.rows import many_copies
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.dense import DensePoints
 from nearfit.neighbours.points.rows import take

@@ -27,7 +27,7 @@ from nearfit.neighbours.collector.result_set import (
     worst,
 )
 from nearfit.neighbours.methods.base import Cost, SearchMethod
-from nearfit.neighbours.methods.duplicates import find_duplicates, positions_by_row
+from nearfit.neighbours.methods.duplicates.rows import find_duplicates, positions_by_row
 from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.neighbours.metrics.formulas import Formula, accumulated, add_absolute
 from nearfit.neighbours.points.base import PointSet

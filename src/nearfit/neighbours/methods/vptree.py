@@ -18,7 +18,7 @@ from nearfit.core.threads import run_chunks
 from nearfit.neighbours.collector.result_set import Collector, begin, finish, offer, worst
 from nearfit.neighbours.collector.sort import Candidates, precedes
 from nearfit.neighbours.methods.base import Cost, SearchMethod
-from nearfit.neighbours.methods.duplicates import find_duplicates
+from nearfit.neighbours.methods.duplicates.rows import find_duplicates
 from nearfit.neighbours.metrics.base import TRIANGLE_ROUNDING, BaseMetric, Measure
 from nearfit.neighbours.points.base import PointSet
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nearfit as nf
-from nearfit.neighbours.methods.duplicates import find_duplicates
+from nearfit.neighbours.methods.duplicates.rows import find_duplicates
 from nearfit.neighbours.methods.quantized import l2
 from tests.neighbours.oracles import (
     SHAPES,

@@ -31,7 +31,11 @@ from nearfit.neighbours.methods.bvh.packets import (
 )
 from nearfit.neighbours.methods.bvh.projection import Projection, find_projection
 from nearfit.neighbours.methods.bvh.traverse import make_scratch, search_kernel, traversal
-from nearfit.neighbours.methods.duplicates import find_duplicates, positions_by_row, unlike_copies
+from nearfit.neighbours.methods.duplicates.rows import (
+    find_duplicates,
+    positions_by_row,
+    unlike_copies,
+)
 from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.neighbours.metrics.formulas import FEW_COLUMNS, add_square
 from nearfit.neighbours.points.base import PointSet

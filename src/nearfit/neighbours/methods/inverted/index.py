@@ -8,6 +8,7 @@ from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.lazy import lazy
 from nearfit.neighbours.collector.result_set import Collector, make_collector
 from nearfit.neighbours.methods.base import Cost, SearchMethod, expected_updates
+from nearfit.neighbours.methods.duplicates.spans import first_copies, repeated_queries
 from nearfit.neighbours.methods.inverted.accumulate import make_block, make_terms
 from nearfit.neighbours.methods.inverted.backlog import Rows, make_backlog
 from nearfit.neighbours.methods.inverted.postings import Postings, invert
@@ -17,7 +18,6 @@ from nearfit.neighbours.methods.inverted.search import (
     SparseScratch,
     search_kernel,
 )
-from nearfit.neighbours.methods.spans import first_copies, repeated_queries
 from nearfit.neighbours.metrics.base import TINY, BaseMetric
 from nearfit.neighbours.metrics.sparse.rows import SparseMetric
 from nearfit.neighbours.points.base import PointSet

@@ -31,7 +31,7 @@ from nearfit.core.simd import (
 from nearfit.core.threads import run_chunks
 from nearfit.neighbours.collector.result_set import Collector, begin, finish, offer, worst
 from nearfit.neighbours.methods.base import SAMPLED, Cost, SearchMethod, expected_updates
-from nearfit.neighbours.methods.duplicates import find_duplicates
+from nearfit.neighbours.methods.duplicates.rows import find_duplicates
 from nearfit.neighbours.methods.quantized.encode import FLOAT32_MARGIN, interleave
 from nearfit.neighbours.methods.quantized.int8_dot import PANEL, WIDTH, add_bytes
 from nearfit.neighbours.metrics.base import BaseMetric

@@ -18,7 +18,7 @@ from nearfit.core.simd import LANES, as_index, minimum, unsigned
 from nearfit.neighbours.collector.result_set import Collector, begin, finish, offer, worst
 from nearfit.neighbours.methods.base import SAMPLED, Cost, SearchMethod
 from nearfit.neighbours.methods.best_first import first_wanted, offer_cost
-from nearfit.neighbours.methods.duplicates import find_duplicates
+from nearfit.neighbours.methods.duplicates.rows import find_duplicates
 from nearfit.neighbours.methods.quantized.bounds import Clusters, QueryBlock, make_block, scoring
 from nearfit.neighbours.methods.quantized.encode import encode, most_clusters
 from nearfit.neighbours.methods.quantized.int8_dot import PANEL, PRODUCT_COST, WIDTH

@@ -12,7 +12,7 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.neighbours.collector.result_set import Collector, Constraints
 from nearfit.neighbours.methods.base import Cost, SearchMethod, expected_updates
-from nearfit.neighbours.methods.spans import first_copies, repeated_queries
+from nearfit.neighbours.methods.duplicates.spans import first_copies, repeated_queries
 from nearfit.neighbours.methods.strings.pieces import MOST_PIECES, Pieces
 from nearfit.neighbours.methods.strings.planes import BLOCK, Planes, scan_kernel
 from nearfit.neighbours.methods.strings.probing import probe_call

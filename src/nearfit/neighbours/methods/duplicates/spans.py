@@ -9,7 +9,7 @@ from nearfit.core.arrays import Array, Ints, read_only
 from nearfit.core.hashing import distinct_rows
 from nearfit.core.jit.decorators import kernel
 from nearfit.core.simd import unsigned
-from nearfit.neighbours.methods.duplicates import find_duplicates
+from nearfit.neighbours.methods.duplicates.rows import find_duplicates
 from nearfit.neighbours.points.vocabulary import MULTIPLIER
 
 _MOSTLY_DISTINCT = 0.95

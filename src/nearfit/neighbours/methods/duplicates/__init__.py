@@ -1,0 +1,1 @@
+"""Finding identical points and queries."""
