@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import nearfit as nf
-from nearfit.neighbours.methods import spans
+from nearfit.neighbours.methods.duplicates import spans
 from tests.neighbours.oracles import assert_every_kind_of_query, assert_hits, assert_nearest, ranked
 
 METRICS = ["cosine", "inner_product", "euclidean", "sqeuclidean", "manhattan", "jaccard"]
