@@ -45,7 +45,8 @@ def test_reading_loads_no_numba(save):
     script = """
 import sys
 from nearfit.cli.commands import fit, nearest, smooth
-from nearfit.cli.commands.points import ColumnChoice, read_point_tables
+from nearfit.cli.commands.search.columns import ColumnChoice
+from nearfit.cli.commands.search.points import read_point_tables
 from nearfit.cli.io.dialect import Dialect
 read_point_tables("data.csv", None, None, ColumnChoice(["t,x"], None, "g", None, None), Dialect())
 assert "numba" not in sys.modules

@@ -13,11 +13,11 @@ import polars as pl
 from typer.core import TyperCommand
 
 import nearfit as nf
-from nearfit.cli.commands.coordinates import Scale
-from nearfit.cli.commands.metric_options import typed_options
 from nearfit.cli.commands.options import Output, Plot, argument, option, typed_numbers
-from nearfit.cli.commands.points import (
-    ColumnChoice,
+from nearfit.cli.commands.search.columns import ColumnChoice
+from nearfit.cli.commands.search.coordinates import Scale
+from nearfit.cli.commands.search.metric_options import typed_options
+from nearfit.cli.commands.search.points import (
     PointTable,
     read_point_tables,
     with_coordinates,

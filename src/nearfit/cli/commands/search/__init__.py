@@ -1,0 +1,1 @@
+"""The input of `nearfit nearest`: its columns, points and metric."""
