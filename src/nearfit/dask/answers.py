@@ -59,10 +59,11 @@ def best(k: int, answers: list[Any]) -> Neighbours | Hits:
     return Hits(hits.distances[kept], hits.indices[kept], offsets_of(kept)[hits.offsets])
 
 
-def in_sequence(answers: list[Hits]) -> Hits:
+def in_sequence(point_count: int, answers: list[Hits]) -> Hits:
     """The answers to one block of queries after another, as one."""
     return Hits(
         np.concatenate([hits.distances for hits in answers]),
         np.concatenate([hits.indices for hits in answers]),
         offsets_of(np.concatenate([hits.counts for hits in answers])),
+        point_count,
     )

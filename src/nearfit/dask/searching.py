@@ -118,7 +118,8 @@ def nearest(
             queries = queries[None] if isinstance(queries, da.Array | np.ndarray) else [queries]
 
     sources, edges = _partitioned(points, "points")
-    checked_k(k, edges[-1], queries is None)
+    point_count = edges[-1]
+    checked_k(k, point_count, queries is None)
     held = _blocks(sources, edges, of_points)
     if queries is not None:
         sources, edges = _partitioned(queries, "queries")
@@ -129,11 +130,12 @@ def nearest(
     graph = Graph()
     found = [_answer(graph, block, held, k, options, queries is None) for block in asked]
     if ties == "all":
-        (hits,) = graph.delayed([graph.call("collect", answers.in_sequence, found)])
+        (hits,) = graph.delayed([graph.call("collect", answers.in_sequence, point_count, found)])
         return hits[0] if is_single else hits
     chunks = tuple(block.size for block in asked), (k,)
     arrays = graph.arrays(found, chunks, [np.float64, np.int64])
-    return Neighbours(*(array[0] if is_single else array for array in arrays))
+    distances, indices = (array[0] if is_single else array for array in arrays)
+    return Neighbours(distances, indices, point_count)
 
 
 def _names(values: Any) -> Names:

@@ -69,7 +69,8 @@ class Query(NamedTuple):
         if takes_ties:
             limits = np.minimum(found.distances[:, -1], constraints.limits)
             return self._constrained(limits=plain(limits, np.float64)).within()
-        return Neighbours(found.distances[0], found.indices[0]) if is_single else found
+        distances, indices = (each[0] for each in found) if is_single else found
+        return Neighbours(distances, indices, snapshot.next_id)
 
     def within(self) -> Neighbours | Hits:
         hits = self.snapshot.within(self.queries, self.constraints, self.threads)

@@ -60,7 +60,9 @@ class SmallSearches:
         is_small = reader.schema.dim <= _MOST_COLUMNS and (isinstance(kind, str) or kind <= _ROOM)
         is_whole = segment.size == snapshot.size == snapshot.next_id
         if reader.metric.is_plain and is_small and is_whole and not segment.structure.deferred:
-            self._ready[kind] = _Buffers(reader, segment.structure.method, kind, count)
+            self._ready[kind] = _Buffers(
+                reader, segment.structure.method, kind, count, segment.size
+            )
 
 
 class _BoundSearch(NamedTuple):
@@ -77,9 +79,9 @@ class _Buffers:
     """Room for the queries and results of one kind of search."""
 
     def __init__(
-        self, reader: PointReader, method: SearchMethod, kind: QueryKind, count: int
+        self, reader: PointReader, method: SearchMethod, kind: QueryKind, count: int, points: int
     ) -> None:
-        self._reader, self._method, self._kind = reader, method, kind
+        self._reader, self._method, self._kind, self._points = reader, method, kind, points
         self.counts = {count}  # of queries so far: binding repays only a number that comes again
         if isinstance(kind, int):
             size, dim, room = method.points.count, reader.schema.dim, 0
@@ -136,10 +138,12 @@ class _Buffers:
             return None
         ready.search()
         if self._output.k:
-            return tuple.__new__(Neighbours, (ready.distances.copy(), ready.rows.copy()))
+            found = tuple.__new__(Neighbours, (ready.distances.copy(), ready.rows.copy()))
+            found.point_count = self._points
+            return found
         count = self._output.counts.item()
         if self._kind == COUNT:
             return count
         if count > _ROOM:
             return None
-        return Neighbours(ready.distances[:count].copy(), ready.rows[:count].copy())
+        return Neighbours(ready.distances[:count].copy(), ready.rows[:count].copy(), self._points)

@@ -36,7 +36,7 @@ def _merge_into(first: Hits, second: Hits, offsets: Ints) -> Hits:
     out = np.empty(offsets[-1]), np.empty(offsets[-1], np.int64)
     left, right = _padded(first), _padded(second)
     _merge_runs(left, first.offsets, right, second.offsets, out, offsets)
-    return Hits(*out, offsets)
+    return Hits(*out, offsets, first.point_count)
 
 
 def _padded(hits: Hits) -> Candidates:

@@ -104,7 +104,8 @@ class Snapshot:
         def search(segment: Segment) -> Hits:
             recipe = self._recipe(threads)
             found, searched = segment.search(within, recipe, queries, constraints, 0)
-            return Hits(found.distances, searched.ids_of(found.indices), found.offsets)
+            ids = searched.ids_of(found.indices)
+            return Hits(found.distances, ids, found.offsets, self.next_id)
 
         return reduce(merge_hits, map(search, self.segments))
 
