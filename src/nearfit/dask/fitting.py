@@ -6,12 +6,12 @@ from functools import partial
 from typing import TypeVar
 
 import nearfit as nf
+from nearfit.core.inputs.groups import check_grouped_once
 from nearfit.core.inputs.samples import ArrayOrFrame, NanPolicy
 from nearfit.dask.graph import Graph
 from nearfit.dask.partitions import cut, dimensions, partitions
 from nearfit.dask.passes import Chunk, fit_groups_of_partitions, fit_partitions
 from nearfit.dask.shuffles import refuse_separate_shuffles
-from nearfit.polynomial.grouped.grouping import check_grouped_once
 from nearfit.polynomial.results.fit import Fit
 from nearfit.polynomial.results.fits import Fits, warn_of_failures
 from nearfit.polynomial.spec import Degree, FitSpec, Powers

@@ -6,14 +6,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints, read_only
-from nearfit.core.errors import InputError, Name, in_row
-from nearfit.core.inputs.factorize import MISSING, encode, label_array
+from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.frames import EXACT_INTEGERS
+from nearfit.core.inputs.groups import RowGroups, check_grouped_once, group_rows, series_labels
 from nearfit.core.inputs.predictors import to_floats
 from nearfit.core.inputs.rounding import coarse_integers, is_coarse
 from nearfit.core.inputs.samples import Columns
-from nearfit.core.jit.decorators import kernel
 from nearfit.core.stats.runs import Runs
 from nearfit.core.threads import run_chunks
 from nearfit.polynomial.basis.model import Model
@@ -129,88 +128,25 @@ def refuse_coarse_groups(
                 raise coarse_integers("y" if is_y else "x", f"an integer near {low[group]:.0f}")
 
 
-def check_grouped_once(by: Any, y_axes: int) -> None:
-    """Refuse rows that are grouped neither by labels nor by columns of y, or by both."""
-    if by is None and y_axes != 2:
-        raise InputError(
-            "give ", Name("by", "by="), " with a label for each row, or a y of shape (rows, series)"
-        )
-    if by is not None and y_axes != 1:
-        raise InputError("give either ", Name("by", "by="), " or several columns of y, not both")
-
-
 def group(table: Columns, by: Any, threads: int) -> Grouping:
     """Split a table by the labels `by`, or without them by the columns of y."""
     check_grouped_once(by, table.y.ndim)
     if by is None:
-        names = (
-            np.arange(table.y.shape[1]) if table.y_names is None else label_array([*table.y_names])
-        )
-        return Grouping(names, table, None, table.check)
-    labels, codes = encode(by, threads)
-    if len(codes) != len(table.y):
-        raise InputError(
-            Name("by"),
-            f" has {len(codes)} labels but y has {len(table.y)} rows; they must be as many",
-        )
-    starts, is_sorted = _group_starts(codes, len(labels))
-    if starts[0] and not table.omit:
-        raise InputError(
-            Name("by"),
-            " has a missing label",
-            in_row([int(np.argmax(codes == MISSING))]),
-            "; fill it, or pass ",
-            Name("nan_policy", "nan_policy='omit'"),
-            " to drop such rows",
-        )
-    ordered = table if is_sorted else _in_group_order(table, codes, starts, threads)
-    return Grouping(labels, ordered, starts, table.check)
+        return Grouping(series_labels(table), table, None, table.check)
+    groups = group_rows(table, by, threads)
+    ordered = table if groups.is_sorted else _in_group_order(table, groups, threads)
+    return Grouping(groups.labels, ordered, groups.starts, table.check)
 
 
-def _in_group_order(table: Columns, codes: Ints, starts: Ints, threads: int) -> Columns:
+def _in_group_order(table: Columns, groups: RowGroups, threads: int) -> Columns:
     columns = [*table.x, table.y, table.weights, table.sigma]
     origins = [*table.predictors.origins, None, None, None]
 
     def move(index: int, _: int) -> Any:
         if (column := columns[index]) is not None:
-            return _arrange(to_floats(column, origins[index]), codes, starts)
+            return groups.arrange(to_floats(column, origins[index]))
         return None
 
-    threads = threads if len(codes) > 1 << 15 else 1
+    threads = threads if len(table.y) > 1 << 15 else 1
     *x, y, weights, sigma = run_chunks(move, len(columns), 1, threads)
     return replace(table, x=x, y=y, weights=weights, sigma=sigma)
-
-
-def _group_starts(codes: Ints, groups: int) -> tuple[Ints, bool]:
-    """Where each group would start if the rows were in order, and whether they are already.
-
-    Rows without a label come first, before the first group.
-    """
-    counts = np.zeros(groups + 1, np.int64)
-    is_sorted = _count(read_only(codes), counts)
-    return counts.cumsum(), is_sorted
-
-
-@kernel
-def _count(codes: Ints, counts: Ints) -> bool:
-    is_sorted, previous = True, MISSING
-    for code in codes:
-        counts[code + 1] += 1
-        is_sorted &= code >= previous
-        previous = code
-    return is_sorted
-
-
-def _arrange(column: Floats, codes: Ints, starts: Ints) -> Floats:
-    """A column in the order of the groups, with each group's rows in their own order."""
-    arranged = np.empty(len(column))
-    _scatter(read_only(column), read_only(codes), np.append(0, starts[:-1]), arranged)
-    return arranged
-
-
-@kernel
-def _scatter(column: Floats, codes: Ints, cursors: Ints, out: Floats) -> None:
-    for row in range(len(column)):
-        group = np.uint64(codes[row] + 1)
-        out[np.uint64(cursors[group])] = column[row]
-        cursors[group] += 1

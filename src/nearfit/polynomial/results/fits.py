@@ -1,6 +1,5 @@
 """Many fits of one model, held as arrays."""
 
-import warnings
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,12 +8,17 @@ import numpy as np
 
 from nearfit.core import storage
 from nearfit.core.arrays import Array, Floats, Ints
-from nearfit.core.errors import InputError, Message, NoFitWarning, NoUniqueFit
+from nearfit.core.errors import InputError, NoUniqueFit
 from nearfit.core.files import PathLike
-from nearfit.core.inputs.dates import as_column
-from nearfit.core.inputs.factorize import keys_of, label_array
+from nearfit.core.inputs.factorize import keys_of
+from nearfit.core.inputs.groups import (
+    ByGroup,
+    restored,
+    restored_labels,
+    saved_labels,
+    warn_of_failed,
+)
 from nearfit.core.inputs.samples import ArrayOrFrame
-from nearfit.core.lazy import lazy
 from nearfit.core.text import counted
 from nearfit.polynomial.basis.evaluation import evaluate_at_shared_x
 from nearfit.polynomial.basis.model import Term
@@ -45,7 +49,7 @@ class Failure(NamedTuple):
         return NoUniqueFit(*parts, terms=self.dependent_terms)
 
 
-class Fits(NamedTerms, Tabular):
+class Fits(ByGroup, NamedTerms, Tabular):
     """Many fits of one model: the result of `fit_many`.
 
     Its arrays have a row for each of `groups`. Like a dict, it has a length and iterates over the
@@ -203,32 +207,8 @@ class Fits(NamedTerms, Tabular):
         """
         return self._estimates.r2
 
-    def __len__(self) -> int:
-        return len(self.groups)
-
-    def __iter__(self) -> Iterator[Hashable]:
-        return iter(keys_of(self.groups))
-
-    @lazy
-    def _places(self) -> dict[Any, int]:
-        return {label: place for place, label in enumerate(self)}
-
-    def _place(self, label: Any) -> int | None:
-        if self.groups.dtype.kind == "M":
-            label = (
-                np.datetime64(label) if isinstance(label, str) else as_column([label], "label")[0]
-            )
-            if isinstance(label, np.datetime64) and label == label.astype(self.groups.dtype):
-                label = label.astype(self.groups.dtype)  # NumPy 2.0 hashes a date by its unit
-        return self._places.get(label)
-
-    def __contains__(self, label: Any) -> bool:
-        return self._place(label) is not None
-
     def __getitem__(self, label: Any) -> Fit:
         place = self._place(label)
-        if place is None:
-            raise KeyError(f"no group is labelled {label!r}; see .groups")
         if place in self._failures:
             raise self._failures[place].error(label)
         y_name = self._y_name or (label if self._by is None and isinstance(label, str) else None)
@@ -312,12 +292,6 @@ class Fits(NamedTerms, Tabular):
             columns[name] = values
         return columns
 
-    def _label_columns(self) -> list[tuple[str, Array]]:
-        names, parts = self._by or ("series",), [self.groups]
-        if len(names) > 1:
-            parts = [label_array([label[i] for label in self.groups]) for i in range(len(names))]
-        return list(zip(names, map(_frame_column, parts), strict=True))
-
     def _summary(self) -> Summary:
         first = slice(_ROWS_SHOWN)
         numbers = np.column_stack([self.n[first], self.coef[first], self.r2[first]])
@@ -346,9 +320,8 @@ class Fits(NamedTerms, Tabular):
         >>> len(nf.load("lines.nearfit"))
         2
         """
-        groups = self.groups if self.groups.dtype.kind != "O" else list(map(_saved, self.groups))
         state = {
-            "groups": groups,
+            "groups": saved_labels(self.groups),
             "by": self._by,
             "reasons": [(i, str(each.reason)) for i, each in self._failures.items()],
             "dependent_terms": [(i, each.dependent_terms) for i, each in self._failures.items()],
@@ -358,43 +331,16 @@ class Fits(NamedTerms, Tabular):
     @classmethod
     def _from_state(cls, state: storage.State) -> "Fits":
         """The fits that `save` wrote."""
-        saved = state["groups"]
-        groups = (
-            label_array(list(map(_restored, saved))) if isinstance(saved, list) else np.array(saved)
-        )
+        groups = restored_labels(state["groups"])
         estimates = Estimates.from_state(state, len(groups))
         by = state["by"] and tuple(state["by"])
         estimates.schema = replace(estimates.schema, is_grouped=True, by=by)
         terms = dict(state.get("dependent_terms", ()))  # format 1 has none
-        failures = {i: Failure(why, _restored(terms.get(i))) for i, why in state["reasons"]}
+        failures = {i: Failure(why, restored(terms.get(i))) for i, why in state["reasons"]}
         return cls(estimates, groups, failures)
 
 
 def warn_of_failures(fits: Fits) -> Fits:
     """Name the first group without a fit, on behalf of the function that calls this."""
-    if failed := fits.failed:
-        label, reason = next(iter(failed.items()))
-        others = f" (nor have {len(failed) - 1:,} more; see .failed)" * (len(failed) > 1)
-        message = Message(f"group {label!r} has no fit{others}: ", reason)
-        warnings.warn(message, NoFitWarning, stacklevel=3)
+    warn_of_failed(fits.failed, "fit", stacklevel=3)
     return fits
-
-
-def _frame_column(labels: Array) -> Array:
-    """Labels in a type that every library of frames takes."""
-    if labels.dtype.kind in "mM" and np.datetime_data(labels.dtype)[0] not in ("D", "us", "ns"):
-        return labels.astype(f"{labels.dtype.kind}8[us]")
-    return np.array([str(label) for label in labels]) if labels.dtype.kind == "O" else labels
-
-
-def _saved(label: Any) -> Any:
-    """Tuples become lists, and dates arrays, which the file format holds."""
-    if isinstance(label, tuple):
-        return list(map(_saved, label))
-    return np.array([label]) if isinstance(label, np.datetime64 | np.timedelta64 | bytes) else label
-
-
-def _restored(label: Any) -> Any:
-    if isinstance(label, list):
-        return tuple(map(_restored, label))
-    return label[0] if isinstance(label, np.ndarray) else label
