@@ -2,14 +2,18 @@
 
 import warnings
 from collections.abc import Hashable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.errors import InputError, Message, Name, NoFitWarning, in_row
+from nearfit.core.inputs.axes import grid_labels, grid_lengths
 from nearfit.core.inputs.dates import as_column
-from nearfit.core.inputs.factorize import MISSING, encode, keys_of, label_array
+from nearfit.core.inputs.factorize import MISSING, encode, keys_of, label_array, shared_codes
+from nearfit.core.inputs.frames import frame_names
+from nearfit.core.inputs.labelled import select_columns
 from nearfit.core.inputs.samples import Columns
 from nearfit.core.jit.decorators import kernel
 from nearfit.core.lazy import lazy
@@ -44,6 +48,18 @@ class RowGroups(NamedTuple):
         _scatter(read_only(column), read_only(self.codes), np.append(0, self.starts[:-1]), arranged)
         return arranged
 
+    def restore(self, arranged: Floats) -> Floats:
+        """The inverse of `arrange`."""
+        column = np.empty(len(arranged))
+        _gather(read_only(arranged), read_only(self.codes), np.append(0, self.starts[:-1]), column)
+        return column
+
+    @classmethod
+    def of(cls, labels: Array, codes: Ints) -> "RowGroups":
+        counts = np.zeros(len(labels) + 1, np.int64)
+        is_sorted = _count(read_only(codes), counts)
+        return cls(labels, codes, counts.cumsum(), is_sorted)
+
 
 def group_rows(table: Columns, by: Any, threads: int) -> RowGroups:
     """Read the labels `by` of a table's rows."""
@@ -53,9 +69,8 @@ def group_rows(table: Columns, by: Any, threads: int) -> RowGroups:
             Name("by"),
             f" has {len(codes)} labels but y has {len(table.y)} rows; they must be as many",
         )
-    counts = np.zeros(len(labels) + 1, np.int64)
-    is_sorted = _count(read_only(codes), counts)
-    if counts[0] and not table.omit:
+    groups = RowGroups.of(labels, codes)
+    if groups.starts[0] and not table.omit:
         raise InputError(
             Name("by"),
             " has a missing label",
@@ -64,7 +79,7 @@ def group_rows(table: Columns, by: Any, threads: int) -> RowGroups:
             Name("nan_policy", "nan_policy='omit'"),
             " to drop such rows",
         )
-    return RowGroups(labels, codes, counts.cumsum(), is_sorted)
+    return groups
 
 
 @kernel
@@ -82,6 +97,14 @@ def _scatter(column: Floats, codes: Ints, cursors: Ints, out: Floats) -> None:
     for row in range(len(column)):
         group = np.uint64(codes[row] + 1)
         out[np.uint64(cursors[group])] = column[row]
+        cursors[group] += 1
+
+
+@kernel
+def _gather(arranged: Floats, codes: Ints, cursors: Ints, out: Floats) -> None:
+    for row in range(len(out)):
+        group = np.uint64(codes[row] + 1)
+        out[row] = arranged[np.uint64(cursors[group])]
         cursors[group] += 1
 
 
@@ -104,7 +127,16 @@ class ByGroup:
     def _places(self) -> dict[Any, int]:
         return {label: place for place, label in enumerate(self)}
 
+    def _shaped(self, values: Array) -> Array:
+        """Values with a first axis over the groups; for a cube's series, with its axes instead."""
+        shape = tuple(grid_lengths(self.groups).values()) or (len(self),)
+        return values.reshape(*shape, *values.shape[1:])
+
     def _find(self, label: Any) -> int | None:
+        if shape := tuple(grid_lengths(self.groups).values()):  # spares a dict of every index
+            with suppress(TypeError, ValueError):
+                return int(np.ravel_multi_index(label, shape))
+            return None
         if self.groups.dtype.kind == "M":
             label = (
                 np.datetime64(label) if isinstance(label, str) else as_column([label], "label")[0]
@@ -119,8 +151,34 @@ class ByGroup:
             raise KeyError(f"no group is labelled {label!r}; see .groups")
         return place
 
+    def _rows_by(self, by: Any, rows: int, threads: int) -> RowGroups:
+        """Which of the groups each of so many new rows is in. A missing label is in none."""
+        if len(names := self._by or ()) > 1 and set(frame_names(by) or ()) >= set(names):
+            by = select_columns(by, names, "by")
+        labels, codes = encode(by, threads)
+        if len(codes) != rows:
+            raise InputError(
+                Name("by"), f" has {len(codes)} labels but x has {rows} rows; they must be as many"
+            )
+        if labels.dtype != self.groups.dtype or not np.array_equal(labels, self.groups):
+            known = np.fromiter(self, object) if self.groups.dtype.names else self.groups
+            own, given = shared_codes(groups=known, by=labels)
+            places = np.full(len(own) + len(given), MISSING)
+            places[own] = np.arange(len(own))
+            for unknown in np.flatnonzero(places[given] == MISSING)[:1]:
+                raise InputError(
+                    Name("by"),
+                    f" has {keys_of(labels)[unknown]!r}",
+                    in_row([int(np.argmax(codes == unknown))]),
+                    ", which is not among .groups; drop such rows, or make their labels missing",
+                )
+            codes = np.append(places[given], MISSING).take(codes)
+        return RowGroups.of(self.groups, codes)
+
     def _label_columns(self) -> list[tuple[str, Array]]:
         """The labels as named columns of a table."""
+        if axes := self.groups.dtype.names:
+            return [(name, self.groups[name].copy()) for name in axes]
         names, parts = self._by or ("series",), [self.groups]
         if len(names) > 1:
             parts = [label_array([label[i] for label in self.groups]) for i in range(len(names))]
@@ -145,11 +203,15 @@ def warn_of_failed(failed: Mapping[Hashable, str], noun: str, stacklevel: int) -
 
 def saved_labels(labels: Array) -> Any:
     """Labels in a form that the file format holds."""
+    if labels.dtype.names:
+        return {"grid": list(grid_lengths(labels).items())}
     return labels if labels.dtype.kind != "O" else list(map(_saved, labels))
 
 
 def restored_labels(saved: Any) -> Array:
     """The inverse of `saved_labels`."""
+    if isinstance(saved, dict):
+        return grid_labels(dict(saved["grid"]))
     return label_array(list(map(restored, saved))) if isinstance(saved, list) else np.array(saved)
 
 
