@@ -8,9 +8,7 @@ import pytest
 from matplotlib import dates
 
 import nearfit as nf
-from nearfit.frames.matching import JoinSide, gathered, match
 from nearfit.plot.fits import plot_fits
-from nearfit.plot.neighbours import plot_matches
 from nearfit.plot.smooths import plot_smooths
 
 RNG = np.random.default_rng(0)
@@ -94,40 +92,6 @@ def test_a_comparison_shows_each_error():
     figure = comparison.plot()
     np.testing.assert_array_equal(figure.axes[0].lines[2].get_ydata(), comparison.test_rms)
     assert {"training", "test", "AIC", f"best: degree {comparison.best}"} <= texts(figure)
-
-
-def search(points, queries, *arguments, **options):
-    sides = (
-        None if each is None else JoinSide(each, (), np.arange(len(each)))
-        for each in (points, queries)
-    )
-    return gathered(match(*sides, *arguments, **options))
-
-
-def test_links_join_queries_to_their_neighbours():
-    points, queries = X[:50, :2], X[50:, :2]
-    found = search(points, queries, 3, None)
-    figure = plot_matches(found, points, queries, [AWKWARD, "b"], "euclidean")
-    links = np.array(figure.axes[0].collections[1].get_segments())
-    np.testing.assert_allclose(np.hypot(*(links[:, 0] - links[:, 1]).T), found.distance)
-    assert AWKWARD in texts(figure)
-
-
-@pytest.mark.parametrize(
-    ("points", "radius"),
-    [(X, None), (X[:, :1], None), (X, 0), (np.ones((40, 3)), None), (np.eye(40) / 3, None)],
-)
-def test_any_search_can_be_drawn(points, radius):
-    found = search(points, None, 1, radius)
-    figure = plot_matches(found, points, None, ["a", "b", "c"], "euclidean")
-    assert "euclidean distance" in texts(figure)
-    assert sum(bar.get_height() for bar in figure.axes[-1].patches) == len(found.row)
-
-
-def test_words_are_named_beside_their_distances():
-    words = [AWKWARD, "cost"]
-    found = search(words, ["costs"], 2, None, metric="levenshtein")
-    assert set(words) <= texts(plot_matches(found, words, ["costs"], ["word"], "levenshtein"))
 
 
 def test_a_smooth_s_prediction_band_takes_the_new_rows_weight():

@@ -1,5 +1,6 @@
 """The picture of a search: who is joined to whom, and how far apart they are."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,34 +8,64 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from nearfit.core.arrays import Array, Floats
-from nearfit.frames.matching import Matches
+from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.frames.matching import JoinSide, Matches
 from nearfit.neighbours.metrics.lookup import BY_ANY_NAME
 from nearfit.plot import style
 
-_MOST_LINKS = 10_000
-_MOST_BARS = 25
+_RED = "#b3123c"
+_MOST_LINKS, _LONGEST = 10_000, 15
+_MOST_BARS, _BINS, _LONGEST_NAME = 25, 40, 28
+_TIME_UNITS = {
+    "days": "D",
+    "hours": "h",
+    "minutes": "m",
+    "seconds": "s",
+    "milliseconds": "ms",
+    "microseconds": "us",
+    "nanoseconds": "ns",
+}
 
 
-def plot_matches(
-    found: Matches, points: Any, queries: Any, names: Sequence[str], metric: str
-) -> Figure:
-    """A map of the pairs beside their distances; where there is no map, distances alone."""
-    sides = [points] if queries is None else [points, queries]
+def plot_matches(found: Matches, points: JoinSide, queries: JoinSide | None, metric: str) -> Figure:
+    """The distances, beside a map of the pairs or else a list of the longest."""
+    sides = [side.coordinates for side in (points, queries) if side]
     has_map = all(map(_is_drawable, sides)) and sides[0].shape[1] == sides[-1].shape[1]
-    figure = style.new_figure(10.5 if has_map else 7, 4.8)
+    distances, label = _in_units(found.distance, metric)
+    found = found._replace(distance=distances)
+    are_few = len(distances) <= _MOST_BARS
+    figure = style.new_figure(7 if are_few and not has_map else 10.5, 4.8)
     if has_map:
         places, lengths = figure.subplots(1, 2, width_ratios=[2, 1])
-        style.legend(figure, draw_map(places, found, points, queries, names, metric))
-    else:
+        style.legend(figure, draw_map(places, found, sides, points.on, metric))
+    elif are_few:
         lengths = figure.subplots()
-    unit = BY_ANY_NAME[metric].unit if metric in BY_ANY_NAME else None
-    label = f"{metric} distance ({unit})" if unit else f"{metric} distance"
-    if 0 < len(found.row) <= _MOST_BARS:
-        _draw_bars(lengths, found, points, points if queries is None else queries, label)
     else:
-        _draw_histogram(lengths, found.distance[np.isfinite(found.distance)], label)
+        listed, lengths = figure.subplots(1, 2)
+        longest = Matches(*(column[_longest(distances)] for column in found))
+        _draw_bars(listed, longest, points, queries or points, label, f"The {_LONGEST} longest")
+    if are_few and len(distances):
+        _draw_bars(lengths, found, points, queries or points, label, "Distances")
+    else:
+        _draw_histogram(lengths, distances[np.isfinite(distances)], label)
     return figure
+
+
+def _in_units(distances: Array, metric: str) -> tuple[Floats, str]:
+    """The distances as numbers, and their label. Durations get a unit that suits the longest."""
+    if distances.dtype.kind != "m":
+        unit = BY_ANY_NAME[metric].unit if metric in BY_ANY_NAME else None
+        return distances, f"{metric} distance ({unit})" if unit else f"{metric} distance"
+    longest = distances.max(initial=np.timedelta64(0))
+    fitting = (name for name, code in _TIME_UNITS.items() if longest >= np.timedelta64(3, code))
+    name = next(fitting, "nanoseconds" if longest else "days")
+    return distances / np.timedelta64(1, _TIME_UNITS[name]), f"time apart ({name})"
+
+
+def _longest(distances: Floats) -> Ints:
+    """The places of the longest few of many distances, longest first."""
+    places = np.argpartition(distances, -_LONGEST)[-_LONGEST:]
+    return places[np.lexsort((places, -distances[places]))]
 
 
 def _is_drawable(points: Any) -> bool:
@@ -44,67 +75,130 @@ def _is_drawable(points: Any) -> bool:
 
 
 def draw_map(
-    axes: Any, found: Matches, points: Array, queries: Any, names: Sequence[str], metric: str
+    axes: Any, found: Matches, sides: list[Array], names: Sequence[str], metric: str
 ) -> list[tuple[Any, str]]:
     """Draw the points, the queries and the links between them, and return the legend's entries."""
-    project, labels = _projection(points, names, metric)
-    ends = project(points)
-    starts = ends if queries is None else project(queries)
-    entries = [(style.dots(axes, *ends.T), style.sample_label("points", len(ends)))]
-    shown = style.sample(len(found.row), _MOST_LINKS)
-    links = np.stack([starts[found.query_row[shown]], ends[found.row[shown]]], axis=1)
-    if _is_spherical(metric):  # a link across the date line would cross the whole map
-        half_turn = BY_ANY_NAME[metric].constants[0] / 2
-        links = links[np.abs(links[:, 0, 0] - links[:, 1, 0]) <= half_turn]
-    is_crowded = len(links) > 500
-    lines = LineCollection(list(links), color=style.BLUE, linewidth=0.5 if is_crowded else 1.2)
-    spans = np.ptp(ends, axis=0)
+    kind = BY_ANY_NAME.get(metric)
+    if kind and kind.axes:
+        turn = kind.constants[0]
+        sides = _as_places(sides, kind.axes, turn)
+        labels: Sequence[str] = "longitude", "latitude"
+        _frame_places(axes, np.concatenate(sides), turn)
+    else:
+        turn, (sides, labels) = None, _projected(sides, names)
+        if (spans := _spans(sides)).max() <= 4 * spans.min():
+            axes.set_aspect("equal", adjustable="datalim")
+    entries = _draw_sides(axes, sides)
+
+    def links(pairs: Ints) -> Array:
+        ends = np.stack([sides[-1][found.query_row[pairs]], sides[0][found.row[pairs]]], axis=1)
+        return ends if turn is None else _the_short_way(ends, turn)
+
+    count = len(found.row)
+    shown, spans = links(style.sample(count, _MOST_LINKS)), _spans(sides)
     # Many long links would hide everything, so they fade with the ink that they take.
-    ink = (np.abs(links[:, 0] - links[:, 1]) / np.where(spans > 0, spans, np.inf)).sum()
-    lines.set_alpha(max(0.04, 50 / max(ink, 50)))
-    axes.add_collection(lines)
-    if queries is not None:
-        style.dots(axes, links[:, 1, 0], links[:, 1, 1], style.BLUE, zorder=3)
-        marks = style.dots(axes, starts[:, 0], starts[:, 1], style.ORANGE, marker="D", zorder=4)
-        entries.append((marks, style.sample_label("queries", len(starts))))
-    if spans.max() <= 4 * spans.min():
-        axes.set_aspect("equal", adjustable="datalim")
+    ink = (np.abs(shown[:, 0] - shown[:, 1]) / np.where(spans > 0, spans, np.inf)).sum()
+    look: dict[str, Any] = {"color": style.BLUE, "alpha": max(0.04, 50 / max(ink, 50))}
+    lines = LineCollection(list(shown), linewidth=0.5 if count > 500 else 1.2, zorder=2, **look)
+    entries.append((axes.add_collection(lines), style.sample_label("links", count, _MOST_LINKS)))
+    if count > 4 * _LONGEST:
+        longest = list(links(_longest(found.distance)))
+        lines = LineCollection(longest, color=_RED, linewidth=1.4, zorder=4)
+        entries.append((axes.add_collection(lines), f"the {_LONGEST} longest"))
     style.dress(axes, labels[0], labels[1], "Nearest neighbours")
-    return [
-        *entries,
-        (lines, style.sample_label("links to neighbours", len(found.row), _MOST_LINKS)),
-    ]
+    return entries
 
 
-def _projection(points: Array, names: Sequence[str], metric: str) -> tuple[Any, Sequence[str]]:
-    """A function that projects rows onto two axes, and the names of those."""
+def _spans(sides: list[Array]) -> Floats:
+    rows = np.concatenate(sides)
+    return np.ptp(rows, axis=0) if len(rows) else np.zeros(2)
+
+
+def _draw_sides(axes: Any, sides: list[Array]) -> list[tuple[Any, str]]:
+    """A side with far fewer rows than the other goes over the links, and all else under them."""
+    entries, most = [], max(map(len, sides))
+    for rows, noun, marker in zip(sides, ("points", "queries"), "oD", strict=False):
+        is_on_top = 3 * len(rows) <= most
+        colour = style.ORANGE if noun == "queries" else style.INK if is_on_top else style.GREY
+        look: dict[str, Any] = {"marker": marker, "zorder": 3 if is_on_top else 1}
+        look["s"] = np.clip((200 if is_on_top else 120) / max(len(rows), 1) ** 0.5, 1.5, 30)
+        if len(rows) > _MOST_LINKS:  # or the links would be lost in them
+            look["alpha"] = 0.3 if is_on_top else 0.12
+        dots = style.dots(axes, rows[:, 0], rows[:, 1], colour, **look)
+        entries.append((dots, style.sample_label(noun, len(rows))))
+    return entries
+
+
+def _as_places(sides: list[Array], axes: Sequence[str], turn: float) -> list[Array]:
+    """Longitudes and latitudes. A region that straddles the date line is kept in one piece."""
+    sides = [rows[:, :: 1 if axes[0] == "longitude" else -1].astype(np.float64) for rows in sides]
+    longitudes = np.concatenate([rows[:, 0] for rows in sides])
+    if len(longitudes):
+        usual = 0 if longitudes.min() >= 0 and longitudes.max() > turn / 2 else -turn / 2
+        other = -turn / 2 - usual
+        spans = [np.ptp((longitudes - west) % turn) for west in (usual, other)]
+        west = other if spans[1] < spans[0] / 2 else usual
+        for rows in sides:
+            rows[:, 0] -= np.floor((rows[:, 0] - west) / turn) * turn
+    return sides
+
+
+def _frame_places(axes: Any, places: Array, turn: float) -> None:
+    """Set limits that stop at the poles, and a scale that is true in the middle of a region."""
+    if not len(places):
+        return
+    low, high = places.min(axis=0), places.max(axis=0)
+    middle, (width, height) = (low + high) / 2, high - low
+    stretch = 1 if height > turn / 4 else 1 / max(math.cos(middle[1] * math.tau / turn), 0.2)
+    # The map takes the shape of its panel, as far as the globe allows.
+    height = 1.08 * max(height, width / stretch / 1.7) or turn / 360
+    width = min(max(1.08 * width, 1.7 * stretch * height), max(turn, 1.02 * width))
+    axes.set_xlim(middle[0] - width / 2, middle[0] + width / 2)
+    axes.set_ylim(*np.clip([middle[1] - height / 2, middle[1] + height / 2], -turn / 4, turn / 4))
+    axes.set_aspect(stretch)
+
+
+def _the_short_way(links: Array, turn: float) -> Array:
+    """A link across the map's edge becomes two, which leave on one side and enter on the other."""
+    shifts = np.zeros((len(links), 2))
+    shifts[:, 0] = turn * np.round((links[:, 0, 0] - links[:, 1, 0]) / turn)
+    leaving, crosses = np.stack([links[:, 0], links[:, 1] + shifts], axis=1), shifts[:, 0] != 0
+    return np.concatenate([leaving, leaving[crosses] - shifts[crosses, None]])
+
+
+def _projected(sides: list[Array], names: Sequence[str]) -> tuple[list[Array], Sequence[str]]:
+    """The rows on two axes, and the names of those."""
+    points = sides[0] if len(sides[0]) > 2 else np.concatenate(sides)
     if points.shape[1] == 2:
-        if _is_spherical(metric):
-            order = 1 if (BY_ANY_NAME[metric].axes or ())[:1] == ("longitude",) else -1
-            return lambda rows: rows[:, ::order], ("longitude", "latitude")
-        return lambda rows: rows, (names[0], names[-1])
+        return sides, (names[0], names[-1])
     some = points[style.sample(len(points), 2000)].astype(np.float64)
     centre = some.mean(axis=0)
     directions = np.zeros((2, points.shape[1]))
     directions[: len(some)] = np.linalg.svd(some - centre, full_matrices=False)[2][:2]
     labels = [f"principal axis {axis} of {points.shape[1]}" for axis in (1, 2)]
-    return lambda rows: (rows - centre) @ directions.T, labels
+    return [(rows - centre) @ directions.T for rows in sides], labels
 
 
-def _draw_bars(axes: Any, found: Matches, points: Any, queries: Any, label: str) -> None:
-    def named(side: Any, rows: Array) -> list[str]:
-        are_words = isinstance(side, list) and isinstance(side[0], str)
-        return [side[row] if are_words else f"row {row}" for row in rows]
+def _draw_bars(
+    axes: Any, found: Matches, points: JoinSide, queries: JoinSide, label: str, title: str
+) -> None:
+    def named(side: JoinSide, rows: Array) -> list[str]:
+        words = side.coordinates
+        are_words = isinstance(words, list) and isinstance(words[0], str)
+        names = [words[row] if are_words else f"row {side.rows[row]}" for row in rows]
+        return [n if len(n) <= _LONGEST_NAME else n[: _LONGEST_NAME - 1] + "…" for n in names]
 
     names = named(points, found.row)
-    if len(queries) > 1:
+    if len(queries.rows) > 1:
         names = [
             " → ".join(pair) for pair in zip(named(queries, found.query_row), names, strict=True)
         ]
     axes.barh(range(len(names)), np.nan_to_num(found.distance, posinf=0), 0.6, color=style.BLUE)
     axes.set_yticks(range(len(names)), map(style.one_line, names), parse_math=False, usetex=False)
     axes.set_ylim(max(len(names), 6) - 0.4, -0.6)
-    style.dress(axes, label, title="Distances")
+    if _are_whole(found.distance):
+        style.whole_ticks(axes.xaxis)
+    style.dress(axes, label, title=title)
     axes.grid(False, axis="y")
 
 
@@ -113,18 +207,22 @@ def _draw_histogram(axes: Any, distances: Floats, label: str) -> None:
     if len(distances):
         low, median, high = np.percentile(distances, [0, 50, 100])
         title += f", median {median:.4g}"
-        if high - low <= 40 and (distances == np.round(distances)).all():
-            edges = np.arange(low - 0.5, high + 1)
+        if _are_whole(distances):  # each bin holds as many whole numbers as the next
+            step = math.ceil((high - low + 1) / _BINS)
+            edges = low - 0.5 + step * np.arange((high - low) // step + 2)
             style.whole_ticks(axes.xaxis)
         elif low >= 0 and high > 20 * median > 0:
-            edges = np.geomspace(max(low, median / 1000), high, 41)
+            edges = np.geomspace(max(low, median / 1000), high, _BINS + 1)
             axes.set_xscale("log")
         else:
-            edges = np.linspace(low, high + (high == low), 41)
-        axes.hist(np.maximum(distances, edges[0]), edges, color=style.BLUE, rwidth=0.9)
+            edges = np.linspace(low, high + (high == low), _BINS + 1)
+        counts = axes.hist(np.maximum(distances, edges[0]), edges, color=style.BLUE, rwidth=0.9)[0]
+        if counts[-1] < counts.max() / 100:  # the last bars would be too low to see
+            longest = distances[_longest(distances)]
+            axes.plot(longest, np.zeros(_LONGEST), "|", color=_RED, clip_on=False, zorder=3)
     style.whole_ticks(axes.yaxis)
     style.dress(axes, label, "pairs", title)
 
 
-def _is_spherical(metric: str) -> bool:
-    return metric in BY_ANY_NAME and BY_ANY_NAME[metric].axes is not None
+def _are_whole(distances: Floats) -> bool:
+    return bool(((distances == np.round(distances)) & (np.abs(distances) < 2**52)).all())

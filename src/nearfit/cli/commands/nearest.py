@@ -3,7 +3,7 @@
 import runpy
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -168,9 +168,12 @@ def nearest(request: NearestOptions, dialect: Dialect) -> None:
         from nearfit.plot.neighbours import plot_matches
 
         runs = [found := matching.gathered(runs)]
-        drawn = scale.undone(points.coordinates), queries and scale.undone(queries.coordinates)
+        drawn = [
+            side and replace(side, coordinates=scale.undone(side.coordinates))
+            for side in (points, queries)
+        ]
         name = request.metric or "euclidean"
-        output.write_plot(lambda: plot_matches(found, *drawn, points.on, name), request.plot)
+        output.write_plot(lambda: plot_matches(found, drawn[0], drawn[1], name), request.plot)
     _write(runs, queries or points, points, request.output)
 
 
