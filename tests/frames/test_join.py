@@ -80,6 +80,29 @@ def test_rows_without_a_partner(frame):
     assert columns(nf.join(*pair, on=["x", "y"], within=0.5, how="left"), "name") == [[None] * 3]
 
 
+@pytest.mark.parametrize("asked", [{"k": 5}, {"k": 5, "ties": "all"}, {"within": 99}])
+@pytest.mark.parametrize("xs", [[], [None, None], [None, 4.0]])
+def test_too_few_rows_are_no_error(frame, xs, asked):
+    kind = nw.from_native(frame(HOMES)).implementation
+    right = nw.from_arrow(pa.table({"x": pa.array(xs, pa.float64())}), backend=kind).to_native()
+    row = 1 if any(xs) else None
+    options = {"on": "x", "nan_policy": "omit", **asked}
+    assert columns(nf.join(frame(HOMES), right, **options), "row") == [[1] * 3 * any(xs)]
+    assert columns(nf.join(frame(HOMES), right, how="left", **options), "row") == [[row] * 3]
+    assert columns(nf.join(right, frame(HOMES), **options), "query_row") == [[1] * 3 * any(xs)]
+    assert columns(nf.join(right, **options), "row") == [[]]
+
+
+def test_groups_and_masks_by_name(frame):
+    table = {"x": [0, 1, 3, 7, None], "g": list("aabba"), "h": [1, 2, 1, 1, 1]}
+    table = frame(table | {"ok": [True, True, False, True, True]})
+    for right in None, table:
+        options = {"right": right, "on": "x", "nan_policy": "omit"}
+        assert columns(nf.join(table, groups="g", **options), "row") == [[2, 2, 1, 1]]
+        assert columns(nf.join(table, groups="g", mask="ok", **options), "row") == [[3, 3, 1, 1]]
+        assert columns(nf.join(table, groups=["g", "h"], **options), "row") == [[1, 0, 1, 1]]
+
+
 def test_missing_values_are_named_and_errors_keep_their_rows(frame):
     table = frame({"lat": [1.0, None, 2.0, 120.0], "lon": [0, 0, 0, 0]})
     with pytest.raises(ValueError, match=r"row 1, column 'lat'.*nan_policy"):
@@ -118,7 +141,11 @@ def test_pandas_labels_and_mixed_kinds():
         ({}, "on must name"),
         ({"on": "lat", "within": 1, "max_distance": 1}, "not both"),
         ({"on": "lat", "within": 1, "ties": "bogus"}, "ties must be"),
-        ({"on": "lat", "k": 3}, "3.*2"),
+        ({"on": "lat", "k": 0}, "k must be"),
+        ({"on": "lat", "by": "nme"}, "did you mean 'name'"),
+        ({"on": "lat", "by": "name", "right_by": ["name", "lon"]}, "as many"),
+        ({"on": "lat", "right_by": "name"}, "by must name"),
+        ({"on": "lat", "valid": ("lon", "end"), "at": "lon"}, "right has no column 'end'"),
     ],
 )
 def test_bad_arguments(arguments, message):

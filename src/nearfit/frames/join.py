@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nearfit.core.arrays import Ints
-from nearfit.core.errors import Column, InputError, Name, Translation, in_row
-from nearfit.core.inputs.checks import near_match, one_of
-from nearfit.core.inputs.frames import as_frame, as_series
-from nearfit.core.inputs.labelled import refuse_misaligned
+from nearfit.core.errors import InputError, Name, Translation, in_row
+from nearfit.core.inputs.checks import one_of
+from nearfit.core.inputs.frames import as_frame
+from nearfit.frames.conditions import column_labels, for_side, named_conditions
 from nearfit.frames.coordinates import GapPolicy, are_mixed, read_coordinates, read_text
 from nearfit.frames.matching import (
     PER_POINT,
@@ -43,6 +43,11 @@ def join(
     on: ColumnLabels | None = None,
     *,
     right_on: ColumnLabels | None = None,
+    by: ColumnLabels | None = None,
+    right_by: ColumnLabels | None = None,
+    valid: tuple[Any, Any] | None = None,
+    at: Any = None,
+    direction: Literal["nearest", "backward", "forward"] = "nearest",
     k: int | None = None,
     within: ArrayLike | None = None,
     max_distance: ArrayLike | None = None,
@@ -64,6 +69,18 @@ def join(
         embeddings, is a whole point. Under "dtw", several columns of lists are its channels.
     right_on : str or list of str, optional
         Their names in `right`, where they differ.
+    by : str or list of str, optional
+        Pair only rows that are equal in these columns. A row with a gap in one finds nothing.
+    right_by : str or list of str, optional
+        Their names in `right`, where they differ.
+    valid : (str, str), optional
+        The columns of `right` that say from when and until when a row may be found, inclusive.
+        A missing end is open, as is None in place of a name.
+    at : str, optional
+        The column of `left` that must lie between those two, or one time for all rows.
+    direction : {"nearest", "backward", "forward"}, default "nearest"
+        With one coordinate, "backward" finds only rows with right ≤ left, and "forward" only
+        those with right ≥ left.
     k : int, optional
         The number of neighbours: 1 by default, or all of them if `within` is given.
     within : float or array_like, optional
@@ -80,8 +97,11 @@ def join(
         "omit" leaves rows with a missing coordinate unpaired. Otherwise they raise, unless the
         metric takes gaps, as "gower", "nan_euclidean" and your own function do.
     **options
-        Passed on to `nearest`: `p`, `VI`, `box`, `ties`, `mask`, `groups`, `query_groups`,
-        `method` and `threads`. A pandas Series among them must have the index of its frame.
+        `groups` is the opposite of `by`: it pairs only rows that differ in the columns that it
+        names. `query_groups` has their names in `left`, where they differ, and `mask` names a
+        column of `right` that is True for the rows that may be found. All three also take a value
+        for each row; a pandas Series must then have the index of its frame. `p`, `VI`, `box`,
+        `ties`, `method` and `threads` are as for `nearest`.
 
     Returns
     -------
@@ -106,10 +126,17 @@ def join(
     searched = "left" if right is None else "right"
     query_frame = _frame(left, "left")
     point_frame = query_frame if right is None else _frame(right, "right")
-    labels = _labels(query_frame, on, "left")
-    right_labels = _labels(point_frame, labels if right_on is None else right_on, searched)
+    labels = column_labels(query_frame, on, "on", "left")
+    right_labels = column_labels(
+        point_frame, labels if right_on is None else right_on, "on", searched
+    )
+    options |= {"by": by, "right_by": right_by, "valid": valid, "at": at}
+    options = named_conditions(query_frame, None if right is None else point_frame, options)
+    if direction != "nearest":
+        options["direction"] = direction
     options["radius"] = max_distance if within is None else within
     names = {"points": searched, "queries": "left", "radius": limit, "max_distance": limit}
+    names |= {"query_by": "by", "by": "by" if right_by is None else "right_by"}
     with Translation(names):
         columns = tuple(map(str, right_labels))
         resolved = resolve(metric, {name: options.get(name) for name in _METRIC_OPTIONS})
@@ -136,13 +163,15 @@ def join(
             metric = resolved.for_columns(columns if points.has_plain_columns else None)
             options |= dict.fromkeys(_METRIC_OPTIONS)
         for name in options.keys() & {*PER_POINT, *PER_QUERY}:
-            owner, frame, side = (
-                ("points", point_frame, points)
+            owner = (
+                (point_frame, "points", points)
                 if name in PER_POINT
-                else ("queries", query_frame, queries)
+                else (query_frame, "queries", queries)
             )
-            refuse_misaligned(**{owner: frame.to_native(), name: options[name]})
-            options[name] = _for_complete_rows(options[name], name, frame, side)
+            if name == "valid" and isinstance(options[name], tuple):
+                options[name] = tuple(for_side(end, name, *owner) for end in options[name])
+            else:
+                options[name] = for_side(options[name], name, *owner)
         k = 1 if k is None and within is None else k
         found = gathered(
             match(points, None if points is queries else queries, k, metric=metric, **options)
@@ -158,20 +187,6 @@ def _frame(native: Any, argument: str) -> Any:
             "collect a lazy frame first, or search arrays with nearfit.nearest",
         )
     return frame
-
-
-def _labels(frame: Any, on: Any, argument: str) -> list[Any]:
-    labels = [on] if isinstance(on, str | int) else [] if on is None else list(on)
-    if not labels:
-        raise InputError(
-            Name("on"), f" must name the columns that hold coordinates, of {frame.columns}"
-        )
-    for label in labels:
-        if label not in frame.columns:
-            hint = near_match(label, list(map(str, frame.columns)))
-            hint = hint or f": it has {frame.columns}" + "; see right_on" * (argument == "right")
-            raise InputError(Name(argument), " has no column ", Column(label), hint)
-    return labels
 
 
 def _side(
@@ -219,17 +234,6 @@ def _with_signed_codes(table: Any) -> Any:
             signed = field.with_type(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
             table = table.set_column(place, signed, table.column(place).cast(signed.type))
     return table
-
-
-def _for_complete_rows(values: Any, argument: str, frame: Any, side: JoinSide) -> Any:
-    """An argument that may have a value for each row of `frame`, for those of `side` alone."""
-    if len(side.rows) == len(frame) or np.ndim(values) == 0:
-        return values
-    if len(values) != len(frame):
-        raise InputError(Name(argument), f" has {len(values)} values, for {len(frame)} rows")
-    if (series := as_series(values)) is not None:
-        return series[side.rows].to_native()
-    return values[side.rows] if isinstance(values, np.ndarray) else [values[i] for i in side.rows]
 
 
 def _joined(

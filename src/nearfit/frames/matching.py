@@ -22,9 +22,12 @@ from nearfit.neighbours.metrics.axes import axis_named, refuse_swapped, refuse_u
 MOST_HITS = 1_000_000
 """How many pairs a search by radius makes at a time."""
 
-PER_POINT = ("mask", "groups")
-PER_QUERY = ("query_groups", "max_distance", "radius")
+PER_POINT = ("mask", "groups", "by", "valid")
+PER_QUERY = ("query_groups", "query_by", "at", "max_distance", "radius")
 """The arguments of a search that may have a value for each point, or for each query."""
+
+CONDITIONS = (*PER_POINT, *PER_QUERY, "direction")
+"""Those that go to a search, and not to the making of an index."""
 
 
 @dataclass
@@ -76,7 +79,7 @@ def match(
     """Each query's nearest `k` points, or all if that is None, that lie within `radius`.
 
     Without queries, they are each point's others. They come in one or more runs of queries.
-    Errors name the rows and columns of the whole tables.
+    Too few points are no error. Errors name the rows and columns of the whole tables.
     """
     sides = dict.fromkeys(["points", *PER_POINT], points)
     sides |= dict.fromkeys(["queries", *PER_QUERY], queries or points)
@@ -86,17 +89,21 @@ def match(
     )
     coordinates = points.coordinates, queries and queries.coordinates
     one_of(options.get("ties", "first"), "ties", ("first", "all"))
+    k = k if k is None else whole_number(k, "k", least=1)
+    available = row_count(points.coordinates) - (queries is None)
     with translation:
-        if k is None:
+        if available < 1:
+            yield Matches(*np.empty((3, 0), np.int64), np.empty(0))
+        elif k is None:
             yield from _all_within(*coordinates, radius, options)
         else:
-            yield _nearest(*coordinates, k, radius, options)
+            yield _nearest(*coordinates, min(k, available), radius, options)
 
 
 def _all_within(
     points: Any, queries: Any, radius: Any, options: dict[str, Any]
 ) -> Iterator[Matches]:
-    conditions = {name: options.pop(name) for name in (*PER_POINT, *PER_QUERY) if name in options}
+    conditions = {name: options.pop(name) for name in CONDITIONS if name in options}
     options.pop("ties", None)  # every tie is within the radius
     index = nf.Index(points, **options)
     is_small = row_count(points) * row_count(points if queries is None else queries) <= MOST_HITS
@@ -109,8 +116,6 @@ def _all_within(
 
 
 def _nearest(points: Any, queries: Any, k: int, radius: Any, options: dict[str, Any]) -> Matches:
-    if radius is not None:  # a limit makes k a ceiling, which may exceed the points
-        k = min(whole_number(k, "k", least=1), max(row_count(points) - (queries is None), 1))
     found = nf.nearest(points, queries, k, max_distance=radius, **options)
     if isinstance(found, Hits):
         return _of_hits(found)

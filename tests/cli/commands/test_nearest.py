@@ -108,7 +108,6 @@ def test_a_users_function(nearfit, save):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("-k 3", "k = 3 is too many: there are only 2"),
         ("--to 1", "2 values, for x, y"),
         ("--to 1,two", "'two' is not a number"),
         ("--metric cosine", "row 0 of points is"),

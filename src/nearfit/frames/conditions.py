@@ -1,0 +1,84 @@
+"""The arguments of `join` that name columns, and those with a value for each row."""
+
+from typing import Any
+
+import numpy as np
+
+from nearfit.core.errors import Column, InputError, Name
+from nearfit.core.inputs.checks import near_match
+from nearfit.core.inputs.frames import as_frame, as_series
+from nearfit.core.inputs.labelled import refuse_misaligned
+from nearfit.frames.matching import JoinSide
+
+
+def column_labels(frame: Any, given: Any, argument: str, side: str) -> list[Any]:
+    """The one or more columns of the frame `side` that `argument` names."""
+    labels = [given] if isinstance(given, str | int) else [] if given is None else list(given)
+    if not labels:
+        raise InputError(Name(argument), f" must name one or more columns, of {frame.columns}")
+    for label in labels:
+        if label not in frame.columns:
+            hint = near_match(label, list(map(str, frame.columns))) or f": it has {frame.columns}"
+            if side == "right" and argument in ("on", "by") and hint.startswith(":"):
+                hint += f"; see right_{argument}"
+            raise InputError(Name(side), " has no column ", Column(label), f" for {argument}{hint}")
+    return labels
+
+
+def named_conditions(left: Any, right: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """`given` as a search takes it, with columns in place of their names. `right` may be None."""
+    queries, points = (left, "left"), (left, "left") if right is None else (right, "right")
+    options = {name: value for name, value in given.items() if value is not None}
+    by, right_by = options.pop("by", None), options.pop("right_by", None)
+    if by is not None or right_by is not None:
+        own = column_labels(left, by, "by", "left")
+        named = (own, "by") if right_by is None else (right_by, "right_by")
+        theirs = column_labels(points[0], *named, points[1])
+        if len(own) != len(theirs):
+            end = f" names {len(theirs)}; name as many for each"
+            raise InputError(Name("by"), f" names {len(own)} columns, but ", Name("right_by"), end)
+        options["by"] = _columns(points[0], theirs)
+        if right is not None or own != theirs:
+            options["query_by"] = _columns(left, own)
+    if right is not None and _are_names(options.get("groups"), right):
+        options.setdefault("query_groups", options["groups"])
+    for name, side in {"mask": points, "groups": points, "query_groups": queries}.items():
+        if _are_names(options.get(name), side[0]):
+            options[name] = _columns(side[0], column_labels(side[0], options[name], name, side[1]))
+    if isinstance(ends := options.get("valid"), tuple | list):
+        options["valid"] = tuple(_column_or_values(end, "valid", *points) for end in ends)
+    if "at" in options:
+        options["at"] = _column_or_values(options["at"], "at", *queries)
+    return options
+
+
+def _are_names(given: Any, frame: Any) -> bool:
+    """Whether these name columns. A list with an entry for each row holds the rows' own labels."""
+    if isinstance(given, list | tuple) and given and len(given) != len(frame):
+        return all(isinstance(each, str) and each in frame.columns for each in given)
+    return isinstance(given, str)
+
+
+def _column_or_values(given: Any, argument: str, frame: Any, side: str) -> Any:
+    if isinstance(given, str) or (type(given) is int and given in frame.columns):
+        return _columns(frame, column_labels(frame, given, argument, side))
+    return given
+
+
+def _columns(frame: Any, labels: list[Any]) -> Any:
+    if len(labels) == 1:
+        return frame.get_column(labels[0]).to_native()
+    return frame[:, [frame.columns.index(label) for label in dict.fromkeys(labels)]].to_native()
+
+
+def for_side(values: Any, argument: str, frame: Any, owner: str, side: JoinSide) -> Any:
+    """An argument that may have a value for each row of `frame`, for those of `side` alone."""
+    refuse_misaligned(**{owner: frame.to_native(), argument: values})
+    if len(side.rows) == len(frame) or not len(getattr(values, "shape", None) or np.shape(values)):
+        return values
+    if len(values) != len(frame):
+        raise InputError(Name(argument), f" has {len(values)} values, for {len(frame)} rows")
+    for wrapped in as_series(values), as_frame(values):
+        if wrapped is not None:
+            return wrapped[side.rows].to_native()
+    return values[side.rows] if isinstance(values, np.ndarray) else [values[i] for i in side.rows]
