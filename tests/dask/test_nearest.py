@@ -180,3 +180,17 @@ def test_nanoseconds_that_would_round_to_one_float_are_refused_as_in_memory():
     for search, given in [(nf.nearest, points), (nfd.nearest, da.from_array(points, 2))]:
         with pytest.raises(ValueError, match=f"points has {points[0]} in row 0"):
             search(given, points[:2])
+
+
+@pytest.mark.parametrize("ties", ["first", "all"])
+def test_labels_and_times_cross_partitions(ties):
+    starts = np.datetime64("2020-01-01") + RANDOM.integers(10, size=30)
+    stops, at = starts + 4, starts[::-1].astype("datetime64[s]")
+    for queries, own in ((QUERIES, {"query_by": OTHER_LABELS}), (None, {})):
+        given = {"k": 2, "ties": ties, **own}
+        expected = nf.nearest(POINTS, queries, by=LABELS, valid=(starts, stops), at=at, **given)
+        lazy = {"by": da.from_array(LABELS, 7), "valid": (da.from_array(starts, 11), stops)}
+        assert_same(nfd.nearest(uneven(POINTS), queries, at=at, **lazy, **given), expected)
+    given = {"by": LABELS, "query_by": "b", "valid": (starts, None), "at": at[0], "ties": ties}
+    expected = nf.nearest(POINTS, QUERIES[0], **given)
+    assert_same(nfd.nearest(uneven(POINTS), QUERIES[0], **given), expected)

@@ -10,9 +10,10 @@ from nearfit.core.errors import Translation
 from nearfit.core.inputs.convert import row_count
 from nearfit.neighbours.collector.merge import merge_hits, merge_nearest
 from nearfit.neighbours.collector.results import EMPTY, Hits, Neighbours, offsets_of
+from nearfit.neighbours.conditions.keywords import OF_QUERIES, as_keywords
 from nearfit.neighbours.functions import nearest
 
-_BY_QUERY: tuple[str | None, ...] = "queries", "max_distance", "query_groups"
+_BY_QUERY: tuple[str | None, ...] = "queries", *OF_QUERIES
 
 
 def search(
@@ -20,22 +21,19 @@ def search(
     options: dict[str, Any],
     first_row: int,
     first_query: int,
-    of_points: list[Any],
-    of_queries: list[Any],
+    points: Any,
+    queries: Any,
+    given: dict[str, Any],
 ) -> Neighbours | Hits:
     """Up to k neighbours among some points, in rows of the whole. No queries means these points."""
-    (points, mask, groups), (queries, max_distance, query_groups) = of_points, of_queries
     available = min(k, row_count(points) - (queries is None))
     if not available:  # a lone point has no others here; finding itself checks it
-        queries, mask, available = points, np.zeros(1, bool), 1
-    constraints = {"mask": mask, "groups": groups, "query_groups": query_groups}
+        queries, given, available = points, given | {"mask": np.zeros(1, bool)}, 1
     options = options | {"metric": options["metric"].metric}
     rows: dict[str | None, Any] = dict.fromkeys(_BY_QUERY, lambda row: first_query + row)
     rows[None] = lambda row: first_row + row
     with Translation(rows=rows):
-        found = nearest(
-            points, queries, available, max_distance=max_distance, **constraints, **options
-        )
+        found = nearest(points, queries, available, **as_keywords(given), **options)
     if isinstance(found, Hits):
         return Hits(found.distances, found.indices + first_row, found.offsets)
     distances, indices = found

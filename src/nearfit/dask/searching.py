@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import dask
 import dask.array as da
@@ -21,21 +21,22 @@ from nearfit.dask.learning import learn
 from nearfit.dask.partitions import cut, dimensions, partitions
 from nearfit.dask.shipping import Shipped
 from nearfit.dask.shuffles import refuse_shuffled
-from nearfit.neighbours.collector.constraints import unpaired_groups
 from nearfit.neighbours.collector.results import Neighbours
+from nearfit.neighbours.conditions.keywords import OF_POINTS, OF_QUERIES, Conditions, Restrictions
 from nearfit.neighbours.metrics.axes import refuse_unnamed_metric
 from nearfit.neighbours.metrics.lookup import MetricLike, for_sparse, resolve
 from nearfit.neighbours.planner import METHOD_CHOICES, MethodChoice
 from nearfit.neighbours.points.series import axis_count
-from nearfit.neighbours.query import TIES, Restrictions, Ties, checked_k
+from nearfit.neighbours.query import TIES, Ties, checked_k
 
 
 class _Block(NamedTuple):
-    """Delayed points with their mask and groups, or queries with their limits and groups."""
+    """Delayed points or queries, and by name what restricts each of them."""
 
     start: int
     size: int
-    inputs: list[Any]
+    rows: Any
+    beside: dict[str, Any]
 
 
 def nearest(
@@ -49,11 +50,9 @@ def nearest(
     box: Any = None,
     max_distance: Any = None,
     ties: Ties = "first",
-    mask: Any = None,
-    groups: Any = None,
-    query_groups: Any = None,
     method: MethodChoice = "auto",
     threads: int | None = None,
+    **conditions: Unpack[Conditions],
 ) -> Neighbours | Delayed:
     """Do what `nearfit.nearest` does, lazily and across partitions.
 
@@ -65,7 +64,7 @@ def nearest(
     ----------
     points, queries, k, metric, p, VI, box
         As for `nearfit.nearest`.
-    max_distance, ties, mask, groups, query_groups, method : optional
+    max_distance, ties, method, **conditions : optional
         Likewise.
     threads : int, optional
         The number for each task: by default one, since Dask runs a task on each core.
@@ -94,16 +93,15 @@ def nearest(
         "method": one_of(method, "method", METHOD_CHOICES),
         "threads": thread_count(1 if threads is None else threads),
     }
-    if queries is None and query_groups is None:
-        query_groups = groups
-    if (groups is None) != (query_groups is None):
-        raise unpaired_groups()
-    of_queries = {"max_distance": max_distance, "query_groups": query_groups}
-    of_points = {"mask": mask, "groups": groups}
+    restrictions = Restrictions.of("max_distance", max_distance, conditions, queries is not None)
+    # The points of one partition are queries to those of another.
+    named = {f"query_{name}": conditions.get(name) for name in ("by", "groups")}
+    named = {name: each for name, each in named.items() if each is not None} | restrictions.given
+    of_points = {name: named.pop(name) for name in OF_POINTS if name in named}
+    of_queries = {name: named.pop(name) for name in OF_QUERIES if name in named}
     refuse_shuffled({"points": points, "queries": queries, **of_points, **of_queries})
     names = _names(points)
     refuse_unnamed_metric(names or _names(queries), metric)
-    restrictions = Restrictions("max_distance", max_distance, mask, groups, query_groups)
     restrictions.refuse_misaligned(pandas_index(points), queries)
     if chosen.takes_series:
         is_single = _is_one_series(queries, points)
@@ -124,8 +122,8 @@ def nearest(
     if queries is not None:
         sources, edges = _partitioned(queries, "queries")
     asked = _blocks(sources, edges, of_queries)
-    chosen = learn(chosen, points, [(block.start, block.inputs[0]) for block in held])
-    options["metric"] = Shipped(chosen)
+    chosen = learn(chosen, points, [(block.start, block.rows) for block in held])
+    options |= named | {"metric": Shipped(chosen)}
 
     graph = Graph()
     found = [_answer(graph, block, held, k, options, queries is None) for block in asked]
@@ -190,7 +188,10 @@ def _blocks(sources: list[Any], edges: list[int], beside: dict[str, Any]) -> lis
     """The blocks that have rows, or else the first."""
     columns = [cut(values, edges, name) for name, values in beside.items()]
     rows = zip(pairwise(edges), zip(sources, *columns, strict=True), strict=True)
-    blocks = [_Block(start, stop - start, list(inputs)) for (start, stop), inputs in rows]
+    blocks = [
+        _Block(start, stop - start, source, dict(zip(beside, values, strict=True)))
+        for (start, stop), (source, *values) in rows
+    ]
     return [block for block in blocks if block.size] or blocks[:1]
 
 
@@ -206,7 +207,7 @@ def _answer(
     parts = []
     for block in held:
         is_own = are_points and block.start == asked.start
-        queries = [None, *asked.inputs[1:]] if is_own else asked.inputs
+        queries, given = None if is_own else asked.rows, block.beside | asked.beside
         search = partial(answers.search, k, options, block.start, asked.start)
-        parts.append(graph.call("search", search, block.inputs, queries))
+        parts.append(graph.call("search", search, block.rows, queries, given))
     return graph.reduce(partial(answers.best, k), parts)

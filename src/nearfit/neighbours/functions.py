@@ -9,13 +9,14 @@ from nearfit.core.inputs.checks import one_of, whole_number
 from nearfit.core.memory import refuse_beyond_memory
 from nearfit.core.threads import thread_count
 from nearfit.neighbours.collector.results import Hits, Neighbours
+from nearfit.neighbours.conditions.keywords import Conditions, Restrictions
 from nearfit.neighbours.dynamic.segment import Recipe
 from nearfit.neighbours.dynamic.segments import Snapshot
 from nearfit.neighbours.inputs import read_points
 from nearfit.neighbours.methods.pairwise import all_distances
 from nearfit.neighbours.metrics.lookup import MetricLike
 from nearfit.neighbours.planner import METHOD_CHOICES, MethodChoice, Workload
-from nearfit.neighbours.query import OneShotKeywords, Restrictions, Ties, prepare
+from nearfit.neighbours.query import OneShotKeywords, Ties, prepare
 
 
 @overload
@@ -49,11 +50,9 @@ def nearest(
     box: ArrayLike | None = None,
     max_distance: ArrayLike | None = None,
     ties: Ties = "first",
-    mask: Any = None,
-    groups: Any = None,
-    query_groups: Any = None,
     method: MethodChoice = "auto",
     threads: int | None = None,
+    **conditions: Unpack[Conditions],
 ) -> Neighbours | Hits:
     """Find each query's nearest points, without keeping an index.
 
@@ -72,8 +71,10 @@ def nearest(
         The distance, by default "euclidean".
     p, VI, box, method, threads : optional
         As for `Index`.
-    max_distance, ties, mask, groups, query_groups : optional
+    max_distance, ties : optional
         As for `Index.nearest`.
+    **conditions
+        `by` and `query_by`, `valid` and `at`, `groups` and `query_groups`, and `mask`: likewise.
 
     Returns
     -------
@@ -89,11 +90,12 @@ def nearest(
     """
     threads = thread_count(threads)
     reader, held, _ = read_points(points, metric, {"p": p, "VI": VI, "box": box}, threads)
-    restrictions = Restrictions("max_distance", max_distance, mask, groups, query_groups)
+    restrictions = Restrictions.of("max_distance", max_distance, conditions, queries is not None)
     restrictions.refuse_misaligned(reader.row_labels, queries)
     asked = held if queries is None else reader.queries(queries, threads=threads)
     count = len(asked[0] if isinstance(asked, tuple) else asked)
-    workload = Workload(count, whole_number(k, "k", 1), mask is not None)
+    is_masked = not restrictions.given.keys().isdisjoint(("mask", "by", "at"))
+    workload = Workload(count, whole_number(k, "k", 1), is_masked)
     recipe = Recipe(reader.metric, one_of(method, "method", METHOD_CHOICES), threads, workload)
     return prepare(Snapshot.of(recipe, held, True), asked, restrictions, threads).nearest(k, ties)
 

@@ -17,13 +17,14 @@ from nearfit.core.files import PathLike
 from nearfit.core.inputs.checks import one_of, whole_number
 from nearfit.core.threads import thread_count
 from nearfit.neighbours.collector.results import Hits, Neighbours
+from nearfit.neighbours.conditions.keywords import Conditions, Restrictions, are_unset
 from nearfit.neighbours.dynamic.segment import Recipe
 from nearfit.neighbours.dynamic.segments import Snapshot
 from nearfit.neighbours.inputs import PointReader, read_ids, read_points, refuse_too_many
 from nearfit.neighbours.methods.base import MethodName
 from nearfit.neighbours.metrics.lookup import MetricLike
 from nearfit.neighbours.planner import METHOD_CHOICES, MethodChoice
-from nearfit.neighbours.query import NearestKeywords, Query, Restrictions, Ties, prepare
+from nearfit.neighbours.query import NearestKeywords, Query, Ties, prepare
 from nearfit.neighbours.saving import state
 from nearfit.neighbours.small_searches import COUNT, WITHIN, QueryKind, SmallSearches
 
@@ -100,7 +101,15 @@ class Index:
             self._leases.add(lease := _Lease())
             return dataclasses.replace(self._current, lease=lease)
 
-    def _prepare(self, queries: Any, restrictions: Restrictions, threads: int | None) -> Query:
+    def _prepare(
+        self,
+        queries: Any,
+        limit_name: Literal["max_distance", "radius"],
+        limit: Any,
+        conditions: Conditions,
+        threads: int | None,
+    ) -> Query:
+        restrictions = Restrictions.of(limit_name, limit, conditions, queries is not None)
         restrictions.refuse_misaligned(self._reader.row_labels, queries)
         snapshot = self._snapshot()
         count = thread_count(self._threads if threads is None else threads)
@@ -230,10 +239,8 @@ class Index:
         *,
         max_distance: ArrayLike | None = None,
         ties: Ties = "first",
-        mask: Any = None,
-        groups: Any = None,
-        query_groups: Any = None,
         threads: int | None = None,
+        **conditions: Unpack[Conditions],
     ) -> Neighbours | Hits:
         """Find each query's nearest points.
 
@@ -247,13 +254,18 @@ class Index:
             Leaves out points that are farther. A number, or an array with one for each query.
         ties : {"first", "all"}, default "first"
             Of points that tie with the k-th, take the first rows or all of them.
-        mask : array_like of bool, optional
-            True for each row (or id) that may be found.
-        groups, query_groups : array_like, optional
-            Labels of the points and of the queries. A query finds no point of its own group.
-            Without queries, `groups` is enough.
         threads : int, optional
             The number for this search, by default that of the index.
+        **conditions
+            Which points a query may find. They combine, and every kind of query takes them.
+
+            - `by`, `query_by`: labels of the points and of the queries, in one column or several.
+              A query finds only points with its own label, and none if its label is missing.
+            - `groups`, `query_groups`: the opposite of `by`. A query finds no point with its own
+              label. Without queries, `by` or `groups` is enough.
+            - `valid=(starts, stops)`, `at`: numbers, dates or durations. A query finds only points
+              with start <= at <= stop. A missing end is open, and a missing `at` finds nothing.
+            - `mask`: True for each row (or id) that may be found.
 
         Returns
         -------
@@ -267,16 +279,19 @@ class Index:
         >>> index = nf.Index([0, 1, 5, 9])
         >>> index.nearest(4, k=2)
         Neighbours(distances=array([1., 3.]), indices=array([2, 1]))
+        >>> index.nearest([4, 4], by=["a", "a", "b", "b"], query_by=["a", "b"]).indices.ravel()
+        array([1, 2])
+        >>> index.nearest(4, valid=([0, 0, 0, 5], [9, 3, 4, None]), at=7).indices
+        array([0])
         >>> index.nearest(groups=["a", "a", "b", "b"]).indices.ravel()
         array([2, 2, 1, 1])
         """
-        is_plain = type(k) is int and ties == "first" and mask is groups is query_groups is None
+        is_plain = type(k) is int and ties == "first" and (not conditions or are_unset(conditions))
         kind = k if is_plain else None
         limit = math.inf if max_distance is None else max_distance
         found: Neighbours | Hits | None = self._small.answer(kind, queries, limit, threads)
         if found is None:
-            restrictions = Restrictions("max_distance", max_distance, mask, groups, query_groups)
-            query = self._prepare(queries, restrictions, threads)
+            query = self._prepare(queries, "max_distance", max_distance, conditions, threads)
             found = query.nearest(k, ties)
             self._expect_more(kind, query)
         return found
@@ -286,10 +301,8 @@ class Index:
         queries: Any,
         radius: ArrayLike,
         *,
-        mask: Any = None,
-        groups: Any = None,
-        query_groups: Any = None,
         threads: int | None = None,
+        **conditions: Unpack[Conditions],
     ) -> Hits | Neighbours:
         """Find all points up to a distance from each query.
 
@@ -299,7 +312,7 @@ class Index:
             One point, or several. With None, each point finds its others.
         radius : float or array_like
             The largest distance, inclusive. A number, or an array with one for each query.
-        mask, groups, query_groups, threads : optional
+        threads, **conditions : optional
             As for `nearest`.
 
         Returns
@@ -313,11 +326,10 @@ class Index:
         >>> hits[1]
         Neighbours(distances=array([2., 2.]), indices=array([2, 3]))
         """
-        kind = WITHIN if mask is groups is query_groups is None else None
+        kind = WITHIN if not conditions or are_unset(conditions) else None
         found: Hits | Neighbours | None = self._small.answer(kind, queries, radius, threads)
         if found is None:
-            restrictions = Restrictions("radius", radius, mask, groups, query_groups)
-            query = self._prepare(queries, restrictions, threads)
+            query = self._prepare(queries, "radius", radius, conditions, threads)
             found = query.within()
             self._expect_more(kind, query)
         return found
@@ -328,10 +340,8 @@ class Index:
         radius: ArrayLike,
         *,
         max_hits: int = 4_000_000,
-        mask: Any = None,
-        groups: Any = None,
-        query_groups: Any = None,
         threads: int | None = None,
+        **conditions: Unpack[Conditions],
     ) -> Iterator[tuple[int, Hits]]:
         """Give what `within` does, for one run of queries after another, in bounded memory.
 
@@ -341,7 +351,7 @@ class Index:
             As for `within`.
         max_hits : int, default 4,000,000
             The most hits in a batch, unless a single query has more.
-        mask, groups, query_groups, threads : optional
+        threads, **conditions : optional
             As for `nearest`.
 
         Returns
@@ -356,8 +366,7 @@ class Index:
         0 [2]
         1 [2 1]
         """
-        restrictions = Restrictions("radius", radius, mask, groups, query_groups)
-        query = self._prepare(queries, restrictions, threads)
+        query = self._prepare(queries, "radius", radius, conditions, threads)
         # Batches are searched later, when the caller's arrays may have changed.
         kept = query.copied()
         return kept.batches(whole_number(max_hits, "max_hits", 1))
@@ -367,10 +376,8 @@ class Index:
         queries: Any,
         radius: ArrayLike,
         *,
-        mask: Any = None,
-        groups: Any = None,
-        query_groups: Any = None,
         threads: int | None = None,
+        **conditions: Unpack[Conditions],
     ) -> Ints | int:
         """Count the points that `within` would find.
 
@@ -378,7 +385,7 @@ class Index:
         ----------
         queries, radius
             As for `within`.
-        mask, groups, query_groups, threads : optional
+        threads, **conditions : optional
             As for `nearest`.
 
         Returns
@@ -391,17 +398,16 @@ class Index:
         >>> nf.Index([0, 1, 5, 9]).count([0, 3, 20], radius=2)
         array([2, 2, 0])
         """
-        kind = COUNT if mask is groups is query_groups is None else None
+        kind = COUNT if not conditions or are_unset(conditions) else None
         found: Ints | int | None = self._small.answer(kind, queries, radius, threads)
         if found is None:
-            restrictions = Restrictions("radius", radius, mask, groups, query_groups)
-            query = self._prepare(queries, restrictions, threads)
+            query = self._prepare(queries, "radius", radius, conditions, threads)
             found = query.count()
             self._expect_more(kind, query)
         return found
 
     def pairs(
-        self, radius: float, *, mask: Any = None, groups: Any = None, threads: int | None = None
+        self, radius: float, *, threads: int | None = None, **conditions: Unpack[Conditions]
     ) -> Ints:
         """Find all pairs of points that lie close together.
 
@@ -409,8 +415,8 @@ class Index:
         ----------
         radius : float
             The largest distance, inclusive.
-        mask, groups, threads : optional
-            As for `nearest`.
+        threads, **conditions : optional
+            As for `nearest`. Each point of a pair must be one that the other may find.
 
         Returns
         -------
@@ -426,8 +432,9 @@ class Index:
             raise InputError(
                 "pairs takes one ", Name("radius"), "; for one a point, use within(None, radii)"
             )
-        restrictions = Restrictions("radius", radius, mask, groups, None)
-        return self._prepare(None, restrictions, threads).pairs()
+        for name in conditions.keys() & {"query_by", "query_groups"}:
+            raise TypeError(f"pairs has no queries, and so takes no {name}")
+        return self._prepare(None, "radius", radius, conditions, threads).pairs()
 
     def add(self, points: Any) -> Ints:
         """Add points.

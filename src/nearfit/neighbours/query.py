@@ -1,7 +1,7 @@
 """One call's queries and options, checked, and the kinds of answer that they can have."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple, Self, TypedDict, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from nearfit.core.arrays import Ints, read_only
 from nearfit.core.errors import InputError, Name, Translation
 from nearfit.core.inputs.checks import one_of, whole_number
-from nearfit.core.inputs.labelled import pandas_index, refuse_different_indexes
 from nearfit.core.memory import refuse_beyond_memory
 from nearfit.neighbours.collector.constraints import (
     UNCONSTRAINED,
@@ -21,21 +20,22 @@ from nearfit.neighbours.collector.constraints import (
 )
 from nearfit.neighbours.collector.result_set import Constraints
 from nearfit.neighbours.collector.results import Hits, Neighbours, offsets_of
+from nearfit.neighbours.conditions.keywords import Conditions, Restrictions
 from nearfit.neighbours.dynamic.segments import Snapshot
 from nearfit.neighbours.planner import MethodChoice
 from nearfit.neighbours.points.base import PointSet
+
+if TYPE_CHECKING:
+    from nearfit.neighbours.conditions.partition import Partition
 
 Ties = Literal["first", "all"]
 TIES: tuple[Ties, ...] = get_args(Ties)
 
 
-class NearestKeywords(TypedDict, total=False):
+class NearestKeywords(Conditions, total=False):
     """For overloads: the keywords of `Index.nearest` that do not change its return type."""
 
     max_distance: ArrayLike | None
-    mask: Any
-    groups: Any
-    query_groups: Any
     threads: int | None
 
 
@@ -54,18 +54,19 @@ class Query(NamedTuple):
     is_single: bool
     constraints: Constraints
     threads: int
+    searched: "Snapshot | Partition"
 
     def _constrained(self, **changes: Any) -> Self:
         return self._replace(constraints=self.constraints._replace(**changes))
 
     def nearest(self, k: Any, ties: Ties) -> Neighbours | Hits:
-        snapshot, queries, is_single, constraints, threads = self
+        snapshot, queries, is_single, constraints, threads, searched = self
         k = checked_k(k, snapshot.size, bool(constraints.own_rows.size))
         if not is_single:
             what = f"{k:,} neighbours of {queries.count:,} queries"
             refuse_beyond_memory(16 * k * queries.count, what, "pass fewer queries at a time")
         takes_ties = ties != "first" and one_of(ties, "ties", TIES) == "all"
-        found = snapshot.nearest(queries, constraints, k, threads)
+        found = searched.nearest(queries, constraints, k, threads)
         if takes_ties:
             limits = np.minimum(found.distances[:, -1], constraints.limits)
             return self._constrained(limits=plain(limits, np.float64)).within()
@@ -73,11 +74,11 @@ class Query(NamedTuple):
         return Neighbours(distances, indices, snapshot.next_id)
 
     def within(self) -> Neighbours | Hits:
-        hits = self.snapshot.within(self.queries, self.constraints, self.threads)
+        hits = self.searched.within(self.queries, self.constraints, self.threads)
         return hits[0] if self.is_single else hits
 
     def count(self) -> Ints | int:  # type: ignore[override]
-        counts = self.snapshot.count(self.queries, self.constraints, self.threads)
+        counts = self.searched.count(self.queries, self.constraints, self.threads)
         return int(counts[0]) if self.is_single else counts
 
     def copied(self) -> Self:
@@ -87,12 +88,12 @@ class Query(NamedTuple):
         return self._constrained(**arrays)._replace(queries=self.queries.owned(1, borrow=False))
 
     def batches(self, max_hits: int) -> Iterator[tuple[int, Hits]]:
-        snapshot, queries, _, constraints, threads = self
-        offsets, start = offsets_of(snapshot.count(queries, constraints, threads)), 0
+        _, queries, _, constraints, threads, searched = self
+        offsets, start = offsets_of(searched.count(queries, constraints, threads)), 0
         while start < queries.count:
             stop = int(np.searchsorted(offsets, offsets[start] + max_hits, "right")) - 1
             run = slice(start, max(stop, start + 1))
-            yield start, snapshot.within(queries[run], of_queries(constraints, run), threads)
+            yield start, searched.within(queries[run], of_queries(constraints, run), threads)
             start = run.stop
 
     def pairs(self) -> Ints:
@@ -101,7 +102,12 @@ class Query(NamedTuple):
             chosen = constraints.allowed[constraints.own_rows]
             queries, constraints = queries[chosen], of_queries(constraints, chosen)
         with Translation(rows={"queries": constraints.own_rows.item}):
-            return self.snapshot.pairs(queries, constraints, self.threads)
+            pairs = self.searched.pairs(queries, constraints, self.threads)
+        if constraints.times.size:  # each of a pair must be open at the other's time
+            times = self.constraints.times[np.searchsorted(self.constraints.own_rows, pairs[:, 1])]
+            starts, stops = constraints.spans[pairs[:, 0]].T
+            pairs = pairs[(starts <= times) & (times <= stops)]
+        return pairs
 
 
 def checked_k(k: Any, points: int, are_own_queries: bool) -> int:
@@ -114,29 +120,6 @@ def checked_k(k: Any, points: int, are_own_queries: bool) -> int:
     return number
 
 
-class Restrictions(NamedTuple):
-    """What a caller passed to restrict a search, unchecked."""
-
-    limit_name: Literal["max_distance", "radius"]
-    limit: Any
-    mask: Any
-    groups: Any
-    query_groups: Any
-
-    def refuse_misaligned(self, point_labels: Any, queries: Any) -> None:
-        """Refuse those whose pandas index is not that of the points, or of the queries."""
-        limit, mask, groups, query_groups = map(pandas_index, self[1:])
-        if limit is mask is groups is query_groups is None:
-            return
-        by_point = {"points": point_labels, "mask": mask, "groups": groups}
-        by_query = {self.limit_name: limit, "query_groups": query_groups}
-        if queries is None:
-            refuse_different_indexes(by_point | by_query)
-        else:
-            refuse_different_indexes(by_point)
-            refuse_different_indexes({"queries": pandas_index(queries)} | by_query)
-
-
 def prepare(
     snapshot: Snapshot,
     queries: tuple[PointSet, bool] | PointSet,
@@ -144,23 +127,27 @@ def prepare(
     threads: int,
 ) -> Query:
     """`queries` are what `PointReader.queries` gives, or else the snapshot's own points."""
-    limit_name, limit, mask, groups, query_groups = restrictions
+    limit_name, given = restrictions
     constraints, are_own, ids = UNCONSTRAINED, not isinstance(queries, tuple), snapshot.next_id
     points, is_single = queries if isinstance(queries, tuple) else (queries, False)
-    if limit is not None or limit_name == "radius":
-        limits = read_limits(
-            limit, limit_name, points.count, snapshot.recipe.metric.may_be_negative
-        )
+    if limit_name in given:
+        may_be_negative = snapshot.recipe.metric.may_be_negative
+        limits = read_limits(given[limit_name], limit_name, points.count, may_be_negative)
         constraints = constraints._replace(limits=limits)
     if are_own:
         constraints = constraints._replace(own_rows=plain(snapshot.ids(), np.int64))
-    if mask is not None:
-        constraints = constraints._replace(allowed=read_mask(mask, ids))
-    if groups is not None or query_groups is not None:
-        if are_own and query_groups is None:
-            labels = read_groups(groups, [], ids, 0)[0]
-            query_labels = plain(labels[constraints.own_rows], np.int64)
-        else:
-            labels, query_labels = read_groups(groups, query_groups, ids, points.count)
-        constraints = constraints._replace(groups=labels, query_groups=query_labels)
-    return Query(snapshot, points, is_single, constraints, threads)
+    if "mask" in given:
+        constraints = constraints._replace(allowed=read_mask(given["mask"], ids))
+    if "query_groups" in given:
+        labels, theirs = read_groups(given["groups"], given["query_groups"], ids, points.count)
+        constraints = constraints._replace(groups=labels, query_groups=theirs)
+    elif "groups" in given:
+        labels = read_groups(given["groups"], [], ids, 0)[0]
+        theirs = plain(labels[constraints.own_rows], np.int64)
+        constraints = constraints._replace(groups=labels, query_groups=theirs)
+    searched: Snapshot | Partition = snapshot
+    if "by" in given or "at" in given:
+        from nearfit.neighbours.conditions.arrange import arrange
+
+        searched, constraints = arrange(snapshot, points.count, given, constraints, threads)
+    return Query(snapshot, points, is_single, constraints, threads, searched)

@@ -12,8 +12,19 @@ from nearfit.neighbours.collector.result_set import Constraints
 
 _NO_INTS = read_only(np.empty(0, np.int64))
 UNCONSTRAINED = Constraints(
-    read_only(np.array([np.inf])), _NO_INTS, False, read_only(np.empty(0, bool)), _NO_INTS, _NO_INTS
+    limits=read_only(np.array([np.inf])),
+    own_rows=_NO_INTS,
+    later_only=False,
+    allowed=read_only(np.empty(0, bool)),
+    groups=_NO_INTS,
+    query_groups=_NO_INTS,
+    spans=read_only(np.empty((0, 2), np.int64)),
+    times=_NO_INTS,
+    parts=_NO_INTS,
+    direction=0,
 )
+_BY_QUERY = "own_rows", "query_groups", "times", "parts"  # and the limits, unless there is just one
+_BY_ROW = "allowed", "groups", "spans"
 
 
 def plain(array: Array, dtype: Any) -> Array:
@@ -56,9 +67,7 @@ def read_mask(mask: Any, ids: int) -> Array:
 
 def read_groups(groups: Any, query_groups: Any, ids: int, queries: int) -> tuple[Ints, Ints]:
     """Both sets of labels as integers that are equal where the labels are."""
-    if groups is None or query_groups is None:
-        raise unpaired_groups()
-    given = {"groups": _as_sequence(groups), "query_groups": _as_sequence(query_groups)}
+    given = {"groups": as_labels(groups), "query_groups": as_labels(query_groups)}
     if all(map(_are_own_codes, given.values())):
         coded = list(given.values())
     else:
@@ -74,7 +83,7 @@ def read_groups(groups: Any, query_groups: Any, ids: int, queries: int) -> tuple
     return plain(coded[0], np.int64), plain(coded[1], np.int64)
 
 
-def _as_sequence(labels: Any) -> Any:
+def as_labels(labels: Any) -> Any:
     """Labels, of which a single query may have just one. Plain integers become an array."""
     if type(labels) is np.ndarray and labels.ndim:
         return labels
@@ -100,27 +109,28 @@ def _are_own_codes(labels: Any) -> bool:
     return is_column and (labels.dtype.kind == "i" or np.can_cast(labels.dtype, np.int64))
 
 
-def unpaired_groups() -> InputError:
-    return InputError(
-        Name("groups", "groups="),
-        " labels the points and ",
-        Name("query_groups", "query_groups="),
-        " the queries; pass both",
-    )
+def differ_by_query(constraints: Constraints) -> bool:
+    """Whether two queries at one place may have different answers."""
+    return constraints.limits.size > 1 or any(getattr(constraints, name).size for name in _BY_QUERY)
+
+
+def _selected(constraints: Constraints, names: tuple[str, ...], chosen: Any) -> Constraints:
+    changes: dict[str, Any] = {
+        name: plain(array[chosen], array.dtype)
+        for name in names
+        if (array := getattr(constraints, name)).size
+    }
+    return constraints._replace(**changes) if changes else constraints
 
 
 def of_queries(constraints: Constraints, chosen: Any) -> Constraints:
     """The constraints on a selection of the queries."""
-    limits = (
-        constraints.limits
-        if constraints.limits.size == 1
-        else plain(constraints.limits[chosen], np.float64)
-    )
-    own, groups = (
-        plain(each[chosen], np.int64) if each.size else each
-        for each in (constraints.own_rows, constraints.query_groups)
-    )
-    return constraints._replace(limits=limits, own_rows=own, query_groups=groups)
+    return _selected(constraints, _BY_QUERY + ("limits",) * (constraints.limits.size != 1), chosen)
+
+
+def with_rows(constraints: Constraints, chosen: Any) -> Constraints:
+    """The constraints with a selection of what they say of each row."""
+    return _selected(constraints, _BY_ROW, chosen)
 
 
 def of_rows(constraints: Constraints, ids: Ints) -> Constraints:
@@ -134,8 +144,4 @@ def of_rows(constraints: Constraints, ids: Ints) -> Constraints:
         own = plain(
             places if constraints.later_only else np.where(ids[places] == own, places, -1), np.int64
         )
-    allowed, groups = (
-        plain(each[chosen], each.dtype) if each.size else each
-        for each in (constraints.allowed, constraints.groups)
-    )
-    return constraints._replace(own_rows=own, allowed=allowed, groups=groups)
+    return with_rows(constraints, chosen)._replace(own_rows=own)

@@ -16,7 +16,7 @@ from nearfit.neighbours.collector.sort import Candidates, copy, precedes, sort
 
 
 class Rules(NamedTuple):
-    """The constraints that can be applied in place: all but masks and groups."""
+    """The constraints that can be applied in place: all but masks, groups and times."""
 
     limits: Floats
     own_rows: Ints

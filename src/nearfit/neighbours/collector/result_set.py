@@ -1,7 +1,7 @@
 """What a search keeps of the candidates that it meets.
 
 Every method calls `begin` for a query, `offer` for each point that it cannot rule out, and
-`finish`. Limits, ties, masks and groups are decided here alone, so methods cannot disagree.
+`finish`. Limits, ties and conditions are decided here alone, so methods cannot disagree.
 """
 
 from typing import Any, NamedTuple
@@ -43,6 +43,11 @@ class Constraints(NamedTuple):
     allowed: Array  # by row
     groups: Ints  # by row
     query_groups: Ints  # by query: a group to leave out
+    spans: Ints  # by row: the first and last time at which it is open
+    times: Ints  # by query
+    # These two are for the methods that can search by them, and `is_allowed` ignores them.
+    parts: Ints  # by query: the one part of the points that it searches
+    direction: int  # along one coordinate: -1 for only points up to the query, 1 for from it on
 
 
 class ResultArrays(NamedTuple):
@@ -142,19 +147,17 @@ def limit_of(collector: Collector, query: int) -> Any:
 
 
 @inline
-def _differ_by_query(constraints: Constraints) -> bool:
-    return constraints.own_rows.size + constraints.groups.size > 0
+def has_rules(constraints: Constraints) -> bool:
+    """Whether `is_allowed` may ever say no."""
+    by_query = constraints.own_rows.size + constraints.times.size
+    return by_query + constraints.allowed.size + constraints.groups.size > 0
 
 
 @inline
 def only_counts(collector: Collector, query: int) -> bool:
     """Whether all points within the query's limit count, and nothing else is asked of them."""
     constraints, offsets = collector.constraints, collector.output.offsets
-    if (
-        collector.output.k
-        or _differ_by_query(constraints)
-        or constraints.allowed.size + collector.next_duplicate.size
-    ):
+    if collector.output.k or has_rules(constraints) or collector.next_duplicate.size:
         return False
     return bool(offsets[query] == offsets[query + 1])
 
@@ -187,6 +190,9 @@ def is_allowed(constraints: Constraints, query: int, row: int) -> bool:
         allowed &= constraints.allowed[unsigned(row)]
     if constraints.groups.size:
         allowed &= constraints.groups[unsigned(row)] != constraints.query_groups[unsigned(query)]
+    if constraints.times.size:
+        time, spans = constraints.times[unsigned(query)], constraints.spans
+        allowed &= (spans[unsigned(row), 0] <= time) & (time <= spans[unsigned(row), 1])
     return allowed
 
 

@@ -123,7 +123,7 @@ class Segment(NamedTuple):
     ) -> tuple[Answer, "Segment"]:
         """What `run` gives under constraints that speak of ids, and whose rows it holds."""
         own, threads = self._own_constraints(constraints), recipe.threads
-        if constraints.allowed.size:
+        if constraints.allowed.size and not constraints.parts.size:
             workload = Workload(queries.count, k or 10)
             method = self.structure.method
             if recipe.workload.is_masked or is_subset_quicker(method, own.allowed, workload):

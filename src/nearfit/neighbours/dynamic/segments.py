@@ -57,6 +57,14 @@ class Snapshot:
         parts = parts or [self.segments[0].points_at(ids, threads)]
         return parts[0] if len(parts) == 1 else parts[0].concatenate(parts)
 
+    def points_of_living(self, ids: Ints, threads: int) -> PointSet:
+        """The same for many ids, which are known to be there."""
+        if len(self.segments) == 1 and self.segments[0].ids is None:
+            return self.segments[0].points_at(ids, threads)
+        rows = np.empty(self.next_id, np.int64)
+        rows[self.ids()] = np.arange(self.size)
+        return self.points(threads).take(rows[ids], threads)
+
     def _locate(self, ids: Ints, outcome: str = "") -> list[Ints]:
         """For each segment, its rows among the distinct `ids`, which must all be living."""
         located = [_living_rows(segment, ids) for segment in self.segments]
@@ -93,7 +101,7 @@ class Snapshot:
     def count(self, queries: PointSet, constraints: Constraints, threads: int) -> Ints:
         own, allowed, metric = constraints.own_rows, constraints.allowed, self.recipe.metric
         finds_itself = metric.length_power and not metric.takes_gaps  # a row of gaps finds nothing
-        if own.size and not constraints.groups.size and finds_itself:
+        if own.size and not constraints.groups.size + constraints.times.size and finds_itself:
             # Whole boxes can be counted only if all points count.
             counts = self.count(queries, constraints._replace(own_rows=own[:0]), threads)
             return counts - (allowed[own] if allowed.size else 1)

@@ -42,6 +42,8 @@ class SearchMethod:
     """The most queries to take in one call of `search`."""
     interleaves: ClassVar[bool] = False
     """Whether those are all under way at once, each in its own slot of the collector."""
+    has_parts: ClassVar[bool] = False
+    """Whether it has `build_parts`."""
     set_up: ClassVar[float] = 1e4
     """The nanoseconds of Python in a call of `search`, for which other threads must wait."""
 
@@ -56,6 +58,19 @@ class SearchMethod:
     def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
         """Arrange `points`. Unless it may `borrow` them, the result shares no memory with them."""
         raise NotImplementedError
+
+    @classmethod
+    def build_parts(cls, metric: BaseMetric, points: PointSet, offsets: Ints, threads: int) -> Self:
+        """Arrange each part, the rows `offsets[p]:offsets[p + 1]`, which may be none.
+
+        A query then finds only the points of the part that `Constraints.parts` gives it.
+        """
+        raise NotImplementedError
+
+    @staticmethod
+    def serves_parts(metric: BaseMetric, points: PointSet) -> bool:
+        """Whether `build_parts` suits these points."""
+        return True
 
     @staticmethod
     def estimate(metric: BaseMetric, count: int, dim: int, intrinsic_dim: float, k: int) -> Cost:

@@ -11,6 +11,7 @@ from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.errors import Translation
 from nearfit.core.lazy import lazy
 from nearfit.core.threads import run_chunks
+from nearfit.neighbours.collector.constraints import differ_by_query
 from nearfit.neighbours.collector.merge import merge_nearest
 from nearfit.neighbours.collector.result_set import (
     MANY,
@@ -43,7 +44,7 @@ class Batch:
         self.method = method.for_constraints(constraints, queries.count, threads)
         self._plain_method = method
         self.queries, self.constraints, self.is_guessing = queries, constraints, False
-        calls = queries.count * method.distances_per_query()
+        calls = queries.count * self.method.distances_per_query()
         self.metric = method.metric.prepare(method.points, queries, calls)
         self.threads = 1 if method.holds_gil(self.metric) else threads
 
@@ -66,7 +67,7 @@ class Batch:
         queries, metric, constraints = self.queries, self.metric, self.constraints
         if queries.count < _TO_FIND_COPIES:
             return None
-        if constraints.own_rows.size + constraints.groups.size + constraints.limits.size > 1:
+        if differ_by_query(constraints):
             return None
         if not isinstance(queries, DensePoints):
             return self.method.query_copies(queries)

@@ -20,6 +20,7 @@ from nearfit.neighbours.collector.result_set import (
     Constraints,
     begin,
     finish,
+    has_rules,
     is_allowed,
     limit_of,
     offer,
@@ -221,8 +222,7 @@ def _search_kernel(distance: Formula) -> Callable[..., None]:
         places: Ints,
     ) -> None:
         points, constraints = line.points, collector.constraints
-        rules = constraints.own_rows.size + constraints.allowed.size + constraints.groups.size
-        is_plain = collector.output.k > 0 and not rules
+        is_plain = collector.output.k > 0 and not has_rules(constraints)
         for start in range(0, query_indices.size, _TOGETHER):
             together = queries[start : start + _TOGETHER]
             _locate(points, together, places)

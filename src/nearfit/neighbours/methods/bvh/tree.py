@@ -143,7 +143,9 @@ class BVH(SearchMethod):
     def _lanes(self, collector: Collector) -> int:
         """The most queries in a packet, or 0 if packets cannot serve."""
         constraints, k = collector.constraints, collector.output.k
-        is_restricted = constraints.allowed.size or constraints.groups.size
+        is_restricted = (
+            constraints.allowed.size or constraints.groups.size or constraints.times.size
+        )
         if is_restricted or k > MOST_K or not _is_tight(self.metric, self.points.dim):
             return 0
         return PACKET if self._density * _POINTS_A_QUERY >= max(k / _USUAL_K, 1) else min(k, 1)

@@ -1,0 +1,208 @@
+"""Searching points that are sorted into parts, where each query has use for one part alone."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from nearfit.core.arrays import Ints
+from nearfit.core.errors import Translation
+from nearfit.core.threads import run_chunks
+from nearfit.neighbours.collector.constraints import UNCONSTRAINED, of_queries, plain, with_rows
+from nearfit.neighbours.collector.pairs import LaterRows, table_of_pairs
+from nearfit.neighbours.collector.result_set import Constraints
+from nearfit.neighbours.collector.results import EMPTY, Hits, Neighbours, offsets_of
+from nearfit.neighbours.dynamic.segment import Recipe, Segment, Structure, build
+from nearfit.neighbours.dynamic.segments import Snapshot
+from nearfit.neighbours.methods import hits
+from nearfit.neighbours.methods.base import SearchMethod
+from nearfit.neighbours.methods.batch import Batch
+from nearfit.neighbours.methods.parts import PartScan, by_part
+from nearfit.neighbours.planner import Workload, candidates, choose, method_class
+from nearfit.neighbours.points.base import PointSet
+
+Answer = TypeVar("Answer")
+
+_WORTH_A_SEGMENT = 4e5  # nanoseconds of scanning: about twice the Python of a search of its own
+_SAMPLE = 1024  # queries
+
+
+class _Share(NamedTuple):
+    """The answer to some of the queries, in the rows of a segment whose ids are entries."""
+
+    chosen: Ints | None  # None stands for all
+    answer: Any
+    segment: Segment
+
+
+class Partition:
+    """A snapshot's points, searched as the snapshot would be but for `Constraints.parts`.
+
+    An entry is a point in a part. Entries are in the order of their parts and then of their ids,
+    so ties between them fall as between points. One structure serves all the parts where a method
+    can do that, or else each part with much work gets its own, and the rest are scanned.
+    """
+
+    def __init__(self, snapshot: Snapshot, ids: Ints, offsets: Ints, threads: int) -> None:
+        self._recipe, self._ids, self._offsets = snapshot.recipe, ids, offsets
+        self._points = snapshot.points_of_living(ids, threads)
+        self._metric, self._encoded = snapshot.recipe.metric.encode(self._points)
+        self._whole: dict[type[SearchMethod], Segment] = {}
+        self._own: dict[int, Segment] = {}
+        self._wasted = 0.0  # the nanoseconds that a structure would have saved so far
+
+    def nearest(
+        self, queries: PointSet, constraints: Constraints, k: int, threads: int
+    ) -> Neighbours:
+        shares = self._search(lambda batch: batch.nearest(k), queries, constraints, k, threads)
+        if shares[0].chosen is None:
+            distances, entries = shares[0].answer
+        else:
+            distances, entries = (
+                np.empty((queries.count, k)),
+                np.empty((queries.count, k), np.int64),
+            )
+            for chosen, found, segment in shares:
+                distances[chosen], entries[chosen] = found.distances, segment.ids_of(found.indices)
+        return Neighbours(distances, self._ids_of(entries))
+
+    def count(self, queries: PointSet, constraints: Constraints, threads: int) -> Ints:
+        shares = self._search(hits.count, queries, constraints, 0, threads)
+        return _by_query(shares, [share.answer for share in shares])
+
+    def within(self, queries: PointSet, constraints: Constraints, threads: int) -> Hits:
+        shares = self._search(hits.within, queries, constraints, 0, threads)
+        found = [share.answer for share in shares]
+        if shares[0].chosen is None:
+            return Hits(found[0].distances, self._ids_of(found[0].indices), found[0].offsets)
+        offsets = offsets_of(_by_query(shares, [each.counts for each in found]))
+        distances, entries = np.empty(offsets[-1]), np.empty(offsets[-1], np.int64)
+        for chosen, each, segment in shares:
+            places = np.repeat(offsets[chosen] - each.offsets[:-1], each.counts)
+            places += np.arange(len(places))
+            distances[places], entries[places] = each.distances, segment.ids_of(each.indices)
+        return Hits(distances, self._ids_of(entries), offsets)
+
+    def pairs(self, queries: PointSet, constraints: Constraints, threads: int) -> Ints:
+        later = constraints._replace(later_only=True)
+        shares = self._search(hits.later_rows, queries, later, 0, threads)
+        rows, starts, held = [], [], 0
+        for _, found, segment in shares:
+            used = found.rows[: (found.starts + found.counts).max(initial=0)]
+            # A query that was searched twice leaves a gap, which holds anything.
+            rows.append(used if segment.ids is None else segment.ids.take(used, mode="clip"))
+            starts.append(held + found.starts)
+            held += len(used)
+        counts = _by_query(shares, [share.answer.counts for share in shares])
+        entries = np.concatenate(rows, dtype=np.int32)
+        whole = LaterRows(entries, _by_query(shares, starts), counts, self._ids)
+        return table_of_pairs(constraints.own_rows, [whole], threads)
+
+    def _ids_of(self, entries: Ints) -> Ints:
+        return np.append(self._ids, EMPTY).take(entries, mode="clip")
+
+    def _search(
+        self,
+        run: Callable[[Batch], Answer],
+        queries: PointSet,
+        constraints: Constraints,
+        k: int,
+        threads: int,
+    ) -> list[_Share]:
+        constraints, recipe = self._of_entries(constraints), self._recipe._replace(threads=threads)
+        parts = constraints.parts
+        kind = self._method_for_all(parts, k or 10, threads)
+
+        def search(part: int | None, chosen: Ints | None, recipe: Recipe) -> _Share:
+            asked, own, rows = queries, constraints, {"points": self._ids.item}
+            if chosen is not None:
+                asked, own = queries.take(chosen), of_queries(constraints, chosen)
+                rows["queries"] = chosen.item
+            with Translation(rows=rows):  # type: ignore[arg-type]
+                if part is None:
+                    segment = self._segment_of_all(kind, recipe.threads)
+                else:
+                    segment = self._segment_of(part, recipe, Workload(asked.count, k or 10))
+                    own = own._replace(parts=UNCONSTRAINED.parts)
+                return _Share(chosen, *segment.search(run, recipe, asked, own, k))
+
+        busy = list(self._busy_parts(parts)) if kind is PartScan else []
+        if not busy:
+            return [search(None, None, recipe)]
+        # Many parts keep the threads busy by themselves, and so overlap their builds.
+        most = max(len(chosen) for _, chosen in busy)
+        is_even = most * 4 * threads <= queries.count and not self._metric.holds_gil
+        each = recipe._replace(threads=1) if is_even else recipe
+        shares = run_chunks(
+            lambda i, _: search(*busy[i], each), len(busy), 1, threads if is_even else 1
+        )
+        is_left = np.ones(queries.count, bool)
+        for _, chosen in busy:
+            is_left[chosen] = False
+        return [*shares, search(None, np.flatnonzero(is_left), recipe)] if is_left.any() else shares
+
+    def _of_entries(self, constraints: Constraints) -> Constraints:
+        """Constraints that speak of ids, in terms of entries."""
+        own, ids = constraints.own_rows, self._ids
+        if own.size and ids.size:
+            span = max(int(ids.max()), int(own.max())) + 1
+            firsts = np.arange(len(self._offsets) - 1) * span
+            keys = np.repeat(firsts, np.diff(self._offsets)) + ids
+            wanted = firsts[constraints.parts] + own
+            order, places = np.argsort(wanted), np.empty(len(own), np.int64)
+            places[order] = np.searchsorted(keys, wanted[order], "right") - 1
+            own = places if constraints.later_only else np.where(keys[places] == wanted, places, -1)
+        return with_rows(constraints, ids)._replace(own_rows=plain(own, np.int64))
+
+    def _method_for_all(self, parts: Ints, k: int, threads: int) -> type[SearchMethod]:
+        """The method that serves all parts at once: a tree, once that repays its build."""
+        metric, points, choice = self._metric, self._encoded, self._recipe.method
+        choose(metric, points[:0], choice, Workload(), threads)  # which refuses a wrong choice
+        tree = method_class(candidates(metric, points.dim).get("tree", "BruteForce"))
+        if not (tree.has_parts and tree.serves_parts(metric, points) and points.count):
+            return PartScan
+        if choice != "auto":
+            return tree if choice == "tree" else PartScan
+        if tree in self._whole:
+            return tree
+        sample = parts[:: len(parts) // _SAMPLE + 1]
+        size = int((self._offsets[sample + 1] - self._offsets[sample]).sum()) // max(len(sample), 1)
+        dim = points.dim
+        scan, search = (each.estimate(metric, size, dim, dim, k).query for each in (PartScan, tree))
+        self._wasted += max(len(parts) * (scan - search), 0)
+        is_repaid = self._wasted > tree.estimate(metric, points.count, dim, dim, k).build
+        return tree if is_repaid else PartScan
+
+    def _busy_parts(self, parts: Ints) -> Iterator[tuple[int, Ints]]:
+        """Each part that is worth a method of its own, and its queries."""
+        sizes, cost = np.diff(self._offsets), self._metric.cost
+        if len(parts) * sizes.max() * cost < _WORTH_A_SEGMENT:
+            return
+        work = np.bincount(parts, minlength=len(sizes)) * sizes * float(cost)
+        if (busy := np.flatnonzero(work > _WORTH_A_SEGMENT)).size:
+            order, offsets = by_part(parts, len(sizes))
+            for part in busy.tolist():
+                yield part, order[offsets[part] : offsets[part + 1]]
+
+    def _segment_of_all(self, kind: type[SearchMethod], threads: int) -> Segment:
+        if kind not in self._whole:
+            method = kind.build_parts(self._metric, self._encoded, self._offsets, threads)
+            self._whole[kind] = Segment(Structure(method), len(self._ids), len(self._ids))
+        return self._whole[kind]
+
+    def _segment_of(self, part: int, recipe: Recipe, workload: Workload) -> Segment:
+        if part not in self._own:
+            start, stop = self._offsets[part : part + 2]
+            recipe = recipe._replace(workload=workload)
+            self._own[part] = build(recipe, self._points[start:stop], np.arange(start, stop))
+        return self._own[part]
+
+
+def _by_query(shares: list[_Share], values: list[Ints]) -> Ints:
+    """A value for each query, from those of each share's."""
+    if shares[0].chosen is None:
+        return values[0]
+    joined = np.empty(sum(map(len, values)), np.int64)
+    for share, each in zip(shares, values, strict=True):
+        joined[share.chosen] = each
+    return joined
