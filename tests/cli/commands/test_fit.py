@@ -292,3 +292,10 @@ def test_life_expectancy_by_country(nearfit, published):
     for row in rows:
         found = {"slope": float(row["coef_year"]), "intercept": float(row["coef_intercept"])}
         assert found == pytest.approx(answers["gapminder"]["fits"][row["country"]], rel=1e-11)
+
+
+def test_formulas_for_programs_keep_every_digit(nearfit, save):
+    command = "fit " + str(save("0,0\n3,1\n")) + " -x 1 -y 2 -d 1"
+    assert "0.3333333333333333*" in nearfit(command, "--json").json["formula"]
+    assert "0.33333334f" in nearfit(command, "--export", "c", "--dtype", "float32").out
+    assert "--export c" in nearfit(command, "--dtype", "float32").error

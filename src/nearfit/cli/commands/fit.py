@@ -62,9 +62,13 @@ class FitOptions(options.CurveOutput):
         str | None, option("A,B", "Integrate the curve from A to B.", panel="Output")
     ] = None
     export: Annotated[
-        Literal["python", "c", "excel", "latex"] | None,
-        option("FORM", "Write the formula as python, c, excel or latex.", panel="Output"),
+        Literal["python", "c", "excel", "latex", "text"] | None,
+        option("FORM", "Write the formula as python, c, excel, latex or text.", panel="Output"),
     ] = None
+    dtype: Annotated[
+        Literal["float64", "float32"],
+        option("TYPE", "What exported C computes in: float64 or float32.", panel="Output"),
+    ] = "float64"
     compare: Annotated[
         bool, option(None, "List the errors of each degree.", "--compare", panel="Output")
     ] = False
@@ -81,6 +85,8 @@ class FitOptions(options.CurveOutput):
         self.compare = self.compare or self.test is not None
         table, text = (None, self.output) if self.export or self.json else (self.output, None)
         output.check_targets(table, self.plot, text, self.save, inputs=[self.file, self.test])
+        if self.dtype != "float64" and self.export != "c":
+            raise InputError("--dtype is for exported C; add --export c")
         asked = self._given("at", "solve", "roots", "integral", "export")
         if len(asked) > 1 and not self.json:
             raise InputError(f"{asked[0]} and {asked[1]} give two results; add --json for both")

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 Question = Callable[[Any], pl.DataFrame]
 """Makes a table from one fit."""
 
-_COMMENTS = {"python": "# {}", "c": "// {}", "latex": "% {}", "excel": "{}"}
+_COMMENTS = {"python": "# {}", "c": "// {}", "latex": "% {}", "excel": "{}", "text": "{}"}
 
 
 def report(result: FittedFile, request: "FitOptions") -> Any:
@@ -45,7 +45,7 @@ def report(result: FittedFile, request: "FitOptions") -> Any:
     if request.json:
         return _document(result, questions, request)
     if request.export:
-        return _formulas(result.fits, request.export)
+        return _formulas(result.fits, request.export, request.dtype)
     if not questions and not result.label_names and is_read:
         return str(result.model.summary(request.level))
     _note_context(result)
@@ -133,12 +133,13 @@ def _solutions(fit: Any, levels: pl.Series) -> pl.DataFrame:
     return pl.concat(tables)
 
 
-def _formulas(fits: dict[Group, Any], form: str) -> str:
+def _formulas(fits: dict[Group, Any], form: str, dtype: str) -> str:
     if list(fits) == [()]:
-        return str(fits[()].export(form))
+        return str(fits[()].export(form, dtype=dtype))
     # Quoting keeps a label text: it can neither end the comment nor start a spreadsheet formula.
     return "\n".join(
-        f"{_COMMENTS[form].format(ascii(group_name(group)))}\n{fit.export(form, name=f'f{place}')}"
+        f"{_COMMENTS[form].format(ascii(group_name(group)))}\n"
+        + fit.export(form, name=f"f{place}", dtype=dtype)
         for place, (group, fit) in enumerate(fits.items(), 1)
     )
 
@@ -147,7 +148,11 @@ def _document(result: FittedFile, questions: dict[str, Question], request: "FitO
     def describe(fit: Any) -> dict[str, Any]:
         names = "degree", "n", "coef", "stderr", "residual_sd", "r2", "rms", "df", "cov"
         record = {name: getattr(fit, name) for name in names}
-        record |= {"x": fit.x_names, "y": fit.y_name, "terms": fit.term_names, "formula": str(fit)}
+        record |= {"x": fit.x_names, "y": fit.y_name, "terms": fit.term_names}
+        try:
+            record["formula"] = fit.export("text")
+        except InputError:  # there is none in float64, which the short form says
+            record["formula"] = str(fit)
         if any(origin is not None for origin in _origins(fit)):
             record |= {"origin": fit.origin, "unit": "day"}
         if fit.outliers is not None:
@@ -157,7 +162,7 @@ def _document(result: FittedFile, questions: dict[str, Question], request: "FitO
         if request.summary:
             record |= _tests(fit, request.level)
         if request.export:
-            record["export"] = fit.export(request.export)
+            record["export"] = fit.export(request.export, dtype=request.dtype)
         return record | {name: ask(fit).to_dicts() for name, ask in questions.items()}
 
     if not result.label_names:

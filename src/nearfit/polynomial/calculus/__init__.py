@@ -1,1 +1,1 @@
-"""Derivatives, integrals, roots and formulas of a polynomial."""
+"""Derivatives, integrals and roots of a polynomial."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import date
-from typing import Any, Literal, overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -13,16 +13,17 @@ from nearfit.core.inputs.convert import as_floats
 from nearfit.core.inputs.dates import dates_at
 from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.inputs.samples import ArrayOrFrame
-from nearfit.core.text import printable
 from nearfit.core.threads import run_chunks, thread_count
 from nearfit.polynomial.basis.conversion import precision
 from nearfit.polynomial.basis.evaluation import evaluate
 from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.rows import ABSENT, RowChunk, floats_of, join_columns
 from nearfit.polynomial.basis.terms import term_name
-from nearfit.polynomial.calculus import export, roots
-from nearfit.polynomial.calculus.forms import NoFormula
+from nearfit.polynomial.calculus import roots
 from nearfit.polynomial.calculus.polynomial import Polynomial
+from nearfit.polynomial.formulas import forms, text
+from nearfit.polynomial.formulas.export import CodeType, Language, export
+from nearfit.polynomial.formulas.notation import NamedPolynomial
 
 OneX = float | date | np.datetime64
 """A single value of one predictor."""
@@ -444,27 +445,30 @@ class Curve(NamedTerms):
         array([1., 0., 1.])
         """
         with precision():
-            return export.to_numpy(self._single("to_numpy"))
+            return forms.to_numpy(self._single("to_numpy"))
 
     def export(
         self,
-        language: Literal["python", "c", "excel", "latex"] = "python",
+        language: Language = "python",
         *,
         name: str = "f",
         cells: str | Sequence[str] | None = None,
+        dtype: CodeType = "float64",
     ) -> str:
-        """Write the curve as a formula that reproduces it.
+        """Write the curve as a formula that reproduces it, with every digit.
 
-        x is centred if the raw coefficients would lose digits.
+        x is centred if the raw coefficients would lose digits. Code states the range of x.
 
         Parameters
         ----------
-        language : {"python", "c", "excel", "latex"}, default "python"
+        language : {"python", "c", "excel", "latex", "text"}, default "python"
             What to write it in.
         name : str, default "f"
             The name of the function, in code.
         cells : str or sequence of str, optional
             Where a spreadsheet has each predictor; by default A2, B2, …
+        dtype : {"float64", "float32"}, default "float64"
+            What C computes in. Code in float32 states its measured error.
 
         Returns
         -------
@@ -476,17 +480,15 @@ class Curve(NamedTerms):
         =1+B7*2
         """
         with precision():
-            formula = export.Formula(self._polynomial, self._predictors, self.y_name)
-            return formula.write(language, name, cells)
+            return export(self._named, language, name, cells, dtype)
+
+    @property
+    def _named(self) -> NamedPolynomial:
+        return NamedPolynomial(self._polynomial, self._predictors, self.y_name, self)
 
     def __str__(self) -> str:
-        try:
-            with precision():
-                return export.Formula(self._polynomial, self._predictors, self.y_name).text()
-        except NoFormula:
-            return printable(
-                f"{self.y_name} = a polynomial of degree {self.degree} with no formula in float64"
-            )
+        with precision():
+            return text.short(self._named)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self}>"

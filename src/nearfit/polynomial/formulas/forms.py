@@ -1,6 +1,7 @@
-"""The simplest way to write a polynomial down that still gives its values in float64."""
+"""The simplest way to write a polynomial down that still gives its values in floating point."""
 
 import math
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -29,6 +30,14 @@ class WrittenForm(NamedTuple):
     widths: Floats
     coef: Floats
 
+    def are_powers(self, axis: int) -> bool:
+        """Whether all of one predictor's factors are the same."""
+        return not (np.ptp(self.nodes[axis]) or np.ptp(self.widths[axis]))
+
+    def is_moved(self, axis: int) -> bool:
+        """Whether the terms are powers of something other than the predictor itself."""
+        return self.are_powers(axis) and (self.nodes[axis, 0], self.widths[axis, 0]) != (0, 1)
+
 
 def raw_form(polynomial: Polynomial) -> WrittenForm:
     shape = polynomial.model.predictors, polynomial.model.levels
@@ -43,7 +52,7 @@ def centred_form(polynomial: Polynomial) -> WrittenForm:
             digits = -math.floor(math.log10(half))
             nodes[axis] = round(low / 2 + high / 2, digits + 2)
             widths[axis] = round(min(half, 1e308), digits)
-    return _rewritten(polynomial, nodes, widths)
+    return rewritten(polynomial, nodes, widths)
 
 
 def binary_form(polynomial: Polynomial) -> WrittenForm:
@@ -53,7 +62,7 @@ def binary_form(polynomial: Polynomial) -> WrittenForm:
     middle, width = low / 2 + high / 2, 2.0 ** (math.frexp(high / 2 - low / 2)[1] - 1)
     grid = max(width / 64, 2 * math.ulp(middle))
     nodes[0], widths[0] = middle - math.remainder(middle, grid), max(width, grid)
-    return _rewritten(polynomial, nodes, widths)
+    return rewritten(polynomial, nodes, widths)
 
 
 def newton_form(polynomial: Polynomial) -> WrittenForm:
@@ -66,10 +75,11 @@ def newton_form(polynomial: Polynomial) -> WrittenForm:
             values *= probes - nodes[axis, level]
             widths[axis, level] = float(f"{np.abs(values).max():.2g}") or 1.0
             values /= widths[axis, level]
-    return _rewritten(polynomial, nodes, widths)
+    return rewritten(polynomial, nodes, widths)
 
 
-def _rewritten(polynomial: Polynomial, nodes: Floats, widths: Floats) -> WrittenForm:
+def rewritten(polynomial: Polynomial, nodes: Floats, widths: Floats) -> WrittenForm:
+    """The form that has these factors."""
     steps = decimals(np.stack([nodes, widths, np.zeros(nodes.shape)], axis=-1))
     steps[..., SCALE] = Decimal(1) / steps[..., SCALE]
     matrix = expansion(polynomial.model, steps, polynomial.centres)
@@ -95,34 +105,60 @@ def _probes(polynomial: Polynomial) -> list[Floats]:
     return probes
 
 
+@np.errstate(all="ignore")
+def term_sizes(polynomial: Polynomial, form: WrittenForm) -> Floats:
+    """How large each of a form's terms gets over the data."""
+    sizes = np.abs(form.coef)
+    for axis, probes in enumerate(_probes(polynomial)):
+        factors = np.abs(probes[:, None] - form.nodes[axis]) / form.widths[axis]
+        reach = np.append(1.0, factors.cumprod(axis=1).max(axis=0))
+        sizes = np.where(sizes > 0, sizes * reach[polynomial.model.exponents[:, axis]], 0.0)
+    return sizes
+
+
+@np.errstate(all="ignore")
 def _growth(polynomial: Polynomial, form: WrittenForm) -> float:
     """How many times larger than y's range a form's terms get: what it magnifies rounding by."""
-    sizes = np.abs(form.coef)
-    with np.errstate(all="ignore"):
-        for axis, probes in enumerate(_probes(polynomial)):
-            factors = np.abs(probes[:, None] - form.nodes[axis]) / form.widths[axis]
-            reach = np.append(1.0, factors.cumprod(axis=1).max(axis=0))
-            sizes = np.where(sizes > 0, sizes * reach[polynomial.model.exponents[:, axis]], 0.0)
-        low, high = polynomial.bounds[-2]
-        y_size = high / 2 - low / 2 + max(-low, high) / _TOLERATED * 4  # an offset earns few digits
-        if polynomial.model.predictors == 1 and _is_newton(polynomial.basis[0]):
-            y_size = max(y_size, np.abs(polynomial.at(probes)).max())
-        ratio = sizes.sum() / y_size if sizes.any() else 0.0
+    sizes, (low, high) = term_sizes(polynomial, form), polynomial.bounds[-2]
+    y_size = high / 2 - low / 2 + max(-low, high) / _TOLERATED * 4  # an offset earns few digits
+    if polynomial.model.predictors == 1 and _is_newton(polynomial.basis[0]):
+        y_size = max(y_size, np.abs(polynomial.at(_probes(polynomial)[0])).max())
+    ratio = sizes.sum() / y_size if sizes.any() else 0.0
     return float(np.nan_to_num(ratio, nan=np.inf))
 
 
-def best_form(polynomial: Polynomial, for_numpy: bool = False) -> WrittenForm:
+def best_form(polynomial: Polynomial) -> WrittenForm:
     """Plain powers if they will do, else centred ones if they will, else the best there is."""
+    limits = {raw_form: _TOLERATED, centred_form: _TOLERATED, newton_form: _TOLERATED}
+    return _first_good(polynomial, limits, "formula")
+
+
+def readable_form(polynomial: Polynomial) -> WrittenForm:
+    """As `best_form`, but a few more digits in each coefficient read better than Newton's form."""
+    limits = {raw_form: _TOLERATED, centred_form: _REFUSED, newton_form: _TOLERATED}
+    return _first_good(polynomial, limits, "formula")
+
+
+def to_numpy(polynomial: Polynomial) -> "np.polynomial.Polynomial":
+    form = _first_good(polynomial, {raw_form: _TOLERATED, binary_form: _TOLERATED}, "power series")
+    centre, width = form.nodes[0, 0], form.widths[0, 0]
+    return np.polynomial.Polynomial(form.coef, domain=(centre - width, centre + width))
+
+
+def _first_good(
+    polynomial: Polynomial, limits: Mapping[Callable[..., WrittenForm], float], noun: str
+) -> WrittenForm:
+    """The first form whose growth is within its limit, or else that with the least."""
     tried = []
-    for make in (raw_form, binary_form) if for_numpy else (raw_form, centred_form, newton_form):
+    for make, limit in limits.items():
         form = make(polynomial)
         tried.append((_growth(polynomial, form), form))
-        if tried[-1][0] <= _TOLERATED:
+        if tried[-1][0] <= limit:
             break
     growth, form = min(tried, key=lambda pair: pair[0])
     if growth > _REFUSED:
         raise NoFormula(
-            f"no {'power series' if for_numpy else 'formula'} in float64 reproduces this curve, "
+            f"no {noun} in float64 reproduces this curve, "
             "whose terms cancel too far; call the fit itself, or lower the degree"
         )
     return form

@@ -46,7 +46,8 @@ def run_c(data, calls, folder):
         pytest.skip("no C compiler")
     prints = "".join(f'printf("%.17g\\n", f({", ".join(map(repr, each))}));' for each in calls)
     (folder / "f.c").write_text(f"#include <stdio.h>\n{data}int main(void) {{{prints}}}\n")
-    subprocess.run(["cc", "-std=c99", "-Wall", "-Werror", "f.c", "-o", "f"], cwd=folder, check=True)
+    flags = "-Wall", "-Wextra", "-Werror"
+    subprocess.run(["cc", "-std=c99", *flags, "f.c", "-o", "f"], cwd=folder, check=True)
     return np.array(subprocess.check_output([folder / "f"]).split(), float)
 
 
@@ -67,12 +68,67 @@ def test_spreadsheet(case):
     check(spreadsheet(fit.export("excel"), A2=x[:, 0], B2=x[:, -1]), fit, x)
 
 
-def test_printed_and_latex(case):
+def read(text, **names):
+    """Evaluate a formula as a reader would: its definitions first."""
+    exec("\n".join(reversed(text.replace("^", "**").split(", "))), names)
+    return names["y"]
+
+
+def test_text_and_latex(case):
     fit, x = case
     latex = re.sub(r" \\times 10\^\{(.*?)\}", r"e\1", fit.export("latex")).replace(r"\,", "*")
-    for text in (str(fit), re.sub(r"[_{}]", "", latex)):
-        names = dict(zip(fit.x_names, x.T, strict=True))
-        check(eval(text.removeprefix("y = ").replace("^", "**"), names), fit, x)
+    for text in (fit.export("text"), re.sub(r"[_{}]|\\quad ", "", latex)):
+        check(read(text, **dict(zip(fit.x_names, x.T, strict=True))), fit, x)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_what_is_printed_is_short_and_follows_the_curve(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.choice([0, 2000, 1.7e9]) + 10.0 ** rng.integers(-2, 4) * np.linspace(0, 1, 10)
+    y = rng.choice([0, 1e9]) + rng.normal(size=10)
+    fit = nf.fit(x, y, seed % 9 + 1)
+    assert len(str(fit)) < 250
+    np.testing.assert_allclose(read(str(fit), x=x), fit(x), rtol=0, atol=1e-4 * np.ptp(y))
+
+
+def test_a_formula_too_long_to_read_is_described():
+    fit = nf.fit(*CASES["degree 30"])
+    assert str(fit) == "y = a polynomial of degree 30 with no short formula"
+
+
+def test_the_centred_variable_is_not_named_like_a_column():
+    fit = nf.fit(pd.Series(1.7e9 + 10 * K, name="t"), pd.Series((K - 3) ** 2, name="u"), 2)
+    assert str(fit) == "u = 2.25 + 12*v + 16*v^2, v = (t - 1700000045) / 40"
+
+
+def test_code_centres_once_takes_a_statement_a_step_and_states_its_range():
+    assert nf.fit(*CASES["quadratic in epoch seconds"]).export("c").splitlines() == [
+        "/* valid for 1700000000 <= x <= 1700000090, the range of the data */",
+        "double f(double x)",
+        "{",
+        "    double t = (x - 1700000045.0) / 40.0;",
+        "    double y = 12.0 + t * 16.0;",
+        "    y = 2.25 + t * y;",
+        "    return y;",
+        "}",
+    ]
+
+
+@pytest.mark.parametrize("name", ["line", "cubic in years", "degree 10", "degree 30", "surface"])
+def test_float32_states_its_error(name, tmp_path):
+    fit = nf.fit(*CASES[name])
+    code = fit.export("c", dtype=np.float32)
+    assert "double" not in code
+    x = np.random.default_rng(1).uniform(*fit.domain.T, (400, len(fit.x_names)))
+    error = abs(run_c(code, x.tolist(), tmp_path) - fit(x).ravel()).max()
+    stated = float(re.search(r"up to (\S+)", code)[1])
+    assert stated / 10 < error <= stated
+
+
+@pytest.mark.parametrize(("x", "y"), [(1.7e9 + K, K), (1e60 * K, K), (1e-60 * K, K), (K, 1e40 * K)])
+def test_what_float32_cannot_hold_is_refused(x, y):
+    with pytest.raises(nf.InputError, match="in float32 the formula misses"):
+        nf.fit(x, y, 1).export("c", dtype="float32")
 
 
 def test_an_offset_in_y_does_not_excuse_lost_digits():
@@ -98,7 +154,7 @@ def test_latex_divides_by_the_whole_of_a_small_width():
     x = 1.55e-6 + 1e-10 * np.arange(20)
     fit = nf.fit(x, (np.arange(20) - 7) ** 2, 2)
     text = fit.export("latex").replace(r"\times", "*").replace(r"\,", "*").replace("^", "**")
-    values = eval(text.removeprefix("y = ").translate(str.maketrans("{}", "()")), {"x": x})
+    values = read(text.replace(r"\quad ", "").translate(str.maketrans("{}", "()")), x=x)
     np.testing.assert_allclose(values, fit(x), atol=1e-9)
 
 
@@ -120,6 +176,7 @@ def test_names_stay_text(tmp_path):
         {"name": "f(): pass #"},
         {"language": "excel", "cells": "A2+1"},
         {"language": "go"},
+        {"language": "c", "dtype": "half"},
     ):
         with pytest.raises(ValueError, match="must"):
             fit.export(**bad)
@@ -131,7 +188,7 @@ def test_a_curve_that_no_formula_holds_is_refused():
     fit = nf.fit(np.column_stack([x, x + 1e-11 * rng.random(30)]), rng.normal(size=30), 1)
     with pytest.raises(ValueError, match="no formula in float64"):
         fit.export("c")
-    assert "no formula" in fit.summary()
+    assert "no short formula" in fit.summary()
 
 
 @pytest.mark.parametrize(("start", "step"), [(1.7e9, 10), (1.7e12, 0.3), (1.7e18, 256)])

@@ -1,0 +1,109 @@
+"""A polynomial as a function in Python or C.
+
+Column names appear only in comments, as escaped text.
+"""
+
+import json
+
+import numpy as np
+
+from nearfit.polynomial.formulas.forms import WrittenForm, best_form
+from nearfit.polynomial.formulas.notation import (
+    Factor,
+    NamedPolynomial,
+    Number,
+    bracketed,
+    horner,
+    plain_number,
+    scaled,
+)
+from nearfit.polynomial.formulas.single import SAMPLES, single_form
+
+Statement = tuple[str, str]
+"""A variable, and what it is set to."""
+
+
+def python(curve: NamedPolynomial, name: str) -> str:
+    form, arguments = best_form(curve.polynomial), _arguments(curve)
+    statements, result = _statements(curve, form, _double)
+    if not statements:  # an array still gives an array
+        result += f" + 0.0 * {arguments[0]}"
+    lines = [f"# {note}" for note in _notes(curve)]
+    lines += [f"{variable} = {value}" for variable, value in statements]
+    body = [f"    {line}" for line in (*lines, f"return {result}")]
+    return "\n".join([f"def {name}({', '.join(arguments)}):", *body, ""])
+
+
+def c(curve: NamedPolynomial, name: str, is_single: bool) -> str:
+    notes, arguments = _notes(curve), _arguments(curve)
+    if is_single:
+        kind, number, (form, error) = "float", _single, single_form(curve)
+        notes += [
+            f"error against the exact curve: up to {error:.2g}",
+            f"(measured at {SAMPLES:,} points of that range, with their rounding to float)",
+        ]
+    else:
+        kind, number, form = "double", _double, best_form(curve.polynomial)
+    statements, result = _statements(curve, form, number)
+    is_used = curve.polynomial.model.exponents[form.coef != 0].any(axis=0)
+    lines = [f"(void){each};" for each, used in zip(arguments, is_used, strict=True) if not used]
+    declared: set[str] = set()
+    for variable, value in statements:
+        lines.append(f"{kind} " * (variable not in declared) + f"{variable} = {value};")
+        declared.add(variable)
+    signature = f"{kind} {name}({', '.join(f'{kind} {each}' for each in arguments)})"
+    body = [f"    {line}" for line in (*lines, f"return {result};")]
+    return "\n".join([*(f"/* {note} */" for note in notes), signature, "{", *body, "}", ""])
+
+
+def _statements(
+    curve: NamedPolynomial, form: WrittenForm, number: Number
+) -> tuple[list[Statement], str]:
+    """The centred variables, then each step of Horner's scheme; and what to return."""
+    arguments = _arguments(curve)
+    centred: dict[str, str] = {}
+    steps: list[Statement] = []
+
+    def step(depth: int, addend: str | None, factor: Factor, inner: str) -> str:
+        argument = arguments[factor[0]]
+        text = scaled(form, factor, argument, number)
+        if form.is_moved(factor[0]):
+            variable = argument.replace("x", "t")
+            centred[variable], text = text, variable
+        product = f"{bracketed(text)} * {inner}"
+        steps.append((f"y{depth or ''}", f"{addend} + {product}" if addend else product))
+        return steps[-1][0]
+
+    result = horner(curve.polynomial.model, form.coef, number, step)
+    return [*sorted(centred.items()), *steps], result
+
+
+def _arguments(curve: NamedPolynomial) -> tuple[str, ...]:
+    return curve.predictors._replace(names=None).labels
+
+
+def _notes(curve: NamedPolynomial) -> list[str]:
+    """What the function gives and takes, and the range of the data."""
+    notes = [] if curve.y_name == "y" else [f"returns {_quoted(curve.y_name)}"]
+    predictors, ranges = curve.predictors, []
+    for axis, argument in enumerate(_arguments(curve)):
+        label, origin = predictors.labels[axis], predictors.origins[axis]
+        parts = [] if label == argument else [_quoted(label)]
+        parts += [] if origin is None else [f"days since {origin}"]
+        notes += [f"{argument}: {', '.join(parts)}"] if parts else []
+        low, high = map(plain_number, curve.polynomial.bounds[axis])
+        ranges.append(f"valid for {low} <= {argument} <= {high}, the range of the data")
+    return notes + ranges
+
+
+def _quoted(text: str) -> str:
+    """Text that cannot end a comment or line in Python or C."""
+    return json.dumps(text).replace("*/", "*\\/").replace("/*", "/\\*").replace("??", "?\\?")
+
+
+def _double(value: float) -> str:
+    return repr(float(value))
+
+
+def _single(value: float) -> str:
+    return f"{float(str(np.float32(value)))!r}f"
