@@ -1,7 +1,6 @@
 """What `loess` accepts, what it refuses, and what a `Smooth` keeps."""
 
 import pickle
-import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -34,8 +33,19 @@ DAYS = np.datetime64("2024-01-01") + np.arange(30)
         ({"x": np.tile(X[:, None], 31)}, "528 terms, and the limit is 500"),
         ({"weights": 2 - X}, "weights has -1.0 in row 3"),
         ({"weights": 0}, "every weight is zero"),
-        *(({"span": span}, "span must be") for span in (0, -1, np.nan, np.inf, "wide", None, True)),
-        *(({"degree": degree}, "0, 1 or 2") for degree in (3, -1, 1.5, "auto", True)),
+        *(({"span": span}, "span must be") for span in (0, -1, np.nan, np.inf, "wide", True)),
+        *(({"degree": degree}, "degree must be") for degree in (-1, 1.5, "auto", True)),
+        ({"degree": 7}, "at most 6"),
+        *(({"window": window}, "window must be") for window in (0, 2.5, "7d", True, [3])),
+        *(({"radius": radius}, "radius must be") for radius in (0, np.nan, np.inf, "7d", True)),
+        ({"radius": np.timedelta64("NaT", "s")}, "radius must be"),
+        ({"radius": np.timedelta64(1, "M")}, "no fixed length"),
+        ({"span": 0.75, "window": 5}, "only one of"),
+        ({"window": np.timedelta64(7, "D")}, "a duration is the window's radius"),
+        ({"window": 5, "radius": 2}, "only one of"),
+        ({"kernel": "Uniform"}, "did you mean 'uniform'"),
+        ({"side": "left"}, "side must be"),
+        ({"side": "past", "span": "auto"}, "later ones would change"),
         ({"robust": "False"}, "robust must be True or False"),
         ({"normalize": "no"}, "normalize must be True or False"),
         ({"threads": 0}, "threads must be"),
@@ -61,13 +71,12 @@ def test_errors_carry_their_place():
         assert (refusal.value.argument, refusal.value.rows, refusal.value.column) == place
 
 
-@pytest.mark.parametrize(("rows", "n"), [(15, 30), (5, 29), (15, 7001), (1234, 7001), (99, 30)])
-def test_a_count_given_as_the_span_is_told_its_share(rows, n):
+@pytest.mark.parametrize(("rows", "n"), [(15, 30), (5, 29), (1234, 7001), (99, 30)])
+def test_a_count_given_as_the_span_is_pointed_to_window(rows, n):
     x, y = np.random.default_rng(n).random((2, n))
-    with pytest.raises(nf.InputError, match=r"nf\.fit") as refusal:
+    with pytest.raises(nf.InputError, match=rf"window={rows}, .*nf\.fit"):
         nf.loess(x, y, rows)
-    share = float(re.search(r"span=(\S+)", str(refusal.value))[1])
-    assert_array_equal(nf.loess(x, y, share).fitted, nf.loess(x, y, min(rows / n, 1)).fitted)
+    assert_array_equal(nf.loess(x, y, window=rows).fitted, nf.loess(x, y, min(rows / n, 1)).fitted)
 
 
 def test_a_saved_smooth_keeps_a_span_that_is_now_refused(tmp_path):

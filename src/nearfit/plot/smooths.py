@@ -12,7 +12,9 @@ def plot_smooth(
     smooth: Smooth, level: float = 0.95, kind: str = "confidence", weights: float | None = None
 ) -> Figure:
     """The rows with the smooth and its band, or with its contours for two predictors."""
-    title = f"{_method(smooth)}, span {smooth.span:.3g}, degree {smooth.degree}"
+    width = next(name for name in ("span", "window", "radius") if getattr(smooth, name))
+    size = f"{getattr(smooth, width):{'d' if smooth.window else '.3g'}}"
+    title = f"{_method(smooth)}, {width} {size}, degree {smooth.degree}"
     subject = _subject(smooth)
     return plot_one(subject, title, Band(level, kind, weights), residuals=subject.x.shape[1] > 2)
 

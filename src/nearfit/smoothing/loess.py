@@ -1,32 +1,35 @@
 """The function that makes a smooth."""
 
-from typing import Literal
-
 from numpy.typing import ArrayLike
 
-from nearfit.core.inputs.samples import read_samples
+from nearfit.core.inputs.samples import NanPolicy, Samples, read_samples
 from nearfit.smoothing.inference.span_fit import SpanFit
 from nearfit.smoothing.inference.span_search import best_span
-from nearfit.smoothing.problem import MAX_SPAN, SmoothingProblem, check_span, count_given_as_span
+from nearfit.smoothing.problem import MAX_SPAN, SmoothingProblem, count_given_as_span
 from nearfit.smoothing.result import Smooth
+from nearfit.smoothing.spec import KernelName, Radius, Side, SmoothSpec, Span
 
 
 def loess(
     x: ArrayLike,
     y: ArrayLike,
-    span: float | Literal["auto"] = 0.75,
-    degree: Literal[0, 1, 2] = 2,
+    span: Span = None,
+    degree: int = 2,
     weights: ArrayLike | None = None,
     robust: bool = False,
     normalize: bool = True,
     *,
-    nan_policy: Literal["raise", "omit"] = "raise",
+    window: int | None = None,
+    radius: Radius = None,
+    kernel: KernelName = "tricube",
+    side: Side = "both",
+    nan_policy: NanPolicy = "raise",
     threads: int | None = None,
 ) -> Smooth:
     """Smooth y against x: at each point, fit a polynomial to the nearest rows.
 
     Every value is a local fit of its own, with nothing interpolated. Only the points that are asked
-    for are fitted. With one predictor the time grows in proportion to the rows, whatever the span.
+    for are fitted. With one predictor the time grows with the rows, whatever the window.
 
     Parameters
     ----------
@@ -34,17 +37,27 @@ def loess(
         The predictors: numbers or dates.
     y : array_like, shape (n,)
         The response.
-    span : float or "auto", default 0.75
-        The share of the rows in each window. From 1 to 4, the window widens beyond them all.
-        "auto" takes the span up to 1 that has the least corrected AIC.
-    degree : {0, 1, 2}, default 2
-        The degree of the local polynomials.
+    span : float or "auto", optional
+        The share of the rows in each window: 0.75, unless `window` or `radius` is given instead.
+        From 1 to 4, the window widens beyond them all. "auto" takes the span up to 1 that has the
+        least corrected AIC.
+    degree : int, default 2
+        The degree of the local polynomials: up to 6 with one predictor, and 2 with several.
     weights : array_like, shape (n,), optional
         Each row's relative weight, 1/variance. A row of weight 0 counts only toward the windows.
     robust : bool, default False
         Shed outliers, by fitting again with less weight on large residuals.
     normalize : bool, default True
         Measure each of several predictors in its own trimmed standard deviations.
+    window : int, optional
+        The number of rows in each window.
+    radius : float or duration, optional
+        How far each window reaches from its point. One that holds no row gives NaN.
+    kernel : {"tricube", "uniform", "epanechnikov", "triangular"}, default "tricube"
+        How a row's weight falls with its distance. On even x, "uniform" with an odd `window` is
+        the Savitzky-Golay filter.
+    side : {"both", "past"}, default "both"
+        With "past", the fit at a point sees only the rows at or before it.
     nan_policy : {"raise", "omit"}, default "raise"
         Whether to refuse missing values, or drop their rows.
     threads : int, optional
@@ -73,11 +86,16 @@ def loess(
     >>> print(f"{smooth(2.5):.2f}")
     3.59
     """
-    samples = read_samples(x, y, weights, nan_policy)
-    problem = SmoothingProblem(samples, degree, robust, normalize, threads)
-    share = best_span(problem) if isinstance(span, str) and span == "auto" else check_span(span)
-    if share > MAX_SPAN:
-        raise count_given_as_span(share, problem.n)
+    spec = SmoothSpec.of(locals())
+    return smooth_of(read_samples(x, y, weights, nan_policy), spec)
+
+
+def smooth_of(samples: Samples, spec: SmoothSpec) -> Smooth:
+    """What `loess` returns, for rows that have been read."""
+    problem = SmoothingProblem(samples, spec)
+    share = best_span(problem) if spec.chooses_span else spec.share
+    if share and share > MAX_SPAN:
+        raise count_given_as_span(share)
     smooth = Smooth(SpanFit(problem, share))
     if problem.may_overflow():
         _ = smooth.fitted  # only fitting the rows tells whether they must be refused

@@ -1,20 +1,18 @@
 """The rows and settings of a smooth, checked and brought to a size that cannot overflow."""
 
 import math
-from numbers import Real
-from typing import Any
 
 import numpy as np
 
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.errors import InputError, Name
-from nearfit.core.inputs.checks import true_or_false
 from nearfit.core.inputs.samples import Samples
 from nearfit.core.lazy import lazy
 from nearfit.core.threads import thread_count
-from nearfit.smoothing.local.kernels import TRICUBE, Kernel
+from nearfit.smoothing.local.kernels import KERNELS
 from nearfit.smoothing.local.layout import ONES, LocalModel
 from nearfit.smoothing.local.smoother import DesignPoints, Smoother
+from nearfit.smoothing.spec import SmoothSpec
 from nearfit.smoothing.univariate.design import UnivariatePoints
 
 MAX_TERMS = 500
@@ -30,28 +28,14 @@ _SAFE_RATIO = 1e20
 _MAX_DISTANCE = 1e140  # with several predictors, in the unit that distances are measured in
 
 
-def check_span(span: Any) -> float:
-    is_number = isinstance(span, (float, Real)) and not isinstance(
-        span, bool
-    )  # `Real` alone is slow
-    if not is_number or not 0 < float(span) < math.inf:
-        raise InputError(
-            Name("span"), f" must be a positive number, such as 0.3, or 'auto', not {span!r}"
-        )
-    return float(span)
-
-
-def count_given_as_span(span: float, n: int) -> InputError:
+def count_given_as_span(span: float) -> InputError:
     """The refusal of a span so wide that it was probably meant as a number of rows."""
-    rows = min(int(span), n)
-    shortened = (float(f"{rows / n:.{digits}g}") for digits in range(3, 18))
-    share = next((each for each in shortened if _neighbours(each, n) == rows), rows / n)
     return InputError(
         Name("span"),
         f" is a share of the rows, not a number of them, and may be at most {MAX_SPAN}, not "
-        f"{span:g}; for windows of {rows} rows give ",
-        Name("span"),
-        f"={share} ({rows}/{n}), or for one polynomial through all the rows use ",
+        f"{span:g}; for windows of {int(span)} rows give ",
+        Name("window"),
+        f"={int(span)}, or for one polynomial through all the rows use ",
         Name("fit", "nf.fit"),
     )
 
@@ -59,21 +43,6 @@ def count_given_as_span(span: float, n: int) -> InputError:
 def _neighbours(span: float, n: int) -> int:
     """The rows in a window. As in R, a product that is just short of a whole number rounds up."""
     return max(1, int(min(span, 1) * n + 1e-5))
-
-
-def _check_degree(degree: Any) -> int:
-    if (
-        isinstance(degree, bool)
-        or not isinstance(degree, int | np.integer)
-        or degree not in (0, 1, 2)
-    ):
-        raise InputError(
-            Name("degree"),
-            f" must be 0, 1 or 2, not {degree!r}; a smaller ",
-            Name("span"),
-            " bends more",
-        )
-    return int(degree)
 
 
 def _extremes(values: Floats) -> tuple[float, float]:
@@ -104,20 +73,10 @@ class SmoothingProblem:
     have weight.
     """
 
-    def __init__(
-        self,
-        samples: Samples,
-        degree: Any,
-        robust: Any,
-        normalize: Any,
-        threads: int | None,
-        kernel: Kernel = TRICUBE,
-    ) -> None:
-        self.kernel = kernel
-        self.degree = degree = _check_degree(degree)
-        self.robust = true_or_false(robust, "robust")
-        self.normalize = true_or_false(normalize, "normalize")
-        self.threads, self.threads_asked = thread_count(threads), threads
+    def __init__(self, samples: Samples, spec: SmoothSpec) -> None:
+        self.spec, self.threads = spec, thread_count(spec.threads)
+        self.degree = degree = int(spec.degree)
+        self.robust, self.normalize = bool(spec.robust), bool(spec.normalize)
         weights = None if samples.weights is None else samples.weights.copy()
         self.samples = samples = samples._replace(y=samples.y.copy(), weights=weights)
         self.n, self.predictors = samples.x.shape
@@ -227,10 +186,15 @@ class SmoothingProblem:
         check_memory(self.n, self.predictors, self.degree)
         return MultivariatePoints(self.samples.x, self._scales, _NEGLIGIBLE * self._deviations)
 
-    def model(self, span: float) -> LocalModel:
-        widening = min(math.sqrt(max(span, 1)), _MAX_WIDENING)
-        model = LocalModel(_neighbours(span, self.n), widening, self.degree, self.kernel)
-        if self.predictors > 1 or span > 1:
+    def model(self, span: float | None) -> LocalModel:
+        """The local fits at `span`, or without one at the window or radius that was asked for."""
+        spec = self.spec
+        if spec.radius or spec.is_past or spec.kernel == "uniform" or self.degree > 2:
+            raise NotImplementedError
+        neighbours = _neighbours(span, self.n) if span else min(int(spec.window or self.n), self.n)
+        widening = min(math.sqrt(max(span or 1, 1)), _MAX_WIDENING)
+        model = LocalModel(neighbours, widening, self.degree, KERNELS[spec.kernel])
+        if self.predictors > 1 or widening > 1:
             self.check_distances(self.samples.x, model)
         return model
 

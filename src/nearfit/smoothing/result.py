@@ -40,8 +40,10 @@ class Smooth(SmoothedRows):
 
     Attributes
     ----------
-    span : float
-        The span given or chosen.
+    span, window, radius : float, int, float
+        The one that was given or chosen; the others are None. A duration is in days.
+    kernel, side : str
+        As given to `loess`.
     degree : int
         The degree of the local polynomials.
     robust, normalize : bool
@@ -59,16 +61,19 @@ class Smooth(SmoothedRows):
     def __init__(self, fit: SpanFit) -> None:
         super().__init__(fit.problem.samples)
         self._fit, self._problem = fit, fit.problem
-        self.span: float = fit.span
+        spec = fit.problem.spec
+        self.span: float | None = fit.span
+        self.window: int | None = spec.window and int(spec.window)
+        self.radius: float | None = spec.reach and float(spec.reach)
+        self.kernel: str = spec.kernel
+        self.side: str = spec.side
         self.degree: int = fit.problem.degree
         self.robust: bool = fit.problem.robust
         self.normalize: bool = fit.problem.normalize
 
     def __repr__(self) -> str:
-        return (
-            f"Smooth({self.y_name or 'y'} ~ {' + '.join(self.predictors.labels)}, n={self.n}, "
-            f"span={self.span:.4g}, degree={self.degree}{', robust=True' * self.robust})"
-        )
+        formula = f"{self.y_name or 'y'} ~ {' + '.join(self.predictors.labels)}"
+        return f"Smooth({formula}, n={self.n}, {self._problem.spec.describe(self.span)})"
 
     @lazy
     def fitted(self) -> Floats:
@@ -459,7 +464,7 @@ class Smooth(SmoothedRows):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # What a worker process has fitted is not fitted again, and nothing is fitted to be sent.
-        arguments = state_of(self._fit, self._fit.known_robustness), self._problem.threads_asked
+        arguments = state_of(self._fit, self._fit.known_robustness), self._problem.spec.threads
         return self._from_state, arguments, vars(self).get("fitted")
 
     def __setstate__(self, fitted: Floats) -> None:

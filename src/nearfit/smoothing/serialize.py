@@ -7,12 +7,13 @@ from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.inputs.samples import read_samples
 from nearfit.core.storage import State
 from nearfit.smoothing.inference.span_fit import SpanFit
-from nearfit.smoothing.problem import SmoothingProblem, check_span
+from nearfit.smoothing.problem import SmoothingProblem
+from nearfit.smoothing.spec import SmoothSpec
 
 
 def state_of(fit: SpanFit, robustness: Floats | None) -> State:
     """The rows and settings. Without its `robustness`, a robust fit works that out anew."""
-    problem, samples = fit.problem, fit.problem.samples
+    problem, samples, spec = fit.problem, fit.problem.samples, fit.problem.spec
     robustness = problem.restore(robustness) if problem.robust and robustness is not None else None
     return {
         "x": samples.x,
@@ -22,6 +23,10 @@ def state_of(fit: SpanFit, robustness: Floats | None) -> State:
         "predictors": samples.predictors.state(),
         "y_name": samples.y_name,
         "span": fit.span,
+        "window": spec.window and int(spec.window),
+        "radius": spec.reach and float(spec.reach),
+        "kernel": spec.kernel,
+        "side": spec.side,
         "degree": problem.degree,
         "robust": problem.robust,
         "normalize": problem.normalize,
@@ -36,11 +41,9 @@ def fit_from_state(state: State, threads: int | None) -> SpanFit:
         predictors=Predictors.from_state(state["predictors"]),
         y_name=state["y_name"],
     )
-    problem = SmoothingProblem(
-        samples, state["degree"], state["robust"], state["normalize"], threads
-    )
+    problem = SmoothingProblem(samples, SmoothSpec.of({**state, "threads": threads}))
     # The "robustness" of older files may have been misled by a wild row, so it is worked out anew.
     robustness = state.get("robustness_weights")
     if robustness is not None:
         robustness = problem.arrange(read_samples(samples.y, robustness).y.copy())
-    return SpanFit(problem, check_span(state["span"]), robustness)
+    return SpanFit(problem, problem.spec.share, robustness)

@@ -80,7 +80,7 @@ def test_saving(nearfit):
 
 @pytest.mark.parametrize(
     ("words", "message"),
-    [("--span wide", "--span must be"), ("--span 0", "positive"), ("--degree 3", "0, 1 or 2")],
+    [("--span wide", "--span must be"), ("--span 0", "positive"), ("--degree 7", "at most 6")],
 )
 def test_bad_requests(nearfit, words, message):
     assert message in nearfit(f"smooth - -x 1 -y 2 {words}", stdin=table(range(9), range(9))).error

@@ -8,19 +8,15 @@ from numpy.testing import assert_allclose
 
 from nearfit.core.inputs.samples import read_samples
 from nearfit.smoothing.inference.span_fit import SpanFit
-from nearfit.smoothing.local.kernels import TRICUBE, Kernel
 from nearfit.smoothing.local.layout import ESTIMATE, NO_SLOPE, ONES, RECIPE, VARIANCE, LocalJob
 from nearfit.smoothing.problem import SmoothingProblem
 from nearfit.smoothing.result import Smooth
+from nearfit.smoothing.spec import SmoothSpec
 from nearfit.smoothing.univariate import quadrature
 from tests.smoothing import hard
 from tests.smoothing.oracles import DIGITS, exact_fit, exact_hat_row, tricube
 
-KERNELS = {
-    "tricube": (TRICUBE, tricube),
-    "epanechnikov": (Kernel((1, 0, -1), 1), lambda u: 1 - u * u),
-    "triangular": (Kernel((1, -1), 1), lambda u: 1 - u),
-}
+KERNELS = {"tricube": tricube, "epanechnikov": lambda u: 1 - u * u, "triangular": lambda u: 1 - u}
 SPAN = 0.4
 
 
@@ -28,12 +24,12 @@ class Case:
     """Seeded rows, with access to each method of fitting them."""
 
     def __init__(self, name, n, predictors=1, kinds=("uniform", "noise", "mild"), span=SPAN):
-        kernel, self.shape = KERNELS[name]
+        self.shape = KERNELS[name]
         random, self.span = np.random.default_rng(n), span
         x, self.y, self.weights = hard.make(random, n, *kinds)
         self.x = np.column_stack([x, random.random((n, predictors - 1))])
         samples = read_samples(self.x, self.y, self.weights)
-        self.problem = problem = SmoothingProblem(samples, 2, False, True, 1, kernel)
+        self.problem = problem = SmoothingProblem(samples, SmoothSpec(kernel=name, threads=1))
         self.design, self.targets = problem.design, problem.design.targets.points
         self.rows = self.design.pack(problem.y, problem.weights, ONES)
         self.job = LocalJob(problem.model(span), NO_SLOPE, VARIANCE, 1)

@@ -41,9 +41,12 @@ class SpanFit:
     """
 
     def __init__(
-        self, problem: SmoothingProblem, span: float, robustness: Floats | None = None
+        self, problem: SmoothingProblem, span: float | None, robustness: Floats | None = None
     ) -> None:
-        """`robustness` spares a robust problem its passes, if their result is known."""
+        """There is no `span` if the problem has a window or a radius.
+
+        `robustness` spares a robust problem its passes, if their result is known.
+        """
         self.problem, self.span, self.model = problem, span, problem.model(span)
         self.known_robustness = robustness if problem.robust else ONES
 

@@ -59,4 +59,9 @@ class Kernel(Static):
         return [comb(j, order) * each for j, each in enumerate(self.coefficients)][order:]
 
 
-TRICUBE = Kernel((1, 0, 0, -1), 3)
+KERNELS = {
+    "tricube": Kernel((1, 0, 0, -1), 3),
+    "uniform": Kernel((1,), 1),
+    "epanechnikov": Kernel((1, 0, -1), 1),
+    "triangular": Kernel((1, -1), 1),
+}

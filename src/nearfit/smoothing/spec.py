@@ -1,0 +1,154 @@
+"""The options of a smooth, held and checked in one place.
+
+Every entry point hands its own arguments to `SmoothSpec.of`, which picks the options out by name.
+So a new option is a field and a check here, a keyword where users may pass it, and the code that
+obeys it.
+"""
+
+import datetime
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import lru_cache
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from nearfit.core.errors import InputError, Name
+from nearfit.core.inputs.checks import one_of, true_or_false, whole_number
+from nearfit.core.inputs.samples import NanPolicy
+from nearfit.core.lazy import lazy
+from nearfit.core.threads import thread_count
+from nearfit.smoothing.local.kernels import KERNELS
+
+Span = float | Literal["auto"] | None
+_Duration = datetime.timedelta | np.timedelta64
+Radius = float | _Duration | None
+KernelName = Literal["tricube", "uniform", "epanechnikov", "triangular"]
+Side = Literal["both", "past"]
+
+DEFAULT_SPAN = 0.75
+MAX_DEGREE = 6
+
+_SPAN, _WINDOW, _RADIUS = Name("span"), Name("window"), Name("radius")
+
+
+@dataclass(frozen=True)
+class SmoothSpec:
+    """What a user asked for, before any row is seen. `nearfit.loess` describes the fields."""
+
+    span: Span = None
+    window: int | None = None
+    radius: Radius = None
+    degree: int = 2
+    kernel: KernelName = "tricube"
+    side: Side = "both"
+    robust: bool = False
+    normalize: bool = True
+    nan_policy: NanPolicy = "raise"
+    threads: int | None = None
+
+    @staticmethod
+    def of(arguments: Mapping[str, Any]) -> "SmoothSpec":
+        """The options among `arguments`, such as a function's `locals()`. The rest is ignored."""
+        options = [arguments.get(name, default) for name, default in _DEFAULTS.items()]
+        try:  # checking anew would take a tenth of the time of a small smooth
+            return _remembered(*options)
+        except (TypeError, ValueError):  # an option that cannot be hashed, which the checks name
+            return SmoothSpec(*options)
+
+    def __post_init__(self) -> None:
+        true_or_false(self.robust, "robust")
+        true_or_false(self.normalize, "normalize")
+        one_of(self.kernel, "kernel", KERNELS)
+        one_of(self.side, "side", ("both", "past"))
+        one_of(self.nan_policy, "nan_policy", ("raise", "omit"))
+        thread_count(self.threads)
+        if whole_number(self.degree, "degree") > MAX_DEGREE:
+            fault = f" may be at most {MAX_DEGREE}, not {self.degree}"
+            raise InputError(Name("degree"), fault, "; a narrower window bends more")
+        self._check_width()
+
+    def _check_width(self) -> None:
+        if sum(each is not None for each in (self.span, self.window, self.radius)) > 1:
+            raise InputError("give only one of ", _SPAN, ", ", _WINDOW, " and ", _RADIUS)
+        if isinstance(self.window, _Duration) or isinstance(self.span, _Duration):
+            raise InputError("a duration is the window's ", _RADIUS, "; give it as that")
+        if self.window is not None:
+            whole_number(self.window, "window", least=1)
+        elif self.radius is not None:
+            if not _is_positive(self.reach):
+                raise InputError(
+                    _RADIUS,
+                    " must be a positive number, or for dates a duration such as "
+                    f"timedelta(days=7), not {self.radius!r}",
+                )
+        elif not (self.chooses_span or self.span is None or _is_positive(self.span)):
+            raise InputError(
+                _SPAN, f" must be a positive number, such as 0.3, or 'auto', not {self.span!r}"
+            )
+        if self.chooses_span and self.is_past:
+            raise InputError(
+                Name("span", "span='auto'"),
+                " is chosen from all the rows, so later ones would change the values of ",
+                Name("side", "side='past'"),
+                "; give a ",
+                _WINDOW,
+                " or a ",
+                _RADIUS,
+            )
+
+    @property
+    def chooses_span(self) -> bool:
+        return isinstance(self.span, str) and self.span == "auto"
+
+    @property
+    def is_past(self) -> bool:
+        return self.side == "past"
+
+    @property
+    def share(self) -> float | None:
+        """The span as a number. None if it is to be chosen, or a window or radius stands for it."""
+        if self.span is None:
+            return DEFAULT_SPAN if self.window is self.radius is None else None
+        return None if isinstance(self.span, str) else float(self.span)
+
+    @property
+    def has_duration(self) -> bool:
+        """Whether the radius was given as a duration."""
+        return isinstance(self.radius, _Duration)
+
+    @lazy
+    def reach(self) -> Any:
+        """The radius as a number, in days if it is a duration."""
+        return _days(self.radius) if self.has_duration else self.radius
+
+    def describe(self, span: float | None) -> str:
+        """The width and degree, and the options that are not the usual ones, as arguments."""
+        if self.radius is not None:
+            width = f"radius={float(self.reach):.4g}{' days' * self.has_duration}"
+        else:
+            width = f"window={self.window}" if span is None else f"span={span:.4g}"
+        others = (name for name in ("kernel", "side") if getattr(self, name) != _DEFAULTS[name])
+        parts = [width, f"degree={self.degree}", *(f"{n}={getattr(self, n)!r}" for n in others)]
+        return ", ".join(parts) + ", robust=True" * bool(self.robust)
+
+
+_DEFAULTS = {field.name: field.default for field in fields(SmoothSpec)}
+_remembered = lru_cache(maxsize=64, typed=True)(SmoothSpec)
+
+
+def _is_positive(value: Any) -> bool:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    return is_number and 0 < value < math.inf
+
+
+def _days(duration: Any) -> float:
+    if hasattr(duration, "to_timedelta64"):  # pandas' Timedelta, which has nanoseconds
+        duration = duration.to_timedelta64()
+    if isinstance(duration, datetime.timedelta):
+        return duration / datetime.timedelta(days=1)
+    if np.datetime_data(duration.dtype)[0] in ("Y", "M", "generic"):
+        raise InputError(_RADIUS, f" is {duration!r}, which has no fixed length; give it in days")
+    return float(duration / np.timedelta64(1, "D"))
