@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from nearfit.polynomial.grouped.fit_many import fit_many as fit_many
     from nearfit.polynomial.results.comparison import Comparison as Comparison
     from nearfit.polynomial.results.curve import Curve as Curve
+    from nearfit.polynomial.results.diagnosis import Diagnosis as Diagnosis
+    from nearfit.polynomial.results.diagnosis import LackOfFit as LackOfFit
     from nearfit.polynomial.results.fit import Fit as Fit
     from nearfit.polynomial.results.fits import Fits as Fits
     from nearfit.polynomial.results.summary import Summary as Summary
@@ -49,6 +51,8 @@ _HOMES = {
     "Accumulator": "polynomial.streaming.accumulator",
     "Curve": "polynomial.results.curve",
     "Comparison": "polynomial.results.comparison",
+    "Diagnosis": "polynomial.results.diagnosis",
+    "LackOfFit": "polynomial.results.diagnosis",
     "Summary": "polynomial.results.summary",
     "Interval": "core.stats.intervals",
     "loess": "smoothing.loess",

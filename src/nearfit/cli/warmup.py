@@ -86,6 +86,7 @@ def _fits() -> None:
     nf.fit(np.column_stack([x, z]), y, 2)([0.5, 0.5])
     nf.fit(np.arange(9), np.arange(9) ** 2, 2), nf.fit(x, y, "auto"), nf.compare_degrees(x, y)
     nf.fit(1.7e9 + 1e5 * x, x, 4)  # without noise and far from 0, so that it is refined
+    nf.fit(x, x + y / 9, 1).inverse_interval(y), nf.fit(x, y, 3).diagnose(x, y).lack_of_fit
     nf.Accumulator(3).update(x, y).update(z, y).fit()
 
 

@@ -68,7 +68,7 @@ def test_inverse_calibrates():
     fit, x = nf.fit(K, np.exp(K / 4), 4), np.linspace(0, 9, 50)
     assert_allclose(fit.inverse(fit(x)), x, atol=1e-14)
     assert np.isnan(fit.inverse(np.nan))
-    with pytest.raises(ValueError, match=r"value 99\.0 in row 1 0 times"):
+    with pytest.raises(ValueError, match=r"y has 99\.0 in row 1, outside the calibrated range"):
         fit.inverse([2, 99])
     with pytest.raises(ValueError, match="2 times"):
         nf.fit(K, (K - 3) ** 2, 2).inverse(1)

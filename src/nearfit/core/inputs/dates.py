@@ -1,10 +1,12 @@
-"""Dates as numbers: days from an origin.
+"""Dates and durations as numbers: days from an origin, which for durations is a duration of 0.
 
 A date with a time zone becomes UTC, and one without stays as it is. Since they then look alike,
 `has_time_zone` tells which they were, so that the two kinds are never compared.
 """
 
 import datetime
+import re
+from contextlib import suppress
 from fractions import Fraction
 from typing import Any
 
@@ -15,7 +17,12 @@ from nearfit.core.errors import InputError, Name, in_row
 from nearfit.core.inputs.convert import as_array, is_missing
 from nearfit.core.inputs.frames import as_series, decoded
 
-_MOST_DAYS = 10**8  # microseconds count a little further
+Origin = np.datetime64 | np.timedelta64
+
+_MOST_DAYS = {"us": 10**8, "ns": 10**5}  # these units count a little further
+_PYTHON_DATES = np.datetime64("0001-01-01", "us"), np.datetime64("9999-12-31", "us")
+_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+_ISO_DATE = re.compile(r"(\d{4}-\d\d(?:-\d\d)?|\d{4}-\d\d-\d\d[T ][\d:.]+)(Z|[+-][\d:]+)?")
 
 
 def as_column(values: Any, name: str) -> Array:
@@ -44,6 +51,53 @@ def _instant(value: Any, name: str, place: tuple[int, ...]) -> Any:
     raise InputError(Name(name), f" holds dates, but also {value!r}", in_row(place))
 
 
+def as_times(given: Any, argument: str, takes_text: bool) -> Any:
+    """An x whose periods, Python durations and, if it `takes_text`, ISO dates have become times.
+
+    A period stands for its start. Anything else is returned as it is.
+    """
+    kind = getattr(given, "dtype", None)
+    if type(kind).__name__ == "PeriodDtype":
+        return getattr(given, "dt", given).to_timestamp()
+    if getattr(kind, "kind", "O") in "biufmM" and isinstance(kind, np.dtype):
+        return given
+    array = as_array(given, argument)
+    if array.dtype.kind not in "OUT":
+        return given if as_series(given) is not None and array.dtype.kind == "M" else array
+    first = next((value for value in array.flat if not is_missing(value)), None)
+    if isinstance(first, datetime.timedelta | np.timedelta64):
+        spans = [_duration(value, argument, place) for place, value in np.ndenumerate(array)]
+        return np.array(spans).reshape(array.shape)
+    if not (type(first).__name__ == "Period" or (takes_text and isinstance(first, str))):
+        return array
+    times = (_time(value, argument, place) for place, value in np.ndenumerate(array))
+    return np.fromiter(times, object, array.size).reshape(array.shape)
+
+
+def _duration(value: Any, argument: str, place: tuple[int, ...]) -> Any:
+    if is_missing(value):
+        return np.timedelta64("NaT", "D")
+    if hasattr(value, "to_timedelta64"):  # pandas' Timedelta, which has nanoseconds
+        return value.to_timedelta64()
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return np.timedelta64(value)
+    raise InputError(Name(argument), f" holds durations, but also {value!r}", in_row(place))
+
+
+def _time(value: Any, argument: str, place: tuple[int, ...]) -> Any:
+    if not isinstance(value, str):
+        return value.to_timestamp() if type(value).__name__ == "Period" else value
+    with suppress(ValueError):
+        if match := _ISO_DATE.fullmatch(value):
+            return datetime.datetime.fromisoformat(value) if match[2] else np.datetime64(value)
+    raise InputError(
+        Name(argument),
+        f" has {str(value)!r}",
+        in_row(place),
+        "; write a date as '2024-03', '2024-03-31', '2024-03-31 14:30' or '2024-03-31 14:30+02:00'",
+    )
+
+
 def has_time_zone(dates: Any, argument: str) -> bool | None:
     """Whether a column of dates, as the user gave it, has a time zone. None if all are missing."""
     if (series := as_series(dates)) is not None and (kind := decoded(series).dtype).is_temporal():
@@ -61,26 +115,29 @@ def _ticks(dates: Any) -> tuple[Array, Fraction]:
     """Dates as counts of their unit since 1970, and the number of those units in a day."""
     unit, multiple = np.datetime_data(dates.dtype)
     if unit in ("Y", "M", "W", "D", "generic"):
-        return np.asarray(dates, "datetime64[D]").view(np.int64), Fraction(1)
+        return np.asarray(dates, f"{dates.dtype.kind}8[D]").view(np.int64), Fraction(1)
     fractions = ("s", "ms", "us", "ns", "ps", "fs", "as")
     per_day = {"h": 24, "m": 1440}.get(unit) or 86400 * 1000 ** fractions.index(unit)
     native = np.asarray(dates, dates.dtype.newbyteorder("="))
     return native.view(np.int64), Fraction(per_day, multiple)
 
 
-def exact_days(date: np.datetime64) -> Fraction:
+def exact_days(date: Origin) -> Fraction:
     """The days from 1970 to `date`."""
     ticks, per_day = _ticks(date)
     return int(ticks) / per_day
 
 
-def earliest(dates: Array) -> np.datetime64:
-    """The first of `dates`, which is the origin of a model; 1970 if all are missing."""
+def origin_of(dates: Array) -> Origin:
+    """The first of `dates`, or 1970 if all are missing. For durations, 0 in the unit of results."""
+    if dates.dtype.kind == "m":
+        is_fine = _ticks(dates[:0])[1] > 86400e6
+        return np.timedelta64(0, "ns") if is_fine else np.timedelta64(0, "us")
     first = np.fmin.reduce(dates, axis=None) if dates.size else np.datetime64("NaT", "D")
     return np.datetime64(0, "D") if np.isnat(first) else np.datetime64(first)
 
 
-def days_from(origin: np.datetime64, dates: Array) -> Floats:
+def days_from(origin: Origin, dates: Array) -> Floats:
     """The days from `origin` to each date, whatever their units; NaN for NaT."""
     ticks, per_day = _ticks(dates)
     whole, part = divmod(exact_days(origin) * per_day, 1)
@@ -90,17 +147,32 @@ def days_from(origin: np.datetime64, dates: Array) -> Floats:
     return np.where(np.isnat(dates), np.nan, (elapsed - float(part)) / float(per_day))
 
 
-def has_part_days(origin: np.datetime64, dates: Array) -> bool:
+def has_part_days(origin: Origin, dates: Array) -> bool:
     """Whether any date is not a whole number of days from `origin`, so that its count may round."""
     return any(bool(np.any(np.modf(days_from(origin, d))[0] > 0)) for d in (dates[:2], dates))
 
 
-def dates_at(origin: np.datetime64, days: Floats) -> Array:
-    """The dates that lie `days` after `origin`, to the microsecond; NaT for NaN."""
-    if np.any(np.abs(days) > _MOST_DAYS):
-        raise InputError(
-            f"a result lies over {_MOST_DAYS:,} days from {origin}, too far for a date"
-        )
-    return np.asarray(
-        origin.astype("datetime64[us]") + np.rint(days * 86400e6).astype("timedelta64[us]")
-    )
+def dates_at(origin: Origin, days: Floats, strict: bool = True) -> Array:
+    """The times that lie `days` after `origin`; NaT for NaN, or unless `strict` for one too far.
+
+    They are in microseconds, but for durations that came in nanoseconds.
+    """
+    unit = "ns" if origin.dtype == "m8[ns]" else "us"
+    if np.any(is_far := np.abs(days) > _MOST_DAYS[unit]):
+        if strict:
+            far = f"over {_MOST_DAYS[unit]:,} days from {origin}"
+            raise InputError(f"a result lies {far}, too far for a date or duration")
+        days = np.where(is_far, np.nan, days)
+    ticks = np.rint(days * (86400e9 if unit == "ns" else 86400e6)).astype(f"m8[{unit}]")
+    return np.asarray(origin.astype(f"{origin.dtype.kind}8[{unit}]") + ticks)
+
+
+def in_utc(dates: Array, strict: bool = True) -> Array:
+    """Times in UTC as Python's own, which unlike NumPy's can say so; None for NaT, as above."""
+    flat = dates.astype("M8[us]").reshape(-1)
+    is_held = (flat >= _PYTHON_DATES[0]) & (flat <= _PYTHON_DATES[1])
+    for far in flat[~is_held & ~np.isnat(flat)][: int(strict)]:
+        raise InputError(f"a result lies at {far}, beyond the years of a time with a zone")
+    times = np.full(len(flat), None)
+    times[is_held] = (flat[is_held] - np.datetime64(0, "us")).astype(object) + np.array(_EPOCH)
+    return times.reshape(dates.shape)

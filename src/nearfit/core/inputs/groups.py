@@ -182,10 +182,10 @@ class ByGroup:
         names, parts = self._by or ("series",), [self.groups]
         if len(names) > 1:
             parts = [label_array([label[i] for label in self.groups]) for i in range(len(names))]
-        return list(zip(names, map(_frame_column, parts), strict=True))
+        return list(zip(names, map(frame_column, parts), strict=True))
 
 
-def _frame_column(labels: Array) -> Array:
+def frame_column(labels: Array) -> Array:
     """Labels in a type that every library of frames takes."""
     if labels.dtype.kind in "mM" and np.datetime_data(labels.dtype)[0] not in ("D", "us", "ns"):
         return labels.astype(f"{labels.dtype.kind}8[us]")

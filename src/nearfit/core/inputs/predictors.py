@@ -1,5 +1,6 @@
 """What the columns of x are, and reading them: for a model, or where it is evaluated."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,7 +8,15 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import Column, InputError, Name
 from nearfit.core.inputs.convert import as_array, as_floats
-from nearfit.core.inputs.dates import as_column, days_from, has_time_zone
+from nearfit.core.inputs.dates import (
+    Origin,
+    as_column,
+    as_times,
+    dates_at,
+    days_from,
+    has_time_zone,
+    in_utc,
+)
 from nearfit.core.inputs.frames import as_frame
 from nearfit.core.inputs.labelled import (
     is_record,
@@ -24,14 +33,14 @@ class Predictors(NamedTuple):
     ----------
     names : tuple of str or None
         Their names, if they had any.
-    origins : tuple of (numpy.datetime64 or None)
-        For each that holds dates, the one from which it counts days.
+    origins : tuple of (numpy.datetime64, numpy.timedelta64 or None)
+        For each that holds dates, the one from which it counts days; for durations, 0.
     zoned : tuple of (bool or None)
         For each that holds dates, whether they have a time zone, if that is known.
     """
 
     names: tuple[str, ...] | None
-    origins: tuple[np.datetime64 | None, ...]
+    origins: tuple[Origin | None, ...]
     zoned: tuple[bool | None, ...]
 
     @property
@@ -41,10 +50,27 @@ class Predictors(NamedTuple):
         return self.names or (("x",) if count == 1 else tuple(f"x{i + 1}" for i in range(count)))
 
     @property
-    def origin(self) -> np.datetime64 | tuple[np.datetime64 | None, ...] | None:
+    def origin(self) -> Origin | tuple[Origin | None, ...] | None:
         """The origin of one predictor, or those of several; None if none holds dates."""
         has_several = len(self.origins) > 1 and any(each is not None for each in self.origins)
         return self.origins if has_several else self.origins[0]
+
+    def unit(self, axis: int = 0) -> str | None:
+        """What a predictor of dates or durations counts, in words."""
+        origin = self.origins[axis]
+        if isinstance(origin, np.datetime64):
+            return f"days since {origin}"
+        return None if origin is None else "days"
+
+    def as_given(self, values: Floats, axis: int = 0, strict: bool = True) -> Array:
+        """Values of a predictor as the kind of thing that it holds, which the model takes back.
+
+        One that is too far for a time is refused, or unless `strict` left missing.
+        """
+        if (origin := self.origins[axis]) is None:
+            return values
+        times = dates_at(origin, values, strict)
+        return in_utc(times, strict) if self.zoned[axis] else times
 
     def columns(self, x: Any) -> tuple[list[Array], tuple[int, ...]]:
         """New x values as one flat column for each predictor, and the shape of a result."""
@@ -56,7 +82,7 @@ class Predictors(NamedTuple):
     def matched(self, x: Any) -> list["ReadColumn"]:
         """New x values as a column for each predictor, in the model's order."""
         count = len(self.origins)
-        columns = _new_columns(x, self.names, count)
+        columns = _new_columns(x, self.names, count, "dates" in map(kind_of, self.origins))
         if len(columns) != count:
             raise InputError(
                 Name("x"),
@@ -64,14 +90,14 @@ class Predictors(NamedTuple):
                 f"predictors ({', '.join(self.labels)})",
             )
         for axis, column in enumerate(columns):
-            if column.values.dtype.kind == "M":
-                self._check_dates(axis, column.zoned)
+            if column.values.dtype.kind in "mM":
+                self._check_times(axis, kind_of(column.values), column.zoned)
         return columns
 
-    def _check_dates(self, axis: int, zoned: bool | None) -> None:
-        """Refuse dates for a predictor of numbers, or of dates of the other kind."""
-        if self.origins[axis] is None:
-            fault = "holds dates, but the model was made from numbers"
+    def _check_times(self, axis: int, kind: str, zoned: bool | None) -> None:
+        """Refuse dates or durations for a predictor of anything else, or of the other dates."""
+        if kind != (own := kind_of(self.origins[axis])):
+            fault = f"holds {kind}, but the model was made from {own}"
         elif {zoned, self.zoned[axis]} != {True, False}:
             return
         elif zoned:
@@ -82,8 +108,8 @@ class Predictors(NamedTuple):
         else:
             fault = (
                 "has no time zone, but the model was made from times with one; say which, as "
-                "pd.to_datetime(t).tz_localize(zone) does for a time or an array (those that a "
-                "model returns are in 'UTC')"
+                "pd.to_datetime(t).tz_localize(zone) does for a time or an array, or end a text "
+                "with its offset, such as Z or +02:00"
             )
         column = self.names[axis] if self.names else None
         raise InputError(f"{self.labels[axis]} {fault}", argument="x", column=column)
@@ -109,9 +135,15 @@ class Predictors(NamedTuple):
         return cls(None if state["names"] is None else tuple(state["names"]), origins, zoned)
 
 
-def to_floats(column: Array, origin: np.datetime64 | None = None) -> Floats:
+def kind_of(values: Array | Origin | None) -> str:
+    """What a column holds, or a predictor with this origin."""
+    kind = "f" if values is None else values.dtype.kind
+    return {"M": "dates", "m": "durations"}.get(kind, "numbers")
+
+
+def to_floats(column: Array, origin: Origin | None = None) -> Floats:
     """Part of a table's column as contiguous float64; dates as days from `origin`."""
-    if origin is not None and column.dtype.kind == "M":
+    if origin is not None and column.dtype.kind in "mM":
         return days_from(origin, column)
     return np.ascontiguousarray(column, np.float64)
 
@@ -131,10 +163,21 @@ class ReadColumn(NamedTuple):
     exact: Array | None = None  # its integers unrounded, if it may have large ones
 
 
-def read_column(given: Any, argument: str, column: str | int | None = None) -> ReadColumn:
-    """Only x may hold dates. An error says which `column` of several this is."""
+def read_column(
+    given: Any, argument: str, column: str | int | None = None, takes_text: bool = False
+) -> ReadColumn:
+    """Only x may hold times, and text only if it `takes_text`. An error names the `column`."""
     try:
+        given = as_times(given, argument, takes_text) if argument == "x" else given
         array = as_column(given, argument)
+        if array.dtype.kind == "m" and argument == "x":
+            if (
+                np.datetime_data(array.dtype)[0] in ("Y", "M", "generic")
+                and not np.isnat(array).all()
+            ):
+                advice = "; pass their number, as x.astype(float)"
+                raise InputError(Name("x"), f" is {array.dtype}, of no fixed length", advice)
+            return ReadColumn(array)
         if array.dtype.kind == "M" and argument == "x":
             return ReadColumn(array, has_time_zone(given, argument))
         values = array if array.dtype.kind in "biuf" else as_floats(array, argument)
@@ -146,23 +189,26 @@ def read_column(given: Any, argument: str, column: str | int | None = None) -> R
     return ReadColumn(values, None, array if may_be_large else None)
 
 
-def split_columns(x: Any, single_point: bool = False) -> list[ReadColumn]:
+def split_columns(x: Any, single_point: bool = False, takes_text: bool = False) -> list[ReadColumn]:
     """The columns of x. A 1-D x is one column, or else a single point."""
+    read = partial(read_column, takes_text=takes_text)
     if (frame := as_frame(x)) is not None:
-        return [read_column(each.to_native(), "x", str(each.name)) for each in frame.iter_columns()]
+        return [read(each.to_native(), "x", str(each.name)) for each in frame.iter_columns()]
     if isinstance(x, list | tuple):
         x = np.asarray(x, object) if _mixes_dates(x) else as_array(x, "x")
     if np.ndim(x) == 0 or (np.ndim(x) == 1 and not single_point):
-        return [read_column(x, "x")]
+        return [read(x, "x")]
     array = as_array(x, "x")
-    return [read_column(array[..., i], "x", i) for i in range(array.shape[-1])]
+    return [read(array[..., i], "x", i) for i in range(array.shape[-1])]
 
 
-def _new_columns(x: Any, names: tuple[str, ...] | None, count: int) -> list[ReadColumn]:
+def _new_columns(
+    x: Any, names: tuple[str, ...] | None, count: int, takes_text: bool
+) -> list[ReadColumn]:
     """The columns of points for a model of `count` predictors, by name if both have names."""
     if names and is_record(x, names):
         entries = zip(select_columns(x, names, "x"), names, strict=True)
-        columns = [read_column(entry, "x", name) for entry, name in entries]
+        columns = [read_column(entry, "x", name, takes_text) for entry, name in entries]
         if len({column.values.shape for column in columns}) > 1:
             raise InputError("the entries of ", Name("x"), " differ in length; give each the same")
         return columns
@@ -171,16 +217,16 @@ def _new_columns(x: Any, names: tuple[str, ...] | None, count: int) -> list[Read
     elif type(x) is not np.ndarray:
         x = select_columns(x, names, "x")
     if count > 1 or as_frame(x) is not None:
-        return split_columns(x, single_point=True)
-    column = read_column(x, "x")  # one predictor takes points in any shape
+        return split_columns(x, single_point=True, takes_text=takes_text)
+    column = read_column(x, "x", None, takes_text)  # one predictor takes points in any shape
     is_upright = column.values.shape[1:] == (1,)
     return [column._replace(values=column.values[:, 0]) if is_upright else column]
 
 
 def _mixes_dates(x: Any) -> bool:
-    """Whether x is a list whose first point has a date beside a number."""
+    """Whether x is a list whose first point has a date or duration beside a number."""
     if not isinstance(x, list | tuple) or not x:
         return False
     point = x[0] if isinstance(x[0], list | tuple) else x[:8]
-    is_date = {hasattr(value, "year") or isinstance(value, np.datetime64) for value in point}
+    is_date = {hasattr(value, "year") or isinstance(value, Origin) for value in point}
     return len(is_date) == 2

@@ -13,7 +13,7 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import Column, InputError, Message, Name, in_row
 from nearfit.core.inputs.checks import one_of
-from nearfit.core.inputs.dates import earliest, exact_days
+from nearfit.core.inputs.dates import exact_days, origin_of
 from nearfit.core.inputs.frames import EXACT_INTEGERS, column_names
 from nearfit.core.inputs.labelled import (
     in_first_order,
@@ -23,6 +23,7 @@ from nearfit.core.inputs.labelled import (
 from nearfit.core.inputs.predictors import (
     Predictors,
     are_plain,
+    kind_of,
     read_column,
     split_columns,
     to_floats,
@@ -94,7 +95,7 @@ class Columns:
         row = int(bad.argmax())
         found, advice = str(values[row]), Message(f"it must be finite{sign and ' and '}{sign}")
         if np.isnan(values[row]):
-            found = f"a missing value ({'NaT' if values.dtype.kind == 'M' else 'NaN'})"
+            found = f"a missing value ({'NaT' if values.dtype.kind in 'mM' else 'NaN'})"
             omit = Name("nan_policy", "nan_policy='omit'")
             advice = Message("fill it, or pass ", omit, " to drop such rows")
         place = _place(rows.start + row, column)
@@ -213,7 +214,7 @@ def read_columns(
     table.exact = {i: column.exact for i, column in enumerate(read) if column.exact is not None}
     if like is None and not is_part:
         table.refuse_coarse_integers()
-    if like is None and any(column.dtype.kind == "M" for column in columns):
+    if like is None and any(column.dtype.kind in "mM" for column in columns):
         table.predictors = with_origins(table)
     return table
 
@@ -222,13 +223,14 @@ def with_origins(table: Columns) -> Predictors:
     """The table's predictors, with the origin of dates moved back to those of its complete rows."""
     origins = list(table.predictors.origins)
     for axis, (column, known) in enumerate(zip(table.x, origins, strict=True)):
-        if column.dtype.kind == "M":
-            first = earliest(column[table.complete()] if table.omit else column)
+        if column.dtype.kind in "mM":
+            first = origin_of(column[table.complete()] if table.omit else column)
             origins[axis] = first if known is None else min(known, first, key=exact_days)
         elif known is not None:
             label = table.predictors.labels[axis]
             raise InputError(
-                f"{label} held dates in the earlier rows, but has none in these", argument="x"
+                f"{label} held {kind_of(known)} in the earlier rows, but has none in these",
+                argument="x",
             )
     return table.predictors._replace(origins=tuple(origins))
 

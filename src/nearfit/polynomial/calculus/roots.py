@@ -4,17 +4,25 @@ Between the roots of its derivative a polynomial is monotonic, so each stretch h
 solution, which bisection finds to the last bit.
 """
 
+from collections.abc import Callable
 from decimal import Decimal
 
 import numpy as np
 
-from nearfit.core.arrays import Floats, Ints
+from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError
 from nearfit.polynomial.basis.conversion import precision
 from nearfit.polynomial.basis.recurrence import SCALE
 from nearfit.polynomial.calculus.polynomial import Polynomial
 
 _MAGNITUDE_BITS = np.iinfo(np.int64).max
+_MOST_SECANT_STEPS = 12
+
+Gap = Callable[[Floats, Ints | slice], Floats]
+"""Many functions: the values of those that an index picks, each at its own x."""
+
+Probe = tuple[Floats, Floats]
+"""An x for each function, and its value there."""
 
 
 def _flip(bits: Ints) -> Ints:
@@ -26,17 +34,59 @@ def _floats(ranks: Ints) -> Floats:
     return np.copysign(np.abs(ranks).view(np.float64), ranks)
 
 
-def _bisect(polynomial: Polynomial, y: Floats, below: Floats, above: Floats) -> Floats:
-    """The x nearest to a solution, between places where the polynomial is below and above y."""
-    low, high = _flip(below.view(np.int64)), _flip(above.view(np.int64))
+def _bisect(gap: Callable[[Floats], Floats], positive: Floats, negative: Floats) -> Floats:
+    """The x nearest to a zero of `gap`, between places where it has each sign."""
+    low, high = _flip(positive.view(np.int64)), _flip(negative.view(np.int64))
     for _ in range(64):
         middle = (low >> 1) + (high >> 1) + (low & high & 1)
-        is_below = polynomial.at(_floats(middle), y) > 0
-        low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
-    below, above = _floats(low), _floats(high)
-    x = np.where(abs(polynomial.at(below, y)) < abs(polynomial.at(above, y)), below, above)
-    is_zero = abs(polynomial.at(np.zeros(len(x)), y)) <= _noise(polynomial)
-    return np.where(is_zero & (abs(x) < np.ptp(polynomial.bounds[0] * 2.0**-80)), 0.0, x)
+        is_positive = gap(_floats(middle)) > 0
+        low, high = np.where(is_positive, middle, low), np.where(is_positive, high, middle)
+    positive, negative = _floats(low), _floats(high)
+    return np.where(abs(gap(positive)) < abs(gap(negative)), positive, negative)
+
+
+@np.errstate(all="ignore")
+def zeros_between(gap: Gap, one: Probe, other: Probe, tolerance: Floats | None = None) -> Floats:
+    """The zeros of many functions, each between two probes at which its signs differ.
+
+    Secant steps end when one is within `tolerance`, or by default when it changes nothing. The few
+    that stray or do not settle are bisected.
+    """
+    low, high = np.minimum(one[0], other[0]), np.maximum(one[0], other[0])
+    zeros, rows = np.full(len(low), np.nan), np.arange(len(low))
+    some: Ints | slice = slice(None)
+    (before, gap_before), (x, gap_now) = one, other
+    for steps in range(_MOST_SECANT_STEPS):
+        step = (x - before) * (gap_now / (gap_now - gap_before))
+        before, gap_before, x = x, gap_now, x - step
+        if steps:  # the first probes may be rounded
+            is_done = x == before if tolerance is None else abs(step) <= tolerance[some]
+            if is_done.any():
+                zeros[some] = np.where(is_done, x, np.nan)
+                left = np.flatnonzero(~is_done)
+                some = rows = rows[left]
+                before, gap_before, x = before[left], gap_before[left], x[left]
+        if not len(x):
+            break
+        gap_now = gap(x, some)
+    if len(rest := np.flatnonzero(~((zeros >= low) & (zeros <= high)))):
+        falls, a, b = one[1][rest] > other[1][rest], one[0][rest], other[0][rest]
+        zeros[rest] = _bisect(lambda x: gap(x, rest), np.where(falls, a, b), np.where(falls, b, a))
+    return zeros
+
+
+def without_noise(polynomial: Polynomial, x: Floats, y: Floats) -> Floats:
+    """The solutions `x`, with 0 for those that differ from it only by the curve's rounding."""
+    if len(tiny := np.flatnonzero(abs(x) < np.ptp(polynomial.bounds[0] * 2.0**-80))):
+        x[tiny[abs(polynomial.at(np.zeros(len(tiny)), y[tiny])) <= _noise(polynomial)]] = 0.0
+    return x
+
+
+def slack(polynomial: Polynomial, x: Floats, low: float, high: float) -> Floats:
+    """How far from its value a y may be, if each x is as near to a solution as a float can be."""
+    values = polynomial.at(x)
+    beside = (abs(polynomial.at(np.nextafter(x, to), values)) for to in (low, high))
+    return np.asarray(np.maximum(*beside) + _noise(polynomial))
 
 
 def _noise(polynomial: Polynomial) -> float:
@@ -56,17 +106,25 @@ def crossings(polynomial: Polynomial, y: Floats, low: float, high: float) -> tup
     values = polynomial.at(knots)
     if not np.isfinite(values).all():
         raise InputError("the roots are too far out to compute in float64; lower the degree")
-    # A knot is a solution if it is as near to one as a float can be.
-    beside = np.maximum(
-        *(abs(polynomial.at(np.nextafter(knots, to), values)) for to in (low, high))
-    )
     gaps = values - y[:, None]
-    signs = np.sign(gaps) * (abs(gaps) > beside + _noise(polynomial))
+    signs = np.sign(gaps) * (abs(gaps) > slack(polynomial, knots, low, high))
     touched, knot = np.nonzero(signs == 0)
     crossed, stretch = np.nonzero(signs[:, :-1] * signs[:, 1:] < 0)
     falls = signs[crossed, stretch] > 0
-    inner = _bisect(polynomial, y[crossed], knots[stretch + falls], knots[stretch + ~falls])
+    below, above, goals = knots[stretch + falls], knots[stretch + ~falls], y[crossed]
+    inner = _bisect(lambda x: polynomial.at(x, goals), below, above) if len(goals) else below
+    inner = without_noise(polynomial, inner, goals)
     return np.append(touched, crossed), np.append(knots[knot], inner)
+
+
+def flat_points(polynomial: Polynomial, low: float, high: float) -> tuple[Floats, Array]:
+    """Every x inside a range at which the slope is 0, and whether it changes its sign there."""
+    if _degree(polynomial) < 2:
+        return np.empty(0), np.empty(0, bool)
+    slope = polynomial.derivative()
+    x = np.unique(np.append(crossings(slope, np.zeros(1), low, high)[1], [low, high]))
+    rises = slope.at(x[:-1] / 2 + x[1:] / 2) > 0
+    return x[1:-1], rises[:-1] != rises[1:]
 
 
 @np.errstate(over="ignore")

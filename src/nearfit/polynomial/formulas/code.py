@@ -87,9 +87,9 @@ def _notes(curve: NamedPolynomial) -> list[str]:
     notes = [] if curve.y_name == "y" else [f"returns {_quoted(curve.y_name)}"]
     predictors, ranges = curve.predictors, []
     for axis, argument in enumerate(_arguments(curve)):
-        label, origin = predictors.labels[axis], predictors.origins[axis]
+        label, unit = predictors.labels[axis], predictors.unit(axis)
         parts = [] if label == argument else [_quoted(label)]
-        parts += [] if origin is None else [f"days since {origin}"]
+        parts += [unit] if unit else []
         notes += [f"{argument}: {', '.join(parts)}"] if parts else []
         low, high = map(plain_number, curve.polynomial.bounds[axis])
         ranges.append(f"valid for {low} <= {argument} <= {high}, the range of the data")

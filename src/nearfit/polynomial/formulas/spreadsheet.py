@@ -53,7 +53,10 @@ def _variables(curve: NamedPolynomial, cells: Any) -> list[str]:
             Name("cells"), f" must name {len(origins)} cells, such as 'A2', not {cells!r}"
         )
     pairs = zip(cells, origins, strict=True)
-    return [cell if origin is None else _days_since(origin, cell) for cell, origin in pairs]
+    return [
+        _days_since(origin, cell) if isinstance(origin, np.datetime64) else cell
+        for cell, origin in pairs
+    ]
 
 
 def _number(value: float) -> str:

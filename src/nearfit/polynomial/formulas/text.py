@@ -115,9 +115,9 @@ def _sum(curve: NamedPolynomial, form: WrittenForm, style: Typography) -> str:
                 for factor, run in groupby(own[:exponent]):
                     power = len(list(run))
                     text += style.times + factor + style.power.format(power) * (power > 1)
-    for variable, origin in zip(variables, curve.predictors.origins, strict=True):
-        if origin is not None:
-            remarks.append(variable + style.words.format(f"in days since {origin}"))
+    for axis, variable in enumerate(variables):
+        if unit := curve.predictors.unit(axis):
+            remarks.append(variable + style.words.format(f"in {unit}"))
     return style.remark.join([text or "0", *remarks])
 
 

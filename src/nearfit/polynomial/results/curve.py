@@ -1,7 +1,7 @@
 """A polynomial as a function: its values, calculus and formulas."""
 
 from collections.abc import Callable, Sequence
-from datetime import date
+from datetime import date, timedelta
 from typing import Any, overload
 
 import numpy as np
@@ -10,123 +10,30 @@ from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import InputError, Name, in_row
 from nearfit.core.inputs.checks import one_of, whole_number
 from nearfit.core.inputs.convert import as_floats
-from nearfit.core.inputs.dates import dates_at
+from nearfit.core.inputs.dates import Origin
 from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.inputs.samples import ArrayOrFrame
+from nearfit.core.lazy import lazy
 from nearfit.core.threads import run_chunks, thread_count
 from nearfit.polynomial.basis.conversion import precision
 from nearfit.polynomial.basis.evaluation import evaluate
 from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.rows import ABSENT, RowChunk, floats_of, join_columns
-from nearfit.polynomial.basis.terms import term_name
 from nearfit.polynomial.calculus import roots
+from nearfit.polynomial.calculus.inverse import Inverse
 from nearfit.polynomial.calculus.polynomial import Polynomial
 from nearfit.polynomial.formulas import forms, text
 from nearfit.polynomial.formulas.export import CodeType, Language, export
 from nearfit.polynomial.formulas.notation import NamedPolynomial
+from nearfit.polynomial.results import calibration
+from nearfit.polynomial.results.calibration import Outside
+from nearfit.polynomial.results.named_terms import NamedTerms
 
-OneX = float | date | np.datetime64
-"""A single value of one predictor."""
+FoundX = float | date | Origin
+"""A single value of one predictor, as a curve returns it."""
 
-
-class NamedTerms:
-    """What the coefficients of a curve, or of many, stand for."""
-
-    _model: Model
-    _predictors: Predictors
-    _y_name: str | None
-
-    @property
-    def degree(self) -> int:
-        """The highest total power.
-
-        Returns
-        -------
-        int
-
-        Examples
-        --------
-        >>> nf.fit([0, 1, 2], [1, 2, 5], 2).degree
-        2
-        """
-        return self._model.degree
-
-    @property
-    def terms(self) -> list[tuple[int, ...]]:
-        """For each coefficient, the power of each predictor.
-
-        Returns
-        -------
-        list of tuple of int
-
-        Examples
-        --------
-        >>> nf.fit([[0, 0], [1, 0], [0, 1]], [1, 3, 4], 1).terms
-        [(0, 0), (1, 0), (0, 1)]
-        """
-        return list(self._model.terms_at(self._model.shown))
-
-    @property
-    def term_names(self) -> list[str]:
-        """For each coefficient, the name of its term.
-
-        Returns
-        -------
-        list of str
-
-        Examples
-        --------
-        >>> nf.fit([0, 1, 2], [1, 2, 5], 2).term_names
-        ['1', 'x', 'x^2']
-        """
-        return [term_name(term, self.x_names) for term in self.terms]
-
-    @property
-    def x_names(self) -> tuple[str, ...]:
-        """The predictors' column names, or else x, or x1, x2, …
-
-        Returns
-        -------
-        tuple of str
-
-        Examples
-        --------
-        >>> nf.fit([[0, 0], [1, 0], [0, 1]], [1, 3, 4], 1).x_names
-        ('x1', 'x2')
-        """
-        return self._predictors.labels
-
-    @property
-    def y_name(self) -> str:
-        """The name of y's column, or else y.
-
-        Returns
-        -------
-        str
-
-        Examples
-        --------
-        >>> nf.fit([0, 1, 2], [1, 2, 5], 2).y_name
-        'y'
-        """
-        return self._y_name or "y"
-
-    @property
-    def origin(self) -> np.datetime64 | tuple[np.datetime64 | None, ...] | None:
-        """The date from which x counts days: the earliest, in UTC if x has a time zone.
-
-        Returns
-        -------
-        numpy.datetime64, tuple or None
-            None if x holds no dates. With several predictors, a date or None for each.
-
-        Examples
-        --------
-        >>> days = np.array(["2024-03-01", "2024-03-03"], "datetime64[D]")
-        >>> print(nf.fit(days, [1, 5], 1).origin)
-        2024-03-01
-        """
-        return self._predictors.origin
+OneX = FoundX | timedelta | str
+"""A single value of one predictor, as a curve takes it."""
 
 
 class Curve(NamedTerms):
@@ -345,7 +252,7 @@ class Curve(NamedTerms):
         array([-2.,  2.])
         """
         self._refuse_constant(np.zeros(1))
-        return self._as_x(roots.real_roots(self._single("roots")))
+        return self._predictors.as_given(roots.real_roots(self._single("roots")))
 
     def solve(self, y: float) -> Array:
         """Find every x inside the data's range at which the curve has a value.
@@ -370,61 +277,55 @@ class Curve(NamedTerms):
             raise InputError(
                 Name("y"), f" must be one finite number, not {y!r}; inverse takes several"
             )
-        return self._as_x(np.unique(self._crossings(values.reshape(1))[1]))
+        polynomial, level = self._single("solving for x"), values.reshape(1)
+        self._refuse_constant(level)
+        found = roots.crossings(polynomial, level, *polynomial.bounds[0])[1]
+        return self._predictors.as_given(np.unique(found))
 
     @overload
-    def inverse(self, y: float) -> float | np.datetime64: ...
+    def inverse(self, y: float, outside: Outside = "raise") -> FoundX: ...
     @overload
-    def inverse(self, y: ArrayOrFrame) -> Array: ...
-    def inverse(self, y: ArrayOrFrame) -> float | np.datetime64 | Array:
-        """Find, for each y, the one x inside the data's range that gives it, as in calibration.
+    def inverse(self, y: ArrayOrFrame, outside: Outside = "raise") -> Array: ...
+    def inverse(self, y: ArrayOrFrame, outside: Outside = "raise") -> FoundX | Array:
+        """Find the x that gives each y, as in calibration.
 
-        It is an error if there is no such x, or several.
+        A y within the range of the fitted rows' y is answered even if its x lies beyond theirs,
+        for as long as the curve stays monotone. A y that has several x is refused.
 
         Parameters
         ----------
         y : float or array_like
-            The values.
+            The readings.
+        outside : {"raise", "nan", "extend"}, default "raise"
+            Whether any other y is an error, gets no x, or is followed beyond the data too.
 
         Returns
         -------
-        float, numpy.datetime64 or ndarray
+        float, date, duration or ndarray
             An x for each y; missing where y is.
 
         Examples
         --------
-        >>> nf.fit([0, 1, 2], [1, 2, 5], 2).inverse([2, 3.25])
-        array([1. , 1.5])
+        >>> f = nf.fit([0, 1, 2], [1, 2, 5], 2)
+        >>> f.inverse([2, 3.25, 10], outside="extend")
+        array([1. , 1.5, 3. ])
         """
-        values = as_floats(y, "y")
-        flat, x = values.ravel(), np.full(values.size, np.nan)
-        which, found = self._crossings(flat)
-        counts = np.bincount(which, minlength=len(flat))
-        for row in np.flatnonzero((counts != 1) & ~np.isnan(flat))[:1]:
-            low, high = self._as_x(self.domain)
-            place = in_row((row,) if values.ndim else ())
-            raise InputError(
-                f"the curve takes the value {flat[row]}",
-                place,
-                f" {counts[row]} times between x = {low} and {high}, not once; solve lists each x",
-                argument="y",
-            )
-        x[which] = found
-        return self._as_x(x.reshape(values.shape))[()]
+        x: FoundX | Array = calibration.inverse(self, y, outside)
+        return x
 
-    def _crossings(self, y: Floats) -> tuple[Array, Floats]:
-        polynomial = self._single("solving for x")
-        self._refuse_constant(y)
-        return roots.crossings(polynomial, y, *polynomial.bounds[0])
+    @lazy
+    def _inverse(self) -> Inverse:
+        return Inverse(self._polynomial)
+
+    @property
+    def _y_range(self) -> tuple[float, float]:
+        """That of the fitted rows, which only a fit has."""
+        return np.nan, np.nan
 
     def _refuse_constant(self, y: Floats) -> None:
         coef = self._polynomial.coef
         if coef[0] in y and not coef[1:].any():
             raise InputError(f"the curve is {coef[0]} everywhere, so every x is a solution")
-
-    def _as_x(self, values: Floats) -> Array:
-        origin = self._predictors.origins[0]
-        return values if origin is None else dates_at(origin, values)
 
     def _single(self, what: str) -> Polynomial:
         if len(self.x_names) > 1:

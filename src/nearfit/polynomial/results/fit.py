@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from nearfit.core import storage
-from nearfit.core.arrays import Floats
+from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import InputError, Message, Name
 from nearfit.core.files import PathLike
 from nearfit.core.inputs.convert import as_floats
@@ -24,8 +24,10 @@ from nearfit.core.stats.intervals import (
 from nearfit.polynomial.basis.evaluation import evaluate_norm
 from nearfit.polynomial.basis.rows import RowChunk
 from nearfit.polynomial.calculus.polynomial import Polynomial
+from nearfit.polynomial.results.calibration import inverse_interval
 from nearfit.polynomial.results.comparison import Comparison
-from nearfit.polynomial.results.curve import Curve, OneX
+from nearfit.polynomial.results.curve import Curve, FoundX, OneX
+from nearfit.polynomial.results.diagnosis import Diagnosis
 from nearfit.polynomial.results.estimates import GIVE_AGAIN, Estimates
 from nearfit.polynomial.results.summary import Summary, summarise
 from nearfit.polynomial.solver.normal_equations import OUTLIERS
@@ -352,14 +354,17 @@ class Fit(Curve):
         >>> nf.fit([0, 1, 2, 3], [1, 3, 4, 7], 1).stderr_at([0, 1.5]).round(3)
         array([0.495, 0.296])
         """
+        with np.errstate(over="ignore"):
+            return self._root_leverage(x) * float(self._estimates.unit_error[0])
+
+    def _root_leverage(self, x: Any) -> Any:
+        """That of a row with all the weight."""
         model, solution = self._estimates.model, self._estimates.solution
 
         def work(rows: RowChunk, out: Floats) -> bool:
             return evaluate_norm(model, solution.basis, solution.orthonormal, rows, out)
 
-        norms: float | Floats = self._compute(x, None, None, work)
-        with np.errstate(over="ignore"):
-            return norms * float(self._estimates.unit_error[0])
+        return self._compute(x, None, None, work)
 
     @overload
     def interval(
@@ -432,6 +437,76 @@ class Fit(Curve):
             advice = "give ", Name("sigma"), " for the new points, not ", Name("weights")
             raise InputError("where errors are known, ", *advice, argument="weights")
         return for_new_rows(sigma, "sigma", 1 / least if least == most else None, shape)
+
+    @property
+    def _y_range(self) -> tuple[float, float]:
+        low, high = self._polynomial.bounds[-2]
+        return low, high
+
+    def inverse_interval(
+        self,
+        y: ArrayOrFrame,
+        level: float = 0.95,
+        replicates: int | ArrayOrFrame = 1,
+        *,
+        weights: ArrayOrFrame | None = None,
+        sigma: ArrayOrFrame | None = None,
+    ) -> Interval[FoundX | Array]:
+        """Find the range of x at which each reading lies inside the prediction band.
+
+        Parameters
+        ----------
+        y : float or array_like
+            The readings. They may lie beyond the data, as with ``inverse(y, outside="extend")``.
+        level : float, default 0.95
+            The share of such intervals that hold the true x.
+        replicates : int or array_like, default 1
+            How many readings each y is the mean of.
+        weights, sigma : float or array_like, optional
+            The weight or the known error of a single reading, as for `interval`.
+
+        Returns
+        -------
+        Interval
+            An end that the data do not bound is infinite, or for times missing. Both are missing
+            where y is, or where the band never holds it.
+
+        Examples
+        --------
+        >>> lower, upper = nf.fit([0, 1, 2, 3], [1, 3, 4, 7], 1).inverse_interval(4)
+        >>> print(f"{lower:.2f} to {upper:.2f}")
+        -0.17 to 3.58
+        """
+        return inverse_interval(self, y, level, replicates, weights, sigma)
+
+    def diagnose(
+        self,
+        x: ArrayOrFrame,
+        y: ArrayOrFrame,
+        *,
+        weights: ArrayOrFrame | None = None,
+        sigma: ArrayOrFrame | None = None,
+    ) -> Diagnosis:
+        """Check the fit against its rows: their residuals and leverage, and two tests.
+
+        Parameters
+        ----------
+        x, y : array_like or frame
+            The rows that were fitted, since a fit keeps none.
+        weights, sigma : float or array_like, optional
+            As they were given to the fit. Without them, what depends on them is NaN.
+
+        Returns
+        -------
+        Diagnosis
+
+        Examples
+        --------
+        >>> x, y = [0, 0, 1, 1, 2, 2], [0, 1, 5, 6, 4, 5]
+        >>> round(nf.fit(x, y, 1).diagnose(x, y).lack_of_fit.F, 1)
+        24.0
+        """
+        return Diagnosis(self, x, y, weights, sigma)
 
     def summary(self, level: float = 0.95) -> Summary:
         """Tabulate the estimates with their standard errors, t, p and intervals.

@@ -23,11 +23,12 @@ from nearfit.core.text import counted
 from nearfit.polynomial.basis.evaluation import evaluate_at_shared_x
 from nearfit.polynomial.basis.model import Term
 from nearfit.polynomial.basis.rows import ABSENT, join_columns
-from nearfit.polynomial.results.curve import NamedTerms, refuse_overflow
+from nearfit.polynomial.results.curve import refuse_overflow
 from nearfit.polynomial.results.estimates import Estimates
 from nearfit.polynomial.results.fit import Fit
+from nearfit.polynomial.results.named_terms import NamedTerms
 from nearfit.polynomial.results.summary import Summary, lay_out
-from nearfit.polynomial.results.tabular import Tabular
+from nearfit.polynomial.results.tabular import Tabular, named_columns
 
 _ROWS_SHOWN = 10
 
@@ -285,12 +286,7 @@ class Fits(ByGroup, NamedTerms, Tabular):
             ("rms", self.rms),
             ("r2", self.r2),
         ]
-        columns: dict[str, Array] = {}
-        for name, values in named:
-            while name in columns:
-                name += "_"
-            columns[name] = values
-        return columns
+        return named_columns(named)
 
     def _summary(self) -> Summary:
         first = slice(_ROWS_SHOWN)

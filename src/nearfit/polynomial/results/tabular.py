@@ -1,6 +1,7 @@
 """What results that are tables have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from nearfit.core.arrays import Array
@@ -11,6 +12,16 @@ if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
     import pyarrow as pa
+
+
+def named_columns(named: Iterable[tuple[str, Array]]) -> dict[str, Array]:
+    """Columns by name. A name that is taken gains an underscore."""
+    columns: dict[str, Array] = {}
+    for name, values in named:
+        while name in columns:
+            name += "_"
+        columns[name] = values
+    return columns
 
 
 class Tabular(ABC):
@@ -51,7 +62,9 @@ class Tabular(ABC):
         import narwhals as nw
 
         backend: Any = one_of(library, "library", ("polars", "pandas", "pyarrow"))
-        return nw.from_dict(self.columns(), backend=backend).to_native()
+        # Polars would not look into an array of objects, such as times with a zone.
+        columns = {k: v.tolist() if v.dtype == object else v for k, v in self.columns().items()}
+        return nw.from_dict(columns, backend=backend).to_native()
 
     def __repr__(self) -> str:
         return str(self._summary())

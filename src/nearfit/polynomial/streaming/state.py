@@ -12,6 +12,7 @@ from nearfit.core.arrays import Floats, Ints
 from nearfit.core.errors import InputError
 from nearfit.core.inputs.dates import exact_days, has_part_days
 from nearfit.core.inputs.factorize import keys_of, label_names
+from nearfit.core.inputs.predictors import kind_of
 from nearfit.core.inputs.samples import Columns
 from nearfit.core.threads import thread_count
 from nearfit.polynomial.basis.model import Model
@@ -142,7 +143,7 @@ def _joined(first: FitSchema, second: FitSchema) -> FitSchema:
     names_agree = names == other_names or not (names and other_names)
     agreements = {
         "predictors": len(origins) == len(other_origins) and names_agree,
-        "whether x holds dates": all((a is None) == (b is None) for a, b in pairs),
+        "whether x holds dates or durations": all(kind_of(a) == kind_of(b) for a, b in pairs),
         "whether x has a time zone": first.predictors.zoned == second.predictors.zoned,
         "whether sigma is given": first.known_errors == second.known_errors,
         "how they are grouped": (first.is_grouped, not first.by)

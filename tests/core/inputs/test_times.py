@@ -1,0 +1,121 @@
+"""Durations, periods and text as x, and the times that a model gives back."""
+
+import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nearfit as nf
+
+K = np.arange(1, 13)
+Y = 2.0 * K - 7 + 0.1 * (-1) ** K
+SPANS = [datetime.timedelta(hours=6 * int(k)) for k in K]
+DAYS = np.datetime64("2024-01-01") + K
+MODELS = [lambda x, y: nf.fit(x, y, 1), nf.loess]
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(
+    "make",
+    [
+        list,
+        pd.Series,
+        pd.TimedeltaIndex,
+        pl.Series,
+        pa.array,
+        lambda spans: np.array(spans, "m8[h]"),
+        lambda spans: np.array(spans, "m8[ns]"),
+        lambda spans: list(map(pd.Timedelta, spans)),
+        lambda spans: pl.DataFrame({"t": spans}),
+    ],
+)
+def test_durations_count_in_days_from_zero(model, make, tmp_path):
+    model(make(SPANS), Y).save(tmp_path / "model")
+    f, plain = nf.load(tmp_path / "model"), model(K / 4, Y)
+    assert_array_equal(f(make(SPANS)), plain(K / 4))
+    assert f(SPANS[3]) == f(np.timedelta64(1, "D")) == f(1) == plain(1)
+    with pytest.raises(nf.InputError, match="holds dates, but the model was made from durations"):
+        f(DAYS)
+    with pytest.raises(nf.InputError, match="holds durations, but the model was made from numbers"):
+        plain(SPANS)
+
+
+def test_durations_in_results_groups_and_streams():
+    f = nf.fit([*SPANS, None], [*(2.0 * K - 7), 0], 1, nan_policy="omit")
+    assert str(f) == "y = -7 + 8*x, x in days"
+    assert f.export("excel") == "=-7+A2*8"  # a spreadsheet counts durations in days too
+    assert f.roots() == f.inverse(0) == np.timedelta64(21, "h")
+    assert nf.fit(K.astype("m8[ns]"), K, 1).inverse(3) == np.timedelta64(3, "ns")
+    assert_array_equal(
+        nf.fit_many(SPANS, Y, 1, by=K % 2).coef, nf.fit_many(K / 4, Y, 1, by=K % 2).coef
+    )
+    sums = nf.Accumulator(1).update(SPANS[6:], Y[6:]).update(SPANS[:6], Y[:6])
+    assert_allclose(sums.fit().coef, nf.fit(K / 4, Y, 1).coef, 1e-15)
+    with pytest.raises(nf.InputError, match="dates or durations"):
+        sums.merge(nf.Accumulator(1).update(DAYS, Y))
+    with pytest.raises(nf.InputError, match="no fixed length"):
+        nf.fit(K.astype("m8[M]"), Y, 1)
+    assert nf.fit(list(zip(SPANS, K % 3, strict=True)), Y, 1)([SPANS[0], 1]) == pytest.approx(
+        -5, abs=0.1
+    )
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(
+    "make", [pd.Index, pd.Series, list, pd.array, lambda p: p.to_frame(name="t")]
+)
+def test_a_period_is_its_start(model, make):
+    months = pd.period_range("2023-07", periods=12, freq="M")
+    f, dated = model(make(months), Y), model(months.to_timestamp(), Y)
+    assert_array_equal(f(make(months)), dated(months.to_timestamp()))
+    assert f(months[2]) == f("2023-09") == dated(np.datetime64("2023-09-01"))
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_model_of_dates_takes_text(model):
+    f, text = model(pd.Series(DAYS, name="t"), Y), ["2024-01-03", "2024-01-04 12:00", None]
+    for x in (
+        text,
+        pd.Series(text),
+        pl.Series(text),
+        pa.array(text),
+        {"t": text},
+        pl.DataFrame({"t": text}),
+    ):
+        assert_array_equal(f(x), f([1, 2.5, np.nan]))
+    assert f.interval("2024-01-03T06") == f.interval(1.25)
+    for bad in "01/03/2024", "2024", "today", "2024-02-30":
+        with pytest.raises(nf.InputError, match="in row 1; write a date as"):
+            f(["2024-01-03", bad])
+    with pytest.raises(nf.InputError, match="has a time zone"):
+        f("2024-01-03T00:00Z")
+    with pytest.raises(nf.InputError, match="must hold real numbers"):
+        model(K, Y)("2024-01-03")
+
+
+def test_text_wherever_a_fit_takes_x():
+    f, text = nf.fit(DAYS, Y, 1), DAYS.astype(str)
+    assert f.integral("2024-01-03", "2024-01-05") == f.integral(1, 3)
+    assert_array_equal(f.diagnose(text, Y).residual, f.residuals(DAYS, Y))
+    assert nf.fit(list(zip(DAYS, K % 3, strict=True)), Y, 1)([text[0], 1]) == pytest.approx(
+        -5, abs=0.1
+    )
+
+
+def test_times_with_a_zone_come_back_with_one():
+    times = pd.Series(DAYS).dt.tz_localize("Europe/Oslo")
+    f = nf.fit(times, Y, 1)
+    for x in f.roots(), f.roots()[0], f.solve(0), f.inverse(0), f.inverse([0, 0]):
+        assert_allclose(f(x), 0, atol=1e-10)
+    assert f.inverse(f("2024-01-05T00:00+01:00")) == times[3]
+    assert f.inverse(np.nan) is None
+    assert np.isnan(f(f.inverse([np.nan])))
+    lower, upper = f.inverse_interval(0)
+    assert lower < f.inverse(0) < upper
+    table = f.diagnose(times, Y).table()
+    assert table["x"].dtype.time_zone == table["back_calculated"].dtype.time_zone == "UTC"
+    assert_allclose(f(table["back_calculated"]), Y, atol=1e-10)
