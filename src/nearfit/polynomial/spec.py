@@ -22,6 +22,7 @@ from nearfit.core.threads import thread_count
 from nearfit.polynomial.basis.model import Model, Term, check_size, full_model, model_of
 
 Degree = int | Literal["auto"] | None
+Errors = Literal["equal", "unequal", "autocorrelated"]
 Powers = Iterable[int] | Iterable[Sequence[int]]
 """The argument `terms`, as users give it."""
 

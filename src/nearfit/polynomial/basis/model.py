@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Ints
 from nearfit.core.errors import InputError
+from nearfit.polynomial.basis.restraints import Point, Restraints
 from nearfit.polynomial.basis.terms import graded_exponents
 
 MAX_DEGREE = 100
@@ -35,7 +36,10 @@ class TermTables(NamedTuple):
 
 @dataclass(frozen=True)
 class Model:
-    """The chosen terms and all that divide them, in graded lexicographic order."""
+    """The chosen terms and all that divide them, in graded lexicographic order.
+
+    Options that change the equations are its `restraints`, and so reach every use of the solver.
+    """
 
     exponents: Ints  # (terms, predictors)
     chosen: Array  # a mask over `exponents`
@@ -47,9 +51,32 @@ class Model:
     levels: int  # the highest power of any one variable, y included
     chunk: int  # enough rows to outweigh a call from Python, and few enough to stay in the cache
     shown: slice | Ints  # an index of the terms that have an entry in `coef`
+    restraints: Restraints | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return model_of, (self.terms,)
+        return restrained_model, (self.terms, self.ridge, self.points)
+
+    @property
+    def ridge(self) -> float:
+        return self.restraints.ridge if self.restraints else 0.0
+
+    @property
+    def points(self) -> tuple[Point, ...]:
+        return self.restraints.points if self.restraints else ()
+
+    @property
+    def free(self) -> int:
+        """The number of coefficients that are left for the rows to decide."""
+        return self.parameters - len(self.restraints.pivots) if self.restraints else self.parameters
+
+    @property
+    def least_rows(self) -> int:
+        """Fewer rows cannot determine a fit."""
+        return 1 if self.ridge else max(self.free, 1)
+
+    def with_terms(self, terms: tuple[Term, ...]) -> "Model":
+        """The model of other terms under the same restraints."""
+        return restrained_model(terms, self.ridge, self.points)
 
     @property
     def terms(self) -> tuple[Term, ...]:
@@ -124,6 +151,15 @@ def model_of(terms: tuple[Term, ...]) -> Model:
         chunk=max(1 << 12, min(1 << 17, (1 << 19) // len(every) // 1024 * 1024)),
         shown=slice(None) if len(every[0]) == 1 else np.flatnonzero(chosen),
     )
+
+
+@lru_cache(maxsize=64)
+def restrained_model(terms: tuple[Term, ...], ridge: float, points: tuple[Point, ...]) -> Model:
+    """The model of these terms with a ridge, which may be 0, and through any points."""
+    model = model_of(terms)
+    if not (ridge or points):
+        return model
+    return replace(model, restraints=Restraints.of(model.exponents, model.chosen, ridge, points))
 
 
 @lru_cache(maxsize=64)

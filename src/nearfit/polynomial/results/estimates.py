@@ -1,17 +1,23 @@
 """A solution with its meaning: statistics for all of its groups at once, and its saved form."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import Name
 from nearfit.core.inputs.predictors import Predictors
+from nearfit.core.stats.bisquare import bisquare_weights
+from nearfit.core.stats.runs import Runs
 from nearfit.core.storage import State
-from nearfit.polynomial.basis.model import Model, model_of
+from nearfit.polynomial.basis.evaluation import residuals_of
+from nearfit.polynomial.basis.model import Model, restrained_model
 from nearfit.polynomial.basis.recurrence import LEAST_EXPONENT
-from nearfit.polynomial.basis.rows import FitSchema
+from nearfit.polynomial.basis.rows import FitSchema, RowChunk, root_weights
+from nearfit.polynomial.solver.influence import influence_of
 from nearfit.polynomial.solver.normal_equations import (
+    DF,
     EXPLAINED,
     INFLATION,
     OUTLIERS,
@@ -19,11 +25,12 @@ from nearfit.polynomial.solver.normal_equations import (
     RMS,
     ROOT_WEIGHT,
     ROWS,
+    TOTAL,
     Solution,
     blank_solutions,
     copy_shared_terms,
 )
-from nearfit.polynomial.spec import FitSpec
+from nearfit.polynomial.spec import Errors, FitSpec
 
 GIVE_AGAIN = Name("again", "give Accumulator.fit the chunks again, or use fit")
 """The way out wherever one pass over a stream was not enough."""
@@ -50,6 +57,28 @@ _SAVED_STATS = {
     "outliers": OUTLIERS,
     "inflation": INFLATION,
 }
+_SAVED_IF_RESTRAINED = {"df": DF, "total": TOTAL}
+
+
+class Sandwich(NamedTuple):
+    """A covariance that was measured from the residuals. Each array has a first axis over groups.
+
+    The first two stand in for a solution's `orthonormal` and `cov_factor`.
+    """
+
+    polynomials: Floats
+    cov_factor: Floats
+    unit: Floats  # the standard error of each polynomial's coefficient
+    lags: Floats
+    df: Floats  # of Student's t
+
+    @classmethod
+    def blank(cls, model: Model, groups: int) -> "Sandwich":
+        square = groups, model.size, model.size
+        unknown = np.full((2, groups), np.nan)
+        return cls(
+            np.zeros((*square, 2)), np.zeros(square), unknown[0], np.zeros(groups), unknown[1]
+        )
 
 
 @dataclass
@@ -61,6 +90,8 @@ class Estimates:
     schema: FitSchema
     is_robust: bool = False
     has_own_terms: bool = False  # each group chose some of the model's terms, and the rest are 0
+    errors: Errors = "equal"
+    sandwich: Sandwich | None = None  # unless errors are equal
 
     def one(self, place: int) -> "Estimates":
         """One group, with only its own terms."""
@@ -68,17 +99,50 @@ class Estimates:
         own = replace(
             self, solution=Solution(*(each[place : place + 1].copy() for each in self.solution))
         )
+        if self.sandwich:
+            own.sandwich = Sandwich(*(each[place : place + 1].copy() for each in self.sandwich))
         if not self.has_own_terms:
             return own
-        model = model_of(self.model.terms_at(own._is_fitted[0]))
+        model = self.model.with_terms(self.model.terms_at(own._is_fitted[0]))
         solution = blank_solutions(model, 1)
         copy_shared_terms(self.model, own.solution, model, solution, np.array([0]))
-        return replace(self, model=model, solution=solution, has_own_terms=False)
+        if sandwich := own.sandwich:
+            kept = np.flatnonzero([t in model.terms_at(...) for t in self.model.terms_at(...)])
+            polynomials, factor = (each.take(kept, 1).take(kept, 2) for each in sandwich[:2])
+            own.sandwich = sandwich._replace(polynomials=polynomials, cov_factor=factor)
+        return replace(own, model=model, solution=solution, has_own_terms=False)
 
     @property
     def _is_fitted(self) -> Array:
         """Which terms each group has: those with an orthonormal polynomial of their own."""
-        return np.asarray(np.abs(self.solution.orthonormal[..., 0].diagonal(0, 1, 2)) > 0)
+        is_used = np.abs(self.solution.orthonormal[..., 0]) > 0
+        if not (restraints := self.model.restraints):
+            return np.asarray(is_used.diagonal(0, 1, 2))
+        is_fitted = np.asarray(is_used.any(axis=1) & self.model.chosen)
+        is_fitted[:, restraints.pivots] = True  # a point takes the place of a polynomial
+        return is_fitted
+
+    @property
+    def ridge(self) -> float:
+        return self.model.ridge
+
+    @property
+    def through(self) -> Floats:
+        """A row for each point that the curve must meet: its x, in the fit's units, and its y."""
+        return np.array(self.model.points, np.float64).reshape(-1, self.model.predictors + 1)
+
+    @property
+    def is_fixed(self) -> Array:
+        """Which of the coefficients that are shown the points alone decide."""
+        model = self.model
+        fixed = model.restraints.fixed if model.restraints else np.full(model.size, np.nan)
+        return np.asarray(~np.isnan(fixed[model.shown]))
+
+    @property
+    def lags(self) -> Ints | None:
+        if self.sandwich and self.errors == "autocorrelated":
+            return self.sandwich.lags.astype(np.int64)
+        return None
 
     @property
     def degrees(self) -> Ints:
@@ -93,9 +157,20 @@ class Estimates:
         return self.solution.stats[:, ROWS].astype(np.int64)
 
     @property
-    def df(self) -> Ints:
-        parameters = self._is_fitted.sum(axis=1) if self.has_own_terms else self.model.parameters
-        return np.asarray(self.n - parameters)
+    def df(self) -> Array:
+        """Whole numbers, unless there is a ridge."""
+        model = self.model
+        if model.ridge:
+            return self.solution.stats[:, DF].copy()
+        parameters = self._is_fitted.sum(axis=1) if self.has_own_terms else model.parameters
+        return np.asarray(self.n - parameters + (model.parameters - model.free))
+
+    @property
+    def error_df(self) -> Floats:
+        """The degrees of freedom of Student's t, in p-values and intervals."""
+        if self.sandwich:
+            return self.sandwich.df
+        return np.where(self.schema.known_errors, np.inf, self.df)
 
     @property
     def rms(self) -> Floats:
@@ -105,9 +180,12 @@ class Estimates:
     @property
     def r2(self) -> Floats:
         stats = self.solution.stats
-        total = np.hypot(stats[:, EXPLAINED], stats[:, RMS])
+        is_plain = not self.model.restraints  # or else residuals are not orthogonal to the fit
+        total = np.hypot(stats[:, EXPLAINED], stats[:, RMS]) if is_plain else stats[:, TOTAL].copy()
         total[(total == 0) | (stats[:, RESOLUTION] > _RESOLVED * total)] = np.nan
-        return np.square(stats[:, EXPLAINED] / total)
+        with np.errstate(over="ignore"):
+            share = np.square(stats[:, EXPLAINED if is_plain else RMS] / total)
+        return share if is_plain else 1 - share
 
     @property
     def residual_sd(self) -> Floats:
@@ -132,8 +210,15 @@ class Estimates:
         return np.asarray((stats[:, OUTLIERS] > 0) & (stats[:, RMS] == 0))
 
     @property
+    def error_polynomials(self) -> Floats:
+        """The curve's error is a sum of these, with independent coefficients."""
+        return self.sandwich.polynomials if self.sandwich else self.solution.orthonormal
+
+    @property
     def unit_error(self) -> Floats:
-        """The standard error of the coefficient of each orthonormal polynomial."""
+        """The standard error of the coefficient of each of `error_polynomials`."""
+        if self.sandwich:
+            return self.sandwich.unit
         if self.schema.known_errors:
             return self._root_inflation / self.solution.stats[:, ROOT_WEIGHT]
         return self._estimated_error * self._root_inflation
@@ -143,25 +228,42 @@ class Estimates:
         """A matrix R for which Rᵀ·R is the covariance of the coefficients that are shown."""
         sizes = np.abs(self.solution.bounds[:, :-2]).max(axis=2)
         shifts = np.maximum(np.frexp(sizes)[1], LEAST_EXPONENT) @ self.model.exponents.T
+        factor = (self.sandwich or self.solution).cov_factor
         # Exponents are added apart, lest a product overflow on the way to a result that does not.
         fraction, exponent = np.frexp(self.unit_error[:, None, None])
         with np.errstate(over="ignore"):
-            root = np.ldexp(self.solution.cov_factor * fraction, exponent - shifts[:, None])
+            root = np.ldexp(factor * fraction, exponent - shifts[:, None])
         return np.where(self.model.chosen, root, 0.0)[:, :, self.model.shown]
 
     @property
     def stderr(self) -> Floats:
         return np.asarray(np.hypot.reduce(self.root_cov, axis=1, initial=0.0))
 
+    def influence(self, rows: RowChunk) -> tuple[Floats, Floats]:
+        """The robustness weight and the leverage of each of the usable rows that were fitted."""
+        measured, runs = influence_of(self.model, self.solution, rows), Runs(rows.starts)
+        if not self.is_robust:
+            return np.ones(len(rows.y)), measured.leverages
+        roots = root_weights(rows) if len(rows.weights) else np.ones(len(rows.y))
+        residuals = residuals_of(self.model, self.solution.basis, self.solution.series, rows)
+        with np.errstate(over="ignore", invalid="ignore"):  # a wild row may be beyond float64
+            residuals *= roots / runs.spread(runs.median(roots))
+            weights = bisquare_weights(residuals, rows.y, runs)
+            leverages = measured.leverages * weights / runs.spread(runs.mean(weights))
+        return weights, np.where(weights > 0, leverages, 0.0)
+
     def state(self) -> State:
-        return {
+        options: State = {"errors": self.errors} if self.sandwich else {}
+        if self.model.restraints:
+            options |= {"ridge": self.ridge, "through": self.through}
+        return options | {
             "terms": self.model.terms,
             "predictors": self.schema.predictors.state(),
             "y_name": self.schema.y_name,
             "known_errors": self.schema.known_errors,
             "robust": self.is_robust,
             "degrees": self.degrees if self.has_own_terms else None,
-            **_saved_arrays(self.solution),
+            **self._saved_arrays(),
         }
 
     @classmethod
@@ -169,23 +271,31 @@ class Estimates:
         """Kernels trust the shapes of their arrays, so each is checked against the model."""
         predictors = Predictors.from_state(state["predictors"])
         model = FitSpec.of({"terms": state["terms"]}).model(len(predictors.origins))
+        if "ridge" in state:
+            points = tuple(map(tuple, state["through"].reshape(-1, model.predictors + 1).tolist()))
+            model = restrained_model(model.terms, float(state["ridge"]), points)
         if len(predictors.labels) != model.predictors or len(state["coef"]) != groups:
             raise TypeError("the names do not match the arrays")
+        schema = FitSchema(predictors, state["y_name"], bool(state["known_errors"]))
         solution = blank_solutions(model, groups)
+        loaded = cls(model, solution, schema, bool(state["robust"]), state["degrees"] is not None)
+        if "errors" in state:
+            loaded.errors, loaded.sandwich = state["errors"], Sandwich.blank(model, groups)
         is_format_1 = "inflation" not in state
         state = {"inflation": np.zeros(groups)} | state
-        for name, target in _saved_arrays(solution).items():
+        for name, target in loaded._saved_arrays().items():
             if np.shape(state[name]) != target.shape:
                 raise TypeError(f"{name} has the wrong shape")
             np.copyto(target, state[name])
         if is_format_1 and state["robust"] and not state["known_errors"]:
             # Format 1 mixed the robustness weights into these, and gave new rows the weight 1.
             solution.bounds[:, -1] = 1.0
-        schema = FitSchema(predictors, state["y_name"], bool(state["known_errors"]))
-        return cls(model, solution, schema, bool(state["robust"]), state["degrees"] is not None)
+        return loaded
 
-
-def _saved_arrays(solution: Solution) -> dict[str, Floats]:
-    """Views of a solution's arrays, under their keys in a saved file."""
-    arrays = {name: getattr(solution, field) for name, field in _SAVED_ARRAYS.items()}
-    return arrays | {name: solution.stats[:, column] for name, column in _SAVED_STATS.items()}
+    def _saved_arrays(self) -> dict[str, Floats]:
+        """Views of the arrays, under their keys in a saved file."""
+        arrays = {name: getattr(self.solution, field) for name, field in _SAVED_ARRAYS.items()}
+        if self.sandwich:
+            arrays |= {f"sandwich_{name}": each for name, each in self.sandwich._asdict().items()}
+        columns = _SAVED_STATS | (_SAVED_IF_RESTRAINED if self.model.restraints else {})
+        return arrays | {name: self.solution.stats[:, column] for name, column in columns.items()}

@@ -18,6 +18,7 @@ from nearfit.polynomial.solver.normal_equations import (
     RANK,
     RMS,
     ROOT_WEIGHT,
+    ROOT_WEIGHT_REST,
     ROWS,
     Solution,
     blank_solution,
@@ -47,7 +48,8 @@ def solve_exactly(model: Model, data: ChunkedData, attempt: Solution) -> Solutio
     places = product_places(model)[np.ix_(fitted, fitted)]
     powers = decimals([[(centre, 1.0, 0.0)] * model.levels for centre in centres])
     solution = blank_solution(model, attempt.basis, attempt.bounds)
-    solution.stats[0, [ROWS, ROOT_WEIGHT]] = attempt.stats[0, [ROWS, ROOT_WEIGHT]]
+    kept = [ROWS, ROOT_WEIGHT, ROOT_WEIGHT_REST]
+    solution.stats[0, kept] = attempt.stats[0, kept]
     for digits in _DIGITS:
         with precision(digits):
             sums = np.array([Decimal(each.numerator) / each.denominator for each in moments])

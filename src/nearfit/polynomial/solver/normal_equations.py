@@ -32,6 +32,9 @@ RESOLUTION = 6  # its square bounds the error in the square of RMS
 EXPLAINED = 7  # the root mean square of the fit, about the mean if there is an intercept
 OUTLIERS = 8  # the rows that a robust fit gave no weight
 INFLATION = 9  # the share by which the standard errors of a robust fit of few rows are raised
+ROOT_WEIGHT_REST = 10  # the low part, for leverages that are all but 1
+DF = 11  # only with restraints: the residual degrees of freedom
+TOTAL = 12  # only with restraints: the root mean square of y, about the mean as for EXPLAINED
 
 # Statuses, from best to worst.
 SOLVED = 0
@@ -50,9 +53,9 @@ TOLERANCE = 2.0**-44
 """The relative error allowed in a statistic."""
 
 # The matrices in `work`. The last has a row for each term, with these two pairs.
-_FACTORS, _INVERSE, _RAW, _TERMS = range(4)
-_MAGNIFICATION = 0  # how much the coefficient magnifies an error in the sums
-_UNITS = 1  # the coefficient at which the term reaches 1, and the exponent that unscales it
+FACTORS, INVERSE, RAW, TERMS = range(4)
+MAGNIFICATION = 0  # how much the coefficient magnifies an error in the sums
+UNITS = 1  # the coefficient at which the term reaches 1, and the exponent that unscales it
 
 _MOST_TERMS_IN_LANES = 64  # a matrix for each lane must fit in the cache
 _ONE_LANE, _ALL_LANES = np.zeros(1, np.int64), np.arange(LANES)[None].copy()
@@ -84,7 +87,7 @@ def blank_solution(model: Model, basis: Floats, bounds: Floats) -> Solution:
         np.zeros((groups, 1, size, 2)),
         np.zeros((groups, size)),
         np.zeros((groups, size, size)),
-        np.zeros((groups, INFLATION + 1)),
+        np.zeros((groups, TOTAL + 1)),
     )
 
 
@@ -138,27 +141,30 @@ def solve(
     `are_many` picks the kernel, and holds for every call of a job, so that only one is compiled.
     With `shares_x`, what does not involve y is read from the first group, and written for few.
     """
-    if out is None:
-        out = blank_solution(model, sums.basis, sums.bounds)
-    else:
-        out.basis[:], out.bounds[:] = sums.basis, sums.bounds
-    shape = 4, model.size + 1, model.size + 1, 2
-    if are_many and model.size <= _MOST_TERMS_IN_LANES:
-        lanes, work = _ALL_LANES, aligned_zeros((*shape, LANES), np.float64)
-    else:
-        lanes, work = _ONE_LANE, np.zeros(shape)
+    out, lanes, work = prepare(model, sums, out, are_many, (4, model.size + 1, model.size + 1, 2))
     return out, _solve_groups(
         model.tables[:], sums.gram, sums.counts, out[:], shares_x, lanes, work
     )
 
 
+def prepare(
+    model: Model, sums: Gram, out: Solution | None, are_many: bool, shape: tuple[int, ...]
+) -> tuple[Solution, Ints, Floats]:
+    """The solution that a kernel is to fill, its lanes, and room of this shape for each lane."""
+    if out is None:
+        out = blank_solution(model, sums.basis, sums.bounds)
+    else:
+        out.basis[:], out.bounds[:] = sums.basis, sums.bounds
+    if are_many and model.size <= _MOST_TERMS_IN_LANES:
+        return out, _ALL_LANES, aligned_zeros((*shape, LANES), np.float64)
+    return out, _ONE_LANE, np.zeros(shape)
+
+
 @inline
-def _expand(
-    links: Ints, roles: Ints, out: Solution, group: Lanes, known: int, work: Floats
-) -> None:
+def expand(links: Ints, roles: Ints, out: Solution, group: Lanes, known: int, work: Floats) -> None:
     """Write each term that is not `known` in scaled powers of x, and its units."""
-    set_entry(work, _TERMS, 0, _UNITS, (1.0, 0.0))
-    set_entry(work, _RAW, 0, 0, (1.0, 0.0))
+    set_entry(work, TERMS, 0, UNITS, (1.0, 0.0))
+    set_entry(work, RAW, 0, 0, (1.0, 0.0))
     for term in range(maximum(known, 1), len(links)):
         axis = item(roles, term, AXIS)
         parent, level = item(links, term, axis, LOWER), item(links, term, axis, POWER) - 1
@@ -166,10 +172,8 @@ def _expand(
         low, high = entry(out.bounds, group, axis)
         exponent = binary_exponent(maximum(-low, high))
         unit = power_of_two(-exponent)
-        size, shift = entry(work, _TERMS, parent, _UNITS)
-        set_entry(
-            work, _TERMS, term, _UNITS, (size / (maximum(-low, high) * unit), shift - exponent)
-        )
+        size, shift = entry(work, TERMS, parent, UNITS)
+        set_entry(work, TERMS, term, UNITS, (size / (maximum(-low, high) * unit), shift - exponent))
         scale, back = (
             item(out.basis, group, axis, level, SCALE),
             item(out.basis, group, axis, level, BACK),
@@ -179,14 +183,24 @@ def _expand(
             scale / unit,
         )
         for j in range(term + 1):
-            high, low = entry(work, _RAW, before, j)
+            high, low = entry(work, RAW, before, j)
             value = dd.add_product(
-                (-back * high, -back * low), constant, entry(work, _RAW, parent, j)
+                (-back * high, -back * low), constant, entry(work, RAW, parent, j)
             )
             lower = item(links, j, axis, LOWER)
             if lower >= 0:
-                value = dd.add_product(value, (slope, 0.0), entry(work, _RAW, parent, lower))
-            set_entry(work, _RAW, term, j, value)
+                value = dd.add_product(value, (slope, 0.0), entry(work, RAW, parent, lower))
+            set_entry(work, RAW, term, j, value)
+
+
+@inline
+def eliminate(work: Floats, i: int) -> Lanes:
+    """Make term i orthogonal to those before it. False if its pivot vanishes."""
+    is_sound = factor_row(work[FACTORS], i, LEAST_PIVOT)
+    for k in range(i):
+        for matrix in range(INVERSE, RAW + 1):
+            subtract_row(work[matrix], i, k, entry(work, FACTORS, i, k), 0, k + 1)
+    return is_sound
 
 
 @inline
@@ -202,47 +216,44 @@ def _orthogonalise(
     for i in range(known, len(roles)):
         for j in range(i + 1):
             unit = select(i == j, 1.0, 0.0), 0.0
-            set_entry(work, _INVERSE, i, j, unit)
-            set_entry(work, _FACTORS, i, j, unit)
+            set_entry(work, INVERSE, i, j, unit)
+            set_entry(work, FACTORS, i, j, unit)
             if item(roles, i, CHOSEN) & item(roles, j, CHOSEN):
                 set_entry(
                     work,
-                    _FACTORS,
+                    FACTORS,
                     i,
                     j,
                     entry(grams, select(i < len(roles) - 1, leader, group), i, j),
                 )
-        rank += select(factor_row(work[_FACTORS], i, LEAST_PIVOT) & (rank == i), 1.0, 0.0)
-        for k in range(i):
-            for matrix in range(_INVERSE, _RAW + 1):
-                subtract_row(work[matrix], i, k, entry(work, _FACTORS, i, k), 0, k + 1)
+        rank += select(eliminate(work, i) & (rank == i), 1.0, 0.0)
     return minimum(rank, len(roles) - 1.0)
 
 
 @inline
-def _normalise(
+def normalise(
     k: int, weight: dd.Pair, is_sound: Lanes, work: Floats, out: Solution, group: Lanes
 ) -> Lanes:
     """Write orthonormal polynomial k, or 0 unless it `is_sound`, and return its 1-norm."""
-    gain = dd.square_root(dd.divide(weight, entry(work, _FACTORS, k, k)))
-    set_entry(work, _INVERSE, k, work.shape[1] - 1, gain)  # above the diagonal, where there is room
+    gain = dd.square_root(dd.divide(weight, entry(work, FACTORS, k, k)))
+    set_entry(work, INVERSE, k, work.shape[1] - 1, gain)  # above the diagonal, where there is room
     length = weight[0] * 0.0
     for j in range(k + 1):
-        high, low = dd.multiply(entry(work, _INVERSE, k, j), gain)
+        high, low = dd.multiply(entry(work, INVERSE, k, j), gain)
         set_entry(
             out.orthonormal, group, k, j, (select(is_sound, high, 0.0), select(is_sound, low, 0.0))
         )
         length += abs(high)
     for j in range(k + 1):
-        spread = select(is_sound, item(work, _RAW, k, j, 0) * gain[0], 0.0)
+        spread = select(is_sound, item(work, RAW, k, j, 0) * gain[0], 0.0)
         set_item(out.cov_factor, group, k, j, spread)
-        grown = item(work, _TERMS, j, _MAGNIFICATION, 0) + abs(spread) * length
-        set_item(work, _TERMS, j, _MAGNIFICATION, 0, grown)
+        grown = item(work, TERMS, j, MAGNIFICATION, 0) + abs(spread) * length
+        set_item(work, TERMS, j, MAGNIFICATION, 0, grown)
     return length
 
 
 @inline
-def _unscale(
+def unscale(
     work: Floats, noise: Lanes, y_size: Lanes, y_scale: Lanes, coef: Floats, group: Lanes
 ) -> Lanes:
     """Write the coefficients, and tell whether all are right.
@@ -252,11 +263,11 @@ def _unscale(
     size, are_right, y_exponent = coef.shape[1], noise == noise, binary_exponent(0.5 / y_scale)
     for j in range(size):
         error, value = (
-            noise * item(work, _TERMS, j, _MAGNIFICATION, 0),
-            -item(work, _RAW, size, j, 0),
+            noise * item(work, TERMS, j, MAGNIFICATION, 0),
+            -item(work, RAW, size, j, 0),
         )
         value = select(abs(value) > error, value, 0.0)
-        unit, shift = entry(work, _TERMS, j, _UNITS)
+        unit, shift = entry(work, TERMS, j, UNITS)
         # 2^shift may be out of range though the result is not, so it is applied in three steps.
         shift = maximum(minimum(shift + y_exponent, 3000.0), -3000.0)
         third = rint(shift * (1 / 3))
@@ -267,6 +278,45 @@ def _unscale(
         error += abs(unscaled * last * step * step - value)  # from overflow or underflow
         are_right &= error <= LAST_PLACE * maximum(abs(value), unit * (y_size * y_scale))
     return are_right
+
+
+@inline
+def noise_of(rows: Lanes, merges: Lanes, weight: dd.Pair) -> Lanes:
+    """A bound on the rounding in a mean of the Gram matrix."""
+    rounding = _ROUNDING * minimum(rows + float(LANES), float(BLOCK)) * sqrt(1.0 + merges)
+    return rounding * rows / weight[0]
+
+
+@inline
+def write_root_weight(weight: dd.Pair, out: Solution, group: Lanes) -> None:
+    gain = item(out.basis, group, out.basis.shape[1] - 1, 0, SCALE)
+    root, (high, low) = sqrt(weight[0]), dd.square_root(weight)
+    set_item(out.stats, group, ROOT_WEIGHT, root / gain)
+    set_item(out.stats, group, ROOT_WEIGHT_REST, (high - root + low) / gain)
+
+
+@inline
+def write_series(work: Floats, out: Solution, group: Lanes) -> Lanes:
+    """Write the fit, and return the 1-norm of y minus it: how much it magnifies the noise."""
+    size, y = out.coef.shape[1], out.basis.shape[1] - 2
+    y_node, y_scale = item(out.basis, group, y, 0, NODE), item(out.basis, group, y, 0, SCALE)
+    least, most = entry(out.bounds, group, y)
+    amplification = select((least == y_node) & (most == y_node), 0.0, 1.0)
+    for j in range(size):
+        high, low = entry(work, INVERSE, size, j)
+        amplification += abs(high)
+        node = select(j == 0, y_node, 0.0), 0.0
+        set_entry(out.series, group, 0, j, dd.add_product((-high, -low), node, (y_scale, 0.0)))
+    return amplification
+
+
+@inline
+def status_of(
+    rms: Lanes, resolution: Lanes, oscillates: Lanes, is_right: Lanes, has_rank: Lanes
+) -> Lanes:
+    status = select(resolution > sqrt(TOLERANCE) * rms, float(NEARLY_EXACT), float(SOLVED))
+    status = select(oscillates, float(OSCILLATING), status)
+    return select(has_rank, select(is_right, status, float(ILL_CONDITIONED)), float(RANK_DEFICIENT))
 
 
 @kernel
@@ -286,59 +336,44 @@ def _solve_groups(
         group = minimum(item(lanes, 0) + first, len(grams) - 1)  # spare lanes repeat the last
         leader = select(shares_x, 0, group)
         known = select(shares_x & (first > 0), size, 0)  # the terms whose rows in `work` still hold
-        _expand(links, roles, out, group, known, work)
+        expand(links, roles, out, group, known, work)
         found = _orthogonalise(roles, grams, leader, group, known, work)
         (rows, merges), weight = entry(counts, group), entry(grams, leader, 0, 0)
-        rounding = _ROUNDING * minimum(rows + float(LANES), float(BLOCK)) * sqrt(1.0 + merges)
-        noise = rounding * rows / weight[0]
+        noise = noise_of(rows, merges, weight)
 
         if not known:
             rank, condition = found, rows * 0.0
             for k in range(size):
-                set_item(work, _TERMS, k, _MAGNIFICATION, 0, 0.0)
+                set_item(work, TERMS, k, MAGNIFICATION, 0, 0.0)
                 if item(roles, k, CHOSEN):
-                    length = _normalise(k, weight, rank > k, work, out, group)
+                    length = normalise(k, weight, rank > k, work, out, group)
                     condition += length * length
         explained, df = rows * 0.0, rows
         for k in range(size):
             if item(roles, k, CHOSEN):
-                high, low = dd.divide(
-                    entry(work, _FACTORS, size, k), entry(work, _INVERSE, k, size)
-                )
+                high, low = dd.divide(entry(work, FACTORS, size, k), entry(work, INVERSE, k, size))
                 high, low = select(rank > k, high, 0.0), select(rank > k, low, 0.0)
                 set_entry(out.projections, group, 0, k, (high, low))
                 explained += select(k > 0, high * high, 0.0)
                 df -= 1.0
 
-        y_node, y_scale = item(out.basis, group, y, 0, NODE), item(out.basis, group, y, 0, SCALE)
-        least, most = entry(out.bounds, group, y)
-        # The 1-norm of y minus its fit, in the basis: how much the fit magnifies the noise.
-        amplification = select((least == y_node) & (most == y_node), 0.0, 1.0)
-        for j in range(size):
-            high, low = entry(work, _INVERSE, size, j)
-            amplification += abs(high)
-            node = select(j == 0, y_node, 0.0), 0.0
-            set_entry(out.series, group, 0, j, dd.add_product((-high, -low), node, (y_scale, 0.0)))
-        mean_square = maximum(item(work, _FACTORS, size, size, 0) / weight[0], 0.0)
+        y_scale, (least, most) = item(out.basis, group, y, 0, SCALE), entry(out.bounds, group, y)
+        amplification = write_series(work, out, group)
+        mean_square = maximum(item(work, FACTORS, size, size, 0) / weight[0], 0.0)
         rms = select(df != 0, sqrt(mean_square) / y_scale, 0.0)
         resolution = select(df != 0, sqrt(noise) * amplification / y_scale, 0.0)
-        are_right = _unscale(
+        are_right = unscale(
             work, noise * amplification, maximum(-least, most), y_scale, out.coef, group
         )
 
-        status = select(resolution > sqrt(TOLERANCE) * rms, float(NEARLY_EXACT), float(SOLVED))
-        most_amplification = select(y == 1, MOST_AMPLIFICATION, np.inf)
-        status = select(amplification > most_amplification, float(OSCILLATING), status)
-        status = select(
-            are_right & (noise * condition <= TOLERANCE), status, float(ILL_CONDITIONED)
-        )
-        set_item(stats, group, STATUS, select(rank == size, status, float(RANK_DEFICIENT)))
+        oscillates = amplification > select(y == 1, MOST_AMPLIFICATION, np.inf)
+        are_right &= noise * condition <= TOLERANCE
+        status = status_of(rms, resolution, oscillates, are_right, rank == size)
+        set_item(stats, group, STATUS, status)
         set_item(stats, group, ROWS, rows)
         set_item(stats, group, RANK, rank)
         set_item(stats, group, NOISE, noise)
-        set_item(
-            stats, group, ROOT_WEIGHT, sqrt(weight[0]) / item(out.basis, group, y + 1, 0, SCALE)
-        )
+        write_root_weight(weight, out, group)
         set_item(stats, group, RMS, rms)
         set_item(stats, group, RESOLUTION, resolution)
         set_item(stats, group, EXPLAINED, sqrt(explained) / y_scale)
