@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from nearfit.polynomial.streaming.accumulator import Accumulator as Accumulator
     from nearfit.saved import load as load
     from nearfit.smoothing.loess import loess as loess
+    from nearfit.smoothing.many.loess_many import loess_many as loess_many
+    from nearfit.smoothing.many.smooths import Smooths as Smooths
     from nearfit.smoothing.result import Smooth as Smooth
     from nearfit.smoothing.rows import PredictorInfo as PredictorInfo
 
@@ -57,6 +59,8 @@ _HOMES = {
     "Interval": "core.stats.intervals",
     "loess": "smoothing.loess",
     "Smooth": "smoothing.result",
+    "loess_many": "smoothing.many.loess_many",
+    "Smooths": "smoothing.many.smooths",
     "PredictorInfo": "smoothing.rows",
     "join": "frames.join",
     "load": "saved",

@@ -9,15 +9,21 @@ from nearfit.core.errors import InputError, Name
 from nearfit.core.files import PathLike
 
 if TYPE_CHECKING:
-    from nearfit import Fit, Fits, Index, Smooth
+    from nearfit import Fit, Fits, Index, Smooth, Smooths
 
 # Each class has `_from_state(state)`, the inverse of what its `save` writes.
-_CLASSES = {"index": "Index", "fit": "Fit", "fits": "Fits", "smooth": "Smooth"}
+_CLASSES = {
+    "index": "Index",
+    "fit": "Fit",
+    "fits": "Fits",
+    "smooth": "Smooth",
+    "smooths": "Smooths",
+}
 
 
 def load(
     path: PathLike, metric: Callable[[Any, Any], float] | str | None = None
-) -> "Index | Fit | Fits | Smooth":
+) -> "Index | Fit | Fits | Smooth | Smooths":
     """Open what `save` wrote, in this or any earlier release. Nothing in the file is run.
 
     Parameters
@@ -29,7 +35,7 @@ def load(
 
     Returns
     -------
-    Index, Fit, Fits or Smooth
+    Index, Fit, Fits, Smooth or Smooths
         What was saved.
 
     Examples
@@ -58,11 +64,13 @@ def load(
 
 def _restore(
     kind: str, state: storage.State, version: int, metric: Any
-) -> "Index | Fit | Fits | Smooth":
+) -> "Index | Fit | Fits | Smooth | Smooths":
     if kind == "index" and version == 1:
         from nearfit.neighbours.saving.format1 import migrate
 
         state = migrate(state)
     arguments = (state,) if metric is None else (state, metric)
-    restored: Index | Fit | Fits | Smooth = getattr(nf, _CLASSES[kind])._from_state(*arguments)
+    restored: Index | Fit | Fits | Smooth | Smooths = getattr(nf, _CLASSES[kind])._from_state(
+        *arguments
+    )
     return restored

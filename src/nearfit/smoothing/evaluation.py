@@ -20,13 +20,13 @@ def evaluate(
         found = (targets.restore(targets.expand(out[i]), problem.threads) for i in results)
         return [values.reshape(shape)[()] for values in found]
     out = np.full((len(results), len(points)), np.nan)
-    known = _complete(points, problem.samples.predictors.names)
+    known = complete_points(points, problem.samples.predictors.names)
     if known.any():
         out[:, known] = evaluate(fit, points[known], (int(known.sum()),), *results, axis=axis)
     return [values.reshape(shape)[()] for values in out]
 
 
-def _complete(points: Floats, names: tuple[str, ...] | None) -> Array:
+def complete_points(points: Floats, names: tuple[str, ...] | None) -> Array:
     """Which points have no missing value. An infinite one is refused."""
     for row, axis in np.argwhere(np.isinf(points))[:1].tolist():
         place = in_row([row, axis] if points.shape[1] > 1 else [row], names)

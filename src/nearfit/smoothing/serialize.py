@@ -22,14 +22,8 @@ def state_of(fit: SpanFit, robustness: Floats | None) -> State:
         "kept": samples.kept,
         "predictors": samples.predictors.state(),
         "y_name": samples.y_name,
+        **spec.state(),
         "span": fit.span,
-        "window": spec.window and int(spec.window),
-        "radius": spec.reach and float(spec.reach),
-        "kernel": spec.kernel,
-        "side": spec.side,
-        "degree": problem.degree,
-        "robust": problem.robust,
-        "normalize": problem.normalize,
         "robustness_weights": robustness,
     }
 

@@ -19,6 +19,7 @@ from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.checks import one_of, true_or_false, whole_number
 from nearfit.core.inputs.samples import NanPolicy
 from nearfit.core.lazy import lazy
+from nearfit.core.storage import State
 from nearfit.core.threads import thread_count
 from nearfit.smoothing.local.kernels import KERNELS
 
@@ -124,12 +125,27 @@ class SmoothSpec:
         """The radius as a number, in days if it is a duration."""
         return _days(self.radius) if self.has_duration else self.radius
 
+    def state(self) -> State:
+        """The options that are saved, as plain data, which `of` reads."""
+        return {
+            "span": self.share or self.span,
+            "window": self.window and int(self.window),
+            "radius": self.reach and float(self.reach),
+            "kernel": self.kernel,
+            "side": self.side,
+            "degree": int(self.degree),
+            "robust": bool(self.robust),
+            "normalize": bool(self.normalize),
+        }
+
     def describe(self, span: float | None) -> str:
         """The width and degree, and the options that are not the usual ones, as arguments."""
         if self.radius is not None:
             width = f"radius={float(self.reach):.4g}{' days' * self.has_duration}"
+        elif self.window is not None:
+            width = f"window={self.window}"
         else:
-            width = f"window={self.window}" if span is None else f"span={span:.4g}"
+            width = "span='auto'" if span is None else f"span={span:.4g}"
         others = (name for name in ("kernel", "side") if getattr(self, name) != _DEFAULTS[name])
         parts = [width, f"degree={self.degree}", *(f"{n}={getattr(self, n)!r}" for n in others)]
         return ", ".join(parts) + ", robust=True" * bool(self.robust)

@@ -239,6 +239,11 @@ def read_samples(x: Any, y: Any, weights: Any = None, nan_policy: str = "raise")
     """The complete rows as float64. There is at least one, and no weight is negative."""
     table = read_columns(x, y, weights, None, nan_policy)
     table.check()
+    return samples_of(table)
+
+
+def samples_of(table: Columns) -> Samples:
+    """The same for a table that has been checked."""
     kept = table.complete() if table.omit else None
     if kept is not None and kept.all():
         kept = None

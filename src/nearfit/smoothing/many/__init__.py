@@ -1,0 +1,1 @@
+"""Smooths of many groups, or of many series on one x."""

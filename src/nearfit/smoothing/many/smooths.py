@@ -1,0 +1,405 @@
+"""Many smooths, with results that line up with their rows."""
+
+from collections.abc import Callable, Hashable, Iterator
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+
+from nearfit.core import storage
+from nearfit.core.arrays import Floats, Ints, read_only
+from nearfit.core.errors import InputError, Name
+from nearfit.core.files import PathLike
+from nearfit.core.inputs.factorize import keys_of
+from nearfit.core.inputs.groups import ByGroup
+from nearfit.core.inputs.labelled import refuse_misaligned
+from nearfit.core.inputs.predictors import to_floats
+from nearfit.core.inputs.samples import ArrayOrFrame
+from nearfit.core.lazy import lazy
+from nearfit.core.stats.intervals import (
+    Interval,
+    IntervalKind,
+    interval_around,
+    is_prediction,
+    noise_of_new_rows,
+    t_quantile,
+)
+from nearfit.core.text import counted
+from nearfit.core.threads import thread_count
+from nearfit.smoothing.evaluation import complete_points
+from nearfit.smoothing.many.fitting import GroupedFit
+from nearfit.smoothing.many.rows import GroupedPoints, GroupedRows
+from nearfit.smoothing.result import Smooth
+from nearfit.smoothing.spec import SmoothSpec
+
+_Arranger = Callable[[Floats], Floats]
+
+
+class Smooths(ByGroup):
+    """Many smooths with the same settings: the result of `loess_many`.
+
+    Values at the rows have the shape of y, with NaN where a row was left out or its group has no
+    smooth. They are computed on first use. Like a dict, this has a length and iterates over the
+    labels, and ``smooths[label]`` is one group's `Smooth`.
+
+    Attributes
+    ----------
+    groups : ndarray
+        The labels in sorted order, or the names, numbers or indexes of the series of y.
+    degree : int
+        The degree of the local polynomials.
+
+    Examples
+    --------
+    >>> smooths = nf.loess_many(range(5), [[1, 9], [3, 7], [2, 6], [5, 5], [4, 2]], 1, 1)
+    >>> smooths
+    Smooths(2 groups, span=1, degree=1)
+    >>> smooths[0]
+    Smooth(y ~ x, n=5, span=1, degree=1)
+    """
+
+    def __init__(self, fit: GroupedFit) -> None:
+        self._fit, self._rows = fit, fit.rows
+        self.groups, self._by = fit.rows.labels, fit.rows.by
+        self.degree: int = int(fit.spec.degree)
+
+    def __repr__(self) -> str:
+        spec = self._fit.spec
+        return f"Smooths({counted(len(self), 'group')}, {spec.describe(spec.share)})"
+
+    def __getitem__(self, label: Any) -> Smooth:
+        place = self._place(label)
+        if place in self._fit.failures:
+            raise InputError(f"group {label!r} has no smooth: ", self._fit.failures[place])
+        return self._fit.smooth(place)
+
+    def items(self) -> Iterator[tuple[Hashable, Smooth]]:
+        """Go through the groups that have a smooth.
+
+        Returns
+        -------
+        iterator of (label, Smooth)
+
+        Examples
+        --------
+        >>> smooths = nf.loess_many(range(5), [[1, 9], [3, 7], [2, 6], [5, 5], [4, 2]], 1, 1)
+        >>> [(label, smooth.n) for label, smooth in smooths.items()]
+        [(0, 5), (1, 5)]
+        """
+        fit = self._fit
+        return ((label, fit.smooth(i)) for i, label in enumerate(self) if i not in fit.failures)
+
+    @property
+    def failed(self) -> dict[Hashable, str]:
+        """For each group that has no smooth, the reason.
+
+        Returns
+        -------
+        dict of label to str
+
+        Examples
+        --------
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="ignore"):
+        ...     smooths = nf.loess_many([0, 1, 0], [1, 3, 5], by=["a", "a", "b"])
+        >>> smooths.failed
+        {'b': 'the predictor x is constant, as there is only 1 sample; ...'}
+        """
+        places = sorted(self._fit.failures)
+        reasons = (self._fit.failures[place] for place in places)
+        return dict(zip(keys_of(self.groups[places]), reasons, strict=True))
+
+    @lazy
+    def fitted(self) -> Floats:
+        """Each row's value on its own group's smooth.
+
+        Returns
+        -------
+        ndarray of the shape of y
+
+        Examples
+        --------
+        >>> smooths = nf.loess_many(range(5), [[1, 9], [3, 7], [2, 6], [5, 5], [4, 2]], 1, 1)
+        >>> smooths.fitted[:2].round(1)
+        array([[1.3, 8.8],
+               [2.2, 7.4]])
+        """
+        return read_only(self._rows.restore(self._fit.estimates(None)))
+
+    @property
+    def residuals(self) -> Floats:
+        """y less the fitted values.
+
+        Returns
+        -------
+        ndarray of the shape of y
+
+        Examples
+        --------
+        >>> smooths = nf.loess_many(range(5), [[1, 9], [3, 7], [2, 6], [5, 5], [4, 2]], 1, 1)
+        >>> smooths.residuals[0].round(1)
+        array([-0.3,  0.2])
+        """
+        return self._rows.restore(self._rows.y) - self.fitted
+
+    @lazy
+    def stderr(self) -> Floats:
+        """The standard error of each fitted value.
+
+        Returns
+        -------
+        ndarray of the shape of y
+
+        Examples
+        --------
+        >>> smooths = nf.loess_many(range(5), [[1, 9], [3, 7], [2, 6], [5, 5], [4, 2]], 1, 1)
+        >>> smooths.stderr[0].round(2)
+        array([1.15, 0.56])
+        """
+        return read_only(self._rows.restore(self._fit.stderr(None)))
+
+    @property
+    def robustness_weights(self) -> Floats:
+        """What a robust fit left of each row's weight.
+
+        Returns
+        -------
+        ndarray of the shape of y
+            From 0 for an outlier to 1. All are 1 unless the smooths are robust.
+
+        Examples
+        --------
+        >>> smooths = nf.loess_many(range(5), [[1, 9], [3, 7], [2, 6], [5, 5], [4, 2]], 1, 1)
+        >>> smooths.robustness_weights[0]
+        array([1., 1.])
+        """
+        return self._rows.restore(self._fit.robustness())
+
+    @property
+    def n(self) -> Ints:
+        """The number of rows that each group keeps.
+
+        Returns
+        -------
+        ndarray of int
+            With an entry for each of `groups`, or the other axes of y.
+
+        Examples
+        --------
+        >>> smooths = nf.loess_many(range(5), [[1, 9], [3, 7], [2, 6], [5, 5], [4, 2]], 1, 1)
+        >>> smooths.n
+        array([5, 5])
+        """
+        return self._shaped(self._rows.counts.copy())
+
+    @property
+    def residual_sd(self) -> Floats:
+        """Each group's noise, as in `Smooth.residual_sd`.
+
+        Returns
+        -------
+        ndarray of the shape of `n`
+
+        Examples
+        --------
+        >>> smooths = nf.loess_many(range(5), [[1, 9], [3, 7], [2, 6], [5, 5], [4, 2]], 1, 1)
+        >>> smooths.residual_sd.round(2)
+        array([1.34, 0.65])
+        """
+        return self._shaped(self._fit.residual_sd.copy())
+
+    @property
+    def df(self) -> Floats:
+        """The degrees of freedom of each group's intervals, as in `Smooth.df`.
+
+        Returns
+        -------
+        ndarray of the shape of `n`
+
+        Examples
+        --------
+        >>> smooths = nf.loess_many(range(5), [[1, 9], [3, 7], [2, 6], [5, 5], [4, 2]], 1, 1)
+        >>> smooths.df.round(2)
+        array([2.27, 2.27])
+        """
+        return self._shaped(self._fit.df.copy())
+
+    def __call__(self, x: ArrayOrFrame, *, by: ArrayOrFrame | None = None) -> Floats:
+        """Every smooth at the same points, or each point on the smooth of its own group.
+
+        Parameters
+        ----------
+        x : float, date, array_like or frame
+            The points, as a `Smooth` takes them.
+        by : array_like or frame, optional
+            A label for each point. A missing one gives NaN.
+
+        Returns
+        -------
+        ndarray
+            It has the axes of `n` and then those of the points; with `by`, only the latter.
+
+        Examples
+        --------
+        >>> smooths = nf.loess_many(range(5), [[1, 9], [3, 7], [2, 6], [5, 5], [4, 2]], 1, 1)
+        >>> smooths([0.5, 1.5, 2.5]).round(1)
+        array([[1.7, 2.7, 3.5],
+               [8.1, 6.7, 5.2]])
+        >>> smooths([0.5, 1.5, 2.5], by=[1, 1, 0]).round(1)
+        array([8.1, 6.7, 3.5])
+        """
+        at, arrange = self._points(x, by)
+        return arrange(self._fit.estimates(at))
+
+    def slope(self, x: ArrayOrFrame | None = None, *, by: ArrayOrFrame | None = None) -> Floats:
+        """The first derivative of the local polynomials, as in `Smooth.slope`.
+
+        Parameters
+        ----------
+        x, by : optional
+            As for calling the smooths. By default the rows, in the shape of y.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> smooths = nf.loess_many(range(5), [[1, 9], [3, 7], [2, 6], [5, 5], [4, 2]], 1, 1)
+        >>> smooths.slope(2).round(2)
+        array([ 1., -1.])
+        """
+        at, arrange = self._points(x, by)
+        values = self._fit.estimates(at, 1)
+        if values.ndim == 1:
+            return arrange(values)
+        return np.stack([arrange(slopes.copy()) for slopes in values.T], axis=-1)
+
+    def stderr_at(self, x: ArrayOrFrame | None = None, *, by: ArrayOrFrame | None = None) -> Floats:
+        """The standard errors of the smooths at any points.
+
+        Parameters
+        ----------
+        x, by : optional
+            As for calling the smooths. By default the rows, in the shape of y.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> smooths = nf.loess_many(range(5), [[1, 9], [3, 7], [2, 6], [5, 5], [4, 2]], 1, 1)
+        >>> smooths.stderr_at(2.5).round(2)
+        array([0.71, 0.35])
+        """
+        at, arrange = self._points(x, by)
+        return self.stderr if at is None else arrange(self._fit.stderr(at))
+
+    def interval(
+        self,
+        x: ArrayOrFrame | None = None,
+        level: float = 0.95,
+        kind: IntervalKind = "confidence",
+        *,
+        by: ArrayOrFrame | None = None,
+        weights: ArrayOrFrame | None = None,
+    ) -> Interval[Floats]:
+        """Pointwise t intervals for the smooths, or for new observations.
+
+        Parameters
+        ----------
+        x, by : optional
+            As for calling the smooths. By default the rows, in the shape of y.
+        level, kind, weights : optional
+            As for `Smooth.interval`.
+
+        Returns
+        -------
+        Interval
+            The `lower` and `upper` ends. They are NaN in a group whose `df` is 0.
+
+        Examples
+        --------
+        >>> smooths = nf.loess_many(range(5), [[1, 9], [3, 7], [2, 6], [5, 5], [4, 2]], 1, 1)
+        >>> smooths.interval(2.5).upper.round(1)
+        array([6.2, 6.5])
+        """
+        is_new, quantile_at = is_prediction(kind), cache(lambda df: t_quantile(level, df))
+        quantile_at(1)  # which checks the level
+        refuse_misaligned(x=x, by=by, weights=weights)
+        fit, (at, arrange) = self._fit, self._points(x, by)
+        points = at or self._rows.x
+        quantiles = np.array([quantile_at(df) if df > 0 else np.nan for df in fit.df.tolist()])
+        centre = self.fitted if at is None else arrange(fit.estimates(at))
+        stderr = self.stderr if at is None else arrange(fit.stderr(at))
+        noise = None
+        if is_new:
+            noise = arrange(points.spread(fit.residual_sd))
+            noise *= self._noise_of_new_rows(at, arrange, weights, centre.shape)
+        return interval_around(centre, stderr, arrange(points.spread(quantiles)), noise)
+
+    def save(self, path: PathLike) -> None:
+        """Write the smooths, with their rows, to a file that `nearfit.load` opens.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file, which is replaced if it exists.
+
+        Examples
+        --------
+        >>> smooths = nf.loess_many(range(5), [[1, 9], [3, 7], [2, 6], [5, 5], [4, 2]], 1, 1)
+        >>> smooths.save("smooths.nearfit")
+        >>> nf.load("smooths.nearfit")
+        Smooths(2 groups, span=1, degree=1)
+        """
+        storage.write(path, "smooths", self._state())
+
+    def _state(self) -> storage.State:
+        return self._rows.state() | self._fit.spec.state()
+
+    @classmethod
+    def _from_state(cls, state: storage.State, threads: int | None = None) -> Self:
+        """The smooths that `save` wrote as `state`."""
+        rows = GroupedRows.from_state(state, thread_count(threads))
+        return cls(GroupedFit(rows, SmoothSpec.of({**state, "threads": threads})))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        known = {name: vars(self)[name] for name in ("fitted", "stderr") if name in vars(self)}
+        return self._from_state, (self._state(), self._fit.spec.threads), known
+
+    def __setstate__(self, known: dict[str, Floats]) -> None:
+        vars(self).update({name: read_only(values) for name, values in known.items()})
+
+    def _points(self, x: Any, by: Any) -> tuple[GroupedPoints | None, _Arranger]:
+        """New points, or None for the rows; and what gives their flat results the right shape."""
+        if x is None:
+            if by is not None:
+                raise InputError(Name("by"), " labels new points; give their ", Name("x"), " too")
+            return None, self._rows.restore
+        refuse_misaligned(x=x, by=by)
+        predictors = self._rows.predictors
+        columns, shape = predictors.columns(x)
+        points = np.column_stack(list(map(to_floats, columns, predictors.origins)))
+        complete_points(points, predictors.names)  # which refuses infinite ones
+        if by is None:
+            at = GroupedPoints.shared(columns, len(self))
+            return at, lambda flat: self._shaped(flat.reshape(len(self), *shape))
+        groups = self._rows_by(by, len(points), self._fit.threads)
+        at = GroupedPoints.labelled(columns, groups)
+        return at, lambda flat: groups.restore(flat).reshape(shape)
+
+    def _noise_of_new_rows(
+        self, at: GroupedPoints | None, arrange: _Arranger, weights: Any, shape: tuple[int, ...]
+    ) -> Floats:
+        """Their standard deviation, over that of a row of weight 1."""
+        own, shared = self._rows.weights, 1.0
+        if weights is None and own is not None:
+            if at is None:
+                weights = arrange(np.resize(np.nan_to_num(own), len(self._rows.y)))
+            positive = np.unique(own[own > 0])
+            shared = positive[0] if len(positive) == 1 else None
+        elif at and at.are_shared and np.ndim(weights):  # one for each point, as `x` has them
+            shape = shape[self.n.ndim :]
+        return noise_of_new_rows(1.0, weights, shared, shape)
