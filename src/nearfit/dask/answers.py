@@ -12,6 +12,8 @@ from nearfit.neighbours.collector.merge import merge_hits, merge_nearest
 from nearfit.neighbours.collector.results import EMPTY, Hits, Neighbours, offsets_of
 from nearfit.neighbours.conditions.keywords import OF_QUERIES, as_keywords
 from nearfit.neighbours.functions import nearest
+from nearfit.neighbours.metrics.elapsed import as_keys, from_keys
+from nearfit.neighbours.points.times import in_unit
 
 _BY_QUERY: tuple[str | None, ...] = "queries", *OF_QUERIES
 
@@ -40,13 +42,19 @@ def search(
     np.add(indices, first_row, out=indices, where=indices != EMPTY)
     if available < k:
         room = (0, 0), (0, k - available)
-        distances = np.pad(distances, room, constant_values=np.inf)
+        empty = np.timedelta64("NaT") if distances.dtype.kind == "m" else np.inf
+        distances = np.pad(distances, room, constant_values=empty)
         indices = np.pad(indices, room, constant_values=EMPTY)
     return Neighbours(distances, indices)
 
 
 def best(k: int, answers: list[Any]) -> Neighbours | Hits:
     """The k nearest of several answers to the same queries; of `Hits`, also all that tie."""
+    if answers[0].distances.dtype.kind == "m":
+        unit = np.result_type(*(each.distances for each in answers))
+        keyed = [_with(each, as_keys(in_unit(each.distances, unit, "queries"))) for each in answers]
+        found = best(k, keyed)
+        return _with(found, from_keys(found.distances, unit))
     if not isinstance(answers[0], Hits):
         merged: Neighbours = reduce(merge_nearest, answers)
         return merged
@@ -55,6 +63,12 @@ def best(k: int, answers: list[Any]) -> Neighbours | Hits:
     limits[counts > k] = hits.distances[hits.offsets[:-1][counts > k] + k - 1]
     kept: Array = hits.distances <= np.repeat(limits, counts)
     return Hits(hits.distances[kept], hits.indices[kept], offsets_of(kept)[hits.offsets])
+
+
+def _with(found: Neighbours | Hits, distances: Array) -> Neighbours | Hits:
+    if isinstance(found, Hits):
+        return Hits(distances, found.indices, found.offsets)
+    return Neighbours(distances, found.indices)
 
 
 def in_sequence(point_count: int, answers: list[Hits]) -> Hits:

@@ -24,9 +24,12 @@ from nearfit.dask.shuffles import refuse_shuffled
 from nearfit.neighbours.collector.results import Neighbours
 from nearfit.neighbours.conditions.keywords import OF_POINTS, OF_QUERIES, Conditions, Restrictions
 from nearfit.neighbours.metrics.axes import refuse_unnamed_metric
+from nearfit.neighbours.metrics.base import BaseMetric
+from nearfit.neighbours.metrics.elapsed import duration_type
 from nearfit.neighbours.metrics.lookup import MetricLike, for_sparse, resolve
 from nearfit.neighbours.planner import METHOD_CHOICES, MethodChoice
 from nearfit.neighbours.points.series import axis_count
+from nearfit.neighbours.points.times import TimePoints, holds_times
 from nearfit.neighbours.query import TIES, Ties, checked_k
 
 
@@ -86,8 +89,10 @@ def nearest(
     k = whole_number(k, "k", 1)
     given = {"p": p, "VI": VI, "box": box}
     chosen = resolve(metric, {name: _computed(value) for name, value in given.items()})
-    if is_sparse(getattr(points, "_meta", points)):
+    if is_sparse(_sample(points)):
         chosen = for_sparse(chosen)
+    elif holds_times(_sample(points)):
+        chosen = chosen.for_input(_sample(points))
     options: dict[str, Any] = {
         "ties": one_of(ties, "ties", TIES),
         "method": one_of(method, "method", METHOD_CHOICES),
@@ -131,9 +136,22 @@ def nearest(
         (hits,) = graph.delayed([graph.call("collect", answers.in_sequence, point_count, found)])
         return hits[0] if is_single else hits
     chunks = tuple(block.size for block in asked), (k,)
-    arrays = graph.arrays(found, chunks, [np.float64, np.int64])
+    arrays = graph.arrays(found, chunks, [_distance_type(chosen, points, queries), np.int64])
     distances, indices = (array[0] if is_single else array for array in arrays)
     return Neighbours(distances, indices, point_count)
+
+
+def _sample(values: Any) -> Any:
+    """`values`, or if they are lazy, no rows of their type."""
+    return getattr(values, "_meta", values)
+
+
+def _distance_type(metric: BaseMetric, points: Any, queries: Any) -> Any:
+    if metric.point_set is not TimePoints:
+        return np.float64
+    held, schema = TimePoints.read_first(_sample(points))
+    asked = held if queries is None else TimePoints.read(_sample(queries), "queries", schema)[0]
+    return duration_type(asked.dtype)
 
 
 def _names(values: Any) -> Names:

@@ -74,7 +74,8 @@ def nearest(
     max_distance, ties : optional
         As for `Index.nearest`.
     **conditions
-        `by` and `query_by`, `valid` and `at`, `groups` and `query_groups`, and `mask`: likewise.
+        `by` and `query_by`, `valid` and `at`, `groups` and `query_groups`, `direction` and `mask`:
+        likewise.
 
     Returns
     -------
@@ -137,4 +138,5 @@ def distances(
     what = f"{len(queries):,} × {len(held):,} distances"
     refuse_beyond_memory(8 * len(queries) * len(held), what, "pass fewer references at a time")
     matrix = all_distances(*reader.metric.encode(held), queries, threads)
+    matrix = reader.metric.reported(matrix, queries)
     return matrix[0] if is_single else matrix

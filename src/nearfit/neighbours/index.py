@@ -43,7 +43,8 @@ class Index:
     Parameters
     ----------
     points : array_like or data frame
-        An (n, d) table, n numbers, n strings, or under a function any n objects.
+        An (n, d) table, n numbers, n strings, or under a function any n objects. For n dates or
+        durations, limits and distances are durations.
     metric : str, callable, Metric or one of `nearfit.metrics`, optional
         The distance. A function is called as `f(query, point)`. The default is "euclidean",
         except that columns named as latitude and longitude need the metric to be named.
@@ -265,14 +266,16 @@ class Index:
               label. Without queries, `by` or `groups` is enough.
             - `valid=(starts, stops)`, `at`: numbers, dates or durations. A query finds only points
               with start <= at <= stop. A missing end is open, and a missing `at` finds nothing.
+            - `direction`: with one coordinate, "backward" finds only points at or before the query,
+              and "forward" only those at or after it. The default is "nearest".
             - `mask`: True for each row (or id) that may be found.
 
         Returns
         -------
         Neighbours or Hits
             `(distances, indices)`, each of shape (m, k), or (k,) for one query. An empty slot has
-            the distance inf and the largest int64 as its index. With `ties="all"`, the result is
-            what `within` returns.
+            the distance inf (NaT between times) and the largest int64 as its index. With
+            `ties="all"`, the result is what `within` returns.
 
         Examples
         --------

@@ -14,6 +14,7 @@ from nearfit.neighbours.metrics.base import BaseMetric, Role
 from nearfit.neighbours.metrics.lookup import for_sparse, resolve
 from nearfit.neighbours.points.base import MOST_POINTS, PointSet, Schema, number_type
 from nearfit.neighbours.points.dense import DensePoints
+from nearfit.neighbours.points.times import TimePoints
 
 
 class PointReader(NamedTuple):
@@ -44,6 +45,8 @@ class PointReader(NamedTuple):
             dtype = number_type(points.array if isinstance(points, DensePoints) else values)
             schema = self.schema._replace(dtype=dtype)
             reader = self._replace(metric=self.metric.fit(points, role), schema=schema)
+        elif isinstance(points, TimePoints):  # whose unit later queries must be able to count
+            reader = self._replace(schema=self.schema._replace(dtype=points.dtype))
         return reader, reader.metric.check(points, role)
 
     def as_given(self, points: PointSet, shape: tuple[int, ...]) -> object:

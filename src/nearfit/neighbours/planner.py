@@ -19,6 +19,7 @@ from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.dense import DensePoints
 from nearfit.neighbours.points.rows import sample_rows
 from nearfit.neighbours.points.sparse import SparsePoints
+from nearfit.neighbours.points.times import TimePoints
 
 MethodChoice = Literal["auto", MethodName]
 METHOD_CHOICES: tuple[MethodChoice, ...] = get_args(MethodChoice)
@@ -28,7 +29,7 @@ METHOD_MODULES = {
     "BruteForce": "brute",
     "BitFilter": "bit_filter",
     "FilterAndRefine": "refine",
-    "SortedLine": "line",
+    "SortedLine": "line.sorted_line",
     "BVH": "bvh.tree",
     "VPTree": "vptree",
     "QuantizedL2": "quantized.l2",
@@ -59,6 +60,13 @@ def method_class(name: str) -> type[SearchMethod]:
     return kind
 
 
+def is_on_a_line(metric: BaseMetric, dim: int) -> bool:
+    """Whether points have one coordinate, and their distance never falls as its gap grows."""
+    bound = metric.bound
+    is_own_norm = bound.norm is not None and not bound.is_embedded and not bound.is_loose
+    return metric.point_set is TimePoints or (dim == 1 and is_own_norm and bound.box is None)
+
+
 def candidates(metric: BaseMetric, dim: int) -> dict[MethodName, str]:
     """The classes that can serve what `metric` declares, under the names that users know."""
     bound = metric.bound
@@ -66,8 +74,7 @@ def candidates(metric: BaseMetric, dim: int) -> dict[MethodName, str]:
     if metric.point_set is SparsePoints:
         return found | {"filter": "InvertedIndex"}
     is_euclidean = bound.norm is add_square and bound.box is None and not bound.is_loose
-    is_own_norm = bound.norm is not None and not bound.is_embedded and not bound.is_loose
-    if dim == 1 and is_own_norm and bound.box is None:
+    if is_on_a_line(metric, dim):
         found["tree"] = "SortedLine"
     elif bound.norm is not None and (dim <= FEW_COLUMNS or is_euclidean):
         found["tree"] = "BVH"

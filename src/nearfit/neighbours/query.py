@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearfit.core.arrays import Ints, read_only
+from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.errors import InputError, Name, Translation
 from nearfit.core.inputs.checks import one_of, whole_number
 from nearfit.core.memory import refuse_beyond_memory
@@ -20,6 +20,7 @@ from nearfit.neighbours.collector.constraints import (
 )
 from nearfit.neighbours.collector.result_set import Constraints
 from nearfit.neighbours.collector.results import Hits, Neighbours, offsets_of
+from nearfit.neighbours.conditions.direction import read_direction
 from nearfit.neighbours.conditions.keywords import Conditions, Restrictions
 from nearfit.neighbours.dynamic.segments import Snapshot
 from nearfit.neighbours.planner import MethodChoice
@@ -70,12 +71,21 @@ class Query(NamedTuple):
         if takes_ties:
             limits = np.minimum(found.distances[:, -1], constraints.limits)
             return self._constrained(limits=plain(limits, np.float64)).within()
+        found = Neighbours(self._reported(found.distances), found.indices)
         distances, indices = (each[0] for each in found) if is_single else found
         return Neighbours(distances, indices, snapshot.next_id)
 
     def within(self) -> Neighbours | Hits:
-        hits = self.searched.within(self.queries, self.constraints, self.threads)
+        hits = self._hits(self.queries, self.constraints)
         return hits[0] if self.is_single else hits
+
+    def _hits(self, queries: PointSet, constraints: Constraints) -> Hits:
+        hits = self.searched.within(queries, constraints, self.threads)
+        distances = self._reported(hits.distances)
+        return Hits(distances, hits.indices, hits.offsets, self.snapshot.next_id)
+
+    def _reported(self, distances: Floats) -> Array:
+        return self.snapshot.recipe.metric.reported(distances, self.queries)
 
     def count(self) -> Ints | int:  # type: ignore[override]
         counts = self.searched.count(self.queries, self.constraints, self.threads)
@@ -93,11 +103,13 @@ class Query(NamedTuple):
         while start < queries.count:
             stop = int(np.searchsorted(offsets, offsets[start] + max_hits, "right")) - 1
             run = slice(start, max(stop, start + 1))
-            yield start, searched.within(queries[run], of_queries(constraints, run), threads)
+            yield start, self._hits(queries[run], of_queries(constraints, run))
             start = run.stop
 
     def pairs(self) -> Ints:
         queries, constraints = self.queries, self.constraints
+        if constraints.direction:
+            raise InputError("pairs have no ", Name("direction"), "; use within(None, radius)")
         if constraints.allowed.size:
             chosen = constraints.allowed[constraints.own_rows]
             queries, constraints = queries[chosen], of_queries(constraints, chosen)
@@ -130,10 +142,14 @@ def prepare(
     limit_name, given = restrictions
     constraints, are_own, ids = UNCONSTRAINED, not isinstance(queries, tuple), snapshot.next_id
     points, is_single = queries if isinstance(queries, tuple) else (queries, False)
+    metric = snapshot.recipe.metric
     if limit_name in given:
-        may_be_negative = snapshot.recipe.metric.may_be_negative
-        limits = read_limits(given[limit_name], limit_name, points.count, may_be_negative)
+        limits = metric.as_limits(given[limit_name], limit_name, points)
+        limits = read_limits(limits, limit_name, points.count, metric.may_be_negative)
         constraints = constraints._replace(limits=limits)
+    if "direction" in given:
+        direction = read_direction(given["direction"], metric, points.dim)
+        constraints = constraints._replace(direction=direction)
     if are_own:
         constraints = constraints._replace(own_rows=plain(snapshot.ids(), np.int64))
     if "mask" in given:

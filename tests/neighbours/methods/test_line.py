@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import nearfit as nf
+from nearfit.neighbours.methods.line.order import sort_parts
 from tests.neighbours.oracles import (
     assert_every_kind_of_query,
+    assert_hits,
     assert_nearest,
     plain_distances,
     ranked,
@@ -45,6 +47,66 @@ def test_long_runs_of_a_group_are_skipped_rightly(line):
     groups[rng.integers(900, size=3)] = 3
     expected = ranked(plain_distances(points, points), groups != groups[:, None])
     assert_nearest(nf.nearest(points, k=5, groups=groups, method="tree"), expected, 5)
+
+
+@pytest.mark.parametrize("direction", ["backward", "forward"])
+@pytest.mark.parametrize("line", LINES)
+def test_one_direction(line, direction):
+    rng = np.random.default_rng(2)
+    for n, method in (1, "auto"), (70, "scan"), (700, "tree"):
+        points = LINES[line](rng, n)[:, None]
+        between = (points[rng.integers(n, size=80)] + points[rng.integers(n, size=80)]) / 2
+        queries = np.vstack([between, points[:20], [[1e18], [-1e18]]])
+        index = nf.Index(points, "manhattan", method=method)
+        labels, groups = rng.integers(3, size=(2, n))
+        starts = rng.integers(9, size=n)
+        for asked, rows in (queries, queries), (None, points):
+            own, at, other = rng.integers(4, size=(3, len(rows)))
+            gaps = (rows.astype(float) - points.T) * (1 if direction == "backward" else -1)
+            is_ahead = (gaps >= 0) & (asked is not None or ~np.eye(n, dtype=bool))
+            for options, allowed in [
+                ({}, True),
+                ({"by": labels, "query_by": own}, labels == own[:, None]),
+                ({"groups": groups, "query_groups": other}, groups != other[:, None]),
+                ({"valid": (starts, None), "at": at}, starts <= at[:, None]),
+                ({"mask": starts > 5}, starts > 5),
+            ]:
+                options["direction"], radius = direction, np.median(np.abs(gaps))
+                expected = ranked(np.abs(gaps), is_ahead & allowed)
+                for k in {1, 3, 40} & {*range(n + (asked is not None))}:
+                    assert_nearest(index.nearest(asked, k, **options), expected, k)
+                close = ranked(np.abs(gaps), is_ahead & allowed, radius)
+                assert_hits(hits := index.within(asked, radius, **options), close)
+                assert index.count(asked, radius, **options).tolist() == hits.counts.tolist()
+
+
+@pytest.mark.parametrize(
+    ("points", "options", "message"),
+    [
+        ([[0, 1]], {}, "one column"),
+        ([0, 1], {"box": 5}, "no box"),
+        ([0, 1], {"metric": lambda u, v: 0.0}, "default metric"),
+        ([0, 2**60 + 1], {}, "wrong side"),
+        ([0, 1], {"direction": "backwards"}, "did you mean 'backward'"),
+    ],
+)
+def test_a_direction_needs_a_line(points, options, message):
+    with pytest.raises(nf.InputError, match=message):
+        nf.nearest(points, points, **{"direction": "forward"} | options)
+
+
+@pytest.mark.parametrize("sizes", [[0, 3, 0, 9], [2000], [0, 70_000, 0, 1, 900], [40] * 2000])
+def test_parts_are_sorted_by_value_and_then_by_row(sizes):
+    rng, n = np.random.default_rng(3), sum(sizes)
+    parts, offsets = np.repeat(np.arange(len(sizes)), sizes), np.cumsum([0, *sizes])
+    far_apart = rng.integers(-2, 2, n) * (2**62 - 99) + rng.integers(50, size=n)
+    floats = [LINES[line](rng, n) for line in ("signed zeros", "float32", "gaps that underflow")]
+    for values in far_apart, far_apart / 2**50, rng.integers(9, size=n), *floats:
+        order = np.lexsort((values, parts))
+        ordered, rows = sort_parts(values, offsets, 2)
+        np.testing.assert_array_equal(rows, order)
+        np.testing.assert_array_equal(ordered, values[order], strict=True)
+        assert sort_parts(ordered, offsets, 2) is None
 
 
 def test_sorted_points_are_copied(tmp_path):

@@ -6,6 +6,8 @@ from typing import Any, Literal, NamedTuple, Self, TypedDict
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.labelled import pandas_index, refuse_different_indexes
 
+Direction = Literal["nearest", "backward", "forward"]
+
 
 class Conditions(TypedDict, total=False):
     """`Index.nearest` documents these."""
@@ -17,6 +19,7 @@ class Conditions(TypedDict, total=False):
     at: Any
     groups: Any
     query_groups: Any
+    direction: Direction
 
 
 OF_POINTS = "mask", "by", "valid[0]", "valid[1]", "groups"

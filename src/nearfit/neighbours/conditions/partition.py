@@ -112,6 +112,8 @@ class Partition:
         constraints, recipe = self._of_entries(constraints), self._recipe._replace(threads=threads)
         parts = constraints.parts
         kind = self._method_for_all(parts, k or 10, threads)
+        if constraints.direction and self._points.count:
+            kind = method_class("SortedLine")
 
         def search(part: int | None, chosen: Ints | None, recipe: Recipe) -> _Share:
             asked, own, rows = queries, constraints, {"points": self._ids.item}

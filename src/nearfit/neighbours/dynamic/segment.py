@@ -16,7 +16,7 @@ from nearfit.neighbours.dynamic.masks import is_subset_quicker
 from nearfit.neighbours.methods.base import SearchMethod
 from nearfit.neighbours.methods.batch import Batch
 from nearfit.neighbours.metrics.base import BaseMetric
-from nearfit.neighbours.planner import MethodChoice, Workload, choose, first_need
+from nearfit.neighbours.planner import MethodChoice, Workload, choose, first_need, method_class
 from nearfit.neighbours.points.base import PointSet
 
 Answer = TypeVar("Answer")
@@ -53,6 +53,17 @@ class Structure:
             return type(self.method)
         scan = self.method
         return choose(scan.metric, scan.points, recipe.method, recipe.workload, recipe.threads)
+
+    @lazy
+    def line(self) -> SearchMethod:
+        """The method for a search in one direction, whichever serves the others."""
+        kind, method = method_class("SortedLine"), self.method
+        if isinstance(method, kind) or not method.points.count:
+            return method
+        line = kind.build(method.metric, method.points_by_row(1), 1, True)
+        if self.deferred is not None and self.planned is kind:
+            self.method, self.deferred = line, None
+        return line
 
     def method_for(self, queries: int, threads: int) -> SearchMethod:
         scan = self.method
@@ -131,7 +142,10 @@ class Segment(NamedTuple):
                 unmasked = constraints._replace(allowed=UNCONSTRAINED.allowed)
                 return subset.search(run, recipe, queries, unmasked, k)
         try:
-            method = self.structure.method_for(queries.count, threads)
+            structure = self.structure
+            method = (
+                structure.line if own.direction else structure.method_for(queries.count, threads)
+            )
             return run(Batch(method, queries, own, threads)), self
         except Exception as error:
             _name_ids(error, self.ids)

@@ -244,8 +244,8 @@ class BaseMetric:
         other.__dict__ = self.__dict__ | attributes
         return other
 
-    def for_input(self, values: Any) -> Self:
-        """This metric, with the `point_set` in which it takes what a user gave as points."""
+    def for_input(self, values: Any) -> "BaseMetric":
+        """This metric in the form, and with the `point_set`, that suits what a user gave."""
         return self
 
     def for_columns(self, names: Names) -> Self:
@@ -277,6 +277,14 @@ class BaseMetric:
     def restore(self, points: PointSet, dtype: str | None) -> PointSet:
         """Undo what `check` did to the values of points, the first of which came as `dtype`."""
         return points
+
+    def as_limits(self, limits: Any, argument: str, queries: PointSet) -> Any:
+        """A user's limits for checked queries, as numbers like those that `measure` gives."""
+        return limits
+
+    def reported(self, distances: Floats, queries: PointSet) -> Array:
+        """What `measure` gave, as users get it. This may overwrite `distances`."""
+        return distances
 
     def encode(self, points: PointSet) -> tuple["BaseMetric", PointSet]:
         """Checked points in the form in which they are searched, and the metric of that form."""

@@ -11,13 +11,15 @@ from nearfit.core.errors import InputError, Name
 from nearfit.core.jit.decorators import inline
 from nearfit.core.simd import sqrt
 from nearfit.neighbours.metrics import formulas
-from nearfit.neighbours.metrics.base import NormBound, Role, refuse_beyond, refuse_tiny
+from nearfit.neighbours.metrics.base import BaseMetric, NormBound, Role, refuse_beyond, refuse_tiny
+from nearfit.neighbours.metrics.elapsed import Elapsed
 from nearfit.neighbours.metrics.origin import IntegerRanges, from_origin, with_origin
 from nearfit.neighbours.metrics.tables.weighted_norms import refuse_tiny_scaled, weigh_norm
 from nearfit.neighbours.metrics.tables.weights import ColumnWeights, Weighted
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.dense import DensePoints
 from nearfit.neighbours.points.rows import row_blocks
+from nearfit.neighbours.points.times import holds_times
 
 _NO_BOX = read_only(np.empty(0))
 _WRAP_ROUNDING = 4e-16  # 2⁻⁵³ for each side of a triangle
@@ -44,6 +46,17 @@ class _Norm(Weighted):
     def __init__(self, box: ArrayLike | None = None, w: ColumnWeights = None) -> None:
         super().__init__(w)
         self.box: Any = box
+
+    def for_input(self, values: Any) -> BaseMetric:
+        if not holds_times(values):
+            return self
+        if self.length_power != 1 or self.box is not None or self.w is not None:
+            raise InputError(
+                Name("points"),
+                f" has dates or durations, whose distance under {self!r} would be no duration; "
+                "use the default metric, or convert them to numbers in a unit of your choice",
+            )
+        return Elapsed().replace(name=self.name)
 
     def configure(self, points: PointSet) -> None:
         self.largest = type(self).largest

@@ -22,6 +22,7 @@ class Schema(NamedTuple):
     are_sequences: bool = False  # objects that are themselves lists, tuples or arrays
     dtype: str | None = None  # of an array of numbers
     sparse_class: str | None = None  # SciPy's, in which a user's function gets sparse rows
+    times: str | None = None  # of one column of times: whether they are dates, and have a zone
 
 
 def number_type(values: Any) -> str | None:

@@ -46,7 +46,7 @@ class DensePoints(PointSet):
         _refuse_listed_rows(array, argument)
         if array.ndim == 2 and is_record(values, schema.names):  # whose entries are columns
             array = array.T
-        is_single = _is_single(array.shape, argument, schema)
+        is_single = is_one_point(array.shape, argument, schema)
         rows = array if array.ndim == 2 else array.reshape(-1, schema.dim)
         refuse_non_numbers(rows, argument, schema.names)
         return cls(rows), is_single
@@ -68,7 +68,7 @@ class DensePoints(PointSet):
 
 def sparse_rows(matrix: Any, argument: str, schema: Schema) -> tuple[Any, bool]:
     """A sparse matrix or array with a row for each point, and whether it was a single one."""
-    is_single = _is_single(matrix.shape, argument, schema)
+    is_single = is_one_point(matrix.shape, argument, schema)
     if matrix.ndim == 2:
         return matrix, is_single
     return matrix.reshape((matrix.shape[0] // schema.dim, schema.dim)), is_single
@@ -80,7 +80,7 @@ def _refuse_listed_rows(array: Array, argument: str) -> None:
         raise InputError(Name(argument), end)
 
 
-def _is_single(shape: tuple[int, ...], argument: str, schema: Schema) -> bool:
+def is_one_point(shape: tuple[int, ...], argument: str, schema: Schema) -> bool:
     """Whether an array is one point like the first, rather than several."""
     dim = schema.dim
     if shape[1:] == (dim,):

@@ -14,6 +14,7 @@ from nearfit.neighbours.dynamic.segment import Recipe, Segment, Structure, build
 from nearfit.neighbours.dynamic.segments import Snapshot
 from nearfit.neighbours.inputs import PointReader
 from nearfit.neighbours.metrics.base import TRIANGLE_ROUNDING, BaseMetric, Role
+from nearfit.neighbours.metrics.elapsed import Elapsed
 from nearfit.neighbours.metrics.lookup import NAMED, for_sparse, resolve
 from nearfit.neighbours.metrics.user.metric import Metric
 from nearfit.neighbours.planner import candidates, method_class
@@ -25,8 +26,9 @@ from nearfit.neighbours.points.packed import PackedPoints
 from nearfit.neighbours.points.series import SeriesPoints
 from nearfit.neighbours.points.sparse import SparsePoints, TextVectors
 from nearfit.neighbours.points.strings import StringPoints
+from nearfit.neighbours.points.times import TimePoints
 
-_OF_NUMBERS = DensePoints, PackedPoints, SeriesPoints, SparsePoints
+_OF_NUMBERS = DensePoints, PackedPoints, SeriesPoints, SparsePoints, TimePoints
 _POINT_SETS: dict[str, type[PointSet]] = {
     each.kind: each for each in (*_OF_NUMBERS, MixedPoints, StringPoints, TextVectors, ObjectPoints)
 }
@@ -115,6 +117,8 @@ def _decode_metric(state: State, given: Any) -> BaseMetric:
         metric = NAMED[name](**options)
     if state["point_set"] == SparsePoints.kind:
         metric = for_sparse(metric)
+    elif state["point_set"] == TimePoints.kind:
+        metric = Elapsed().replace(name=name)
     return metric.replace(learned=state["learned"], point_set=_POINT_SETS[state["point_set"]])
 
 

@@ -1,0 +1,1 @@
+"""The method for points of one coordinate."""
