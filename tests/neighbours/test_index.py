@@ -144,7 +144,7 @@ PAIR = [[0, 0], [1, 1]]
         (lambda: nf.Index([[0, 0], [1]]), "differ in length"),
         (lambda: nf.Index([["a", "b"]]), "real numbers, but has 'a'"),
         (lambda: nf.Index([1j]), "real numbers"),
-        (lambda: nf.Index(np.array(["2024-01-01"], "M8[D]")), "dates"),
+        (lambda: nf.Index(np.array([["2024-01-01"] * 2], "M8[D]")), "dates"),
         (
             lambda: nf.Index([[120, 10]], "great_circle"),
             "latitude 120 in row 0.*latitude, longitude",

@@ -109,6 +109,10 @@ CASES = {
         lambda index: index.nearest(np.packbits(QUERIES > 30, axis=1), 3),
     ),
     "line": index_case(1, method="tree"),
+    "times": (
+        lambda: nf.Index((2**60 + np.arange(9) * 7 % 9).view("M8[ns]"), method="tree"),
+        lambda index: index.nearest(np.datetime64("2020"), 3).distances.view(np.int64) % 1000,
+    ),
     "named": (
         lambda: nf.Index(pd.DataFrame({"t": 2**60 + np.arange(9) ** 2, "z": np.arange(9)})),
         lambda index: index.nearest(pd.DataFrame({"z": [1], "t": [2**60 + 7]}), 3),

@@ -25,11 +25,10 @@ from nearfit.neighbours.collector.results import Neighbours
 from nearfit.neighbours.conditions.keywords import OF_POINTS, OF_QUERIES, Conditions, Restrictions
 from nearfit.neighbours.metrics.axes import refuse_unnamed_metric
 from nearfit.neighbours.metrics.base import BaseMetric
-from nearfit.neighbours.metrics.elapsed import duration_type
 from nearfit.neighbours.metrics.lookup import MetricLike, for_sparse, resolve
 from nearfit.neighbours.planner import METHOD_CHOICES, MethodChoice
 from nearfit.neighbours.points.series import axis_count
-from nearfit.neighbours.points.times import TimePoints, holds_times
+from nearfit.neighbours.points.times import TimePoints, duration_type, holds_times
 from nearfit.neighbours.query import TIES, Ties, checked_k
 
 

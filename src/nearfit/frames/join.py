@@ -26,6 +26,7 @@ from nearfit.frames.matching import (
 )
 from nearfit.neighbours.metrics.base import BaseMetric, gap_advice
 from nearfit.neighbours.metrics.lookup import MetricLike, resolve
+from nearfit.neighbours.points.times import holds_times
 
 if TYPE_CHECKING:
     from narwhals.typing import IntoDataFrame
@@ -147,6 +148,11 @@ def join(
         is_mixed = resolved.takes_mixed and (
             are_mixed(query_frame, labels) or are_mixed(point_frame, right_labels)
         )
+        # A column of times stays in a frame, which knows its time zone.
+        is_mixed |= len(labels) == 1 and any(
+            holds_times(frame.get_column(own[0]).to_native())
+            for frame, own in ((query_frame, labels), (point_frame, right_labels))
+        )
         side_of = partial(
             _side,
             like=query_frame,
@@ -249,6 +255,10 @@ def _joined(
         }
         return nw.from_dict(plain, backend=left.implementation)
 
+    if found.distance.dtype.kind == "m":  # in a unit that the library has
+        coarsest = "m8[ms]" if left.implementation.is_polars() else "m8[s]"
+        unit = np.promote_types(found.distance.dtype, coarsest)
+        found = found._replace(distance=found.distance.astype(unit, copy=False))
     table = as_table(joined_columns(found, queries, points))
     if not keeps_unpaired:
         return table

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import nearfit as nf
-from nearfit.core.arrays import Floats, Ints
+from nearfit.core.arrays import Array, Ints
 from nearfit.core.errors import InputError, Name, Translation
 from nearfit.core.inputs.checks import one_of, whole_number
 from nearfit.core.inputs.convert import row_count
@@ -70,7 +70,7 @@ class Matches(NamedTuple):
     query_row: Ints
     rank: Ints
     row: Ints
-    distance: Floats
+    distance: Array  # of floats, or of durations between times
 
 
 def match(
@@ -92,12 +92,19 @@ def match(
     k = k if k is None else whole_number(k, "k", least=1)
     available = row_count(points.coordinates) - (queries is None)
     with translation:
-        if available < 1:
-            yield Matches(*np.empty((3, 0), np.int64), np.empty(0))
-        elif k is None:
-            yield from _all_within(*coordinates, radius, options)
+        if not row_count(points.coordinates):  # whose type and width may be unknown
+            yield _none((queries or points).coordinates)
+        elif k is None or not available:
+            yield from _all_within(*coordinates, 0 if radius is None else radius, options)
         else:
             yield _nearest(*coordinates, min(k, available), radius, options)
+
+
+def _none(queries: Any) -> Matches:
+    from nearfit.neighbours.points.times import duration_type, holds_times, read_times
+
+    kind = duration_type(read_times(queries, "queries")[0].dtype) if holds_times(queries) else float
+    return Matches(*np.empty((3, 0), np.int64), np.empty(0, kind))
 
 
 def _all_within(

@@ -15,7 +15,14 @@ from nearfit.core.jit.decorators import inline
 from nearfit.core.simd import as_index, maximum, minimum, reinterpret, select
 from nearfit.neighbours.metrics.base import BaseMetric, Operands, Role
 from nearfit.neighbours.points.base import PointSet
-from nearfit.neighbours.points.times import MOST_TICKS, NAT, TimePoints, as_durations, tick
+from nearfit.neighbours.points.times import (
+    MOST_TICKS,
+    NAT,
+    TimePoints,
+    as_durations,
+    duration_type,
+    tick,
+)
 
 _ZERO = 1 << 52  # the key of no time: those below are subnormal, which some libraries flush to 0
 _INF = 0x7FF << 52
@@ -71,11 +78,6 @@ class Elapsed(BaseMetric):
     def reported(self, distances: Floats, queries: PointSet) -> Array:
         assert isinstance(queries, TimePoints)
         return from_keys(distances, duration_type(queries.dtype))
-
-
-def duration_type(times: Any) -> np.dtype[Any]:
-    """That of the distances between times of this type."""
-    return np.dtype(f"m8[{np.datetime_data(times)[0]}]")
 
 
 def as_keys(ticks: Array) -> Floats:

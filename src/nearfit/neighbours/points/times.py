@@ -184,6 +184,11 @@ def _in_plain_unit(times: Array, argument: str) -> Array:
     return times.astype(plain, copy=False)
 
 
+def duration_type(times: Any) -> np.dtype[Any]:
+    """The type of the distances between times of this one."""
+    return np.dtype(f"m8[{np.datetime_data(times)[0]}]")
+
+
 def tick(dtype: Any) -> int:
     """The attoseconds in a plain unit."""
     return _ATTOSECONDS[np.datetime_data(dtype)[0]]

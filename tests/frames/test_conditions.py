@@ -1,0 +1,121 @@
+"""Joins on times, in one direction and under conditions, against a loop and against the peers."""
+
+from datetime import UTC, date, datetime, timedelta
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import nearfit as nf
+
+NOON, HOUR = datetime(2024, 3, 30, 12), timedelta(hours=1)
+SIGNS = {"nearest": 0, "backward": 1, "forward": -1}
+
+
+@pytest.fixture(params=["pandas", "polars", "pyarrow"])
+def frame(request):
+    return lambda columns: nw.from_arrow(pa.table(columns), backend=request.param).to_native()
+
+
+def rows(table, *names):
+    columns = nw.from_native(table).to_arrow().to_pydict()
+    return list(zip(*(columns[name] for name in names), strict=True))
+
+
+def draw(rng, count, **choices):
+    return {
+        name: [each[i] for i in rng.integers(len(each), size=count)]
+        for name, each in choices.items()
+    }
+
+
+@pytest.mark.parametrize("direction", SIGNS)
+@pytest.mark.parametrize(
+    "asked",
+    [{}, {"k": 3, "how": "left"}, {"within": 9 * HOUR}, {"max_distance": HOUR, "how": "left"}],
+)
+def test_all_conditions_against_a_loop(frame, direction, asked):
+    rng = np.random.default_rng(0)
+    times, days = (
+        [None, *(NOON + n * HOUR for n in range(30))],
+        [None, *(date(2020, n, 1) for n in (1, 2, 3))],
+    )
+    left = draw(rng, 60, t=times, a=["x", "y", "z", None], b=[1, 2], day=days, g=[0, 1, 2])
+    right = draw(
+        rng, 200, u=times, c=["x", "y", None], d=[1.0, 2.0], start=days, stop=days, g=[0, 1, 2]
+    )
+    limit, expected = asked.get("within", asked.get("max_distance", 99 * HOUR)), []
+    for query, (t, a, b, day, g) in enumerate(zip(*left.values(), strict=True)):
+        found = sorted(
+            (abs(t - u), row)
+            for row, (u, c, d, start, stop, h) in enumerate(zip(*right.values(), strict=True))
+            if t and u and a and day and (a, b) == (c, d) and g != h
+            if (start or day) <= day <= (stop or day)
+            if abs(t - u) <= limit and SIGNS[direction] * (t - u) >= 0 * HOUR
+        )[: None if "within" in asked else asked.get("k", 1)]
+        own = [(query, n, row, gap, t, right["u"][row]) for n, (gap, row) in enumerate(found, 1)]
+        expected += own or [(query, None, None, None, t, None)] * ("how" in asked)
+    names = {"right_on": "u", "by": ["a", "b"], "right_by": ["c", "d"], "groups": "g"}
+    names |= {"valid": ("start", "stop"), "at": "day", "nan_policy": "omit"}
+    joined = nf.join(frame(left), frame(right), "t", direction=direction, **names, **asked)
+    assert rows(joined, "query_row", "rank", "row", "distance", "t", "u") == expected
+    assert len(expected) > 5
+
+
+@pytest.mark.parametrize("direction", ["backward", "forward"])
+def test_the_answers_of_polars_and_pandas(direction):
+    rng = np.random.default_rng(1)
+    left, right = (
+        pl.DataFrame(
+            {
+                "t": np.sort(rng.integers(99, size=300)).view("M8[ns]"),
+                "key": rng.integers(9, size=300),
+                name: np.arange(300),
+            }
+        )
+        for name in ("trade", "quote")
+    )
+    # Of equal times, they take the last going backward.
+    searched = right.reverse() if direction == "backward" else right
+    ours = nf.join(left, searched, "t", by="key", direction=direction, how="left")["quote"]
+    theirs = left.join_asof(right, on="t", by="key", strategy=direction, check_sortedness=False)
+    assert ours.equals(theirs["quote"])
+    theirs = pd.merge_asof(
+        left.to_pandas(), right.to_pandas(), on="t", by="key", direction=direction
+    )
+    np.testing.assert_array_equal(ours, theirs["quote"])
+
+
+def test_a_self_join_by_label_at_one_time(frame):
+    table = frame({"x": [0, 1, 3, 7], "key": list("abaa"), "start": [0, 0, 5, 0]})
+    assert rows(nf.join(table, on="x", by="key"), "query_row", "row") == [(0, 2), (2, 0), (3, 2)]
+    joined = nf.join(table, on="x", by="key", valid=("start", None), at=4)
+    assert rows(joined, "query_row", "row") == [(0, 3), (2, 0), (3, 0)]
+
+
+def test_dates_beside_times_and_zones(frame):
+    days, times = frame({"t": [NOON.date()]}), frame({"t": [NOON]})
+    assert rows(nf.join(days, times, "t"), "distance") == [(12 * HOUR,)]
+    assert rows(nf.join(days, frame({"t": [date(2024, 4, 1)]}), "t"), "distance") == [(48 * HOUR,)]
+    oslo = frame({"t": pa.array([NOON], pa.timestamp("ms", "Europe/Oslo"))})
+    later = frame({"t": [NOON.replace(tzinfo=UTC) + HOUR]})
+    assert rows(nf.join(oslo, later, "t"), "distance") == [(HOUR,)]
+    with pytest.raises(nf.InputError, match="left has dates without a time zone, but right has"):
+        nf.join(times, oslo, "t")
+    with pytest.raises(nf.InputError, match="left has a missing value in row 1, column 't'"):
+        nf.join(frame({"t": [NOON, None]}), times, "t")
+    with pytest.raises(nf.InputError, match="within must be a duration"):
+        nf.join(times, times, "t", within=2)
+
+
+@pytest.mark.parametrize("times", [[], [None]])
+def test_no_times_on_the_right(frame, times):
+    left, right = frame({"t": [NOON], "key": ["a"]}), frame({"t": times, "key": times})
+    joined = nf.join(
+        left, right, "t", by="key", direction="backward", how="left", nan_policy="omit"
+    )
+    assert rows(joined, "query_t", "distance") == [(NOON, None)]
+    assert nw.from_native(joined)["distance"].dtype == nw.Duration
