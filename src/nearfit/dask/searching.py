@@ -10,6 +10,7 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
+from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.checks import one_of, whole_number
 from nearfit.core.inputs.convert import is_sparse, row_count
 from nearfit.core.inputs.frames import Names
@@ -52,6 +53,7 @@ def nearest(
     box: Any = None,
     max_distance: Any = None,
     ties: Ties = "first",
+    unique: bool = False,
     method: MethodChoice = "auto",
     threads: int | None = None,
     **conditions: Unpack[Conditions],
@@ -68,6 +70,8 @@ def nearest(
         As for `nearfit.nearest`.
     max_distance, ties, method, **conditions : optional
         Likewise.
+    unique : bool, default False
+        True is refused, since each pair of that matching depends on all the nearer ones.
     threads : int, optional
         The number for each task: by default one, since Dask runs a task on each core.
 
@@ -85,6 +89,12 @@ def nearest(
     >>> indices.compute()
     array([[25, 24]])
     """
+    if unique:
+        raise InputError(
+            Name("unique", "unique=True"),
+            " cannot be split into partitions, since each pair depends on all the nearer ones; "
+            "compute the rows and call nearfit.nearest, or nearfit.join for each label of by=",
+        )
     k = whole_number(k, "k", 1)
     given = {"p": p, "VI": VI, "box": box}
     chosen = resolve(metric, {name: _computed(value) for name, value in given.items()})

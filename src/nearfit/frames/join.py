@@ -49,6 +49,7 @@ def join(
     valid: tuple[Any, Any] | None = None,
     at: Any = None,
     direction: Literal["nearest", "backward", "forward"] = "nearest",
+    unique: bool = False,
     k: int | None = None,
     within: ArrayLike | None = None,
     max_distance: ArrayLike | None = None,
@@ -82,8 +83,11 @@ def join(
     direction : {"nearest", "backward", "forward"}, default "nearest"
         With one coordinate, "backward" finds only rows with right ≤ left, and "forward" only
         those with right ≥ left.
+    unique : bool, default False
+        Use each row of `right` once. The allowed pair that is least by (distance, left row, right
+        row) is made first, and so on. A row of `left` retires after `k` partners.
     k : int, optional
-        The number of neighbours: 1 by default, or all of them if `within` is given.
+        The number of neighbours: 1 by default, or all of them for `within` without `unique`.
     within : float or array_like, optional
         Pair all rows this close, or the nearest `k` of them. It is a number, or an array with
         one for each row of `left`.
@@ -178,7 +182,8 @@ def join(
                 options[name] = tuple(for_side(end, name, *owner) for end in options[name])
             else:
                 options[name] = for_side(options[name], name, *owner)
-        k = 1 if k is None and within is None else k
+        k = 1 if k is None and (within is None or unique) else k
+        options["unique"] = unique
         found = gathered(
             match(points, None if points is queries else queries, k, metric=metric, **options)
         )

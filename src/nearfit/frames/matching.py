@@ -112,6 +112,7 @@ def _all_within(
 ) -> Iterator[Matches]:
     conditions = {name: options.pop(name) for name in CONDITIONS if name in options}
     options.pop("ties", None)  # every tie is within the radius
+    options.pop("unique", None)  # which comes with a k
     index = nf.Index(points, **options)
     is_small = row_count(points) * row_count(points if queries is None else queries) <= MOST_HITS
     # Batches take a pass to count the hits, which a user's function may be too slow for.

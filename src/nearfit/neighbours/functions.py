@@ -50,6 +50,7 @@ def nearest(
     box: ArrayLike | None = None,
     max_distance: ArrayLike | None = None,
     ties: Ties = "first",
+    unique: bool = False,
     method: MethodChoice = "auto",
     threads: int | None = None,
     **conditions: Unpack[Conditions],
@@ -71,7 +72,7 @@ def nearest(
         The distance, by default "euclidean".
     p, VI, box, method, threads : optional
         As for `Index`.
-    max_distance, ties : optional
+    max_distance, ties, unique : optional
         As for `Index.nearest`.
     **conditions
         `by` and `query_by`, `valid` and `at`, `groups` and `query_groups`, `direction` and `mask`:
@@ -98,7 +99,9 @@ def nearest(
     is_masked = not restrictions.given.keys().isdisjoint(("mask", "by", "at"))
     workload = Workload(count, whole_number(k, "k", 1), is_masked)
     recipe = Recipe(reader.metric, one_of(method, "method", METHOD_CHOICES), threads, workload)
-    return prepare(Snapshot.of(recipe, held, True), asked, restrictions, threads).nearest(k, ties)
+    return prepare(Snapshot.of(recipe, held, True), asked, restrictions, threads).nearest(
+        k, ties, unique
+    )
 
 
 def distances(

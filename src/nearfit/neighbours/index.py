@@ -240,6 +240,7 @@ class Index:
         *,
         max_distance: ArrayLike | None = None,
         ties: Ties = "first",
+        unique: bool = False,
         threads: int | None = None,
         **conditions: Unpack[Conditions],
     ) -> Neighbours | Hits:
@@ -255,6 +256,9 @@ class Index:
             Leaves out points that are farther. A number, or an array with one for each query.
         ties : {"first", "all"}, default "first"
             Of points that tie with the k-th, take the first rows or all of them.
+        unique : bool, default False
+            Whether each point may be found only once. The allowed pair that is least by
+            (distance, query, row) is made first, and so on. A query retires after `k` partners.
         threads : int, optional
             The number for this search, by default that of the index.
         **conditions
@@ -288,14 +292,16 @@ class Index:
         array([0])
         >>> index.nearest(groups=["a", "a", "b", "b"]).indices.ravel()
         array([2, 2, 1, 1])
+        >>> index.nearest([4, 5], unique=True).indices.ravel()
+        array([1, 2])
         """
-        is_plain = type(k) is int and ties == "first" and (not conditions or are_unset(conditions))
-        kind = k if is_plain else None
+        is_plain = type(k) is int and ties == "first" and unique is False
+        kind = k if is_plain and (not conditions or are_unset(conditions)) else None
         limit = math.inf if max_distance is None else max_distance
         found: Neighbours | Hits | None = self._small.answer(kind, queries, limit, threads)
         if found is None:
             query = self._prepare(queries, "max_distance", max_distance, conditions, threads)
-            found = query.nearest(k, ties)
+            found = query.nearest(k, ties, unique)
             self._expect_more(kind, query)
         return found
 

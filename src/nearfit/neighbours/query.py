@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.errors import InputError, Name, Translation
-from nearfit.core.inputs.checks import one_of, whole_number
+from nearfit.core.inputs.checks import one_of, true_or_false, whole_number
 from nearfit.core.memory import refuse_beyond_memory
 from nearfit.neighbours.collector.constraints import (
     UNCONSTRAINED,
@@ -37,6 +37,7 @@ class NearestKeywords(Conditions, total=False):
     """For overloads: the keywords of `Index.nearest` that do not change its return type."""
 
     max_distance: ArrayLike | None
+    unique: bool
     threads: int | None
 
 
@@ -60,14 +61,25 @@ class Query(NamedTuple):
     def _constrained(self, **changes: Any) -> Self:
         return self._replace(constraints=self.constraints._replace(**changes))
 
-    def nearest(self, k: Any, ties: Ties) -> Neighbours | Hits:
+    def nearest(self, k: Any, ties: Ties, unique: bool = False) -> Neighbours | Hits:
         snapshot, queries, is_single, constraints, threads, searched = self
         k = checked_k(k, snapshot.size, bool(constraints.own_rows.size))
         if not is_single:
             what = f"{k:,} neighbours of {queries.count:,} queries"
             refuse_beyond_memory(16 * k * queries.count, what, "pass fewer queries at a time")
         takes_ties = ties != "first" and one_of(ties, "ties", TIES) == "all"
-        found = searched.nearest(queries, constraints, k, threads)
+        if true_or_false(unique, "unique"):
+            if takes_ties:
+                raise InputError(
+                    Name("unique", "unique=True"),
+                    " gives a tie to the earlier row, so it cannot take them all; leave out ",
+                    Name("ties", "ties='all'"),
+                )
+            from nearfit.neighbours.one_to_one.greedy import match_greedily
+
+            found = match_greedily(snapshot, searched, queries, constraints, k, threads)
+        else:
+            found = searched.nearest(queries, constraints, k, threads)
         if takes_ties:
             limits = np.minimum(found.distances[:, -1], constraints.limits)
             return self._constrained(limits=plain(limits, np.float64)).within()

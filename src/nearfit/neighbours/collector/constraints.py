@@ -114,6 +114,12 @@ def differ_by_query(constraints: Constraints) -> bool:
     return constraints.limits.size > 1 or any(getattr(constraints, name).size for name in _BY_QUERY)
 
 
+def by_query(constraints: Constraints) -> list[Array]:
+    """The arrays that have a value for each query."""
+    arrays = [getattr(constraints, name) for name in _BY_QUERY]
+    return [each for each in (*arrays, constraints.limits) if each.size > 1]
+
+
 def _selected(constraints: Constraints, names: tuple[str, ...], chosen: Any) -> Constraints:
     changes: dict[str, Any] = {
         name: plain(array[chosen], array.dtype)

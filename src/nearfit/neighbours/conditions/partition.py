@@ -51,6 +51,11 @@ class Partition:
         self._own: dict[int, Segment] = {}
         self._wasted = 0.0  # the nanoseconds that a structure would have saved so far
 
+    def entries(self) -> tuple[Ints, Ints]:
+        """The id and the part of each entry."""
+        sizes = np.diff(self._offsets)
+        return self._ids, np.repeat(np.arange(len(sizes)), sizes)
+
     def nearest(
         self, queries: PointSet, constraints: Constraints, k: int, threads: int
     ) -> Neighbours:

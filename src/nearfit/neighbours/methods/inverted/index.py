@@ -8,6 +8,7 @@ from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.lazy import lazy
 from nearfit.neighbours.collector.result_set import Collector, make_collector
 from nearfit.neighbours.methods.base import Cost, SearchMethod, expected_updates
+from nearfit.neighbours.methods.duplicates.points import as_spans
 from nearfit.neighbours.methods.duplicates.spans import first_copies, repeated_queries
 from nearfit.neighbours.methods.inverted.accumulate import make_block, make_terms
 from nearfit.neighbours.methods.inverted.backlog import Rows, make_backlog
@@ -21,7 +22,7 @@ from nearfit.neighbours.methods.inverted.search import (
 from nearfit.neighbours.metrics.base import TINY, BaseMetric
 from nearfit.neighbours.metrics.sparse.rows import SparseMetric
 from nearfit.neighbours.points.base import PointSet
-from nearfit.neighbours.points.sparse import START, SparsePoints
+from nearfit.neighbours.points.sparse import SparsePoints
 from nearfit.neighbours.points.vocabulary import Vocabulary
 
 
@@ -41,7 +42,7 @@ class InvertedIndex(SearchMethod):
     def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
         assert isinstance(metric, SparseMetric) and isinstance(points, SparsePoints)
         points, overlap = points.owned(), metric.overlap
-        rows, next_duplicate = first_copies(*_as_spans(points))
+        rows, next_duplicate = first_copies(*as_spans(points))
         sizes = points.sizes(overlap.power)
         is_moderate = ((sizes > TINY) & (sizes < 1 / TINY))[rows]
         is_usual = is_moderate | (points.lengths()[rows] == 0)
@@ -71,7 +72,7 @@ class InvertedIndex(SearchMethod):
 
     def query_copies(self, queries: PointSet) -> tuple[Ints, Ints] | None:
         assert isinstance(queries, SparsePoints)
-        return repeated_queries(*_as_spans(queries))
+        return repeated_queries(*as_spans(queries))
 
     def search(
         self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector
@@ -86,12 +87,6 @@ class InvertedIndex(SearchMethod):
         backlog = make_backlog(collector.output.k, metric.overlap)
         search, both = search_kernel(metric.overlap), Rows(rows, self.coordinates, sides)
         search(both, self._lists, query_indices, scratch, backlog, collector)
-
-
-def _as_spans(points: SparsePoints) -> tuple[list[Array], Ints]:
-    columns, values = points.entries
-    starts = points.array[:, START].astype(np.int64)
-    return [columns, values.view(np.int64)], np.column_stack([starts, points.lengths()])
 
 
 def _sorted_by(keys: Floats, rows: Array) -> Array:

@@ -1,0 +1,1 @@
+"""The greedy one-to-one matching: take the least allowed pair, retire both, and repeat."""

@@ -1,0 +1,181 @@
+"""Matching from each query's list of its nearest free points, which ordinary searches make.
+
+Pairs are taken in order until a query's list runs out, since its next point might make the least
+pair. The matching then goes on as a rehearsal, to learn which other lists will run out, and all of
+those are searched for at once.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from nearfit.core.arrays import Floats, Ints
+from nearfit.core.jit.decorators import inline, kernel
+from nearfit.neighbours.collector.results import EMPTY, Neighbours, offsets_of
+from nearfit.neighbours.collector.sort import Candidates, precedes
+from nearfit.neighbours.one_to_one.ledger import Ledger, enter
+
+_NONE = -1
+_GROWTH = 4
+_LEAST_ROOM, _ROOM_A_ROW = 1 << 18, 4  # candidates
+
+
+class _Lists(NamedTuple):
+    """Identical queries share a list, and take from it in the order of their rows."""
+
+    distances: Floats  # of all lists, one after another
+    rows: Ints
+    cursors: Ints  # by list: its first candidate that may be free
+    stops: Ints
+    turns: Ints  # by list: the query that is next to take from it, or _NONE if it is done
+    codes: Ints  # by query: its list
+    next_copy: Ints  # by query: the next with that list, or _NONE
+
+
+class Shortlists:
+    """`search(queries, k)` gives the nearest free points. `codes` number the distinct queries."""
+
+    def __init__(
+        self, ledger: Ledger, codes: Ints, search: Callable[[Ints, int], Neighbours]
+    ) -> None:
+        self._ledger, self._search = ledger, search
+        needs = np.bincount(codes) * ledger.rows.shape[1]
+        cursors, turns = np.zeros(len(needs), np.int64), np.full(len(needs), _NONE)
+        next_copy = np.empty_like(codes)
+        _link_copies(codes, turns, next_copy)
+        pool = np.empty(0), np.empty(0, np.int64)
+        self._lists = _Lists(*pool, cursors, cursors.copy(), turns, codes, next_copy)
+        self._needs, self._lengths, self._short = needs, needs.copy(), np.arange(len(needs))
+        self._room = max(_ROOM_A_ROW * (len(codes) + len(ledger.is_free)), _LEAST_ROOM)
+
+    @property
+    def is_done(self) -> bool:
+        return not (len(self._short) and self._ledger.is_free.any())
+
+    def waiting(self) -> Ints:
+        """The queries that may yet find a partner."""
+        turns = self._lists.turns[self._lists.codes]
+        return np.flatnonzero((turns != _NONE) & (turns <= np.arange(len(turns))))
+
+    def advance(self) -> None:
+        """Renew the lists that ran out, and make all the pairs that are then certain."""
+        ledger, free = self._ledger, int(np.count_nonzero(self._ledger.is_free))
+        self._renew(free)
+        lists = self._lists
+        live = np.flatnonzero(lists.turns != _NONE)
+        least = lists.distances[np.minimum(lists.cursors[live], lists.stops[live] - 1)]
+        order = np.argsort(least)
+        queue, short = (least[order], live[order]), np.empty(len(live), np.int64)
+        heap = np.empty(len(live)), np.empty(len(live), np.int64)
+        if count := _take_pairs(lists, ledger, free, queue, heap, short[:1]):
+            lists = lists._replace(cursors=lists.cursors.copy(), turns=lists.turns.copy())
+            free = int(np.count_nonzero(ledger.is_free))
+            count = _take_pairs(lists, Ledger(*map(np.copy, ledger)), free, queue, heap, short)
+        self._short = short = short[:count]
+        # Those that ran out first hold up the rest, so they get the most room.
+        share = self._room // (np.arange(count) + math.isqrt(self._room) // _GROWTH) // _GROWTH
+        longer = np.minimum(_GROWTH * self._lengths[short], np.maximum(share, _GROWTH))
+        self._lengths[short] = np.maximum(longer, self._needs[short])
+
+    def _renew(self, free: int) -> None:
+        """Search once for each length. These are rounded up, so that there are few of them."""
+        lists, short = self._lists, self._short
+        lists.cursors[short] = lists.stops[short]
+        parts = [self._kept()]
+        powers = np.ceil(np.log2(self._lengths[short]) / 2).astype(np.int64)
+        for power in np.flatnonzero(np.bincount(powers)).tolist():
+            chosen, length = np.sort(short[powers == power]), min(4**power, free + 1)
+            lists.cursors[chosen] = sum(len(rows) for _, rows in parts) + length * np.arange(
+                len(chosen)
+            )
+            lists.stops[chosen] = lists.cursors[chosen] + length
+            distances, rows = self._search(lists.turns[chosen], length)
+            parts.append((distances.ravel(), rows.ravel()))
+        distances, rows = map(np.concatenate, zip(*parts, strict=True))
+        self._lists = lists._replace(distances=distances, rows=rows)
+
+    def _kept(self) -> Candidates:
+        """The candidates so far. Once they take much room, those of no more use are dropped."""
+        distances, rows, cursors, stops, turns, *_ = self._lists
+        if len(rows) < self._room:
+            return distances, rows
+        # A list that has run out still needs its last distance.
+        sizes = np.where(turns == _NONE, 0, np.maximum(stops - cursors, 1))
+        offsets = offsets_of(sizes)
+        kept = np.arange(offsets[-1]) + np.repeat(stops - offsets[1:], sizes)
+        cursors += offsets[1:] - stops
+        stops[:] = offsets[1:]
+        return distances[kept], rows[kept]
+
+
+@kernel
+def _link_copies(codes: Ints, firsts: Ints, next_copy: Ints) -> None:
+    for query in range(codes.size - 1, -1, -1):
+        next_copy[query], firsts[codes[query]] = firsts[codes[query]], query
+
+
+@inline
+def _push(heap: Candidates, size: int, distance: float, query: int) -> None:
+    distances, queries = heap
+    at = size
+    while at and precedes(distance, query, distances[(at - 1) >> 1], queries[(at - 1) >> 1]):
+        distances[at], queries[at] = distances[(at - 1) >> 1], queries[(at - 1) >> 1]
+        at = (at - 1) >> 1
+    distances[at], queries[at] = distance, query
+
+
+@inline
+def _replace_least(heap: Candidates, size: int, distance: float, query: int) -> None:
+    distances, queries = heap
+    at, child = 0, 1
+    while child < size:
+        other = min(child + 1, size - 1)
+        child += precedes(distances[other], queries[other], distances[child], queries[child])
+        if not precedes(distances[child], queries[child], distance, query):
+            break
+        distances[at], queries[at] = distances[child], queries[child]
+        at, child = child, 2 * child + 1
+    distances[at], queries[at] = distance, query
+
+
+@kernel
+def _take_pairs(
+    lists: _Lists, ledger: Ledger, free: int, queue: Candidates, heap: Candidates, short: Ints
+) -> int:
+    """Take pairs in order, until `short` is full of lists that ran out. Returns how many did.
+
+    `queue` has the lists by a lower bound of their next distance. They wait there until they could
+    be least, which keeps the heap of (distance, query) small.
+    """
+    queued = size = count = 0
+    while free and count < short.size:
+        while queued < queue[0].size and (not size or queue[0][queued] <= heap[0][0]):
+            if lists.turns[queue[1][queued]] != _NONE:
+                _push(heap, size, queue[0][queued], lists.turns[queue[1][queued]])
+                size += 1
+            queued += 1
+        if not size:
+            break
+        distance, query = heap[0][0], heap[1][0]
+        code = lists.codes[query]
+        at, stop = lists.cursors[code], lists.stops[code]
+        while at < stop and lists.rows[at] != EMPTY and not ledger.is_free[lists.rows[at]]:
+            at += 1
+        lists.cursors[code] = at
+        if at < stop and lists.rows[at] == EMPTY:
+            query = lists.turns[code] = _NONE
+        elif lists.distances[min(at, stop - 1)] > distance:
+            distance = lists.distances[min(at, stop - 1)]
+        elif at == stop:
+            short[count], count, query = code, count + 1, _NONE
+        else:
+            free -= 1
+            if enter(ledger, query, lists.distances[at], lists.rows[at]):
+                query = lists.turns[code] = lists.next_copy[query]
+        if query == _NONE:
+            size -= 1
+            distance, query = heap[0][size], heap[1][size]
+        _replace_least(heap, size, distance, query)
+    return count
