@@ -49,6 +49,47 @@ def neighbours(name, n, m, d):
     return Race(runner("nearfit.sklearn"), peers, mostly_equal)
 
 
+RADIUS_USES = {
+    "RadiusNeighborsClassifier": USES["KNeighborsClassifier"],
+    "RadiusNeighborsRegressor": USES["KNeighborsRegressor"],
+    "RadiusNeighborsTransformer": lambda model, X, y, new: model.fit(X).transform(new).indptr,
+    "LocalOutlierFactor": lambda model, X, y, new: model.fit(X).negative_outlier_factor_,
+}
+
+
+def around(name, n, d):
+    """The queries lie beside half of the points, and a typical one has 20 within the radius."""
+    import nearfit
+
+    random = np.random.default_rng(n + d)
+    X = random.standard_normal((n, d), "f4" if d > 16 else "f8")
+    y, new = X[:, 0] + random.normal(size=n), X[::2] + 0.001
+    radius = np.median(nearfit.nearest(X, new[:100], 20).distances[:, -1])
+    reach = {"radius": radius} if name.startswith("Radius") else {}
+
+    def runner(module, **options):
+        kind = getattr(import_module(module), name)
+        return lambda: RADIUS_USES[name](kind(**reach, **options), X, y, new)
+
+    def check(ours, theirs):
+        mostly_equal(*(np.diff(each) if "Transformer" in name else each for each in (ours, theirs)))
+
+    peer = runner("sklearn.neighbors", n_jobs=THREADS if n > 5000 else None)
+    return Race(runner("nearfit.sklearn"), {"scikit-learn": peer}, check)
+
+
+def imputer(n, d, share):
+    from sklearn import impute
+
+    from nearfit.sklearn import KNNImputer
+
+    random = np.random.default_rng(n + d)
+    X = random.normal(size=(n, 4)) @ random.normal(size=(4, d)) + random.normal(size=(n, d))
+    X[random.random(X.shape) < share] = np.nan
+    peers = {"scikit-learn": lambda: impute.KNNImputer().fit_transform(X)}
+    return Race(lambda: KNNImputer().fit_transform(X), peers, mostly_equal)
+
+
 def wave(n, d=1):
     random = np.random.default_rng(n + d)
     X = random.random((n, d))
@@ -175,8 +216,22 @@ def neighbour_rows(name):
         yield Row(work, 2 if n > 1000 else 1, partial(neighbours, name, n, m, d))
 
 
+def around_rows(name):
+    for n, d in [(200, 4), (100_000, 3), (10_000, 10), (10_000, 128)]:
+        target = 1 if n < 1000 else 2 if name.startswith("Radius") else 4
+        yield Row(f"{name}, {n:,} points, d = {d}", target, partial(around, name, n, d))
+
+
+def imputer_rows():
+    for n, d, share in [(200, 4, 0.1), (10_000, 10, 0.1), (5_000, 30, 0.3), (5_000, 200, 0.01)]:
+        work = f"KNNImputer, {n:,} × {d}, {share:.0%} missing"
+        yield Row(work, 10 if n > 1000 else 1, partial(imputer, n, d, share))
+
+
 ROWS = [
     *(row for name in USES for row in neighbour_rows(name)),
+    *(row for name in RADIUS_USES for row in around_rows(name)),
+    *imputer_rows(),
     Row("PolynomialRegressor, 100 rows, degree 3", 1, partial(polynomial, 100, 1, 3)),
     Row("PolynomialRegressor, 1M rows, degree 3", 2, partial(polynomial, 10**6, 1, 3)),
     Row("PolynomialRegressor, 200,000 × 5, degree 2", 2, partial(polynomial, 200_000, 5, 2)),

@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import impute
 from sklearn import neighbors as theirs
 from sklearn.cluster import DBSCAN
 from sklearn.exceptions import NotFittedError
 from sklearn.manifold import TSNE
+from sklearn.metrics import DistanceMetric, pairwise_distances
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -20,6 +23,8 @@ import nearfit as nf
 from nearfit import sklearn as ours
 
 NAMES = ["NearestNeighbors", "KNeighborsTransformer", "KNeighborsClassifier", "KNeighborsRegressor"]
+NAMES += [f"RadiusNeighbors{job}" for job in ("Transformer", "Classifier", "Regressor")]
+NAMES += ["LocalOutlierFactor", "KNNImputer"]
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(80, 3))
 QUERIES = np.vstack([RANDOM.normal(size=(20, 3)), X[:3]])
@@ -27,7 +32,8 @@ CLASSES = np.array(["b", "c", "a"])[(X[:, 0] > 0) + (X[:, 1] > 0.5) * 1]
 
 
 def both(name, y=None, **parameters):
-    return (getattr(library, name)(**parameters).fit(X, y) for library in (ours, theirs))
+    libraries = ours, impute if name == "KNNImputer" else theirs
+    return (getattr(library, name)(**parameters).fit(X, y) for library in libraries)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -44,7 +50,8 @@ def test_methods_and_attributes_are_scikit_learns(name):
             names = (list(inspect.signature(f).parameters) for f in (getattr(mine, member), value))
             assert next(names) == next(names)
         elif member.endswith("_") and not member.startswith("_"):
-            assert_array_equal(getattr(mine, member), value)
+            is_computed = member == "negative_outlier_factor_"
+            (assert_allclose if is_computed else assert_array_equal)(getattr(mine, member), value)
 
 
 def stretched(a, b, by):
@@ -64,6 +71,7 @@ def stretched(a, b, by):
         {"metric_params": {"w": np.array([4, 0, 0.3])}},
         {"metric": "mahalanobis", "metric_params": {"V": np.cov(X.T)}, "algorithm": "ball_tree"},
         {"metric": stretched, "metric_params": {"by": 2}},
+        {"metric": "pyfunc", "metric_params": {"func": stretched, "by": 2}},
     ],
 )
 def test_metrics_mean_the_same(parameters):
@@ -199,8 +207,9 @@ def test_metrics_that_only_nearfit_has():
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"metric": "sokalmichener"}, "no metric 'sokalmichener'.*euclidean"),
-        ({"metric": "precomputed"}, "scikit-learn's own"),
+        ({"metric": "euclidian"}, "no metric 'euclidian'.*euclidean"),
+        ({"metric": "pyfunc"}, "'func' in metric_params"),
+        ({"metric": "precomputed"}, "Negative values"),
         ({"metric_params": {"V": 1}}, "takes no 'V'"),
         ({"metric_params": {"w": [1, 2]}}, "a number for each of the 3 columns"),
         ({"metric_params": {"w": [1, -2, 1]}}, "zero or more"),
@@ -271,3 +280,106 @@ def test_a_declared_function_gets_keywords_and_objects():
         model = ours.KNeighborsClassifier(1, metric=metric, metric_params={"by": 0.5})
         distances, rows = model.fit(sets, list("abc")).kneighbors([{2, 3}, {5}])
         assert (distances.tolist(), rows.tolist()) == ([[0.5], [0.5]], [[1], [2]])
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("manhattan", {}),
+        ("minkowski", {"p": 1, "w": [4, 1, 0.3]}),
+        ("minkowski", {"p": 3}),
+        ("seuclidean", {"V": np.array([4, 1, 0.3])}),
+        ("mahalanobis", {"V": np.cov(X.T)}),
+        ("sokalmichener", {}),
+        ("matching", {}),
+        ("pyfunc", {"func": stretched, "by": 2}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
+def test_a_distance_metric_object_keeps_its_meaning(name, options):
+    metric, points = DistanceMetric.get_metric(name, **options), np.maximum(X[:12], 0)
+    model = pickle.loads(pickle.dumps(ours.NearestNeighbors(metric=metric).fit(points)))
+    assert_allclose(model.kneighbors(points)[0], np.sort(metric.pairwise(points))[:, :5])
+
+
+@pytest.mark.parametrize("name", [NAMES[2], NAMES[3], "RadiusNeighborsClassifier"])
+def test_one_estimator_goes_between_rows_sparse_rows_and_distances(name):
+    model, y = getattr(ours, name)(weights="distance"), (X[:, 0] > 0) * 1
+    expected = model.fit(X, y).predict(X + 0.01)
+    for metric, given, asked in [
+        ("precomputed", pairwise_distances(X), pairwise_distances(X + 0.01, X)),
+        (DistanceMetric.get_metric("euclidean"), sparse.csr_array(X), sparse.csr_array(X + 0.01)),
+        ("euclidean", sparse.csr_array(X), X + 0.01),
+        ("euclidean", X, sparse.csr_array(X + 0.01)),
+    ]:
+        assert_allclose(model.set_params(metric=metric).fit(given, y).predict(asked), expected)
+
+
+@pytest.mark.filterwarnings("ignore:Outlier label", "ignore:One or more samples")
+@pytest.mark.parametrize("weights", ["uniform", "distance", lambda d: 1 / (1 + d)])
+@pytest.mark.parametrize("queries", [QUERIES, None])
+def test_predictions_within_a_radius(weights, queries):
+    options = {"radius": 0.7, "weights": weights}
+    several = np.column_stack([X[:, 2] > 0, np.arange(80) % 3])
+    for y, label in [(CLASSES, "most_frequent"), (CLASSES, "z"), (several, [1, -1])]:
+        mine, peer = both("RadiusNeighborsClassifier", y, outlier_label=label, **options)
+        assert_array_equal(mine.predict(queries), peer.predict(queries), strict=True)
+        shares = (np.hstack(each.predict_proba(queries)) for each in (mine, peer))
+        assert_allclose(*shares)
+    for y in (X[:, 0], X[:, :1], X[:, :2], X[:, 0].astype("f4")):
+        mine, peer = both("RadiusNeighborsRegressor", y, **options)
+        assert_allclose(mine.predict(queries), peer.predict(queries), atol=1e-6, strict=True)
+
+
+def test_a_query_with_no_neighbour():
+    with pytest.raises(nf.InputError, match="No neighbors found for row 1") as caught:
+        ours.RadiusNeighborsClassifier().fit([[0]], [7]).predict([[0], [5], [9]])
+    assert caught.value.rows == (1, 2)
+    with pytest.warns(UserWarning, match="predicting NaN"):
+        means = ours.RadiusNeighborsRegressor().fit([[0]], [7]).predict([[0], [5]])
+    assert_array_equal(means, [7, np.nan])
+
+
+@pytest.mark.parametrize("name", ["KNeighborsRegressor", "RadiusNeighborsRegressor"])
+def test_infinite_weights_share_all(name):
+    model = getattr(ours, name)(3, weights=lambda d: 1 / d**2).fit([[0], [0], [1]], [2, 4, 9])
+    with np.errstate(divide="ignore"):
+        assert_allclose(model.predict([[0], [2]]), [3, 7])
+
+
+@pytest.mark.parametrize(
+    ("name", "reach"), [("kneighbors_graph", 2), ("radius_neighbors_graph", 1)]
+)
+def test_graph_functions(name, reach):
+    mine, peer = getattr(ours, name), getattr(theirs, name)
+    for options in [{}, {"include_self": "auto"}, {"mode": "distance", "p": 1}]:
+        assert_allclose(mine(X, reach, **options).toarray(), peer(X, reach, **options).toarray())
+    graph = mine(["ab", "abc", "abd", "xyz"], reach, metric="levenshtein")
+    assert graph.toarray()[0].tolist() == [0, 1, 1, 0]
+    with pytest.raises(nf.InputError, match="include_self"):
+        mine(X, reach, include_self="no")
+
+
+@pytest.mark.filterwarnings("error")
+def test_outliers_among_frames_and_text():
+    frame = pd.DataFrame(X, columns=list("xyz"))
+    mine = ours.LocalOutlierFactor(novelty=True).fit(frame)
+    peer = theirs.LocalOutlierFactor(novelty=True).fit(X)
+    assert_allclose(mine.score_samples(frame + 1), peer.score_samples(X + 1))
+    for metric, rows in [
+        ("gower", frame.assign(kind=CLASSES)),
+        ("levenshtein", [f"{value:.4f}" for value in X[:, 0]]),
+    ]:
+        mine = ours.LocalOutlierFactor(3, metric=metric, novelty=True).fit(rows[:70])
+        distances, found = nf.nearest(rows[:70], rows[70:], 3, metric)
+        own, others = nf.nearest(rows[:70], k=3, metric=metric)
+        reach = np.maximum(distances, own[found, -1]).mean(axis=1)
+        own_reach = np.maximum(own, own[others, -1]).mean(axis=1)
+        assert_allclose(mine.score_samples(rows[70:]), -reach * (1 / own_reach[found]).mean(axis=1))
+
+
+def test_sparse_rows_under_an_object_that_only_scikit_learn_can_measure():
+    model = ours.NearestNeighbors(metric=DistanceMetric.get_metric("chebyshev"))
+    found = model.fit(sparse.csr_array(X)).kneighbors(sparse.csr_array(QUERIES))
+    assert model.index_ is None
+    assert_array_equal(found[1], nf.nearest(X, QUERIES, 5, "chebyshev").indices)

@@ -8,14 +8,30 @@ if find_spec("sklearn") is None:
     )
 
 from nearfit.sklearn.curves import LoessRegressor, PolynomialRegressor
+from nearfit.sklearn.graphs import (
+    KNeighborsTransformer,
+    NearestNeighbors,
+    RadiusNeighborsTransformer,
+    kneighbors_graph,
+    radius_neighbors_graph,
+)
+from nearfit.sklearn.imputer import KNNImputer
+from nearfit.sklearn.outliers import LocalOutlierFactor
 from nearfit.sklearn.predictors import KNeighborsClassifier, KNeighborsRegressor
-from nearfit.sklearn.searching import KNeighborsTransformer, NearestNeighbors
+from nearfit.sklearn.radius_predictors import RadiusNeighborsClassifier, RadiusNeighborsRegressor
 
 __all__ = [
+    "KNNImputer",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
     "KNeighborsTransformer",
+    "LocalOutlierFactor",
     "LoessRegressor",
     "NearestNeighbors",
     "PolynomialRegressor",
+    "RadiusNeighborsClassifier",
+    "RadiusNeighborsRegressor",
+    "RadiusNeighborsTransformer",
+    "kneighbors_graph",
+    "radius_neighbors_graph",
 ]

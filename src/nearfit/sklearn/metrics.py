@@ -1,10 +1,12 @@
 """From scikit-learn's ways of naming a metric to nearfit's."""
 
+import warnings
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.metrics import DistanceMetric
 from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils import _safe_indexing  # which is public, despite its name
 
@@ -14,12 +16,13 @@ from nearfit.core.inputs.checks import near_match
 from nearfit.core.inputs.convert import as_floats, is_sparse, row_count
 from nearfit.neighbours.functions import distances
 from nearfit.neighbours.metrics.base import BaseMetric
-from nearfit.neighbours.metrics.lookup import BY_ANY_NAME, NAMED, resolve
+from nearfit.neighbours.metrics.lookup import BY_ANY_NAME, NAMED, for_sparse, resolve
 from nearfit.neighbours.metrics.registry import Cosine
+from nearfit.neighbours.metrics.sparse.rows import SparseMetric
 from nearfit.neighbours.metrics.user.metric import Metric
 from nearfit.neighbours.points.rows import row_blocks, sample_rows
 
-_ALIASES = {"p": "minkowski", "infinity": "chebyshev"}
+_ALIASES = {"p": "minkowski", "infinity": "chebyshev", "sokalmichener": "rogerstanimoto"}
 _COMPARED_ROWS = 8
 _BY_POWER = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
@@ -52,11 +55,26 @@ def lifted(X: Array, axis: int) -> Array:
     )
 
 
+def is_left_to_sklearn(metric: Any, X: Any) -> bool:
+    """Whether `X` holds the distances, or is sparse and only scikit-learn can measure its rows."""
+    if isinstance(metric, str):
+        return metric == "precomputed"
+    if not is_sparse(X) or isinstance(metric, BaseMetric | Metric):
+        return False
+    try:
+        return not isinstance(for_sparse(translate(metric, {})), SparseMetric)
+    except InputError:
+        return True
+
+
 def effective(metric: Any, p: Any, params: dict[str, Any] | None) -> tuple[Any, dict[str, Any]]:
     """scikit-learn's `effective_metric_` and `effective_metric_params_`."""
     params = dict(params or {})
     if metric not in ("minkowski", "p"):
         return metric, params
+    if p is not None and "p" in params:
+        message = "Parameter p is found in metric_params too, and that one counts; pass p=None"
+        warnings.warn(message, SyntaxWarning, stacklevel=2)
     p, w = params.pop("p", p), params.pop("w", None)
     if w is None and p in _BY_POWER:
         return _BY_POWER[p], params
@@ -65,6 +83,12 @@ def effective(metric: Any, p: Any, params: dict[str, Any] | None) -> tuple[Any, 
 
 def translate(metric: Any, params: dict[str, Any]) -> BaseMetric:
     """How nearfit measures an effective metric."""
+    if isinstance(metric, DistanceMetric):
+        metric, params = _name_and_options(metric)
+    if metric == "pyfunc":
+        params = dict(params)
+        if not callable(metric := params.pop("func", None)):
+            raise InputError("pyfunc needs a function as 'func' in ", Name("metric_params"))
     if callable(metric) and params:
         given = metric if isinstance(metric, Metric) else Metric(metric)
         bound = given.lower_bound and partial(given.lower_bound, **params)
@@ -82,6 +106,26 @@ def translate(metric: Any, params: dict[str, Any]) -> BaseMetric:
             f"{kind.name} takes no {unknown!r}; leave it out of ", Name("metric_params")
         )
     return kind(**options)
+
+
+def _name_and_options(metric: DistanceMetric) -> tuple[Any, dict[str, Any]]:
+    """What an object was made from, which only its class and its pickled state tell."""
+    name = type(metric).__name__.partition("Distance")[0].lower()
+    p, vector, matrix, *function = metric.__getstate__()
+    if name == "pyfunc":
+        return tuple(function)
+    if name not in BY_ANY_NAME | _ALIASES:
+        return partial(_one_distance, metric), {}
+    options = {
+        "minkowski": {"p": p, "w": vector if len(vector) else None},
+        "seuclidean": {"V": vector},
+        "mahalanobis": {"VI": matrix},
+    }
+    return name, options.get(name, {})
+
+
+def _one_distance(metric: DistanceMetric, u: Array, v: Array) -> float:
+    return float(metric.pairwise([u], [v])[0, 0])
 
 
 def rows_of(X: Any, metric: BaseMetric) -> Any:
@@ -110,7 +154,7 @@ def _metric_class(name: str) -> type[BaseMetric]:
     if (kind := BY_ANY_NAME.get(_ALIASES.get(name, name))) is None:
         raise InputError(
             f"nearfit has no metric {name!r}: pass a function or one of {', '.join(NAMED)}, "
-            f"or use scikit-learn's own estimator{near_match(name, NAMED)}",
+            f"or precomputed{near_match(name, NAMED)}",
             argument="metric",
         )
     return kind

@@ -1,30 +1,21 @@
 """Predicting a class or a number from the nearest training rows."""
 
-import warnings
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn import neighbors
-from sklearn.exceptions import DataConversionWarning
-from sklearn.utils.multiclass import check_classification_targets
 
 from nearfit.core.arrays import Array, Floats, Ints
-from nearfit.core.errors import InputError, Name, Row, in_row
-from nearfit.core.inputs.convert import as_floats, row_count
-from nearfit.core.inputs.factorize import encode
-from nearfit.sklearn.searching import Searching, any_metric
-from nearfit.sklearn.validation import read_targets
+from nearfit.core.inputs.convert import as_floats
+from nearfit.sklearn.searching import FindsNearest, any_metric
+from nearfit.sklearn.targets import Classifying, Regressing
+from nearfit.sklearn.weights import inverses, refuse_bad_totals, without_infinities
 
 _TALLIES_AT_ONCE = 1 << 16
 
 
-class _Supervised(Searching):
+class _AsksNearest(FindsNearest):
     weights: Any
-
-    def _read_rows(self, X: Any, y: Any) -> tuple[Array, Array]:
-        self._begin_fit()
-        X = self._features(X, reset=True)
-        return X, read_targets(self, y, row_count(X), multi_output=True)
 
     def _voters(self, X: Any) -> tuple[Ints, Floats | None]:
         """Each query's neighbours, and their weights unless those are equal."""
@@ -32,36 +23,14 @@ class _Supervised(Searching):
         if self.weights in (None, "uniform"):
             return rows, None
         if not callable(self.weights):
-            return rows, _inverses(distances)
-        weights = np.broadcast_to(as_floats(self.weights(distances), "weights"), rows.shape)
-        totals = weights.sum(axis=1)
-        for query in np.flatnonzero(~np.isfinite(totals) | (totals == 0))[:1]:
-            raise InputError(
-                "the ",
-                Name("weights"),
-                " of the neighbours of query ",
-                Row(int(query)),
-                f" add up to {totals[query]:g}; "
-                "make the weights function give finite weights that are not all zero",
-            )
+            return rows, without_infinities(inverses(distances))
+        given = as_floats(self.weights(distances), "weights")
+        weights = without_infinities(np.broadcast_to(given, rows.shape))
+        refuse_bad_totals(weights.sum(axis=1))
         return rows, weights
 
 
-def _inverses(distances: Floats) -> Floats:
-    """1 / distance, except that neighbours at no distance share all the weight."""
-    if (least := distances[:, 0].min()) < 0:
-        raise InputError(
-            Name("weights", "weights='distance'"),
-            f" cannot weigh a distance of {least:g}; pass a function",
-        )
-    with np.errstate(divide="ignore", over="ignore"):
-        weights = 1 / distances
-    touching = np.flatnonzero(np.isinf(weights[:, 0]))
-    weights[touching] = np.isinf(weights[touching])
-    return weights
-
-
-class KNeighborsClassifier(_Supervised, neighbors.KNeighborsClassifier):  # type: ignore[misc]
+class KNeighborsClassifier(Classifying, _AsksNearest, neighbors.KNeighborsClassifier):  # type: ignore[misc]
     """`sklearn.neighbors.KNeighborsClassifier`, with a fitted `Index` as `index_`.
 
     Parameters
@@ -70,16 +39,8 @@ class KNeighborsClassifier(_Supervised, neighbors.KNeighborsClassifier):  # type
         The number of neighbours.
     weights : {"uniform", "distance"} or callable, default "uniform"
         How much each neighbour counts.
-    algorithm, leaf_size : optional
-        Ignored: nearfit chooses the method by its cost.
-    metric : str, callable, Metric or one of `nearfit.metrics`, default "minkowski"
-        The distance.
-    p : float, default 2
-        The power of "minkowski".
-    metric_params : dict, optional
-        The metric's options, or keywords for a function.
-    n_jobs : int, optional
-        The number of threads, by default one for each core.
+    algorithm, leaf_size, metric, p, metric_params, n_jobs : optional
+        As for `NearestNeighbors`.
 
     Examples
     --------
@@ -89,46 +50,6 @@ class KNeighborsClassifier(_Supervised, neighbors.KNeighborsClassifier):  # type
     """
 
     _parameter_constraints = any_metric(neighbors.KNeighborsClassifier)
-
-    def fit(self, X: Any, y: Any) -> Self:
-        """Index the training rows.
-
-        Parameters
-        ----------
-        X : array_like or sparse matrix of shape (n, d)
-            The training rows.
-        y : array_like of shape (n,) or (n, outputs)
-            Their classes.
-
-        Returns
-        -------
-        self
-
-        Examples
-        --------
-        >>> from nearfit.sklearn import KNeighborsClassifier
-        >>> model = KNeighborsClassifier(2).fit([[0], [1], [5]], ["a", "a", "b"])
-        >>> model.classes_.tolist()
-        ['a', 'b']
-        """
-        X, y = self._read_rows(X, y)
-        if y.shape[1:] == (1,):
-            message = "A column-vector y was passed when a 1d array was expected; use y.ravel()"
-            warnings.warn(message, DataConversionWarning, stacklevel=2)
-        if y.dtype.kind not in "biuUS":
-            check_classification_targets(y)
-        outputs = [_classes_and_codes(column) for column in y.reshape(len(y), -1).T]
-        self._build(X)
-        self._outputs, self.outputs_2d_ = outputs, len(outputs) > 1
-        classes = [classes for classes, _ in outputs]
-        self.classes_ = classes if self.outputs_2d_ else classes[0]
-        return self
-
-    @property
-    def _y(self) -> Ints:
-        """Each training row's place in `classes_`, under the name that converters look for."""
-        codes = np.column_stack([codes for _, codes in self._outputs]).astype(np.int64)
-        return codes if self.outputs_2d_ else codes[:, 0]
 
     def predict(self, X: Any) -> Array:
         """Give each query the class with most votes; of tied classes, the first.
@@ -185,19 +106,6 @@ class KNeighborsClassifier(_Supervised, neighbors.KNeighborsClassifier):  # type
         return shares if self.outputs_2d_ else shares[0]
 
 
-def _classes_and_codes(labels: Array) -> tuple[Array, Array]:
-    classes, codes = encode(labels)
-    if codes.min() < 0:
-        raise InputError(
-            Name("y"),
-            " has a missing label",
-            in_row([int(codes.argmin())]),
-            "; drop or fill that row",
-        )
-    # Narrow codes stay in the cache while neighbours look them up.
-    return classes.astype(labels.dtype), codes.astype(np.min_scalar_type(len(classes)))
-
-
 def _tally(votes: Array, weights: Floats | None, classes: int) -> Array:
     """The (queries, classes) totals of (queries, k) votes."""
     size = len(votes) * classes
@@ -215,7 +123,7 @@ def _winners(votes: Array, weights: Floats | None, classes: int) -> Array:
     return np.concatenate([tally.argmax(axis=1) for tally in tallies])
 
 
-class KNeighborsRegressor(_Supervised, neighbors.KNeighborsRegressor):  # type: ignore[misc]
+class KNeighborsRegressor(Regressing, _AsksNearest, neighbors.KNeighborsRegressor):  # type: ignore[misc]
     """`sklearn.neighbors.KNeighborsRegressor`, with a fitted `Index` as `index_`.
 
     Parameters
@@ -224,16 +132,8 @@ class KNeighborsRegressor(_Supervised, neighbors.KNeighborsRegressor):  # type: 
         The number of neighbours.
     weights : {"uniform", "distance"} or callable, default "uniform"
         How much each neighbour counts.
-    algorithm, leaf_size : optional
-        Ignored: nearfit chooses the method by its cost.
-    metric : str, callable, Metric or one of `nearfit.metrics`, default "minkowski"
-        The distance.
-    p : float, default 2
-        The power of "minkowski".
-    metric_params : dict, optional
-        The metric's options, or keywords for a function.
-    n_jobs : int, optional
-        The number of threads, by default one for each core.
+    algorithm, leaf_size, metric, p, metric_params, n_jobs : optional
+        As for `NearestNeighbors`.
 
     Examples
     --------
@@ -243,33 +143,6 @@ class KNeighborsRegressor(_Supervised, neighbors.KNeighborsRegressor):  # type: 
     """
 
     _parameter_constraints = any_metric(neighbors.KNeighborsRegressor)
-
-    def fit(self, X: Any, y: Any) -> Self:
-        """Index the training rows.
-
-        Parameters
-        ----------
-        X : array_like or sparse matrix of shape (n, d)
-            The training rows.
-        y : array_like of shape (n,) or (n, outputs)
-            Their values.
-
-        Returns
-        -------
-        self
-
-        Examples
-        --------
-        >>> from nearfit.sklearn import KNeighborsRegressor
-        >>> model = KNeighborsRegressor(2).fit([[0], [1], [5]], [10, 20, 60])
-        >>> model.n_samples_fit_
-        3
-        """
-        X, y = self._read_rows(X, y)
-        values = as_floats(y, "y", keep_float32=True).copy()
-        self._build(X)
-        self._y = values
-        return self
 
     def predict(self, X: Any) -> Array:
         """Give the (weighted) mean of the values of each query's neighbours.

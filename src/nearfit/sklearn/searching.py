@@ -1,25 +1,25 @@
-"""scikit-learn's neighbour estimators, searching through an `Index`.
+"""The search of scikit-learn's neighbour estimators, done by an `Index`.
 
-Each inherits its parameters, its graphs and its tags from the class that it replaces.
+These classes stand before scikit-learn's, from which an estimator inherits all the rest.
 """
 
-from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, Literal, Self
 
 import numpy as np
 from joblib import effective_n_jobs  # type: ignore[import-untyped]
 from scipy import sparse
-from sklearn import get_config, neighbors
-from sklearn.exceptions import NotFittedError
+from sklearn import get_config
+from sklearn.metrics import DistanceMetric
+from sklearn.utils.validation import check_is_fitted
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError, Name, Row, Translation
-from nearfit.core.inputs.checks import one_of, whole_number
-from nearfit.core.inputs.convert import as_floats
+from nearfit.core.inputs.checks import whole_number
+from nearfit.core.inputs.convert import as_floats, row_count
 from nearfit.core.inputs.frames import frame_names
 from nearfit.core.inputs.rounding import first_rounded
-from nearfit.neighbours.collector.results import EMPTY, Hits, Neighbours
+from nearfit.neighbours.collector.results import EMPTY, Hits, Neighbours, offsets_of
 from nearfit.neighbours.index import Index
 from nearfit.neighbours.metrics.axes import refuse_swapped
 from nearfit.neighbours.metrics.base import BaseMetric
@@ -27,41 +27,55 @@ from nearfit.neighbours.metrics.lookup import BY_ANY_NAME
 from nearfit.sklearn import metrics
 from nearfit.sklearn.validation import are_whole_points, finite, read_rows, read_table
 
-_AS_X = Translation({"points": "X", "queries": "X"})
+AS_X = Translation({"points": "X", "queries": "X"})
 
 
 def any_metric(replaced: Any) -> dict[str, Any]:
     """The constraints on a class's parameters, but leaving the metric's name to nearfit."""
-    return {**replaced._parameter_constraints, "metric": [str, callable, BaseMetric]}
+    return {
+        **replaced._parameter_constraints,
+        "metric": [str, callable, BaseMetric, DistanceMetric],
+    }
 
 
 class Searching:
-    """Stands before a scikit-learn class, to take over its index and `kneighbors`."""
+    """Takes over the fit, unless there is no search for an `Index` to speed up."""
 
     metric: Any
     metric_params: dict[str, Any] | None
     n_jobs: int | None
-    n_neighbors: int
     p: float | None
-    _validate_params: Callable[[], None]
+    _fit_method: str
 
-    def _begin_fit(self) -> None:
+    def _fit(self, X: Any, y: Any = None) -> Self:
         # A fit that fails must not leave old rows under a new metric.
         vars(self).pop("index_", None)
-        if not get_config()["skip_parameter_validation"]:
-            self._validate_params()
+        if metrics.is_left_to_sklearn(self.metric, X):
+            super()._fit(X, y)  # type: ignore[misc]
+            self.index_: Index | None = None
+            return self
         self.effective_metric_, self.effective_metric_params_ = metrics.effective(
             self.metric, self.p, self.metric_params
         )
         self._metric = metrics.translate(self.effective_metric_, self.effective_metric_params_)
-
-    def _build(self, X: Array) -> None:
+        X = self._features(X, reset=True)
+        self._keep_targets(y, X)
         self._is_lifted = metrics.has_zero_rows(self._metric, X)
         points = metrics.lifted(X, 0) if self._is_lifted else X
-        with _AS_X:
+        with AS_X:
             self.index_ = Index(points, self._metric, threads=self._threads())
         self.n_samples_fit_ = len(self.index_)
-        self._fit_X = X  # scikit-learn's functions read this from an estimator that they are given
+        # scikit-learn reads these. With "brute" it would search for itself.
+        self._fit_X, self._fit_method, self._tree = X, "nearfit", None
+        return self
+
+    def _keep_targets(self, y: Any, X: Any) -> None:
+        """Check and keep `y`, if the estimator has a use for it."""
+
+    def _has_no_index(self) -> bool:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)  # which raises
+        return self.index_ is None
 
     def _threads(self) -> int | None:
         return None if self.n_jobs is None else int(effective_n_jobs(self.n_jobs))
@@ -90,9 +104,8 @@ class Searching:
 
     def _search(self, X: Any) -> tuple[Index, dict[str, Any]]:
         """The index, and the arguments that put these queries to it."""
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
         index, threads = self.index_, self._threads()
+        assert index is not None
         queries, constraints = None if X is None else self._features(X), {}
         if queries is None and self._is_lifted:
             rows = np.arange(len(index))
@@ -113,6 +126,10 @@ class Searching:
         kind = BY_ANY_NAME.get(self.metric) if isinstance(self.metric, str) else self.metric
         tags.input_tags.allow_nan = getattr(kind, "takes_gaps", callable(kind))
         return tags
+
+
+class FindsNearest(Searching):
+    n_neighbors: int
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -140,15 +157,18 @@ class Searching:
         >>> model.kneighbors([[4]], return_distance=False)
         array([[2, 1]])
         """
+        if self._has_no_index():
+            return super().kneighbors(X, n_neighbors, return_distance)  # type: ignore[misc,no-any-return]
         index, search = self._search(X)
         k = whole_number(self.n_neighbors if n_neighbors is None else n_neighbors, "n_neighbors", 1)
         if k > self.n_samples_fit_ - (X is None):
             raise InputError(
                 f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but "
-                f"n_neighbors = {k}, n_samples_fit = {self.n_samples_fit_}",
+                f"n_neighbors = {k}, n_samples_fit = {self.n_samples_fit_}, "
+                f"n_samples = {self.n_samples_fit_ if X is None else row_count(X)}",
                 argument="n_neighbors",
             )
-        with _AS_X:
+        with AS_X:
             found: Neighbours = index.nearest(k=k, **search)
         if self._metric.takes_gaps:
             for query in np.flatnonzero(found.indices[:, -1] == EMPTY)[:1].tolist():
@@ -157,65 +177,16 @@ class Searching:
         return found[:] if return_distance else found.indices
 
 
-class _Unsupervised(Searching):
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Index the training rows.
-
-        Parameters
-        ----------
-        X : array_like or sparse matrix of shape (n, d)
-            The training rows.
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        self
-
-        Examples
-        --------
-        >>> from nearfit.sklearn import NearestNeighbors
-        >>> model = NearestNeighbors(n_neighbors=2).fit([[0], [1], [5]])
-        >>> len(model.index_)
-        3
-        """
-        self._begin_fit()
-        self._build(self._features(X, reset=True))
-        return self
-
-
-class NearestNeighbors(_Unsupervised, neighbors.NearestNeighbors):  # type: ignore[misc]
-    """`sklearn.neighbors.NearestNeighbors`, with a fitted `Index` as `index_`.
-
-    Parameters
-    ----------
-    n_neighbors : int, default 5
-        The number of neighbours.
-    radius : float, default 1.0
-        The default of `radius_neighbors`.
-    algorithm, leaf_size : optional
-        Ignored: nearfit chooses the method by its cost.
-    metric : str, callable, Metric or one of `nearfit.metrics`, default "minkowski"
-        The distance.
-    p : float, default 2
-        The power of "minkowski".
-    metric_params : dict, optional
-        The metric's options, or keywords for a function.
-    n_jobs : int, optional
-        The number of threads, by default one for each core.
-
-    Examples
-    --------
-    >>> from nearfit.sklearn import NearestNeighbors
-    >>> NearestNeighbors(n_neighbors=1).fit([[0], [1], [5]]).kneighbors([[4]])
-    (array([[1.]]), array([[2]]))
-    """
-
-    _parameter_constraints = any_metric(neighbors.NearestNeighbors)
+class FindsWithin(Searching):
+    radius: float
 
     def _within(self, X: Any, radius: Any) -> Hits:
+        if self._has_no_index():
+            runs = super().radius_neighbors(X, radius, sort_results=True)  # type: ignore[misc]
+            distances, rows = map(np.concatenate, runs)
+            return Hits(distances, rows, offsets_of(np.array([*map(len, runs[1])])))
         index, search = self._search(X)
-        with _AS_X:
+        with AS_X:
             hits = index.within(radius=self.radius if radius is None else radius, **search)
         assert isinstance(hits, Hits)
         return hits
@@ -253,8 +224,8 @@ class NearestNeighbors(_Unsupervised, neighbors.NearestNeighbors):  # type: igno
         array([2, 1])
         """
         hits = self._within(X, radius)
-        indices = _ragged(hits.indices, hits)
-        return (_ragged(hits.distances, hits), indices) if return_distance else indices
+        indices = ragged(hits.indices, hits)
+        return (ragged(hits.distances, hits), indices) if return_distance else indices
 
     def radius_neighbors_graph(
         self,
@@ -287,9 +258,10 @@ class NearestNeighbors(_Unsupervised, neighbors.NearestNeighbors):  # type: igno
         >>> model.radius_neighbors_graph([[4]], radius=3).toarray()
         array([[0., 1., 1.]])
         """
-        is_weighted = one_of(mode, "mode", ("connectivity", "distance")) == "distance"
+        if mode not in ("connectivity", "distance"):
+            super().radius_neighbors_graph(X, radius, mode)  # which raises
         hits = self._within(X, radius)
-        values = hits.distances if is_weighted else np.ones(len(hits.indices))
+        values = hits.distances if mode == "distance" else np.ones(len(hits.indices))
         shape = len(hits), self.n_samples_fit_
         # As the installed scikit-learn makes it, which decides the type of the indices too.
         interface = get_config().get("sparse_interface")
@@ -298,40 +270,7 @@ class NearestNeighbors(_Unsupervised, neighbors.NearestNeighbors):  # type: igno
         return graph if interface == "sparray" else sparse.csr_matrix(graph)
 
 
-class KNeighborsTransformer(_Unsupervised, neighbors.KNeighborsTransformer):  # type: ignore[misc]
-    """`sklearn.neighbors.KNeighborsTransformer`, with a fitted `Index` as `index_`.
-
-    Parameters
-    ----------
-    mode : {"distance", "connectivity"}, default "distance"
-        What the graph holds.
-    n_neighbors : int, default 5
-        The number of neighbours.
-    algorithm, leaf_size : optional
-        Ignored: nearfit chooses the method by its cost.
-    metric : str, callable, Metric or one of `nearfit.metrics`, default "minkowski"
-        The distance.
-    p : float, default 2
-        The power of "minkowski".
-    metric_params : dict, optional
-        The metric's options, or keywords for a function.
-    n_jobs : int, optional
-        The number of threads, by default one for each core.
-
-    Examples
-    --------
-    >>> from nearfit.sklearn import KNeighborsTransformer
-    >>> KNeighborsTransformer(n_neighbors=1).fit_transform([[0], [1], [5]]).toarray()[2]
-    array([0., 4., 0.])
-    """
-
-    _parameter_constraints = any_metric(neighbors.KNeighborsTransformer)
-
-    @property
-    def _n_features_out(self) -> int:
-        return self.n_samples_fit_
-
-
-def _ragged(values: Array, hits: Hits) -> Array:
+def ragged(values: Array, hits: Hits) -> Array:
+    """A value for each hit, as an array that holds an array for each query."""
     runs = (values[start:stop] for start, stop in pairwise(hits.offsets.tolist()))
     return np.fromiter(runs, object, len(hits))
