@@ -54,6 +54,7 @@ nav:
       - command.md
       - frames.md
       - scikit-learn.md
+      - scipy.md
       - scaling-out.md
       - saving.md
       - errors.md
@@ -63,6 +64,7 @@ nav:
       - reference/nearfit.md
       - reference/metrics.md
       - reference/sklearn.md
+      - reference/scipy.md
       - reference/dask.md
   - Internals:
       - how-it-works.md

@@ -14,6 +14,7 @@ import pytest
 import nearfit
 import nearfit.dask
 import nearfit.metrics
+import nearfit.scipy
 import nearfit.sklearn
 from nearfit.core.lazy import lazy
 from nearfit.neighbours.metrics.base import BaseMetric
@@ -32,7 +33,7 @@ def is_ours(value):
 
 EXPORTED = {
     f"{module.__name__}.{name}": getattr(module, name)
-    for module in (nearfit, nearfit.metrics, nearfit.sklearn, nearfit.dask)
+    for module in (nearfit, nearfit.metrics, nearfit.sklearn, nearfit.scipy, nearfit.dask)
     for name in getattr(module, "__all__", dir(module))
     if is_ours(getattr(module, name))
 }

@@ -1,0 +1,7 @@
+"""SciPy's `KDTree`, with its signatures and conventions, searching through an `Index`."""
+
+from nearfit.scipy.kdtree import KDTree
+
+cKDTree = KDTree
+
+__all__ = ["KDTree", "cKDTree"]

@@ -1,0 +1,274 @@
+"""A histogram of the distances between two sets of points, without listing the pairs.
+
+Two trees are walked together. The boxes of two nodes bound the distances of their pairs, and if
+both bounds fall in one bin, all those pairs are counted at once. Bounds and distances are summed
+in the same order, and rounding is monotone, so neither needs a margin.
+
+Bin i holds the pairs with edges[i - 1] < distance <= edges[i].
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.jit.decorators import inline, kernel
+from nearfit.core.simd import Lanes, load, maximum, minimum, select, splat, store, total, unsigned
+from nearfit.core.threads import run_chunks
+from nearfit.neighbours.index import Index
+from nearfit.neighbours.metrics.formulas import (
+    FEW_COLUMNS,
+    add_absolute,
+    add_square,
+    keep_largest,
+    wrapped,
+)
+
+STEPS = {1.0: add_absolute, 2.0: add_square, math.inf: keep_largest}
+
+_LEAF = 32  # points, at most
+_SIZES = 1e-120, 1e140  # of coordinates whose gaps can be squared without underflow or overflow
+_MANY_BINS = 64  # between two leaves; beyond it, finding each pair's bin beats a pass for each bin
+_FEW_EDGES = 8  # a search that only counts is about so many times quicker than one that lists
+_TASK_NODES = 16, 2048  # the fewest nodes whose pairs are the threads' tasks, and their most points
+
+
+class Halved(NamedTuple):
+    """Points, halved again and again. Node 1 is the root, and node i has the halves 2i, 2i + 1."""
+
+    rows: Ints  # by leaf and slot; a spare slot repeats the leaf's last point
+    sizes: Ints  # by leaf
+    columns: Floats  # by leaf, axis and slot
+    lows: Floats  # by node and axis
+    highs: Floats
+
+
+def halved(points: Floats, box: Floats | None) -> Halved | None:
+    """The tree, unless an `Index` would measure these points by another sum than the plain one."""
+    count, dim = points.shape
+    sizes = np.abs(points if box is None else np.vstack([points, np.nan_to_num(box, posinf=0)]))
+    is_extreme = (sizes > _SIZES[1]) | ((sizes < _SIZES[0]) & (sizes > 0))
+    if not count or dim > FEW_COLUMNS or is_extreme.any():
+        return None
+    cuts = np.array([0, count])
+    while np.diff(cuts).max() > _LEAF:
+        cuts = np.insert(cuts, np.arange(1, len(cuts)), (cuts[:-1] + cuts[1:]) // 2)
+    # SciPy halves at the median, so its order keeps the points of each of these nodes together.
+    order = cKDTree(points, _LEAF).indices
+    rows = order[np.minimum(cuts[:-1, None] + np.arange(_LEAF), cuts[1:, None] - 1)]
+    columns = np.ascontiguousarray(points[rows].swapaxes(1, 2))
+    boxes = _by_node(np.minimum, columns.min(axis=2)), _by_node(np.maximum, columns.max(axis=2))
+    return Halved(rows, np.diff(cuts), columns, *boxes)
+
+
+def _by_node(combine: np.ufunc, by_leaf: Floats) -> Floats:
+    levels = [by_leaf]
+    while len(levels[0]) > 1:
+        levels.insert(0, combine(levels[0][::2], levels[0][1::2]))
+    return np.concatenate([levels[0], *levels])
+
+
+class _NodeWeights(NamedTuple):
+    by_slot: Floats
+    by_node: Floats
+
+
+def _node_weights(tree: Halved, weights: Floats | None) -> _NodeWeights:
+    is_used = np.arange(_LEAF) < tree.sizes[:, None]
+    by_slot = np.where(is_used, 1.0 if weights is None else weights[tree.rows], 0.0)
+    return _NodeWeights(by_slot, _by_node(np.add, by_slot.sum(axis=1)))
+
+
+def _task_nodes(tree: Halved) -> Ints:
+    """The nodes of one level."""
+    leaves, (fewest, most_points) = len(tree.sizes), _TASK_NODES
+    first = max(min(leaves // 8, fewest), min(leaves * _LEAF // most_points, 256), 1)
+    return np.arange(first, 2 * first)
+
+
+def _largest_squares(edges: Floats) -> Floats:
+    """For each edge, the largest sum of squares whose rounded root is within it."""
+    with np.errstate(over="ignore"):
+        squares = edges * edges
+        for _ in range(3):
+            above = np.nextafter(squares, np.inf)
+            squares = np.where(np.sqrt(above) <= edges, above, squares)
+    return np.where(edges < 0, -1.0, squares)
+
+
+def by_two_trees(
+    trees: tuple[Halved, Halved],
+    weights: Sequence[Floats | None],
+    edges: Floats,
+    p: float,
+    box: Floats | None,
+    threads: int,
+) -> Array:
+    """The weight of the pairs in each bin, under one of STEPS."""
+    summed = [*map(_node_weights, trees, weights)]
+    is_symmetric = trees[0] is trees[1] and np.array_equal(summed[0].by_slot, summed[1].by_slot)
+    firsts, seconds = map(_task_nodes, trees)
+    sides = np.full(trees[0].lows.shape[1], np.inf) if box is None else box
+    limits = np.concatenate([[-np.inf], _largest_squares(edges) if p == 2 else edges])
+    walk = _walk_kernel(STEPS[p], box is not None)
+    kind = np.int64 if weights[0] is weights[1] is None else np.float64
+
+    def count(start: int, stop: int) -> Array:
+        bins, stack, sums = np.zeros(len(limits)), np.empty((256, 2), int), np.empty((_LEAF, _LEAF))
+        for first in firsts[start:stop]:
+            others = seconds[seconds >= first] if is_symmetric else seconds
+            walk(*trees, *summed, first, others, is_symmetric, sides, limits, stack, sums, bins)
+        return bins[1:].astype(kind)
+
+    return np.asarray(np.sum(run_chunks(count, len(firsts), 1, threads), axis=0))
+
+
+def by_searching(
+    points: Floats, index: Index, weights: Sequence[Floats | None], edges: Floats, threads: int
+) -> Array:
+    """The same, under any metric, from the points of one side and an index of the other."""
+    own, others = weights
+    if others is None and len(edges) <= _FEW_EDGES:
+        within = np.zeros((len(edges) + 1, len(points)), np.int64)
+        for edge in np.flatnonzero(edges >= 0):
+            within[edge + 1] = index.count(points, edges[edge], threads=threads)
+        by_point = np.diff(within, axis=0)
+        return np.asarray(by_point.sum(axis=1) if own is None else by_point @ own)
+    bins = np.zeros(len(edges) + 1, np.int64 if own is others is None else np.float64)
+    for first, hits in index.within_batches(points, edges.max(initial=0), threads=threads):
+        products = None if others is None else others[hits.indices]
+        if own is not None:
+            repeated = np.repeat(own[first : first + len(hits)], hits.counts)
+            products = repeated if products is None else repeated * products
+        bins += np.bincount(np.searchsorted(edges, hits.distances), products, len(bins))
+    return bins[:-1]
+
+
+@inline
+def _bin_of(value: float, limits: Floats, low: int, high: int) -> int:
+    """The first of limits[low:high] that is at least `value`, or else `high`."""
+    while low < high:
+        middle = (low + high) >> 1
+        if limits[unsigned(middle)] < value:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@inline
+def _tally(
+    sums: Floats,
+    own: Floats,
+    others: Floats,
+    times: float,
+    limits: Floats,
+    low: int,
+    high: int,
+    bins: Floats,
+) -> None:
+    """Add the pairs of two leaves, whose `sums` lie in the bins from `low` to `high`."""
+    last = min(high, len(bins) - 1)
+    if last - low > _MANY_BINS:
+        for i in range(len(sums)):
+            for j in range(_LEAF):
+                found = _bin_of(sums[i, j], limits, low, high)
+                if found <= last:
+                    bins[found] += times * own[i] * others[j]
+        return
+    weights = load(others, 0, _LEAF)
+    for each in range(low, last + 1):
+        inner, outer, inside = limits[each - 1], limits[each], splat(0.0, _LEAF)
+        for i in range(len(sums)):
+            row = load(sums, (i, 0), _LEAF)
+            inside = select((row > inner) & (row <= outer), inside + own[i], inside)
+        bins[each] += times * total(inside * weights)
+
+
+@inline
+def _widest(tree: Halved, node: int) -> float:
+    """The longest side of a node's box, or -1 for a leaf, which cannot be halved."""
+    widest = -1.0
+    if node < len(tree.sizes):
+        for axis in range(tree.lows.shape[1]):
+            widest = max(widest, tree.highs[node, axis] - tree.lows[node, axis])
+    return widest
+
+
+@cache
+def _walk_kernel(step: Callable[[Lanes, Lanes], Lanes], is_periodic: bool) -> Callable[..., None]:
+    @inline
+    def bounds(first: Halved, a: int, second: Halved, b: int, sides: Floats) -> Any:
+        least = most = 0.0
+        for axis in range(len(sides)):
+            below = first.lows[a, axis] - second.highs[b, axis]
+            above = first.highs[a, axis] - second.lows[b, axis]
+            near, far = maximum(maximum(below, -above), 0.0), maximum(-below, above)
+            if is_periodic:
+                near, far = minimum(near, sides[axis] - far), minimum(far, sides[axis] - near)
+            least, most = step(least, near), step(most, far)
+        return least, most
+
+    @inline
+    def measure(own: Floats, others: Floats, sides: Floats, sums: Floats) -> None:
+        for i in range(len(sums)):
+            row = splat(0.0, _LEAF)
+            for axis in range(len(sides)):
+                gaps = own[axis, i] - load(others, (axis, 0), _LEAF)
+                row = step(row, wrapped(gaps, sides[axis]) if is_periodic else gaps)
+            store(sums, (i, 0), row)
+
+    @kernel
+    def walk(
+        first: Halved,
+        second: Halved,
+        own: _NodeWeights,
+        others: _NodeWeights,
+        start: int,
+        partners: Ints,
+        is_symmetric: bool,
+        sides: Floats,
+        limits: Floats,
+        stack: Ints,
+        sums: Floats,
+        bins: Floats,
+    ) -> None:
+        """Count the pairs of the node `start` with each of the second tree's `partners`.
+
+        In a tree against itself, a pair of different nodes stands for its mirror image too.
+        """
+        for partner in partners:
+            stack[0, 0], stack[0, 1], depth = start, partner, 1
+            while depth:
+                depth -= 1
+                a, b = stack[depth, 0], stack[depth, 1]
+                least, most = bounds(first, a, second, b, sides)
+                if least > limits[-1]:
+                    continue
+                low = _bin_of(least, limits, 1, len(limits))
+                high = _bin_of(most, limits, low, len(limits))
+                times = 2.0 if is_symmetric and a != b else 1.0
+                if low == high:
+                    bins[low] += times * own.by_node[a] * others.by_node[b]
+                    continue
+                a_width, b_width = _widest(first, a), _widest(second, b)
+                if a_width < 0 and b_width < 0:
+                    a, b = a - len(first.sizes), b - len(second.sizes)
+                    used = sums[: first.sizes[a]]
+                    measure(first.columns[a], second.columns[b], sides, used)
+                    _tally(used, own.by_slot[a], others.by_slot[b], times, limits, low, high, bins)
+                    continue
+                is_own = is_symmetric and a == b
+                for half in range(2 + is_own):
+                    if is_own:
+                        pair = 2 * a + half // 2, 2 * b + min(half, 1)
+                    else:
+                        pair = (2 * a + half, b) if a_width >= b_width else (a, 2 * b + half)
+                    stack[depth, 0], stack[depth, 1] = pair
+                    depth += 1
+
+    return walk
