@@ -94,7 +94,7 @@ def _grouped_fits() -> None:
     x, z, y = _rows()
     labels = (40 * z).astype(int)
     for by in labels, labels.astype(str):
-        nf.fit_many(x, y, 2, by=by)(x)
+        nf.fit_many(x, y, 2, by=by).interval(x, by=by)
     nf.fit_many(x[:50], y.reshape(50, -1), 2)
 
 

@@ -155,6 +155,7 @@ def test_each_group_chooses_its_own_degree(options, tmp_path):
     assert np.isnan(fits.coef[5]).all()
     for code in range(5):
         alone = nf.fit(X[code == CODES], y[code == CODES], **options)
+        alone.comparison = None  # which groups do not keep
         assert fits[code].summary() == alone.summary()
         assert fits.table()["degree"][code] == alone.degree
         padding = (0, fits.degree - alone.degree)

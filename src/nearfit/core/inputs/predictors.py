@@ -72,6 +72,12 @@ class Predictors(NamedTuple):
         times = dates_at(origin, values, strict)
         return in_utc(times, strict) if self.zoned[axis] else times
 
+    def shown(self, value: float, axis: int = 0) -> str:
+        """One value of a predictor, in a message."""
+        if isinstance(origin := self.origins[axis], np.datetime64):
+            return str(np.datetime_as_string(dates_at(origin, np.array(value), False), "auto"))
+        return f"{value:.10g}" + " days" * (origin is not None)
+
     def columns(self, x: Any) -> tuple[list[Array], tuple[int, ...]]:
         """New x values as one flat column for each predictor, and the shape of a result."""
         if len(self.origins) == 1 and are_plain(x, x):

@@ -58,7 +58,7 @@ def t_quantile(level: Any, df: float) -> float:
 
 
 @np.errstate(over="ignore")  # an end beyond the range of float64 is infinite
-def interval_around(centre: Any, stderr: Any, quantile: float, noise: Any = None) -> Interval[Any]:
+def interval_around(centre: Any, stderr: Any, quantile: Any, noise: Any = None) -> Interval[Any]:
     """The confidence interval, or with the `noise` of new observations the prediction interval."""
     half_width = quantile * (stderr if noise is None else np.hypot(stderr, noise))
     return Interval(centre - half_width, centre + half_width)

@@ -25,7 +25,7 @@ from nearfit.polynomial.basis.recurrence import (
     change_of_basis,
     power_of_two,
 )
-from nearfit.polynomial.basis.rows import ABSENT, LARGEST_IN_BATCH, Fields, RowChunk, floats_of
+from nearfit.polynomial.basis.rows import ABSENT, LARGEST_IN_BATCH, Fields, RowChunk
 
 # The coefficients of T₁₂ add up to less than 2¹⁵, which is what cancelling costs of 106 bits.
 _HORNER_DEGREE = 12
@@ -69,16 +69,6 @@ def _suits_horner(model: Model, basis: Floats) -> bool:
     """Whether these are Chebyshev polynomials so low that their powers cancel only a few digits."""
     is_chebyshev = model.degree < 2 or basis[0, 0, 1, BACK]
     return bool(model.predictors == 1 and model.degree <= _HORNER_DEGREE and is_chebyshev)
-
-
-def evaluate_at_shared_x(
-    model: Model, bases: Floats, series: Floats, x: Floats
-) -> tuple[Floats, bool]:
-    """Each group's polynomial at the same points, a row each, and whether all values are finite."""
-    count = len(x) // model.predictors
-    out = np.empty((len(bases), count))
-    rows = RowChunk(floats_of(x[:]), ABSENT, ABSENT, np.arange(len(bases) + 1) * count, False)
-    return out, evaluate(model, bases, series, rows, out.reshape(-1))
 
 
 def evaluate_each(model: Model, bases: Floats, polynomials: Floats, rows: RowChunk) -> Floats:

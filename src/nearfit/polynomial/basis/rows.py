@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints, read_only
+from nearfit.core.inputs.dates import Origin
 from nearfit.core.inputs.predictors import Predictors, to_floats
 from nearfit.core.inputs.samples import Columns
 from nearfit.core.jit.decorators import kernel
@@ -45,7 +46,7 @@ class RowChunk(NamedTuple):
     is_sigma: bool
 
 
-def floats_of(view: Array, origin: np.datetime64 | None = None) -> Floats:
+def floats_of(view: Array, origin: Origin | None = None) -> Floats:
     """A slice of a column, as kernels take it. The slice itself may become read-only."""
     floats = to_floats(view, origin)
     floats.setflags(write=False)

@@ -7,6 +7,7 @@ import json
 
 import numpy as np
 
+from nearfit.core.inputs.predictors import Predictors
 from nearfit.polynomial.formulas.forms import WrittenForm, best_form
 from nearfit.polynomial.formulas.notation import (
     Factor,
@@ -24,7 +25,7 @@ Statement = tuple[str, str]
 
 
 def python(curve: NamedPolynomial, name: str) -> str:
-    form, arguments = best_form(curve.polynomial), _arguments(curve)
+    form, arguments = best_form(curve.polynomial), arguments_of(curve.predictors)
     statements, result = _statements(curve, form, _double)
     if not statements:  # an array still gives an array
         result += f" + 0.0 * {arguments[0]}"
@@ -35,7 +36,7 @@ def python(curve: NamedPolynomial, name: str) -> str:
 
 
 def c(curve: NamedPolynomial, name: str, is_single: bool) -> str:
-    notes, arguments = _notes(curve), _arguments(curve)
+    notes, arguments = _notes(curve), arguments_of(curve.predictors)
     if is_single:
         kind, number, (form, error) = "float", _single, single_form(curve)
         notes += [
@@ -60,7 +61,7 @@ def _statements(
     curve: NamedPolynomial, form: WrittenForm, number: Number
 ) -> tuple[list[Statement], str]:
     """The centred variables, then each step of Horner's scheme; and what to return."""
-    arguments = _arguments(curve)
+    arguments = arguments_of(curve.predictors)
     centred: dict[str, str] = {}
     steps: list[Statement] = []
 
@@ -78,25 +79,30 @@ def _statements(
     return [*sorted(centred.items()), *steps], result
 
 
-def _arguments(curve: NamedPolynomial) -> tuple[str, ...]:
-    return curve.predictors._replace(names=None).labels
+def arguments_of(predictors: Predictors) -> tuple[str, ...]:
+    return predictors._replace(names=None).labels
+
+
+def meanings(predictors: Predictors, y_name: str) -> list[str]:
+    """What a function gives and takes."""
+    notes = [] if y_name == "y" else [f"returns {quoted(y_name)}"]
+    for axis, argument in enumerate(arguments_of(predictors)):
+        label, unit = predictors.labels[axis], predictors.unit(axis)
+        parts = [] if label == argument else [quoted(label)]
+        parts += [unit] if unit else []
+        notes += [f"{argument}: {', '.join(parts)}"] if parts else []
+    return notes
 
 
 def _notes(curve: NamedPolynomial) -> list[str]:
-    """What the function gives and takes, and the range of the data."""
-    notes = [] if curve.y_name == "y" else [f"returns {_quoted(curve.y_name)}"]
-    predictors, ranges = curve.predictors, []
-    for axis, argument in enumerate(_arguments(curve)):
-        label, unit = predictors.labels[axis], predictors.unit(axis)
-        parts = [] if label == argument else [_quoted(label)]
-        parts += [unit] if unit else []
-        notes += [f"{argument}: {', '.join(parts)}"] if parts else []
+    notes = meanings(curve.predictors, curve.y_name)
+    for axis, argument in enumerate(arguments_of(curve.predictors)):
         low, high = map(plain_number, curve.polynomial.bounds[axis])
-        ranges.append(f"valid for {low} <= {argument} <= {high}, the range of the data")
-    return notes + ranges
+        notes.append(f"valid for {low} <= {argument} <= {high}, the range of the data")
+    return notes
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     """Text that cannot end a comment or line in Python or C."""
     return json.dumps(text).replace("*/", "*\\/").replace("/*", "/\\*").replace("??", "?\\?")
 

@@ -23,7 +23,7 @@ _C_RESERVED = re.compile(
 )
 
 
-def export(curve: NamedPolynomial, language: str, name: str, cells: Any, dtype: Any) -> str:
+def check_names(language: str, name: str) -> None:
     one_of(language, "language", get_args(Language))
     is_reserved = _C_RESERVED.fullmatch if language == "c" else keyword.iskeyword
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", str(name)) or is_reserved(str(name)):
@@ -31,6 +31,10 @@ def export(curve: NamedPolynomial, language: str, name: str, cells: Any, dtype: 
             Name("name"),
             f" must be an identifier that is not reserved, such as 'calibrate', not {name!r}",
         )
+
+
+def export(curve: NamedPolynomial, language: str, name: str, cells: Any, dtype: Any) -> str:
+    check_names(language, name)
     type_name = str(getattr(dtype, "__name__", dtype))
     is_single = one_of(type_name, "dtype", ("float64", "float32")) == "float32"
     if language == "c":

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,8 @@ from nearfit.polynomial.calculus.polynomial import Polynomial
 
 # How far the terms of a formula may exceed y before another form is tried. Three digits may go,
 # which leaves twelve in a spreadsheet.
-_TOLERATED = 1e3
-_REFUSED = 1e7
+TOLERATED = 1e3
+REFUSED = 1e7
 
 
 class NoFormula(InputError):
@@ -116,31 +116,35 @@ def term_sizes(polynomial: Polynomial, form: WrittenForm) -> Floats:
     return sizes
 
 
+def y_size(low: Any, high: Any) -> Any:
+    """What the terms of a formula are held against: half of y's range, and a little of its size."""
+    return high / 2 - low / 2 + np.maximum(-low, high) / TOLERATED * 4
+
+
 @np.errstate(all="ignore")
 def _growth(polynomial: Polynomial, form: WrittenForm) -> float:
     """How many times larger than y's range a form's terms get: what it magnifies rounding by."""
-    sizes, (low, high) = term_sizes(polynomial, form), polynomial.bounds[-2]
-    y_size = high / 2 - low / 2 + max(-low, high) / _TOLERATED * 4  # an offset earns few digits
+    sizes, size = term_sizes(polynomial, form), y_size(*polynomial.bounds[-2])
     if polynomial.model.predictors == 1 and _is_newton(polynomial.basis[0]):
-        y_size = max(y_size, np.abs(polynomial.at(_probes(polynomial)[0])).max())
-    ratio = sizes.sum() / y_size if sizes.any() else 0.0
+        size = max(size, np.abs(polynomial.at(_probes(polynomial)[0])).max())
+    ratio = sizes.sum() / size if sizes.any() else 0.0
     return float(np.nan_to_num(ratio, nan=np.inf))
 
 
 def best_form(polynomial: Polynomial) -> WrittenForm:
     """Plain powers if they will do, else centred ones if they will, else the best there is."""
-    limits = {raw_form: _TOLERATED, centred_form: _TOLERATED, newton_form: _TOLERATED}
+    limits = {raw_form: TOLERATED, centred_form: TOLERATED, newton_form: TOLERATED}
     return _first_good(polynomial, limits, "formula")
 
 
 def readable_form(polynomial: Polynomial) -> WrittenForm:
     """As `best_form`, but a few more digits in each coefficient read better than Newton's form."""
-    limits = {raw_form: _TOLERATED, centred_form: _REFUSED, newton_form: _TOLERATED}
+    limits = {raw_form: TOLERATED, centred_form: REFUSED, newton_form: TOLERATED}
     return _first_good(polynomial, limits, "formula")
 
 
 def to_numpy(polynomial: Polynomial) -> "np.polynomial.Polynomial":
-    form = _first_good(polynomial, {raw_form: _TOLERATED, binary_form: _TOLERATED}, "power series")
+    form = _first_good(polynomial, {raw_form: TOLERATED, binary_form: TOLERATED}, "power series")
     centre, width = form.nodes[0, 0], form.widths[0, 0]
     return np.polynomial.Polynomial(form.coef, domain=(centre - width, centre + width))
 
@@ -156,7 +160,7 @@ def _first_good(
         if tried[-1][0] <= limit:
             break
     growth, form = min(tried, key=lambda pair: pair[0])
-    if growth > _REFUSED:
+    if growth > REFUSED:
         raise NoFormula(
             f"no {noun} in float64 reproduces this curve, "
             "whose terms cancel too far; call the fit itself, or lower the degree"

@@ -3,6 +3,7 @@
 import numpy as np
 
 from nearfit.core.arrays import Floats, Ints
+from nearfit.core.inputs.axes import series_along
 from nearfit.core.inputs.factorize import label_names
 from nearfit.core.inputs.samples import ArrayOrFrame, NanPolicy, read_columns
 from nearfit.core.simd import LANES
@@ -45,6 +46,7 @@ def fit_many(
     degree: Degree = None,
     *,
     by: ArrayOrFrame | None = None,
+    axis: int = 0,
     weights: ArrayOrFrame | None = None,
     sigma: ArrayOrFrame | None = None,
     intercept: bool = True,
@@ -55,18 +57,20 @@ def fit_many(
     nan_policy: NanPolicy = "raise",
     threads: int | None = None,
 ) -> Fits:
-    """Fit one polynomial for each label in `by`, or for each column of `y`.
+    """Fit one polynomial for each label in `by`, or for each series in `y`.
 
     Parameters
     ----------
     x : array_like or frame of shape (rows,) or (rows, predictors)
         Numbers or dates. All groups count dates from the same origin.
-    y : array_like or frame of shape (rows,), or without `by` (rows, series)
+    y : array_like or frame of shape (rows,), or without `by` (rows, series, ...)
         The values to fit.
     degree : int or "auto", optional
         The highest total power. With "auto" or `max_error`, each group gets its own.
     by : array_like or frame, optional
         A label for each row, in any order: numbers, text, dates, or several columns of these.
+    axis : int, default 0
+        The axis of y along which each series runs. The results have the other axes first.
     weights, sigma, intercept, terms, max_error, max_degree, robust : optional
         As for `fit`.
     nan_policy : {"raise", "omit"}, default "raise"
@@ -94,13 +98,18 @@ def fit_many(
     y = 5 - 1*x
     """
     spec = FitSpec.of(locals())
-    table = read_columns(x, y, weights, sigma, nan_policy, by=by, series=by is None, is_part=True)
+    y, axes = series_along(y, axis)
+    with axes.naming_series():
+        table = read_columns(
+            x, y, weights, sigma, nan_policy, by=by, series=by is None, is_part=True
+        )
     model, threads = spec.model(len(table.x)), thread_count(threads)
     grouping = group(table, by, threads)
     if not len(table.y) or not len(grouping.labels):
         raise no_rows(model)
     check_group_count(model, len(grouping.labels))
-    solution, unsolved = _solve_all(model, grouping, threads)
+    with axes.naming_series():
+        solution, unsolved = _solve_all(model, grouping, threads)
     rounded, origins = table.rounded_variables(), table.predictors.origins
     refuse_coarse_groups(solution.bounds, solution.stats[:, ROWS], rounded, origins)
 
@@ -110,7 +119,7 @@ def fit_many(
         failures = _refine_in_batches(grouping, model, solution, unsolved, threads)
     schema = schema_of(table, is_grouped=True, by=label_names(by))
     estimates = Estimates(model, solution, schema, spec.robust, spec.chooses_degree)
-    return warn_of_failures(Fits(estimates, grouping.labels, failures))
+    return warn_of_failures(Fits(estimates, axes.labels(grouping.labels), failures, axes.axis))
 
 
 def _solve_all(model: Model, grouping: Grouping, threads: int) -> tuple[Solution, Ints]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError, Name
+from nearfit.core.inputs.dates import Origin
 from nearfit.core.inputs.frames import EXACT_INTEGERS
 from nearfit.core.inputs.groups import RowGroups, check_grouped_once, group_rows, series_labels
 from nearfit.core.inputs.predictors import to_floats
@@ -106,7 +107,7 @@ def check_group_count(model: Model, count: int) -> None:
 
 
 def refuse_coarse_groups(
-    bounds: Floats, rows: Floats, rounded: set[int], origins: tuple[np.datetime64 | None, ...]
+    bounds: Floats, rows: Floats, rounded: set[int], origins: tuple[Origin | None, ...]
 ) -> None:
     """Refuse a group whose range of a variable is too narrow for the rounding of its values.
 

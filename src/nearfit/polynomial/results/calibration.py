@@ -79,7 +79,9 @@ def _solve(curve: "Curve", readings: Floats, followed: tuple[float, float]) -> t
     x, counts = curve._inverse.solve(flat, followed, thread_count(curve._threads))
     for row in np.flatnonzero(counts > 1)[:1]:
         low, high = curve.domain
-        turns = ", ".join(_shown(curve, x) for x in curve._inverse.turns if low < x < high)
+        turns = ", ".join(
+            curve._predictors.shown(x) for x in curve._inverse.turns if low < x < high
+        )
         raise InputError(
             f"the curve takes the value {flat[row]}",
             _place(readings, row),
@@ -111,15 +113,10 @@ def _unreached(curve: "Curve", readings: Floats, row: int) -> InputError:
     return InputError(
         *start,
         f", which the curve does not reach while it is monotone: it gets to "
-        f"{table.values[nearest]:.6g}, at x = {_shown(curve, table.x[nearest])}; pass ",
+        f"{table.values[nearest]:.6g}, at x = {curve._predictors.shown(table.x[nearest])}; pass ",
         *as_missing,
     )
 
 
 def _place(readings: Floats, row: Any) -> str:
     return in_row([int(each) for each in np.unravel_index(row, readings.shape)])
-
-
-def _shown(curve: "Curve", x: float) -> str:
-    value = curve._predictors.as_given(np.array([x]), strict=False)[0]
-    return f"{value:.6g}" if isinstance(value, float) else str(value)

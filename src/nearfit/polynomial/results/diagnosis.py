@@ -13,7 +13,7 @@ from nearfit.core.inputs.groups import frame_column
 from nearfit.core.inputs.predictors import to_floats
 from nearfit.core.inputs.samples import read_columns
 from nearfit.core.lazy import lazy
-from nearfit.core.stats.bisquare import bisquare_weights
+from nearfit.polynomial.basis.rows import RowChunk, floats_of
 from nearfit.polynomial.results.calibration import back_calculated
 from nearfit.polynomial.results.summary import Summary, lay_out
 from nearfit.polynomial.results.tabular import Tabular, named_columns
@@ -100,14 +100,9 @@ class Diagnosis(Tabular):
         >>> nf.fit(x, y, 1, robust=True).diagnose(x, y).robustness_weight
         array([1., 1., 1., 0., 1., 1., 1., 1.])
         """
-        is_robust, used = self._fit._estimates.is_robust, self._is_used
-        shares = np.where(
-            np.isnan(self.weighted_residual if is_robust else self.residual), np.nan, 1.0
-        )
-        if is_robust and used.any():
-            residuals = self.weighted_residual[used] / np.median(self._roots[used])
-            shares[used] = bisquare_weights(residuals, self._y[used])
-        return shares
+        if self._fit._estimates.is_robust:
+            return self._influence[0]
+        return np.where(np.isnan(self.residual), np.nan, 1.0)
 
     @lazy
     def leverage(self) -> Floats:
@@ -123,12 +118,18 @@ class Diagnosis(Tabular):
         >>> nf.fit(x, y, 1).diagnose(x, y).leverage
         array([0.7, 0.3, 0.3, 0.7])
         """
-        shares = self.robustness_weight
-        if self._is_used.any():  # a robust fit states its total weight as if these averaged 1
-            shares = shares / shares[self._is_used].mean()
-        with np.errstate(over="ignore", invalid="ignore"):  # at a wild x, which was shed
-            leverages = np.square(self._fit._root_leverage(self._x) * self._relative_roots) * shares
-        return np.where(shares == 0, 0.0, leverages)
+        return self._influence[1]
+
+    @lazy
+    def _influence(self) -> tuple[Floats, Floats]:
+        used, is_known = self._is_used, ~np.isnan(self.weighted_residual)
+        shares, leverages = np.where(is_known, 1.0, np.nan), np.where(is_known, 0.0, np.nan)
+        if used.any():
+            columns = self._x[used].T.ravel(), self._y[used], 1 / self._roots[used]
+            x, y, sigma = map(floats_of, columns)
+            rows = RowChunk(x, y, sigma, np.array((0, len(y))), is_sigma=True)
+            shares[used], leverages[used] = self._fit._estimates.influence(rows)
+        return shares, leverages
 
     @property
     def _relative_roots(self) -> Floats:

@@ -1,5 +1,6 @@
 """A fitted polynomial, with what is known of its uncertainty."""
 
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -15,15 +16,14 @@ from nearfit.core.lazy import lazy
 from nearfit.core.stats.intervals import (
     Interval,
     IntervalKind,
-    for_new_rows,
     interval_around,
     is_prediction,
-    noise_of_new_rows,
     t_quantile,
 )
 from nearfit.polynomial.basis.evaluation import evaluate_norm
 from nearfit.polynomial.basis.rows import RowChunk
 from nearfit.polynomial.calculus.polynomial import Polynomial
+from nearfit.polynomial.results import inference
 from nearfit.polynomial.results.calibration import inverse_interval
 from nearfit.polynomial.results.comparison import Comparison
 from nearfit.polynomial.results.curve import Curve, FoundX, OneX
@@ -224,8 +224,7 @@ class Fit(Curve):
         >>> nf.fit([0, 1, 2, 3], [1, 3, 4, 7], 1).tvalues.round(2)
         array([1.82, 7.18])
         """
-        with np.errstate(all="ignore"):
-            return self.coef / self.stderr
+        return np.asarray(inference.tvalues(self._estimates)[0])
 
     @property
     def pvalues(self) -> Floats:
@@ -240,13 +239,7 @@ class Fit(Curve):
         >>> nf.fit([0, 1, 2, 3], [1, 3, 4, 7], 1).pvalues.round(2)
         array([0.21, 0.02])
         """
-        from scipy.special import stdtr
-
-        return np.asarray(2 * stdtr(self._error_df, -np.abs(self.tvalues)))
-
-    @property
-    def _error_df(self) -> float:
-        return np.inf if self._estimates.schema.known_errors else self.df
+        return np.asarray(inference.pvalues(self._estimates)[0])
 
     @property
     def notes(self) -> list[str]:
@@ -280,7 +273,7 @@ class Fit(Curve):
         return ["y does not vary, so R² is undefined"] if np.isnan(self.r2) else []
 
     def _quantile(self, level: float) -> float:
-        quantile = t_quantile(level, self._error_df)
+        quantile = t_quantile(level, float(self._estimates.error_df[0]))
         if np.isnan(self._estimates.unit_error[0]):
             raise InputError("there is no interval: ", self.notes[0])
         return quantile
@@ -354,17 +347,15 @@ class Fit(Curve):
         >>> nf.fit([0, 1, 2, 3], [1, 3, 4, 7], 1).stderr_at([0, 1.5]).round(3)
         array([0.495, 0.296])
         """
-        with np.errstate(over="ignore"):
-            return self._root_leverage(x) * float(self._estimates.unit_error[0])
-
-    def _root_leverage(self, x: Any) -> Any:
-        """That of a row with all the weight."""
-        model, solution = self._estimates.model, self._estimates.solution
+        estimates = self._estimates
+        basis, polynomials = estimates.solution.basis, estimates.error_polynomials
 
         def work(rows: RowChunk, out: Floats) -> bool:
-            return evaluate_norm(model, solution.basis, solution.orthonormal, rows, out)
+            return evaluate_norm(self._model, basis, polynomials, rows, out)
 
-        return self._compute(x, None, None, work)
+        norms: float | Floats = self._compute(x, None, None, work)
+        with np.errstate(over="ignore"):
+            return norms * float(estimates.unit_error[0])
 
     @overload
     def interval(
@@ -429,14 +420,7 @@ class Fit(Curve):
 
     def _noise(self, weights: Any, sigma: Any, shape: tuple[int, ...]) -> Floats:
         """The standard deviation of new observations."""
-        least, most = self._estimates.solution.bounds[0, -1].tolist()  # of √weight, or of 1 / sigma
-        if sigma is None and not self._estimates.schema.known_errors:
-            shared = least * least if least == most else None
-            return noise_of_new_rows(self.residual_sd, weights, shared, shape)
-        if weights is not None:
-            advice = "give ", Name("sigma"), " for the new points, not ", Name("weights")
-            raise InputError("where errors are known, ", *advice, argument="weights")
-        return for_new_rows(sigma, "sigma", 1 / least if least == most else None, shape)
+        return inference.new_noise(self._estimates, weights, sigma, shape, itemgetter(0))
 
     @property
     def _y_range(self) -> tuple[float, float]:

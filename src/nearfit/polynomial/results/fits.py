@@ -1,6 +1,6 @@
 """Many fits of one model, held as arrays."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -18,16 +18,20 @@ from nearfit.core.inputs.groups import (
     saved_labels,
     warn_of_failed,
 )
+from nearfit.core.inputs.labelled import refuse_misaligned
 from nearfit.core.inputs.samples import ArrayOrFrame
+from nearfit.core.stats.intervals import Interval, IntervalKind, interval_around, is_prediction
 from nearfit.core.text import counted
-from nearfit.polynomial.basis.evaluation import evaluate_at_shared_x
 from nearfit.polynomial.basis.model import Term
-from nearfit.polynomial.basis.rows import ABSENT, join_columns
-from nearfit.polynomial.results.curve import refuse_overflow
+from nearfit.polynomial.calculus.polynomial import Polynomial
+from nearfit.polynomial.formulas import groups as tables
+from nearfit.polynomial.formulas.export import Language, check_names
+from nearfit.polynomial.results import inference
 from nearfit.polynomial.results.estimates import Estimates
 from nearfit.polynomial.results.fit import Fit
+from nearfit.polynomial.results.group_points import GroupPoints
 from nearfit.polynomial.results.named_terms import NamedTerms
-from nearfit.polynomial.results.summary import Summary, lay_out
+from nearfit.polynomial.results.summary import Summary, conditions, kind_of_fit, lay_out
 from nearfit.polynomial.results.tabular import Tabular, named_columns
 
 _ROWS_SHOWN = 10
@@ -55,12 +59,13 @@ class Fits(ByGroup, NamedTerms, Tabular):
 
     Its arrays have a row for each of `groups`. Like a dict, it has a length and iterates over the
     labels, and ``fits[label]`` is one group's `Fit`. A group without a fit has NaN in the arrays,
-    and its reason in `failed`.
+    and its reason in `failed`. If y had more than two dimensions, the arrays have its other axes in
+    place of the first, and a label is an index into those: ``fits[i, j]``.
 
     Attributes
     ----------
     groups : ndarray
-        The labels in sorted order, or the names or numbers of the columns of y.
+        The labels in sorted order, or the names, numbers or indexes of the series in y.
 
     Examples
     --------
@@ -71,7 +76,10 @@ class Fits(ByGroup, NamedTerms, Tabular):
     <Fit y = 1 + 2*x>
     """
 
-    def __init__(self, estimates: Estimates, groups: Array, failures: dict[int, Failure]) -> None:
+    def __init__(
+        self, estimates: Estimates, groups: Array, failures: dict[int, Failure], axis: int = 0
+    ) -> None:
+        self._axis = axis  # of y, along which series ran
         self.groups, self._estimates, self._failures = groups, estimates, failures
         self._model, schema = estimates.model, estimates.schema
         self._predictors, self._y_name, self._by = schema.predictors, schema.y_name, schema.by
@@ -110,7 +118,7 @@ class Fits(ByGroup, NamedTerms, Tabular):
         >>> fits.coef[:, 1]
         array([ 1.5, -1.5])
         """
-        return self._estimates.solution.coef[:, self._model.shown].copy()
+        return self._shaped(self._estimates.solution.coef[:, self._model.shown].copy())
 
     @property
     def degrees(self) -> Ints:
@@ -126,7 +134,7 @@ class Fits(ByGroup, NamedTerms, Tabular):
         >>> fits.degrees
         array([1, 1])
         """
-        return self._estimates.degrees
+        return self._shaped(self._estimates.degrees)
 
     @property
     def stderr(self) -> Floats:
@@ -142,7 +150,55 @@ class Fits(ByGroup, NamedTerms, Tabular):
         >>> fits.stderr[:, 1].round(2)
         array([0.29, 0.29])
         """
-        return self._estimates.stderr
+        return self._shaped(self._estimates.stderr)
+
+    @property
+    def tvalues(self) -> Floats:
+        """Each coefficient over its standard error.
+
+        Returns
+        -------
+        ndarray of shape (groups, terms)
+
+        Examples
+        --------
+        >>> fits = nf.fit_many([0, 1, 2], [[1, 5], [3, 4], [4, 2]], 1)
+        >>> fits.tvalues[:, 1].round(1)
+        array([ 5.2, -5.2])
+        """
+        return self._shaped(inference.tvalues(self._estimates))
+
+    @property
+    def pvalues(self) -> Floats:
+        """For each coefficient, the two-sided probability of so large a t if it were 0.
+
+        Returns
+        -------
+        ndarray of shape (groups, terms)
+
+        Examples
+        --------
+        >>> fits = nf.fit_many([0, 1, 2], [[1, 5], [3, 4], [4, 2]], 1)
+        >>> fits.pvalues[:, 1].round(2)
+        array([0.12, 0.12])
+        """
+        return self._shaped(inference.pvalues(self._estimates))
+
+    @property
+    def df(self) -> Array:
+        """Each group's residual degrees of freedom, as in `Fit.df`.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> fits = nf.fit_many([0, 1, 2], [[1, 5], [3, 4], [4, 2]], 1)
+        >>> fits.df
+        array([1, 1])
+        """
+        return self._shaped(self._estimates.df)
 
     @property
     def n(self) -> Ints:
@@ -158,7 +214,7 @@ class Fits(ByGroup, NamedTerms, Tabular):
         >>> fits.n
         array([3, 3])
         """
-        return self._estimates.n
+        return self._shaped(self._estimates.n)
 
     @property
     def rms(self) -> Floats:
@@ -174,7 +230,7 @@ class Fits(ByGroup, NamedTerms, Tabular):
         >>> fits.rms.round(2)
         array([0.24, 0.24])
         """
-        return self._estimates.rms
+        return self._shaped(self._estimates.rms)
 
     @property
     def residual_sd(self) -> Floats:
@@ -190,7 +246,7 @@ class Fits(ByGroup, NamedTerms, Tabular):
         >>> fits.residual_sd.round(2)
         array([0.41, 0.41])
         """
-        return self._estimates.residual_sd
+        return self._shaped(self._estimates.residual_sd)
 
     @property
     def r2(self) -> Floats:
@@ -206,7 +262,7 @@ class Fits(ByGroup, NamedTerms, Tabular):
         >>> fits.r2.round(2)
         array([0.96, 0.96])
         """
-        return self._estimates.r2
+        return self._shaped(self._estimates.r2)
 
     def __getitem__(self, label: Any) -> Fit:
         place = self._place(label)
@@ -231,35 +287,181 @@ class Fits(ByGroup, NamedTerms, Tabular):
         """
         return ((label, self[label]) for i, label in enumerate(self) if i not in self._failures)
 
-    def __call__(self, x: ArrayOrFrame) -> Floats:
-        """Evaluate every group's curve at the same points.
+    def __call__(self, x: ArrayOrFrame, *, by: ArrayOrFrame | None = None) -> Floats:
+        """Evaluate every group's curve at the same points, or each point on its own group's.
 
         Parameters
         ----------
         x : float, date, array_like or frame
             The points. Columns that have names are matched by them.
+        by : array_like or frame, optional
+            The label of each point. One that is missing gives NaN, and an unknown one is refused.
 
         Returns
         -------
         ndarray
-            Its first axis runs over the groups.
+            A value for each point. Without `by`, there is first an axis over the groups.
 
         Examples
         --------
-        >>> fits = nf.fit_many([0, 1, 2], [[1, 5], [3, 4], [4, 2]], 1)
-        >>> fits([1, 2]).round(2)
-        array([[2.67, 4.17],
-               [3.67, 2.17]])
+        >>> fits = nf.fit_many([0, 1, 0, 1], [1, 3, 5, 4], 1, by=["a", "a", "b", "b"])
+        >>> fits([2, 3])
+        array([[5., 7.],
+               [3., 2.]])
+        >>> fits([2, 3], by=["b", "a"])
+        array([3., 7.])
         """
-        columns, shape = self._predictors.columns(x)
-        points = join_columns(columns, self._predictors, slice(None))
-        basis, series = self._estimates.solution.basis, self._estimates.solution.series
-        out, is_finite = evaluate_at_shared_x(self._model, basis, series, points)
-        if not is_finite:
-            has_fit = np.isfinite(series[:, 0, 0, 0])
-            are_finite = np.asarray(np.isfinite(out[has_fit]).all(axis=0))
-            refuse_overflow(points, self._model, ABSENT, are_finite, 0)
-        return out.reshape(len(self), *shape)
+        return GroupPoints(self, x, by).values()
+
+    def residuals(
+        self, x: ArrayOrFrame, y: ArrayOrFrame, *, by: ArrayOrFrame | None = None
+    ) -> Floats:
+        """Find y less its own group's curve, without rounding that first.
+
+        Parameters
+        ----------
+        x, y, by : array_like or frame
+            Rows, laid out as they were for `fit_many`.
+
+        Returns
+        -------
+        ndarray
+            In the shape of y, with NaN at a gap or in a group without a fit.
+
+        Examples
+        --------
+        >>> x, y, by = [0, 1, 2] * 2, [1, 3, 4, 5, 4, 2], list("aaabbb")
+        >>> fits = nf.fit_many(x, y, 1, by=by)
+        >>> fits.residuals(x, y, by=by).round(2)
+        array([-0.17,  0.33, -0.17, -0.17,  0.33, -0.17])
+        """
+        refuse_misaligned(x=x, y=None if self._axis and by is None else y, by=by)
+        return GroupPoints(self, x, by).residuals(y)
+
+    def stderr_at(self, x: ArrayOrFrame, *, by: ArrayOrFrame | None = None) -> Floats:
+        """Find the standard error of the curves.
+
+        Parameters
+        ----------
+        x, by : array_like or frame
+            As for calling the fits.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> x, y, by = [0, 1, 2] * 2, [1, 3, 4, 5, 4, 2], list("aaabbb")
+        >>> fits = nf.fit_many(x, y, 1, by=by)
+        >>> fits.stderr_at([1, 2], by=["b", "a"]).round(2)
+        array([0.24, 0.37])
+        """
+        return GroupPoints(self, x, by).stderr()
+
+    def interval(
+        self,
+        x: ArrayOrFrame,
+        level: float = 0.95,
+        kind: IntervalKind = "confidence",
+        *,
+        by: ArrayOrFrame | None = None,
+        weights: ArrayOrFrame | None = None,
+        sigma: ArrayOrFrame | None = None,
+    ) -> Interval[Floats]:
+        """Find pointwise intervals for the curves, or for new observations.
+
+        Parameters
+        ----------
+        x, by : array_like or frame
+            As for calling the fits.
+        level, kind, weights, sigma : optional
+            As for `Fit.interval`.
+
+        Returns
+        -------
+        Interval
+            NaN in a group whose noise cannot be estimated.
+
+        Examples
+        --------
+        >>> x, y, by = [0, 1, 2] * 2, [1, 3, 4, 5, 4, 2], list("aaabbb")
+        >>> fits = nf.fit_many(x, y, 1, by=by)
+        >>> fits.interval([1, 2], by=["b", "a"]).lower.round(2)
+        array([ 0.67, -0.57])
+        """
+        refuse_misaligned(x=x, by=by, weights=weights, sigma=sigma)
+        points, noise = GroupPoints(self, x, by), None
+        if is_prediction(kind):
+            noise = inference.new_noise(
+                self._estimates, weights, sigma, points.shape, points.spread
+            )
+        quantiles = points.spread(inference.quantiles(self._estimates, level))
+        return interval_around(points.values(), points.stderr(), quantiles, noise)
+
+    def coef_interval(self, level: float = 0.95) -> Interval[Floats]:
+        """Find the confidence interval of each coefficient.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The share of such intervals that hold the truth.
+
+        Returns
+        -------
+        Interval
+
+        Examples
+        --------
+        >>> x, y, by = [0, 1, 2] * 2, [1, 3, 4, 5, 4, 2], list("aaabbb")
+        >>> fits = nf.fit_many(x, y, 1, by=by)
+        >>> fits.coef_interval().lower[:, 1].round(2)
+        array([-2.17, -5.17])
+        """
+        quantiles = self._shaped(inference.quantiles(self._estimates, level)[:, None])
+        return interval_around(self.coef, self.stderr, quantiles)
+
+    def export(
+        self,
+        language: Language = "python",
+        *,
+        name: str = "f",
+        cells: str | Sequence[str] | None = None,
+    ) -> str:
+        """Write the curves as code, or as a formula each.
+
+        Code is a table with a row for each group, and a function of x and the group: its label in
+        Python, and its place in `groups` in C. The other languages get a line for each group that
+        has a fit: its label, a tab, and its formula.
+
+        Parameters
+        ----------
+        language, name, cells : optional
+            As for `Curve.export`.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> fits = nf.fit_many([0, 1, 0, 1], [1, 3, 5, 4], 1, by=["a", "a", "b", "b"])
+        >>> code = {}
+        >>> exec(fits.export("python"), code)
+        >>> code["f"](10, "b")
+        -5.0
+        """
+        check_names(language, name)
+        if language not in ("python", "c"):
+            return "".join(
+                f"group {str(label)!a}\t{fit.export(language, cells=cells)}\n"
+                for label, fit in self.items()
+            )
+        found = self._estimates.solution
+        arrays = found.basis, found.bounds, found.series[:, 0], found.coef
+        polynomials = Polynomial(self._model, *arrays)
+        curves = tables.GroupCurves(polynomials, self._predictors, self.y_name, list(self))
+        return (tables.c if language == "c" else tables.python)(curves, name)
 
     def columns(self) -> dict[str, Array]:
         """Collect the results as named columns, with a row for each group.
@@ -276,21 +478,23 @@ class Fits(ByGroup, NamedTerms, Tabular):
         ['series', 'n', 'coef_intercept', 'coef_x']
         """
         names = ["intercept" if name == "1" else name for name in self.term_names]
+        coef, stderr = self.coef, self.stderr
         named = [
             *self._label_columns(),
             ("n", self.n),
             *([("degree", self.degrees)] if self._estimates.has_own_terms else []),
-            *zip((f"coef_{name}" for name in names), self.coef.T, strict=True),
-            *zip((f"stderr_{name}" for name in names), self.stderr.T, strict=True),
+            *((f"coef_{name}", coef[..., i]) for i, name in enumerate(names)),
+            *((f"stderr_{name}", stderr[..., i]) for i, name in enumerate(names)),
             ("residual_sd", self.residual_sd),
             ("rms", self.rms),
             ("r2", self.r2),
         ]
-        return named_columns(named)
+        return named_columns((name, values.reshape(-1)) for name, values in named)
 
     def _summary(self) -> Summary:
-        first = slice(_ROWS_SHOWN)
-        numbers = np.column_stack([self.n[first], self.coef[first], self.r2[first]])
+        first, estimates = slice(_ROWS_SHOWN), self._estimates
+        coef = estimates.solution.coef[first, self._model.shown]
+        numbers = np.column_stack([estimates.n[first], coef, estimates.r2[first]])
         rows = [
             [str(label), *(f"{value:.7g}" for value in row)]
             for label, row in zip(self.groups[first], numbers, strict=True)
@@ -298,8 +502,11 @@ class Fits(ByGroup, NamedTerms, Tabular):
         below = [f"… and {len(self) - _ROWS_SHOWN:,} more"] * (len(self) > _ROWS_SHOWN)
         below += [f"No fit for {label!r}: {why}" for label, why in self.failed.items()][first]
         degree = f"{'up to ' * self._estimates.has_own_terms}{self.degree}"
-        title = f"Fits of degree {degree} to {counted(len(self), 'group')}"
-        return lay_out([title], [["group", "n", *self.term_names, "R²"], *rows], below)
+        kind = f"{kind_of_fit(estimates)} fits".replace("Least-squares fits", "Fits")
+        title = f"{kind} of degree {degree} to {counted(len(self), 'group')}"
+        return lay_out(
+            [title, *conditions(estimates)], [["group", "n", *self.term_names, "R²"], *rows], below
+        )
 
     def save(self, path: PathLike) -> None:
         """Write the fits to a file that `nearfit.load` opens.
@@ -322,6 +529,7 @@ class Fits(ByGroup, NamedTerms, Tabular):
             "reasons": [(i, str(each.reason)) for i, each in self._failures.items()],
             "dependent_terms": [(i, each.dependent_terms) for i, each in self._failures.items()],
         }
+        state |= {"axis": self._axis} if self._axis else {}
         storage.write(path, "fits", self._estimates.state() | state)
 
     @classmethod
@@ -333,7 +541,7 @@ class Fits(ByGroup, NamedTerms, Tabular):
         estimates.schema = replace(estimates.schema, is_grouped=True, by=by)
         terms = dict(state.get("dependent_terms", ()))  # format 1 has none
         failures = {i: Failure(why, restored(terms.get(i))) for i, why in state["reasons"]}
-        return cls(estimates, groups, failures)
+        return cls(estimates, groups, failures, int(state.get("axis", 0)))
 
 
 def warn_of_failures(fits: Fits) -> Fits:

@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nearfit.core.stats.intervals import t_quantile
+from nearfit.core.arrays import Floats
+from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.text import counted, printable
+from nearfit.polynomial.results.estimates import Estimates
+from nearfit.polynomial.results.inference import quantiles
 
 if TYPE_CHECKING:
     from nearfit.polynomial.results.fit import Fit
@@ -56,11 +59,11 @@ def lay_out(above: Sequence[str], rows: Sequence[Sequence[str]], below: Sequence
 
 
 @np.errstate(over="ignore")
-def summarise(fit: "Fit", level: float) -> Summary:
-    """What `Fit.summary` returns."""
+def summarise(fit: "Fit", level: float, findings: Sequence[str] = ()) -> Summary:
+    """What `Fit.summary` returns, with any `findings` of a diagnosis."""
     model, known_errors = fit._model, fit._estimates.schema.known_errors
     stderr = fit.stderr
-    half = stderr * t_quantile(level, np.inf if known_errors else max(fit.df, 1))
+    half = stderr * quantiles(fit._estimates, level)[0]
     columns = [
         fit.term_names,
         [f"{value:.10g}" for value in fit.coef],
@@ -71,21 +74,54 @@ def summarise(fit: "Fit", level: float) -> Summary:
         [f"{value:.6g}" for value in fit.coef + half],
     ]
     ends = [f"{end} {100 * level:g}%" for end in ("lower", "upper")]
-    heading = ["term", "estimate", "std. error", "z" if known_errors else "t", "p", *ends]
+    is_normal = fit._estimates.error_df[0] == np.inf
+    heading = ["term", "estimate", "std. error", "z" if is_normal else "t", "p", *ends]
     rows = [
         row
         for row, fitted in zip(zip(*columns, strict=True), model.chosen[model.shown], strict=True)
         if fitted
     ]
-    kind = "Least-squares" if fit.outliers is None else "Robust"
-    title = f"{kind} fit of degree {fit.degree} to {counted(fit.n, 'row')}"
+    noise = "sqrt(chi²/df)" if known_errors else "residual sd"
+    freedom = f"{fit.df:,.6g} effective degrees" if model.ridge else counted(fit.df, "degree")
+    below = [
+        f"{noise} {fit.residual_sd:.6g} on {freedom} of freedom, "
+        f"RMS {fit.rms:.6g}, {'R²' if model.chosen[0] else 'uncentred R²'} {fit.r2:.8g}"
+    ]
+    if (table := fit.comparison) is not None and fit.outliers is None:
+        largest = table.max_residual[table.degree == fit.degree][0]
+        below.append(f"Largest residual at the rows: {largest:.6g}")
+    below += [*findings, *(f"Note: {note}." for note in fit.notes)]
+    title = f"{kind_of_fit(fit._estimates)} fit of degree {fit.degree} to {counted(fit.n, 'row')}"
     if fit.outliers is not None:
         title += f", of which {fit.outliers:,} got no weight"
-    cov_factor = "sqrt(chi²/df)" if known_errors else "residual sd"
-    figures = (
-        f"{cov_factor} {fit.residual_sd:.6g} on {counted(fit.df, 'degree')} of freedom, "
-        f"RMS {fit.rms:.6g}, {'R²' if model.chosen[0] else 'uncentred R²'} {fit.r2:.8g}"
-    )
-    return lay_out(
-        [title, str(fit)], [heading, *rows], [figures, *(f"Note: {n}." for n in fit.notes)]
-    )
+    return lay_out([title, *conditions(fit._estimates), str(fit)], [heading, *rows], below)
+
+
+def kind_of_fit(estimates: Estimates) -> str:
+    """Such as "Least-squares" or "Weighted robust"."""
+    roots = estimates.solution.bounds[:, -1]  # of the weights; NaN in a group without a fit
+    is_weighted = estimates.schema.known_errors or ((roots < 1) | (roots > 1)).any()
+    kind = "weighted " * bool(is_weighted) + ("robust" if estimates.is_robust else "least-squares")
+    return kind.capitalize()
+
+
+def conditions(estimates: Estimates) -> list[str]:
+    """A line for each way in which fits depart from the usual one."""
+    lines = []
+    if points := [_point(estimates.schema.predictors, each) for each in estimates.through]:
+        lines.append(f"Constrained to pass through {', '.join(points)}")
+    if estimates.ridge:
+        lines.append(f"Ridge penalty {estimates.ridge:.6g}")
+    if (lags := estimates.lags) is not None:
+        most = "up to " * bool(np.ptp(lags)) + counted(int(lags.max()), "lag")
+        lines.append(f"Standard errors allow for autocorrelated noise (Newey-West, {most})")
+    elif estimates.errors == "unequal":
+        lines.append("Standard errors allow for unequal noise (HC3)")
+    elif estimates.schema.known_errors:
+        lines.append("Standard errors come from the known sigma")
+    return lines
+
+
+def _point(predictors: Predictors, point: Floats) -> str:
+    x = (predictors.shown(value, axis) for axis, value in enumerate(point[:-1]))
+    return f"({', '.join(x)}, {point[-1]:.10g})"

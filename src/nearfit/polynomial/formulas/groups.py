@@ -1,0 +1,144 @@
+"""The curves of many groups as one function, in Python or C, over a table of their coefficients."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Floats
+from nearfit.core.inputs.predictors import Predictors
+from nearfit.polynomial.basis.model import AXIS, HIGHER, LOWER, POWER, Model
+from nearfit.polynomial.basis.recurrence import SCALE
+from nearfit.polynomial.calculus.polynomial import Polynomial
+from nearfit.polynomial.formulas.code import arguments_of, meanings, quoted
+from nearfit.polynomial.formulas.forms import REFUSED, TOLERATED, NoFormula, y_size
+from nearfit.polynomial.formulas.notation import Factor, horner
+
+
+class GroupCurves(NamedTuple):
+    """The arrays of `polynomials` have a first axis over the groups, and NaN if one has no fit."""
+
+    polynomials: Polynomial
+    predictors: Predictors
+    y_name: str
+    labels: list[Any]
+
+
+def python(curves: GroupCurves, name: str) -> str:
+    table, notes, statements, result = _parts(curves)
+    entries = zip(map(_literal, curves.labels), _rows(table, "float('nan')"), strict=True)
+    body = [f"# {note}" for note in ("group: its label", *notes)]
+    body += [
+        f"c = {name}_table[group]",
+        *(f"{variable} = {value}" for variable, value in statements),
+    ]
+    lines = [
+        f"{name}_table = {{",
+        *(f"    {label}: [{row}]," for label, row in entries),
+        "}",
+        "",
+        "",
+    ]
+    lines.append(f"def {name}({', '.join(arguments_of(curves.predictors))}, group):")
+    return "\n".join([*lines, *(f"    {line}" for line in (*body, f"return {result}")), ""])
+
+
+def c(curves: GroupCurves, name: str) -> str:
+    table, notes, statements, result = _parts(curves)
+    entries = zip(_rows(table, "NAN"), map(quoted, map(str, curves.labels)), strict=True)
+    lines = ["#include <math.h>", "", f"static const double {name}_table[][{table.shape[1]}] = {{"]
+    lines += [f"    {{{row}}}, /* {i}: {label} */" for i, (row, label) in enumerate(entries)]
+    lines += ["};", "", *(f"/* {note} */" for note in ("group: its row in the table", *notes))]
+    arguments = ", ".join(f"double {each}" for each in arguments_of(curves.predictors))
+    body = [f"if (group < 0 || group >= {len(table)}) return NAN;"]
+    body += [f"const double *c = {name}_table[group];"]
+    body += [f"double {variable};" for variable in dict(statements)]
+    body += [*(f"{variable} = {value};" for variable, value in statements), f"return {result};"]
+    lines += [f"double {name}({arguments}, int group)", "{", *(f"    {line}" for line in body), "}"]
+    return "\n".join([*lines, ""])
+
+
+def _parts(curves: GroupCurves) -> tuple[Floats, list[str], list[tuple[str, str]], str]:
+    """The table, the comments, the statements that use a row `c` of the table, and their result."""
+    model, arguments = curves.polynomials.model, arguments_of(curves.predictors)
+    coef, scaling = _form(curves)
+    variables, statements = list(arguments), []
+    if scaling is not None:
+        variables = [each.replace("x", "t") for each in arguments]
+        for axis, (variable, argument) in enumerate(zip(variables, arguments, strict=True)):
+            first = model.size + 2 * axis
+            statements.append((variable, f"({argument} - c[{first}]) / c[{first + 1}]"))
+
+    def step(depth: int, addend: str | None, factor: Factor, inner: str) -> str:
+        statements.append((f"y{depth or ''}", f"{addend} + {variables[factor[0]]} * {inner}"))
+        return statements[-1][0]
+
+    # Each term's "coefficient" is its column, counted from 1 since a 0 would be left out.
+    result = horner(model, np.arange(1.0, model.size + 1), lambda i: f"c[{i - 1:.0f}]", step)
+    unused = (
+        each for each, used in zip(variables, model.exponents.any(0), strict=True) if not used
+    )
+    result += "".join(f" + 0.0 * {each}" for each in unused)
+    ranges = curves.polynomials.bounds[:, :-2].reshape(len(coef), -1)
+    table = np.column_stack([coef, *([] if scaling is None else [scaling]), ranges])
+    notes = meanings(curves.predictors, curves.y_name)
+    for axis, argument in enumerate(arguments):
+        first = table.shape[1] - 2 * (len(arguments) - axis)
+        notes.append(f"valid for c[{first}] <= {argument} <= c[{first + 1}], the group's range")
+    return table, notes, statements, result
+
+
+@np.errstate(all="ignore")
+def _form(curves: GroupCurves) -> tuple[Floats, Floats | None]:
+    """Plain powers if they do for all groups; else centred ones, with each centre and width."""
+    model, basis, bounds, series, coef = curves.polynomials
+    low, high = bounds[:, :-2, 0], bounds[:, :-2, 1]
+    allowed = y_size(bounds[:, -2, 0], bounds[:, -2, 1])
+    reach = (np.maximum(-low, high)[:, None] ** model.exponents).prod(axis=2)
+    if not (np.where(coef != 0, abs(coef) * reach, 0).sum(axis=1) > TOLERATED * allowed).any():
+        return coef, None
+    centres, widths = low / 2 + high / 2, np.where(high > low, high / 2 - low / 2, 1.0)
+    matrix, series = (
+        _expansions(model, basis, centres, widths),
+        series[..., 0].T / basis[:, -2, 0, SCALE],
+    )
+    sizes = np.einsum("ig,ijg->g", abs(series), abs(matrix))
+    for group in np.flatnonzero(~(sizes <= REFUSED * allowed) & ~np.isnan(allowed))[:1]:
+        raise NoFormula(
+            f"powers in float64 would lose the curve of group {curves.labels[group]!r}, whose "
+            "terms cancel too far; export each group's own fit, or lower the degree"
+        )
+    scaling = np.stack([centres, widths], axis=2).reshape(len(coef), -1)
+    return np.einsum("ig,ijg->gj", series, matrix), scaling
+
+
+def _expansions(model: Model, basis: Floats, centres: Floats, widths: Floats) -> Floats:
+    """Entry (i, j, group): how much of the power j of the centred variables basis term i has."""
+    links, roles, _ = model.tables
+    matrix = np.zeros((model.size, model.size, len(basis)))
+    matrix[0, 0] = 1.0
+    for term in range(1, model.size):
+        axis = roles[term, AXIS]
+        parent = links[term, axis, LOWER]
+        node, scale, back = basis[:, axis, links[parent, axis, POWER]].T[:3]
+        used = np.flatnonzero((model.exponents <= model.exponents[parent]).all(axis=1))
+        matrix[term, links[used, axis, HIGHER]] = matrix[parent, used] * (widths[:, axis] * scale)
+        matrix[term, used] += matrix[parent, used] * ((centres[:, axis] - node) * scale)
+        if links[parent, axis, POWER]:
+            matrix[term] -= back * matrix[links[parent, axis, LOWER]]
+    return matrix
+
+
+def _rows(table: Array, missing: str) -> list[str]:
+    """Each row's numbers, with commas between them. One `repr` writes them all."""
+    return repr(table.tolist())[2:-2].replace("nan", missing).split("], [")
+
+
+def _literal(label: Any) -> str:
+    """A label in Python. One that has no literal, such as a date, becomes its text."""
+    if isinstance(label, tuple):
+        return f"({''.join(f'{_literal(each)}, ' for each in label).rstrip()})"
+    is_plain = type(label) in (int, bool, str, bytes) or (
+        type(label) is float and math.isfinite(label)
+    )
+    return ascii(label if is_plain else str(label))
