@@ -31,6 +31,7 @@ METHOD_MODULES = {
     "FilterAndRefine": "refine",
     "SortedLine": "line.sorted_line",
     "BVH": "bvh.tree",
+    "Forest": "bvh.forest",
     "VPTree": "vptree",
     "QuantizedL2": "quantized.l2",
     "QuantizedL1": "quantized.l1",
@@ -94,6 +95,14 @@ def candidates(metric: BaseMetric, dim: int) -> dict[MethodName, str]:
         elif metric.ratio_bound is not None:
             found["filter"] = "QuantizedRatio"
     return found
+
+
+def tree_of_parts(metric: BaseMetric, dim: int) -> type[SearchMethod] | None:
+    """The tree that can hold any number of parts of the points, if there is one."""
+    name = candidates(metric, dim).get("tree")
+    if name == "BVH" and dim <= FEW_COLUMNS:  # with more, each part needs its own projection
+        name = "Forest"
+    return method_class(name) if name and method_class(name).has_parts else None
 
 
 def choose(

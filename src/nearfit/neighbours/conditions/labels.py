@@ -1,21 +1,114 @@
-"""Reading `by` and `query_by` as codes that are equal where the labels are."""
+"""Reading `by` and `query_by` as codes that are equal where the labels are.
 
-from typing import Any
+Codes count from 1. Whatever has no label has 0, and so may a query whose label no point has.
+"""
+
+from typing import Any, Self
 
 import numpy as np
 
 from nearfit.core.arrays import Ints
 from nearfit.core.errors import InputError, Name
-from nearfit.core.inputs.factorize import shared_codes
+from nearfit.core.inputs.convert import is_missing
+from nearfit.core.inputs.dates import has_time_zone
+from nearfit.core.inputs.factorize import _by_value, encode, keys_of, shared_codes
+from nearfit.core.inputs.frames import frame_names
+from nearfit.core.inputs.labelled import select_columns
 from nearfit.neighbours.collector.constraints import as_labels
 
 
-def read_labels(by: Any, query_by: Any, ids: int, queries: int) -> tuple[Ints, Ints]:
-    """Codes from 0 up, or MISSING, for the points and for the queries."""
-    is_one = isinstance(query_by, str | bytes) or not hasattr(query_by, "__len__")
-    codes, theirs = shared_codes(by=as_labels(by), query_by=as_labels(query_by))
-    theirs = np.repeat(theirs, queries) if is_one else theirs
-    for name, coded, count in (("by", codes, ids), ("query_by", theirs, queries)):
-        if len(coded) != count:
-            raise InputError(Name(name), f" must hold {count} labels, one a row, not {len(coded)}")
-    return codes, theirs
+class Labels:
+    """The codes of the points' labels, which later queries can be matched to."""
+
+    def __init__(self, codes: Ints, count: int) -> None:
+        self.codes, self.count = codes, count
+        self._known: tuple[dict[Any, int], bool | None] | None = None
+
+    @classmethod
+    def read(cls, by: Any, query_by: Any, points: int, queries: int) -> tuple[Self, Ints]:
+        """The points' labels, and the codes of the first queries."""
+        by = as_labels(by)
+        codes, theirs = (each + 1 for each in shared_codes(by=by, query_by=_like(query_by, by)))
+        count = int(max(codes.max(initial=0), theirs.max(initial=0))) + 1
+        return cls(_counted(codes, "by", points), count), _for_each(theirs, query_by, by, queries)
+
+    def of_queries(self, by: Any, query_by: Any, queries: int) -> Ints:
+        """The codes of more queries. `by` must hold what it first did."""
+        by = by if hasattr(by, "__len__") else [by]
+        if self._known is None:
+            keys, places, zone = _distinct(as_labels(by), "by")
+            codes = np.zeros(len(keys) + 1, np.int64)
+            codes[places] = self.codes
+            self._known = dict(zip(keys, codes.tolist(), strict=False)), zone
+        known, own_zone = self._known
+        if type(query_by) in (str, int, np.str_, np.int64) and _width(by) == 1:
+            return np.full(queries, known.get(query_by, 0))
+        keys, places, zone = _distinct(_like(query_by, by), "query_by")
+        if {zone, own_zone} == {True, False}:
+            shared_codes(by=by, query_by=_like(query_by, by))  # which refuses them
+        codes = np.array([*(known.get(key, 0) for key in keys), 0])
+        return _for_each(codes.take(places), query_by, by, queries)
+
+
+def _distinct(column: Any, argument: str) -> tuple[list[Any], Ints, bool | None]:
+    """Keys for the distinct labels, each row's place among them, and whether they have a zone."""
+    labels, places = encode(column, argument=argument)
+    keys = keys_of(labels)
+    if labels.dtype.kind not in "mMO":
+        return keys, places, None
+    is_dated = labels.dtype.kind == "M" and len(labels)
+    return list(map(_by_value, keys)), places, has_time_zone(column, argument) if is_dated else None
+
+
+def _width(labels: Any) -> int | None:
+    """The number of columns, or of items in the first label if that is a tuple."""
+    shape = getattr(labels, "shape", None) or (len(labels),)
+    if len(shape) > 1 or not shape[0]:
+        return shape[1] if shape[1:] else None
+    may_be_tuples = (
+        isinstance(labels, list | tuple) or str(getattr(labels, "dtype", "")) == "object"
+    )
+    first = next(iter(labels)) if may_be_tuples else 0
+    return len(first) if isinstance(first, tuple) else None if is_missing(first) else 1
+
+
+def _is_one(query_by: Any, by: Any) -> bool:
+    if isinstance(query_by, tuple):  # a row of several columns, or else several labels
+        return len(query_by) == _width(by) != 1 and not isinstance(query_by[0], tuple)
+    is_sized = hasattr(query_by, "__len__") and getattr(query_by, "ndim", 1)
+    return isinstance(query_by, str | bytes) or not is_sized
+
+
+def _like(query_by: Any, by: Any) -> Any:
+    """The queries' labels as a sequence, with their columns in the order of the points'."""
+    if isinstance(query_by, tuple) and _is_one(query_by, by):
+        return [tuple(query_by)]
+    if (names := frame_names(query_by)) and set(names) == set(frame_names(by) or ()):
+        return select_columns(query_by, frame_names(by), "query_by")
+    labels = as_labels(query_by)
+    own, theirs = _width(by), _width(labels)
+    if (
+        own
+        and theirs
+        and own != theirs
+        and any(hasattr(a, "shape") and a.shape[1:] for a in (by, labels))
+    ):
+        raise InputError(
+            Name("by"),
+            f" has {own} column{'s' * (own != 1)} of labels, but ",
+            Name("query_by"),
+            f" has {theirs}; give both the same",
+        )
+    return labels
+
+
+def _for_each(codes: Ints, query_by: Any, by: Any, queries: int) -> Ints:
+    if _is_one(query_by, by):
+        return np.repeat(codes, queries)
+    return _counted(codes, "query_by", queries)
+
+
+def _counted(codes: Ints, argument: str, count: int) -> Ints:
+    if len(codes) != count:
+        raise InputError(Name(argument), f" must hold {count} labels, one a row, not {len(codes)}")
+    return codes

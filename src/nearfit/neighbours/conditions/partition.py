@@ -1,5 +1,6 @@
 """Searching points that are sorted into parts, where each query has use for one part alone."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,20 +12,22 @@ from nearfit.core.threads import run_chunks
 from nearfit.neighbours.collector.constraints import UNCONSTRAINED, of_queries, plain, with_rows
 from nearfit.neighbours.collector.pairs import LaterRows, table_of_pairs
 from nearfit.neighbours.collector.result_set import Constraints
-from nearfit.neighbours.collector.results import EMPTY, Hits, Neighbours, offsets_of
+from nearfit.neighbours.collector.results import Hits, Neighbours, offsets_of
 from nearfit.neighbours.dynamic.segment import Recipe, Segment, Structure, build
 from nearfit.neighbours.dynamic.segments import Snapshot
 from nearfit.neighbours.methods import hits
 from nearfit.neighbours.methods.base import SearchMethod
 from nearfit.neighbours.methods.batch import Batch
-from nearfit.neighbours.methods.parts import PartScan, by_part
-from nearfit.neighbours.planner import Workload, candidates, choose, method_class
+from nearfit.neighbours.methods.parts import PartScan
+from nearfit.neighbours.methods.sorting import by_part, last_up_to, mean_size, renumber
+from nearfit.neighbours.planner import Workload, choose, tree_of_parts
 from nearfit.neighbours.points.base import PointSet
+from nearfit.neighbours.points.rows import sample_rows
 
 Answer = TypeVar("Answer")
 
 _WORTH_A_SEGMENT = 4e5  # nanoseconds of scanning: about twice the Python of a search of its own
-_SAMPLE = 1024  # queries
+_A_TREE = 150  # nanoseconds to build, however few its points
 
 
 class _Share(NamedTuple):
@@ -43,13 +46,27 @@ class Partition:
     can do that, or else each part with much work gets its own, and the rest are scanned.
     """
 
-    def __init__(self, snapshot: Snapshot, ids: Ints, offsets: Ints, threads: int) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        ids: Ints,
+        offsets: Ints,
+        spans: Ints | None,
+        is_masked: bool,
+        threads: int,
+    ) -> None:
+        """If it `is_masked`, it holds no point that its one search's mask leaves out."""
         self._recipe, self._ids, self._offsets = snapshot.recipe, ids, offsets
         self._points = snapshot.points_of_living(ids, threads)
         self._metric, self._encoded = snapshot.recipe.metric.encode(self._points)
+        choose(self._metric, self._encoded[:0], self._recipe.method, Workload(), 1)  # to refuse it
+        self._sizes, self._is_masked = np.diff(offsets), is_masked
+        self._largest = int(self._sizes.max())
+        self._spans = UNCONSTRAINED.spans if spans is None else plain(spans.take(ids, 0), np.int64)
         self._whole: dict[type[SearchMethod], Segment] = {}
-        self._own: dict[int, Segment] = {}
-        self._wasted = 0.0  # the nanoseconds that a structure would have saved so far
+        self._own: dict[int, tuple[Segment, float]] = {}  # with the queries that it was made for
+        self._asked: Counter[int] = Counter()  # the queries of each of those so far
+        self._wasted = 0.0  # the nanoseconds that a tree would have saved so far
 
     def entries(self) -> tuple[Ints, Ints]:
         """The id and the part of each entry."""
@@ -69,7 +86,7 @@ class Partition:
             )
             for chosen, found, segment in shares:
                 distances[chosen], entries[chosen] = found.distances, segment.ids_of(found.indices)
-        return Neighbours(distances, self._ids_of(entries))
+        return Neighbours(distances, self._ids_of(entries, threads))
 
     def count(self, queries: PointSet, constraints: Constraints, threads: int) -> Ints:
         shares = self._search(hits.count, queries, constraints, 0, threads)
@@ -79,14 +96,15 @@ class Partition:
         shares = self._search(hits.within, queries, constraints, 0, threads)
         found = [share.answer for share in shares]
         if shares[0].chosen is None:
-            return Hits(found[0].distances, self._ids_of(found[0].indices), found[0].offsets)
+            ids = self._ids_of(found[0].indices, threads)
+            return Hits(found[0].distances, ids, found[0].offsets)
         offsets = offsets_of(_by_query(shares, [each.counts for each in found]))
         distances, entries = np.empty(offsets[-1]), np.empty(offsets[-1], np.int64)
         for chosen, each, segment in shares:
             places = np.repeat(offsets[chosen] - each.offsets[:-1], each.counts)
             places += np.arange(len(places))
             distances[places], entries[places] = each.distances, segment.ids_of(each.indices)
-        return Hits(distances, self._ids_of(entries), offsets)
+        return Hits(distances, self._ids_of(entries, threads), offsets)
 
     def pairs(self, queries: PointSet, constraints: Constraints, threads: int) -> Ints:
         later = constraints._replace(later_only=True)
@@ -103,8 +121,9 @@ class Partition:
         whole = LaterRows(entries, _by_query(shares, starts), counts, self._ids)
         return table_of_pairs(constraints.own_rows, [whole], threads)
 
-    def _ids_of(self, entries: Ints) -> Ints:
-        return np.append(self._ids, EMPTY).take(entries, mode="clip")
+    def _ids_of(self, entries: Ints, threads: int) -> Ints:
+        renumber(entries, self._ids, threads)
+        return entries
 
     def _search(
         self,
@@ -114,8 +133,8 @@ class Partition:
         k: int,
         threads: int,
     ) -> list[_Share]:
-        constraints, recipe = self._of_entries(constraints), self._recipe._replace(threads=threads)
-        parts = constraints.parts
+        constraints = self._of_entries(constraints, threads)
+        parts, recipe = constraints.parts, self._recipe._replace(threads=threads)
         kind = self._method_for_all(parts, k or 10, threads)
         if constraints.direction and self._points.count:
             kind = method_class("SortedLine")
@@ -133,7 +152,7 @@ class Partition:
                     own = own._replace(parts=UNCONSTRAINED.parts)
                 return _Share(chosen, *segment.search(run, recipe, asked, own, k))
 
-        busy = list(self._busy_parts(parts)) if kind is PartScan else []
+        busy = list(self._busy_parts(parts, threads)) if kind is PartScan else []
         if not busy:
             return [search(None, None, recipe)]
         # Many parts keep the threads busy by themselves, and so overlap their builds.
@@ -148,46 +167,48 @@ class Partition:
             is_left[chosen] = False
         return [*shares, search(None, np.flatnonzero(is_left), recipe)] if is_left.any() else shares
 
-    def _of_entries(self, constraints: Constraints) -> Constraints:
+    def _of_entries(self, constraints: Constraints, threads: int) -> Constraints:
         """Constraints that speak of ids, in terms of entries."""
         own, ids = constraints.own_rows, self._ids
         if own.size and ids.size:
-            span = max(int(ids.max()), int(own.max())) + 1
-            firsts = np.arange(len(self._offsets) - 1) * span
-            keys = np.repeat(firsts, np.diff(self._offsets)) + ids
-            wanted = firsts[constraints.parts] + own
-            order, places = np.argsort(wanted), np.empty(len(own), np.int64)
-            places[order] = np.searchsorted(keys, wanted[order], "right") - 1
-            own = places if constraints.later_only else np.where(keys[places] == wanted, places, -1)
-        return with_rows(constraints, ids)._replace(own_rows=plain(own, np.int64))
+            places = last_up_to(ids, self._offsets, constraints.parts, own, threads)
+            own = places if constraints.later_only else np.where(ids[places] == own, places, -1)
+        allowed = UNCONSTRAINED.allowed if self._is_masked else constraints.allowed
+        rest = with_rows(constraints._replace(allowed=allowed, spans=UNCONSTRAINED.spans), ids)
+        return rest._replace(own_rows=plain(own, np.int64), spans=self._spans)
 
     def _method_for_all(self, parts: Ints, k: int, threads: int) -> type[SearchMethod]:
         """The method that serves all parts at once: a tree, once that repays its build."""
         metric, points, choice = self._metric, self._encoded, self._recipe.method
-        choose(metric, points[:0], choice, Workload(), threads)  # which refuses a wrong choice
-        tree = method_class(candidates(metric, points.dim).get("tree", "BruteForce"))
-        if not (tree.has_parts and tree.serves_parts(metric, points) and points.count):
-            return PartScan
-        if choice != "auto":
-            return tree if choice == "tree" else PartScan
+        tree = tree_of_parts(metric, points.dim) if points.count else None
+        if tree is None or choice != "auto":
+            return tree if tree and choice == "tree" else PartScan
         if tree in self._whole:
             return tree
-        sample = parts[:: len(parts) // _SAMPLE + 1]
-        size = int((self._offsets[sample + 1] - self._offsets[sample]).sum()) // max(len(sample), 1)
-        dim = points.dim
+        size, dim = int(mean_size(self._offsets, parts)), points.dim
         scan, search = (each.estimate(metric, size, dim, dim, k).query for each in (PartScan, tree))
         self._wasted += max(len(parts) * (scan - search), 0)
-        is_repaid = self._wasted > tree.estimate(metric, points.count, dim, dim, k).build
-        return tree if is_repaid else PartScan
+        building = tree.estimate(metric, points.count, dim, dim, k).build
+        if self._wasted < building + _A_TREE * len(self._sizes):
+            return PartScan
+        # Where most of the work lies in large parts, a method of their own may serve them better.
+        typical = parts[sample_rows(len(parts), 64)]
+        typical = typical[np.argsort(self._sizes[typical])[len(typical) // 2]]
+        start, stop = self._offsets[typical : typical + 2]
+        workload = Workload(len(parts) * (stop - start) // points.count, k)
+        if workload.queries * search < 10 * _WORTH_A_SEGMENT:
+            return tree
+        is_tree = choose(metric, points[start:stop], choice, workload, threads).name == "tree"
+        return tree if is_tree else PartScan
 
-    def _busy_parts(self, parts: Ints) -> Iterator[tuple[int, Ints]]:
+    def _busy_parts(self, parts: Ints, threads: int) -> Iterator[tuple[int, Ints]]:
         """Each part that is worth a method of its own, and its queries."""
-        sizes, cost = np.diff(self._offsets), self._metric.cost
-        if len(parts) * sizes.max() * cost < _WORTH_A_SEGMENT:
+        sizes, cost = self._sizes, float(self._metric.cost)
+        if len(parts) * self._largest * cost < _WORTH_A_SEGMENT:
             return
-        work = np.bincount(parts, minlength=len(sizes)) * sizes * float(cost)
+        work = np.bincount(parts, minlength=len(sizes)) * sizes * cost
         if (busy := np.flatnonzero(work > _WORTH_A_SEGMENT)).size:
-            order, offsets = by_part(parts, len(sizes))
+            order, offsets = by_part(parts, len(sizes), threads)
             for part in busy.tolist():
                 yield part, order[offsets[part] : offsets[part + 1]]
 
@@ -198,11 +219,15 @@ class Partition:
         return self._whole[kind]
 
     def _segment_of(self, part: int, recipe: Recipe, workload: Workload) -> Segment:
-        if part not in self._own:
+        """A part's own segment, which is planned anew as its queries so far multiply."""
+        self._asked[part] += int(workload.queries)
+        segment, planned_for = self._own.get(part, (None, 0))
+        if segment is None or self._asked[part] > 8 * planned_for:
             start, stop = self._offsets[part : part + 2]
-            recipe = recipe._replace(workload=workload)
-            self._own[part] = build(recipe, self._points[start:stop], np.arange(start, stop))
-        return self._own[part]
+            recipe = recipe._replace(workload=Workload(self._asked[part], workload.k))
+            segment = build(recipe, self._points[start:stop], np.arange(start, stop))
+            self._own[part] = segment, self._asked[part]
+        return segment
 
 
 def _by_query(shares: list[_Share], values: list[Ints]) -> Ints:

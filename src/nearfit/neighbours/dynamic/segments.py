@@ -4,9 +4,9 @@ Each segment is at least twice the size of the next, so there are O(log n) of th
 rebuilt O(log n) times. A removed point is masked until half of its segment is gone.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -33,6 +33,7 @@ class Snapshot:
     size: int
     next_id: int
     lease: object = None  # lives as long as a search that relies on the masks staying as they are
+    kept: dict[Any, Any] = field(default_factory=dict)  # by searches, for the next of these points
 
     @classmethod
     def of(cls, recipe: Recipe, points: PointSet, borrow: bool) -> Self:

@@ -68,11 +68,6 @@ class SearchMethod:
         raise NotImplementedError
 
     @staticmethod
-    def serves_parts(metric: BaseMetric, points: PointSet) -> bool:
-        """Whether `build_parts` suits these points."""
-        return True
-
-    @staticmethod
     def estimate(metric: BaseMetric, count: int, dim: int, intrinsic_dim: float, k: int) -> Cost:
         """The cost for `count` points of `dim` columns, which fill `intrinsic_dim` dimensions."""
         raise NotImplementedError

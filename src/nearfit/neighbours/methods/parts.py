@@ -1,7 +1,4 @@
-"""Points in parts, of which each query searches one: sorting into parts, and scanning them.
-
-Part p is the rows `offsets[p]:offsets[p + 1]`, and `Constraints.parts` names each query's.
-"""
+"""The scan of points in parts, of which each query searches one."""
 
 import copy
 from collections.abc import Callable
@@ -10,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Ints, read_only
+from nearfit.core.arrays import Array, Ints
 from nearfit.core.jit.decorators import kernel, python_calling_kernel
 from nearfit.core.lazy import lazy
 from nearfit.core.simd import minimum, prefetch, unsigned
@@ -23,28 +20,13 @@ from nearfit.neighbours.collector.result_set import (
     offer,
     worst,
 )
-from nearfit.neighbours.collector.results import offsets_of
 from nearfit.neighbours.methods.base import Cost, SearchMethod, expected_updates
+from nearfit.neighbours.methods.sorting import by_part, mean_size
 from nearfit.neighbours.metrics.base import BaseMetric, Measure
 from nearfit.neighbours.points.base import PointSet
 
 _AHEAD = 8  # queries
 _WORTH_SORTING = 200  # nanoseconds a query; a shorter scan gains less from the cache than it pays
-
-
-def by_part(parts: Ints, count: int) -> tuple[Ints, Ints]:
-    """The rows in the order of their `parts` and then their own, and where each part starts."""
-    offsets, order = offsets_of(np.bincount(parts, minlength=count)), np.empty(len(parts), np.int64)
-    _deal(read_only(parts), offsets.copy(), order)
-    return order, offsets
-
-
-@kernel
-def _deal(parts: Ints, free: Ints, order: Ints) -> None:
-    for row in range(parts.size):
-        part = unsigned(parts[row])
-        order[unsigned(free[part])] = row
-        free[part] += 1
 
 
 class PartScan(SearchMethod):
@@ -69,8 +51,7 @@ class PartScan(SearchMethod):
         return ready
 
     def distances_per_query(self) -> float:
-        offsets, parts = self.arrays["offsets"], self._parts[:: len(self._parts) // 1024 + 1]
-        return float((offsets[parts + 1] - offsets[parts]).sum()) / max(len(parts), 1)
+        return mean_size(self.arrays["offsets"], self._parts)
 
     @lazy
     def cost(self) -> float:
@@ -79,7 +60,7 @@ class PartScan(SearchMethod):
     def query_order(self, queries: PointSet, threads: int) -> Array | None:
         parts = len(self.arrays["offsets"]) - 1
         is_worth_it = self.cost > _WORTH_SORTING and queries.count > parts
-        return by_part(self._parts, parts)[0] if is_worth_it else None
+        return by_part(self._parts, parts, threads)[0] if is_worth_it else None
 
     def search(
         self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector

@@ -50,6 +50,7 @@ class Nodes(NamedTuple):
     children: Array
     parents: Array
     boxes: Array
+    roots: int  # the first nodes are roots: one, or one for each part
     groups: Ints  # by node and slot, from `mark_groups`; empty if not in use
     periods: Floats  # by axis: the side of the periodic box, if there is one
     inner_scale: float  # a radius times this holds only points within the limit; or else 0
@@ -155,7 +156,7 @@ def bound_functions(norm: Callable[..., Lanes], periodic: bool) -> BoundFunction
     @inline
     def enclosing_node(nodes: Nodes, node: int, query: Floats) -> int:
         """The nearest of `node` and its ancestors whose box holds `query`, or else the root."""
-        while node:
+        while node >= nodes.roots:
             parent, slot = nodes.parents[node] >> SLOT_BITS, nodes.parents[node] & (LANES - 1)
             inside = True
             for axis in range(len(nodes.columns)):

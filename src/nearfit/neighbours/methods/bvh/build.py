@@ -41,22 +41,24 @@ SLOT_BITS = LANES.bit_length() - 1
 _START, _STOP, _LEVEL = range(3)  # the second axis of `spans`
 
 
-def build_nodes(points: Array, order: Array, depths: Array, threads: int) -> dict[str, Array]:
-    """The arrays of a tree over `points[order]`.
+def build_nodes(
+    points: Array, order: Array, depths: Array, parts: Ints, threads: int
+) -> dict[str, Array]:
+    """The arrays of a tree over each part of `points[order]`, given their offsets.
 
     - columns[axis, position] is a coordinate.
     - children[node, FIRST, slot] is a leaf's first position, or a node's number.
     - children[node, COUNT, slot] is its number of points: negated for a node, 0 for an empty slot.
-    - parents[node] is parent << SLOT_BITS | slot. The root is node 0.
+    - parents[node] is parent << SLOT_BITS | slot. The root of part p is node p.
     - boxes[node, axis, LOW or HIGH, slot] is a side of that child's box.
     - height[0] is the number of levels.
     """
-    (count, axes), points = points.shape, read_only(points)
-    most = count // 16 + 64  # enough nodes for all but very uneven points
+    (count, axes), points, parts = points.shape, read_only(points), read_only(parts)
+    most = count // 16 + 64 + len(parts)  # enough nodes for all but very uneven points
     while True:
         children, parents = np.zeros((most, 2, LANES), np.int32), np.zeros(most, np.int32)
         spans = np.empty((most, 3), np.int64)
-        nodes = _link_nodes(depths, count, children, parents, spans, np.empty(LANES + 1, np.int64))
+        nodes = _link_nodes(depths, parts, children, parents, spans, np.empty(LANES + 1, np.int64))
         if nodes:
             break
         most *= 2
@@ -67,7 +69,7 @@ def build_nodes(points: Array, order: Array, depths: Array, threads: int) -> dic
     boxes = aligned_zeros((nodes, axes, 2, LANES), points.dtype)
     fill = partial(_fill_leaves, points, order, children, columns, boxes)
     run_chunks(fill, nodes, _VALUES_A_CHUNK * nodes // points.size + 1, threads)
-    _bound_nodes(parents, boxes)
+    _bound_nodes(parents, boxes, len(parts) - 1)
     height = spans[nodes - 1 : nodes, _LEVEL] + 1
     return {
         "columns": columns,
@@ -98,11 +100,14 @@ def _split_position(depths: Array, start: int, stop: int) -> int:
 
 @kernel
 def _link_nodes(
-    depths: Array, count: int, children: Array, parents: Array, spans: Ints, cuts: Ints
+    depths: Array, offsets: Ints, children: Array, parents: Array, spans: Ints, cuts: Ints
 ) -> int:
     """Make nodes level by level; return their number, or 0 if the arrays are too short."""
-    spans[0, _START], spans[0, _STOP], spans[0, _LEVEL] = 0, count, 0
-    node, nodes = 0, 1
+    node, nodes = 0, offsets.size - 1
+    for root in range(nodes):
+        rolled()
+        spans[root, _START], spans[root, _STOP] = offsets[root], offsets[root + 1]
+        spans[root, _LEVEL] = 0
     while node < nodes:
         if nodes + LANES > parents.size:
             return 0
@@ -175,9 +180,9 @@ def _fill_leaves(
 
 
 @kernel
-def _bound_nodes(parents: Array, boxes: Array) -> None:
+def _bound_nodes(parents: Array, boxes: Array, roots: int) -> None:
     """Give each node the box around its children's. Children have higher numbers, so go back."""
-    for node in range(parents.size - 1, 0, -1):
+    for node in range(parents.size - 1, roots - 1, -1):
         parent, slot = parents[node] >> SLOT_BITS, parents[node] & (LANES - 1)
         for axis in range(boxes.shape[1]):
             rolled()

@@ -19,13 +19,14 @@ class Extents:
     """Lengths in a tree's coordinates, found when they are first needed."""
 
     def __init__(self, nodes: Nodes) -> None:
-        self._children, self._boxes = nodes.children, nodes.boxes
+        self._children, self._boxes, self._roots = nodes.children, nodes.boxes, nodes.roots
 
     @lazy
     def longest(self) -> float:
         """No point lies farther from the origin."""
-        root = self._boxes[0]
-        return math.hypot(*np.maximum(-root[:, LOW], root[:, HIGH]).max(axis=1).tolist())
+        roots = self._boxes[: self._roots]
+        farthest = np.maximum(-roots[:, :, LOW], roots[:, :, HIGH]).max(axis=0).max(axis=1)
+        return math.hypot(*farthest.tolist())
 
     @lazy
     def leaf_side(self) -> float:

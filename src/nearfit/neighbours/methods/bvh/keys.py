@@ -23,7 +23,6 @@ from nearfit.core.simd import (
     highest,
     lane_numbers,
     load,
-    maximum,
     minimum,
     popcount,
     prefetch,
@@ -205,12 +204,12 @@ def key_finder(functions: BoundFunctions, is_projected: bool, lanes: int) -> Cal
                 if level:
                     level -= 1
                     bounds, node = load(stack, (level, 0)), int(stack[unsigned(level), LANES])
-                elif node:
+                elif node >= nodes.roots:
                     link = nodes.parents[unsigned(node)]
                     node, done, is_open = link >> SLOT_BITS, link & (LANES - 1), False
                 else:
                     store(packet, (HORIZON, 0), horizon)
-                    return end, maximum(first_node, 0), first_diagonal
+                    return end, node if first_node < 0 else first_node, first_diagonal
                 continue
             diagonal = 0.0
             if lanes == 1 or k:

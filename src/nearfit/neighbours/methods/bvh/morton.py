@@ -38,24 +38,30 @@ _WORTH_HALVING = 1 << 17  # keys, to be sorted on two threads
 _BELOW, _ABOVE, _SIDE = range(3)  # the rows of a box: −low, high, and what is yet to be halved
 
 
-def morton_order(points: Array, most_tied: int, threads: int) -> tuple[Array, Array]:
+def morton_order(
+    points: Array, most_tied: int, threads: int, parts: Ints | None = None, rows: Ints | None = None
+) -> tuple[Array, Array]:
     """The rows in Morton order, and the depth of the halving that parts each from the one before.
 
-    Runs of more than `most_tied` points are divided, unless they are identical.
+    Runs of more than `most_tied` points are divided, unless they are identical. Given the
+    offsets of `parts` of the points, or of their `rows`, each part is sorted by itself.
     """
     count, points = len(points), read_only(np.ascontiguousarray(points))
-    order, depths = np.arange(count, dtype=np.int32), np.empty(count + PADDING, np.int16)
-    runs = np.array([[0, count]])  # the ranges of `order` that are yet to be divided
-    row_bits, size, depth = count.bit_length(), count, 0
-    while True:
+    order = np.arange(count, dtype=np.int32) if rows is None else rows.astype(np.int32)
+    depths = np.empty(count + PADDING, np.int16)
+    runs, size = np.array([[0, count]]), count  # the ranges of `order` that are yet to be divided
+    if parts is not None:
+        runs = np.column_stack([parts[:-1], parts[1:]])[np.diff(parts) > most_tied]
+        size = int((runs[:, 1] - runs[:, 0]).sum())
+    row_bits, depth = count.bit_length(), 0
+    while len(runs):
         key_bits = min(63 - row_bits - (len(runs) - 1).bit_length(), _MOST_BITS)
         keys = _make_keys(points, order, runs, size, key_bits, row_bits, threads)
         _sort(keys, threads)
         tied = np.empty((size // most_tied + 1, 2), np.int64)
         found, size = _unpack(keys, runs, key_bits, row_bits, depth, most_tied, order, depths, tied)
-        if not found:
-            return order, depths
         runs, depth = tied[:found], min(depth + key_bits, _DEEPEST)
+    return order, depths
 
 
 def _make_keys(

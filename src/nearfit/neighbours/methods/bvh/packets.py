@@ -209,6 +209,7 @@ def packet_kernel(
         projected: Floats,
         margins: Floats,  # empty if there is no projection
         query_indices: Ints,
+        parts: Ints,  # empty if there is one tree
         rules: Rules,
         output: ResultArrays,
         selection: Selection,
@@ -220,8 +221,13 @@ def packet_kernel(
         dim = minimum(queries.shape[1], FEW_COLUMNS)  # which spares compiling code for long rows
         done, missed, setbacks, widest, node = as_index(0), 0, 0, as_index(lanes), as_index(0)
         span, last_kth, least_radius = np.inf, np.inf, radius(0.0, dim, constants)
+        part_end = as_index(0) if parts.size else len(queries)
         while done < len(queries) and setbacks < _FEW_SETBACKS + done // _QUERIES_A_SETBACK:
-            most = minimum(widest, len(queries) - done)
+            if done == part_end:
+                node, span, last_kth = parts[done], np.inf, np.inf
+                while part_end < len(queries) and parts[unsigned(part_end)] == node:
+                    part_end += 1
+            most = minimum(widest, part_end - done)
             size, kth = pack(projected, done, most, span, last_kth, packet)
             store(packet, (HORIZON, 0), splat(-1.0, lanes))  # an unused lane finds nothing
             for lane in range(size):

@@ -137,7 +137,7 @@ def _leaf_finder(functions: BoundFunctions) -> tuple[Callable[..., Lanes], Calla
                 level -= 1
                 bounds, node = load(stack, (level, 0)), int(stack[unsigned(level), LANES])
                 continue
-            elif node:  # all below the start node is done, so go on from its parent
+            elif node >= nodes.roots:  # all below the start node is done, so go on from its parent
                 link = nodes.parents[unsigned(node)]
                 node, done = link >> SLOT_BITS, link & (LANES - 1)
             else:
@@ -275,6 +275,7 @@ def search_kernel(
         projected: Floats,
         margins: Floats,  # empty if there is no projection
         query_indices: Ints,
+        parts: Ints,  # empty if there is one tree
         collector: Collector,
         scratch: TraversalScratch,
     ) -> None:
@@ -283,6 +284,8 @@ def search_kernel(
         for i in range(query_indices.size):
             soon = minimum(i + _PREFETCH_AHEAD, query_indices.size - 1)
             anticipate(collector.output, collector.constraints.own_rows, query_indices[soon])
+            if parts.size and (i == 0 or parts[i] != parts[i - 1]):
+                start_node, guess = parts[i], np.inf
             number, margin = query_indices[i], margins_of(margins, i)
             group = collector.constraints.query_groups[number] if nodes.groups.size else NO_GROUP
             counting = counting_bound_of(nodes, constants, queries.shape[1], collector, number)

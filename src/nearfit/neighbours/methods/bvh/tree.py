@@ -75,7 +75,8 @@ class BVH(SearchMethod):
             inner = 0.0 if metric.bound.is_loose else 1 - RELATIVE_MARGIN
         periods = _NO_FLOATS if metric.bound.box is None else metric.bound.box
         links = arrays["children"], arrays["parents"], arrays["boxes"]
-        self.nodes = Nodes(columns, arrays["rows"], *links, _NO_GROUPS, periods, inner)
+        roots = len(arrays["offsets"]) - 1 if self.has_parts else 1
+        self.nodes = Nodes(columns, arrays["rows"], *links, roots, _NO_GROUPS, periods, inner)
         self.height = int(arrays["height"][0])
         functions = bound_functions(metric.bound.norm, bool(periods.size))
         self._formulas = metric.distance, metric.bound.radius, functions
@@ -85,25 +86,29 @@ class BVH(SearchMethod):
     def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
         rows = np.ascontiguousarray(points.array)
         representatives, next_duplicate = find_duplicates(rows, by_value=True)
-        distinct = rows if representatives is None else rows[representatives]
-        projection = find_projection(metric.bound, distinct)
-        placed = projection.coordinates(metric.bound, distinct, threads) if projection else distinct
-        order, depths = morton_order(placed, LEAF_SIZE, threads)
-        arrays = build_nodes(placed, order, depths, threads)
-        arrays |= {
-            "rows": order if representatives is None else representatives[order].astype(np.int32),
-            "next_duplicate": next_duplicate,
-        }
-        if projection is None:  # the columns serve as the points too
-            held = arrays.pop("columns").T
-        else:
-            held = take(distinct, order, threads)
-            arrays |= projection._asdict()
+        ends = np.array([0, len(rows if representatives is None else representatives)])
+        held, arrays = cls.arrange(metric, rows, representatives, ends, threads)
+        arrays["next_duplicate"] = next_duplicate
         # These follow the points that are searched, only to be read back as they were given.
         if (unlike := unlike_copies(rows, representatives, next_duplicate)).size:
             both = np.empty_like(held, shape=(len(held) + len(unlike), points.dim))
             held, arrays["unlike_copies"] = np.concatenate([held, rows[unlike]], out=both), unlike
         return cls(metric, DensePoints(held), arrays)
+
+    @classmethod
+    def arrange(
+        cls, metric: BaseMetric, rows: Array, chosen: Ints | None, parts: Ints, threads: int
+    ) -> tuple[Array, dict[str, Array]]:
+        """The chosen rows by position, and the arrays of a tree over each part of them."""
+        distinct = rows if chosen is None else rows[chosen]
+        projection = find_projection(metric.bound, distinct)
+        placed = projection.coordinates(metric.bound, distinct, threads) if projection else distinct
+        order, depths = morton_order(placed, LEAF_SIZE, threads, parts if cls.has_parts else None)
+        arrays = build_nodes(placed, order, depths, parts, threads)
+        arrays["rows"] = order if chosen is None else chosen[order].astype(np.int32)
+        if projection is None:  # the columns serve as the points too
+            return arrays.pop("columns").T, arrays
+        return take(distinct, order, threads), arrays | projection._asdict()
 
     def for_constraints(self, constraints: Constraints, queries: int, threads: int) -> Self:
         nodes, count = self.nodes, len(self.nodes.rows)
@@ -131,7 +136,7 @@ class BVH(SearchMethod):
     def search(
         self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector
     ) -> None:
-        if self._sorts_chunks and (order := self._order(queries, 1)) is not None:
+        if (order := self._chunk_order(queries, query_indices, collector)) is not None:
             queries, query_indices = queries.take(order), query_indices.take(order)
         if lanes := self._lanes(collector):
             left = self._search_packets(queries, query_indices, collector, lanes)
@@ -139,6 +144,11 @@ class BVH(SearchMethod):
                 return
             queries, query_indices = queries.take(left), query_indices[left]
         self._traversal(queries, query_indices, collector)()
+
+    def _chunk_order(
+        self, queries: PointSet, query_indices: Ints, collector: Collector
+    ) -> Array | None:
+        return self._order(queries, 1) if self._sorts_chunks else None
 
     def _lanes(self, collector: Collector) -> int:
         """The most queries in a packet, or 0 if packets cannot serve."""
@@ -186,7 +196,7 @@ class BVH(SearchMethod):
         scale = float(self.projection.scale[0]) if self.projection else 1.0
         return partial(
             packet_kernel(*self._formulas, bool(self.projection), lanes),
-            *self._operands(queries, query_indices),
+            *self._operands(queries, query_indices, collector),
             *(rules_of(collector), collector.output, selection_for(collector, self.nodes, scale)),
             *(scratch, np.empty(len(query_indices), np.int64)),
         )
@@ -195,17 +205,22 @@ class BVH(SearchMethod):
         self, queries: PointSet, query_indices: Ints, collector: Collector
     ) -> partial[Any]:
         search = search_kernel(*traversal(*self._formulas, self.points.dim > FEW_COLUMNS))
-        operands = self._operands(queries, query_indices)
+        operands = self._operands(queries, query_indices, collector)
         return partial(search, *operands, collector, make_scratch(self.height))
 
-    def _operands(self, queries: PointSet, query_indices: Ints) -> tuple[Any, ...]:
+    def _operands(
+        self, queries: PointSet, query_indices: Ints, collector: Collector
+    ) -> tuple[Any, ...]:
         """The arguments with which both kernels start."""
         rows, constants, _ = self.metric.operands(self.points, queries)
         projected, margins = rows, _NO_MARGINS
         if self.projection:
             placed = self.projection.project(self.metric.bound, rows, self._extents.longest)
             projected, margins = map(read_only, placed)
-        return self.nodes, self.coordinates, constants, rows, projected, margins, query_indices
+        parts = collector.constraints.parts
+        of_queries = rows, projected, margins, query_indices
+        own_parts = read_only(parts.take(query_indices)) if parts.size else parts
+        return self.nodes, self.coordinates, constants, *of_queries, own_parts
 
     def query_order(self, queries: PointSet, threads: int) -> Array | None:
         if self._are_own:

@@ -1,0 +1,90 @@
+"""Telling whether a caller passed the same labels or times as before, far sooner than reading them.
+
+The same object may have changed since, so values are compared.
+"""
+
+import operator
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from nearfit.core.arrays import Array
+from nearfit.core.inputs.convert import as_array
+from nearfit.core.inputs.frames import as_frame, as_series
+from nearfit.core.inputs.labelled import pandas_index
+
+
+def recogniser(values: Any) -> Callable[[Any], bool]:
+    """A test of whether something holds what `values` holds now. It may wrongly say no."""
+    kind, tests = type(values), list(map(_test_for, _pieces(values)))
+
+    def is_same(other: Any) -> bool:
+        if type(other) is not kind:
+            return False
+        pieces = _pieces(other)
+        return len(pieces) == len(tests) and all(map(operator.call, tests, pieces))
+
+    return is_same
+
+
+def _pieces(values: Any) -> list[Any]:
+    """What decides the values, in the forms that are quickest to compare."""
+    if type(values) in (np.ndarray, list, tuple) or not hasattr(values, "__len__"):
+        return [values]
+    if pandas_index(values) is not None and values.ndim == 1:
+        held = values.array
+        if hasattr(held, "categories"):
+            return [held.codes, *_pieces(held.categories.to_series())]
+        if values.dtype == "string" and values.dtype.storage == "pyarrow":
+            return [held.__arrow_array__()]
+        if values.dtype.kind == "M" and hasattr(held, "asi8"):
+            return [str(values.dtype), held.asi8]
+    if (frame := as_frame(values)) is not None:
+        return [piece for column in frame.iter_columns() for piece in _pieces(column.to_native())]
+    if (series := as_series(values)) is None:
+        return [str(getattr(values, "dtype", "")), as_array(values, "labels")]
+    # Numbers may lie in a NumPy array's memory, and change with it. Text in Arrow's form cannot.
+    kind, is_pandas = str(series.dtype), series.implementation.is_pandas_like()
+    if not is_pandas and kind.startswith(("String", "Categorical", "Enum")):
+        return [values]
+    return [kind, as_array(values, "labels")]
+
+
+def _test_for(piece: Any) -> Callable[[Any], bool]:
+    if type(piece) is np.ndarray:
+        if _is_frozen(piece):
+            return lambda other: other is piece and _is_frozen(piece)
+        array = piece.copy()
+        return lambda other: type(other) is np.ndarray and _are_identical(array, other)
+    if hasattr(piece, "equals"):
+        text = piece.clone() if hasattr(piece, "clone") else piece  # Polars' may change in place
+        return lambda other: other is text or (type(other) is type(text) and text.equals(other))
+    kept = piece.copy() if type(piece) is list else piece
+
+    def is_equal(other: Any) -> bool:
+        with suppress(TypeError, ValueError):  # pandas' NA and arrays are neither equal nor not
+            return type(other) is type(kept) and bool(other == kept)
+        return False
+
+    return is_equal
+
+
+def _is_frozen(array: Array) -> bool:
+    return array.flags.owndata and not array.flags.writeable
+
+
+def _are_identical(kept: Array, other: Array) -> bool:
+    """Whether two arrays have the same bytes, which for objects are their addresses."""
+    if (kept.dtype, kept.shape) != (other.dtype, other.shape):
+        return False
+    if kept.dtype.kind == "T":
+        return bool(np.array_equal(kept, other))
+    word = next(f"u{size}" for size in (8, 4, 1) if kept.nbytes % size == 0)
+    return bool((_words(kept, word) == _words(other, word)).all())
+
+
+def _words(array: Array, word: str) -> Array:
+    flat = np.ascontiguousarray(array).reshape(-1)
+    return np.frombuffer(flat.tobytes(), word) if flat.dtype.hasobject else flat.view(word)

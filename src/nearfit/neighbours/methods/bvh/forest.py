@@ -1,0 +1,69 @@
+"""A BVH for each part of the points, all in one set of arrays and searched by the same kernels.
+
+The root of part p is node p.
+"""
+
+from typing import Self
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Ints
+from nearfit.neighbours.collector.result_set import Collector, Constraints
+from nearfit.neighbours.methods.bvh.morton import morton_order
+from nearfit.neighbours.methods.bvh.tree import BVH
+from nearfit.neighbours.methods.duplicates.rows import find_duplicates
+from nearfit.neighbours.methods.sorting import by_part
+from nearfit.neighbours.metrics.base import BaseMetric
+from nearfit.neighbours.points.base import PointSet
+from nearfit.neighbours.points.dense import DensePoints
+
+_TO_SORT, _MOST_TIED = 256, 8  # queries
+
+
+class Forest(BVH):
+    has_parts = True
+    block = 32_768
+    _by_part: tuple[Ints, Ints] | None = None  # of a batch's queries, if they are many
+
+    @classmethod
+    def build_parts(cls, metric: BaseMetric, points: PointSet, offsets: Ints, threads: int) -> Self:
+        rows, parts = np.ascontiguousarray(points.array), len(offsets) - 1
+        in_parts = np.column_stack([rows, np.repeat(np.arange(parts), np.diff(offsets))])
+        representatives, next_duplicate = find_duplicates(in_parts, by_value=True)
+        roots = offsets if representatives is None else np.searchsorted(representatives, offsets)
+        held, arrays = cls.arrange(metric, rows, representatives, roots, threads)
+        arrays |= {"next_duplicate": next_duplicate, "offsets": offsets}
+        return cls(metric, DensePoints(held), arrays)
+
+    def for_constraints(self, constraints: Constraints, queries: int, threads: int) -> Self:
+        ready = super().for_constraints(constraints, queries, threads)
+        if queries < _TO_SORT:
+            return ready
+        offsets, parts = self.arrays["offsets"], constraints.parts
+        order, firsts = by_part(parts, len(offsets) - 1, threads)
+        asked = np.diff(firsts)
+        # A chunk is sorted in the cache, but the queries of a large part must be sorted together.
+        return ready._replace(
+            _by_part=(order, firsts),
+            _sorts_chunks=asked @ asked < queries * self.block / 4,
+            _density=queries / max(np.diff(offsets) @ (asked > 0), 1),
+            block=self.block,
+        )
+
+    def query_order(self, queries: PointSet, threads: int) -> Array | None:
+        if self._by_part is None:
+            return None
+        order, firsts = self._by_part
+        if self._sorts_chunks:
+            return order
+        placed = self._placed(queries.array, threads)
+        return morton_order(placed, _MOST_TIED, threads, firsts, order)[0]
+
+    def _chunk_order(
+        self, queries: PointSet, query_indices: Ints, collector: Collector
+    ) -> Array | None:
+        if not self._sorts_chunks:
+            return None
+        parts = collector.constraints.parts.take(query_indices)
+        firsts = np.flatnonzero(np.diff(parts, prepend=-1, append=-1))
+        return morton_order(self._placed(queries.array, 1), _MOST_TIED, 1, firsts)[0]
