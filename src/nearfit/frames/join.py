@@ -17,13 +17,12 @@ from nearfit.frames.matching import (
     PER_POINT,
     PER_QUERY,
     JoinSide,
-    Matches,
     check_channels,
     check_names,
     gathered,
-    joined_columns,
     match,
 )
+from nearfit.frames.output import joined_frame
 from nearfit.neighbours.metrics.base import BaseMetric, gap_advice
 from nearfit.neighbours.metrics.lookup import MetricLike, resolve
 from nearfit.neighbours.points.times import holds_times
@@ -184,10 +183,11 @@ def join(
                 options[name] = for_side(options[name], name, *owner)
         k = 1 if k is None and (within is None or unique) else k
         options["unique"] = unique
+        asking = None if points is queries else queries
         found = gathered(
-            match(points, None if points is queries else queries, k, metric=metric, **options)
+            match(points, asking, k, keeps_empty=keeps_unpaired, metric=metric, **options)
         )
-    return cast(Frame, _joined(found, queries, points, query_frame, keeps_unpaired).to_native())
+    return cast(Frame, joined_frame(found, queries, points, query_frame, keeps_unpaired))
 
 
 def _frame(native: Any, argument: str) -> Any:
@@ -245,43 +245,3 @@ def _with_signed_codes(table: Any) -> Any:
             signed = field.with_type(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
             table = table.set_column(place, signed, table.column(place).cast(signed.type))
     return table
-
-
-def _joined(
-    found: Matches, queries: JoinSide, points: JoinSide, left: Any, keeps_unpaired: bool
-) -> Any:
-    import narwhals as nw
-
-    def as_table(columns: dict[Any, Any]) -> Any:
-        # Polars would read narwhals' series through pyarrow, which may not be installed.
-        plain = {
-            name: each if isinstance(each, np.ndarray) else nw.maybe_reset_index(each).to_native()
-            for name, each in columns.items()
-        }
-        return nw.from_dict(plain, backend=left.implementation)
-
-    if found.distance.dtype.kind == "m":  # in a unit that the library has
-        coarsest = "m8[ms]" if left.implementation.is_polars() else "m8[s]"
-        unit = np.promote_types(found.distance.dtype, coarsest)
-        found = found._replace(distance=found.distance.astype(unit, copy=False))
-    table = as_table(joined_columns(found, queries, points))
-    if not keeps_unpaired:
-        return table
-    is_alone = np.ones(len(left), bool)
-    is_alone[queries.in_table(found.query_row)] = False
-    if not len(alone := np.flatnonzero(is_alone)):
-        return table
-    split = len(found) + len(left.columns)
-    own = dict(zip(table.columns[len(found) : split], left[alone].iter_columns(), strict=True))
-    table = _with_room_for_nulls(table, ["rank", "row", *table.columns[split:]])
-    table = nw.concat([table, as_table({"query_row": alone, **own})], how="diagonal")
-    return nw.maybe_reset_index(table.sort("query_row", "rank"))
-
-
-def _with_room_for_nulls(table: Any, names: list[Any]) -> Any:
-    """`table` with nullable types, for pandas would round whole numbers to put NaN among them."""
-    if not table.implementation.is_pandas():
-        return table
-    native = table.to_native()
-    whole = native[[name for name in names if native[name].dtype.kind in "iub"]]
-    return as_frame(native.astype(whole.convert_dtypes().dtypes.to_dict()))

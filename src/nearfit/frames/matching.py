@@ -49,8 +49,9 @@ class JoinSide:
         return list(self.carried[rows].iter_columns())
 
     def in_table(self, rows: Ints) -> Ints:
-        """Where some of these rows are in the whole table."""
-        return rows if isinstance(self.rows, range) else self.rows[rows]
+        """Where some of these rows are in the whole table. EMPTY gives an arbitrary place."""
+        is_whole = isinstance(self.rows, range) or not len(self.rows)
+        return rows if is_whole else np.take(self.rows, rows, mode="clip")
 
     @property
     def has_plain_columns(self) -> bool:
@@ -74,12 +75,18 @@ class Matches(NamedTuple):
 
 
 def match(
-    points: JoinSide, queries: JoinSide | None, k: int | None, radius: Any, **options: Any
+    points: JoinSide,
+    queries: JoinSide | None,
+    k: int | None,
+    radius: Any,
+    keeps_empty: bool = False,
+    **options: Any,
 ) -> Iterator[Matches]:
     """Each query's nearest `k` points, or all if that is None, that lie within `radius`.
 
     Without queries, they are each point's others. They come in one or more runs of queries.
-    Too few points are no error. Errors name the rows and columns of the whole tables.
+    Too few points are no error. Errors name the rows and columns of the whole tables. With
+    `keeps_empty`, a query that finds nothing may have a match as `with_unpaired` would give it.
     """
     sides = dict.fromkeys(["points", *PER_POINT], points)
     sides |= dict.fromkeys(["queries", *PER_QUERY], queries or points)
@@ -97,7 +104,7 @@ def match(
         elif k is None or not available:
             yield from _all_within(*coordinates, 0 if radius is None else radius, options)
         else:
-            yield _nearest(*coordinates, min(k, available), radius, options)
+            yield _nearest(*coordinates, min(k, available), radius, keeps_empty, options)
 
 
 def _none(queries: Any) -> Matches:
@@ -123,16 +130,23 @@ def _all_within(
         yield from (_of_hits(hits, first) for first, hits in batches)
 
 
-def _nearest(points: Any, queries: Any, k: int, radius: Any, options: dict[str, Any]) -> Matches:
+def _nearest(
+    points: Any, queries: Any, k: int, radius: Any, keeps_empty: bool, options: dict[str, Any]
+) -> Matches:
     found = nf.nearest(points, queries, k, max_distance=radius, **options)
     if isinstance(found, Hits):
         return _of_hits(found)
-    query_rows, ranks = np.arange(len(found.indices))[:, None], np.arange(1, k + 1)
-    slots = np.broadcast_arrays(query_rows, ranks, found.indices, found.distances)
-    if found.indices[:, -1].max(initial=0) < EMPTY:
-        return Matches(*(each.ravel() for each in slots))
-    filled = found.indices != EMPTY
-    return Matches(*(each[filled] for each in slots))
+    distances, rows = (each.ravel() for each in found)
+    is_kept = rows != EMPTY
+    is_kept[::k] |= keeps_empty
+    if is_kept.all():
+        slots = np.arange(len(rows))
+    else:
+        slots, rows, distances = np.flatnonzero(is_kept), rows[is_kept], distances[is_kept]
+    if k == 1:
+        return Matches(slots, np.ones(len(slots), np.int64), rows, distances)
+    query_rows = slots // k
+    return Matches(query_rows, slots - query_rows * k + 1, rows, distances)
 
 
 def _of_hits(hits: Any, first_query: int = 0) -> Matches:
@@ -145,6 +159,17 @@ def gathered(runs: Iterable[Matches]) -> Matches:
     """What `match` gives, in one piece."""
     first, *rest = runs
     return Matches(*map(np.concatenate, zip(first, *rest, strict=True))) if rest else first
+
+
+def with_unpaired(found: Matches, queries: int) -> Matches:
+    """`found`, with a match whose row is EMPTY for each of so many queries that has none."""
+    if np.count_nonzero(found.rank == 1) == queries:
+        return found
+    is_alone = np.ones(queries, bool)
+    is_alone[found.query_row] = False
+    alone = np.flatnonzero(is_alone)
+    places, fillers = np.searchsorted(found.query_row, alone), (alone, 1, EMPTY, 0)
+    return Matches(*(np.insert(a, places, b) for a, b in zip(found, fillers, strict=True)))
 
 
 def joined_columns(found: Matches, queries: JoinSide, points: JoinSide) -> dict[Any, Any]:
