@@ -20,7 +20,7 @@ from nearfit.neighbours.methods.base import SearchMethod
 from nearfit.neighbours.methods.batch import Batch
 from nearfit.neighbours.methods.parts import PartScan
 from nearfit.neighbours.methods.sorting import by_part, last_up_to, mean_size, renumber
-from nearfit.neighbours.planner import Workload, choose, tree_of_parts
+from nearfit.neighbours.planner import Workload, choose, method_class, tree_of_parts
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.rows import sample_rows
 
