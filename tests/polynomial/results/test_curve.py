@@ -30,6 +30,11 @@ def test_derived_curves_have_coefficients():
     assert_allclose(fit.to_numpy().coef, fit.coef)
 
 
+def test_a_product_without_squares_can_be_evaluated():
+    x = np.column_stack([K, K % 3])
+    assert nf.fit(x, 1 + 2 * x.prod(axis=1), terms=[(0, 0), (1, 1)])([2, 5]) == 21
+
+
 def test_partial_derivatives():
     x = np.random.default_rng(0).integers(0, 9, (30, 2))
     fit = nf.fit(x, x[:, 0] ** 2 * x[:, 1], 3)

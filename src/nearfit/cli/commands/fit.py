@@ -17,6 +17,7 @@ from nearfit.core.errors import InputError
 EXAMPLES = (
     "fit calibration.csv -x volts -y kelvin --degree 3 --plot fit.png",
     "fit calibration.csv -x volts -y kelvin --max-error 0.05 --export c",
+    "fit standards.csv -x amount -y area --degree 1 --inverse 15,90",
     "fit sales.xlsx -x date -y revenue --degree 1 --by shop --at 2030-01-01",
     "fit survey.parquet -x east,north -y depth --degree auto --json",
     "fit train.csv -x 1 -y 2 --compare --test held_out.csv",
@@ -57,6 +58,13 @@ class FitOptions(options.CurveOutput):
         list[str] | None,
         option("Y,...", "Find the x in the data's range for each y.", panel="Output"),
     ] = None
+    inverse: Annotated[
+        list[str] | None,
+        option("Y,...", "Back-calculate x, with its interval, from readings.", panel="Output"),
+    ] = None
+    replicates: Annotated[
+        int | None, option("N", "How many readings each of those is the mean of.", panel="Output")
+    ] = None
     roots: Annotated[bool, option(None, "Find all real roots.", "--roots", panel="Output")] = False
     integral: Annotated[
         str | None, option("A,B", "Integrate the curve from A to B.", panel="Output")
@@ -76,7 +84,7 @@ class FitOptions(options.CurveOutput):
         str | None, option("FILE", "Compare degrees on these other rows too.", panel="Output")
     ] = None
     summary: Annotated[
-        bool, option(None, "Add t, p and intervals to CSV or JSON.", "--summary", panel="Output")
+        bool, option(None, "Add t, p, intervals and the diagnosis.", "--summary", panel="Output")
     ] = False
     json: Annotated[bool, option(None, "Write it all as JSON.", "--json", panel="Output")] = False
 
@@ -87,7 +95,7 @@ class FitOptions(options.CurveOutput):
         output.check_targets(table, self.plot, text, self.save, inputs=[self.file, self.test])
         if self.dtype != "float64" and self.export != "c":
             raise InputError("--dtype is for exported C; add --export c")
-        asked = self._given("at", "solve", "roots", "integral", "export")
+        asked = self._given("at", "solve", "inverse", "roots", "integral", "export")
         if len(asked) > 1 and not self.json:
             raise InputError(f"{asked[0]} and {asked[1]} give two results; add --json for both")
         model = self._given("degree", "max_error", "terms")
@@ -99,6 +107,8 @@ class FitOptions(options.CurveOutput):
             raise InputError(f"give either {model[0]} or {model[1]}")
         if not model and not self.compare:
             raise InputError("give --degree N, --degree auto, --max-error E or --terms")
+        if self.replicates is not None and not self.inverse:
+            raise InputError("--replicates needs the readings: add --inverse Y,...")
         if self.derivative and not self.at:
             raise InputError("--derivative needs the points: add --at X,...")
 

@@ -15,14 +15,17 @@ from nearfit.cli.commands.variables import (
     group_name,
     in_order,
     labelled,
+    naming_new_rows,
     note_extrapolation,
 )
 from nearfit.cli.io import output
 from nearfit.cli.terminal import console
+from nearfit.core.arrays import Array
 from nearfit.core.errors import InputError
 
 if TYPE_CHECKING:
     from nearfit.cli.commands.fit import FitOptions
+    from nearfit.polynomial.results.diagnosis import ResidualTests
 
 Question = Callable[[Any], pl.DataFrame]
 """Makes a table from one fit."""
@@ -47,19 +50,51 @@ def report(result: FittedFile, request: "FitOptions") -> Any:
     if request.export:
         return _formulas(result.fits, request.export, request.dtype)
     if not questions and not result.label_names and is_read:
-        return str(result.model.summary(request.level))
+        return _summary(result, request)
     _note_context(result)
+    if request.summary and not result.label_names:
+        for tests in _diagnoses(result).values():
+            for line in tests.lines():
+                console.note(console.in_options(line))
     if not questions and result.label_names and not request.summary:
         return _row_for_each_group(result)
     ask = next(iter(questions.values()), lambda fit: _coefficients(fit, request))
     return labelled({group: ask(fit) for group, fit in result.fits.items()}, result.label_names)
 
 
+def _summary(result: FittedFile, request: "FitOptions") -> str:
+    from nearfit.polynomial.results.summary import summarise
+
+    lines = []
+    if result.is_sampled and result.again and not request.summary:
+        console.note("add --summary to read the file again for its diagnosis")
+    else:
+        lines = [line for tests in _diagnoses(result).values() for line in tests.lines()]
+    return str(summarise(result.model, request.level, lines))
+
+
+def _diagnoses(result: FittedFile) -> dict[Group, "ResidualTests"]:
+    """The tests of each group's residuals. A file that was streamed is read again."""
+    from nearfit.polynomial.results.diagnosis import ResidualTests
+
+    if not result.is_sampled:
+        return {
+            group: ResidualTests.of_chunks(result.fits[group], [rows])
+            for group, rows in result.variables.series(result.rows)
+            if group in result.fits
+        }
+    if result.again and not result.label_names:
+        return {(): ResidualTests.of_chunks(result.model, result.again())}
+    what = "groups" if result.again else "a pipe"
+    console.note(f"there is no diagnosis of {what} with too many rows to hold")
+    return {}
+
+
 def _note_context(result: FittedFile) -> None:
     """Say what a table has no place for."""
     model = result.model
     for name, origin in zip(model.x_names, _origins(model), strict=True):
-        if origin is not None:
+        if isinstance(origin, np.datetime64):
             console.note(f"{name!r} counts in days from {np.datetime_as_string(origin, 'auto')}")
     if not result.label_names:
         figures = f"residual sd {model.residual_sd:.6g}, R² {model.r2:.6g}"
@@ -99,8 +134,11 @@ def _questions(result: FittedFile, request: "FitOptions") -> dict[str, Question]
     if request.solve:
         levels = typed_points(request.solve, "--solve")[0]
         questions["solve"] = lambda fit: _solutions(fit, levels)
+    if request.inverse:
+        readings = typed_points(request.inverse, "--inverse")[0]
+        questions["inverse"] = lambda fit: _back_calculated(fit, readings, request)
     if request.roots:
-        questions["roots"] = lambda fit: pl.DataFrame({"root": fit.roots()})
+        questions["roots"] = lambda fit: _column("root", fit.roots()).to_frame()
     if request.integral:
         ends = variables.points([request.integral], "--integral").to_series()
         if len(ends) != 2 or len(variables.x) > 1:
@@ -121,9 +159,39 @@ def _values(fit: Any, points: pl.DataFrame, request: "FitOptions") -> pl.DataFra
     return beside(points, table)
 
 
+def _column(name: str, x: Array) -> pl.Series:
+    """Values of x, of which only times with a zone are objects."""
+    is_zoned = x.dtype == object
+    return pl.Series(name, x.tolist(), pl.Datetime("us", "UTC")) if is_zoned else pl.Series(name, x)
+
+
+def _back_calculated(fit: Any, readings: pl.Series, request: "FitOptions") -> pl.DataFrame:
+    from nearfit.polynomial.results.calibration import back_calculated
+
+    y = readings.to_numpy()
+    within = _column("x", fit.inverse(y, outside="nan"))  # refuses a y that has several x
+    x = _column("x", back_calculated(fit, y))
+    if _gaps(x):
+        console.note("x is empty where the curve turns before it reaches y")
+    if _gaps(within) > _gaps(x):
+        console.note("--inverse reaches outside the calibrated range")
+    if not np.isfinite(fit.stderr).all():
+        return pl.DataFrame({"y": y, "x": x}).with_columns(
+            lower=x.clear(len(x)), upper=x.clear(len(x))
+        )
+    replicates = 1 if request.replicates is None else request.replicates
+    with naming_new_rows():
+        lower, upper = fit.inverse_interval(y, request.level, replicates, **request.new_rows())
+    return pl.DataFrame([pl.Series("y", y), x, _column("lower", lower), _column("upper", upper)])
+
+
+def _gaps(x: pl.Series) -> int:
+    return (x.fill_nan(None) if x.dtype.is_float() else x).null_count()
+
+
 def _solutions(fit: Any, levels: pl.Series) -> pl.DataFrame:
     """A row for each x that gives each level, or one with no x if there is none."""
-    found = [pl.Series("x", fit.solve(level)) for level in levels]
+    found = [_column("x", fit.solve(level)) for level in levels]
     if not all(map(len, found)):
         console.note("x is empty where the curve does not reach y within the data's range")
     tables = [
@@ -145,7 +213,9 @@ def _formulas(fits: dict[Group, Any], form: str, dtype: str) -> str:
 
 
 def _document(result: FittedFile, questions: dict[str, Question], request: "FitOptions") -> Any:
-    def describe(fit: Any) -> dict[str, Any]:
+    diagnoses = _diagnoses(result) if request.summary else {}
+
+    def describe(group: Group, fit: Any) -> dict[str, Any]:
         names = "degree", "n", "coef", "stderr", "residual_sd", "r2", "rms", "df", "cov"
         record = {name: getattr(fit, name) for name in names}
         record |= {"x": fit.x_names, "y": fit.y_name, "terms": fit.term_names}
@@ -161,13 +231,16 @@ def _document(result: FittedFile, questions: dict[str, Question], request: "FitO
             record["notes"] = list(map(console.in_options, fit.notes))
         if request.summary:
             record |= _tests(fit, request.level)
+        if tests := diagnoses.get(group):
+            record["durbin_watson"] = tests.durbin_watson
+            record["lack_of_fit"] = tests.lack_of_fit._asdict()
         if request.export:
             record["export"] = fit.export(request.export, dtype=request.dtype)
         return record | {name: ask(fit).to_dicts() for name, ask in questions.items()}
 
     if not result.label_names:
-        return describe(result.model)
-    records = {group: describe(fit) for group, fit in result.fits.items()}
+        return describe((), result.model)
+    records = {group: describe(group, fit) for group, fit in result.fits.items()}
     records |= {group: {"error": console.in_options(why)} for group, why in result.failures.items()}
     return [
         {"group": group if len(group) > 1 else group[0], **records[group]}

@@ -68,6 +68,7 @@ class FittedFile:
     rows: pl.DataFrame
     failures: dict[Group, str]
     is_sampled: bool = False
+    again: Callable[[], Iterator[dict[str, Any]]] | None = None  # reads the file anew, if it can be
 
     @property
     def label_names(self) -> list[str]:
@@ -114,7 +115,7 @@ def fit_file(
     failures = {as_group(label): why for label, why in model.failed.items()} if is_grouped else {}
     if failures:
         note_failures(failures, len(model), "fit")
-    return FittedFile(variables, model, rows, failures, is_streamed)
+    return FittedFile(variables, model, rows, failures, is_streamed, again)
 
 
 def _take(batches: Iterator[pl.DataFrame], rows: float) -> list[pl.DataFrame]:

@@ -67,8 +67,8 @@ def _in_basis(
 
 def _suits_horner(model: Model, basis: Floats) -> bool:
     """Whether these are Chebyshev polynomials so low that their powers cancel only a few digits."""
-    is_chebyshev = model.degree < 2 or basis[0, 0, 1, BACK]
-    return bool(model.predictors == 1 and model.degree <= _HORNER_DEGREE and is_chebyshev)
+    is_low = model.predictors == 1 and model.degree <= _HORNER_DEGREE
+    return is_low and bool(model.degree < 2 or basis[0, 0, 1, BACK])
 
 
 def evaluate_each(model: Model, bases: Floats, polynomials: Floats, rows: RowChunk) -> Floats:

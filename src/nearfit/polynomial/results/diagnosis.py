@@ -267,7 +267,7 @@ class ResidualTests:
 
     @classmethod
     def of_chunks(cls, fit: "Fit", chunks: Iterable[dict[str, Any]]) -> "ResidualTests":
-        """The tests of a fit that is not robust, from each chunk's arguments of `diagnose`."""
+        """The tests, from each chunk's arguments of `diagnose`. A robust fit needs one chunk."""
         tests = cls(fit)
         for chunk in chunks:
             if tests._levels and len(tests._levels[0]) > _MOST_LEVELS:
