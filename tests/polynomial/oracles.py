@@ -22,10 +22,21 @@ def root(value):
     return float(Fraction(math.sqrt(value / Fraction(4) ** shift)) * Fraction(2) ** shift)
 
 
+def reduced(rows):
+    """Gauss-Jordan elimination."""
+    for k in range(len(rows)):
+        pivot = next((i for i in range(k, len(rows)) if rows[i][k]), k)
+        rows[k], rows[pivot] = rows[pivot], rows[k]
+        rows[k] = [Fraction(value) / rows[k][k] for value in rows[k]]
+        for i in set(range(len(rows))) - {k}:
+            rows[i] = [a - rows[i][k] * b for a, b in zip(rows[i], rows[k], strict=True)]
+    return rows
+
+
 class ExactFit:
     """`terms` are rows of exponents. Raises ZeroDivisionError if the answer is not unique."""
 
-    def __init__(self, x, y, terms, weights=None, sigma=None):
+    def __init__(self, x, y, terms, weights=None, sigma=None, ridge=0, through=()):
         self.x, self.y, self.terms = np.reshape(x, (len(y), -1)).astype(float), y, terms
         self.design = [design_row(point, terms) for point in self.x.tolist()]
         values = list(map(Fraction, np.asarray(y, float).tolist()))
@@ -33,25 +44,50 @@ class ExactFit:
         w = w if sigma is None else [1 / Fraction(each) ** 2 for each in np.asarray(sigma).tolist()]
         columns = list(zip(*self.design, strict=True))
         weighted = [[a * b for a, b in zip(w, column, strict=True)] for column in columns]
-        size = len(terms)
+        size, met = len(terms), [design_row(point[:-1], terms) for point in through]
+        # Lagrange's equations, beside the identity and the right-hand side.
         rows = [
-            [
-                *(dot(a, b) for b in columns),
-                *(Fraction(i == j) for j in range(size)),
-                dot(a, values),
-            ]
+            [*(dot(a, b) for b in columns), *(row[i] for row in met), dot(a, values)]
             for i, a in enumerate(weighted)
         ]
-        for k in range(size):
-            rows[k] = [value / rows[k][k] for value in rows[k]]
-            for i in set(range(size)) - {k}:
-                rows[i] = [a - rows[i][k] * b for a, b in zip(rows[i], rows[k], strict=True)]
-        self.coef = [row[-1] for row in rows]
-        self.inverse = [row[size:-1] for row in rows]
+        self.penalties = [Fraction(ridge) * any(term) for term in terms]
+        for i, penalty in enumerate(self.penalties):
+            rows[i][i] += penalty
+        rows += [[*a, *[0] * len(met), Fraction(b[-1])] for a, b in zip(met, through, strict=True)]
+        rows = [[*row, *(Fraction(i == j) for j in range(size))] for i, row in enumerate(rows)]
+        rows = reduced(rows)[:size]
+        self.coef = [row[-size - 1] for row in rows]
+        self.inverse = [row[-size:] for row in rows]
         self.fitted = [dot(row, self.coef) for row in self.design]
-        squares = dot(w, [(a - b) ** 2 for a, b in zip(values, self.fitted, strict=True)])
-        self.mean_square, self.df = squares / sum(w), len(y) - size
+        self.w, self.residuals = w, [a - b for a, b in zip(values, self.fitted, strict=True)]
+        squares = dot(w, [r * r for r in self.residuals])
+        self.mean_square, self.df = squares / sum(w), len(y) - size + len(met)
+        self.df += sum(p * self.inverse[i][i] for i, p in enumerate(self.penalties))
         self.variance = 1 if sigma is not None else squares / self.df if self.df else None
+
+    def responses(self):
+        """For each row, how the coefficients move with its y."""
+        pairs = zip(self.w, self.design, strict=True)
+        return [[w * dot(r, row) for r in self.inverse] for w, row in pairs]
+
+    def leverages(self):
+        return list(map(dot, self.responses(), self.design))
+
+    def sandwich_stderr(self, combination, lags=None):
+        """HC3, or with `lags` Newey and West's double sum over the rows as they are ordered."""
+        pairs = zip(self.responses(), self.residuals, strict=True)
+        scores = [dot(response, combination) * r for response, r in pairs]
+        if lags is None:
+            variance = sum(
+                (s / (1 - h)) ** 2 for s, h in zip(scores, self.leverages(), strict=True)
+            )
+        else:
+            variance = dot(scores, scores) + 2 * sum(
+                Fraction(lags + 1 - j, lags + 1) * dot(scores[j:], scores[:-j])
+                for j in range(1, lags + 1)
+            )
+        shrunk = [dot(r, combination) ** 2 for r in self.inverse]
+        return root(variance + self.variance * dot(self.penalties, shrunk))
 
     def stderr_of(self, combination):
         return root(self.variance * dot(combination, [dot(r, combination) for r in self.inverse]))

@@ -45,3 +45,25 @@ def problem(seed, most_rows=40, most_degree=6):
     cov_factor = rng.lognormal(0, rng.choice([0.5, 5, 25]), rows)
     errors = [{}, {}, {"weights": cov_factor}, {"sigma": np.sqrt(cov_factor)}][rng.integers(4)]
     return x, y, terms, errors
+
+
+def restrained_problem(seed):
+    """A `problem` whose keywords have a ridge, points or both. It may have few rows."""
+    x, y, terms, options = problem(seed, most_rows=20, most_degree=5)
+    rng = np.random.default_rng([seed, 1])
+    kind, through = rng.integers(3), []
+    for _ in range(rng.integers(1, min(len(terms), 3) + 1) if kind else 0):
+        low, high = x.min(axis=0), x.max(axis=0)
+        places = [0 * low, x[0], rng.uniform(low, high), low + (high - low) * rng.normal(0, 30)]
+        value = rng.choice([0, y[0], y[0] + (y[1] - y[0]) * rng.normal()])
+        through.append((*places[rng.integers(4)].tolist(), float(value)))
+    rows = int(rng.integers(1, len(y))) if rng.random() < 0.2 else len(y)
+    options = {name: values[:rows] for name, values in options.items()}
+    if kind < 2:
+        options["ridge"] = 10.0 ** rng.choice([rng.uniform(-9, 3), rng.uniform(-100, 100)])
+    return (
+        x[:rows],
+        y[:rows],
+        terms,
+        options | {"through": list({p[:-1]: p for p in through}.values())},
+    )

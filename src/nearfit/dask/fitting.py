@@ -14,7 +14,7 @@ from nearfit.dask.passes import Chunk, fit_groups_of_partitions, fit_partitions
 from nearfit.dask.shuffles import refuse_separate_shuffles
 from nearfit.polynomial.results.fit import Fit
 from nearfit.polynomial.results.fits import Fits, warn_of_failures
-from nearfit.polynomial.spec import Degree, FitSpec, Powers
+from nearfit.polynomial.spec import Degree, Errors, FitSpec, Points, Powers
 
 Fitted = TypeVar("Fitted", Fit, Fits)
 
@@ -31,6 +31,10 @@ def fit(
     max_error: float | None = None,
     max_degree: int | None = None,
     robust: bool = False,
+    ridge: float = 0.0,
+    through: Points | None = None,
+    errors: Errors = "equal",
+    lags: int | None = None,
     nan_policy: NanPolicy = "raise",
     threads: int | None = None,
 ) -> Fit:
@@ -43,11 +47,14 @@ def fit(
     ----------
     x, y, weights, sigma : Dask array, Dask frame or array_like
         As for `nearfit.fit`. Each may be partitioned in its own way.
-    degree, intercept, terms, max_error, max_degree, nan_policy : optional
+    degree, intercept, terms, max_error, max_degree, ridge, through, nan_policy : optional
         As for `nearfit.fit`.
     robust : bool, default False
         Whether to shed outliers. Each round needs a median of all residuals, so the columns are
         gathered on one worker.
+    errors, lags : optional
+        As for `nearfit.fit`. "unequal" takes one more pass. "autocorrelated" needs the rows in
+        order of x, so the columns are gathered on one worker.
     threads : int, optional
         The number for each task; by default one.
 
@@ -66,7 +73,11 @@ def fit(
     spec = FitSpec.of(locals())
     columns = {"x": x, "y": y, "weights": weights, "sigma": sigma}
     refuse_separate_shuffles(columns)
-    return _on_one_worker(nf.fit, columns, spec) if spec.robust else fit_partitions(columns, spec)
+    return (
+        _on_one_worker(nf.fit, columns, spec)
+        if spec.needs_all_rows
+        else fit_partitions(columns, spec)
+    )
 
 
 def fit_many(
@@ -82,6 +93,10 @@ def fit_many(
     max_error: float | None = None,
     max_degree: int | None = None,
     robust: bool = False,
+    ridge: float = 0.0,
+    through: Points | None = None,
+    errors: Errors = "equal",
+    lags: int | None = None,
     nan_policy: NanPolicy = "raise",
     threads: int | None = None,
 ) -> Fits:
@@ -96,6 +111,9 @@ def fit_many(
         As for `nearfit.fit_many`. Each may be partitioned in its own way.
     degree, intercept, terms, max_error, max_degree, robust, nan_policy : optional
         As for `nearfit.fit_many`. Choosing degrees and `robust` gather the columns on one worker.
+    ridge, through, errors, lags : optional
+        As for `nearfit.fit_many`. With "unequal" the partitions pass through this process again,
+        and "autocorrelated" gathers the columns on one worker.
     threads : int, optional
         The number for each task; by default one.
 
@@ -115,7 +133,7 @@ def fit_many(
     spec = FitSpec.of(locals())
     columns = {"x": x, "y": y, "weights": weights, "sigma": sigma, "by": by}
     refuse_separate_shuffles(columns)
-    if spec.robust or spec.chooses_degree:  # a worker's own warnings do not reach the caller
+    if spec.needs_all_rows or spec.chooses_degree:  # a worker's warnings do not reach the caller
         return warn_of_failures(_on_one_worker(nf.fit_many, columns, spec))
     if by is None:
         check_grouped_once(by, dimensions(y))

@@ -45,7 +45,7 @@ def fit_groups_of_partitions(columns: Chunk, spec: FitSpec) -> Fits:
         state.places = {state.schema.y_name or 0: 0}
         state.schema = replace(state.schema, is_grouped=True, y_name=None)
     fetched = SecondPass(lambda: (dask.compute(chunk)[0] for chunk in chunks), state, spec)
-    return finish_many(state, fetched)
+    return finish_many(state, spec, fetched)
 
 
 def _first_pass(columns: Chunk, spec: FitSpec) -> tuple[AccumulatorState, list[Chunk]]:

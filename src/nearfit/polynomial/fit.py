@@ -14,12 +14,13 @@ from nearfit.polynomial.results.fit import Fit
 from nearfit.polynomial.robust.reweighting import fit_robustly
 from nearfit.polynomial.robust.rows import RobustRows
 from nearfit.polynomial.robust.start import start
+from nearfit.polynomial.sandwich.covariance import with_errors
 from nearfit.polynomial.selection.compare import choose_models
 from nearfit.polynomial.solver.gram import Gram
 from nearfit.polynomial.solver.least_squares import least_squares
 from nearfit.polynomial.solver.normal_equations import Solution, part_of
 from nearfit.polynomial.solver.rank import no_rows
-from nearfit.polynomial.spec import Degree, FitSpec, Powers
+from nearfit.polynomial.spec import Degree, Errors, FitSpec, Points, Powers
 
 _MOST_ALTERNATIONS = 6
 
@@ -36,6 +37,10 @@ def fit(
     max_error: float | None = None,
     max_degree: int | None = None,
     robust: bool = False,
+    ridge: float = 0.0,
+    through: Points | None = None,
+    errors: Errors = "equal",
+    lags: int | None = None,
     nan_policy: NanPolicy = "raise",
     threads: int | None = None,
 ) -> Fit:
@@ -66,6 +71,18 @@ def fit(
         degree that has at most 250 terms.
     robust : bool, default False
         Whether to shed outliers, by bisquare reweighting.
+    ridge : float, default 0
+        Minimise Σ w·r² plus this times the sum of the squares of the coefficients, but for the
+        constant. Statistics then use the effective degrees of freedom.
+    through : iterable of (x, y), optional
+        Points that the curve must pass through, such as ``[(0, 0)]``, or ``[((0, 0), 1)]`` for two
+        predictors.
+    errors : {"equal", "unequal", "autocorrelated"}, default "equal"
+        What standard errors and intervals assume of the noise: that it is alike in all rows, but
+        for their weights; that its size varies (HC3); or that rows which are near in x also share
+        it (Newey-West). The coefficients do not depend on this.
+    lags : int, optional
+        With "autocorrelated", how many rows apart noise may be shared. By default it is chosen.
     nan_policy : {"raise", "omit"}, default "raise"
         Whether a missing value is an error, or its row is left out.
     threads : int, optional
@@ -111,11 +128,13 @@ class SomeFits(NamedTuple):
 
 def fit_table(table: Columns, spec: FitSpec) -> Fit:
     """The fit of rows that are in memory."""
-    if not spec.robust:
+    if not spec.needs_all_rows:
         return fit_data(data_of(table, spec.threads), spec)
     data = held_data_of(table, spec.threads)
     if not len(data.rows.y):
         raise no_rows(spec.model(len(table.x)))
+    if not spec.robust:
+        return fit_data(data, spec)
     [(_, model, solution)], comparison = _fit_robustly(data, spec)
     return Fit(Estimates(model, solution, data.schema, is_robust=True), spec.threads, comparison)
 
@@ -125,9 +144,10 @@ def fit_data(data: ChunkedData, spec: FitSpec, sums: Gram | None = None) -> Fit:
     if spec.chooses_degree:
         [(_, model)], comparison = choose_models(data, spec)
     else:
-        model, comparison = spec.model(len(data.schema.predictors.origins)), None
+        model, comparison = spec.equations(data.schema.predictors), None
     solution = least_squares(model, data, None if comparison else sums)
-    return Fit(Estimates(model, solution, data.schema), spec.threads, comparison)
+    estimates = with_errors(Estimates(model, solution, data.schema), data, spec)
+    return Fit(estimates, spec.threads, comparison)
 
 
 def fit_groups(data: GroupedData, spec: FitSpec) -> list[SomeFits]:
@@ -150,7 +170,7 @@ def _fit_robustly(data: GroupedData, spec: FitSpec) -> tuple[list[SomeFits], Com
     """With an automatic degree, choosing it and reweighting alternate until a degree repeats."""
     rows, groups = RobustRows.of(data), data.groups
     if not spec.chooses_degree:
-        model = spec.model(len(rows.x))
+        model = spec.equations(data.schema.predictors)
         solution = fit_robustly(rows, model, np.ones(len(rows.y)))[0]
         return [SomeFits(np.arange(groups), model, solution)], None
     weights, found = _first_weights(rows, spec), list[SomeFits]()

@@ -5,26 +5,38 @@ a new option is a field and a check here, a keyword where users may pass it, and
 obeys it. Nothing in between has to pass it on.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, fields
 from functools import lru_cache
 from numbers import Real
 from operator import itemgetter
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from nearfit.core.errors import InputError, Name
+from nearfit.core.errors import InputError, Name, Translation
 from nearfit.core.inputs.checks import one_of, true_or_false, whole_number
+from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.inputs.samples import NanPolicy
 from nearfit.core.lazy import lazy
+from nearfit.core.text import counted
 from nearfit.core.threads import thread_count
-from nearfit.polynomial.basis.model import Model, Term, check_size, full_model, model_of
+from nearfit.polynomial.basis.model import (
+    Model,
+    Term,
+    check_size,
+    full_model,
+    model_of,
+    restrained_model,
+)
+from nearfit.polynomial.basis.restraints import Point
 
 Degree = int | Literal["auto"] | None
 Errors = Literal["equal", "unequal", "autocorrelated"]
 Powers = Iterable[int] | Iterable[Sequence[int]]
 """The argument `terms`, as users give it."""
+Points = Iterable[Any]
+"""The argument `through`, as users give it."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +49,10 @@ class FitSpec:
     max_error: float | None = None
     max_degree: int | None = None
     robust: bool = False
+    ridge: float = 0.0
+    through: tuple[tuple[Any, ...], ...] | None = None  # each x, which may be a date, and then y
+    errors: Errors = "equal"
+    lags: int | None = None
     nan_policy: NanPolicy = "raise"
     threads: int | None = None
 
@@ -49,6 +65,9 @@ class FitSpec:
             options = _pick_options({**_DEFAULTS, **arguments})
         if (terms := options[_TERMS_PLACE]) is not None:
             options = (*options[:_TERMS_PLACE], _read_terms(terms), *options[_TERMS_PLACE + 1 :])
+        if (points := options[_THROUGH_PLACE]) is not None:
+            after = options[_THROUGH_PLACE + 1 :]
+            options = (*options[:_THROUGH_PLACE], _read_points(points), *after)
         try:  # checking anew would take a tenth of the time of a small fit
             return _remembered(*options)
         except TypeError:  # an option that cannot be hashed, which the checks will name
@@ -75,6 +94,30 @@ class FitSpec:
             )
         else:
             self.model(predictors=1)  # refuses a degree that is too high, or that leaves no term
+        if isinstance(self.ridge, bool) or not (
+            isinstance(self.ridge, Real) and 0 <= float(self.ridge) < np.inf
+        ):
+            raise InputError(
+                Name("ridge"),
+                f" must be a finite number of at least 0, not {self.ridge!r}: it is the cost of "
+                "the squares of the coefficients",
+            )
+        self._check_errors()
+
+    def _check_errors(self) -> None:
+        one_of(self.errors, "errors", get_args(Errors))
+        if self.lags is not None:
+            whole_number(self.lags, "lags")
+            if self.errors != "autocorrelated":
+                needed = Name("errors", "errors='autocorrelated'")
+                raise InputError(Name("lags"), " needs ", needed, "; add that, or leave it out")
+        if self.robust and self.errors != "equal":
+            raise InputError(
+                Name("errors"),
+                " measures the noise by every residual, and ",
+                Name("robust"),
+                " takes large ones for outliers; give only one, or drop the outliers first",
+            )
 
     def _check_search(self) -> None:
         if self.terms is not None or self.degree not in (None, "auto"):
@@ -124,9 +167,31 @@ class FitSpec:
                 )
         return model_of(self.terms)
 
+    @lazy
+    def needs_all_rows(self) -> bool:
+        """Whether the rows must be in memory together, to be ranked or put in order."""
+        return bool(self.robust) or self.errors == "autocorrelated"
+
+    @lazy
+    def is_restrained(self) -> bool:
+        return bool(self.ridge or self.through)
+
+    def equations(self, predictors: Predictors) -> Model:
+        """All that the solver needs of a fit whose terms are known."""
+        return self.restrained(self.model(len(predictors.origins)), predictors)
+
+    def restrained(self, model: Model, predictors: Predictors) -> Model:
+        """The terms of `model` with the ridge and the points, whose dates need their origins."""
+        if not self.is_restrained:
+            return model
+        points = _as_floats(self.through, predictors) if self.through else ()
+        return restrained_model(model.terms, float(self.ridge), points)
+
 
 _DEFAULTS = {field.name: field.default for field in fields(FitSpec)}
 _TERMS_PLACE = list(_DEFAULTS).index("terms")
+_THROUGH_PLACE, _THROUGH = list(_DEFAULTS).index("through"), Name("through")
+_OF_THROUGH = Translation({"x": Name("through", "the x of through")})
 _DEGREE, _TERMS, _MAX_ERROR = Name("degree"), Name("terms"), Name("max_error")
 
 _pick_options = itemgetter(*_DEFAULTS)
@@ -148,3 +213,42 @@ def _read_terms(terms: Any) -> tuple[Term, ...]:
     if len(set(map(tuple, rows))) < len(rows):
         raise InputError(_TERMS, f" lists {tuple(max(rows, key=rows.count))} twice; list each once")
     return tuple(map(tuple, rows))
+
+
+def _read_points(through: Any) -> tuple[tuple[Any, ...], ...] | None:
+    """A user's `through` as flat rows. A point is (x, y), ((a, b), y) or (a, b, y)."""
+    if hasattr(through, "columns"):  # a frame, which would iterate over its columns
+        through = np.asarray(through)
+    points = list(through) if _is_sequence(through) else [None]
+    if points and not _is_sequence(points[-1]):
+        points = [points]  # the last entry is a y, so this is a single point
+    rows = []
+    for point in points:
+        row = tuple(point) if _is_sequence(point) else ()
+        row = (*row[0], row[1]) if len(row) == 2 and _is_sequence(row[0]) else row
+        if len(row) < 2 or any(map(_is_sequence, row)) or not isinstance(row[-1], Real):
+            example = "such as [(0, 0), (10, 4.2)]"
+            raise InputError(_THROUGH, f" must list points (x, y), {example}, not {through!r}")
+        rows.append(row)
+    return tuple(rows) or None
+
+
+def _is_sequence(value: Any) -> bool:
+    if isinstance(value, int | float | str | bytes | Mapping | Set):
+        return False
+    return isinstance(value, tuple | list) or np.iterable(value)
+
+
+@lru_cache(maxsize=64)
+def _as_floats(through: tuple[tuple[Any, ...], ...], predictors: Predictors) -> tuple[Point, ...]:
+    """The distinct points, with dates as days."""
+    points, count = [], len(predictors.origins)
+    for *x, y in through:
+        if len(x) != count:
+            needs = f"needs {counted(count, 'value')} of x and then y"
+            raise InputError(_THROUGH, f" has the point {(*x, y)}, but each {needs}")
+        with _OF_THROUGH:
+            points.append((*predictors.read(x)[0][0].tolist(), float(y)))
+        if not np.isfinite(points[-1]).all():
+            raise InputError(_THROUGH, f" has the point {(*x, y)}; every value must be finite")
+    return tuple(dict.fromkeys(points))

@@ -15,7 +15,7 @@ from nearfit.core.inputs.convert import as_array
 from nearfit.core.inputs.samples import ArrayOrFrame, Columns, read_columns
 from nearfit.polynomial.fit import fit_table
 from nearfit.polynomial.results.fit import Fit
-from nearfit.polynomial.spec import FitSpec, Powers
+from nearfit.polynomial.spec import Errors, FitSpec, Points, Powers
 from nearfit.sklearn.validation import finite, read_features, read_targets
 
 _IN_SKLEARN_TERMS = Translation({"x": "X", "weights": "sample_weight"})
@@ -69,13 +69,15 @@ class PolynomialRegressor(_CurveRegressor):
     """`nearfit.fit` as a regressor, in place of `PolynomialFeatures` and `LinearRegression`.
 
     Terms that are combinations of earlier ones on the rows, such as the square of a column of 0
-    and 1, are left out with a warning.
+    and 1, are left out with a warning. A `ridge` keeps them all, as `Ridge` does.
 
     Parameters
     ----------
     degree : int or "auto", default 2
         The highest total power. `terms` or `max_error` overrides it.
     intercept, terms, max_error, max_degree, robust, threads : optional
+        As for `nearfit.fit`.
+    ridge, through, errors, lags : optional
         As for `nearfit.fit`.
 
     Attributes
@@ -108,6 +110,10 @@ class PolynomialRegressor(_CurveRegressor):
         max_error: float | None = None,
         max_degree: int | None = None,
         robust: bool = False,
+        ridge: float = 0.0,
+        through: Points | None = None,
+        errors: Errors = "equal",
+        lags: int | None = None,
         threads: int | None = None,
     ) -> None:
         self.degree = degree
@@ -116,6 +122,10 @@ class PolynomialRegressor(_CurveRegressor):
         self.max_error = max_error
         self.max_degree = max_degree
         self.robust = robust
+        self.ridge = ridge
+        self.through = through
+        self.errors = errors
+        self.lags = lags
         self.threads = threads
 
     def fit(self, X: ArrayOrFrame, y: ArrayOrFrame, sample_weight: ArrayOrFrame = None) -> Self:

@@ -20,6 +20,11 @@ def decimals(values: Any) -> Array:
     return np.asarray(np.frompyfunc(Decimal, 1, 1)(values), object)
 
 
+def from_fractions(values: Array) -> Array:
+    each = np.frompyfunc(lambda value: Decimal(value.numerator) / value.denominator, 1, 1)
+    return np.asarray(each(values), object)
+
+
 def from_pairs(pairs: Floats) -> Array:
     return np.asarray(decimals(pairs).sum(axis=-1))
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Ints
 from nearfit.core.errors import InputError
+from nearfit.core.lazy import lazy
 from nearfit.polynomial.basis.restraints import Point, Restraints
 from nearfit.polynomial.basis.terms import graded_exponents
 
@@ -74,11 +75,18 @@ class Model:
         """Fewer rows cannot determine a fit."""
         return 1 if self.ridge else max(self.free, 1)
 
+    @lazy
+    def lowest_degree(self) -> int:
+        """The lowest at which the terms can be cut off, and leave enough to meet the points."""
+        last = np.flatnonzero(self.chosen)[max(len(self.points), 1) - 1]
+        last = self.restraints.pivots.max(initial=last) if self.restraints else last
+        return int(self.exponents[last].sum())
+
     def with_terms(self, terms: tuple[Term, ...]) -> "Model":
         """The model of other terms under the same restraints."""
         return restrained_model(terms, self.ridge, self.points)
 
-    @property
+    @lazy
     def terms(self) -> tuple[Term, ...]:
         """The chosen terms, from which `model_of` makes the model again."""
         return self.terms_at(self.chosen)

@@ -8,7 +8,7 @@ from nearfit.core.inputs.factorize import label_names
 from nearfit.core.inputs.samples import ArrayOrFrame, NanPolicy, read_columns
 from nearfit.core.simd import LANES
 from nearfit.core.threads import thread_count
-from nearfit.polynomial.basis.model import Model, full_model
+from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.rows import GroupedData, RowChunk, schema_of
 from nearfit.polynomial.fit import SomeFits, fit_groups
 from nearfit.polynomial.grouped.batches import in_batches
@@ -20,10 +20,11 @@ from nearfit.polynomial.grouped.grouping import (
 )
 from nearfit.polynomial.results.estimates import Estimates
 from nearfit.polynomial.results.fits import Failure, Fits, warn_of_failures
-from nearfit.polynomial.selection.candidates import highest_model
+from nearfit.polynomial.sandwich.covariance import Measurement
+from nearfit.polynomial.selection.candidates import highest_model, up_to
 from nearfit.polynomial.solver import residuals
 from nearfit.polynomial.solver.gram import Gram
-from nearfit.polynomial.solver.least_squares import refine
+from nearfit.polynomial.solver.least_squares import refine, solve_sums
 from nearfit.polynomial.solver.normal_equations import (
     NEARLY_EXACT,
     ROWS,
@@ -37,7 +38,7 @@ from nearfit.polynomial.solver.normal_equations import (
     solve,
 )
 from nearfit.polynomial.solver.rank import no_rows
-from nearfit.polynomial.spec import Degree, FitSpec, Powers
+from nearfit.polynomial.spec import Degree, Errors, FitSpec, Points, Powers
 
 
 def fit_many(
@@ -54,6 +55,10 @@ def fit_many(
     max_error: float | None = None,
     max_degree: int | None = None,
     robust: bool = False,
+    ridge: float = 0.0,
+    through: Points | None = None,
+    errors: Errors = "equal",
+    lags: int | None = None,
     nan_policy: NanPolicy = "raise",
     threads: int | None = None,
 ) -> Fits:
@@ -73,6 +78,8 @@ def fit_many(
         The axis of y along which each series runs. The results have the other axes first.
     weights, sigma, intercept, terms, max_error, max_degree, robust : optional
         As for `fit`.
+    ridge, through, errors, lags : optional
+        As for `fit`, in each group. Lags that are not given are chosen for each.
     nan_policy : {"raise", "omit"}, default "raise"
         With "omit", a gap in one series costs only that series a row.
     threads : int, optional
@@ -108,6 +115,8 @@ def fit_many(
     if not len(table.y) or not len(grouping.labels):
         raise no_rows(model)
     check_group_count(model, len(grouping.labels))
+    if not (spec.chooses_degree or spec.robust):
+        model = spec.restrained(model, table.predictors)
     with axes.naming_series():
         solution, unsolved = _solve_all(model, grouping, threads)
     rounded, origins = table.rounded_variables(), table.predictors.origins
@@ -119,6 +128,8 @@ def fit_many(
         failures = _refine_in_batches(grouping, model, solution, unsolved, threads)
     schema = schema_of(table, is_grouped=True, by=label_names(by))
     estimates = Estimates(model, solution, schema, spec.robust, spec.chooses_degree)
+    if spec.errors != "equal":
+        estimates = _with_errors(grouping, estimates, spec, failures)
     return warn_of_failures(Fits(estimates, axes.labels(grouping.labels), failures, axes.axis))
 
 
@@ -129,18 +140,21 @@ def _solve_all(model: Model, grouping: Grouping, threads: int) -> tuple[Solution
 
     def solve_some(groups: slice, rows: RowChunk, sums: Gram) -> Ints:
         some = part_of(solution, groups)
-        shares_x = len(rows.x) != model.predictors * len(rows.y)
+        shares_x = len(rows.x) != model.predictors * len(rows.y) and not model.restraints
         if shares_x:  # the memory of the whole stays untouched
             shape = min(LANES, len(sums.gram)), model.size, model.size
             some = some._replace(orthonormal=np.zeros((*shape, 2)), cov_factor=np.zeros(shape))
             shared.append((groups, part_of(some, slice(1))))
-        if solve(model, sums, some, are_many=True, shares_x=shares_x)[1] == SOLVED:
+            status = solve(model, sums, some, are_many=True, shares_x=True)[1]
+        else:
+            status = solve_sums(model, sums, some, are_many=True)[1]
+        if status == SOLVED:
             return np.zeros(0, np.int64)
         if NEARLY_EXACT in some.stats[:, STATUS]:
             residuals.settle(some, residuals.measure(model, some, rows))
         return np.asarray(groups.start + np.flatnonzero(some.stats[:, STATUS] != SOLVED))
 
-    parts = grouping.map(model, solve_some, threads, repeats_x=False)
+    parts = grouping.map(model, solve_some, threads, repeats_x=bool(model.restraints))
     unsolved = np.concatenate(parts)
     if len(shared) == len(parts) and not len(unsolved):
         first = shared[0][1]
@@ -182,7 +196,9 @@ def _fit_in_batches(
     predictors, count = len(grouping.table.x), len(grouping.labels)
     model = largest = spec.model(predictors)
     if spec.chooses_degree:
-        largest = highest_model(predictors, spec.max_degree, spec.intercept)
+        largest = highest_model(grouping.table.predictors, spec)
+    else:
+        model = spec.restrained(model, grouping.table.predictors)
     found: list[SomeFits] = []
 
     def work(places: Ints, data: GroupedData) -> None:
@@ -191,7 +207,7 @@ def _fit_in_batches(
     threads = thread_count(spec.threads)
     failures = in_batches(grouping, np.arange(count), rows, model, largest, work, threads)
     if spec.chooses_degree and found:
-        model = full_model(predictors, max(each.model.degree for each in found), spec.intercept)
+        model = up_to(largest, max(each.model.degree for each in found))
         check_group_count(model, count)
     solution = blank_solutions(model, count)
     for places, own_model, own in found:
@@ -199,6 +215,20 @@ def _fit_in_batches(
     solution.stats[list(failures), ROWS] = rows[list(failures)]
     mark_failed(solution, list(failures))
     return model, solution, dict(sorted(failures.items()))
+
+
+def _with_errors(
+    grouping: Grouping, estimates: Estimates, spec: FitSpec, failures: dict[int, Failure]
+) -> Estimates:
+    """Measure the errors of the groups that have a fit. Any that are refused join `failures`."""
+    measurement, model, rows = Measurement(estimates, spec), estimates.model, estimates.n
+    places, threads = np.delete(np.arange(len(rows)), list(failures)), thread_count(spec.threads)
+    refusals = in_batches(grouping, places, rows[places], model, model, measurement.add, threads)
+    if refusals:  # what series share is read-only
+        estimates.solution = Solution(*(each.copy() for each in estimates.solution))
+        mark_failed(estimates.solution, list(refusals))
+        failures |= refusals
+    return measurement.result()
 
 
 def mark_failed(solution: Solution, places: list[int]) -> None:

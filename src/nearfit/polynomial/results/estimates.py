@@ -29,6 +29,7 @@ from nearfit.polynomial.solver.normal_equations import (
     Solution,
     blank_solutions,
     copy_shared_terms,
+    part_of,
 )
 from nearfit.polynomial.spec import Errors, FitSpec
 
@@ -92,6 +93,11 @@ class Estimates:
     has_own_terms: bool = False  # each group chose some of the model's terms, and the rest are 0
     errors: Errors = "equal"
     sandwich: Sandwich | None = None  # unless errors are equal
+
+    def some(self, places: Ints) -> "Estimates":
+        """A copy of some groups."""
+        sandwich = self.sandwich and Sandwich(*(each[places] for each in self.sandwich))
+        return replace(self, solution=part_of(self.solution, places), sandwich=sandwich)
 
     def one(self, place: int) -> "Estimates":
         """One group, with only its own terms."""

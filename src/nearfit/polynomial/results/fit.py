@@ -31,6 +31,7 @@ from nearfit.polynomial.results.diagnosis import Diagnosis
 from nearfit.polynomial.results.estimates import GIVE_AGAIN, Estimates
 from nearfit.polynomial.results.summary import Summary, summarise
 from nearfit.polynomial.solver.normal_equations import OUTLIERS
+from nearfit.polynomial.spec import Errors
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -101,19 +102,84 @@ class Fit(Curve):
         return int(self._estimates.n[0])
 
     @property
-    def df(self) -> int:
-        """The residual degrees of freedom: rows less fitted coefficients.
+    def df(self) -> float:
+        """The residual degrees of freedom: rows less the coefficients that they decide.
 
         Returns
         -------
-        int
+        int or float
+            With a ridge, the effective number: rows less the sum of their leverages.
 
         Examples
         --------
         >>> nf.fit([0, 1, 2, 3], [1, 3, 4, 7], 1).df
         2
         """
-        return int(self._estimates.df[0])
+        df: float = self._estimates.df[0].item()
+        return df
+
+    @property
+    def ridge(self) -> float:
+        """The cost of the squares of the coefficients, or 0.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> nf.fit([0, 1, 2, 3], [1, 3, 4, 7], 1, ridge=0.5).ridge
+        0.5
+        """
+        return self._estimates.ridge
+
+    @property
+    def through(self) -> Floats:
+        """The points that the curve was made to pass through.
+
+        Returns
+        -------
+        ndarray of shape (points, predictors + 1)
+            Each one's x, with dates as days from `origin`, and then its y.
+
+        Examples
+        --------
+        >>> nf.fit([0, 1, 2, 3], [1, 3, 4, 7], 1, through=[(0, 1)]).through
+        array([[0., 1.]])
+        """
+        return self._estimates.through
+
+    @property
+    def errors(self) -> Errors:
+        """What the standard errors assume of the noise.
+
+        Returns
+        -------
+        {"equal", "unequal", "autocorrelated"}
+
+        Examples
+        --------
+        >>> nf.fit([0, 1, 2, 3], [1, 3, 4, 7], 1).errors
+        'equal'
+        """
+        return self._estimates.errors
+
+    @property
+    def lags(self) -> int | None:
+        """How many rows apart the standard errors allow noise to be shared, as given or chosen.
+
+        Returns
+        -------
+        int or None
+            None unless `errors` is "autocorrelated".
+
+        Examples
+        --------
+        >>> nf.fit([0, 1, 2, 3], [1, 3, 4, 7], 1, errors="autocorrelated", lags=1).lags
+        1
+        """
+        lags = self._estimates.lags
+        return None if lags is None else int(lags[0])
 
     @property
     def outliers(self) -> int | None:
@@ -268,6 +334,14 @@ class Fit(Curve):
             return [
                 Message(
                     "the residuals are too small beside y for one pass to resolve; ", GIVE_AGAIN
+                )
+            ]
+        if self.errors == "unequal" and np.isnan(self._estimates.unit_error[0]):
+            return [
+                Message(
+                    "the curve passes through some row whatever its y, so that row's noise cannot "
+                    "be seen; lower the degree, or fit without ",
+                    Name("errors"),
                 )
             ]
         return ["y does not vary, so R² is undefined"] if np.isnan(self.r2) else []

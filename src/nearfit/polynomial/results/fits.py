@@ -201,6 +201,22 @@ class Fits(ByGroup, NamedTerms, Tabular):
         return self._shaped(self._estimates.df)
 
     @property
+    def lags(self) -> Ints | None:
+        """Each group's lags, as in `Fit.lags`.
+
+        Returns
+        -------
+        ndarray of int or None
+
+        Examples
+        --------
+        >>> nf.fit_many([0, 1, 2], [[1, 5], [3, 4], [4, 2]], 1, errors="autocorrelated").lags
+        array([0, 0])
+        """
+        lags = self._estimates.lags
+        return None if lags is None else self._shaped(lags)
+
+    @property
     def n(self) -> Ints:
         """Each group's number of rows, as in `Fit.n`.
 

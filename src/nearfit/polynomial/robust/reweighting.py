@@ -4,12 +4,13 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.stats.bisquare import bisquare_weights, have_collapsed
-from nearfit.polynomial.basis.model import Model
+from nearfit.polynomial.basis.model import Model, model_of
 from nearfit.polynomial.basis.rows import root_weights
 from nearfit.polynomial.robust.rows import RobustRows, iterate
 from nearfit.polynomial.robust.start import start
 from nearfit.polynomial.solver.least_squares import least_squares
 from nearfit.polynomial.solver.normal_equations import (
+    DF,
     INFLATION,
     OUTLIERS,
     RMS,
@@ -28,12 +29,15 @@ def fit_robustly(rows: RobustRows, model: Model, weights: Floats) -> tuple[Solut
 
     Reweighting ends when the weights settle, or when the rows that keep some would not suffice.
     """
-    kept, solution, is_found = start(rows, model)
+    # A row that restraints keep the curve from is not wild, so the start is found without them.
+    kept, solution, is_found = start(rows, model_of(model.terms))
     weights = np.where(rows.runs.spread(is_found), kept, weights)
+    if model.restraints:
+        is_found[:] = False
     if not is_found.all():
         others, index = rows.some(~is_found)
         put_part(solution, ~is_found, least_squares(model, others.data(weights[index])))
-    has_spare_rows = rows.runs.sizes > model.parameters
+    has_spare_rows = rows.runs.sizes > model.free
     iterate(rows, model, solution, weights, has_spare_rows, _reweigh, _MOST_ROUNDS)
     _restate(rows, model, solution, weights)
     return solution, weights
@@ -51,8 +55,8 @@ def _reweigh(
         changes = new - old
         goes_on = runs.max(np.abs(changes, out=changes)) > _SETTLED
     # At least half the rows keep some weight.
-    if runs.sizes.min() <= 2 * model.parameters:
-        goes_on &= runs.count(new > 0) > model.parameters
+    if runs.sizes.min() <= 2 * model.free:
+        goes_on &= runs.count(new > 0) > model.free
     return new, goes_on
 
 
@@ -64,7 +68,9 @@ def _restate(rows: RobustRows, model: Model, solution: Solution, weights: Floats
     that is the median of residuals which the fit has itself made small.
     """
     stats, kept, roots = solution.stats.T, weights > 0, np.sqrt(weights)
-    runs, sizes, terms = rows.runs, rows.runs.sizes, model.parameters
+    runs, sizes = rows.runs, rows.runs.sizes
+    terms = stats[ROWS] - stats[DF] if model.ridge else model.free
+    stats[DF] += sizes - stats[ROWS]
     residuals = rows.residuals(model, solution)
     slopes = roots * (5 * roots - 4)  # ψ′ = (1 − u²)(1 − 5u²)
     mean_slope = runs.mean(slopes)

@@ -8,8 +8,9 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError, Name
+from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.stats.runs import Runs
-from nearfit.polynomial.basis.model import Model, Term, full_model, model_of
+from nearfit.polynomial.basis.model import Model, Term, full_model
 from nearfit.polynomial.basis.rows import ChunkedData, RowChunk
 from nearfit.polynomial.selection.nested import NestedFits
 from nearfit.polynomial.solver.least_squares import least_squares, sum_data
@@ -20,16 +21,25 @@ from nearfit.polynomial.spec import FitSpec
 
 USUAL_DEGREE = 20
 _USUAL_TERMS = 250
+_RESTRAINED_TERMS = 45  # these are compared in decimals, at a cost that grows as their cube
 
 _Points = tuple[Floats, Runs]  # a line for each predictor, and the groups along it
 
 
+def highest_model(predictors: Predictors, spec: FitSpec) -> Model:
+    """The model at which a search ends."""
+    count, terms = (
+        len(predictors.origins),
+        _RESTRAINED_TERMS if spec.is_restrained else _USUAL_TERMS,
+    )
+    top = _usual_degree(count, terms) if spec.max_degree is None else int(spec.max_degree)
+    return spec.restrained(full_model(count, top, spec.intercept), predictors)
+
+
 @lru_cache(maxsize=64)
-def highest_model(predictors: int, max_degree: int | None, intercept: bool) -> Model:
-    """The terms at which a search ends."""
-    usual = (d for d in range(2, USUAL_DEGREE + 1) if math.comb(predictors + d, d) <= _USUAL_TERMS)
-    top = max(usual, default=1) if max_degree is None else int(max_degree)
-    return full_model(predictors, top, intercept)
+def _usual_degree(predictors: int, terms: int) -> int:
+    usual = (d for d in range(2, USUAL_DEGREE + 1) if math.comb(predictors + d, d) <= terms)
+    return max(usual, default=1)
 
 
 def candidates(data: ChunkedData, spec: FitSpec, spare: int) -> Iterator[tuple[Ints, NestedFits]]:
@@ -37,19 +47,17 @@ def candidates(data: ChunkedData, spec: FitSpec, spare: int) -> Iterator[tuple[I
 
     Groups with the same terms come together, with their places.
     """
-    predictors = len(data.schema.predictors.origins)
-    lowest, highest = (
-        spec.model(predictors),
-        highest_model(predictors, spec.max_degree, spec.intercept),
-    )
+    highest = highest_model(data.schema.predictors, spec)
+    lowest = up_to(highest, highest.lowest_degree)
     points, runs = _distinct_points(data, highest, highest.size + 1)
     if not runs.sizes.all():
         raise no_rows(lowest)
     counts = runs.sizes if spec.intercept else runs.count(np.asarray(points.any(axis=0)))
+    counts = counts + (highest.parameters - highest.free)  # a point counts as a row
     tops = _degree_within(highest, counts - spare)
     for top in sorted(set(tops.tolist())):
         places = np.flatnonzero(tops == top)
-        fits = NestedFits.of(full_model(predictors, top, spec.intercept), data.some(tops == top))
+        fits = NestedFits.of(up_to(highest, top), data.some(tops == top))
         for chosen, own in _without_dependent_terms(highest, fits, counts[places]):
             if (is_short := own.degrees <= lowest.degree).any():
                 # This raises the reason, unless only the scores are out of reach.
@@ -67,18 +75,18 @@ def _without_dependent_terms(
 
     `counts` are those of distinct points. Yields an index of groups, and their fits.
     """
-    is_cut = (fits.degrees <= highest.degree) & (highest.predictors > 1)
+    is_cut = (fits.degrees <= highest.degree) & (highest.predictors > 1 and not highest.ridge)
     if is_cut.any() and fits.model.degree < highest.degree:
         # Where as many terms as points are independent, only the points ran out.
         higher = full_model(highest.predictors, fits.model.degree + 1, bool(highest.chosen[0]))
         sums = sum_data(higher, fits.data)
         ranks = solve(higher, sums, are_many=fits.data.are_many)[0].stats[:, RANK]
-        is_cut &= (ranks - fits.lowest_degree < counts) | (fits.degrees <= fits.model.degree)
+        is_cut &= (ranks - (not highest.chosen[0]) < counts) | (fits.degrees <= fits.model.degree)
     is_kept = np.ones(len(counts), bool)
     for place in np.flatnonzero(is_cut).tolist():
         data = fits.data.one(place)
         if terms := _independent_terms(highest, data):
-            model = model_of(terms)
+            model = highest.with_terms(terms)
             model = up_to(model, int(_degree_within(model, counts[place] - 1)))
             if model.degree >= fits.degrees[place]:
                 is_kept[place] = False
@@ -100,13 +108,15 @@ def parameters_by_degree(model: Model) -> Ints:
 
 
 def up_to(model: Model, degree: int) -> Model:
-    return model_of(model.terms_at(model.chosen & (model.exponents.sum(axis=1) <= degree)))
+    if degree == model.degree:
+        return model
+    return model.with_terms(model.terms[: parameters_by_degree(model)[degree]])
 
 
 def _degree_within(model: Model, parameters: Ints) -> Ints:
     """The highest degree that has at most so many terms, or else the lowest."""
     degrees = parameters_by_degree(model).searchsorted(parameters, "right") - 1
-    return np.maximum(degrees, int(not model.chosen[0]))
+    return np.maximum(degrees, model.lowest_degree)
 
 
 def _distinct_points(data: ChunkedData, model: Model, enough: int) -> _Points:

@@ -29,7 +29,7 @@ def best_degrees(fits: NestedFits, table: Floats) -> Ints:
     """The degrees to fit, given the scores of each group and each degree from 0."""
     degrees = _unless_only_far_rows_gain(fits, table, _simplest_good(fits, table))
     if fits.model.predictors == 1:
-        is_open = (degrees > 1) & ~_is_surely_white(fits, table, degrees)
+        is_open = (degrees > max(1, fits.lowest_degree)) & ~_is_surely_white(fits, table, degrees)
         if is_open.any():
             some = fits.some(is_open, terms=degrees.max() + 1)
             degrees[is_open] = _allowing_for_correlation(some, table[is_open], degrees[is_open])
@@ -108,7 +108,8 @@ def _allowing_for_correlation(fits: NestedFits, table: Floats, degrees: Ints) ->
     penalty = np.maximum(_LEAST_PENALTY, np.log(n))
     white = n * np.log(mean_squares) + penalty * np.arange(run.shape[1])
     correlated = white + (n - 1) * np.log(unexplained) + penalty
-    lower = _least_between(correlated, 1, degrees)  # a trend is never put down to noise
+    # A trend is never put down to noise.
+    lower = _least_between(correlated, max(1, fits.lowest_degree), degrees)
     errors, steps = _at(table, lower), _at(run, lower)
     kurtosis = np.maximum(
         fits.rows * errors[CAPPED_FOURTH] / errors[CAPPED_SQUARE] ** 2,

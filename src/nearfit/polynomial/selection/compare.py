@@ -11,7 +11,6 @@ from nearfit.polynomial.results.comparison import Comparison
 from nearfit.polynomial.selection.candidates import (
     USUAL_DEGREE,
     candidates,
-    parameters_by_degree,
     up_to,
 )
 from nearfit.polynomial.selection.choice import best_degrees
@@ -23,7 +22,7 @@ from nearfit.polynomial.selection.leave_one_out import (
     UNKNOWN,
 )
 from nearfit.polynomial.selection.nested import NestedFits
-from nearfit.polynomial.spec import FitSpec
+from nearfit.polynomial.spec import FitSpec, Points
 
 _EXACT = 2.0**-90  # a residual below this share of y is only the rounding of 106-bit arithmetic
 
@@ -39,6 +38,8 @@ def compare_degrees(
     weights: ArrayOrFrame | None = None,
     sigma: ArrayOrFrame | None = None,
     intercept: bool = True,
+    ridge: float = 0.0,
+    through: Points | None = None,
     nan_policy: NanPolicy = "raise",
     threads: int | None = None,
 ) -> Comparison:
@@ -53,7 +54,7 @@ def compare_degrees(
         at 20, or two below the number of distinct x.
     test : tuple of (array_like, array_like), optional
         The x and y of rows that were held out, on which each degree's error is measured too.
-    weights, sigma, intercept, nan_policy, threads : optional
+    weights, sigma, intercept, ridge, through, nan_policy, threads : optional
         As for `fit`.
 
     Returns
@@ -129,10 +130,9 @@ def _scored(fits: NestedFits, may_refit: bool) -> Floats:
     Unless `may_refit`, which is for one group, that includes errors that would need a refit.
     """
     table, unit_leverage = fits.scores(lists_rows=may_refit)
-    parameters = parameters_by_degree(fits.model)[: table.shape[1]]
-    is_saturated = parameters == fits.rows[:, None]
+    is_saturated = fits.parameters(table.shape[1]) == fits.rows[:, None]
     table[is_saturated | (table[..., UNKNOWN] > 0) & (not may_refit), LOO_SQUARE] = np.inf
-    table[is_saturated | (parameters == 0), CAPPED_SQUARE] = np.inf
+    table[is_saturated, CAPPED_SQUARE] = table[:, : fits.lowest_degree, CAPPED_SQUARE] = np.inf
     for start, row in unit_leverage:
         fits.refit_without(row, start, table[0])
     is_exact = is_saturated | (table[..., LARGEST] < fits.y_size[:, None] * _EXACT)
@@ -145,7 +145,7 @@ def _scored(fits: NestedFits, may_refit: bool) -> Floats:
 def _compared(fits: NestedFits, table: Floats, test: Columns | None) -> Comparison:
     """The scores of one group, as users see them."""
     first, known_errors, scores = fits.lowest_degree, fits.data.schema.known_errors, table[0]
-    parameters = parameters_by_degree(fits.model)[: len(scores)]
+    parameters = fits.parameters(len(scores))[0]
     is_undefined = (parameters == fits.rows) & (not known_errors)
     rms, loo_rms = np.sqrt(scores[:, [MEAN_SQUARE, LOO_SQUARE]].T) / fits.y_scale
     deviance = np.where(is_undefined, np.nan, fits.deviance(rms, known_errors))

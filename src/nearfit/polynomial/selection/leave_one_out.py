@@ -76,12 +76,17 @@ def score(
     top = int(degrees.max())
     ends = np.searchsorted(model.exponents.sum(axis=1), np.arange(top), "right")
     # As the terms use up the rows, every leverage nears 1 for good reason, so the cap is lifted.
-    count = solution.stats[:, ROWS, None]
-    caps = _CAP * (count / np.maximum(count - model.chosen.cumsum()[ends - 1], 1)) ** 3
+    count, taken = solution.stats[:, ROWS, None], model.parameters - model.free
+    caps = _CAP * (count / np.maximum(count + taken - model.chosen.cumsum()[ends - 1], 1)) ** 3
     table, known = np.zeros((len(degrees), top, LARGEST + 1)), np.empty(len(rows.y))
     fit = solution.basis, solution.orthonormal, solution.projections, weight, degrees, caps
     work = scratch_block(model.size + 2), aligned_zeros((top, _PREVIOUS + 1, LANES), np.float64)
-    _score(rows[:], model.tables[:], fit, ends, with_steps, table, known, work)
+    # With restraints, every degree's fit starts from the first few terms of `series`.
+    start = (
+        solution.series,
+        int(model.restraints.pivots.max(initial=0)) + 1 if model.restraints else 0,
+    )
+    _score(rows[:], model.tables[:], fit, start, ends, with_steps, table, known, work)
     found = np.flatnonzero(known < top) if lists_rows else ()
     one = np.array((0, 1))
     return Scores(table, [(int(known[i]), take(rows, slice(i, i + 1), one)) for i in found])
@@ -120,6 +125,7 @@ def _score(
     rows: Fields,
     tables: Fields,
     fit: Fields,
+    first_curve: tuple[Floats, int],
     ends: Ints,
     with_steps: bool,
     table: Floats,
@@ -144,6 +150,9 @@ def _score(
                 root, is_row = dd.multiply(get(block, roots, i), share), lane_numbers() < count - i
                 high, low = dd.two_sum(load_some(y, first + i, count - i, y_node), -y_node)
                 residual, one_minus_h = (high * y_scale, low * y_scale), (splat(1.0), splat(0.0))
+                if first_curve[1]:
+                    high, low = combine(block, i, first_curve[0][group], 0, first_curve[1])
+                    residual = dd.subtract(residual, dd.two_sum(high, low))
                 known = splat(0.0)
                 for degree in range(item(degrees, group)):
                     for k in range(item(ends, degree - 1) if degree else 0, item(ends, degree)):

@@ -40,6 +40,7 @@ from nearfit.polynomial.solver.normal_equations import (
     put_part,
     solve,
 )
+from nearfit.polynomial.solver.restrained.in_decimals import solve_nested
 
 
 @dataclass
@@ -51,6 +52,7 @@ class NestedFits:
     solution: Solution
     weight: Floats  # the sum of the weights, as a pair that is scaled as in the basis
     degrees: Ints
+    shares: Floats  # what each term adds to the sum of the leverages: 1, but for restraints
 
     @classmethod
     def of(cls, model: Model, data: ChunkedData) -> "NestedFits":
@@ -61,18 +63,23 @@ class NestedFits:
             second = cls._in_basis(model, some, bases)
             put_part(fits.solution, is_short, second.solution)
             fits.weight[is_short], fits.degrees[is_short] = second.weight, second.degrees
+            fits.shares[is_short] = second.shares
         return fits
 
     @classmethod
     def _in_basis(cls, model: Model, data: ChunkedData, bases: Floats | None) -> "NestedFits":
         sums = sum_data(model, data, bases)
         solution = solve(model, sums, are_many=data.are_many)[0]
+        if model.restraints:
+            shares = solve_nested(model, sums, solution)
+        else:
+            shares = np.ones((data.groups, 1)) * model.chosen
         with np.errstate(over="ignore"):
             condition = np.cumsum(np.abs(solution.orthonormal[..., 0]).sum(axis=2) ** 2, axis=1)
             is_trusted = condition * solution.stats[:, NOISE, None] <= TOLERANCE
         trusted = np.minimum(solution.stats[:, RANK].astype(np.int64), is_trusted.sum(axis=1))
         degrees = np.append(model.exponents.sum(axis=1), model.degree + 1)[trusted]
-        return cls(model, data, solution, sums.gram[:, 0, 0].copy(), degrees)
+        return cls(model, data, solution, sums.gram[:, 0, 0].copy(), degrees, shares)
 
     def some(self, chosen: Array, terms: int | None = None) -> "NestedFits":
         """The groups that a mask picks. If only the first `terms` are needed, less is copied."""
@@ -82,11 +89,17 @@ class NestedFits:
         orthonormal, cov_factor = self.solution.orthonormal[own], self.solution.cov_factor[own]
         solution = self.solution._replace(orthonormal=orthonormal, cov_factor=cov_factor)
         data, solution = self.data.some(chosen), part_of(solution, chosen)
-        return NestedFits(self.model, data, solution, self.weight[chosen], self.degrees[chosen])
+        rest = self.weight[chosen], self.degrees[chosen], self.shares[chosen]
+        return NestedFits(self.model, data, solution, *rest)
 
     @property
     def lowest_degree(self) -> int:
-        return 0 if self.model.chosen[0] else 1
+        return self.model.lowest_degree
+
+    def parameters(self, degrees: int) -> Floats:
+        """Each group's effective number of them, at each of the first few degrees."""
+        ends = self.model.exponents.sum(axis=1).searchsorted(np.arange(degrees), "right")
+        return self.shares.cumsum(axis=1)[:, ends - 1]
 
     @property
     def rows(self) -> Floats:

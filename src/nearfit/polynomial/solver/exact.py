@@ -7,7 +7,7 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import InputError
-from nearfit.polynomial.basis.conversion import decimals, expansion, precision
+from nearfit.polynomial.basis.conversion import decimals, expansion, from_fractions, precision
 from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.recurrence import LEAST_EXPONENT, NODE, SCALE
 from nearfit.polynomial.basis.rows import ChunkedData
@@ -25,11 +25,11 @@ from nearfit.polynomial.solver.normal_equations import (
 )
 from nearfit.polynomial.solver.rank import dependent_terms_error
 
-_DIGITS = (150, 300, 600, 2400)  # the precisions tried
-_MARGIN = Decimal("1e-80")  # an error this small cannot be told from an exact zero
+DIGITS = (150, 300, 600, 2400)  # the precisions tried
+MARGIN = Decimal("1e-80")  # an error this small cannot be told from an exact zero
 
 
-def _orthonormal(gram: Array, tolerance: Decimal) -> Array:
+def orthonormal_rows(gram: Array, tolerance: Decimal) -> Array:
     """The inverse of the Cholesky factor, with a row of zeros for each dependent term."""
     rows = np.full(gram.shape, Decimal(0), object)
     for k in range(len(gram)):
@@ -50,11 +50,11 @@ def solve_exactly(model: Model, data: ChunkedData, attempt: Solution) -> Solutio
     solution = blank_solution(model, attempt.basis, attempt.bounds)
     kept = [ROWS, ROOT_WEIGHT, ROOT_WEIGHT_REST]
     solution.stats[0, kept] = attempt.stats[0, kept]
-    for digits in _DIGITS:
+    for digits in DIGITS:
         with precision(digits):
-            sums = np.array([Decimal(each.numerator) / each.denominator for each in moments])
+            sums = from_fractions(moments)
             noise, gram = Decimal(10) ** (5 - digits), (sums / sums[0])[places]
-            rows = _orthonormal(gram[:-1, :-1], noise / _MARGIN)
+            rows = orthonormal_rows(gram[:-1, :-1], noise / MARGIN)
             dependent = np.flatnonzero(model.chosen)[rows.diagonal() == 0]
             if len(dependent):
                 continue
@@ -79,7 +79,7 @@ def _write_if_accurate(
     model: Model, basis: Array, gram: Array, rows: Array, noise: Decimal, solution: Solution
 ) -> Array | None:
     """If the error is small enough, write the numbers and return the polynomials."""
-    y_node, sizes = basis[-1, 0, NODE], np.abs(solution.bounds[0]).max(axis=1)
+    y_node = basis[-1, 0, NODE]
     orthonormal = np.full((model.size, model.size), Decimal(0), object)
     orthonormal[np.ix_(model.chosen, model.chosen)] = rows
     projections = np.full(model.size, Decimal(0), object)
@@ -93,22 +93,36 @@ def _write_if_accurate(
     amplification = abs(series[model.chosen]).dot(norms[:-1]) + norms[-1]
     lengths = abs(rows).dot(norms[:-1])
     errors = noise * amplification * lengths.dot(abs(cov_factor[model.chosen]))
-    reach = (decimals(sizes[:-2]) ** model.exponents.astype(object)).prod(axis=1)
-    if noise * lengths.dot(lengths) > _MARGIN or max(errors * reach) > _MARGIN * norms[-1]:
+    reach = reach_of(model, solution.bounds[0])
+    if noise * lengths.dot(lengths) > MARGIN or max(errors * reach) > MARGIN * norms[-1]:
         return None
 
     coef[0] += y_node
-    coef[abs(coef) <= errors] = Decimal(0)
-    solution.coef[0] = coef.astype(np.float64)
-    _check_range(coef, solution.coef[0], reach, sizes[-2])
-    units = Decimal(2) ** np.maximum(np.frexp(sizes[:-2])[1], LEAST_EXPONENT).astype(object)
-    solution.cov_factor[0] = cov_factor * (units ** model.exponents.astype(object)).prod(axis=1)
+    write_coefficients(model, coef, errors, cov_factor, solution)
     series[0] += y_node
     squares = gram[-1, -1] - projections.dot(projections)
     solution.stats[0, RMS] = squares.sqrt() if squares > noise * amplification**2 else 0
     solution.stats[0, EXPLAINED] = sum(projections[1:] ** 2, Decimal(0)).sqrt()
     solution.stats[0, RANK] = model.size
     return np.vstack([orthonormal, series * Decimal(solution.basis[0, -2, 0, SCALE])])
+
+
+def reach_of(model: Model, bounds: Floats) -> Array:
+    """The largest that each power can be on the rows."""
+    sizes = decimals(np.maximum(np.abs(bounds[:-2]).max(axis=1), 5e-324))  # Decimal has no 0⁰
+    return np.asarray((sizes ** model.exponents.astype(object)).prod(axis=1))
+
+
+def write_coefficients(
+    model: Model, coef: Array, errors: Array, cov_factor: Array, solution: Solution
+) -> None:
+    """Round Decimals into one group's solution. A coefficient within its error of 0 is 0."""
+    sizes = np.abs(solution.bounds[0]).max(axis=1)
+    coef = np.where(abs(coef) <= errors, Decimal(0), coef)
+    solution.coef[0] = coef.astype(np.float64)
+    _check_range(coef, solution.coef[0], reach_of(model, solution.bounds[0]), sizes[-2])
+    units = Decimal(2) ** np.maximum(np.frexp(sizes[:-2])[1], LEAST_EXPONENT).astype(object)
+    solution.cov_factor[0] = cov_factor * (units ** model.exponents.astype(object)).prod(axis=1)
 
 
 def _check_range(exact: Array, rounded: Floats, reach: Array, y_size: float) -> None:

@@ -31,6 +31,8 @@ from nearfit.polynomial.solver.normal_equations import (
     put_part,
     solve,
 )
+from nearfit.polynomial.solver.restrained import in_decimals
+from nearfit.polynomial.solver.restrained.in_pairs import solve_restrained
 
 _Ending = Callable[[Model, ChunkedData, Solution], Solution]
 
@@ -40,6 +42,22 @@ def sum_data(model: Model, data: ChunkedData, basis: Floats | None = None) -> Gr
     work = partial(sum_rows, model, basis=basis)
     sums: Gram = data.reduce(model, work, partial(add_up, model, basis), checks=True)
     return sums
+
+
+def solve_sums(
+    model: Model, sums: Gram, out: Solution | None = None, *, are_many: bool = False
+) -> tuple[Solution, int]:
+    """`solve` for any model: all that the sums can give without the rows, and the worst status."""
+    if not model.restraints:
+        return solve(model, sums, out, are_many=are_many)
+    solution = solve_restrained(model, sums, out, are_many=are_many)
+    rows, status = solution.stats[:, ROWS], solution.stats[:, STATUS]
+    if not status.any():
+        return solution, SOLVED
+    status[rows < model.least_rows] = RANK_DEFICIENT
+    for place in np.flatnonzero((status >= ILL_CONDITIONED) & (rows >= model.least_rows)).tolist():
+        in_decimals.rescue(model, sums, place, part_of(solution, slice(place, place + 1)))
+    return solution, int(status.max())
 
 
 def least_squares(model: Model, data: ChunkedData, sums: Gram | None = None) -> Solution:
@@ -57,13 +75,13 @@ def least_squares_each(
     model: Model, data: ChunkedData, sums: Gram | None = None
 ) -> tuple[Solution, dict[int, NoUniqueFit]]:
     """Like `least_squares`, but a group whose rows determine no fit has its error returned."""
-    solution, status = solve(model, sums or sum_data(model, data), are_many=data.are_many)
+    solution, status = solve_sums(model, sums or sum_data(model, data), are_many=data.are_many)
     return solution, {} if status == SOLVED else refine(model, data, solution)
 
 
 def refine(model: Model, data: ChunkedData, solution: Solution) -> dict[int, NoUniqueFit]:
     """Finish the groups that the fast path left unsolved, by more passes over their rows."""
-    if ILL_CONDITIONED in solution.stats[:, STATUS]:
+    if ILL_CONDITIONED in solution.stats[:, STATUS] and not model.restraints:
         correct(model, data, solution)
     _measure_residuals(model, data, solution)
     rows, status = solution.stats[:, ROWS], solution.stats[:, STATUS]
@@ -88,7 +106,7 @@ def refine(model: Model, data: ChunkedData, solution: Solution) -> dict[int, NoU
 
 def _is_well_conditioned(model: Model, solution: Solution) -> Array:
     """Where a Newton basis would do no better."""
-    is_plain = model.predictors == 1 and model.chosen.all()
+    is_plain = model.predictors == 1 and model.chosen.all() and not model.restraints
     return np.asarray(is_plain & (np.abs(solution.orthonormal).max(axis=(1, 2, 3)) < 100))
 
 
@@ -98,11 +116,12 @@ def _in_newton_basis(
     """Solve the `chosen` groups again, and return what remains to be done for any."""
     some = data.some(chosen)
     bases, distinct = newton_basis(model, some, solution.basis[chosen])
-    second = solve(model, sum_data(model, some, bases), are_many=data.are_many)[0]
+    second = solve_sums(model, sum_data(model, some, bases), are_many=data.are_many)[0]
     stats = second.stats.T
     has_points = (stats[ROWS] >= model.parameters) & (distinct > model.exponents.max(axis=0)).all(
         axis=1
     )
+    has_points |= model.restraints is not None  # which stand in for rows
     is_sound = (stats[STATUS] <= OSCILLATING) & has_points & holds_at_light_rows(second)
     accepted = np.where(stats[RESOLUTION] > 0, NEARLY_EXACT, SOLVED)
     stats[STATUS] = np.where(is_sound, accepted, np.maximum(stats[STATUS], ILL_CONDITIONED))
@@ -122,6 +141,14 @@ def _refuse_or_solve_exactly(
 ) -> Solution:
     """The end of one group's `attempt` in a Newton basis."""
     basis = attempt.basis[0]
+    if model.restraints:
+        if attempt.stats[0, ROWS] < model.least_rows:
+            raise rank.undetermined(model, [-1])
+        if model.predictors > 1 and not model.ridge:
+            collinear = rank.collinear_terms(model, data, basis)
+            if collinear.sum() > model.parameters - model.free:
+                raise rank.undetermined(model, collinear)
+        return in_decimals.solve_exactly(model, data, attempt)
     rank.refuse_too_few_points(model, data, int(attempt.stats[0, ROWS]), basis, distinct)
     if attempt.stats[0, STATUS] == RANK_DEFICIENT and model.predictors > 1:
         # Predictors that agree but for their rounding have an exact fit, but a meaningless one.

@@ -5,6 +5,7 @@ largest (Leja's order) is Gaussian elimination with pivoting, so the basis is we
 the rows however they lie.
 """
 
+from decimal import Decimal
 from functools import partial
 
 import numpy as np
@@ -24,6 +25,7 @@ from nearfit.polynomial.solver.normal_equations import NOISE, Solution
 # A lighter row counts as this heavy, or the polynomials would be too large there to evaluate.
 _LEAST_ROOT = 1e-10
 _MOST_CANCELLATION = 2**60  # of the 106 bits with which a surface is evaluated, it leaves 14 digits
+_FAR_CANCELLATION = 2.0**40  # at a point to pass through, beyond which it is made a node
 
 
 def newton_basis(model: Model, data: ChunkedData, chebyshev: Floats) -> tuple[Floats, Ints]:
@@ -36,6 +38,8 @@ def newton_basis(model: Model, data: ChunkedData, chebyshev: Floats) -> tuple[Fl
     for axis, degree in enumerate(model.exponents.max(axis=0).tolist()):
         steps = bases[:, axis]
         steps[..., SCALE], steps[..., BACK] = 1.0, 0.0
+        # With a ridge the rows may run out before the levels do, and then any node will serve.
+        middle, width = chebyshev[:, axis, 0, NODE], chebyshev[:, axis, 0, SCALE]
         for level in range(degree + 1):
             sizes, places = data.reduce(model, partial(_largest, bases, axis, level), _greatest)
             if not sizes.max() < np.inf:
@@ -43,8 +47,9 @@ def newton_basis(model: Model, data: ChunkedData, chebyshev: Floats) -> tuple[Fl
             distinct[:, axis] += sizes > 0
             if level:
                 exponents = np.maximum(np.frexp(sizes)[1], LEAST_EXPONENT)
-                steps[:, level - 1, SCALE] = np.ldexp(1.0, -exponents)
+                steps[:, level - 1, SCALE] = np.where(sizes > 0, np.ldexp(1.0, -exponents), width)
             if level < degree:
+                places = np.where(sizes > 0, places, middle)
                 steps[:, level, NODE] = 0.0 if level < model.tables.uncentred[axis] else places
     return bases, distinct
 
@@ -73,8 +78,21 @@ def store_polynomials(
     if not model.chosen.all():
         every_term = model_of(model.terms_at(slice(None)))
         solution.basis[:] = newton_basis(every_term, data, solution.basis)[0]
-    polynomials = collect(powers, expansion(model, decimals(solution.basis[0]), centres))
-    y_size = np.abs(solution.bounds[0, -2]).max() * solution.basis[0, -2, 0, SCALE]
+    return write_polynomials(model, solution, centres, powers)
+
+
+def write_polynomials(model: Model, solution: Solution, centres: Floats, powers: Array) -> Solution:
+    """`store_polynomials` without the rows. It changes the basis only to reach far points."""
+    basis, y_size = solution.basis[0], np.abs(solution.bounds[0, -2]).max()
+    y_size = max([y_size, *(abs(point[-1]) for point in model.points)]) * basis[-2, 0, SCALE]
+    terms = expansion(model, decimals(basis), centres)
+    polynomials = collect(powers, terms)
+    if model.predictors == 1 and model.points and model.degree:
+        far = decimals(model.points)[:, 0] - Decimal(centres[0])
+        values = terms.dot(np.vander(far, model.size, increasing=True).T)
+        if max(abs(polynomials[-1]).dot(abs(values))) > _FAR_CANCELLATION * y_size:
+            _take_nodes_at_points(model, basis[0], solution.bounds[0, 0])
+            polynomials = collect(powers, expansion(model, decimals(basis), centres))
     if model.predictors > 1 and abs(polynomials[-1]).sum() > _MOST_CANCELLATION * max(y_size, 1):
         raise InputError(
             "the surface is so much larger between the rows than at them that it cannot be "
@@ -83,6 +101,19 @@ def store_polynomials(
     pairs = to_pairs(polynomials)
     solution.orthonormal[0], solution.series[0, 0] = pairs[:-1], pairs[-1]
     return solution
+
+
+def _take_nodes_at_points(model: Model, steps: Floats, bounds: Floats) -> None:
+    """Make a Newton basis for one predictor, in which the points count as rows too."""
+    nodes = np.linspace(*bounds, 2 * model.size) if steps[:, BACK].any() else steps[:, NODE]
+    nodes = decimals([*np.clip(nodes, *bounds), *bounds, *(point[0] for point in model.points)])
+    values = np.full(len(nodes), Decimal(1))
+    for step in steps:
+        node = nodes[abs(values).argmax()]
+        values *= nodes - node
+        scale = float(1 / largest) if (largest := max(abs(values))) else 1.0
+        step[:] = node, np.ldexp(0.5, np.frexp(scale)[1]), 0.0
+        values *= Decimal(step[SCALE])
 
 
 def _largest(bases: Floats, axis: int, level: int, rows: RowChunk) -> Floats:

@@ -1,15 +1,17 @@
 """Which terms are combinations of earlier ones on the given rows, and the errors that say so."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints
-from nearfit.core.errors import NoUniqueFit
+from nearfit.core.errors import Name, NoUniqueFit
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.ldl import factor_row
 from nearfit.core.simd import sqrt
 from nearfit.core.simd.items import entry, set_entry
+from nearfit.core.text import counted
 from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.rows import ABSENT, ChunkedData, RowChunk
 from nearfit.polynomial.basis.terms import term_name
@@ -111,11 +113,24 @@ def too_few_rows(model: Model, rows: int, dependent: Array) -> NoUniqueFit:
     """The error for fewer rows than terms. `dependent` is a mask of terms."""
     if not rows:
         return no_rows(model)
+    if model.restraints:
+        return undetermined(model, dependent)
     most = f"no fit of {model.parameters} terms"
     if model.predictors == 1 and model.chosen.all():
         most = f"degree {rows - 1} at most, not {model.degree}"
-    counted = "1 row supports" if rows == 1 else f"{rows} rows support"
-    return NoUniqueFit(f"{counted} {most}; {_LOWER_THE_DEGREE}", terms=model.terms_at(dependent))
+    support = "1 row supports" if rows == 1 else f"{rows} rows support"
+    return NoUniqueFit(f"{support} {most}; {_LOWER_THE_DEGREE}", terms=model.terms_at(dependent))
+
+
+def undetermined(model: Model, dependent: Any) -> NoUniqueFit:
+    """The error for too few distinct rows beside the points. `dependent` is a mask or index."""
+    return NoUniqueFit(
+        "the rows and the points of ",
+        Name("through"),
+        f" have too few distinct x between them to determine {counted(model.parameters, 'term')}; "
+        + _LOWER_THE_DEGREE,
+        terms=model.terms_at(dependent),
+    )
 
 
 def no_rows(model: Model | None) -> NoUniqueFit:

@@ -12,12 +12,13 @@ from nearfit.polynomial.basis.rows import ChunkedData
 from nearfit.polynomial.fit import fit_data
 from nearfit.polynomial.grouped.grouping import group
 from nearfit.polynomial.results.comparison import Comparison
+from nearfit.polynomial.results.estimates import GIVE_AGAIN
 from nearfit.polynomial.results.fit import Fit
 from nearfit.polynomial.results.fits import Fits, warn_of_failures
 from nearfit.polynomial.selection.compare import compare
 from nearfit.polynomial.solver.gram import blank_gram
 from nearfit.polynomial.solver.rank import no_rows
-from nearfit.polynomial.spec import FitSpec, Powers
+from nearfit.polynomial.spec import Errors, FitSpec, Points, Powers
 from nearfit.polynomial.streaming.finish import finish_many, finish_one
 from nearfit.polynomial.streaming.second_pass import Chunks, SecondPass
 from nearfit.polynomial.streaming.state import AccumulatorState, state_of_chunk
@@ -36,8 +37,10 @@ class Accumulator:
     ----------
     degree : int, optional
         The highest total power. Give this or `terms`.
-    intercept, terms, nan_policy, threads : optional
+    intercept, terms, ridge, through, nan_policy, threads : optional
         As for `nearfit.fit`.
+    errors : {"equal", "unequal"}, default "equal"
+        As for `nearfit.fit`. With "unequal", `Accumulator.fit` needs the chunks again.
 
     Examples
     --------
@@ -54,6 +57,9 @@ class Accumulator:
         *,
         intercept: bool = True,
         terms: Powers | None = None,
+        ridge: float = 0.0,
+        through: Points | None = None,
+        errors: Errors = "equal",
         nan_policy: NanPolicy = "raise",
         threads: int | None = None,
     ) -> None:
@@ -61,6 +67,12 @@ class Accumulator:
         if self._spec.chooses_degree:
             raise InputError(
                 "give Accumulator the highest ", Name("degree"), ", and degree='auto' to its fit"
+            )
+        if self._spec.needs_all_rows:
+            raise InputError(
+                Name("errors", "errors='autocorrelated'"),
+                " needs all the rows in order of x, which a stream does not keep; "
+                "join the chunks and use fit or fit_many",
             )
 
     def _start(self, spec: FitSpec) -> Self:
@@ -142,6 +154,8 @@ class Accumulator:
         if known and known.origin is not None:
             table.predictors = with_origins(table)
         model = self._state.model if self._state else spec.model(len(table.x))
+        if not self._state and not spec.chooses_degree:
+            spec.restrained(model, table.predictors)  # bad points are refused before a long stream
         return self._add(state_of_chunk(model, table, by, spec.threads))
 
     def merge(self, other: "Accumulator") -> Self:
@@ -168,6 +182,9 @@ class Accumulator:
         for count in {each._state.model.predictors for each in (self, other) if each._state}:
             if self._spec.model(count).terms != other._spec.model(count).terms:
                 raise InputError(f"cannot merge {other!r} into {self!r}; give both the same model")
+        for name in ("ridge", "through", "errors"):
+            if getattr(self._spec, name) != getattr(other._spec, name):
+                raise InputError("the accumulators differ in ", Name(name), "; give both the same")
         with _changing:
             state, empty_groups = other._state, list(other._empty_groups)
             if state and self._state and state.schema.is_grouped and other is not self:
@@ -224,8 +241,10 @@ class Accumulator:
             spec = self._search(state, degree, max_error)
             return fit_data(self._data_to_search(again, state), spec)
         second_pass = None if again is None else SecondPass(again, state, self._spec)
+        if self._spec.errors != "equal" and again is None:
+            raise InputError(Name("errors"), " is measured from the residuals; ", GIVE_AGAIN)
         if state.schema.is_grouped:
-            return warn_of_failures(finish_many(state, second_pass))
+            return warn_of_failures(finish_many(state, self._spec, second_pass))
         return finish_one(state, self._spec, second_pass)
 
     def compare_degrees(self, again: Chunks) -> Comparison:

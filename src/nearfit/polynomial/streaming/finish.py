@@ -17,9 +17,10 @@ from nearfit.polynomial.grouped.fit_many import mark_failed
 from nearfit.polynomial.results.estimates import GIVE_AGAIN, Estimates
 from nearfit.polynomial.results.fit import Fit
 from nearfit.polynomial.results.fits import Failure, Fits
+from nearfit.polynomial.sandwich.covariance import Measurement
 from nearfit.polynomial.solver import residuals
 from nearfit.polynomial.solver.gram import Gram
-from nearfit.polynomial.solver.least_squares import refine
+from nearfit.polynomial.solver.least_squares import refine, solve_sums
 from nearfit.polynomial.solver.normal_equations import (
     ILL_CONDITIONED,
     NEARLY_EXACT,
@@ -31,7 +32,6 @@ from nearfit.polynomial.solver.normal_equations import (
     STATUS,
     Solution,
     part_of,
-    solve,
 )
 from nearfit.polynomial.solver.rank import too_few_rows
 from nearfit.polynomial.spec import FitSpec
@@ -45,12 +45,14 @@ def finish_one(state: AccumulatorState, spec: FitSpec, second_pass: SecondPass |
     """The fit of a stream that has no groups."""
     if second_pass:
         return fit_data(second_pass.data(), spec, None if state.rounds_unlike_fit else state.sums)
+    state.model = spec.restrained(state.model, state.schema.predictors)
     solution = _accept_one_pass(state, _solve(state))
     return Fit(Estimates(state.model, solution, state.schema), spec.threads)
 
 
-def finish_many(state: AccumulatorState, second_pass: SecondPass | None) -> Fits:
+def finish_many(state: AccumulatorState, spec: FitSpec, second_pass: SecondPass | None) -> Fits:
     """The fits of a stream's groups or series."""
+    state.model = spec.restrained(state.model, state.schema.predictors)
     if second_pass and state.rounds_unlike_fit:
         state = second_pass.summed_anew()
     solution = _solve(state)
@@ -58,11 +60,24 @@ def finish_many(state: AccumulatorState, second_pass: SecondPass | None) -> Fits
         failures = _finish_with_rows(solution, second_pass)
     else:
         failures = _finish_groups(solution, lambda _, own: _accept_one_pass(state, own))
+    estimates = Estimates(state.model, solution, state.schema)
+    if second_pass and spec.errors != "equal":
+        estimates = _with_errors(estimates, second_pass)
     labels = label_array(list(state.places))
     order = label_order(labels) if state.schema.by else np.arange(len(labels))
     ranks = np.argsort(order)
-    estimates = Estimates(state.model, part_of(solution, order), state.schema)
-    return Fits(estimates, labels[order], {int(ranks[i]): why for i, why in failures.items()})
+    failures = {int(ranks[i]): why for i, why in failures.items()}
+    return Fits(estimates.some(order), labels[order], failures)
+
+
+def _with_errors(estimates: Estimates, second_pass: SecondPass) -> Estimates:
+    measurement, count = Measurement(estimates, second_pass.spec), 0
+    for grouping, places in second_pass.groupings():
+        data = grouping.gather(np.arange(len(places)), second_pass.threads)
+        measurement.add(places, data)
+        count += len(data.rows.y)
+    second_pass.check_count(count)
+    return measurement.result()
 
 
 def _finish_groups(
@@ -81,7 +96,7 @@ def _finish_groups(
 
 def _solve(state: AccumulatorState) -> Solution:
     """The fast path. A group that the rounding of its dates could move is ill-conditioned."""
-    solution, _ = solve(state.model, state.sums, are_many=state.schema.is_grouped)
+    solution, _ = solve_sums(state.model, state.sums, are_many=state.schema.is_grouped)
     for axis, origin in enumerate(state.schema.predictors.origins):
         if origin is not None and state.rounds_unlike_fit:
             rounding = 2.0**-52 * solution.bounds[:, axis, HIGH] * solution.basis[:, axis, 0, SCALE]
@@ -94,18 +109,18 @@ def _solve(state: AccumulatorState) -> Solution:
 def _accept_one_pass(state: AccumulatorState, solution: Solution) -> Solution:
     """One group's solution if its coefficients are right, even if its residuals are unresolved."""
     model, (rows, status, rank) = state.model, solution.stats[0, [ROWS, STATUS, RANK]].astype(int)
-    if status <= OSCILLATING and rows >= model.parameters:
+    if status <= OSCILLATING and rows >= model.least_rows:
         return solution
     # Without the rows, only the first dependent term and its multiples can be named.
     first = model.exponents[min(rank, model.size - 1)]
     dependent = model.chosen & (model.exponents >= first).all(axis=1)
-    if rows < model.parameters:
+    if rows < model.least_rows:
         raise too_few_rows(model, rows, dependent)
     cause = "the rows are too ill-conditioned (outliers, clusters, a far offset or extreme weights)"
     if state.rounds_unlike_fit:
         cause += ", or their times too close together and out of order,"
     reason = Message(cause, " for one pass to give every digit; lower the degree, or ", GIVE_AGAIN)
-    if status != RANK_DEFICIENT:
+    if status != RANK_DEFICIENT or model.restraints:
         raise InputError(reason)
     term = term_name(first, state.schema.predictors.labels)
     raise NoUniqueFit(
@@ -121,7 +136,7 @@ def _finish_with_rows(solution: Solution, second_pass: SecondPass) -> dict[int, 
     if NEARLY_EXACT in solution.stats[:, STATUS]:
         _measure_residuals(solution, second_pass)
     needs_rows = (solution.stats[:, STATUS] != SOLVED) & (
-        solution.stats[:, ROWS] >= model.parameters
+        solution.stats[:, ROWS] >= model.least_rows
     )
     gathered: dict[int, list[Columns]] = {i: [] for i in np.flatnonzero(needs_rows).tolist()}
     for grouping, places in second_pass.groupings() if gathered else ():

@@ -1,0 +1,1 @@
+"""Solving a model that has a ridge, or points to pass through."""
