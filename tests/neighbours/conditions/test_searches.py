@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import nearfit as nf
 from nearfit.neighbours.conditions import partition
-from tests.neighbours.oracles import assert_hits, assert_nearest, points_and_queries, ranked
+from tests.neighbours.oracles import EMPTY, assert_hits, assert_nearest, points_and_queries, ranked
 
 
 def drawn(rng, names, n, m, labels=6):
@@ -97,6 +97,18 @@ def test_trees(shape, dim, names):
     rng = np.random.default_rng(1)
     points, queries = points_and_queries(shape, rng, 700, 400, dim)
     assert_every_query(nf.Index(points, method="tree"), points, queries, names, rng)
+
+
+def test_matching_one_to_one_narrows_the_mask_that_the_parts_were_made_for():
+    rng = np.random.default_rng(3)
+    points, queries = points_and_queries("normal", rng, 300, 400, 2)
+    conditions, allowed = drawn(rng, "by mask", 300, 400, labels=2)
+    matrix, expected = np.where(allowed, nf.distances(points, queries), np.inf), np.full(400, EMPTY)
+    while matrix.min() < np.inf:
+        query, row = np.unravel_index(matrix.argmin(), matrix.shape)
+        expected[query], matrix[query], matrix[:, row] = row, np.inf, np.inf
+    found = nf.nearest(points, queries, unique=True, **conditions)
+    assert_array_equal(found.indices[:, 0], expected)
 
 
 @pytest.mark.parametrize("method", ["scan", "tree"])

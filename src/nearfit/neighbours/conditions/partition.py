@@ -173,8 +173,9 @@ class Partition:
         if own.size and ids.size:
             places = last_up_to(ids, self._offsets, constraints.parts, own, threads)
             own = places if constraints.later_only else np.where(ids[places] == own, places, -1)
-        allowed = UNCONSTRAINED.allowed if self._is_masked else constraints.allowed
-        rest = with_rows(constraints._replace(allowed=allowed, spans=UNCONSTRAINED.spans), ids)
+        rest = with_rows(constraints._replace(spans=UNCONSTRAINED.spans), ids)
+        if rest.allowed.size and rest.allowed.all():  # as it is where the parts were made for it
+            rest = rest._replace(allowed=UNCONSTRAINED.allowed)
         return rest._replace(own_rows=plain(own, np.int64), spans=self._spans)
 
     def _method_for_all(self, parts: Ints, k: int, threads: int) -> type[SearchMethod]:
