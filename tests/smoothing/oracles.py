@@ -26,22 +26,39 @@ def tricube(u):
     return (1 - u**3) ** 3
 
 
-def window(distances, weights, span, shape=tricube):
-    """The kernel's weight of each row, and whether the nearest rows are simply averaged."""
-    neighbours = max(1, min(len(distances), int(span * len(distances) + 1e-5)))
-    for counted in (np.ones(len(weights), bool), weights > 0):
-        ordered = np.sort(distances[counted])
-        radius = ordered[min(neighbours, len(ordered)) - 1] * type(ordered[0])(max(span, 1) ** 0.5)
-        is_zero_width = not ordered[0] < radius
+SHAPES = {
+    "tricube": tricube,
+    "uniform": lambda u: u * 0 + 1,
+    "epanechnikov": lambda u: 1 - u * u,
+    "triangular": lambda u: 1 - u,
+}
+
+
+def window(distances, weights, options, is_seen=True):
+    """The kernel's weight of each row, and whether the nearest rows are simply averaged.
+
+    `options` are a span, or those of `loess` by name.
+    """
+    options = options if isinstance(options, dict) else {"span": options}
+    span, name = options.get("span", 1), options.get("kernel", "tricube")
+    neighbours = options.get("window", max(1, int(span * len(distances) + 1e-5)))
+    kernel, seen = distances * 0, np.ones(len(weights), bool) & is_seen
+    for counted in (seen, seen & (weights > 0)):
+        if not len(ordered := np.sort(distances[counted])):
+            break
+        number = type(ordered[0])
+        radius = ordered[min(neighbours, len(ordered)) - 1] * number(max(span, 1) ** 0.5)
+        radius = number(options.get("radius", radius))
+        inside = counted & (distances <= radius if name == "uniform" else distances < radius)
+        is_zero_width = radius == 0 or not (inside.any() or "radius" in options)
         kernel = distances * 0
         if is_zero_width:
-            kernel[distances == ordered[0]] = 1
+            kernel[counted & (distances == ordered[0])] = 1
         else:
-            inside = distances < radius
-            kernel[inside] = shape(distances[inside] / radius)
+            kernel[inside] = SHAPES[name](distances[inside] / radius)
         if np.any((kernel > 0) & (weights > 0)):
             return kernel, is_zero_width
-    raise AssertionError("no row has weight")
+    return kernel, True
 
 
 def design(offsets, degree):
@@ -52,7 +69,7 @@ def design(offsets, degree):
     return np.column_stack(columns)
 
 
-def exact_hat_row(x, weights, z, span, degree, term=0, normalize=True, shape=tricube):
+def exact_hat_row(x, weights, z, span, degree, term=0, normalize=True):
     """How much each row counts in a coefficient of the fit at z, by Gram–Schmidt on decimals."""
     x = as_columns(x)
     offsets = exact(x) - exact(np.atleast_1d(np.asarray(z, float)))
@@ -60,9 +77,16 @@ def exact_hat_row(x, weights, z, span, degree, term=0, normalize=True, shape=tri
     if x.shape[1] > 1:
         squares = ((offsets / exact(divisors(x, normalize))) ** 2).sum(axis=1)
         distances = np.array([square.sqrt(Context(prec=60)) for square in squares])
-    kernel, is_zero_width = window(distances, weights, span, shape)
+    is_past = isinstance(span, dict) and span.get("side") == "past"
+    kernel, is_zero_width = window(
+        distances, weights, span, offsets[:, 0] <= 0 if is_past else True
+    )
     rows = np.flatnonzero((kernel > 0) & (weights > 0))
+    if not len(rows) or (x.shape[1] == 1 and term >= len(set(x[rows, 0]))):
+        return exact(np.full(len(x), np.nan)), np.flatnonzero(weights)
     local = kernel[rows] * exact(weights[rows])
+    if x.shape[1] == 1:
+        degree = min(degree, len(set(x[rows, 0])) - 1)
     for lowered in range(0 if is_zero_width else degree, -1, -1):
         columns, basis, is_determined = design(offsets[rows], lowered).T, [], True
         for j, column in enumerate(columns):
@@ -70,22 +94,22 @@ def exact_hat_row(x, weights, z, span, degree, term=0, normalize=True, shape=tri
             for earlier, earlier_recipe, norm in basis:
                 share = (local * rest * earlier).sum() / norm
                 rest, recipe = rest - earlier * share, recipe - earlier_recipe * share
-            if max(abs(rest)) > Decimal("1e-150") * max(abs(column)):
+            if x.shape[1] == 1 or max(abs(rest)) > Decimal("1e-150") * max(abs(column)):
                 basis.append((rest, recipe, (local * rest * rest).sum()))
             elif abs(recipe[0]) > Decimal("1e-120") * max(abs(column)):
                 is_determined = False
         if is_determined:
-            hat = exact(np.zeros(len(x)))
-            hat[rows] = sum(local * rest * (recipe[term] / norm) for rest, recipe, norm in basis)
+            hat = exact(np.full(len(x), np.nan if term and not lowered else 0.0))
+            hat[rows] += sum(local * rest * (recipe[term] / norm) for rest, recipe, norm in basis)
             return hat, rows
     raise AssertionError("a constant is always determined")
 
 
-def exact_fit(x, y, weights, z, span, degree, term=0, shape=tricube):
+def exact_fit(x, y, weights, z, span, degree, term=0):
     """The estimate, its variance for unit noise, and the range of y in the window."""
     weights = np.ones(len(y)) if weights is None else weights
     with localcontext(prec=DIGITS):
-        hat, rows = exact_hat_row(x, weights, z, span, degree, term, shape=shape)
+        hat, rows = exact_hat_row(x, weights, z, span, degree, term)
         estimate = (hat[rows] * exact(y[rows])).sum()
         variance = (hat[rows] ** 2 / exact(weights[rows])).sum()
     return float(estimate), float(variance), np.ptp(y[rows])

@@ -65,10 +65,10 @@ def test_no_kind_of_data_takes_quadratic_work(x_kind, monkeypatch):
     """Count the rows that the fallback handles; the sweep's work is linear by construction."""
     fit, counts = fallback.fit_each, []
 
-    def counting(x, rows, blocks, neighbours, widening, targets, workspace, out, hat):
+    def counting(rows, blocks, windows, width, workspace, out, hat):
         workspace.roots[:] = np.nan
-        fit(x, rows, blocks, neighbours, widening, targets, workspace, out, hat)
-        counts.append(len(targets) * np.count_nonzero(~np.isnan(workspace.roots)))
+        fit(rows, blocks, windows, width, workspace, out, hat)
+        counts.append(len(out) * np.count_nonzero(~np.isnan(workspace.roots)))
 
     monkeypatch.setattr(fallback, "fit_each", counting)
     random, n = np.random.default_rng(2), 40_000

@@ -1,6 +1,7 @@
 """The rows and settings of a smooth, checked and brought to a size that cannot overflow."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -26,6 +27,8 @@ _NEGLIGIBLE = 1e-70  # standard deviations; the squares of smaller differences w
 # that |x|, neither an extrapolation nor its variance comes near overflowing.
 _SAFE_RATIO = 1e20
 _MAX_DISTANCE = 1e140  # with several predictors, in the unit that distances are measured in
+_MAX_RADIUS = 1e150  # likewise; its square must not overflow
+_DATE_ROUNDING = 2.0**-51  # two counts of days and a radius, each rounded twice
 
 
 def count_given_as_span(span: float) -> InputError:
@@ -80,6 +83,8 @@ class SmoothingProblem:
         weights = None if samples.weights is None else samples.weights.copy()
         self.samples = samples = samples._replace(y=samples.y.copy(), weights=weights)
         self.n, self.predictors = samples.x.shape
+        self._has_dates = samples.predictors.origins[0] is not None
+        spec.check_predictors(self.predictors, self._has_dates)
         self.terms = math.comb(self.predictors + degree, degree)
         if self.terms > MAX_TERMS:
             raise InputError(
@@ -125,6 +130,8 @@ class SmoothingProblem:
         self.y_unit = 2.0 ** (exponent - min(max(exponent, -_MAX_Y_EXPONENT), _MAX_Y_EXPONENT))
         # Within a factor of two, subtraction is exact: a large offset then costs no digits.
         self.y_offset = low if 0 < high / 2 <= low else high if high <= low / 2 < 0 else 0.0
+        if self.spec.is_past:  # later rows must have no say in how a value is rounded
+            self.y_offset = 0.0
         self.y = y if self.y_unit == 1 and not self.y_offset else (y - self.y_offset) / self.y_unit
 
     def in_y_units(self, values: Floats) -> Floats:
@@ -161,7 +168,8 @@ class SmoothingProblem:
                 "every weight is zero; at least one row needs a positive weight", argument="weights"
             )
         low, high = _exponent(weights[weights > 0].min()), _exponent(weights.max())
-        self.weight_unit = 2.0 ** (max((low + high) // 2, high - _MAX_WEIGHT_EXPONENT) - 1)
+        exponent = max((low + high) // 2, high - _MAX_WEIGHT_EXPONENT) - 1
+        self.weight_unit = 4.0 ** (exponent // 2)  # whose root is exact too
         self.weights = weights / self.weight_unit
         if not self.weights.all():
             self.weighted = np.flatnonzero(self.weights)
@@ -180,7 +188,7 @@ class SmoothingProblem:
 
     def _make_design(self) -> DesignPoints:
         if self.predictors == 1:
-            return UnivariatePoints(self.samples.x)
+            return UnivariatePoints(self.samples.x, is_stable=self.spec.is_past)
         from nearfit.smoothing.multivariate.design import MultivariatePoints, check_memory
 
         check_memory(self.n, self.predictors, self.degree)
@@ -189,11 +197,16 @@ class SmoothingProblem:
     def model(self, span: float | None) -> LocalModel:
         """The local fits at `span`, or without one at the window or radius that was asked for."""
         spec = self.spec
-        if spec.radius or spec.is_past or spec.kernel == "uniform" or self.degree > 2:
-            raise NotImplementedError
         neighbours = _neighbours(span, self.n) if span else min(int(spec.window or self.n), self.n)
         widening = min(math.sqrt(max(span or 1, 1)), _MAX_WIDENING)
-        model = LocalModel(neighbours, widening, self.degree, KERNELS[spec.kernel])
+        radius, rounding = float(spec.reach or 0), _DATE_ROUNDING * self._has_dates
+        if radius and self.predictors > 1:
+            radius *= 1.0 if self.normalize else float(self._scales[0])
+            radius = min(max(radius, 1 / _MAX_RADIUS), _MAX_RADIUS)
+        weighting = KERNELS[spec.kernel]
+        model = LocalModel(
+            neighbours, widening, self.degree, weighting, radius, spec.is_past, rounding
+        )
         if self.predictors > 1 or widening > 1:
             self.check_distances(self.samples.x, model)
         return model
@@ -206,7 +219,9 @@ class SmoothingProblem:
         if len(robustness) and len(self.weights):
             weights = robustness * self.weights
         y = self.y if y is None else y
-        return Smoother(self.design, y, weights, robustness, model, self.threads)
+        # A window whose rows have all been shed still has rows, and so a value.
+        unshed = partial(self.smoother, model, y=y) if len(robustness) else None
+        return Smoother(self.design, y, weights, robustness, model, self.threads, unshed)
 
     def check_distances(self, points: Floats, model: LocalModel) -> None:
         """Raise unless the distances from `points` to the rows can be computed."""

@@ -21,7 +21,7 @@ from nearfit.core.stats.intervals import (
     noise_of_new_rows,
     t_quantile,
 )
-from nearfit.smoothing.evaluation import evaluate
+from nearfit.smoothing.evaluation import derivatives, evaluate
 from nearfit.smoothing.inference.span_fit import SpanFit
 from nearfit.smoothing.local.layout import ESTIMATE, VARIANCE
 from nearfit.smoothing.rows import SmoothedRows
@@ -310,13 +310,35 @@ class Smooth(SmoothedRows):
         >>> smooth.slope([0, 3.5]).round(2)
         array([0.94, 1.01])
         """
-        if self.degree == 0:
-            raise InputError("a smooth of degree 0 has no slope; use ", Name("degree"), " 1 or 2")
-        samples, problem = self._samples, self._problem
-        points = (samples.x, (self.n,)) if x is None else samples.predictors.read(x)
-        axes = range(problem.predictors)
-        slopes = [evaluate(self._fit, *points, ESTIMATE, axis=axis)[0] for axis in axes]
-        return problem.in_y_units(slopes[0] if len(slopes) == 1 else np.stack(slopes, axis=-1))
+        return self.derivative(x, 1)
+
+    @overload
+    def derivative(self, x: float | np.datetime64, order: int = ...) -> float: ...
+    @overload
+    def derivative(self, x: ArrayLike | None = None, order: int = ...) -> Floats: ...
+    def derivative(self, x: ArrayLike | None = None, order: int = 1) -> float | Floats:
+        """A derivative of the local polynomial, with dates counted in days.
+
+        Parameters
+        ----------
+        x : array_like or data frame, optional
+            The points, as for calling the smooth; by default the rows.
+        order : int, default 1
+            Up to the degree, or to 1 with several predictors. Order 1 is the `slope`.
+
+        Returns
+        -------
+        float or ndarray
+            NaN where the window has too few distinct rows to determine it.
+
+        Examples
+        --------
+        >>> x = np.array([0, 1, 3, 4, 7, 8])
+        >>> nf.loess(x, x**3, window=5, degree=3, kernel="uniform").derivative([1, 2], 2).round(9)
+        array([ 6., 12.])
+        """
+        points = (self._samples.x, (self.n,)) if x is None else self._samples.predictors.read(x)
+        return derivatives(self._fit, *points, order)
 
     @overload
     def stderr_at(self, x: float | np.datetime64) -> float: ...

@@ -89,6 +89,8 @@ class SmoothSpec:
             raise InputError(
                 _SPAN, f" must be a positive number, such as 0.3, or 'auto', not {self.span!r}"
             )
+        if self.robust and self.is_past:
+            raise NotImplementedError
         if self.chooses_span and self.is_past:
             raise InputError(
                 Name("span", "span='auto'"),
@@ -99,6 +101,29 @@ class SmoothSpec:
                 " or a ",
                 _RADIUS,
             )
+
+    def check_predictors(self, count: int, are_times: bool) -> None:
+        """Refuse options that do not suit `count` predictors, which may be dates or durations."""
+        if count > 1 and self.degree > 2:
+            fault = f" may be at most 2 with several predictors, not {self.degree}"
+            raise InputError(Name("degree"), fault, "; a narrower window bends more")
+        if count > 1 and self.is_past:
+            fault = f" needs one predictor to put the rows in order, not {count}"
+            raise InputError(Name("side", "side='past'"), fault, "; give only the time as x")
+        if self.has_duration and (count > 1 or not are_times):
+            fault = "there are several predictors" if count > 1 else "x holds plain numbers"
+            raise InputError(_RADIUS, f" is a duration, but {fault}; give it as a number")
+
+    def check_order(self, order: Any, predictors: int) -> int:
+        """The order of a derivative, if the local polynomials have one of it."""
+        if whole_number(order, "order") > self.degree:
+            name = "slope" if order == 1 else f"derivative of order {order}"
+            fault = f"a smooth of degree {self.degree} has no {name}; use a higher "
+            raise InputError(fault, Name("degree"))
+        if order > 1 and predictors > 1:
+            fault = f" may be at most 1 with several predictors, not {order}"
+            raise InputError(Name("order"), fault, "; take differences of the slopes")
+        return int(order)
 
     @property
     def chooses_span(self) -> bool:

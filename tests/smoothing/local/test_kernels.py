@@ -8,15 +8,15 @@ from numpy.testing import assert_allclose
 
 from nearfit.core.inputs.samples import read_samples
 from nearfit.smoothing.inference.span_fit import SpanFit
-from nearfit.smoothing.local.layout import ESTIMATE, NO_SLOPE, ONES, RECIPE, VARIANCE, LocalJob
+from nearfit.smoothing.local.layout import ESTIMATE, ONES, RECIPE, VARIANCE, LocalJob
 from nearfit.smoothing.problem import SmoothingProblem
 from nearfit.smoothing.result import Smooth
 from nearfit.smoothing.spec import SmoothSpec
-from nearfit.smoothing.univariate import quadrature
+from nearfit.smoothing.univariate import fallback
 from tests.smoothing import hard
-from tests.smoothing.oracles import DIGITS, exact_fit, exact_hat_row, tricube
+from tests.smoothing.oracles import DIGITS, SHAPES, exact_fit, exact_hat_row
 
-KERNELS = {"tricube": tricube, "epanechnikov": lambda u: 1 - u * u, "triangular": lambda u: 1 - u}
+KERNELS = list(SHAPES)
 SPAN = 0.4
 
 
@@ -24,19 +24,19 @@ class Case:
     """Seeded rows, with access to each method of fitting them."""
 
     def __init__(self, name, n, predictors=1, kinds=("uniform", "noise", "mild"), span=SPAN):
-        self.shape = KERNELS[name]
-        random, self.span = np.random.default_rng(n), span
+        self.options = {"span": span, "kernel": name}
+        random = np.random.default_rng(n)
         x, self.y, self.weights = hard.make(random, n, *kinds)
         self.x = np.column_stack([x, random.random((n, predictors - 1))])
         samples = read_samples(self.x, self.y, self.weights)
         self.problem = problem = SmoothingProblem(samples, SmoothSpec(kernel=name, threads=1))
         self.design, self.targets = problem.design, problem.design.targets.points
         self.rows = self.design.pack(problem.y, problem.weights, ONES)
-        self.job = LocalJob(problem.model(span), NO_SLOPE, VARIANCE, 1)
+        self.job = LocalJob(problem.model(span), 0, VARIANCE, 1)
         self.checked = [0, *random.integers(0, len(self.targets), 2), len(self.targets) - 1]
 
     def exact(self, z, term=0):
-        return exact_fit(self.x, self.y, self.weights, z, self.span, 2, term, self.shape)
+        return exact_fit(self.x, self.y, self.weights, z, self.options, 2, term)
 
     def assert_exact(self, out):
         for target in self.checked:
@@ -52,7 +52,7 @@ def test_the_sweep_and_the_scan(name, predictors):
     out = case.design.fit_fast(case.rows, case.job, case.targets)
     assert not np.isnan(out).any()
     case.assert_exact(out)
-    slopes = case.design.fit_fast(case.rows, case.job._replace(axis=0), case.targets)[ESTIMATE]
+    slopes = case.design.fit_fast(case.rows, case.job._replace(term=1), case.targets)[ESTIMATE]
     assert slopes[7] == pytest.approx(case.exact(case.targets[7], term=1)[0], rel=1e-7)
 
 
@@ -73,8 +73,8 @@ def test_elimination(name, predictors):
     ("name", "nodes"), [("tricube", 24), ("epanechnikov", 16), ("triangular", 8)]
 )
 def test_elimination_on_quadrature_nodes(name, nodes, monkeypatch):
-    make, made = quadrature.make_nodes, []
-    monkeypatch.setattr(quadrature, "make_nodes", lambda *a: made.append(make(*a)) or made[0])
+    make, made = fallback.make_nodes, []
+    monkeypatch.setattr(fallback, "make_nodes", lambda *a: made.append(make(*a)) or made[0])
     case = Case(name, 1500)
     out = case.design._eliminate(case.rows, case.job, case.targets, np.empty((0, 1500)))
     case.assert_exact(out)
@@ -91,7 +91,7 @@ def test_rows_of_the_hat_matrix(name, predictors):
     for target in case.checked:
         z = case.targets[target]
         with localcontext(prec=DIGITS):
-            expected, _ = exact_hat_row(case.x, case.weights, z, SPAN, 2, shape=case.shape)
+            expected, _ = exact_hat_row(case.x, case.weights, z, case.options, 2)
         assert_allclose(case.problem.restore(hat[target]), expected.astype(float), atol=1e-9)
 
 
@@ -107,11 +107,12 @@ def test_the_error_bound_lets_nothing_inaccurate_through(name, predictors):
             room = np.empty((0, case.rows.size if predictors == 1 else 0))
             expected = case.design._eliminate(case.rows, case.job, case.targets, room)
             if predictors == 1:  # a careful sweep gets those that are left, or all of them
-                careful = case.design._sweep_again(case.rows, case.job, case.targets)
+                careful = case.design._sweep(case.rows, case.job, case.targets, is_careful=True)
                 out = np.where(np.isnan(out[ESTIMATE]) | (random.random() < 0.3), careful, out)
             kept = ~np.isnan(out[ESTIMATE])
             passed += kept.sum()
-            assert_allclose(out[ESTIMATE, kept], expected[ESTIMATE, kept], 0, 1e-9 * np.ptp(case.y))
+            allowed = 1e-14, 1e-9 * np.ptp(case.y)  # a far extrapolation has its own rounding
+            assert_allclose(out[ESTIMATE, kept], expected[ESTIMATE, kept], *allowed)
             assert_allclose(out[VARIANCE, kept], expected[VARIANCE, kept], 2e-7)
     assert passed > 1000
 

@@ -60,4 +60,5 @@ def _is_near_delta1(matrix: ResidualMatrix, norms: Floats, delta1: float) -> boo
         return True
     # Only rows that share a column add to an eigenvalue, and a row is a neighbour of only so many.
     sharing = _KISSING_NUMBERS.get(matrix.problem.predictors, n) * matrix.model.neighbours
+    sharing = n if matrix.model.kernel.is_flat else sharing  # whose ties add any number of rows
     return sharing < n and is_near(np.partition(norms, -sharing)[-sharing:].sum())

@@ -34,7 +34,6 @@ from nearfit.core.simd import (
 from nearfit.smoothing.local.layout import (
     ESTIMATE,
     INFLUENCE,
-    NO_SLOPE,
     RATIO,
     VALUE,
     VARIANCE,
@@ -56,7 +55,9 @@ class Workspace(NamedTuple):
     """The settings and room for one fit. The caller fills in `rows`, `margins` and `is_clear`."""
 
     degree: int
-    axis: int
+    term: int  # the job's
+    extra: int  # the rows that follow the window's own: see `_weigh`
+    is_flat: bool  # the kernel's
     edge_factor: Floats  # the kernel's
     power: int  # the kernel's
     rows: Floats
@@ -82,13 +83,15 @@ def refuse_large_fit(rows: int, predictors: int, degree: int) -> None:
 def make_workspace(rows: int, predictors: int, job: LocalJob) -> Workspace:
     """Room for fits of up to `rows` rows."""
     degree, weighting = job.model.degree, job.model.kernel
-    terms, room = math.comb(predictors + degree, degree), rows + 2 * LANES
+    terms, room = math.comb(predictors + degree, degree), rows + 3 * LANES
     refuse_large_fit(rows, predictors, degree)
     margins, is_clear, hat, roots, magnitudes = np.empty((5, room))
     return Workspace(
         degree=degree,
-        axis=job.axis,
-        edge_factor=np.array(weighting.edge_factor, np.float64),
+        term=job.term,
+        extra=1 + max(job.term if predictors == 1 else 1, 1),
+        is_flat=weighting.is_flat,
+        edge_factor=np.array(weighting.edge_factor or [1], np.float64),
         power=weighting.power,
         rows=np.empty((X + predictors, room)),
         margins=margins,
@@ -122,18 +125,18 @@ def _at(column: Floats, row: int) -> dd.Pair:
 
 @inline
 def _weigh(workspace: Workspace, count: int, target: Floats) -> None:
-    """Work out the roots, and append two rows of no weight at the target.
+    """Work out the roots, and append extra rows of no weight at the target.
 
-    Elimination turns these into each polynomial's value and slope there.
+    Elimination turns these into each polynomial's Taylor coefficients there, up to the one wanted.
     """
-    for row in range(count, count + 2 + LANES):
+    for row in range(count, count + workspace.extra + LANES):
         workspace.margins[row] = 0.0
         for field in range(len(workspace.rows)):
             workspace.rows[field, row] = target[field - X] if field >= X else 0.0
     widest = splat(0.0)  # dividing by it keeps a window of edge rows from underflowing
     for row in range(0, count, LANES):
         widest = maximum(widest, load(workspace.margins, row))
-    for row in range(0, count + 2, LANES):
+    for row in range(0, count + workspace.extra, LANES):
         margin, factor = load(workspace.margins, row), splat(workspace.edge_factor[-1])
         for order in range(len(workspace.edge_factor) - 2, -1, -1):
             factor = factor * margin + workspace.edge_factor[order]
@@ -142,7 +145,9 @@ def _weigh(workspace: Workspace, count: int, target: Floats) -> None:
         for _ in range(workspace.power // 2):
             root *= base
         store(workspace.roots, row, root)
-        _put(workspace.columns[len(target)], row, (splat(1.0), splat(0.0)))
+        store(workspace.magnitudes, row, splat(0.0))
+        one = select(lane_numbers() <= count - row, 1.0, 0.0)
+        _put(workspace.columns[len(target)], row, (one, splat(0.0)))
 
 
 @inline
@@ -161,14 +166,17 @@ def _pivot(workspace: Workspace, column: Floats, count: int, tolerance: float) -
 
 
 @inline
-def _offsets(values: Floats, count: int, origin: int, column: Floats) -> float:
-    """Put values less that of row `origin` in `column`, scaled to at most 1; return the scale."""
+def _offsets(values: Floats, count: int, end: int, origin: int, column: Floats) -> float:
+    """Put values less that of row `origin` in `column`, and return their scale.
+
+    That makes the first `count` at most 1.
+    """
     peak = splat(0.0)
     for row in range(0, count, LANES):
         offset = abs(load(values, row) - values[origin])
         peak = select(lane_numbers() < count - row, maximum(offset, peak), peak)
     scale = math.ldexp(1.0, min(-math.frexp(highest(peak))[1], 1000))
-    for row in range(0, count + 2, LANES):
+    for row in range(0, end, LANES):
         high, low = dd.two_sum(load(values, row), splat(-values[origin]))
         _put(column, row, (high * scale, low * scale))
     return scale
@@ -195,10 +203,10 @@ def _term(workspace: Workspace, a: int, b: int, count: int, axis: int, column: F
 
 
 @inline
-def _cancel(column: Floats, other: Floats, pivot: int, count: int) -> None:
+def _cancel(column: Floats, other: Floats, pivot: int, end: int) -> None:
     """Subtract the multiple of `other` that makes `column` zero in the pivot row."""
     factor = dd.divide(_at(column, pivot), _at(other, pivot))
-    for row in range(0, count + 2, LANES):
+    for row in range(0, end, LANES):
         before = _get(column, row)
         high, low = dd.subtract(before, dd.multiply(factor, _get(other, row)))
         is_noise = abs(high) <= abs(before[0]) * _CANCELLED
@@ -206,14 +214,36 @@ def _cancel(column: Floats, other: Floats, pivot: int, count: int) -> None:
 
 
 @inline
+def _newton_basis(workspace: Workspace, count: int, degree: int, scale: float) -> int:
+    """The number of polynomials in one predictor that the rows determine, up to `degree`.
+
+    Each is the last times the offset from its pivot, so nothing has to cancel.
+    """
+    x, basis, end = workspace.rows[X], workspace.columns[1:], count + workspace.extra
+    for size in range(1, degree + 1):
+        last, column, pivot = basis[size - 1], basis[size], workspace.pivots[size - 1]
+        factor = 1 / last[0, pivot]  # keeps a product of small offsets from underflowing
+        for row in range(0, end, LANES):
+            high, low = dd.two_sum(load(x, row), splat(-x[pivot]))
+            product = dd.multiply(_get(last, row), (high * scale, low * scale))
+            _put(column, row, dd.scale(product, factor))
+        for row in range(count + 1, end):  # the product rule
+            lower = dd.scale((last[0, row - 1], last[1, row - 1]), factor)
+            column[0, row], column[1, row] = dd.add((column[0, row], column[1, row]), lower)
+        workspace.pivots[size], is_real = _pivot(workspace, column, count, 0.0)
+        if not is_real:
+            return size
+    return degree + 1
+
+
+@inline
 def _find_basis(workspace: Workspace, count: int, degree: int, axis: int) -> tuple[int, bool]:
-    """The number of polynomials kept, at the highest degree that determines the estimate.
+    """The same for several predictors, at the highest degree that determines the estimate.
 
     Also returns whether the rows determine a slope along `axis`.
     """
     predictors = len(workspace.rows) - X
     basis = workspace.columns[predictors:]
-    tolerance = _DEPENDENT if predictors > 1 else 0.0
     size, has_slope = 1, True
     for power in range(1, degree + 1):
         lower_size = size
@@ -221,8 +251,8 @@ def _find_basis(workspace: Workspace, count: int, degree: int, axis: int) -> tup
             for b in range(a, predictors) if power == 2 else range(-1, 0):
                 _term(workspace, a, b, count, axis, basis[size])
                 for earlier in range(1, size):
-                    _cancel(basis[size], basis[earlier], workspace.pivots[earlier], count)
-                workspace.pivots[size], is_real = _pivot(workspace, basis[size], count, tolerance)
+                    _cancel(basis[size], basis[earlier], workspace.pivots[earlier], count + 2)
+                workspace.pivots[size], is_real = _pivot(workspace, basis[size], count, _DEPENDENT)
                 if is_real:
                     size += 1
                 elif not abs(basis[size, 0, count]) <= _OFF_TARGET * workspace.magnitudes[count]:
@@ -278,30 +308,34 @@ def fit_window(
     The rows of a window of zero width are just averaged. Weights may be negative, as those of
     quadrature nodes are.
     """
-    degree, axis = 0 if is_zero_width else workspace.degree, workspace.axis
-    rows, basis = workspace.rows, workspace.columns[len(target) :]
+    degree, term = 0 if is_zero_width else workspace.degree, workspace.term
+    rows, basis, end = workspace.rows, workspace.columns[len(target) :], count + workspace.extra
     _weigh(workspace, count, target)
     origin = workspace.pivots[0] = _pivot(workspace, basis[0], count, 0.0)[0]
-    basis[0, 0, count + 1] = 0.0
     unit = 1.0
     for predictor in range(len(target)):
-        scale = _offsets(rows[X + predictor], count, origin, workspace.columns[predictor])
+        scale = _offsets(rows[X + predictor], count, end, origin, workspace.columns[predictor])
         workspace.origin_sizes[predictor] = minimum(abs(rows[X + predictor, origin]) * scale, 1.0)
-        unit = scale if predictor == axis else unit
-    size, has_slope = _find_basis(workspace, count, degree, axis)
+        unit = scale if predictor < term or predictor == 0 else unit
+    if len(target) == 1:
+        size = _newton_basis(workspace, count, degree, unit)
+        is_determined = size > term
+    else:
+        size, is_determined = _find_basis(workspace, count, degree, term - 1)
 
     # The polynomial through the pivot rows comes off y first, and only the rest is fitted.
-    rows[VALUE, count] = rows[VALUE, count + 1] = rows[VALUE, origin]
+    for row in range(count, end):
+        rows[VALUE, row] = rows[VALUE, origin]
     rest = basis[size]
-    y_scale = _offsets(rows[VALUE], count, origin, rest)
-    wanted, is_far = count if axis == NO_SLOPE else count + 1, False
+    y_scale = _offsets(rows[VALUE], count, end, origin, rest)
+    wanted, is_far = end - 1 if term else count, False
     for i in range(1, size):
-        _cancel(rest, basis[i], workspace.pivots[i], count)
+        _cancel(rest, basis[i], workspace.pivots[i], end)
         is_far |= abs(basis[i, 0, count]) > _FAR * abs(basis[i, 0, workspace.pivots[i]])
     # Terms would cancel at a far target, unless each is zero at the later pivots too.
     for i in range(1, size if is_far else 0):
         for earlier in range(i):
-            _cancel(basis[earlier], basis[i], workspace.pivots[i], count)
+            _cancel(basis[earlier], basis[i], workspace.pivots[i], end)
     out[INFLUENCE] = _solve(workspace, basis, size, count, wanted)
     estimate = variance = splat(0.0)
     for row in range(0, count, LANES):
@@ -310,6 +344,10 @@ def fit_window(
         estimate += select(is_row, entry * load(rest, (0, row)), 0.0)
         variance += select(is_row, entry * (entry / weight * load(rows, (RATIO, row))), 0.0)
     change = (total(estimate) - rest[0, wanted]) / y_scale
-    slope = change * unit if has_slope else np.nan
-    out[ESTIMATE] = rows[VALUE, origin] + change if axis == NO_SLOPE else slope
+    for order in range(1, wanted - count + 1):  # from a Taylor coefficient to a derivative
+        factor = unit * order if is_determined else np.nan
+        change *= factor
+        for row in range(0, count, LANES):
+            store(workspace.hat, row, load(workspace.hat, row) * factor)
+    out[ESTIMATE] = change if term else rows[VALUE, origin] + change
     out[VARIANCE] = total(variance)

@@ -9,19 +9,29 @@ import numpy as np
 
 from nearfit.core.arrays import Floats
 from nearfit.core.jit.decorators import kernel
-from nearfit.core.simd import LANES, Lanes, bits, load, splat, store
+from nearfit.core.simd import LANES, Lanes, bits, load, select, splat, store
 from nearfit.core.simd.tracing import TracedArray, VectorTuple, dot, unrolled
 from nearfit.smoothing.local.kernels import Kernel
-from nearfit.smoothing.local.layout import RECIPE, WEIGHT, LocalModel, X
+from nearfit.smoothing.local.layout import HIGH, LOW, RECIPE, ROUNDING_MARGIN, WEIGHT, LocalModel, X
 from nearfit.smoothing.local.normal_equations import terms_at
 
 
 def expand_recipes(
-    rows: Floats, size: int, scales: Floats, model: LocalModel, targets: Floats, results: Floats
+    rows: Floats,
+    size: int,
+    scales: Floats,
+    model: LocalModel,
+    targets: Floats,
+    edges: Floats,
+    results: Floats,
 ) -> Floats:
-    """For each target, the coefficients of the first `size` rows, which must be padded."""
+    """For each target, the coefficients of the first `size` rows, which must be padded.
+
+    The windows' `edges` are needed with one predictor.
+    """
     hat = np.empty(len(targets) * size + LANES)
-    _hat_kernel(len(scales), model.degree, model.kernel)(rows, size, scales, targets, results, hat)
+    fill = _hat_kernel(len(scales), model.degree, model.kernel)
+    fill(rows, size, scales, targets, edges, results, hat)
     return hat[:-LANES].reshape(len(targets), size)
 
 
@@ -57,22 +67,34 @@ def _coefficients(
     *_, offset, polynomial = recipe
     terms = terms_at(tuple(a + b for a, b in zip(u, offset, strict=True)), len(polynomial))
     k = weighting.base(square.sqrt() if len(u) > 1 else abs(u[0]), square) ** weighting.power
-    return ((square < 1) & (weight > 0)).select(k * weight * dot(polynomial, terms.values()), 0)
+    return (weight > 0).select(k * weight * dot(polynomial, terms.values()), 0)
 
 
 @cache
 def _hat_kernel(predictors: int, degree: int, weighting: Kernel) -> Callable[..., None]:
+    limit = 1 + ROUNDING_MARGIN * weighting.is_flat
+
     @kernel
     def fill_hat(
-        rows: Floats, size: int, scales: Floats, targets: Floats, results: Floats, hat: Floats
+        rows: Floats,
+        size: int,
+        scales: Floats,
+        targets: Floats,
+        edges: Floats,
+        results: Floats,
+        hat: Floats,
     ) -> None:
         """Write one row of L after another. Each last vector spills into the next row's room."""
         for target in range(len(targets)):
             recipe = _read_recipe(predictors, degree, scales, targets, results, target)
             for row in range(0, size, LANES):
                 (u, square), entries = _offsets(recipe, rows, row), splat(0.0)
-                if bits(square < 1.0):
-                    entries = _coefficients(recipe, weighting, u, square, load(rows, (WEIGHT, row)))
+                inside, x = square < limit, load(rows, (X, row))
+                if predictors == 1:
+                    inside = (x >= edges[LOW, target]) & (x <= edges[HIGH, target])
+                if bits(inside):
+                    weight = select(inside, load(rows, (WEIGHT, row)), 0.0)
+                    entries = _coefficients(recipe, weighting, u, square, weight)
                 store(hat, target * size + row, entries)
 
     return fill_hat

@@ -18,6 +18,7 @@ class Kernel(Static):
 
     The base p has these `coefficients`, lowest first, and must fall from p(0) = 1 to a simple root
     at 1. K is never multiplied out, since that would lose its small values near the edge.
+    Otherwise p is 1 throughout, and then the rows at |u| = 1 count too.
     """
 
     coefficients: tuple[int, ...]
@@ -27,6 +28,15 @@ class Kernel(Static):
     def degree(self) -> int:
         """The degree of K on each side of the target."""
         return (len(self.coefficients) - 1) * self.power
+
+    @property
+    def is_flat(self) -> bool:
+        return len(self.coefficients) == 1
+
+    @property
+    def is_even(self) -> bool:
+        """Whether K is the same polynomial on both sides of the target."""
+        return not any(self.coefficients[1::2])
 
     @property
     def sensitivities(self) -> list[int]:
@@ -46,8 +56,10 @@ class Kernel(Static):
     def base(self, distance: Lanes, square: Lanes | None = None) -> Lanes:
         """p at `distance`, which is |u|. Give its `square` if that is at hand."""
         square = distance * distance if square is None else square
-        even, odd = (horner(self.coefficients[first::2], square) for first in (0, 1))
-        return even.plus(odd, distance) if any(self.coefficients[1::2]) else even
+        even = horner(self.coefficients[::2], square)
+        return (
+            even if self.is_even else even.plus(horner(self.coefficients[1::2], square), distance)
+        )
 
     def base_around(self, u: Lanes, side: Lanes) -> list[Lanes]:
         """The coefficients of p(|u + v|) as a polynomial in v, where u + v has the sign `side`."""

@@ -23,8 +23,11 @@ RECIPE = VARIANCE + 1
 EMPTY = -1.0
 """The influence reported for a window in which no row has any weight."""
 
-NO_SLOPE = -1
-"""In place of the axis of a slope, this asks for the value."""
+# Along one predictor, windows have shape (3, targets). Each holds the rows from x = LOW to HIGH.
+LOW, HIGH, RADIUS = range(3)
+
+ROUNDING_MARGIN = 2.0**-47
+"""Among several predictors, squared distances that differ by a smaller share may be tied."""
 
 ONES = np.empty(0)
 """Stands for weights or ratios that are all 1."""
@@ -39,17 +42,24 @@ def put_results(out: Floats, places: Ints, results: Floats) -> None:
 class LocalModel(NamedTuple):
     """The polynomial that is fitted at each target, and the rows and weights that it gets."""
 
-    neighbours: int
+    neighbours: int  # with a radius, all the rows
     widening: float  # the radius over the distance to the farthest neighbour: 1 for spans up to 1
     degree: int
     kernel: Kernel
+    radius: float = 0.0  # if not 0, it is this for all targets
+    is_past: bool = False  # whether only the rows up to the target are seen
+    rounding: float = 0.0  # the share of |x| by which rounding may have moved a distance, for dates
 
 
 class LocalJob(NamedTuple):
-    """What to compute: the value or the slope along an axis, and the results up to `last`."""
+    """What to compute: the results up to `last`, for the derivative that goes with a `term`.
+
+    Term 0 is the value. With one predictor term k is the k-th derivative, and with several it is
+    the slope along the k-th.
+    """
 
     model: LocalModel
-    axis: int
+    term: int
     last: int
     threads: int
 

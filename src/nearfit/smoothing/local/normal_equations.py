@@ -7,7 +7,7 @@ docs/internals/loess.md derives the bounds and their constants.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, reduce
 from itertools import combinations_with_replacement, count, islice
 from math import comb, nan
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from nearfit.core.simd.tracing import VectorTuple, dot
 EPSILON = 2.0**-52
 
 # The errors that are let through, as shares of y's range or of the quantity itself.
-VALUE_TOLERANCE = 1e-9
+_VALUE_TOLERANCE = 1e-9
 _SLOPE_TOLERANCE = 4e-7
 _INFLUENCE_TOLERANCE = 4e-8
 _VARIANCE_TOLERANCE = 2e-7
@@ -72,8 +72,21 @@ def terms_at(point: VectorTuple, size: int) -> dict[Monomial, Lanes]:
 
 
 def _wanted(target: VectorTuple, size: int, term: Lanes) -> list[Lanes]:
-    """Each monomial's value at the target if `term` is 0, or else its slope along that term."""
+    """Each monomial's value at the target if `term` is 0, or else its slope along that term.
+
+    With one predictor, it is its coefficient of that order in a Taylor series about the target.
+    """
     values = terms_at(target, size)
+    if len(target) == 1:
+        powers, orders = list(values.values()), [term.equals(k) for k in range(size)]
+        return [
+            reduce(
+                lambda other, k: orders[k].select(powers[j - k] * comb(j, k), other),
+                range(j + 1),
+                term.constant(0.0),
+            )
+            for j in range(size)
+        ]
     slopes: dict[Monomial, Lanes] = {(): term.constant(0.0)}
     for monomial in list(values)[1:]:
         rest, axis = monomial[:-1], monomial[-1]
@@ -171,8 +184,8 @@ def _scaled_norm(coefficients: Sequence[Lanes], scales: Sequence[Lanes]) -> Lane
 def solve(sums: LocalSums, scales: RoundingScales, target: VectorTuple, term: Lanes) -> VectorTuple:
     """The estimate at `target`, its influence and variance, and the polynomial in its row of L.
 
-    It is the value, or the slope along the linear term numbered `term` if that is not 0. It is NaN
-    in lanes where rounding may have moved any result too far.
+    `_wanted` says what is estimated for a `term`. It is NaN in lanes where rounding may have moved
+    any result too far.
     """
     size, predictors = len(sums.values), len(target)
     inverse = _InverseGram(_gram_matrix(sums.weights, size, predictors), scales.weights)
@@ -185,7 +198,7 @@ def solve(sums: LocalSums, scales: RoundingScales, target: VectorTuple, term: La
 
     # y is measured from one of its values, so an estimate beyond its range has magnified it.
     y_size = scales.y_range.maximum(abs(estimate))
-    tolerance = term.equals(0).select(VALUE_TOLERANCE, _SLOPE_TOLERANCE) * y_size
+    tolerance = term.equals(0).select(_VALUE_TOLERANCE, _SLOPE_TOLERANCE) * y_size
     is_absent = [scale.equals(0).select(1, 0) for scale in scales.weights]
     # Differences are compared with zero so that an overflow on both sides fails.
     excesses = [

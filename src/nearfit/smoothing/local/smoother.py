@@ -1,5 +1,6 @@
 """One set of weighted rows, fitted at any targets by whichever method is accurate there."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,7 +12,6 @@ from nearfit.smoothing.local.layout import (
     EMPTY,
     ESTIMATE,
     INFLUENCE,
-    NO_SLOPE,
     RECIPE,
     VARIANCE,
     LocalJob,
@@ -52,9 +52,9 @@ class DesignPoints(Protocol):
         """For each target, the coefficient l of each row's y in the estimate Σ l·y."""
 
 
-def _refuse_overflow(out: Floats, targets: Floats, axis: int) -> None:
+def _refuse_overflow(out: Floats, targets: Floats, term: int) -> None:
     results = out[::VARIANCE]  # the estimate and any variance
-    overflows = ~np.isfinite(results) if axis == NO_SLOPE else np.isinf(results)
+    overflows = np.isinf(results) if term else ~np.isfinite(results)
     if len(lost := (overflows.any(axis=0) & (out[INFLUENCE] != EMPTY)).nonzero()[0]):
         raise InputError(
             f"the smooth overflows at {targets[lost[0]].tolist()}, "
@@ -65,7 +65,11 @@ def _refuse_overflow(out: Floats, targets: Floats, axis: int) -> None:
 
 
 class Smoother:
-    """Local fits of y. The variance of an estimate Σ l·y is Σ l²·ratio/weight."""
+    """Local fits of y. The variance of an estimate Σ l·y is Σ l²·ratio/weight.
+
+    A window without weight takes its neighbours among the rows that have some. If there are none,
+    or it has a radius, it is left to the smoother that `last_resort` makes, or else gives NaN.
+    """
 
     def __init__(
         self,
@@ -75,23 +79,28 @@ class Smoother:
         ratios: Floats,
         model: LocalModel,
         threads: int,
+        last_resort: Callable[[], "Smoother"] | None = None,
     ) -> None:
+        self._last_resort = last_resort
         self._design, self._columns = design, (y, weights, ratios)
         self._weights, self._model, self._threads = weights, model, threads
         self._rows = design.pack(y, weights, ratios)
 
-    def fit(self, targets: Floats, last: int, axis: int = NO_SLOPE) -> Floats:
+    def fit(self, targets: Floats, last: int, term: int = 0) -> Floats:
         """The estimate, influence and variance at arranged targets, as far as `last`."""
-        job = LocalJob(self._model, axis, last, self._threads)
+        job = LocalJob(self._model, term, last, self._threads)
         out = self._design.fit_fast(self._rows, job, targets)
         failed = np.isnan(out[ESTIMATE]).nonzero()[0]
         if len(failed):
             if len(hard := failed[out[INFLUENCE][failed] != EMPTY]):
                 redone = self._design.fit_fallback(self._rows, job, targets[hard])[: len(out)]
-                _refuse_overflow(redone, targets[hard], axis)
+                _refuse_overflow(redone, targets[hard], term)
                 put_results(out, hard, redone)
             if len(empty := failed[out[INFLUENCE][failed] == EMPTY]):
-                put_results(out, empty, self._weighted_only.fit(targets[empty], last, axis))
+                if self._stand_in is None:
+                    out[::VARIANCE, empty] = np.nan
+                else:
+                    put_results(out, empty, self._stand_in.fit(targets[empty], last, term))
         return out
 
     def at_rows(self, *results: int) -> list[Floats]:
@@ -105,17 +114,19 @@ class Smoother:
         targets = self._design.targets.subset(rows)
         return targets.expand(self.fit(targets.points, result)[result])
 
-    def hat_rows(self, targets: Floats) -> Floats:
+    def hat_rows(self, targets: Floats, term: int = 0) -> Floats:
         """For each arranged target whose window has weight, the coefficient of each row's y."""
-        job = LocalJob(self._model, NO_SLOPE, RECIPE, self._threads)
+        job = LocalJob(self._model, term, RECIPE, self._threads)
         return self._design.hat_rows(self._rows, job, targets, self._weights)
 
     @lazy
-    def _weighted_only(self) -> "Smoother":
-        """The smoother of the rows that have weight, for windows that hold none of them."""
+    def _stand_in(self) -> "Smoother | None":
+        """The smoother for windows that hold no weight."""
         kept = self._weights > 0
+        if self._model.radius or kept.all():
+            return self._last_resort() if self._last_resort else None
         design = self._design.subset(kept)
         rows = np.flatnonzero(kept)[design.targets.order]
         y, weights, ratios = (each[rows] if len(each) else each for each in self._columns)
         model = self._model._replace(neighbours=min(self._model.neighbours, len(y)))
-        return Smoother(design, y, weights, ratios, model, self._threads)
+        return Smoother(design, y, weights, ratios, model, self._threads, self._last_resort)

@@ -118,7 +118,7 @@ def _unpack(values: Floats, mask: int, order: Ints, out: Floats) -> bool:
     return True
 
 
-def sort_with_rows(values: Floats) -> tuple[Floats, Ints]:
+def sort_with_rows(values: Floats, is_stable: bool = False) -> tuple[Floats, Ints]:
     """The values in order, and the row of each. Sorting keys is 3 times faster than `argsort`."""
     if len(values) >= _MANY:
         row_bits, order = len(values).bit_length(), np.empty(len(values), np.int64)
@@ -127,7 +127,7 @@ def sort_with_rows(values: Floats) -> tuple[Floats, Ints]:
         order.sort()
         if _unpack(values, (1 << row_bits) - 1, order, ordered := np.empty(len(values))):
             return ordered, order
-    order = values.argsort()
+    order = values.argsort(kind="stable" if is_stable else None)
     return values.take(order), order
 
 

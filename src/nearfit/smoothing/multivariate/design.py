@@ -13,6 +13,7 @@ from nearfit.smoothing.multivariate.windows import kd_order, make_search
 
 _CHUNK_PAIRS = 1 << 21  # pairs of a target and a neighbour
 _OVERHEAD = 256  # what a target costs, in neighbours
+_MAX_SCANNED_RADIUS = 1e20  # in wider windows, the powers of an offset in radii could underflow
 
 
 def check_memory(rows: int, predictors: int, degree: int) -> None:
@@ -79,20 +80,20 @@ class MultivariatePoints:
             self._eliminate(rows, job, targets[failed], redone)
         if len(failed) == len(targets):
             return redone
-        hat = expand_recipes(rows, size, self._scales, job.model, targets, out)
+        hat = expand_recipes(rows, size, self._scales, job.model, targets, np.empty((0, 0)), out)
         hat[failed] = redone
         return hat
 
     def _scan(self, rows: Floats, job: LocalJob, targets: Floats) -> Floats:
-        (neighbours, widening, degree, weighting), predictors = job.model, len(self._scales)
+        model, predictors = job.model, len(self._scales)
         out = np.full((job.result_count(predictors), len(targets) + LANES), np.nan)
 
         def work(start: int, stop: int) -> None:
-            search = make_search(rows, self._scales, neighbours, targets[start:stop])
-            scan(search, widening, job.axis + 1, out, start)
+            search = make_search(rows, self._scales, model, targets[start:stop])
+            scan(search, model.widening, job.term, out, start)
 
-        if can_scan(predictors, degree):
-            scan = scan_kernel(predictors, degree, weighting, job.with_variance)
+        if can_scan(predictors, model.degree) and model.radius <= _MAX_SCANNED_RADIUS:
+            scan = scan_kernel(predictors, model.degree, model.kernel, job.with_variance)
             run_chunks(work, len(targets), self._chunk(job, targets), job.threads)
         return out
 
@@ -105,7 +106,7 @@ class MultivariatePoints:
 
         def work(start: int, stop: int) -> None:
             part = slice(start, stop)
-            search = make_search(rows, self._scales, job.model.neighbours, targets[part])
+            search = make_search(rows, self._scales, job.model, targets[part])
             # Ties can put any number of rows on a window's edge; room unused costs nothing.
             workspace = make_workspace(len(self._x), len(self._scales), job)
             fit_each(search, job.model.widening, workspace, out[part], hat[part])

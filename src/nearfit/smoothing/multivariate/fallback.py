@@ -9,8 +9,8 @@ from nearfit.core.arrays import Floats
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import LANES, sqrt
 from nearfit.smoothing.local.elimination import ON_THE_EDGE, Workspace, fit_window
-from nearfit.smoothing.local.layout import EMPTY, INFLUENCE, WEIGHT, X
-from nearfit.smoothing.multivariate.windows import ROUNDING_MARGIN, WindowSearch, find_window
+from nearfit.smoothing.local.layout import EMPTY, INFLUENCE, ROUNDING_MARGIN, WEIGHT, X
+from nearfit.smoothing.multivariate.windows import WindowSearch, find_window
 
 _NEAR_EDGE = 2.0**-10  # as a share of the squared radius
 _TIED = 2.0**-50  # what the rounding of the scales leaves of a tie
@@ -75,12 +75,19 @@ def _gather(
     Such a window has no row strictly inside, and takes those on its edge. The rows' numbers are
     left in `search.spare`.
     """
-    edge, limit = _find_edge(search, z, square), square * widening * widening
-    radius, beyond = sqrt(limit), square * (widening - 1) * (widening + 1)
-    count, is_zero_width = 0, True
+    limit, beyond = square * widening * widening, square * (widening - 1) * (widening + 1)
+    # Unless a row sets the radius and the kernel falls to 0 there, rounding decides what is a tie.
+    has_edge_row = not (search.square or workspace.is_flat)
+    edge, radius = _find_edge(search, z, square) if has_edge_row else 0, sqrt(limit)
+    count, is_zero_width = 0, has_edge_row or limit == 0
     for place in range(search.kept[0] * LANES):
         room, is_clear, row = limit - search.squares[place], True, _row_at(search, place)
-        if abs(room) <= _NEAR_EDGE * limit:
+        if workspace.is_flat:
+            room = limit if room >= -ROUNDING_MARGIN * limit else -1.0
+        elif not has_edge_row:
+            is_clear = room > ON_THE_EDGE * limit
+            room = room if room > ROUNDING_MARGIN * limit else -1.0
+        elif abs(room) <= _NEAR_EDGE * limit:
             room, is_clear = _nearer_by(search, z, row, edge)
             room, is_clear = room + beyond, is_clear or beyond > ON_THE_EDGE * limit
         if room > 0 and is_zero_width:
@@ -89,7 +96,8 @@ def _gather(
             for field in range(len(workspace.rows)):
                 workspace.rows[field, count] = search.rows[field, row]
             margin = room / (radius * (radius + sqrt(search.squares[place])))
-            workspace.margins[count] = 1.0 if is_zero_width else max(margin, 5e-324)
+            is_flat = is_zero_width or workspace.is_flat
+            workspace.margins[count] = 1.0 if is_flat else max(margin, 5e-324)
             workspace.is_clear[count], search.spare[count] = is_clear, row
             count += 1
     return count, is_zero_width

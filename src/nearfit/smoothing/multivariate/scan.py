@@ -45,6 +45,7 @@ from nearfit.smoothing.local.layout import (
     INFLUENCE,
     RATIO,
     RECIPE,
+    ROUNDING_MARGIN,
     VALUE,
     VARIANCE,
     WEIGHT,
@@ -60,7 +61,7 @@ from nearfit.smoothing.local.normal_equations import (
     solve,
     zero_sums,
 )
-from nearfit.smoothing.multivariate.windows import ROUNDING_MARGIN, WindowSearch, find_window
+from nearfit.smoothing.multivariate.windows import WindowSearch, find_window
 
 _MAX_TERMS = 28  # degree 2 in six predictors; the code for a solve grows as their cube
 _RUN = 256  # blocks that are summed before they are added to the window
@@ -121,15 +122,17 @@ def _add_rows(
 ) -> LocalSums:
     """Add a row from `row` on in each lane; `square` is its squared distance in radii.
 
-    A row within rounding of the edge is left out, and all of its K counts as error.
+    A row within rounding of the edge is left out, and all of its K counts as error. Under a
+    flat kernel it counts as on the edge, and so is inside.
     """
     weight, y, ratio = (rows.load(field, row) for field in (WEIGHT, VALUE, RATIO))
     pairs, power = enumerate(zip(frame.origin, frame.factors, strict=True)), weighting.power
     u = [(rows.load(X + axis, row) - origin) * factor for axis, (origin, factor) in pairs]
     inside, near = square < 1 - ROUNDING_MARGIN, square < 1 + ROUNDING_MARGIN
+    inside = near if weighting.is_flat else inside
     base = inside.select(weighting.base(square.sqrt(), square), 0)
-    at_edge = (weighting.steepness * ROUNDING_MARGIN) ** power / EPSILON / _kernel_error(weighting)
-    error = near.select(weight * (base ** (power - 1) + at_edge), 0)
+    at_edge = (weighting.steepness * ROUNDING_MARGIN) ** power / (_kernel_error(weighting) or 1)
+    error = near.select(weight * (base ** (power - 1) + at_edge / EPSILON), 0)
     k, y = base**power, inside.select(y - frame.centre, 0)
     y_errors, errors, *by_predictor = sums.magnitudes
     point = tuple(near.select(each, 0) for each in u)

@@ -27,10 +27,7 @@ from nearfit.core.simd import (
     store,
 )
 from nearfit.core.simd.items import item, set_item
-from nearfit.smoothing.local.layout import X
-
-ROUNDING_MARGIN = 2.0**-47
-"""Squared distances that differ by a smaller share may have been rounded out of order."""
+from nearfit.smoothing.local.layout import LocalModel, X
 
 _SMALLEST_GROUP = 16  # targets
 _FAN_OUT_BITS = 2  # each group holds four smaller ones
@@ -43,6 +40,7 @@ class WindowSearch(NamedTuple):
     rows: Floats  # padded to whole blocks with rows at infinity
     scales: Floats  # distances are measured in x·scales
     neighbours: int
+    square: float  # if not 0, the squared radius of every window
     targets: Floats
     blocks: Ints  # for each size of group, the first row of each block that it keeps
     kept: Ints  # and how many those are
@@ -51,13 +49,14 @@ class WindowSearch(NamedTuple):
     box: Floats
 
 
-def make_search(rows: Floats, scales: Floats, neighbours: int, targets: Floats) -> WindowSearch:
+def make_search(rows: Floats, scales: Floats, model: LocalModel, targets: Floats) -> WindowSearch:
     levels = ((len(targets) - 1) // _SMALLEST_GROUP).bit_length() // _FAN_OUT_BITS + 2
     blocks = np.empty((levels, rows.shape[1] // LANES), np.int64)
     blocks[-1] = np.arange(0, rows.shape[1], LANES)
     kept, (squares, spare) = np.full(levels, blocks.shape[1]), np.empty((2, rows.shape[1]))
     box = np.empty((3, len(scales)))
-    return WindowSearch(rows, scales, neighbours, targets, blocks, kept, squares, spare, box)
+    width = model.neighbours, model.radius**2
+    return WindowSearch(rows, scales, *width, targets, blocks, kept, squares, spare, box)
 
 
 @inline
@@ -185,7 +184,7 @@ def _enclose(search: WindowSearch, group: Floats) -> float:
 
 @inline
 def find_window(search: WindowSearch, target: int, guess: float) -> float:
-    """The squared distance to the farthest neighbour; `guess` may be the last target's.
+    """The squared radius, or distance to the farthest neighbour; `guess` may be the last target's.
 
     Targets must be taken in turn. Afterwards `search.squares` go with `search.blocks[0]`.
     """
@@ -197,10 +196,11 @@ def find_window(search: WindowSearch, target: int, guess: float) -> float:
         if target & (size - 1):
             continue
         reach = _enclose(search, search.targets[target : target + size])
-        square = _select(search, _measure(search, above, centre, centre), guess)
+        measured = _measure(search, above, centre, centre)
+        square = search.square if search.square else _select(search, measured, guess)
         if above:
             # No radius exceeds that at the centre by more than the distance from there.
-            bound, kept = (sqrt(square) + reach) * _BOUND_MARGIN, 0
+            bound, kept = (sqrt(square) + (0.0 if search.square else reach)) * _BOUND_MARGIN, 0
             for place in range(0, _measure(search, above, low, high), LANES):
                 search.blocks[above - 1, kept] = search.blocks[above, place // LANES]
                 kept += bits(load(search.squares, place) <= bound * bound + 1e-300) != 0

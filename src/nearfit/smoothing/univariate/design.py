@@ -9,25 +9,27 @@ from nearfit.core.threads import run_chunks
 from nearfit.smoothing.local.hat import expand_recipes
 from nearfit.smoothing.local.layout import (
     ESTIMATE,
+    RADIUS,
     RATIO,
     VALUE,
-    VARIANCE,
     WEIGHT,
     LocalJob,
+    LocalModel,
     X,
     put_results,
 )
 from nearfit.smoothing.local.targets import Targets, sort_with_rows, sorted_targets
+from nearfit.smoothing.univariate.edges import find_edges
 from nearfit.smoothing.univariate.seams import NO_SEAMS, find_seams
 from nearfit.smoothing.univariate.sweep import sweep_kernel
-from nearfit.smoothing.univariate.windows import PADDING
+from nearfit.smoothing.univariate.windows import PADDING, Layout
 
 _UNSCALED = np.ones(1)
 _SWEEP_CHUNK = 8192  # targets
-_FALLBACK_CHUNK = 2048  # targets, with quadrature nodes
-_FALLBACK_PAIRS = 1 << 18  # pairs of a target and a row in a chunk, without them
-_QUADRATURE_FROM = 512  # rows in a window
-_QUADRATURE_COST = 6  # making the nodes takes as long as fitting this many times the rows
+_LONGEST_FRINGE = 64  # rows
+# The left fringe of a window of the past is always as long as it may be. With a radius, a batch's
+# windows drop about as many rows as with neighbours, but not exactly.
+_PAST_FRINGE, _PAST_FRINGE_BY_RADIUS = LANES - 1, LANES + 4
 
 
 class MergedRows:
@@ -37,10 +39,20 @@ class MergedRows:
         self.fields, self.size, self.total_weight = fields, size, total_weight
         self._seams: dict[int, Ints] = {}
 
-    def seams(self, neighbours: int) -> Ints:
-        if neighbours not in self._seams:
-            self._seams[neighbours] = find_seams(self.fields, self.size, neighbours)
-        return self._seams[neighbours]
+    def seams(self, model: LocalModel) -> Ints:
+        if model.is_past:  # later rows have a say in where seams lie
+            return NO_SEAMS
+        if (width := model.neighbours) not in self._seams:
+            rows = int(self.widths(model, self.x[:: 1 + self.size // 64]).max())
+            self._seams[width] = find_seams(self.fields, self.size, rows if model.radius else width)
+        return self._seams[width]
+
+    def widths(self, model: LocalModel, targets: Floats) -> Ints:
+        """About how many rows are in each target's window."""
+        reach = model.radius or np.inf
+        with np.errstate(over="ignore"):
+            low, high = targets - reach, targets if model.is_past else targets + reach
+        return np.minimum(self.x.searchsorted(high) - self.x.searchsorted(low), model.neighbours)
 
     @property
     def x(self) -> Floats:
@@ -77,12 +89,13 @@ def _merge(x: Floats, y: Floats, weights: Floats, ratios: Floats, out: Floats) -
 class UnivariatePoints:
     """The `DesignPoints` of one predictor, which are sorted."""
 
-    def __init__(self, x: Floats) -> None:
-        self._x, order = sort_with_rows(x[:, 0])
+    def __init__(self, x: Floats, is_stable: bool) -> None:
+        """If the order `is_stable`, no other row has a say in how tied rows are rounded."""
+        self._x, order = sort_with_rows(x[:, 0], is_stable)
         self.targets = sorted_targets(self._x, order)
 
     def subset(self, kept: Array) -> "UnivariatePoints":
-        return UnivariatePoints(self._x[kept, None])
+        return UnivariatePoints(self._x[kept, None], is_stable=True)
 
     def arrange(self, points: Floats) -> Targets:
         return sorted_targets(*sort_with_rows(points[:, 0]))
@@ -92,11 +105,11 @@ class UnivariatePoints:
         return MergedRows(fields, *_merge(self._x, y, weights, ratios, fields))
 
     def fit_fast(self, rows: MergedRows, job: LocalJob, targets: Floats) -> Floats:
-        return self._sweep(rows, job, targets)[:, : len(targets)]
+        return self._sweep(rows, job, targets)
 
     def fit_fallback(self, rows: MergedRows, job: LocalJob, targets: Floats) -> Floats:
         """Sweep again with care, and eliminate where that fails too."""
-        out = self._sweep_again(rows, job, targets)
+        out = self._sweep(rows, job, targets, is_careful=True)
         if len(failed := np.isnan(out[ESTIMATE]).nonzero()[0]):
             redone = self._eliminate(rows, job, targets[failed], np.empty((0, rows.size)))
             put_results(out, failed, redone)
@@ -104,10 +117,11 @@ class UnivariatePoints:
 
     def hat_rows(self, rows: MergedRows, job: LocalJob, targets: Floats, weights: Floats) -> Floats:
         out = self._sweep(rows, job, targets)
-        if len(failed := np.isnan(out[ESTIMATE, : len(targets)]).nonzero()[0]):
-            put_results(out, failed, self._sweep_again(rows, job, targets[failed]))
+        if len(failed := np.isnan(out[ESTIMATE]).nonzero()[0]):
+            put_results(out, failed, self._sweep(rows, job, targets[failed], is_careful=True))
             failed = failed[np.isnan(out[ESTIMATE, failed])]
-        hat = expand_recipes(rows.fields, rows.size, _UNSCALED, job.model, targets[:, None], out)
+        places = targets[:, None], find_edges(self._x, job.model, targets)
+        hat = expand_recipes(rows.fields, rows.size, _UNSCALED, job.model, *places, out)
         if len(failed):
             self._eliminate(
                 rows, job, targets[failed], redone := np.zeros((len(failed), rows.size))
@@ -120,59 +134,49 @@ class UnivariatePoints:
             hat *= (weights if len(weights) else 1) / rows.fields[WEIGHT, merged]
         return hat
 
-    def _sweep_again(self, rows: MergedRows, job: LocalJob, targets: Floats) -> Floats:
-        # Scattered targets get a batch each, since cores are more accurate than long fringes.
-        copies = LANES if len(targets) * LANES < rows.size // LANES else 1
-        out = self._sweep(rows, job, targets.repeat(copies), is_careful=True)
-        return out[:, : len(targets) * copies : copies]
-
     def _sweep(
         self, rows: MergedRows, job: LocalJob, targets: Floats, is_careful: bool = False
     ) -> Floats:
-        """The results, followed by a vector of padding."""
-        neighbours, widening, degree, weighting = job.model
-        out = np.empty((job.result_count(1), len(targets) + LANES))
-        run = sweep_kernel(degree, weighting, job.with_variance)
+        model = job.model
+        out = np.empty((job.result_count(1), len(targets)))
+        run = sweep_kernel(model.degree, model.kernel, job.with_variance)
+        fringe = _PAST_FRINGE_BY_RADIUS if model.radius else _PAST_FRINGE
+        fringe = fringe if model.is_past else _LONGEST_FRINGE
+        layout = Layout(rows.size, fringe, model.is_past, model.is_past or model.kernel.is_even)
+        bounds = _chunk_bounds(rows, model, targets)
 
-        def sweep(start: int, stop: int, is_careful: bool) -> int:
-            left, row, seams = 0, 0, rows.seams(neighbours) if is_careful else NO_SEAMS
-            if len(self._x) > _SWEEP_CHUNK:
-                left = max(int(self._x.searchsorted(targets[start])) - neighbours, 0)
-                row = int(rows.x.searchsorted(self._x[left]))
-                seams = seams[seams.searchsorted(row) :]
-            settings = rows.total_weight, neighbours, widening, job.axis + 1, job.last, is_careful
-            bounds = start, stop, left, row
-            return run(self._x, rows.fields, seams, targets, settings, bounds, out)
+        def work(chunk: int, _: int) -> None:
+            some = targets[bounds[chunk] : bounds[chunk + 1]]
+            edges = find_edges(self._x, model, some)
 
-        def work(start: int, stop: int) -> None:
-            if (reached := sweep(start, stop, is_careful)) < stop:
-                sweep(reached, stop, is_careful=True)
+            def sweep(first: int, is_careful: bool) -> int:
+                row, seams = 0, rows.seams(model) if is_careful else NO_SEAMS
+                if rows.size > _SWEEP_CHUNK:
+                    row = int(rows.x.searchsorted(min(some[first], *edges[:RADIUS, first])))
+                    seams = seams[seams.searchsorted(row) :]
+                settings, starts = (job.term, job.last, is_careful), (first, row, bounds[chunk])
+                return run(rows.fields, layout, seams, some, edges, settings, starts, out)
 
-        # Each chunk sums its first window from nothing, which should be a small part of its work.
-        chunk = max(_SWEEP_CHUNK, min(neighbours, rows.size) // 4 // LANES * LANES)
-        run_chunks(work, len(targets), chunk, job.threads)
+            if (reached := sweep(0, is_careful)) < len(some):
+                sweep(reached, is_careful=True)
+
+        run_chunks(work, len(bounds) - 1, 1, job.threads)
         return out
 
     def _eliminate(self, rows: MergedRows, job: LocalJob, targets: Floats, hat: Floats) -> Floats:
-        """The fallback. `hat` has a column for each merged row, and rows only if it is wanted."""
-        # Few data sets need these, so they load on use.
-        from nearfit.smoothing.local.elimination import make_workspace
-        from nearfit.smoothing.univariate.fallback import fit_each
-        from nearfit.smoothing.univariate.quadrature import make_nodes
+        from nearfit.smoothing.univariate.fallback import eliminate  # few data sets need it
 
-        widest = min(job.model.neighbours + 2, rows.size)
-        first, last = rows.x.searchsorted(targets[[0, -1]]).tolist()
-        used = max(first - widest, 0), min(last + widest, rows.size)
-        blocks, chunk = np.empty((0, X + 1, 0)), max(_QUADRATURE_COST, _FALLBACK_PAIRS // widest)
-        is_costly = len(targets) * widest > _QUADRATURE_COST * (used[1] - used[0])
-        if is_costly and widest > _QUADRATURE_FROM and not len(hat):
-            blocks, chunk = make_nodes(rows.fields, used, widest, job), _FALLBACK_CHUNK
-        out = np.empty((len(targets), VARIANCE + 1))
+        return eliminate(self._x, rows.fields, job, targets, hat)
 
-        def work(start: int, stop: int) -> None:
-            workspace, part = make_workspace(widest, 1, job), slice(start, stop)
-            data = self._x, rows.fields, blocks, job.model.neighbours, job.model.widening
-            fit_each(*data, targets[part], workspace, out[part], hat[part])
 
-        run_chunks(work, len(targets), chunk, job.threads)
-        return out.T
+def _chunk_bounds(rows: MergedRows, model: LocalModel, targets: Floats) -> list[int]:
+    """Where each chunk of targets starts, and the last stops. No later target has a say in that.
+
+    Each chunk sums its first window from nothing, which should be a small part of its work.
+    """
+    if len(targets) <= _SWEEP_CHUNK:
+        return [0, len(targets)]
+    widths = rows.widths(model, targets[::_SWEEP_CHUNK])
+    steps = 2 ** np.frexp(widths // (8 * _SWEEP_CHUNK))[1]
+    starts = np.flatnonzero(np.arange(len(widths)) % steps == 0) * _SWEEP_CHUNK
+    return [*starts.tolist(), len(targets)]

@@ -1,12 +1,87 @@
-"""The fallback for one predictor: each window is found exactly, and fitted by elimination."""
+"""The fallback for one predictor: each window is weighed exactly, and fitted by elimination."""
+
+from typing import NamedTuple
+
+import numpy as np
 
 from nearfit.core import doubledouble as dd
-from nearfit.core.arrays import Floats
+from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.jit.decorators import inline, kernel
-from nearfit.core.simd import LANES, Lanes, as_index, load, maximum, minimum, select, splat, store
-from nearfit.smoothing.local.elimination import ON_THE_EDGE, Workspace, fit_window
-from nearfit.smoothing.local.layout import EMPTY, ESTIMATE, INFLUENCE, NO_SLOPE, VALUE, X
-from nearfit.smoothing.univariate.quadrature import WindowRange, collect
+from nearfit.core.simd import LANES, Lanes, load, maximum, minimum, select, splat, store
+from nearfit.core.threads import run_chunks
+from nearfit.smoothing.local.elimination import ON_THE_EDGE, Workspace, fit_window, make_workspace
+from nearfit.smoothing.local.kernels import KERNELS
+from nearfit.smoothing.local.layout import (
+    EMPTY,
+    ESTIMATE,
+    HIGH,
+    INFLUENCE,
+    LOW,
+    VALUE,
+    VARIANCE,
+    LocalJob,
+    LocalModel,
+    X,
+)
+from nearfit.smoothing.univariate.edges import find_edges
+from nearfit.smoothing.univariate.quadrature import WindowRange, collect, make_nodes
+
+_CHUNK = 2048  # targets, with quadrature nodes
+_CHUNK_PAIRS = 1 << 18  # pairs of a target and a row in a chunk, without them
+_QUADRATURE_FROM = 512  # rows in a window
+_QUADRATURE_COST = 6  # making the nodes takes as long as fitting this many times the rows
+
+
+class Windows(NamedTuple):
+    """For each target, the run of merged rows that it fits."""
+
+    targets: Floats
+    starts: Ints
+    middles: Ints
+    stops: Ints
+    lows: Floats  # the x of the first neighbour, even if that is on the edge
+    highs: Floats
+    is_zero_width: Array  # no row is strictly inside, so those on the edge are averaged
+
+
+def eliminate(x: Floats, rows: Floats, job: LocalJob, targets: Floats, hat: Floats) -> Floats:
+    """The results, with windows measured among `x` and sums over the merged `rows`.
+
+    `hat` has a column for each of those, and a row for each target only if it is to be filled.
+    """
+    model = job.model
+    windows = _find_windows(x, rows[X, : hat.shape[1]], model, targets)
+    sizes = windows.stops - windows.starts
+    widest, is_wide = max(int(sizes.max()), 1), sizes > _QUADRATURE_FROM
+    blocks, chunk = np.empty((0, X + 1, 0)), max(_QUADRATURE_COST, _CHUNK_PAIRS // widest)
+    if is_wide.any() and not len(hat):
+        starts, stops = windows.starts[is_wide], windows.stops[is_wide]
+        covered = np.minimum(stops - starts, np.diff(stops, prepend=0)).sum()
+        # The method for a window of the past must not depend on how many later ones need it.
+        if model.is_past or sizes[is_wide].sum() > _QUADRATURE_COST * covered:
+            blocks, chunk = make_nodes(rows, starts, stops, job), _CHUNK
+    out = np.empty((len(targets), VARIANCE + 1))
+
+    def work(start: int, stop: int) -> None:
+        workspace, part = make_workspace(widest, 1, job), slice(start, stop)
+        some, width = Windows(*(each[part] for each in windows)), (model.widening, model.radius)
+        fit_each(rows, blocks, some, width, workspace, out[part], hat[part])
+
+    run_chunks(work, len(targets), chunk, job.threads)
+    return out.T
+
+
+def _find_windows(x: Floats, places: Floats, model: LocalModel, targets: Floats) -> Windows:
+    inside = closed = find_edges(x, model, targets)[:, : len(targets)]
+    is_zero_width = np.zeros(len(targets), bool)
+    if not (model.kernel.is_flat or model.radius):
+        flat = model._replace(kernel=KERNELS["uniform"], rounding=0.0)
+        closed = find_edges(x, flat, targets)[:, : len(targets)]
+        is_zero_width = x.searchsorted(inside[LOW]) >= x.searchsorted(inside[HIGH], "right")
+        inside = np.where(is_zero_width, closed, inside)
+    starts, stops = places.searchsorted(inside[LOW]), places.searchsorted(inside[HIGH], "right")
+    middles = places.searchsorted(targets).clip(starts, stops)
+    return Windows(targets, starts, middles, stops, closed[LOW], closed[HIGH], is_zero_width)
 
 
 @inline
@@ -16,90 +91,61 @@ def _distance(x: Lanes, z: Lanes) -> dd.Pair:
 
 
 @inline
-def _is_less(a: dd.Pair, b: dd.Pair) -> bool:
-    return bool(a[0] < b[0] or (a[0] == b[0] and a[1] < b[1]))
-
-
-@inline
-def _farthest(x: Floats, neighbours: int, z: float) -> float:
-    """The farthest of z's neighbours in sorted `x`."""
-    left, last = 0, len(x) - neighbours
-    while left < last:
-        middle = (left + last) // 2
-        if _is_less(dd.two_sum(x[middle + neighbours], -z), dd.two_sum(z, -x[middle])):
-            left = middle + 1
-        else:
-            last = middle
-    below, above = float(x[left]), float(x[left + neighbours - 1])
-    return above if _is_less(_distance(below, z), _distance(above, z)) else below
-
-
-@inline
-def _count_before(x: Floats, z: float, offset: dd.Pair, inclusive: bool) -> int:
-    """How many of sorted `x` lie below z + offset, or at it if `inclusive`."""
-    count, last = 0, len(x)
-    while count < last:
-        middle = (count + last) // 2
-        place = dd.two_sum(x[middle], -z)
-        if not _is_less(offset, place) if inclusive else _is_less(place, offset):
-            count = middle + 1
-        else:
-            last = middle
-    return count
+def _farther(low: float, z: float, high: float) -> float:
+    a, b = _distance(low, z), _distance(high, z)
+    return high if a[0] < b[0] or (a[0] == b[0] and a[1] < b[1]) else low
 
 
 @inline
 def _measure(
-    workspace: Workspace, count: int, z: float, edge: float, radius: dd.Pair, is_zero_width: bool
+    workspace: Workspace, count: int, z: float, side: float, radius: dd.Pair, is_flat: bool
 ) -> None:
-    """Fill in the margins of the window's rows, and which are clear of its edge."""
+    """Fill in the margins of the window's rows, and which are clear of its edge.
+
+    `side` has the sign of the offset of the row that sets the radius, and is 0 if none does.
+    """
     for row in range(0, count, LANES):
         x = load(workspace.rows, (X, row))
         distance = _distance(x, splat(z))
         margin = ((radius[0] - distance[0]) + (radius[1] - distance[1])) / radius[0]
-        store(workspace.margins, row, splat(1.0) if is_zero_width else maximum(margin, 5e-324))
+        margin = splat(1.0) if is_flat else maximum(margin, 5e-324)
+        store(workspace.margins, row, margin)
         # Rounding can only break a tie between rows on opposite sides.
-        is_beside_edge = x < z if edge < z else x > z
-        store(workspace.is_clear, row, select(is_beside_edge | (margin > ON_THE_EDGE), 1.0, 0.0))
+        is_clear = ((x - z) * np.sign(side) > 0.0) | (margin > ON_THE_EDGE)
+        store(workspace.is_clear, row, select(is_clear, 1.0, 0.0))
 
 
 @kernel
 def fit_each(
-    x: Floats,
     rows: Floats,
     blocks: Floats,
-    neighbours: int,
-    widening: float,
-    targets: Floats,
+    windows: Windows,
+    width: tuple[float, float],
     workspace: Workspace,
     out: Floats,
     hat: Floats,
 ) -> None:
-    """Fit each target, with radii measured among `x` and sums over the merged `rows`.
-
-    `hat` has a column for each of those. Without `blocks` it may have a row for each target too.
-    """
-    places = rows[X, : hat.shape[1]]
-    for target in range(len(targets)):
-        z = targets[target]
-        edge, nearest = _farthest(x, neighbours, z), _distance(_farthest(x, as_index(1), z), z)
-        radius = dd.scale(_distance(edge, z), widening)
-        is_zero_width = not _is_less(nearest, radius)  # then the nearest rows are averaged
-        start = _count_before(places, z, (-radius[0], -radius[1]), not is_zero_width)
-        stop = _count_before(places, z, radius, is_zero_width)
+    """Fit each window. Without `blocks`, `hat` may have a row for each."""
+    widening, fixed = width
+    for target in range(len(out)):
+        z, is_zero_width = windows.targets[target], windows.is_zero_width[target]
+        start, middle, stop = windows.starts[target], windows.middles[target], windows.stops[target]
         if start >= stop:
             out[target, INFLUENCE] = EMPTY
             continue
-        middle = _count_before(places, z, (0.0, 0.0), is_zero_width)
-        extent = WindowRange(
-            start, middle, stop, z - radius[0] - radius[1], z + radius[0] + radius[1]
-        )
+        edge = z if fixed else _farther(windows.lows[target], z, windows.highs[target])
+        radius = (fixed, 0.0) if fixed else dd.scale(_distance(edge, z), widening)
+        is_flat = workspace.is_flat or is_zero_width or radius[0] == 0
+        reach = np.inf if is_flat else radius[0]
+        extent = WindowRange(start, middle, stop, z - reach - radius[1], z + reach + radius[1])
+        nodes = blocks[: len(blocks) if stop - start > _QUADRATURE_FROM else 0]
         # Nodes would lose digits to an offset in y; the rows themselves are exact as they are.
-        centre = rows[VALUE, min(middle, stop - 1)] if len(blocks) else 0.0
-        count = collect(rows, blocks, extent, centre, workspace.rows)
-        _measure(workspace, count, z, edge, radius, is_zero_width)
-        fit_window(workspace, count, targets[target : target + 1], is_zero_width, out[target])
-        out[target, ESTIMATE] += centre if workspace.axis == NO_SLOPE else 0.0
+        centre = rows[VALUE, min(middle, stop - 1)] if len(nodes) else 0.0
+        count = collect(rows, nodes, extent, centre, workspace.rows)
+        _measure(workspace, count, z, edge - z, radius, is_flat)
+        point = windows.targets[target : target + 1]
+        fit_window(workspace, count, point, is_zero_width, out[target])
+        out[target, ESTIMATE] += 0.0 if workspace.term else centre
         if len(hat):
             for row in range(count):
                 hat[target, start + row] = workspace.hat[row]

@@ -9,7 +9,6 @@ bound on y's range, and then for each kind of sum and each term a bound on the r
 """
 
 from itertools import accumulate, repeat
-from math import nan
 from operator import add, mul
 from typing import NamedTuple
 
@@ -20,7 +19,6 @@ from nearfit.smoothing.local.kernels import Kernel
 from nearfit.smoothing.local.normal_equations import (
     EPSILON,
     UNDERFLOW,
-    VALUE_TOLERANCE,
     LocalSums,
     RoundingScales,
     add_row,
@@ -199,15 +197,15 @@ def add_core(
 def add_to_fringe(
     fringe: LocalSums, weighting: Kernel, place: VectorTuple, weight: Lanes, y: Lanes, ratio: Lanes
 ) -> LocalSums:
-    """Add one row for each window that holds it. `place` is (x, z, origin, radius, 1/radius)."""
-    (x, z, origin, radius, per_radius), masses = place, _Masses(*fringe.magnitudes)
-    inside = abs(x - z) < radius
+    """Add one row for each window that holds it. `place` is (x, z, origin, low, high, 1/radius)."""
+    (x, z, origin, low, high, per_radius), masses = place, _Masses(*fringe.magnitudes)
+    inside = (low <= x) & (x <= high)
     u, v = (inside.select((x - each) * per_radius, 0) for each in (z, origin))
     held = inside.select(weight, 0)
     weights, values = masses.weights + held, masses.values.plus(held, abs(y))
     y_range = masses.y_range.maximum(inside.select(abs(y), 0))
     magnitudes = weights, values, masses.ratios.plus(held, ratio), y_range
-    k = weighting.base(abs(u)) ** weighting.power
+    k = weighting.base(abs(u), u * u) ** weighting.power
     return add_row(fringe, (v,), k * held, y, k * ratio)._replace(magnitudes=magnitudes)
 
 
@@ -217,34 +215,24 @@ def add_fringe(
 ) -> LocalSums:
     """Add a fringe whose rows each go through so many `additions`.
 
-    `ends` are u at its first and last rows, and at the origin.
+    `ends` are u at its first and last rows, each brought within the window, and at the origin.
     """
     low, high, origin = ends
     farthest, nearest = high.maximum(-low).minimum(1), low.maximum(-high).maximum(0).minimum(1)
     # The last term covers the rounding of these differences.
-    extent = (high.minimum(1) - origin).maximum(origin - low.maximum(-1)).maximum(0)
+    extent = (high - origin).maximum(origin - low).maximum(0)
     extents = farthest, extent.plus(abs(origin), 2 * _U_ERROR * EPSILON)
     return _add_to_window(window, fringe, weighting, extents, weighting.base(nearest), additions)
 
 
 @unrolled
-def solve_windows(
-    window: LocalSums, weighting: Kernel, weight: Lanes, target: Lanes, term: Lanes
-) -> VectorTuple:
-    """See `solve`. The rows that are within rounding of the edge have at most this `weight`."""
+def solve_windows(window: LocalSums, target: Lanes, term: Lanes) -> VectorTuple:
+    """See `solve`."""
     y_range, *bounds = window.magnitudes
     terms = len(window.values)
     weights, values, ratios = (bounds[kind * terms :][:terms] for kind in range(3))
-    # Those may have been left out, with at most this much K·w times any product of two terms.
-    missed = (
-        weight * _base_error(weighting) ** weighting.power * (1 + abs(target)) ** (2 * terms - 2)
-    )
-    weights = [each.plus(missed, 1 / EPSILON) for each in weights]
     weights, ratios = ([(each + UNDERFLOW).sqrt() for each in kind] for kind in (weights, ratios))
-    scales = RoundingScales(weights, values, ratios, y_range)
-    estimate, influence, variance, row = solve(window, scales, (target,), term)
-    is_complete = dot(map(abs, row), repeat(missed)) <= VALUE_TOLERANCE
-    return is_complete.select(estimate, nan), influence, variance, row
+    return solve(window, RoundingScales(weights, values, ratios, y_range), (target,), term)
 
 
 @unrolled

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Floats
+from nearfit.core.arrays import Floats, Ints
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import LANES, load, splat, store, total
 from nearfit.smoothing.local.layout import RATIO, VALUE, WEIGHT, LocalJob, X
@@ -32,8 +32,8 @@ class WindowRange(NamedTuple):
     high_edge: float
 
 
-def make_nodes(rows: Floats, used: tuple[int, int], widest: int, job: LocalJob) -> Floats:
-    """The nodes of the blocks of up to `widest` rows that lie within the range of rows `used`.
+def make_nodes(rows: Floats, starts: Ints, stops: Ints, job: LocalJob) -> Floats:
+    """The nodes of the blocks that lie within any of some runs of rows, given in order.
 
     They have shape (block, field, node). A block that begins at row i and holds 2ᵏ rows is
     numbered (i + 2ᵏ⁻¹) / 32, its y is measured from that of row i, and its x is NaN unless it
@@ -44,9 +44,8 @@ def make_nodes(rows: Floats, used: tuple[int, int], widest: int, job: LocalJob) 
     size = (degree // LANES + 1) * LANES
     blocks = np.full(((rows.shape[1] >> (_SMALLEST - 1)) + 1, X + 1, size), np.nan)
     points = -np.cos(np.pi * np.arange(size) / (size - 1))
-    _fill_blocks(
-        rows, used, widest, points, blocks, np.empty((X + 1, widest)), np.empty((X + 2, size))
-    )
+    sources, scratch = np.empty((X + 1, (stops - starts).max() + LANES)), np.empty((X + 2, size))
+    _fill_blocks(rows, starts, stops, max(job.model.degree, 2), points, blocks, sources, scratch)
     return blocks
 
 
@@ -120,25 +119,38 @@ def _interpolate(sources: Floats, count: int, block: Floats, scratch: Floats) ->
 
 
 @inline
-def _is_well_spread(block: Floats) -> bool:
-    """Whether, with x mapped to t in [−1, 1], no t + c or t² + bt + c is small at most rows."""
-    mass = first = second = third = fourth = 0.0
-    for i in range(block.shape[1]):
-        t = 2 * (block[X, i] - block[X, 0]) / (block[X, -1] - block[X, 0]) - 1
-        weight = block[WEIGHT, i]
-        mass, first, second = mass + weight, first + weight * t, second + weight * t**2
-        third, fourth = third + weight * t**3, fourth + weight * t**4
-    mean, square = first / mass, second / mass
-    variance, covariance = square - mean * mean, third / mass - mean * square
-    rest = fourth / mass - square * square - covariance * covariance / variance
-    return variance > _MIN_SPREAD and rest > _MIN_SPREAD
+def _is_well_spread(block: Floats, degree: int, scratch: Floats) -> bool:
+    """Whether, with x mapped to t in [−1, 1], no tᵏ + … up to `degree` is small at most rows.
+
+    The smallest are the orthogonal polynomials, which Stieltjes's recurrence gives at the nodes.
+    """
+    t, before, latest = scratch[0], scratch[1], scratch[2]
+    for i in range(len(t)):
+        t[i] = 2 * (block[X, i] - block[X, 0]) / (block[X, -1] - block[X, 0]) - 1
+        before[i], latest[i] = 0.0, 1.0
+    least = last_norm = 1.0
+    for k in range(degree + 1):
+        norm = moment = 0.0
+        for i in range(len(t)):
+            square = block[WEIGHT, i] * latest[i] * latest[i]
+            norm, moment = norm + square, moment + square * t[i]
+        # Even rows that are spread evenly lose a factor of four with each degree.
+        least = _MIN_SPREAD * norm if k == 0 else least / 4 if k > 2 else least
+        if not norm > least:
+            return False
+        for i in range(len(t)):
+            following = (t[i] - moment / norm) * latest[i] - norm / last_norm * before[i]
+            before[i], latest[i] = latest[i], following
+        last_norm = norm
+    return True
 
 
 @kernel
 def _fill_blocks(
     rows: Floats,
-    used: tuple[int, int],
-    widest: int,
+    starts: Ints,
+    stops: Ints,
+    degree: int,
     points: Floats,
     blocks: Floats,
     sources: Floats,
@@ -146,17 +158,22 @@ def _fill_blocks(
 ) -> None:
     """Make the nodes of each block from the nodes or rows of its halves, smallest first."""
     size, level = 1 << _SMALLEST, _SMALLEST
-    while size + LANES <= widest:
-        for start in range(used[0] + -used[0] % size, used[1] - size + 1, size):
-            low, high = rows[X, start], rows[X, start + size - 1]
-            if high - low < _MIN_WIDTH * max(abs(low), abs(high), 2.0**-900):
+    while size < sources.shape[1]:
+        run = start = 0
+        while run < len(starts):
+            start = max(start, starts[run] + -starts[run] % size)
+            if start + size > stops[run]:
+                run += 1
                 continue
-            halves = WindowRange(start, start + size // 2, start + size, -np.inf, np.inf)
-            taken = collect(rows, blocks, halves, rows[VALUE, start], sources)
-            block = blocks[_block(start, level)]
-            for i in range(len(points)):
-                block[X, i] = min(low + (high - low) * (points[i] + 1) / 2, high)
-            _interpolate(sources, taken, block, scratch)
-            if not _is_well_spread(block):
-                block[X, 0] = np.nan
+            low, high = rows[X, start], rows[X, start + size - 1]
+            if high - low >= _MIN_WIDTH * max(abs(low), abs(high), 2.0**-900):
+                halves = WindowRange(start, start + size // 2, start + size, -np.inf, np.inf)
+                taken = collect(rows, blocks, halves, rows[VALUE, start], sources)
+                block = blocks[_block(start, level)]
+                for i in range(len(points)):
+                    block[X, i] = min(low + (high - low) * (points[i] + 1) / 2, high)
+                _interpolate(sources, taken, block, scratch)
+                if not _is_well_spread(block, degree, scratch):
+                    block[X, 0] = np.nan
+            start += size
         size, level = 2 * size, level + 1

@@ -1,7 +1,8 @@
 """The fast path for one predictor: a sweep over sorted targets, eight at a time, in linear time.
 
 The rows that all eight windows share form two cores, to the left and to the right of the targets.
-A core's power sums slide along with it. The few other rows, the fringes, are summed one by one.
+Where the kernel is one polynomial throughout, they form one. A core's power sums slide along with
+it. The few other rows, the fringes, are summed one by one.
 
 A careful sweep takes longer, but serves windows whose weight lies far from the target, as beside a
 gap. It measures the polynomial from their centroid, cuts cores at seams, and keeps anchors central.
@@ -24,6 +25,7 @@ from nearfit.core.simd import (
     load,
     maximum,
     minimum,
+    rolled,
     select,
     splat,
     store,
@@ -35,7 +37,6 @@ from nearfit.smoothing.local.layout import (
     ESTIMATE,
     INFLUENCE,
     RATIO,
-    RECIPE,
     VALUE,
     VARIANCE,
     WEIGHT,
@@ -57,22 +58,21 @@ from nearfit.smoothing.univariate.power_sums import (
     zero_totals,
 )
 from nearfit.smoothing.univariate.windows import (
+    Batch,
     Cuts,
-    batch_at,
-    find_cuts,
-    find_radii,
-    is_clear,
-    nearest_y,
-    weight_at_edges,
+    Layout,
+    central_y,
+    is_empty,
+    next_batch,
 )
 
 _PATIENCE = 64  # failed targets in a row, after which a sweep gives way to a careful one
 _CORES = 32  # enough for those of a window, however many seams it has
-_FRINGE_RUN = 256  # rows that are summed before they are added to the window
 # A core is summed anew before its error bound grows large, or its powers leave float64's range.
 _MAX_EXTENT = 1.4  # radii, from a target to the anchor and on to the farthest row
+_MAX_GROWTH = 40.0  # or more, while the highest power of that extent is no more than this
 _MAX_RESCALING = 1e3
-_MAX_OFF_CENTRE = 0.65  # in a careful sweep: from the anchor to any row held so far, in core widths
+_MAX_OFF_CENTRE = 0.65  # for a central anchor: from it to any row held so far, in core widths
 
 
 class SlidingCore(NamedTuple):
@@ -119,23 +119,26 @@ def _move(
     stop: int,
     z: Lanes,
     per_radius: Lanes,
-    is_careful: bool,
+    limits: tuple[float, bool],
     zeros: LocalSums,
 ) -> SlidingCore:
-    """The core of the rows from `start` to `stop`: slid there if that is accurate, or else new."""
-    low, high = rows[X, start], rows[X, stop - 1]
+    """The core of the rows from `start` to `stop`: slid there if that is accurate, or else new.
+
+    The `limits` are its greatest extent, and whether its anchor must stay central.
+    """
+    (max_extent, is_central), low, high = limits, rows[X, start], rows[X, stop - 1]
     half_width = maximum(core.half_width, high - core.anchor)
     can_slide = (
         core.start <= start < core.first_stop
         and core.stop <= stop
-        and not (is_careful and half_width > _MAX_OFF_CENTRE * (high - low))
-        and highest((abs(z - core.anchor) + half_width) * per_radius) <= _MAX_EXTENT
+        and not (is_central and half_width > _MAX_OFF_CENTRE * (high - low))
+        and highest((abs(z - core.anchor) + half_width) * per_radius) <= max_extent
         and 1 / _MAX_RESCALING < core.scale / per_radius[0] < _MAX_RESCALING
     )
     while True:  # a loop, so that `_slide` is compiled into this only once
         if not can_slide:
             # Targets move to the right, so these anchors stay near them the longest.
-            anchor = high if high < z[0] and not is_careful else low + (high - low) / 2
+            anchor = high if high < z[0] and not is_central else low + (high - low) / 2
             half_width, totals = maximum(anchor - low, high - anchor), zero_totals(zeros)
             centre = rows[VALUE, stop - 1]
             core = SlidingCore(
@@ -156,77 +159,98 @@ def _add_fringes(
     zeros: LocalSums,
     weighting: Kernel,
     rows: Floats,
+    layout: Layout,
     cuts: Cuts,
-    place: VectorTuple,
-    centre: Lanes,
+    batch: Batch,
+    frame: VectorTuple,
 ) -> LocalSums:
-    """Add the rows outside the cores, with y measured from each window's `centre`."""
-    (z, origin, radii, per_radius), middle = place, (cuts.low_middle, cuts.high_middle)
-    cores = cuts.low_middle - cuts.inner_low + cuts.inner_high - cuts.high_middle
-    runs = (cuts.outer_high - cuts.outer_low - cores) / _FRINGE_RUN
+    """Add the rows outside the cores. The `frame` is each window's origin, 1/radius and centre."""
+    (origin, per_radius, centre), z, middle = frame, batch.z, (cuts.low_middle, cuts.high_middle)
     for start, stop in (cuts.outer_low, cuts.inner_low), middle, (cuts.inner_high, cuts.outer_high):
-        for first in range(start, stop, _FRINGE_RUN):
-            fringe, last = zeros, minimum(first + _FRINGE_RUN, stop)
-            for row in range(first, last):
-                at, y = (rows[X, row], z, origin, radii, per_radius), rows[VALUE, row] - centre
-                weight, ratio = rows[WEIGHT, row], rows[RATIO, row]
-                fringe = add_to_fringe(fringe, weighting, at, weight, y, ratio)
-            low, high = (rows[X, first] - z) * per_radius, (rows[X, last - 1] - z) * per_radius
-            ends = low, high, (origin - z) * per_radius
-            additions = last - first + runs
-            window = add_fringe(window, fringe, weighting, ends, additions)
+        if start >= stop:
+            continue
+        fringe = zeros
+        for row in range(start, stop):
+            place = rows[X, row], z, origin, batch.low, batch.high, per_radius
+            weight, y, ratio = rows[WEIGHT, row], rows[VALUE, row] - centre, rows[RATIO, row]
+            fringe = add_to_fringe(fringe, weighting, place, weight, y, ratio)
+        last, additions = rows[X, stop - 1], stop - start
+        if layout.is_past:  # later targets lengthen the right fringe, which must not show
+            last, additions = last if stop <= cuts.inner_low else np.inf, layout.longest_fringe
+        low = minimum(maximum(rows[X, start], batch.low), batch.high)
+        high = maximum(minimum(last, batch.high), batch.low)
+        ends = (low - z) * per_radius, (high - z) * per_radius, (origin - z) * per_radius
+        window = add_fringe(window, fringe, weighting, ends, float(additions))
     return window
+
+
+@inline
+def _put(out: Floats, result: int, first: int, end: int, values: Lanes) -> None:
+    """Write a batch's values, but none from `end` on, where another thread may be at work."""
+    if first + LANES <= end:
+        store(out, (result, first), values)
+    else:
+        for lane in range(end - first):
+            rolled()
+            out[result, first + lane] = values[lane]
 
 
 @cache
 def sweep_kernel(degree: int, weighting: Kernel, with_variance: bool) -> Callable[..., int]:
     """The sweep, compiled for one degree and kernel."""
+    max_extent = max(_MAX_EXTENT, _MAX_GROWTH ** (1 / max(weighting.degree + 2 * degree, 1)))
+    is_high = degree > 2
+    needs_middle = is_high or weighting.is_flat
 
     @kernel
     def sweep(
-        x: Floats,
         rows: Floats,
+        layout: Layout,
         seams: Ints,
         targets: Floats,
-        settings: tuple[float, int, float, int, int, bool],
-        bounds: tuple[int, int, int, int],
+        edges: Floats,
+        settings: tuple[int, int, bool],
+        starts: tuple[int, int, int],
         out: Floats,
     ) -> int:
-        """Fit the targets from `begin` to `end`, leaving NaN where the error bound fails.
+        """Fit the targets from `first` on, leaving NaN where the error bound fails.
 
-        Radii are measured among `x`, from `left` on. `rows` are fitted, from `row` on, and have
-        the weight `whole`. Returns `end`, or where a careful sweep should take over.
+        No window starts before `row`, and the results go to `out` from the column `shift` on.
+        Returns the number of targets, or where a careful sweep should take over.
         """
         align_stack()
-        whole, neighbours, widening, term, last, is_careful = settings
-        begin, end, left, row = bounds
-        last_success, first_seam, mean = begin, 0, np.nan
+        (term, last, is_careful), (first, row, shift) = settings, starts
+        last_success, first_seam, mean, end = first, 0, np.nan, shift + len(targets)
         zeros, no_fringe, no_window = empty_sums(0.0, degree, weighting, with_variance)
         no_core = SlidingCore(row, row, row, 0.0, 1.0, 0.0, 0.0, zero_totals(zeros))
         cores, cuts = room_for(no_core, _CORES), Cuts(row, row, row, row, row, row)
         for slot in range(_CORES):
             cores[slot] = no_core
-        for first in range(begin, end, LANES):
-            z = batch_at(targets, first, end)
-            radii, left = find_radii(x, neighbours, z, left)
-            radii *= widening
-            per_radius, cuts = 1.0 / radii, find_cuts(rows, cuts, z, radii)
-            low, high = cuts.outer_low, cuts.outer_high
-            if low == high and is_clear(rows, low - 1, high, z, radii):
-                store(out, (ESTIMATE, first), splat(np.nan))
-                store(out, (INFLUENCE, first), splat(EMPTY))
-                last_success = first
+        limits = max_extent, is_careful or is_high
+        while first < len(targets):
+            batch, cuts = next_batch(rows, layout, cuts, targets, edges, first)
+            z, radii, place, first = batch.z, batch.radii, shift + first, first + batch.size
+            if is_empty(rows, cuts, batch):
+                _put(out, ESTIMATE, place, end, splat(np.nan))
+                _put(out, INFLUENCE, place, end, splat(EMPTY))
+                last_success = first - batch.size
                 continue
-            centre = nearest_y(rows, maximum(cuts.low_middle - 1, 0), cuts.high_middle + 1, z)
-            weight = weight_at_edges(rows, cuts, z, radii, whole) if is_careful else whole
+            per_radius, centre = 1.0 / radii, central_y(rows, cuts, batch, layout.has_one_core)
             while seams[first_seam] <= cuts.inner_low:
                 first_seam += 1
+            if needs_middle or layout.is_past:
+                origin = batch.low + (batch.high - batch.low) * 0.5
+            else:  # the last centroid that was needed serves as the origin until it fails
+                origin = select(abs(mean - z) < radii, mean, z)
+            # Of windows of the past, only the first may have a say in the core that they share.
+            judges = (splat(z[0]), splat(per_radius[0])) if layout.is_past else (z, per_radius)
 
-            # The last centroid that was needed serves as the origin until it fails.
-            origin, may_retry = select(abs(mean - z) < radii, mean, z), is_careful
+            may_retry = is_careful
             while True:
-                place, seam = (z, origin, radii, per_radius), first_seam
-                window = _add_fringes(no_window, no_fringe, weighting, rows, cuts, place, centre)
+                frame, seam = (origin, per_radius, centre), first_seam
+                window = _add_fringes(
+                    no_window, no_fringe, weighting, rows, layout, cuts, batch, frame
+                )
                 for is_right in range(2):
                     start = cuts.high_middle if is_right else cuts.inner_low
                     side_stop = cuts.inner_high if is_right else cuts.low_middle
@@ -235,36 +259,41 @@ def sweep_kernel(degree: int, weighting: Kernel, with_variance: bool) -> Callabl
                             seam += 1
                         slot, stop = (seam + is_right) % _CORES, minimum(side_stop, seams[seam])
                         core = _move(
-                            cores[slot], rows, start, stop, z, per_radius, is_careful, zeros
+                            cores[slot], rows, start, stop, judges[0], judges[1], limits, zeros
                         )
                         cores[slot], start, side = core, stop, 2.0 * is_right - 1
                         offset = (core.anchor - z) * per_radius
-                        shift = (core.anchor - origin) * per_radius
-                        change = per_radius / core.scale, offset, shift, core.centre - centre
+                        away = (core.anchor - origin) * per_radius
+                        change = per_radius / core.scale, offset, away, core.centre - centre
                         half_width = core.half_width * per_radius
                         window = add_core(
                             window, core.totals, zeros, weighting, change, side, half_width
                         )
                 target = (z - origin) * per_radius
-                solved = solve_windows(window, weighting, weight, target, float(term))
-                estimate, influence, variance, polynomial = solved
+                estimate, influence, variance, polynomial = solve_windows(
+                    window, target, float(term)
+                )
                 has_failed = bits(estimate != estimate) != 0
                 if not (has_failed and may_retry):
                     break
-                origin += centroid(window) * radii
-                mean, may_retry = origin[LANES - 1], False
+                centroids = origin + centroid(window) * radii
+                origin = select(estimate == estimate, origin, centroids)
+                mean, may_retry = centroids[LANES - 1], False
 
-            store(out, (ESTIMATE, first), estimate * per_radius if term else estimate + centre)
+            unit = splat(1.0)
+            for order in range(1, term + 1):  # from a Taylor coefficient to a derivative
+                estimate, unit = estimate * (per_radius * order), unit * (per_radius * order)
+            _put(out, ESTIMATE, place, end, estimate if term else estimate + centre)
             if last >= INFLUENCE or has_failed or is_careful:
-                store(out, (INFLUENCE, first), influence)
+                _put(out, INFLUENCE, place, end, influence)
             if with_variance:
-                store(out, (VARIANCE, first), variance)
-                recipe = (per_radius, target) + polynomial  # noqa: RUF005 (Numba cannot unpack)
-                for i in range(len(out) - RECIPE):
-                    store(out, (RECIPE + i, first), recipe[i])
-            last_success = first if is_careful or bits(estimate == estimate) else last_success
-            if first - last_success >= _PATIENCE:
-                return last_success
-        return end
+                recipe = (variance, per_radius, target) + polynomial  # noqa: RUF005 (for Numba)
+                for i in range(len(out) - VARIANCE):
+                    _put(out, VARIANCE + i, place, end, recipe[i] * unit if i > 2 else recipe[i])
+            if is_careful or bits(estimate == estimate):
+                last_success = first - batch.size
+            elif first - last_success > _PATIENCE:
+                return first if layout.is_past else last_success
+        return first
 
     return sweep

@@ -1,4 +1,4 @@
-"""Where the windows of a batch of eight sorted targets lie among the sorted rows."""
+"""Where the windows of a batch of up to eight sorted targets lie among the merged rows."""
 
 from typing import NamedTuple
 
@@ -17,14 +17,23 @@ from nearfit.core.simd import (
     popcount,
     select,
     splat,
+    trailing_zeros,
 )
-from nearfit.smoothing.local.layout import VALUE, WEIGHT, X
+from nearfit.smoothing.local.layout import HIGH, LOW, RADIUS, VALUE, X
+from nearfit.smoothing.univariate.edges import batch_at, next_up
 
 PADDING = 16
 """The merged rows are followed by this many of no weight at x = ∞."""
 
-_JUST_UNDER_ONE = 1 - 2.0**-52
-_JUST_OVER_ONE = 1 + 2.0**-48
+
+class Batch(NamedTuple):
+    """`size` targets and their windows. The last fills any other lanes."""
+
+    size: int
+    z: Lanes
+    low: Lanes
+    high: Lanes
+    radii: Lanes
 
 
 class Cuts(NamedTuple):
@@ -38,85 +47,89 @@ class Cuts(NamedTuple):
     outer_high: int  # the last window stops
 
 
-@inline
-def batch_at(targets: Floats, first: int, end: int) -> Lanes:
-    """Eight targets from `first` on, repeating the last if they run out."""
-    if first + LANES <= end:
-        return load(targets, first)
-    z = splat(targets[end - 1])
-    for lane in range(end - first):
-        z = select(lane_numbers() == lane, targets[first + lane], z)
-    return z
+class Layout(NamedTuple):
+    """How batches are made and cut."""
+
+    size: int  # of the merged rows
+    longest_fringe: int
+    is_past: bool
+    has_one_core: bool  # the kernel is one polynomial over the whole window
 
 
 @inline
-def find_radii(x: Floats, neighbours: int, z: Lanes, left: int) -> tuple[Lanes, int]:
-    """Each target's distance to its farthest neighbour, and the last target's first neighbour.
-
-    The neighbours are a run of sorted `x`, which slides on from the row `left`.
-    """
-    radii = splat(np.inf)
-    while True:
-        radii = minimum(radii, maximum(z - x[left], x[left + neighbours - 1] - z))
-        beyond = left + neighbours
-        if beyond == len(x) or z[LANES - 1] - x[left] < x[beyond] - z[LANES - 1]:
-            return radii, left
-        left += 1
-
-
-@inline
-def nearest_y(rows: Floats, start: int, stop: int, z: Lanes) -> Lanes:
-    """The y of the row nearest to each target, among those from `start` to `stop`."""
-    distance, y = splat(np.inf), splat(0.0)
-    for row in range(start, stop):
-        gap = abs(z - rows[X, row])
-        distance, y = minimum(gap, distance), select(gap < distance, rows[VALUE, row], y)
-    return y
-
-
-@inline
-def _skip(rows: Floats, row: int, z: float, offset: float) -> int:
-    """The first row from `row` on that lies at z + offset or beyond."""
+def _skip(rows: Floats, row: int, place: float, is_inclusive: bool) -> int:
+    """The first row from `row` on that lies at `place` or beyond; beyond, if `is_inclusive`."""
     passed = PADDING
     while passed == PADDING:
-        passed = popcount(bits(load(rows, (X, row), PADDING) - z < offset))
+        x = load(rows, (X, row), PADDING)
+        passed = popcount(bits(x <= place if is_inclusive else x < place))
         row += passed
     return row
 
 
 @inline
-def find_cuts(rows: Floats, before: Cuts, z: Lanes, radii: Lanes) -> Cuts:
-    """The cuts for a batch of targets, given those for the one before."""
-    last = LANES - 1
-    outer_low = _skip(rows, before.inner_low, z[0], -radii[0] * _JUST_UNDER_ONE)
-    inner_low = _skip(rows, outer_low, z[last], -radii[last] * _JUST_UNDER_ONE)
-    low_middle = _skip(rows, before.high_middle, z[0], 0.0)
-    high_middle = _skip(rows, low_middle, z[last], 0.0)
-    inner_high = _skip(rows, before.outer_high, z[0], radii[0])
-    outer_high = _skip(rows, inner_high, z[last], radii[last])
+def _fringe_end(rows: Floats, start: int, layout: Layout) -> float:
+    """The x of the row after the longest fringe that may begin at `start`."""
+    return float(rows[X, minimum(start + layout.longest_fringe, layout.size)])
+
+
+@inline
+def next_batch(
+    rows: Floats, layout: Layout, before: Cuts, targets: Floats, edges: Floats, first: int
+) -> tuple[Batch, Cuts]:
+    """As many targets from `first` on as keep the fringes short, and their cuts.
+
+    For windows of the past, the core depends only on the first target. So no target's arithmetic
+    depends on a later one.
+    """
+    z, low = batch_at(targets, first, len(targets)), load(edges, (LOW, first))
+    high, radii = load(edges, (HIGH, first)), load(edges, (RADIUS, first))
+    outer_low = _skip(rows, before.outer_low if layout.is_past else before.inner_low, low[0], False)
+    low_middle = inner_high = _skip(rows, before.outer_high, high[0], True)
+    joins = low <= _fringe_end(rows, outer_low, layout)
+    joins &= high < _fringe_end(rows, inner_high, layout)
+    if not layout.has_one_core:
+        low_middle = _skip(rows, before.high_middle, z[0], False)
+        joins &= z <= _fringe_end(rows, low_middle, layout)
+    size = minimum(trailing_zeros(~bits(joins)), len(targets) - first)
+    if size < LANES:
+        is_own, last = lane_numbers() < size, first + size - 1
+        z, low = select(is_own, z, targets[last]), select(is_own, low, edges[LOW, last])
+        high = select(is_own, high, edges[HIGH, last])
+        radii = select(is_own, radii, edges[RADIUS, last])
+
+    inner_low, high_middle = outer_low + layout.longest_fringe, low_middle
+    if not layout.is_past:
+        inner_low = _skip(rows, outer_low, low[LANES - 1], False)
+    if not layout.has_one_core:
+        high_middle = _skip(rows, low_middle, z[LANES - 1], False)
+    outer_high = _skip(rows, inner_high, high[LANES - 1], True)
     inner_low, inner_high = minimum(inner_low, low_middle), maximum(inner_high, high_middle)
-    return Cuts(outer_low, inner_low, low_middle, high_middle, inner_high, outer_high)
+    cuts = Cuts(outer_low, inner_low, low_middle, high_middle, inner_high, outer_high)
+    return Batch(size, z, low, high, radii), cuts
 
 
 @inline
-def is_clear(rows: Floats, below: int, above: int, z: Lanes, radii: Lanes) -> bool:
-    """Whether two rows lie outside all the windows by more than rounding; `below` may be < 0."""
-    reach = radii * _JUST_OVER_ONE
-    is_below = below < 0 or z[0] - rows[X, below] > reach[0]
-    return bool(is_below and rows[X, above] - z[LANES - 1] > reach[LANES - 1])
+def is_empty(rows: Floats, cuts: Cuts, batch: Batch) -> bool:
+    """Whether no row lies in any of the windows, nor on their edges."""
+    if cuts.outer_low < cuts.outer_high:
+        return False
+    below = splat(rows[X, cuts.outer_low - 1] if cuts.outer_low else -np.inf)
+    is_below = cuts.outer_low == 0 or next_up(below)[0] < batch.low[0]
+    return bool(is_below and next_up(batch.high)[LANES - 1] < rows[X, cuts.outer_high])
 
 
 @inline
-def weight_at_edges(rows: Floats, cuts: Cuts, z: Lanes, radii: Lanes, whole: float) -> float:
-    """A bound on the weight of the rows that rounding may have left out of a window."""
-    if not is_clear(rows, cuts.outer_low - 2, cuts.outer_high + 1, z, radii):
-        return whole
-    low, high = (
-        (maximum(cuts.outer_low - 1, 0), cuts.inner_low),
-        (cuts.inner_high, cuts.outer_high + 1),
-    )
-    weight = 0.0
-    for start, stop in low, (cuts.low_middle, cuts.high_middle), high:
-        for row in range(start, stop):
-            weight += rows[WEIGHT, row]
-    return weight
+def central_y(rows: Floats, cuts: Cuts, batch: Batch, has_one_core: bool) -> Lanes:
+    """The y of a row in each window: the nearest, or one in the middle of the only core."""
+    start, stop = maximum(cuts.low_middle - 1, 0), cuts.high_middle + 1
+    if has_one_core:
+        if cuts.inner_low < cuts.inner_high:
+            return splat(rows[VALUE, (cuts.inner_low + cuts.inner_high) // 2])
+        start, stop = cuts.outer_low, cuts.outer_high
+    distance, y = splat(np.inf), splat(0.0)
+    for row in range(start, stop):
+        x = rows[X, row]
+        gap = select((x >= batch.low) & (x <= batch.high), abs(batch.z - x), np.inf)
+        distance, y = minimum(gap, distance), select(gap < distance, rows[VALUE, row], y)
+    return y
