@@ -119,3 +119,28 @@ def test_no_times_on_the_right(frame, times):
     )
     assert rows(joined, "query_t", "distance") == [(NOON, None)]
     assert nw.from_native(joined)["distance"].dtype == nw.Duration
+
+
+ODD_COLUMNS = {
+    "list": [[1], [2, 3]],
+    "struct": [{"a": 1}, {"a": 2}],
+    "category": pa.array(["u", "v"]).dictionary_encode(),
+    "zoned": pa.array([NOON, NOON], pa.timestamp("ns", "Europe/Oslo")),
+    "flag": [True, False],
+    "small": pa.array([1, 2], pa.uint8()),
+    "nothing": [None, None],
+    "^.*$": [b"a", b"b"],
+}
+
+
+def test_columns_of_any_type_get_nulls_for_unpaired_rows(frame):
+    right = frame({"x": [0, 10]} | ODD_COLUMNS)
+    joined = nf.join(frame({"x": [11, 5, 0]}), right, "x", within=1, how="left")
+    first, second = rows(right, *ODD_COLUMNS)
+    assert rows(joined, *ODD_COLUMNS) == [second, (None,) * len(ODD_COLUMNS), first]
+
+
+def test_objects_in_polars_get_nulls_too():
+    right = pl.DataFrame({"x": [0], "thing": pl.Series([thing := object()], dtype=pl.Object)})
+    joined = nf.join(pl.DataFrame({"x": [5, 0]}), right, "x", within=1, how="left")
+    assert joined["thing"].to_list() == [None, thing]

@@ -83,6 +83,20 @@ def test_no_tick_is_lost(types, direction, method):
         assert exact(index.points()) == list(known.values())
 
 
+@pytest.mark.parametrize("direction", ["nearest", "backward", "forward"])
+@pytest.mark.parametrize("types", ["M8[D] M8[ns]", "M8[ns] M8[s]"])
+def test_sorted_queries_by_label(types, direction):
+    rng, (held, asked) = np.random.default_rng(3), types.split()
+    points, queries = clusters(rng, 99, held, [-6, 0]), np.sort(clusters(rng, 80, asked, [0, 4]))
+    labels, own = rng.integers(3, size=99), rng.integers(4, size=80)
+    everything = zip(scan(dict(enumerate(exact(points))), queries, direction), own, strict=True)
+    expected = [[p for p in each if labels[p[1]] == label][:1] for each, label in everything]
+    assert (
+        listed(nf.nearest(points, queries, by=labels, query_by=own, direction=direction))
+        == expected
+    )
+
+
 def test_the_other_kinds_of_query(tmp_path):
     points = clusters(np.random.default_rng(1), 60, "M8[ns]", [-5, 5])
     gaps, radius = abs(points[:, None] - points), np.timedelta64(2, "ns")

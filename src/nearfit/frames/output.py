@@ -1,6 +1,5 @@
 """The frame that `join` returns. Each library has its own quick way to put nulls among values."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -9,65 +8,95 @@ from nearfit.core.arrays import Array, Ints
 from nearfit.frames.matching import JoinSide, Matches, joined_names, with_unpaired
 from nearfit.neighbours.collector.results import EMPTY
 
+_Rows = tuple[Any, Any]
+"""A native frame, and the rows to take of it, or None for all."""
+
 
 def joined_frame(
     found: Matches, queries: JoinSide, points: JoinSide, left: Any, keeps_unpaired: bool
 ) -> Any:
     """The matches beside the columns of both sides, in the library of the narwhals frame `left`."""
-    import narwhals as nw
-
     library = left.implementation
-    found = found._replace(query_row=queries.in_table(found.query_row))
-    if found.distance.dtype.kind == "m":  # in a unit that the library has
-        unit = np.promote_types(found.distance.dtype, "m8[ms]" if library.is_polars() else "m8[s]")
-        found = found._replace(distance=found.distance.astype(unit, copy=False))
-    is_null = None
+    found, is_null = found._replace(query_row=queries.in_table(found.query_row)), None
     if keeps_unpaired:
         found = with_unpaired(found, len(left))
         is_null = found.row == EMPTY
         is_null = is_null if is_null.any() else None
-    numbers = found.rank, points.in_table(found.row), found.distance
-    columns = [
-        found.query_row,
-        *(each if is_null is None else _with_nulls(each, is_null, library) for each in numbers),
-        *_take(left, found.query_row, None),
-        *(_take(points.carried, found.row, is_null) if points.names else ()),
-    ]
+    build = _in_polars if library.is_polars() else _in_arrow if library.is_pyarrow() else _in_pandas
+    own = left.to_native(), None if _is_each_once(found.query_row, len(left)) else found.query_row
+    theirs = points.carried.to_native(), found.row
+    columns = build(found._replace(row=points.in_table(found.row)), own, theirs, is_null)
     named = dict(zip(joined_names(left.columns, points.names), columns, strict=True))
-    return nw.from_dict(named, backend=library).to_native()
-
-
-def _with_nulls(values: Array, is_null: Array, library: Any) -> Any:
     module = library.to_native_namespace()
-    if library.is_polars():
-        return module.select(module.when(module.Series(~is_null)).then(module.Series(values)))[:, 0]
     if library.is_pyarrow():
-        return module.chunked_array([module.array(values, mask=is_null)])
-    if values.dtype.kind == "i":
-        return module.Series(module.arrays.IntegerArray(values, is_null.copy()), copy=False)
-    return module.Series(values, copy=False).mask(is_null)
+        return module.table(named)
+    return module.DataFrame(named) if library.is_polars() else module.DataFrame(named, copy=False)
 
 
-def _take(frame: Any, rows: Ints, is_null: Array | None) -> list[Any]:
-    """The native columns of a narwhals frame at some rows, or null."""
-    native, library = frame.to_native(), frame.implementation
-    is_whole = is_null is None and len(rows) == len(frame) and (rows[:-1] < rows[1:]).all()
-    if library.is_polars() or library.is_pyarrow():
-        if not is_whole:
-            index = rows.astype(np.uint32) if len(frame) < 2**32 else rows  # as Polars counts
-            if is_null is not None:
-                index = _with_nulls(index, is_null, library)
-            native = native[_as_polars(index)] if library.is_polars() else native.take(index)
-        return list(native.get_columns() if library.is_polars() else native.columns)
-    if is_null is None:
-        native = (native if is_whole else native.take(rows)).reset_index(drop=True)
-    else:
-        # pandas would round whole numbers to put NaN among them.
-        whole = native.loc[:, [dtype.kind in "iub" for dtype in native.dtypes]]
-        native = native.astype(whole.convert_dtypes().dtypes.to_dict()).reset_index(drop=True)
-        native = native.reindex(np.where(is_null, -1, rows)).reset_index(drop=True)
-    return [column for _, column in native.items()]
+def _is_each_once(rows: Ints, count: int) -> bool:
+    return len(rows) == count and bool((rows[:-1] < rows[1:]).all())
 
 
-def _as_polars(index: Any) -> Any:
-    return sys.modules["polars"].Series(index)
+def _in_polars(found: Matches, left: _Rows, right: _Rows, is_null: Array | None) -> list[Any]:
+    import polars as pl
+
+    def take(frame: Any, rows: Any) -> Any:
+        if rows is None or not len(frame):
+            return frame if rows is None else frame.clear(len(rows))
+        index = np.empty(len(rows), np.uint32 if len(frame) < 2**32 else np.int64)  # as Polars' own
+        return frame[pl.Series(np.minimum(rows, len(frame) - 1, out=index, casting="unsafe"))]
+
+    distance = _in_unit_of_frames(found.distance, "ms")
+    if distance.dtype.kind == "m":  # which spares a search for NaT
+        unit: Any = np.datetime_data(distance.dtype)[0]
+        distance = pl.Series(distance.view(np.int64)).cast(pl.Duration(unit))
+    numbers = pl.DataFrame(
+        [
+            pl.Series(name, each)
+            for name, each in zip("abc", (found.rank, found.row, distance), strict=True)
+        ]
+    )
+    taken = take(*right)
+    if is_null is not None:  # gathering by an index that has nulls is several times slower
+        masked = pl.when(pl.Series(~is_null)).then(pl.all()).name.keep()
+        numbers, taken = numbers.select(masked), taken.select(masked)
+    return [found.query_row, *numbers, *take(*left), *taken]
+
+
+def _in_arrow(found: Matches, left: _Rows, right: _Rows, is_null: Array | None) -> list[Any]:
+    import pyarrow as pa
+
+    numbers = found.rank, found.row, _in_unit_of_frames(found.distance, "s")
+    return [
+        found.query_row,
+        *(pa.chunked_array([pa.array(each, mask=is_null)]) for each in numbers),
+        *(left[0] if left[1] is None else left[0].take(left[1])).columns,
+        *right[0].take(pa.array(right[1], mask=is_null)).columns,
+    ]
+
+
+def _in_pandas(found: Matches, left: _Rows, right: _Rows, is_null: Array | None) -> list[Any]:
+    import pandas as pd
+
+    def take(column: Any, rows: Ints) -> Any:
+        if is_null is not None and column.dtype.kind in "iub":  # which NaN would make floats
+            column = column.convert_dtypes()
+        taken = column.array.take(rows, allow_fill=is_null is not None)
+        return pd.Series(taken, dtype=taken.dtype, copy=False)
+
+    rank, row, distance = found.rank, found.row, _in_unit_of_frames(found.distance, "s")
+    own, rows = left[0] if left[1] is None else left[0].take(left[1]), right[1]
+    if is_null is not None:
+        rank, row = (pd.arrays.IntegerArray(each, is_null.copy()) for each in (rank, row))
+        distance[is_null], rows = None, np.where(is_null, -1, rows)
+    return [
+        *(found.query_row, rank, row, distance),
+        *(column for _, column in own.reset_index(drop=True).items()),
+        *(take(column, rows) for _, column in right[0].items()),
+    ]
+
+
+def _in_unit_of_frames(distances: Array, longest: str) -> Any:
+    if distances.dtype.kind != "m":
+        return distances
+    return distances.astype(np.promote_types(distances.dtype, f"m8[{longest}]"), copy=False)

@@ -9,6 +9,7 @@ from nearfit.core.inputs.checks import one_of, whole_number
 from nearfit.core.memory import refuse_beyond_memory
 from nearfit.core.threads import thread_count
 from nearfit.neighbours.collector.results import Hits, Neighbours
+from nearfit.neighbours.conditions.as_of import Sweep, pays_to_sweep
 from nearfit.neighbours.conditions.keywords import Conditions, Restrictions
 from nearfit.neighbours.dynamic.segment import Recipe
 from nearfit.neighbours.dynamic.segments import Snapshot
@@ -96,12 +97,21 @@ def nearest(
     restrictions.refuse_misaligned(reader.row_labels, queries)
     asked = held if queries is None else reader.queries(queries, threads=threads)
     count = len(asked[0] if isinstance(asked, tuple) else asked)
-    is_masked = not restrictions.given.keys().isdisjoint(("mask", "by", "at"))
-    workload = Workload(count, whole_number(k, "k", 1), is_masked)
+    given, sweep = restrictions.given, None
+    takes_one = whole_number(k, "k", 1) == 1 and (ties, unique, method) == ("first", False, "auto")
+    if (
+        takes_one
+        and isinstance(asked, tuple)
+        and pays_to_sweep(reader.metric, held, asked[0], given)
+    ):
+        sweep = Sweep(reader.metric, held, given.pop("by", None), given.pop("query_by", None))
+    is_masked = sweep is not None or not given.keys().isdisjoint(("mask", "by", "at"))
+    workload = Workload(count, k, is_masked)
     recipe = Recipe(reader.metric, one_of(method, "method", METHOD_CHOICES), threads, workload)
-    return prepare(Snapshot.of(recipe, held, True), asked, restrictions, threads).nearest(
-        k, ties, unique
-    )
+    query = prepare(Snapshot.of(recipe, held, True), asked, restrictions, threads)
+    if sweep is not None:  # which is asked for nothing but the nearest
+        query = query._replace(searched=sweep)  # type: ignore[arg-type]
+    return query.nearest(k, ties, unique)
 
 
 def distances(

@@ -19,6 +19,8 @@ WORDS = ["b", None, "é", "a", "b", "", "a", None, "c"]
         WORDS,
         pd.Series(WORDS),
         pl.Series(WORDS),
+        pl.Series(["unused", *WORDS], dtype=pl.Categorical)[1:],
+        pl.Series(WORDS, dtype=pl.Enum(["c", "unused", "é", "b", "a", ""])),
         pa.chunked_array([WORDS[:1], [], WORDS[1:]], pa.string()),
         pa.chunked_array([WORDS], pa.large_string()),
         pa.chunked_array([pa.array(["unused", *WORDS]).dictionary_encode()[1:]]),
@@ -57,3 +59,19 @@ SPANS = np.array([0, 10**9, 10**9 + 1], "m8[ns]")
 def test_labels_are_compared_by_value(column, second):
     codes, (code,) = shared_codes(column=column, other=[second])
     assert (codes == code).tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("values", [2, 30])
+def test_rows_of_frames_are_equal_where_all_their_labels_are(values):
+    rng = np.random.default_rng(0)
+    table = np.where(rng.random((200, 3)) < 0.05, np.nan, rng.integers(values, size=(200, 3)))
+    table[100:150] = table[:50]
+    codes = np.concatenate(shared_codes(a=pd.DataFrame(table[:99]), b=pl.DataFrame(table[99:])))
+    is_equal = (codes == codes[:, None]) & (codes != MISSING)
+    np.testing.assert_array_equal(is_equal, (table == table[:, None]).all(axis=2))
+
+
+def test_each_column_of_a_frame_must_agree_on_having_a_zone():
+    naive = pd.DataFrame({"n": 1, "t": TIMES})
+    with pytest.raises(ValueError, match="a has no time zone"):
+        shared_codes(a=naive, b=naive.assign(t=naive.t.dt.tz_localize("UTC")))

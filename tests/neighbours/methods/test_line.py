@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import nearfit as nf
+from nearfit.neighbours.conditions import as_of
+from nearfit.neighbours.methods.line import sweep
 from nearfit.neighbours.methods.line.order import sort_parts
 from tests.neighbours.oracles import (
     assert_every_kind_of_query,
@@ -115,3 +117,26 @@ def test_sorted_points_are_copied(tmp_path):
     points[:] = 0
     index.save(tmp_path / "line.nearfit")
     assert nf.load(tmp_path / "line.nearfit").nearest(41.2, 2).indices.tolist() == [41, 42]
+
+
+@pytest.mark.parametrize("line", LINES)
+def test_one_pass_along_both_sides(line, monkeypatch):
+    monkeypatch.setattr(as_of, "_BEYOND_THE_CACHE", 100)
+    monkeypatch.setattr(sweep, "_WORTH_A_THREAD", 50)
+    rng = np.random.default_rng(4)
+    for n in 1, 400:
+        points = LINES[line](rng, n)
+        between = (points[rng.integers(n, size=100)] + points[rng.integers(n, size=100)]) / 2
+        drawn = np.concatenate([[1e18, -1e18] * 4, between, points[:50]])
+        for queries in drawn, np.sort(drawn):
+            labels = rng.choice([1, 2, 3, np.nan], n)
+            own, gaps = rng.choice([0, 1, 2, np.nan], len(queries)), queries[:, None] - points
+            limits = np.where(rng.random(len(queries)) < 0.5, np.abs(gaps).min(axis=1), np.inf)
+            for direction, sign in {"nearest": 0, "backward": 1, "forward": -1}.items():
+                for by, allowed in (
+                    ({}, True),
+                    ({"by": labels, "query_by": own}, labels == own[:, None]),
+                ):
+                    options = {"direction": direction, "max_distance": limits, "threads": 3, **by}
+                    expected = ranked(np.abs(gaps), allowed & (sign * gaps >= 0), limits)
+                    assert_nearest(nf.nearest(points, queries, **options), expected, 1)

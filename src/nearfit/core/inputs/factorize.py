@@ -57,17 +57,31 @@ def shared_codes(**columns: Any) -> list[Ints]:
     Labels are compared by value, whatever their containers: 1 equals 1.0, and a time equals the
     same time in another unit or type.
     """
+    return [codes + MISSING for codes in number_together(columns, 1)[0]]
+
+
+def number_together(columns: dict[str, Any], threads: int) -> tuple[list[Ints], int]:
+    """`shared_codes` counted from 1, with 0 for no label, and a number above them all."""
+    frames = {argument: as_frame(column) for argument, column in columns.items()}
+    widths = {0 if frame is None else frame.shape[1] for frame in frames.values()}
+    if len(widths) == 1 and min(widths) > 1:
+        return _number_rows(frames, threads)
+    given = list(columns.items())
+    sizes = [len(column) for column in columns.values() if hasattr(column, "__len__")]
+    threads = threads if max(sizes, default=0) > _TEXT_CHUNK else 1
+    each = max(threads // len(given), 1)
+    encoded = run_chunks(
+        lambda i, _: encode(given[i][1], each, given[i][0]), len(given), 1, threads
+    )
     numbers: dict[Any, int] = {}
-    coded, zoned = [], {}
-    for argument, column in columns.items():
-        labels, codes = encode(column, argument=argument)
+    tables, zoned = [], {}
+    for (argument, column), (labels, _) in zip(given, encoded, strict=True):
         if labels.dtype.kind == "M" and len(labels):
             zoned[has_time_zone(_only_column(column), argument)] = argument
         keys = keys_of(labels)
         if labels.dtype.kind in "mMO":
-            keys = list(map(_by_value, keys))
-        shared = [numbers.setdefault(key, len(numbers)) for key in keys]
-        coded.append(np.array([*shared, MISSING]).take(codes))
+            keys = [key if type(key) is str else _by_value(key) for key in keys]
+        tables.append(np.array([*(numbers.setdefault(key, len(numbers) + 1) for key in keys), 0]))
     if len(zoned) > 1:
         raise InputError(
             Name(zoned[False]),
@@ -75,7 +89,25 @@ def shared_codes(**columns: Any) -> list[Ints]:
             Name(zoned[True]),
             " has one; say which, as t.tz_localize(zone) does",
         )
-    return coded
+    coded = run_chunks(lambda i, _: tables[i].take(encoded[i][1]), len(given), 1, threads)
+    return coded, len(numbers) + 1
+
+
+def _number_rows(frames: dict[str, Any], threads: int) -> tuple[list[Ints], int]:
+    """The same for frames of equal width, a column at a time."""
+    columns = zip(*(frame.iter_columns() for frame in frames.values()), strict=True)
+    numbered = (
+        number_together(dict(zip(frames, (one.to_native() for one in own), strict=True)), threads)
+        for own in columns
+    )
+    coded, count = next(numbered)
+    for more, extra in numbered:
+        both = zip(coded, more, strict=True)
+        coded, count = [np.where(a * b, a * extra + b, 0) for a, b in both], count * extra
+        if count > max(map(len, coded)):  # too many to have a place each
+            dense, count = number_together(dict(zip(frames, coded, strict=True)), threads)
+            coded = [np.where(a, b, 0) for a, b in zip(coded, dense, strict=True)]
+    return coded, count
 
 
 def _only_column(labels: Any) -> Any:
@@ -163,6 +195,8 @@ def _encode_text(series: Any, threads: int) -> tuple[Array, Ints]:
     if series.implementation.is_pandas_like():
         codes, labels = native.factorize()
         return _in_order(np.asarray(labels, object), codes)
+    if series.implementation.is_polars() and str(series.dtype) != "String":
+        return _encode_polars_categories(native)
     size = max(_TEXT_CHUNK, -(-len(series) // threads))
     # Polars could number Arrow's strings too, but it hangs in a forked process.
     encoder = _encode_arrow if series.implementation.is_pyarrow() else _encode_polars
@@ -200,6 +234,15 @@ def _encode_polars(text: Any, size: int, threads: int) -> tuple[Array, Ints]:
 
     run_chunks(renumber, len(text), size, threads)
     return label_array(found.gather(order).to_list()), codes
+
+
+def _encode_polars_categories(column: Any) -> tuple[Array, Ints]:
+    """Their numbers may be those of a table that the whole program shares."""
+    labels = column.unique().drop_nulls()
+    own = labels.to_physical().to_numpy().astype(np.int64)
+    places = np.full(own.max(initial=0) + 2, MISSING)
+    labels, places[own] = _in_order(np.array(labels.to_list(), object), np.arange(len(own)))
+    return labels, places.take(column.to_physical().fill_null(len(places) - 1).to_numpy())
 
 
 def _hashed(text: Any) -> tuple[Any, Ints]:

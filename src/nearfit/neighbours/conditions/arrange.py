@@ -43,7 +43,7 @@ def arrange(
     snapshot: Snapshot, queries: int, given: dict[str, Any], constraints: Constraints, threads: int
 ) -> tuple[Snapshot | Partition, Constraints]:
     """What to search, and under which constraints, to meet `by` and `valid` as well."""
-    labels, codes = _read_labels(snapshot, queries, given, constraints.own_rows)
+    labels, codes = _read_labels(snapshot, queries, given, constraints.own_rows, threads)
     spans = None
     if "at" in given:
         spans, times = _read_times(snapshot, queries, given)
@@ -85,7 +85,7 @@ def _keep(snapshot: Snapshot, name: str, values: list[Any], made: Any) -> None:
 
 
 def _read_labels(
-    snapshot: Snapshot, queries: int, given: dict[str, Any], own_rows: Ints
+    snapshot: Snapshot, queries: int, given: dict[str, Any], own_rows: Ints, threads: int
 ) -> tuple[Labels | None, Ints]:
     """The points' labels, and the code of each query."""
     if "by" not in given:
@@ -93,7 +93,7 @@ def _read_labels(
     by, are_own = given["by"], "query_by" not in given
     query_by, count = ([], 0) if are_own else (given["query_by"], queries)
     if (labels := _recalled(snapshot, "by", [by])) is None:
-        labels, codes = Labels.read(by, query_by, snapshot.next_id, count)
+        labels, codes = Labels.read(by, query_by, snapshot.next_id, count, threads)
         _keep(snapshot, "by", [by], labels)
     elif not are_own:
         codes = labels.of_queries(by, query_by, count)

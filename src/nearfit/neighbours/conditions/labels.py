@@ -11,7 +11,7 @@ from nearfit.core.arrays import Ints
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.convert import is_missing
 from nearfit.core.inputs.dates import has_time_zone
-from nearfit.core.inputs.factorize import _by_value, encode, keys_of, shared_codes
+from nearfit.core.inputs.factorize import _by_value, encode, keys_of, number_together, shared_codes
 from nearfit.core.inputs.frames import frame_names
 from nearfit.core.inputs.labelled import select_columns
 from nearfit.neighbours.collector.constraints import as_labels
@@ -25,11 +25,13 @@ class Labels:
         self._known: tuple[dict[Any, int], bool | None] | None = None
 
     @classmethod
-    def read(cls, by: Any, query_by: Any, points: int, queries: int) -> tuple[Self, Ints]:
+    def read(
+        cls, by: Any, query_by: Any, points: int, queries: int, threads: int
+    ) -> tuple[Self, Ints]:
         """The points' labels, and the codes of the first queries."""
         by = as_labels(by)
-        codes, theirs = (each + 1 for each in shared_codes(by=by, query_by=_like(query_by, by)))
-        count = int(max(codes.max(initial=0), theirs.max(initial=0))) + 1
+        columns = {"by": by, "query_by": _like(query_by, by)}
+        (codes, theirs), count = number_together(columns, threads)
         return cls(_counted(codes, "by", points), count), _for_each(theirs, query_by, by, queries)
 
     def of_queries(self, by: Any, query_by: Any, queries: int) -> Ints:

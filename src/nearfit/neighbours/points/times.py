@@ -127,7 +127,9 @@ def _only_column(values: Any) -> Any:
 
 def read_times(values: Any, argument: str) -> tuple[Array, str | None]:
     """An array of dates in UTC or of durations, and which they are; None if there is no value."""
-    array = as_array(values, argument)
+    column = _only_column(values)
+    array = as_array(column, argument)
+    array = array if column is values else array[:, None]
     if array.dtype.kind not in "mM":
         first = next((value for value in array.flat if not is_missing(value)), None)
         if first is None:
@@ -142,7 +144,7 @@ def read_times(values: Any, argument: str) -> tuple[Array, str | None]:
             )
     if array.dtype.kind == "m":
         return _in_plain_unit(array, argument), DURATIONS
-    is_zoned = has_time_zone(_only_column(values), argument)
+    is_zoned = has_time_zone(column, argument)
     return _in_plain_unit(array, argument), ZONED if is_zoned else NAIVE
 
 

@@ -17,12 +17,16 @@ from nearfit.neighbours.collector.result_set import Collector, Constraints
 from nearfit.neighbours.methods.base import Cost, SearchMethod
 from nearfit.neighbours.methods.duplicates.rows import positions_by_row
 from nearfit.neighbours.methods.line.order import sort_parts
-from nearfit.neighbours.methods.line.walk import TOGETHER, Line, search_kernel
+from nearfit.neighbours.methods.line.walk import (
+    SAME_ROWS,
+    TOGETHER,
+    Line,
+    formulas_of,
+    search_kernel,
+)
 from nearfit.neighbours.metrics.base import BaseMetric
-from nearfit.neighbours.metrics.formulas import accumulated, add_absolute
 from nearfit.neighbours.points.base import PointSet
 
-_SAME_ROWS = read_only(np.empty(0, np.int32))
 _NO_RUNS = read_only(np.empty((0, 2), np.int32))
 _FEWEST_TO_MARK_RUNS = 8  # queries; for fewer, it takes more than it saves
 
@@ -36,11 +40,7 @@ class SortedLine(SearchMethod):
     def __init__(self, metric: BaseMetric, points: PointSet, arrays: dict[str, Array]) -> None:
         super().__init__(metric, points, arrays)
         self.line = Line(self.coordinates, self.arrays["rows"], self.arrays["offsets"], _NO_RUNS)
-        are_ticks = points.array.dtype == np.int64
-        # Along one axis every norm is |gap|, to the last bit, so they share the quickest formula.
-        is_norm = metric.length_power == 1 and not are_ticks
-        distance = accumulated(add_absolute, False) if is_norm else metric.distance
-        self.kernel = search_kernel(distance, are_ticks)
+        self.kernel = search_kernel(*formulas_of(metric, points))
 
     @classmethod
     def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
@@ -52,7 +52,7 @@ class SortedLine(SearchMethod):
     @classmethod
     def build_parts(cls, metric: BaseMetric, points: PointSet, offsets: Ints, threads: int) -> Self:
         if (ordered := sort_parts(points.array[:, 0], offsets, threads)) is None:
-            rows, points = _SAME_ROWS, points.owned(threads, True)
+            rows, points = SAME_ROWS, points.owned(threads, True)
         else:
             rows, points = (
                 ordered[1],

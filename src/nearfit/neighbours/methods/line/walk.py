@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Ints
+from nearfit.core.arrays import Array, Ints, read_only
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import as_index, maximum, minimum, prefetch, select, unsigned, widen
 from nearfit.neighbours.collector.result_set import (
@@ -23,10 +23,15 @@ from nearfit.neighbours.collector.result_set import (
     worst,
 )
 from nearfit.neighbours.collector.results import EMPTY
-from nearfit.neighbours.metrics.formulas import Formula
+from nearfit.neighbours.metrics.base import BaseMetric
+from nearfit.neighbours.metrics.formulas import Formula, accumulated, add_absolute
+from nearfit.neighbours.points.base import PointSet
+from nearfit.neighbours.points.times import TimePoints
 
 TOGETHER = 64
 """How many queries' binary searches take their steps together."""
+
+SAME_ROWS = read_only(np.empty(0, np.int32))
 
 Span = tuple[int, int, int]
 """The positions that a query may find: the first, the first above the query, and their end."""
@@ -40,7 +45,7 @@ class Line(NamedTuple):
 
 
 @inline
-def _row_at(line: Line, position: int) -> int:
+def row_at(line: Any, position: int) -> int:
     return as_index(line.rows[unsigned(position)]) if line.rows.size else position
 
 
@@ -64,7 +69,7 @@ def _is_own_group(line: Line, constraints: Constraints, number: int, position: i
     """Whether a marked run starts or goes on here, all of which the query must leave out."""
     if not line.runs.size:
         return False
-    return bool(constraints.groups[_row_at(line, position)] == constraints.query_groups[number])
+    return bool(constraints.groups[row_at(line, position)] == constraints.query_groups[number])
 
 
 @inline
@@ -74,7 +79,7 @@ def _offer_copies(
     """Offer equal points for as long as they could be kept, and count those that are allowed."""
     position, allowed, k = first, 0, collector.output.k
     while position < end and (allowed < k or not k):
-        row = _row_at(line, position)
+        row = row_at(line, position)
         if not wants(collector, 0, measured, row):
             break
         offer(collector, 0, number, measured, row)
@@ -85,20 +90,27 @@ def _offer_copies(
     return allowed
 
 
+@inline
+def _as_float(point: Any, constants: Any) -> Any:
+    return widen(point)
+
+
+@inline
+def _as_ticks(point: Any, scale: int) -> Any:
+    return point * scale
+
+
+def formulas_of(metric: BaseMetric, points: PointSet) -> tuple[Formula, Callable[..., Any]]:
+    """The distance, and what makes a point's coordinate comparable with a query's."""
+    if isinstance(points, TimePoints):
+        return metric.distance, _as_ticks
+    # Along one axis every norm is |gap|, to the last bit, so they share the quickest formula.
+    is_norm = metric.length_power == 1
+    return accumulated(add_absolute, False) if is_norm else metric.distance, _as_float
+
+
 @cache
-def search_kernel(distance: Formula, are_ticks: bool) -> Callable[..., None]:
-    """For ticks, `constants` is the number of the queries' ticks in one of the points'."""
-
-    @inline
-    def as_float(point: Any, constants: Any) -> Any:
-        return widen(point)
-
-    @inline
-    def as_ticks(point: Any, scale: int) -> Any:
-        return point * scale
-
-    like_queries = as_ticks if are_ticks else as_float
-
+def search_kernel(distance: Formula, like_queries: Callable[..., Any]) -> Callable[..., None]:
     @inline
     def is_below(points: Array, position: int, value: Any, constants: Any, or_equal: bool) -> Any:
         point = like_queries(points[unsigned(position), 0], constants)
@@ -174,7 +186,7 @@ def search_kernel(distance: Formula, are_ticks: bool) -> Callable[..., None]:
             previous, stop = measured, minimum(at + count, end)
             while at < stop:
                 output.distances[unsigned(at)] = measured
-                output.rows[unsigned(at)] = _row_at(line, position)
+                output.rows[unsigned(at)] = row_at(line, position)
                 at, position = at + 1, position + 1
         while at < end:
             output.distances[unsigned(at)], output.rows[unsigned(at)] = np.inf, EMPTY

@@ -1,0 +1,142 @@
+"""One neighbour for each of many queries, by one pass along both sorted sides: an as-of join.
+
+The pass keeps the last point of each label that it has met, so points need not be sorted by label,
+and no query searches for its place.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Floats, Ints, read_only
+from nearfit.core.jit.decorators import inline, kernel
+from nearfit.core.simd import as_index, select, unsigned
+from nearfit.core.threads import run_chunks
+from nearfit.neighbours.collector.result_set import Constraints, limit_for
+from nearfit.neighbours.collector.results import EMPTY, Neighbours
+from nearfit.neighbours.collector.sort import Candidates, precedes
+from nearfit.neighbours.methods.line.order import sort_parts
+from nearfit.neighbours.methods.line.walk import SAME_ROWS, formulas_of, row_at
+from nearfit.neighbours.metrics.base import BaseMetric
+from nearfit.neighbours.metrics.formulas import Formula
+from nearfit.neighbours.points.base import PointSet
+
+_WORTH_A_THREAD = 1 << 15  # queries
+
+
+class _Side(NamedTuple):
+    points: Array  # of shape (n, 1): by value, and then by row
+    rows: Array  # by position; empty if they came in order
+    labels: Ints  # by position: from 1 up, or 0 for none; empty if all have the same
+
+
+def sweep(
+    metric: BaseMetric,
+    points: PointSet,
+    queries: PointSet,
+    labels: Ints,
+    label_count: int,
+    constraints: Constraints,
+    threads: int,
+) -> Neighbours:
+    """Each query's nearest point. Of the constraints, only limits and the direction apply.
+
+    `labels` are those of the points, and `constraints.parts` those of the queries.
+    """
+    rows, constants, _ = metric.operands(points, queries)
+    given = (points.array, labels), (rows, constraints.parts)
+    threads = min(threads, queries.count // _WORTH_A_THREAD + 1)
+    held, asked = run_chunks(lambda i, _: _in_order(*given[i]), 2, 1, threads)
+    found = np.empty(queries.count), np.empty(queries.count, np.int64)
+    run = _sweep_kernel(*formulas_of(metric, points))
+    steps = [-constraints.direction] if constraints.direction else [1, -1]
+
+    def search(start: int, stop: int) -> None:
+        for step in steps:
+            last, is_first = np.full((label_count, 2), -1, np.int32), step == steps[0]
+            run(
+                held, asked, constants, constraints.limits, start, stop, step, is_first, last, found
+            )
+
+    run_chunks(search, queries.count, -(-queries.count // threads), threads)
+    return Neighbours(found[0][:, None], found[1][:, None])
+
+
+def _in_order(values: Array, labels: Ints) -> _Side:
+    rows = SAME_ROWS
+    if (ordered := sort_parts(values[:, 0], np.array([0, len(values)]), 1)) is not None:
+        values, rows = ordered[0][:, None], ordered[1]
+        labels = labels.take(rows) if labels.size else labels
+    return _Side(*(read_only(np.ascontiguousarray(each)) for each in (values, rows, labels)))
+
+
+@inline
+def _label_at(side: _Side, position: int) -> Any:
+    return unsigned(side.labels[unsigned(position)] if side.labels.size else 1)
+
+
+@cache
+def _sweep_kernel(distance: Formula, like_queries: Callable[..., Any]) -> Callable[..., None]:
+    @inline
+    def first_of_ties(held: _Side, query: Array, position: int, step: int, constants: Any) -> int:
+        """The least row at the same distance, to which different values may round."""
+        label, row = _label_at(held, position), row_at(held, position)
+        measured = distance(query, held.points[position], 1, constants)
+        while 0 <= position < len(held.points):
+            if distance(query, held.points[position], 1, constants) > measured:
+                break
+            if _label_at(held, position) == label:
+                row = min(row, row_at(held, position))
+            position -= step
+        return row
+
+    @kernel
+    def run(
+        held: _Side,
+        asked: _Side,
+        constants: Any,
+        limits: Floats,
+        start: int,
+        stop: int,
+        step: int,
+        is_first: bool,
+        last: Array,
+        found: Candidates,
+    ) -> None:
+        """Go up (1) or down (-1). By label, `last` has the positions of its last two values."""
+        points = held.points
+        ahead, end = select(step > 0, 0, len(points) - 1), select(step > 0, len(points), -1)
+        for count in range(stop - start):
+            at = select(step > 0, start + count, stop - 1 - count)
+            query = asked.points[unsigned(at)]
+            while ahead != end:
+                point = points[unsigned(ahead), 0]
+                value = like_queries(point, constants)
+                if value > query[0] if step > 0 else value < query[0]:
+                    break
+                label = _label_at(held, ahead)
+                before = as_index(last[label, 0])
+                if before < 0 or points[unsigned(before), 0] != point:
+                    last[label, 0], last[label, 1] = ahead, before
+                elif step < 0:  # which meets equal values' earlier rows later
+                    last[label, 0] = ahead
+                ahead += step
+            label, number = _label_at(asked, at), row_at(asked, at)
+            position, before = as_index(last[label, 0]), as_index(last[label, 1])
+            measured, row = np.inf, EMPTY
+            if position >= 0 and label:
+                own = distance(query, points[unsigned(position)], 1, constants)
+                if own <= limit_for(limits, number):
+                    measured, row = own, row_at(held, position)
+                    if (
+                        before >= 0
+                        and distance(query, points[unsigned(before)], 1, constants) == own
+                    ):
+                        row = first_of_ties(held, query, position, step, constants)
+            out = unsigned(number)
+            if is_first or precedes(measured, row, found[0][out], found[1][out]):
+                found[0][out], found[1][out] = measured, row
+
+    return run
