@@ -20,6 +20,7 @@ class GroupedFit:
 
     def __init__(self, rows: GroupedRows, spec: SmoothSpec) -> None:
         self.rows, self.spec, self.threads = rows, spec, thread_count(spec.threads)
+        spec.check_predictors(len(rows.x.columns), rows.predictors.origins[0] is not None)
         self.failures: dict[int, str] = {}
         self._singles: dict[int, OneSmooth] = {}
         for place in range(len(rows.labels)):

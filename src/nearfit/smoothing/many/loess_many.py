@@ -64,12 +64,13 @@ def loess_many(
 
     Examples
     --------
-    >>> x, y = [0, 0, 1, 1, 2, 2, 3, 3], [1, 9, 3, 7, 2, 6, 5, 1]
-    >>> nf.loess_many(x, y, span=4, degree=1, by=list("abababab")).fitted.round()
-    array([1., 9., 2., 7., 3., 5., 4., 2.])
-    >>> spectra = np.random.default_rng(0).random((30, 500))
-    >>> nf.loess_many(range(500), spectra, axis=1, window=21).fitted.shape
-    (30, 500)
+    >>> x, y = [0, 0, 1, 1, 2, 2], [1, 10, 3, 40, 2, 10]
+    >>> nf.loess_many(x, y, by=list("ababab"), window=3, degree=1, kernel="uniform").fitted
+    array([ 1.5, 20. ,  2. , 20. ,  2.5, 20. ])
+    >>> spectra = [[1, 3, 2, 7], [0, 9, 0, 0]]
+    >>> nf.loess_many(range(4), spectra, axis=1, window=3, degree=1, kernel="uniform").fitted
+    array([[ 1.5,  2. ,  4. ,  6. ],
+           [ 3. ,  3. ,  3. , -1.5]])
     """
     spec = SmoothSpec.of(locals())
     if spec.share and spec.share > MAX_SPAN:

@@ -76,6 +76,12 @@ def arranged(column: Array, groups: RowGroups) -> Array:
     return groups.arrange(np.ascontiguousarray(column, kind).view(np.float64)).view(kind)
 
 
+def refuse_empty(rows: int, groups: int, has_labels: bool) -> None:
+    if not (rows and groups):
+        fault = "rows with a label" if has_labels else "series"
+        raise InputError(f"there are no {fault if rows else 'rows'}")
+
+
 class GroupedRows:
     """A checked copy of the rows, gaps and all. `y` is flat, and `weights` lie as `x` does."""
 
@@ -87,8 +93,7 @@ class GroupedRows:
         by: tuple[str, ...] | None,
         threads: int,
     ) -> None:
-        if not (len(table.y) and len(labels)):
-            raise InputError("there are no " + ("series" if len(table.y) and not by else "rows"))
+        refuse_empty(len(table.y), len(labels), has_labels=bool(by))
         self.labels, self.layout, self.by = labels, layout, by
         self.predictors, self.y_names = table.predictors, table.y_names
         weights, self.weights = table.weights, None
@@ -101,6 +106,8 @@ class GroupedRows:
             self.x = GroupedPoints.shared([column.copy() for column in table.x], len(labels))
             self.weights = None if weights is None else np.array(weights, np.float64)
             self.y, self.y_has_gaps = _series_in_turn(table, threads)
+        for variable in table.rounded_variables():
+            self._refuse_coarse_integers(variable)
 
     @classmethod
     def read(
@@ -113,13 +120,9 @@ class GroupedRows:
             )
             check_grouped_once(by, table.y.ndim)
             if by is None:
-                rows = cls(table, axes.labels(series_labels(table)), axes, None, threads)
-            else:
-                groups = group_rows(table, by, threads)
-                rows = cls(table, groups.labels, groups, label_names(by), threads)
-        for variable in table.rounded_variables():
-            rows._refuse_coarse_integers(variable)
-        return rows
+                return cls(table, axes.labels(series_labels(table)), axes, None, threads)
+        groups = group_rows(table, by, threads)
+        return cls(table, groups.labels, groups, label_names(by), threads)
 
     def _refuse_coarse_integers(self, variable: int) -> None:
         """Refuse a group whose range of a variable (x's, then y) is too narrow for its rounding."""

@@ -40,7 +40,7 @@ class OneSmooth:
     def put_estimates(self, at: GroupedPoints | None, order: int, out: Floats) -> None:
         smooth, x = self.smooth, self._points(at)
         if order:
-            self._put(smooth.slope(x), at, out)
+            self._put(smooth.derivative(x, order), at, out)
         else:
             self._put(smooth.fitted if x is None else smooth(x), at, out)
 

@@ -19,6 +19,7 @@ from nearfit.core.lazy import lazy
 from nearfit.core.stats.intervals import (
     Interval,
     IntervalKind,
+    for_new_rows,
     interval_around,
     is_prediction,
     noise_of_new_rows,
@@ -251,6 +252,35 @@ class Smooths(ByGroup):
         at, arrange = self._points(x, by)
         return arrange(self._fit.estimates(at))
 
+    def derivative(
+        self, x: ArrayOrFrame | None = None, order: int = 1, *, by: ArrayOrFrame | None = None
+    ) -> Floats:
+        """A derivative of the local polynomials, as in `Smooth.derivative`.
+
+        Parameters
+        ----------
+        x, by : optional
+            As for calling the smooths. By default the rows, in the shape of y.
+        order : int, default 1
+            At most the degree.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> y = [[0, 0], [1, 3], [4, 12], [9, 27], [16, 48]]
+        >>> nf.loess_many(range(5), y, span=2).derivative(2.5, order=2).round(6)
+        array([2., 6.])
+        """
+        order = self._fit.spec.check_order(order, len(self._rows.x.columns))
+        at, arrange = self._points(x, by)
+        values = self._fit.estimates(at, order)
+        if values.ndim == 1:
+            return arrange(values)
+        return np.stack([arrange(slopes.copy()) for slopes in values.T], axis=-1)
+
     def slope(self, x: ArrayOrFrame | None = None, *, by: ArrayOrFrame | None = None) -> Floats:
         """The first derivative of the local polynomials, as in `Smooth.slope`.
 
@@ -269,11 +299,7 @@ class Smooths(ByGroup):
         >>> smooths.slope(2).round(2)
         array([ 1., -1.])
         """
-        at, arrange = self._points(x, by)
-        values = self._fit.estimates(at, 1)
-        if values.ndim == 1:
-            return arrange(values)
-        return np.stack([arrange(slopes.copy()) for slopes in values.T], axis=-1)
+        return self.derivative(x, 1, by=by)
 
     def stderr_at(self, x: ArrayOrFrame | None = None, *, by: ArrayOrFrame | None = None) -> Floats:
         """The standard errors of the smooths at any points.
@@ -335,8 +361,9 @@ class Smooths(ByGroup):
         stderr = self.stderr if at is None else arrange(fit.stderr(at))
         noise = None
         if is_new:
-            noise = arrange(points.spread(fit.residual_sd))
-            noise *= self._noise_of_new_rows(at, arrange, weights, centre.shape)
+            weights = np.broadcast_to(self._new_weights(at, weights, centre.shape), centre.shape)
+            scales: Any = arrange(points.spread(fit.residual_sd))
+            noise = noise_of_new_rows(scales, weights, None, centre.shape)
         return interval_around(centre, stderr, arrange(points.spread(quantiles)), noise)
 
     def save(self, path: PathLike) -> None:
@@ -390,16 +417,16 @@ class Smooths(ByGroup):
         at = GroupedPoints.labelled(columns, groups)
         return at, lambda flat: groups.restore(flat).reshape(shape)
 
-    def _noise_of_new_rows(
-        self, at: GroupedPoints | None, arrange: _Arranger, weights: Any, shape: tuple[int, ...]
+    def _new_weights(
+        self, at: GroupedPoints | None, weights: Any, shape: tuple[int, ...]
     ) -> Floats:
-        """Their standard deviation, over that of a row of weight 1."""
+        """Those of new observations, checked; by default the rows' own."""
         own, shared = self._rows.weights, 1.0
         if weights is None and own is not None:
             if at is None:
-                weights = arrange(np.resize(np.nan_to_num(own), len(self._rows.y)))
+                weights = self._rows.restore(np.resize(np.nan_to_num(own), len(self._rows.y)))
             positive = np.unique(own[own > 0])
             shared = positive[0] if len(positive) == 1 else None
         elif at and at.are_shared and np.ndim(weights):  # one for each point, as `x` has them
             shape = shape[self.n.ndim :]
-        return noise_of_new_rows(1.0, weights, shared, shape)
+        return for_new_rows(weights, "weights", shared, shape)
