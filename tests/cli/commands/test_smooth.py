@@ -60,7 +60,44 @@ def test_groups_keep_their_rows_places(nearfit):
         expected = nf.loess(x[own], y[own], "auto", weights=w[own])
         upper = [float(row["upper"]) for row in outcome.rows if row["g"] == label]
         assert upper == expected.interval(level=0.9, kind="prediction").upper.tolist()
-    assert nearfit(command, "--at", "1.5").column("g", str) == ["a", "b"]
+    assert nearfit(command, "--at", "1.5").column("g", str) == ["b", "a"]
+
+
+def test_several_series_keep_the_files_order_and_their_own_gaps(nearfit):
+    x, z, a = np.random.default_rng(0).random((3, 30))
+    z[4], labels = np.nan, ["p10", "p2"] * 15
+    pl.DataFrame({"x": x, "z": z, "a": a, "g": labels}).write_csv("data.csv")
+    outcome = nearfit("smooth data.csv -x x -y a,z --slope --save s.nearfit --plot p.png")
+    results = "fitted", "stderr", "lower", "upper", "slope"
+    assert list(outcome.rows[0])[4:] == [f"{each}_{name}" for name in "za" for each in results]
+    assert outcome.column("slope_a") == pytest.approx(nf.loess(x, a).slope())
+    assert outcome.rows[4]["fitted_z"] == "" and list(nf.load("s.nearfit")) == ["z", "a"]
+    outcome = nearfit("smooth data.csv -x x -y z -y a --by g --at .3,2")
+    assert "--at reaches outside" in outcome.err
+    assert [(row["g"], row["series"]) for row in outcome.rows[::2]] == [
+        (label, name) for label in labels[:2] for name in "za"
+    ]
+    assert outcome.column("fitted")[6:] == pytest.approx(nf.loess(x[1::2], a[1::2])([0.3, 2]))
+    outcome = nearfit("smooth data.csv -x x -y z,a --by g")
+    assert outcome.column("fitted_a")[::2] == pytest.approx(nf.loess(x[::2], a[::2]).fitted)
+    assert "not both" in nearfit("smooth data.csv -x x -y z,a --by g --save s.nearfit").error
+
+
+@pytest.mark.parametrize(
+    ("words", "options"),
+    [
+        ("--window 9 --kernel uniform", {"window": 9, "kernel": "uniform"}),
+        ("--radius 7d --side past", {"radius": np.timedelta64(7, "D"), "side": "past"}),
+        ("--radius 108h", {"radius": 4.5}),
+    ],
+)
+def test_windows_and_derivatives(nearfit, words, options):
+    days, y = np.datetime64("2024-01-01") + np.arange(30), np.sin(np.arange(30) / 3)
+    outcome = nearfit(f"smooth - -x 1 -y 2 {words} --derivative 2", stdin=table(days, y))
+    expected = nf.loess(days, y, **options)
+    assert outcome.column("fitted") == expected.fitted.tolist()
+    found = [float(row["derivative"] or "nan") for row in outcome.rows]
+    np.testing.assert_array_equal(found, expected.derivative(order=2))
 
 
 def test_a_prediction_needs_the_new_rows_weight(nearfit, save):
@@ -80,7 +117,16 @@ def test_saving(nearfit):
 
 @pytest.mark.parametrize(
     ("words", "message"),
-    [("--span wide", "--span must be"), ("--span 0", "positive"), ("--degree 7", "at most 6")],
+    [
+        ("--span wide", "--span must be"),
+        ("--span 0", "positive"),
+        ("--span 7", "--window=7"),
+        ("--degree 7", "at most 6"),
+        ("--window 3 --radius 2", "only one of --span, --window and --radius"),
+        ("--radius 0", "--radius must be"),
+        ("--radius 7d", "--radius"),
+        ("--derivative 3", "higher --degree"),
+    ],
 )
 def test_bad_requests(nearfit, words, message):
     assert message in nearfit(f"smooth - -x 1 -y 2 {words}", stdin=table(range(9), range(9))).error
