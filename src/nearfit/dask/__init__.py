@@ -1,4 +1,4 @@
-"""`nearest`, `fit` and `fit_many` on Dask arrays and frames, for data beyond one machine."""
+"""Searches, fits and smooths of Dask arrays and frames, for data beyond one machine."""
 
 from importlib.util import find_spec
 
@@ -7,5 +7,6 @@ if find_spec("dask") is None:
 
 from nearfit.dask.fitting import fit, fit_many
 from nearfit.dask.searching import nearest
+from nearfit.dask.smoothing import LazySmooths, loess_many
 
-__all__ = ["fit", "fit_many", "nearest"]
+__all__ = ["LazySmooths", "fit", "fit_many", "loess_many", "nearest"]
