@@ -89,3 +89,11 @@ def test_column_names_reach_the_curve(kind):
 def test_bad_parameters_are_refused(kind):
     with pytest.raises(ValueError, match="degree must be"):
         kind(degree=-1).fit(X, Y)
+
+
+def test_loess_takes_every_kind_of_window():
+    x, y = np.random.default_rng(0).random((2, 40))
+    for options in {"window": 9, "kernel": "uniform"}, {"radius": 0.3, "side": "past"}:
+        model = LoessRegressor(**options).fit(x[:, None], y)
+        assert model.span_ is None
+        np.testing.assert_array_equal(model.predict(x[:, None]), nf.loess(x, y, **options)(x))

@@ -8,15 +8,16 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-import nearfit as nf
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import InputError, NoUniqueFit, Translation
 from nearfit.core.inputs.convert import as_array
-from nearfit.core.inputs.samples import ArrayOrFrame, Columns, read_columns
+from nearfit.core.inputs.samples import ArrayOrFrame, Columns, read_columns, read_samples
 from nearfit.polynomial.fit import fit_table
 from nearfit.polynomial.results.fit import Fit
 from nearfit.polynomial.spec import Errors, FitSpec, Points, Powers
 from nearfit.sklearn.validation import finite, read_features, read_targets
+from nearfit.smoothing.loess import smooth_of
+from nearfit.smoothing.spec import KernelName, Radius, Side, SmoothSpec, Span
 
 _IN_SKLEARN_TERMS = Translation({"x": "X", "weights": "sample_weight"})
 _AS_X = Translation({"x": "X"})
@@ -188,19 +189,20 @@ class LoessRegressor(_CurveRegressor):
 
     Parameters
     ----------
-    span : float or "auto", default 0.75
-        The share of the rows in each window, or "auto" to choose it.
+    span : float or "auto", optional
+        The share of the rows in each window, or "auto" to choose it. It is 0.75 unless `window` or
+        `radius` is given instead.
     degree : int, default 2
         The degree of the local polynomials.
-    robust, normalize, threads : optional
-        As for `nearfit.loess`.
+    window, radius, kernel, side, robust, normalize, threads : optional
+        As for `nearfit.loess`. A point whose window holds no row is predicted as NaN.
 
     Attributes
     ----------
     curve_ : nearfit.Smooth
         The smooth, with its standard errors and intervals.
-    span_ : float
-        Its span.
+    span_ : float or None
+        Its span, unless it has a window or a radius.
 
     Examples
     --------
@@ -212,15 +214,23 @@ class LoessRegressor(_CurveRegressor):
 
     def __init__(
         self,
-        span: float | Literal["auto"] = 0.75,
-        degree: Literal[0, 1, 2] = 2,
+        span: Span = None,
+        degree: int = 2,
         *,
+        window: int | None = None,
+        radius: Radius = None,
+        kernel: KernelName = "tricube",
+        side: Side = "both",
         robust: bool = False,
         normalize: bool = True,
         threads: int | None = None,
     ) -> None:
         self.span = span
         self.degree = degree
+        self.window = window
+        self.radius = radius
+        self.kernel = kernel
+        self.side = side
         self.robust = robust
         self.normalize = normalize
         self.threads = threads
@@ -253,8 +263,8 @@ class LoessRegressor(_CurveRegressor):
         X, y, weights = self._read_rows(X, y, weights)
         if len(y) == 1:
             raise InputError("a smooth needs more than 1 sample")
-        settings = self.span, self.degree, weights, self.robust, self.normalize
+        spec = SmoothSpec.of(vars(self))
         with _AS_X:
-            self.curve_ = nf.loess(X, y, *settings, threads=self.threads)
+            self.curve_ = smooth_of(read_samples(X, y, weights), spec)
         self.span_ = self.curve_.span
         return self
