@@ -88,7 +88,7 @@ def test_counts_are_those_of_the_reported_distances(seed):
     second = first if seed % 3 == 0 else KDTree(b, boxsize=box)
     distances = nf.distances(second.data, a, "minkowski", p=p, box=box)
     radii = np.sort([-1, *random.choice(distances.ravel(), random.choice([1, 5, 300])), np.inf])
-    radii = radii[: len(radii) - random.integers(2)]
+    radii = radii[radii <= random.choice([np.inf, distances.max(), np.quantile(distances, 0.05)])]
     own, others = random.normal(size=first.n), random.normal(size=second.n)
     bins = np.searchsorted(radii, distances.ravel())
     for weights in (
@@ -133,3 +133,15 @@ def test_counts_are_those_of_the_reported_distances(seed):
 def test_refusals(call, message):
     with pytest.raises(nf.InputError, match=message):
         call(KDTree(POINTS))
+
+
+@pytest.mark.parametrize("p", [2, 3])
+@pytest.mark.parametrize("radii", [[], 1, np.arange(12)])
+def test_an_empty_tree_has_no_pairs(p, radii):
+    empty, full = KDTree(POINTS[:0]), KDTree(POINTS)
+    for first, second in (empty, full), (full, empty), (empty, empty):
+        counts = first.count_neighbors(second, radii, p)
+        assert_array_equal(counts, np.zeros(np.shape(radii), int), strict=True)
+        assert first.query_ball_tree(second, 1, p) == [[]] * first.n
+        assert first.sparse_distance_matrix(second, 1, p).shape == (first.n, second.n)
+    assert empty.query_pairs(1, p) == set()

@@ -19,6 +19,7 @@ from nearfit.neighbours.collector.results import Hits
 from nearfit.neighbours.index import Index
 from nearfit.scipy import conventions, pair_counts
 from nearfit.scipy.conventions import read_numbers, read_weights, read_workers
+from nearfit.scipy.pair_searches import by_searching
 
 _AS_SCIPY = Translation(
     {"points": "data", "queries": "x", "radius": "r", "max_distance": "distance_upper_bound"}
@@ -371,8 +372,8 @@ class KDTree:
             trees = self._halved, other._halved
             return pair_counts.by_two_trees(trees, weights, edges, p, self._box, threads)
         with _AS_SCIPY:
-            index = other._index(p, threads)
-            return pair_counts.by_searching(self.data, index, weights, edges, threads)
+            index, metric = other._index(p, threads), conventions.norm(p, self._box)
+            return by_searching(self.data, index, metric, weights, edges, threads)
 
     def sparse_distance_matrix(
         self, other: "KDTree", max_distance: float, p: float = 2.0, output_type: str = "dok_matrix"

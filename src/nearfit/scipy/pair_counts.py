@@ -19,7 +19,6 @@ from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import Lanes, load, maximum, minimum, select, splat, store, total, unsigned
 from nearfit.core.threads import run_chunks
-from nearfit.neighbours.index import Index
 from nearfit.neighbours.metrics.formulas import (
     FEW_COLUMNS,
     add_absolute,
@@ -33,7 +32,6 @@ STEPS = {1.0: add_absolute, 2.0: add_square, math.inf: keep_largest}
 _LEAF = 32  # points, at most
 _SIZES = 1e-120, 1e140  # of coordinates whose gaps can be squared without underflow or overflow
 _MANY_BINS = 64  # between two leaves; beyond it, finding each pair's bin beats a pass for each bin
-_FEW_EDGES = 8  # a search that only counts is about so many times quicker than one that lists
 _TASK_NODES = 16, 2048  # the fewest nodes whose pairs are the threads' tasks, and their most points
 
 
@@ -125,27 +123,6 @@ def by_two_trees(
         return bins[1:].astype(kind)
 
     return np.asarray(np.sum(run_chunks(count, len(firsts), 1, threads), axis=0))
-
-
-def by_searching(
-    points: Floats, index: Index, weights: Sequence[Floats | None], edges: Floats, threads: int
-) -> Array:
-    """The same, under any metric, from the points of one side and an index of the other."""
-    own, others = weights
-    if others is None and len(edges) <= _FEW_EDGES:
-        within = np.zeros((len(edges) + 1, len(points)), np.int64)
-        for edge in np.flatnonzero(edges >= 0):
-            within[edge + 1] = index.count(points, edges[edge], threads=threads)
-        by_point = np.diff(within, axis=0)
-        return np.asarray(by_point.sum(axis=1) if own is None else by_point @ own)
-    bins = np.zeros(len(edges) + 1, np.int64 if own is others is None else np.float64)
-    for first, hits in index.within_batches(points, edges.max(initial=0), threads=threads):
-        products = None if others is None else others[hits.indices]
-        if own is not None:
-            repeated = np.repeat(own[first : first + len(hits)], hits.counts)
-            products = repeated if products is None else repeated * products
-        bins += np.bincount(np.searchsorted(edges, hits.distances), products, len(bins))
-    return bins[:-1]
 
 
 @inline
