@@ -13,6 +13,7 @@ from nearfit.core.threads import thread_count
 from nearfit.smoothing.local.kernels import KERNELS
 from nearfit.smoothing.local.layout import ONES, LocalModel
 from nearfit.smoothing.local.smoother import DesignPoints, Smoother
+from nearfit.smoothing.shared.even import LEAST_ROWS, EvenSmoother, spacing
 from nearfit.smoothing.spec import SmoothSpec
 from nearfit.smoothing.univariate.design import UnivariatePoints
 
@@ -46,6 +47,14 @@ def count_given_as_span(span: float) -> InputError:
 def _neighbours(span: float, n: int) -> int:
     """The rows in a window. As in R, a product that is just short of a whole number rounds up."""
     return max(1, int(min(span, 1) * n + 1e-5))
+
+
+def local_model(spec: SmoothSpec, span: float | None, n: int, has_dates: bool) -> LocalModel:
+    """The local fits of `n` rows at `span`, or without one at the window or radius asked for."""
+    neighbours = _neighbours(span, n) if span else min(int(spec.window or n), n)
+    widening = min(math.sqrt(max(span or 1, 1)), _MAX_WIDENING)
+    shape = int(spec.degree), KERNELS[spec.kernel], float(spec.reach or 0)
+    return LocalModel(neighbours, widening, *shape, spec.is_past, _DATE_ROUNDING * has_dates)
 
 
 def _extremes(values: Floats) -> tuple[float, float]:
@@ -196,18 +205,11 @@ class SmoothingProblem:
 
     def model(self, span: float | None) -> LocalModel:
         """The local fits at `span`, or without one at the window or radius that was asked for."""
-        spec = self.spec
-        neighbours = _neighbours(span, self.n) if span else min(int(spec.window or self.n), self.n)
-        widening = min(math.sqrt(max(span or 1, 1)), _MAX_WIDENING)
-        radius, rounding = float(spec.reach or 0), _DATE_ROUNDING * self._has_dates
-        if radius and self.predictors > 1:
-            radius *= 1.0 if self.normalize else float(self._scales[0])
-            radius = min(max(radius, 1 / _MAX_RADIUS), _MAX_RADIUS)
-        weighting = KERNELS[spec.kernel]
-        model = LocalModel(
-            neighbours, widening, self.degree, weighting, radius, spec.is_past, rounding
-        )
-        if self.predictors > 1 or widening > 1:
+        model = local_model(self.spec, span, self.n, self._has_dates)
+        if model.radius and self.predictors > 1:
+            radius = model.radius * (1.0 if self.normalize else float(self._scales[0]))
+            model = model._replace(radius=min(max(radius, 1 / _MAX_RADIUS), _MAX_RADIUS))
+        if self.predictors > 1 or model.widening > 1:
             self.check_distances(self.samples.x, model)
         return model
 
@@ -219,9 +221,19 @@ class SmoothingProblem:
         if len(robustness) and len(self.weights):
             weights = robustness * self.weights
         y = self.y if y is None else y
+        if not len(weights) and self._spacing:
+            return EvenSmoother(self.design, y, model, self.threads, self._spacing)
         # A window whose rows have all been shed still has rows, and so a value.
         unshed = partial(self.smoother, model, y=y) if len(robustness) else None
         return Smoother(self.design, y, weights, robustness, model, self.threads, unshed)
+
+    @lazy
+    def _spacing(self) -> tuple[float, float] | None:
+        """That of rows which may be even. No later row has a say in how the past is fitted."""
+        if self.n < LEAST_ROWS or self.predictors > 1 or self.spec.is_past:
+            return None
+        targets = self.design.targets
+        return spacing(targets.points) if targets.ranks is None else None
 
     def check_distances(self, points: Floats, model: LocalModel) -> None:
         """Raise unless the distances from `points` to the rows can be computed."""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from nearfit.core import storage
 from nearfit.core.arrays import Floats, read_only
-from nearfit.core.errors import InputError, Message, Name
+from nearfit.core.errors import Message, Name
 from nearfit.core.files import PathLike
 from nearfit.core.inputs.labelled import refuse_misaligned
 from nearfit.core.lazy import lazy
@@ -337,6 +337,10 @@ class Smooth(SmoothedRows):
         >>> nf.loess(x, x**3, window=5, degree=3, kernel="uniform").derivative([1, 2], 2).round(9)
         array([ 6., 12.])
         """
+        problem = self._problem
+        if x is None and problem.predictors == 1 and problem.spec.check_order(order, 1):
+            (values,) = self._fit.smoother.at_rows(ESTIMATE, term=int(order))
+            return problem.in_y_units(problem.restore(values))
         points = (self._samples.x, (self.n,)) if x is None else self._samples.predictors.read(x)
         return derivatives(self._fit, *points, order)
 

@@ -84,7 +84,10 @@ class Smoother:
         self._last_resort = last_resort
         self._design, self._columns = design, (y, weights, ratios)
         self._weights, self._model, self._threads = weights, model, threads
-        self._rows = design.pack(y, weights, ratios)
+
+    @lazy
+    def _rows(self) -> Any:
+        return self._design.pack(*self._columns)
 
     def fit(self, targets: Floats, last: int, term: int = 0) -> Floats:
         """The estimate, influence and variance at arranged targets, as far as `last`."""
@@ -103,10 +106,10 @@ class Smoother:
                     put_results(out, empty, self._stand_in.fit(targets[empty], last, term))
         return out
 
-    def at_rows(self, *results: int) -> list[Floats]:
+    def at_rows(self, *results: int, term: int = 0) -> list[Floats]:
         """The named results at each row."""
         targets = self._design.targets
-        out = self.fit(targets.points, max(results))
+        out = self.fit(targets.points, max(results), term)
         return [targets.expand(out[result]) for result in results]
 
     def at_some_rows(self, rows: slice | Ints, result: int) -> Floats:

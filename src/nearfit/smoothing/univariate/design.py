@@ -25,6 +25,7 @@ from nearfit.smoothing.univariate.sweep import sweep_kernel
 from nearfit.smoothing.univariate.windows import PADDING, Layout
 
 _UNSCALED = np.ones(1)
+_ONE_GROUP = np.empty((0, 3), np.int64)
 _SWEEP_CHUNK = 8192  # targets
 _LONGEST_FRINGE = 64  # rows
 # The left fringe of a window of the past is always as long as it may be. With a radius, a batch's
@@ -60,7 +61,9 @@ class MergedRows:
 
 
 @kernel
-def _merge(x: Floats, y: Floats, weights: Floats, ratios: Floats, out: Floats) -> tuple[int, float]:
+def merge_rows(
+    x: Floats, y: Floats, weights: Floats, ratios: Floats, out: Floats
+) -> tuple[int, float]:
     """Write the fields of `MergedRows` to `out`, and return their size and total weight."""
     last, place, total = -1, np.nan, 0.0
     for row in range(len(x)):
@@ -102,7 +105,7 @@ class UnivariatePoints:
 
     def pack(self, y: Floats, weights: Floats, ratios: Floats) -> MergedRows:
         fields = np.empty((X + 1, len(self.targets.points) + PADDING))
-        return MergedRows(fields, *_merge(self._x, y, weights, ratios, fields))
+        return MergedRows(fields, *merge_rows(self._x, y, weights, ratios, fields))
 
     def fit_fast(self, rows: MergedRows, job: LocalJob, targets: Floats) -> Floats:
         return self._sweep(rows, job, targets)
@@ -111,8 +114,7 @@ class UnivariatePoints:
         """Sweep again with care, and eliminate where that fails too."""
         out = self._sweep(rows, job, targets, is_careful=True)
         if len(failed := np.isnan(out[ESTIMATE]).nonzero()[0]):
-            redone = self._eliminate(rows, job, targets[failed], np.empty((0, rows.size)))
-            put_results(out, failed, redone)
+            put_results(out, failed, self._eliminate(rows, job, targets[failed]))
         return out
 
     def hat_rows(self, rows: MergedRows, job: LocalJob, targets: Floats, weights: Floats) -> Floats:
@@ -123,10 +125,7 @@ class UnivariatePoints:
         places = targets[:, None], find_edges(self._x, job.model, targets)
         hat = expand_recipes(rows.fields, rows.size, _UNSCALED, job.model, *places, out)
         if len(failed):
-            self._eliminate(
-                rows, job, targets[failed], redone := np.zeros((len(failed), rows.size))
-            )
-            hat[failed] = redone
+            hat[failed] = self._exact_hat_rows(rows, job, targets[failed])
         if rows.size < len(self._x):
             # Each row gets its weight's part of the row that it was merged into.
             merged = np.minimum(rows.x.searchsorted(self._x), rows.size - 1)
@@ -140,9 +139,7 @@ class UnivariatePoints:
         model = job.model
         out = np.empty((job.result_count(1), len(targets)))
         run = sweep_kernel(model.degree, model.kernel, job.with_variance)
-        fringe = _PAST_FRINGE_BY_RADIUS if model.radius else _PAST_FRINGE
-        fringe = fringe if model.is_past else _LONGEST_FRINGE
-        layout = Layout(rows.size, fringe, model.is_past, model.is_past or model.kernel.is_even)
+        layout = sweep_layout(model, rows.size)
         bounds = _chunk_bounds(rows, model, targets)
 
         def work(chunk: int, _: int) -> None:
@@ -155,7 +152,9 @@ class UnivariatePoints:
                     row = int(rows.x.searchsorted(min(some[first], *edges[:RADIUS, first])))
                     seams = seams[seams.searchsorted(row) :]
                 settings, starts = (job.term, job.last, is_careful), (first, row, bounds[chunk])
-                return run(rows.fields, layout, seams, some, edges, settings, starts, out)
+                return run(
+                    rows.fields, layout, seams, some, edges, settings, starts, _ONE_GROUP, out
+                )
 
             if (reached := sweep(0, is_careful)) < len(some):
                 sweep(reached, is_careful=True)
@@ -163,10 +162,29 @@ class UnivariatePoints:
         run_chunks(work, len(bounds) - 1, 1, job.threads)
         return out
 
-    def _eliminate(self, rows: MergedRows, job: LocalJob, targets: Floats, hat: Floats) -> Floats:
-        from nearfit.smoothing.univariate.fallback import eliminate  # few data sets need it
+    def _eliminate(self, rows: MergedRows, job: LocalJob, targets: Floats) -> Floats:
+        # Few data sets need the fallback, so it loads on use.
+        from nearfit.smoothing.univariate.fallback import eliminate, windows_among
 
-        return eliminate(self._x, rows.fields, job, targets, hat)
+        return eliminate(rows.fields, job, windows_among(self._x, rows.x, job.model, targets))
+
+    def _exact_hat_rows(self, rows: MergedRows, job: LocalJob, targets: Floats) -> Floats:
+        from nearfit.smoothing.univariate.fallback import eliminate, windows_among
+
+        windows = windows_among(self._x, rows.x, job.model, targets)
+        hat = np.zeros((len(targets), rows.size))
+        eliminate(rows.fields, job, windows, hat)
+        for row, start, stop in zip(hat, windows.starts, windows.stops, strict=True):
+            row[start:stop] = row[: max(stop - start, 0)]
+            row[:start] = 0
+        return hat
+
+
+def sweep_layout(model: LocalModel, size: int) -> Layout:
+    """How to sweep so many merged rows."""
+    fringe = _PAST_FRINGE_BY_RADIUS if model.radius else _PAST_FRINGE
+    fringe = fringe if model.is_past else _LONGEST_FRINGE
+    return Layout(size, fringe, model.is_past, model.is_past or model.kernel.is_even)
 
 
 def _chunk_bounds(rows: MergedRows, model: LocalModel, targets: Floats) -> list[int]:

@@ -29,7 +29,7 @@ def find_edges(x: Floats, model: LocalModel, targets: Floats) -> Floats:
     """`LOW`, `HIGH` and `RADIUS` for sorted targets among sorted `x`, and a vector of padding."""
     edges = np.empty((RADIUS + 1, len(targets) + LANES))
     width = model.neighbours, model.widening, model.radius
-    _fill_edges(x, width, model.is_past, model.kernel.is_flat, model.rounding, targets, edges)
+    fill_edges(x, width, model.is_past, model.kernel.is_flat, model.rounding, targets, edges)
     return edges
 
 
@@ -111,7 +111,7 @@ def _first_left(x: Floats, neighbours: int, z: float, is_past: bool) -> int:
 
 
 @kernel
-def _fill_edges(
+def fill_edges(
     x: Floats,
     width: tuple[int, float, float],
     is_past: bool,

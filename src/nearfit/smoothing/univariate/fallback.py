@@ -1,5 +1,7 @@
 """The fallback for one predictor: each window is weighed exactly, and fitted by elimination."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +32,7 @@ _CHUNK = 2048  # targets, with quadrature nodes
 _CHUNK_PAIRS = 1 << 18  # pairs of a target and a row in a chunk, without them
 _QUADRATURE_FROM = 512  # rows in a window
 _QUADRATURE_COST = 6  # making the nodes takes as long as fitting this many times the rows
+_NO_HAT = np.empty((0, 0))
 
 
 class Windows(NamedTuple):
@@ -44,13 +47,12 @@ class Windows(NamedTuple):
     is_zero_width: Array  # no row is strictly inside, so those on the edge are averaged
 
 
-def eliminate(x: Floats, rows: Floats, job: LocalJob, targets: Floats, hat: Floats) -> Floats:
-    """The results, with windows measured among `x` and sums over the merged `rows`.
+def eliminate(rows: Floats, job: LocalJob, windows: Windows, hat: Floats = _NO_HAT) -> Floats:
+    """The results for windows among the merged `rows`.
 
-    `hat` has a column for each of those, and a row for each target only if it is to be filled.
+    Any `hat` gets a row for each window, with the coefficients of its rows from the first on.
     """
-    model = job.model
-    windows = _find_windows(x, rows[X, : hat.shape[1]], model, targets)
+    model, targets = job.model, windows.targets
     sizes = windows.stops - windows.starts
     widest, is_wide = max(int(sizes.max()), 1), sizes > _QUADRATURE_FROM
     blocks, chunk = np.empty((0, X + 1, 0)), max(_QUADRATURE_COST, _CHUNK_PAIRS // widest)
@@ -71,12 +73,25 @@ def eliminate(x: Floats, rows: Floats, job: LocalJob, targets: Floats, hat: Floa
     return out.T
 
 
-def _find_windows(x: Floats, places: Floats, model: LocalModel, targets: Floats) -> Windows:
-    inside = closed = find_edges(x, model, targets)[:, : len(targets)]
+def windows_among(x: Floats, places: Floats, model: LocalModel, targets: Floats) -> Windows:
+    """Windows that are measured among `x`, as runs of the merged rows at `places`."""
+    edges_of = partial(find_edges, x, targets=targets)
+    return find_windows(x, places, model, targets, edges_of)
+
+
+def find_windows(
+    x: Array,
+    places: Array,
+    model: LocalModel,
+    targets: Array,
+    edges_of: Callable[[LocalModel], Array],
+) -> Windows:
+    """The same for points of any ordered type, given the targets' edges in that type."""
+    inside = closed = edges_of(model)[:, : len(targets)]
     is_zero_width = np.zeros(len(targets), bool)
     if not (model.kernel.is_flat or model.radius):
         flat = model._replace(kernel=KERNELS["uniform"], rounding=0.0)
-        closed = find_edges(x, flat, targets)[:, : len(targets)]
+        closed = edges_of(flat)[:, : len(targets)]
         is_zero_width = x.searchsorted(inside[LOW]) >= x.searchsorted(inside[HIGH], "right")
         inside = np.where(is_zero_width, closed, inside)
     starts, stops = places.searchsorted(inside[LOW]), places.searchsorted(inside[HIGH], "right")
@@ -148,4 +163,4 @@ def fit_each(
         out[target, ESTIMATE] += 0.0 if workspace.term else centre
         if len(hat):
             for row in range(count):
-                hat[target, start + row] = workspace.hat[row]
+                hat[target, row] = workspace.hat[row]

@@ -211,12 +211,16 @@ def sweep_kernel(degree: int, weighting: Kernel, with_variance: bool) -> Callabl
         edges: Floats,
         settings: tuple[int, int, bool],
         starts: tuple[int, int, int],
+        groups: Ints,
         out: Floats,
     ) -> int:
         """Fit the targets from `first` on, leaving NaN where the error bound fails.
 
         No window starts before `row`, and the results go to `out` from the column `shift` on.
         Returns the number of targets, or where a careful sweep should take over.
+
+        Any `groups` are swept one after another. For each, they give where its targets stop, and
+        where its own rows start and stop.
         """
         align_stack()
         (term, last, is_careful), (first, row, shift) = settings, starts
@@ -227,8 +231,13 @@ def sweep_kernel(degree: int, weighting: Kernel, with_variance: bool) -> Callabl
         for slot in range(_CORES):
             cores[slot] = no_core
         limits = max_extent, is_careful or is_high
+        group, group_stop = 0, 0 if len(groups) else len(targets)
         while first < len(targets):
-            batch, cuts = next_batch(rows, layout, cuts, targets, edges, first)
+            if first == group_stop:
+                group_stop, row, size = groups[group, 0], groups[group, 1], groups[group, 2]
+                layout = Layout(size, layout.longest_fringe, layout.is_past, layout.has_one_core)
+                cuts, mean, group = Cuts(row, row, row, row, row, row), np.nan, group + 1
+            batch, cuts = next_batch(rows, layout, cuts, targets[:group_stop], edges, first)
             z, radii, place, first = batch.z, batch.radii, shift + first, first + batch.size
             if is_empty(rows, cuts, batch):
                 _put(out, ESTIMATE, place, end, splat(np.nan))
@@ -292,7 +301,7 @@ def sweep_kernel(degree: int, weighting: Kernel, with_variance: bool) -> Callabl
                     _put(out, VARIANCE + i, place, end, recipe[i] * unit if i > 2 else recipe[i])
             if is_careful or bits(estimate == estimate):
                 last_success = first - batch.size
-            elif first - last_success > _PATIENCE:
+            elif first - last_success > _PATIENCE and not len(groups):
                 return first if layout.is_past else last_success
         return first
 

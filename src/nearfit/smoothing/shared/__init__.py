@@ -1,0 +1,1 @@
+"""Fits that share their coefficients: of series on one x, and of windows on even x."""
