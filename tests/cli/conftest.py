@@ -79,9 +79,9 @@ def advised(nearfit):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Make a few hundred rows into many batches."""
-    monkeypatch.setattr("nearfit.cli.io.formats.delimited.FIRST_BLOCK", 64)
+    monkeypatch.setattr("nearfit.cli.io.formats.lines.FIRST_BLOCK", 64)
     monkeypatch.setattr("nearfit.cli.io.formats.tokeniser.BLOCK", 256)
-    monkeypatch.setattr("nearfit.cli.io.formats.detect.BATCH_ROWS", 64)
+    monkeypatch.setattr("nearfit.cli.io.formats.binary.BATCH_ROWS", 64)
 
 
 @pytest.fixture(scope="session")

@@ -91,7 +91,7 @@ def test_pythons_json_has_nan(save):
 
 
 def test_a_late_field_is_not_lost(save, monkeypatch):
-    monkeypatch.setattr("nearfit.cli.io.formats.detect._JSON_BLOCK", 64)
+    monkeypatch.setattr("nearfit.cli.io.formats.records._JSON_BLOCK", 64)
     text = '{"x": 1, "y": 1}\n' * 50 + '{"x": 1, "y": 1, "z": "late"}\n'
     assert len(read(save(text))["x"]) == 51
     with pytest.raises(ValueError, match="'z' first occurs"):

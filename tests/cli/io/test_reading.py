@@ -116,8 +116,8 @@ def test_one_column_with_decimal_commas(save):
     ("text", "message"),
     [
         ("x,y\n1,2\n\n3,about 4\n", "line 4: 'about 4' in column 'y' is not a number"),
-        ('x,y,z\n1,2,"a\nb"\n3,(4),c\n', r"line 4: '\(4\)'"),
-        ("x,y\nkg,m\n1,2\n3,4\n", "line 2: 'kg'"),
+        ('x,y,z\n1,2,"a\nb"\n3,[4],c\n', r"line 4: '\[4\]'"),
+        ("x,y\nkg,1\n1,2\n3,4\n", "line 2: 'kg'"),
         ("x,y\n1,2\n3,#DIV/0!\n", "line 3: '#DIV/0!'"),
         ("x,y\n1,2\n#DIV/0!,\n", "line 3: '#DIV/0!'"),
         ("x,y\n1,2\n####,3\n4,5\n", "line 3: '####'"),
@@ -214,7 +214,7 @@ def test_carried_columns_and_labels(save, capsys):
     assert "'OSLO' and 'Oslo'" in notes(capsys)
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
 def test_other_encodings_need_the_flag(save, encoding):
     path = save("x,y,c\r\n1,2,Zürich\r\n".encode(encoding))
     assert read(path, carry=True, encoding=encoding)["c"] == ["Zürich"]

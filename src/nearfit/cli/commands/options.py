@@ -9,9 +9,10 @@ from typing import Annotated, Any, Literal
 import polars as pl
 import typer
 
-from nearfit.cli.io.cells import BadCell, BitsParser, LabelParser, NumberParser, first_row
+from nearfit.cli.io.cells import BitsParser, LabelParser, NumberParser
 from nearfit.cli.io.dates import DateParser
 from nearfit.cli.io.dialect import Dialect
+from nearfit.cli.io.faults import BadCell, first_row
 from nearfit.core.errors import InputError
 
 
@@ -118,12 +119,14 @@ def typed_points(
     columns = []
     for place, parser in enumerate(parsers):
         column = pl.Series(cells[place :: len(parsers)])
-        own: Any = NumberParser(mark=".")
+        own: Any = NumberParser(mark=".", strip=[getattr(parser, "unit", "")])
         example = "a number such as -1.5"
         if isinstance(parser, LabelParser):
             own = replace(parser)
         elif isinstance(parser, BitsParser):
             own, example = parser, f"a whole number that {parser.word} holds"
+        elif getattr(parser, "reads_durations", False) and column.str.contains(":").any():
+            own, example = replace(parser, codes=()), "a duration such as 1:30:00"
         elif isinstance(parser, DateParser):
             own, example = replace(parser, codes=()), "a date such as 2024-01-31, with no time zone"
             if parser.is_zoned:

@@ -34,15 +34,15 @@ class Variables:
         sigma: str | None = None,
     ) -> None:
         self.table = table
-        self.x, self.y, self.by = table.keys(x), table.keys(y), table.keys(by or [])
+        self.x, self.y, self.by = table.coordinates(x), table.keys(y), table.keys(by or [])
         self.names = dict(zip(table.names, distinct(list(table.names.values())), strict=True))
         self.parsers: dict[str, Any] = {key: table.kinds.labels() for key in self.by}
         self.parsers |= {key: table.kinds.values(key) for key in self.x}
-        self.parsers |= {key: table.kinds.numbers() for key in self.y}
+        self.parsers |= {key: table.kinds.numbers(key) for key in self.y}
         errors = {"weights": weights, "sigma": sigma}
         self._errors = {name: table.key(column) for name, column in errors.items() if column}
         for name, key in self._errors.items():
-            self.parsers[key] = table.kinds.numbers()
+            self.parsers[key] = table.kinds.numbers(key)
             self.parsers[key].sign = "positive" if name == "sigma" else "zero or more"
 
     def named(self, rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:

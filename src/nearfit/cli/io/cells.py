@@ -12,7 +12,10 @@ import numpy as np
 import polars as pl
 
 from nearfit.cli.io.bundles import Bundle
+from nearfit.cli.io.durations import read_durations
+from nearfit.cli.io.faults import AmbiguousCell, BadCell, first_row, refuse_cells
 from nearfit.cli.io.text import flat, is_foreign
+from nearfit.cli.io.units import stripped, with_minus
 
 MISSING = re.compile(r"(?i)^(|na|n/a|#n/a|<na>|-?nan|nat|null|none|\\N|\*+)$")
 NUMBER = re.compile(r"[-+−]?((\d{1,3}([\s'’,.]\d{3})+|\d+)([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
@@ -22,27 +25,6 @@ _EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 _OTHER_MARK = {".": ",", ",": "."}
 _WHOLE = r"^(-?\d+)(\.0+)?$"
 _TICKS_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
-
-
-class BadCell(Exception):
-    """What is wrong with the cell in a batch's `row`, in words that follow its value."""
-
-    def __init__(self, row: int, problem: str) -> None:
-        self.row, self.problem = row, problem
-
-
-class AmbiguousCell(BadCell):
-    """A cell that can be read in two ways, unless later rows settle it."""
-
-
-def first_row(mask: pl.Series) -> int:
-    """The first row where `mask`, which holds somewhere, is true."""
-    return int(mask.arg_true()[0])
-
-
-def _refuse(mask: pl.Series, problem: str) -> None:
-    if mask.any():
-        raise BadCell(first_row(mask), f"{problem}; correct it, or count it as missing with --na")
 
 
 def blanked(cells: pl.Series, where: pl.Series) -> pl.Series:
@@ -111,16 +93,23 @@ class NumberParser:
     sign: Literal["positive", "zero or more"] | None = None
     keeps_durations: bool = False
     advice: str = ""  # for a cell of text
+    strip: Sequence[str] = ()  # what to ignore beside a number
+    unit: str = ""  # a currency or %
+    reads_durations: bool = False  # rather than numbers, in text
+    clock: str | None = None
+    _has_brackets: bool = False
     _has_commas: bool = False
     _has_durations: bool = False
     _largest_unmarked: float = 0.0
 
     def __call__(self, cells: pl.Series, typed: pl.Series | None = None) -> pl.Series:
         """`typed` has the values of those cells that are numbers already, and no text."""
+        if self.reads_durations and cells.dtype == pl.String:
+            cells = read_durations(present(cells, self.codes), self.clock)
         if cells.dtype in (pl.Duration, pl.Time):
             self._has_durations = True
-            if self.keeps_durations and cells.dtype == pl.Duration:
-                return cells
+            if self.keeps_durations:
+                return cells.cast(pl.Duration("ns")) if cells.dtype == pl.Time else cells
             values = in_days(cells)
         elif cells.dtype.is_float():
             values = cells
@@ -131,15 +120,19 @@ class NumberParser:
         elif typed is None:
             values = self._from_text(cells.cast(pl.String))
         else:
+            if self.unit == "%":  # a sheet's 5% is the number 0.05
+                refuse_cells(typed != 0, "is a number among percentages that are text")
             values = self._from_text(cells.set(typed.is_not_null(), None)).fill_null(typed)
         if self.codes:
             codes = _with_mark(pl.Series(self.codes).str.replace(",", "."), ".").cast(values.dtype)
             values = blanked(values, values.is_in(codes.drop_nulls().to_list()))
         if not values.is_finite().all():
-            _refuse(values.is_infinite(), "is not finite")
+            refuse_cells(values.is_infinite(), "is not finite")
             values = values.fill_nan(None)
         if self.sign:
-            _refuse(values <= 0 if self.sign == "positive" else values < 0, f"must be {self.sign}")
+            refuse_cells(
+                values <= 0 if self.sign == "positive" else values < 0, f"must be {self.sign}"
+            )
         if not cells.dtype.is_float() and not self.sign and (values.abs() >= 2**53).any():
             for dtype in pl.Int64, pl.UInt64:
                 whole = present(cells, ()).set(values.is_null(), None).cast(dtype, strict=False)
@@ -149,19 +142,30 @@ class NumberParser:
 
     def remarks(self) -> list[str]:
         """What was assumed, with {} for the column's name."""
-        commas = ["read commas as decimal marks"] * self._has_commas
-        return commas + ["the durations in {} count in days"] * self._has_durations
+        remarks = {
+            "read commas as decimal marks": self._has_commas,
+            "the durations in {} count in days": self._has_durations,
+            f"{{}} counts in {self.unit}": self.unit,
+            "read the numbers in brackets in {} as negative": self._has_brackets,
+        }
+        return [remark for remark, holds in remarks.items() if holds]
+
+    @property
+    def takes_floats(self) -> bool:
+        """Whether later cells may come as the floats that Polars would make of them."""
+        return self.mark == "." and not self.unit
 
     def _from_text(self, cells: pl.Series) -> pl.Series:
         values = cells.cast(pl.Float64, strict=False)
         unread = cells.filter(values.is_null())
-        if self.mark != "," and (not unread.count() or not present(unread, self.codes).count()):
+        is_plain = self.mark != "," and self.unit != "%"
+        if is_plain and (not unread.count() or not present(unread, self.codes).count()):
             if self.mark:
                 return values
             has_point = cells.str.contains(".", literal=True).any()
             if self._takes_plainly("." * has_point, _largest(values)):
                 return values
-        text = present(cells, self.codes).str.replace("−", "-", literal=True)
+        text = self._bare(present(cells, self.codes).str.replace("−", "-", literal=True))
         mark = self.mark or self._settle(text)
         values = _with_mark(text, mark or ".")
         if (unread := values.is_null() & text.is_not_null()).any():
@@ -169,9 +173,21 @@ class NumberParser:
                 raise BadCell(
                     first_row(unread), f"does not use {mark!r} as its decimal mark; correct it"
                 )
-            _refuse(unread, f"is not a number{self.advice}")
+            refuse_cells(
+                unread, f"is not a number{_strip_advice(text.filter(unread)[0]) or self.advice}"
+            )
         self.mark, self._has_commas = mark, mark == ","
         return values
+
+    def _bare(self, text: pl.Series) -> pl.Series:
+        """The cells without what is written round their numbers."""
+        if self.unit == "%" and "%" not in self.strip:
+            lacks_sign = text.str.contains(r"^[^%]*[1-9][^%]*$")
+            refuse_cells(lacks_sign, "has no %, unlike others (pass --strip % if it is one too)")
+        text = stripped(stripped(text, self.strip), [self.unit])
+        if text.str.starts_with("(").any():
+            text, self._has_brackets = with_minus(text), True
+        return text
 
     def _takes_plainly(self, mark: str, largest: float, is_telling: bool = False) -> bool:
         """Whether numbers with this decimal `mark`, or with none, need no closer look.
@@ -217,6 +233,13 @@ class NumberParser:
         # Whoever writes a fraction with a last 0 writes whole numbers with a point too.
         is_padded = unmarked > 0 and marked.str.ends_with("0").any()
         return is_padded or unmarked >= max(100, _largest(_with_mark(marked, ".")))
+
+
+def _strip_advice(cell: str) -> str:
+    """How to read a number that has a flag or a unit beside it."""
+    found = re.fullmatch(rf"([$€£*]?)\s*(?:{NUMBER.pattern})\s*(?P<after>[^\d'()]{{0,8}})", cell)
+    mark = found and (found["after"] or found[1])
+    return f" (to ignore {mark!r}, pass --strip '{mark}')" if mark else ""
 
 
 def plain_numbers(bundle: Bundle, parsers: Mapping[str, NumberParser]) -> dict[str, pl.Series]:
@@ -297,7 +320,9 @@ class BitsParser:
         words = text.cast(self.word, strict=False)
         if self.word == pl.UInt64:  # databases store such hashes with a sign
             words = words.fill_null(self(text.cast(pl.Int64, strict=False)))
-        _refuse(words.is_null() & text.is_not_null(), f"is no whole number that {self.word} holds")
+        refuse_cells(
+            words.is_null() & text.is_not_null(), f"is no whole number that {self.word} holds"
+        )
         return words
 
 

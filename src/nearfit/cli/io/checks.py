@@ -44,7 +44,8 @@ def parse_plain(parsers: Parsers, cells: Mapping[str, pl.Series]) -> dict[str, p
     numeric = {
         key: parser
         for key, parser in parsers.items()
-        if isinstance(parser, NumberParser) and not parser.sign and TYPED + key not in cells
+        if isinstance(parser, NumberParser)
+        and not (parser.sign or parser.unit or parser.reads_durations or TYPED + key in cells)
     }
     values: dict[str, pl.Series] = {}
     if len(numeric) < _MANY_COLUMNS:
@@ -54,6 +55,16 @@ def parse_plain(parsers: Parsers, cells: Mapping[str, pl.Series]) -> dict[str, p
         if len(bundle.columns) > 1 and (dtype.is_numeric() or dtype in (pl.String, pl.Boolean)):
             values |= plain_numbers(bundle, numeric)
     return values
+
+
+def assumed(parsers: Parsers, names: Mapping[str, str]) -> list[str]:
+    """What some parsers have assumed."""
+    return [
+        remark.format(repr(names[key]))
+        for key, parser in parsers.items()
+        if isinstance(parser, NumberParser | DateParser)
+        for remark in parser.remarks()
+    ]
 
 
 class LineCount:
@@ -146,10 +157,12 @@ class DataChecks:
                 "groups; spell them alike if they are one"
             )
 
-    def require_rows(self) -> None:
-        """Raise if no row was kept."""
+    def require_rows(self, in_file: int) -> None:
+        """Raise if no row was kept, of so many `in_file`."""
         if not self.rows:
-            raise InputError("it has no data rows")
+            raise InputError(
+                f"none of its {in_file:,} rows passes --where" if in_file else "it has no data rows"
+            )
         if self._dropped.count == self.rows:
             raise InputError(f"every row lacks a value in {self._gappy_columns()}")
 
@@ -169,12 +182,7 @@ class DataChecks:
 
     def remarks(self, keeps_gaps: bool = False) -> list[str]:
         """What a user should know about the rows that were read."""
-        remarks = [
-            remark.format(repr(self._names[key]))
-            for key, parser in self._parsers.items()
-            if isinstance(parser, NumberParser | DateParser)
-            for remark in parser.remarks()
-        ]
+        remarks = assumed(self._parsers, self._names)
         if self.comments.count:
             remarks.append(f"skipped {counted(self.comments.count, 'comment')} ({self.comments})")
         if self._dropped.count:

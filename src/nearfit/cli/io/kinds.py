@@ -17,6 +17,7 @@ from nearfit.cli.io.cells import (
     LabelParser,
     NumberParser,
     decimal_marks,
+    tidy,
     unsigned_type,
 )
 from nearfit.cli.io.dates import (
@@ -29,22 +30,27 @@ from nearfit.cli.io.dates import (
     DateParser,
 )
 from nearfit.cli.io.dialect import Dialect
+from nearfit.cli.io.durations import DURATION
 from nearfit.cli.io.formats.header import HEAD_ROWS, fold, value_columns, weight
-from nearfit.cli.io.source import TYPED, TableSource
+from nearfit.cli.io.source import LINE, TYPED, TableSource
 from nearfit.cli.io.text import flat
+from nearfit.cli.io.units import UNIT, usual_unit
 from nearfit.core.errors import InputError
 
 _DATE_NAME = r"(?<!up)(?<!li)(?<!candi)date|datum|yy"  # not update, validated or candidate
 _TIME_NAME = rf"{_DATE_NAME}|day|time|month|period"
+_CLOCK_NAME = r"^(?!.*(elapsed|total|run|lap|wait|dur)).*(time|hour|clock|utc|zeit|heure|hora)"
 _PART_OF_YEAR_NAME = rf"{_DATE_NAME}|week|quarter|period"
 # A year and its quarter, week or day, as in 20241, 202405 or 2024031; or 2024.4 or 2024.12.
 _PART_OF_YEAR = re.compile(
     r"(1[89]|20)\d\d(([1-4]|[0-5]\d|[0-3]\d\d)(\.0)?|\.([1-4]|0[1-9]|1[0-2]))$"
 )
+_NOT_BARE = re.compile(f"{UNIT}|[:P]")
 _ROW_NAME = r"id|index|unnamed: \d+|__index_level_\d+__"
-# More digits than a float has, or a time zone.
+# More digits than a float has, a time zone, a unit, or a duration.
 _FRAGILE = (
     r"(?i)^\s*[-+]?\d{16,}\s*$|[1-9](\.?\d){17}|:\d\d([.,]\d+)?\s?([ap]m)? ?(z|utc|gmt|[-+]\d)"
+    rf"|{UNIT}|^[^-/.]*:|days?,? |^-?P"
 )
 
 
@@ -64,9 +70,39 @@ class ColumnKinds:
         self._head = sample[: int(HEAD_ROWS / weight([""] * len(names)))].to_dict()
         self._text, self._dates = cache(self._read_text), cache(self._find_dates)
 
-    def numbers(self) -> NumberParser:
-        """A parser for a column of numbers."""
-        return NumberParser(self._dialect.missing_codes, self._dialect.decimal, self._file_mark)
+    def add(self, key: str, dtype: pl.DataType) -> None:
+        """Take in a column that will be computed."""
+        for cells in self._sample, self._head:
+            cells[key] = pl.Series(key, dtype=dtype).clear(len(cells[LINE]))
+        vars(self).pop("_value_keys", None)
+
+    def dtype(self, key: str) -> pl.DataType:
+        return self._sample[key].dtype
+
+    def numbers(self, key: str) -> NumberParser:
+        """A parser for a column of numbers or durations."""
+        dialect, text = self._dialect, self._text(key) if self.dtype(key) == pl.String else []
+        # A workbook's numbers and durations are typed, unless every one is spelled as a duration.
+        least = len(text) if TYPED + key in self._head else len(text) // 2 + 1
+        is_marked = _NOT_BARE.search("".join(text))
+        return NumberParser(
+            dialect.missing_codes,
+            dialect.decimal,
+            self._file_mark,
+            strip=dialect.strip or (),
+            unit=usual_unit(text) if is_marked else "",
+            reads_durations=bool(is_marked) and _count(DURATION, text) >= least,
+            clock=dialect.clock,
+        )
+
+    def dates(self, key: str) -> DateParser | None:
+        """A parser for a column, if it holds dates."""
+        return replace(dates) if (dates := self._dates(key)) else None
+
+    def unit(self, key: str) -> str:
+        """What a row under the header, or the cells themselves, say that a column counts in."""
+        units = self._source.units[int(key) : int(key) + 1]
+        return "" if self._dates(key) else "".join(units) or self.numbers(key).unit
 
     def labels(self) -> LabelParser:
         """A parser for a column of names."""
@@ -78,15 +114,21 @@ class ColumnKinds:
 
     def values(self, key: str) -> NumberParser | DateParser:
         """A parser for a column of numbers or of dates, whichever it starts with."""
-        if dates := self._dates(key):
-            return replace(dates)
+        if dates := self.dates(key):
+            return dates
         if self._dialect.dates != "none":
             self._refuse_likely_dates(key)
-        return self.numbers()
+        return self.numbers(key)
+
+    @property
+    def numeric_keys(self) -> list[str]:
+        """The columns that mostly hold bare numbers, as coordinates are."""
+        parsers = {key: self.numbers(key) for key in self._value_keys}
+        return [key for key, each in parsers.items() if not (each.unit or each.reads_durations)]
 
     @cached_property
-    def numeric_keys(self) -> list[str]:
-        """The columns that mostly hold numbers."""
+    def _value_keys(self) -> dict[str, None]:
+        """The columns that mostly hold numbers or durations, in order."""
         text = [key for key in self._names if self._head[key].dtype == pl.String]
         rows = list(
             zip(
@@ -100,12 +142,24 @@ class ColumnKinds:
             for key, cells in self._head.items()
             if cells.dtype.is_numeric() or cells.dtype == pl.Boolean
         }
-        return [key for key in self._names if key in numeric and not self._dates(key)]
+        return {key: None for key in self._names if key in numeric and not self._dates(key)}
 
     def is_text(self, key: str) -> bool:
         """Whether a column holds neither numbers nor dates."""
         is_duration = self._sample[key].dtype.is_temporal()
-        return key not in self.numeric_keys and not is_duration and not self._dates(key)
+        return key not in self._value_keys and not is_duration and not self._dates(key)
+
+    def are_day_and_time(self, day: str, time: str) -> bool:
+        """Whether one column has dates without times, and the other times of day."""
+        if not self._dates(day):
+            return False
+        if self.dtype(day) == pl.Datetime:
+            are_days = tidy(self._sample[day]).dtype == pl.Date
+        else:
+            are_days = ":" not in "".join(self._text(day))
+        is_named = self._source.names is None or re.search(_CLOCK_NAME, fold(self._names[time]))
+        is_clock = self.dtype(time) == pl.Duration or self.numbers(time).reads_durations
+        return are_days and (self.dtype(time) == pl.Time or bool(is_named and is_clock))
 
     def is_vector(self, key: str) -> bool:
         """Whether each of a column's cells is a list of numbers, or of such lists."""
@@ -128,9 +182,9 @@ class ColumnKinds:
 
     def is_row_name(self, key: str) -> bool:
         """Whether a column certainly only names the rows: id, index, or pandas' index."""
-        if self._source.names is None:
+        if int(key) >= len(self._source.names or ()):
             return False
-        name = self._source.names[int(key)]
+        name = (self._source.names or [])[int(key)]
         is_index = name in self._source.index_names or (key, name) == ("0", "")
         return is_index or bool(re.fullmatch(_ROW_NAME, fold(name)))
 

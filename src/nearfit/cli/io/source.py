@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from nearfit.cli.io.bundles import rows_where
+from nearfit.core.errors import InputError
 
 SPREADSHEET_ERROR = r"^#(?i:n/a|\S+[!?])"
 
@@ -19,6 +20,10 @@ LINE = "line"
 
 TYPED = "typed"
 """Before a key: the numbers of a workbook's column that also holds text."""
+
+
+class NoSuchColumn(InputError):
+    """A name or position that a table lacks."""
 
 
 @dataclass
@@ -37,6 +42,9 @@ class TableSource:
     assumptions: list[str] = field(default_factory=list)
     index_names: Collection[str] = ()  # the columns that were a pandas index
     late_names: list[str] = field(default_factory=list)  # fields met too late to be columns
+    units: list[str] = field(default_factory=list)  # of each column, or none at all
+    may_have_notes: bool = False  # or further tables, below the data
+    misfits: dict[int, str] = field(default_factory=dict)  # what is wrong with lines read so far
 
 
 def keys(width: int) -> list[str]:

@@ -1,25 +1,28 @@
 """A table on disk, as the commands see it: columns by name or position, and rows of values."""
 
-import gzip
 import re
 import sys
-import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import reduce
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from nearfit.cli.io.cells import AmbiguousCell, BadCell, LabelParser, tidy
-from nearfit.cli.io.checks import DataChecks, LineCount, Parsers, parse, parse_plain
+from nearfit.cli.io.cells import LabelParser, tidy
+from nearfit.cli.io.checks import DataChecks, LineCount, Parsers, assumed, parse, parse_plain
 from nearfit.cli.io.dialect import Dialect
+from nearfit.cli.io.ending import TableEnd
+from nearfit.cli.io.faults import AmbiguousCell, BadCell
+from nearfit.cli.io.formats.archives import DAMAGE
 from nearfit.cli.io.formats.detect import open_source
 from nearfit.cli.io.formats.header import fold
 from nearfit.cli.io.kinds import ColumnKinds
-from nearfit.cli.io.source import LINE, keys, stacked, without_comments
+from nearfit.cli.io.selection import Selection, Step, in_file
+from nearfit.cli.io.source import LINE, NoSuchColumn, keys, stacked, without_comments
 from nearfit.cli.io.text import flat
 from nearfit.cli.io.totals import SummaryRows
 from nearfit.cli.terminal import console, progress
@@ -34,20 +37,28 @@ _MOST_UNSETTLED = 20_000_000  # rows held while waiting for one that settles a s
 _UNPARSED = "unparsed"  # before a key: the cells of a column in use, as they were in the file
 
 
-class NoSuchColumn(InputError):
-    """A name or position that a table lacks."""
-
-
 @contextmanager
 def open_table(
-    path: str, wanted: Sequence[str], dialect: Dialect, words: bool = False
+    path: str,
+    wanted: Sequence[str],
+    dialect: Dialect,
+    words: bool = False,
+    is_lenient: bool = False,
 ) -> Iterator["InputTable"]:
-    """Open a file, or standard input for "-". The columns `wanted` help to find the header."""
+    """Open a file, or standard input for "-". The columns `wanted` help to find the header.
+
+    If `is_lenient`, an option of `Selection` whose columns the file lacks is passed over.
+    """
     if path == "-" and sys.stdin.isatty():
         raise InputError("'-' reads standard input, but nothing is piped in; name a file")
     with ExitStack() as stack:
         stream = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
-        yield InputTable("standard input" if path == "-" else path, stream, wanted, dialect, words)
+        table = InputTable(
+            "standard input" if path == "-" else path, stream, wanted, dialect, words
+        )
+        if table.selection.passed_over and not is_lenient:
+            raise next(iter(table.selection.passed_over.values()))
+        yield table
 
 
 class InputTable:
@@ -58,7 +69,7 @@ class InputTable:
     ) -> None:
         self.label, self._stream, self._dialect = label, stream, dialect
         with self._naming_the_file():
-            source = self._source = open_source(stream, wanted, dialect, words)
+            source = self._source = open_source(stream, in_file(wanted, dialect), dialect, words)
         if source.assumptions:
             console.note(f"{label}: {'; '.join(source.assumptions)}")
         self.is_typed, self.has_header = source.separator is None, source.names is not None
@@ -68,10 +79,21 @@ class InputTable:
             for key, name in zip(keys(len(names)), names, strict=True)
         }
         sample = source.first[:_SAMPLE_ROWS] if self.is_typed else without_comments(source.first)[0]
-        self.kinds = ColumnKinds(label, self.names, source, sample, dialect)
+        self._end, self._rows_read = TableEnd(source, dialect), 0
+        self.kinds = ColumnKinds(
+            label, self.names, source, self._end.uninterrupted(sample), dialect
+        )
         self._by_folded_name: dict[str, list[str]] = {}
         for key, name in self.names.items():
             self._by_folded_name.setdefault(fold(name), []).append(key)
+        self.selection = Selection(self, dialect)
+
+    def add_column(self, name: str, dtype: pl.DataType) -> str:
+        """Make room for a derived column, and return its key."""
+        key = str(len(self.names))
+        self.names[key], self._by_folded_name[fold(name)] = name, [key]
+        self.kinds.add(key, dtype)
+        return key
 
     def key(self, column: str) -> str:
         """The column with this name, in any case, or at this position from 1."""
@@ -107,6 +129,18 @@ class InputTable:
             raise InputError(f"column {self.names[repeated[0]]!r} is named twice; give it once")
         return found
 
+    def coordinates(self, lists: Sequence[str]) -> list[str]:
+        """As `keys`, but a time of day joins the date before it."""
+        found: list[str] = []
+        for key in self.keys(lists):
+            if found and self.kinds.are_day_and_time(found[-1], key):
+                parts = [found.pop(), key]
+                name = " ".join(self.names[part] for part in parts)
+                key = self.selection.join_date(name, parts)
+                console.note(f"{self.label}: joined the date and its time, as {name!r}")
+            found.append(key)
+        return found
+
     def keys_named(self, name: str) -> list[str]:
         """The columns that have this name, in any case."""
         return self._by_folded_name.get(fold(name), [])
@@ -135,17 +169,30 @@ class InputTable:
         show only in the whole table, and are raised after the last batch.
         """
         checks = DataChecks(self.names, parsers, self._source.line_word)
-        summaries = SummaryRows(parsers, self._dialect.totals, self._source.line_word)
+        steps, derived = self.selection.steps, self.selection.derived
+        uses = [
+            each for group in (*(step.parsers for step in steps), parsers) for each in group.items()
+        ]
+        watched = {key: parser for key, parser in uses if key not in derived}
+        summaries = SummaryRows(watched, self._dialect.totals, self._source.line_word)
         carried, optional = set(carried), set(optional)
         both = [key for key in parsers if key in carried]
         fragile = self.kinds.fragile(both)
         unparsed = [key for key in both if isinstance(parsers[key], LabelParser) or key in fragile]
         columns = [key for key in self.names if key in parsers or key in carried]
         columns += [*(_UNPARSED + key for key in unparsed), ROW, LINE]
+        as_floats, as_text = set[str](), {*unparsed, *(carried - parsers.keys())}
         with self._naming_the_file(), progress.reading(self.label, self._stream) as tick:
-            for batch in self._parsed(parsers, unparsed, checks, summaries):
-                summaries.add(batch)
-                batch = batch.with_row_index(ROW, checks.rows)
+            rows = summaries.removed_from(self._end.data_of(self._data_rows(as_floats, checks)))
+            rows = self._with_row_numbers(summaries.watching(rows) if steps else rows)
+            for cells, values in self._parsed(reduce(self._after, steps, rows), parsers):
+                not_plain = {key for key, each in uses if not getattr(each, "takes_floats", False)}
+                as_floats.update(watched.keys() - as_text - not_plain)
+                own = cells.to_dict()
+                originals = {_UNPARSED + key: own[key].alias(_UNPARSED + key) for key in unparsed}
+                batch = pl.DataFrame(list((own | values | originals).values()))
+                if not steps:
+                    summaries.add(batch)
                 batch = checks.complete(batch, [key for key in parsers if key not in optional])
                 tick()
                 if batch.height:
@@ -155,13 +202,19 @@ class InputTable:
                     f"the field {late[0]!r} first occurs far down, and would be lost; add it to "
                     "the first record, as null"
                 )
-            checks.require_rows()
+            checks.require_rows(self._rows_read)
             summaries.refuse_remaining()
             checks.refuse_codes(self._dialect.not_na or (), is_robust)
-        for remark in checks.remarks(keeps_gaps):
-            console.note(f"{self.label}: {remark}")
+        remarks = [remark for step in steps for remark in assumed(step.parsers, self.names)]
+        if self._end.notes.count:
+            remarks.append(f"left out the text below the table ({self._end.notes})")
+        if checks.rows < self._rows_read:
+            remarks.append(f"--where kept {checks.rows:,} of {self._rows_read:,} rows")
+        remarks += checks.remarks(keeps_gaps)
         if summaries.dropped.count:
-            console.note(f"{self.label}: left out {summaries.dropped}, for summing up other rows")
+            remarks.append(f"left out {summaries.dropped}, for summing up other rows")
+        for remark in remarks:
+            console.note(f"{self.label}: {remark}")
 
     @staticmethod
     def as_written(rows: Mapping[str, pl.Series], key: str, parsers: Parsers) -> pl.Series:
@@ -177,13 +230,25 @@ class InputTable:
                 checks.comments.add(comments)
             yield batch
 
+    def _with_row_numbers(self, batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        for batch in batches:
+            yield batch.with_row_index(ROW, self._rows_read)
+            self._rows_read += batch.height
+
+    def _after(self, batches: Iterator[pl.DataFrame], step: Step) -> Iterator[pl.DataFrame]:
+        """The batches with a derived column, or without the rows that fail a test."""
+        for cells, values in self._parsed(batches, step.parsers):
+            try:
+                result = step.compute(values, cells.height)
+            except BadCell as fault:
+                raise self._bad_cell(cells, list(step.parsers), fault) from None
+            yield cells.with_columns(result.alias(step.key)) if step.key else cells.filter(result)
+
     def _parsed(
-        self, parsers: Parsers, unparsed: list[str], checks: DataChecks, summaries: SummaryRows
-    ) -> Iterator[pl.DataFrame]:
-        """The batches, parsed. One with an ambiguous cell is held until later rows settle it."""
-        as_floats: set[str] = set()
+        self, batches: Iterator[pl.DataFrame], parsers: Parsers
+    ) -> Iterator[tuple[pl.DataFrame, dict[str, pl.Series]]]:
+        """Batches and their values. One with an ambiguous cell waits for rows that settle it."""
         held: list[pl.DataFrame] = []
-        batches = summaries.removed_from(self._data_rows(as_floats, checks))
         while (batch := next(batches, None)) is not None or held:
             if batch is not None:
                 held.append(batch)
@@ -200,23 +265,21 @@ class InputTable:
                 can_wait = batch is not None and cells.height < _MOST_UNSETTLED
                 if isinstance(fault, AmbiguousCell) and can_wait:
                     continue
-                raise self._bad_cell(cells, key, fault, checks.rows) from None
+                raise self._bad_cell(cells, [key], fault) from None
             held = []
-            as_floats.update(
-                key for key in parsers.keys() - unparsed if getattr(parsers[key], "mark", "") == "."
-            )
-            originals = {_UNPARSED + key: columns[key].alias(_UNPARSED + key) for key in unparsed}
-            yield pl.DataFrame(list((columns | values | originals).values()))
+            yield cells, values
 
-    def _bad_cell(self, cells: pl.DataFrame, key: str, fault: BadCell, above: int) -> InputError:
-        (cell,) = flat(cells[key].slice(fault.row, 1)).to_list()
-        top = [" ".join(map(str, row)) for row in cells[:2].select(pl.col(pl.String)).rows()]
-        has_digits = [bool(re.search(r"\d", text)) for text in top]
-        is_units = fault.row == above == 0 and has_digits == [False, True]
-        return InputError(
-            f"{self._source.line_word} {cells[LINE][fault.row]}: {cell!r:.60} in column "
-            f"{self.names[key]!r} {fault.problem}{' (is this a row of units?)' * is_units}"
-        )
+    def _bad_cell(self, cells: pl.DataFrame, keys: list[str], fault: BadCell) -> InputError:
+        cell = ",".join(str(flat(cells[key].slice(fault.row, 1))[0]) for key in keys)
+        line, names = cells[LINE][fault.row], ",".join(self.names[key] for key in keys)
+        if keys[0] in self.selection.derived:
+            advice = ", or leave out its row with --where"
+        elif re.match(r"(%|//|!|;|\*)", str(cells["0"][fault.row])) and not self.is_typed:
+            advice = f"; if it is a comment, pass --comment '{cells['0'][fault.row][0]}'"
+        else:  # words where a value should be may be no part of the table
+            advice = self._end.way_out(line) if re.search(r"^[^\W\d]{2}", cell.strip()) else ""
+        place = f"{self._source.line_word} {line}: {cell!r:.60} in column {names!r}"
+        return InputError(f"{place} {fault.problem}{advice}")
 
     @contextmanager
     def _naming_the_file(self) -> Iterator[None]:
@@ -233,8 +296,6 @@ class InputTable:
         except (
             pl.exceptions.PolarsError,
             pl.exceptions.PanicException,
-            gzip.BadGzipFile,
-            zlib.error,
-            EOFError,
+            *DAMAGE,
         ) as error:
             raise InputError(f"{self.label} cannot be read: {error}") from None

@@ -15,10 +15,12 @@ import numpy as np
 import polars as pl
 
 from nearfit.cli.io.bundles import bundles, names_where, text_columns
-from nearfit.cli.io.cells import NUMBER, BadCell, LabelParser, NumberParser, blanked
+from nearfit.cli.io.cells import NUMBER, LabelParser, NumberParser, blanked
 from nearfit.cli.io.checks import LineCount, Parsers, parse, parse_plain
 from nearfit.cli.io.dates import DateParser
+from nearfit.cli.io.faults import BadCell
 from nearfit.cli.io.source import LINE
+from nearfit.cli.io.units import without_unit
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import InputError
 
@@ -60,7 +62,9 @@ def _has_words(cells: pl.DataFrame) -> bool:
 
 def _half_unit(cell: Any, mark: str | None) -> float:
     """Half a unit in the last printed digit of a number."""
-    text = str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).strip()
+    text = (
+        str(cell).removesuffix(".0") if isinstance(cell, float) else without_unit(str(cell).strip())
+    )
     point = "," if mark == "," and isinstance(cell, str) else "."
     digits, _, exponent = text.lower().partition("e")
     decimals = len(digits.partition(point)[2])
@@ -96,6 +100,22 @@ class SummaryRows:
             yield self._without_totals(cells[:start])
         if closing.height:
             yield self._without_totals(self._without_closing_summaries(closing))
+
+    def watching(self, batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        """The same unparsed batches, each added as it is, for a reader who will drop some rows."""
+        for batch in batches:
+            if self._is_wanted:
+                cells = batch.to_dict()
+                numbers = {key: self._roughly(cells, key) for key in self._numeric}
+                self.add(pl.DataFrame(cells | numbers))
+            yield batch
+
+    def _roughly(self, cells: dict[str, pl.Series], key: str) -> pl.Series:
+        """A column's numbers, where a bad cell is no fault, since its row may be dropped."""
+        try:
+            return parse(copy(self._parsers[key]), cells, key)
+        except BadCell:
+            return cells[key].cast(pl.Float64, strict=False).fill_nan(None)
 
     def add(self, batch: pl.DataFrame) -> None:
         """Remember the numbers of a parsed batch."""

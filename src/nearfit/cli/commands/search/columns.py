@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nearfit.cli.io.table import InputTable, NoSuchColumn
+from nearfit.cli.io.source import NoSuchColumn
+from nearfit.cli.io.table import InputTable
 from nearfit.cli.terminal import console
 from nearfit.core.errors import InputError
 from nearfit.neighbours.metrics.axes import axes_named, axis_named

@@ -1,7 +1,6 @@
 """Opening text with a row to a line: finding its separator and its header."""
 
 import csv
-import io
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,12 +22,13 @@ from nearfit.cli.io.formats.header import (
     is_value,
     refuse_doubtful_top,
     weight,
+    with_names_from,
 )
-from nearfit.cli.io.formats.tokeniser import QUOTED, Tokeniser, csv_rows, read_block, words_of
+from nearfit.cli.io.formats.lines import QUOTED, TextLines
+from nearfit.cli.io.formats.tokeniser import Tokeniser, csv_rows, words_of
 from nearfit.cli.io.source import TableSource, numbered
 from nearfit.core.errors import InputError
 
-FIRST_BLOCK = 1 << 18
 MOST_COLUMNS = 20_000
 _ONE_COLUMN = "\x1f"
 
@@ -36,17 +36,17 @@ _ONE_COLUMN = "\x1f"
 def open_words(stream: BinaryIO, dialect: Dialect) -> TableSource:
     """A list with one word or phrase to a line, in which no character is special."""
     lines = pl.Series(re.split(r"\r\n|\r|\n", stream.read().decode("utf-8-sig")))
-    start = dialect.skip + bool(dialect.header)
-    words = numbered(lines[start:].to_frame(), start + 1).filter(pl.col("0") != "")
+    start = dialect.skipped + bool(dialect.header)
+    words = numbered(lines[start : dialect.last_line].to_frame(), start + 1).filter(
+        pl.col("0") != ""
+    )
     return TableSource(["word"], words, line_word="line", assumptions=["one word a line"])
 
 
 def open_delimited(stream: BinaryIO, wanted: Sequence[str], dialect: Dialect) -> TableSource:
     """A table with any of the usual separators, perhaps below a title or comments."""
-    lines = io.StringIO(read_block(stream, FIRST_BLOCK).decode("utf-8-sig")).readlines()
-    while len(lines) < dialect.skip + HEAD_ROWS and (more := read_block(stream, FIRST_BLOCK)):
-        lines += io.StringIO(more.decode()).readlines()
-    head = lines[dialect.skip :]
+    lines = TextLines(stream, wanted, dialect)
+    head = lines.head
     if "\0" in "".join(head[:1]):
         raise UnicodeError("its first line has NUL characters, as UTF-16 has")
     separator = dialect.sep or _declared_separator(head) or _find_separator(head, wanted, dialect)
@@ -57,7 +57,10 @@ def open_delimited(stream: BinaryIO, wanted: Sequence[str], dialect: Dialect) ->
             "each row a line, or save it as .npy"
         )
     layout = find_layout(rows, wanted, dialect.header)
-    start = dialect.skip + ends[layout.start]
+    if dialect.lines:
+        above = _head_rows(list(lines.above), separator, dialect)[0]
+        layout = with_names_from(above, layout, wanted, dialect.header)
+    start = dialect.skipped + ends[layout.start]
     if not layout.width:
         raise InputError("it has no data")
     if dialect.header is None:
@@ -66,12 +69,22 @@ def open_delimited(stream: BinaryIO, wanted: Sequence[str], dialect: Dialect) ->
     paddings = re.sub(QUOTED, "_", head[ends[usual]]).count(f"{separator} ")
     is_padded, fields = paddings >= max(layout.width - 1, 1), max(layout.width, len(rows[usual]))
     tokeniser = Tokeniser(dialect, separator, layout.width, fields, is_padded, start)
-    sample = tokeniser.cut("".join(lines[start:]).encode())
-    rest = partial(tokeniser.batches, stream)
-    assumed = layout.assumptions(start, "line")
+    sample = tokeniser.cut("".join(head[ends[layout.start] :]).encode())
+    rest = partial(tokeniser.batches, lines)
+    assumed = layout.assumptions(lambda row: dialect.skipped + ends[row] + 1, "line")
     if not dialect.sep and separator not in (",", "\t", _ONE_COLUMN):
         assumed.insert(0, f"separated by {SEPARATORS.get(separator, 'the declared mark')}s")
-    return TableSource(layout.names, sample, rest, "line", separator, assumed)
+    return TableSource(
+        layout.names,
+        sample,
+        rest,
+        "line",
+        separator,
+        assumed,
+        units=layout.units,
+        misfits=tokeniser.misfits,
+        may_have_notes=True,
+    )
 
 
 def _declared_separator(head: list[str]) -> str | None:
@@ -95,13 +108,16 @@ def _head_rows(lines: list[str], separator: str, dialect: Dialect) -> tuple[list
             if (counted := counted + weight(row)) >= HEAD_ROWS or len(row) > MOST_COLUMNS:
                 break
     if separator == WHITESPACE and rows:
-        rows = [_aligned_names(*each, len(rows[-1])) for each in zip(rows, lines, strict=False)]
+        width = len(next((row for row in rows[::-1] if row and is_value(row[-1])), rows[-1]))
+        rows = [_aligned_names(*each, width) for each in zip(rows, lines, strict=False)]
         below = ""
         for place in reversed(range(len(rows))):
             if is_comment(rows[place]):
                 rows[place] = _commented_names(rows[place], lines[place], below, dialect.header)
-            elif is_data(rows[place]):
+            elif any(map(is_value, rows[place])) or len(rows[place]) >= len(below.split()):
                 below = lines[place]
+            elif rows[place]:
+                rows[place] = _over_columns(rows[place], lines[place], below)
     if separator != "," and _has_row_names(lines, rows):
         rows[0].insert(0, "")
     return rows, ends
@@ -113,14 +129,32 @@ def _aligned_names(words: Cells, line: str, width: int) -> Cells:
     return names if len(words) > width == len(names) and not any(map(is_value, names)) else words
 
 
+def _over_columns(words: Cells, line: str, data_line: str) -> Cells:
+    """A short line's words as cells, if each stands over one column's value, as units do."""
+    cells = [""] * len(columns := _spans(data_line))
+    for word, span in zip(words, _spans(line), strict=False):
+        under = [place for place, column in enumerate(columns) if _overlap(span, column)]
+        if len(under) != 1 or cells[under[0]]:
+            return words
+        cells[under[0]] = word
+    return cells if line[0].isspace() else words  # a title starts at the margin
+
+
+def _spans(line: str) -> list[tuple[int, int]]:
+    return [found.span() for found in re.finditer(r"\S+", line.expandtabs())]
+
+
+def _overlap(one: tuple[int, int], other: tuple[int, int]) -> bool:
+    return one[0] < other[1] and other[0] < one[1]
+
+
 def _commented_names(words: Cells, line: str, data_line: str, has_header: bool | None) -> Cells:
     """A comment's cells if they can name the columns of the data below, and otherwise just #.
 
     They must be evenly spaced from the line's start, as a program writes them, or else each stand
     over its own column. With `has_header`, one name for each column is enough.
     """
-    columns = [found.span() for found in re.finditer(r"\S+", data_line.expandtabs())]
-    spans: list[tuple[int, int]] = []
+    columns, spans = _spans(data_line), list[tuple[int, int]]()
     text = line.expandtabs().replace("#", " ", 1)
     for word in filter(None, [words[0].removeprefix("#"), *words[1:]]):
         start = text.find(word, spans[-1][1] if spans else 0)
@@ -131,8 +165,7 @@ def _commented_names(words: Cells, line: str, data_line: str, has_header: bool |
             return words
     elif words[0] == "#":  # which may itself head a column of row numbers
         spans.insert(0, (line.index("#"), line.index("#") + 1))
-    overlaps = (a < d and c < b for (a, b), (c, d) in zip(spans, columns, strict=True))
-    return words if len(spans) == len(columns) and all(overlaps) else ["#"]
+    return words if len(spans) == len(columns) and all(map(_overlap, spans, columns)) else ["#"]
 
 
 def _has_row_names(lines: list[str], rows: list[Cells]) -> bool:

@@ -3,13 +3,15 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from nearfit.cli.io.cells import MISSING, NUMBER
 from nearfit.cli.io.dates import DATE
+from nearfit.cli.io.durations import DURATION
 from nearfit.cli.io.source import SPREADSHEET_ERROR
+from nearfit.cli.io.units import without_unit
 from nearfit.core.errors import InputError
 
 Cells = list[str]
@@ -17,6 +19,7 @@ Cells = list[str]
 HEAD_ROWS = 300
 """How many rows are looked at."""
 
+_MOST_UNIT_ROWS = 3
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -27,16 +30,23 @@ class TableLayout:
     names: Cells | None
     start: int
     width: int
+    header: int | None = None  # its row, if it is among those that were searched
+    units: Cells = field(default_factory=list)
 
     def holds(self, wanted: Sequence[str]) -> bool:
         """Whether the table has all the columns that were asked for."""
         return _holds(self.names or [""] * self.width, wanted)
 
-    def assumptions(self, start: int, line_word: str) -> list[str]:
-        """What a user should know, if the data starts below `start` lines or rows of the file."""
+    def assumptions(self, line_of: Callable[[int], int], line_word: str) -> list[str]:
+        """What a user should know. `line_of` says where in the file a row starts."""
+        first = line_of(self.start)
         if self.names is None:
-            return [f"no header, data from {line_word} {start + 1}" if start else "no header"]
-        return [f"header on {line_word} {start}"] if start > 1 else []
+            return [f"no header, data from {line_word} {first}" if first > 1 else "no header"]
+        if self.header is None:
+            return []
+        header = line_of(self.header + 1) - 1
+        units = [f"left out the units above {line_word} {first}"] * bool(self.units)
+        return [f"header on {line_word} {header}"] * (header > 1) + units
 
 
 def fold(name: str) -> str:
@@ -46,8 +56,10 @@ def fold(name: str) -> str:
 
 @lru_cache(maxsize=1 << 13)  # the same cells are judged several times
 def is_value(cell: str) -> bool:
-    """Whether a cell looks like a number or a date."""
-    return len(cell) < 400 and bool(NUMBER.fullmatch(cell) or DATE.match(cell))
+    """Whether a cell looks like a number, perhaps with its unit, a date or a duration."""
+    if len(cell) > 400:
+        return False
+    return bool(NUMBER.fullmatch(without_unit(cell)) or DATE.match(cell) or DURATION.match(cell))
 
 
 def is_comment(row: Cells) -> bool:
@@ -129,7 +141,46 @@ def find_layout(
     names = _as_names(rows[header], width, wanted)
     used = (filled_width(row) for place, row in body.items() if place > header)
     width = max(filled_width(names), min(len(names), max(used, default=0)))
-    return TableLayout(names[:width], header + 1, width)
+    return _below_units(rows, TableLayout(names[:width], header + 1, width, header))
+
+
+def _below_units(rows: Sequence[Cells], layout: TableLayout) -> TableLayout:
+    """The layout without any rows under the header that only describe the columns of values.
+
+    Such a row has words only above values, and they do not come again, as a code for missing would.
+    """
+    rest = rows[layout.start :]
+    top = [
+        place for place, row in enumerate(rest[: _MOST_UNIT_ROWS + 1]) if any(map(is_value, row))
+    ]
+    if not top or not top[0]:
+        return layout
+    data = [row for row in rest[top[0] :] if any(map(is_value, row))]
+    columns, cells = set(value_columns(data)), {each for row in data for each in enumerate(row)}
+    for count, row in enumerate(rest[: top[0]], 1):
+        if is_data(row):
+            words = {each for each in enumerate(row) if not MISSING.match(each[1].strip("-"))}
+            if not words or words & cells or not columns.issuperset(dict(words)):
+                break
+            units = [dict(words).get(place, "").strip("()[]") for place in range(layout.width)]
+            layout = replace(
+                layout, start=len(rows) - len(rest) + count, units=layout.units or units
+            )
+    return layout
+
+
+def with_names_from(
+    above: Sequence[Cells], layout: TableLayout, wanted: Sequence[str], has_header: bool | None
+) -> TableLayout:
+    """A layout of lines that were picked from a table, with that table's header if they lack it."""
+    if layout.holds(wanted) or has_header is not None:
+        return layout
+    for row in reversed(above):
+        if any(row) and _holds(row, wanted):
+            names = _as_names(row, layout.width, wanted)
+            width = max(filled_width(names), min(len(names), layout.width))
+            return TableLayout(names[:width], 0, width)
+    return layout
 
 
 def refuse_doubtful_top(rows: Sequence[Cells], layout: TableLayout) -> None:
@@ -173,7 +224,19 @@ def _named_header(rows: Sequence[Cells], wanted: Sequence[str], width: int) -> i
         key=lambda place: (is_comment(rows[place]), -min(filled_width(rows[place]), width)),
     )
     headers = (place for place in likeliest if _holds(rows[place], wanted))
-    return next((place for place in headers if _may_name(rows[place], rows[place:], width)), None)
+    found = [place for place in headers if _may_name(rows[place], rows[place:], width)]
+    # Of several tables with these columns the first is taken, so that the next is met and refused.
+    return min(
+        [*found[:1], *(place for place in found if _heads_values(rows[place:]))], default=None
+    )
+
+
+def _heads_values(rows: Sequence[Cells]) -> bool:
+    """Whether the first of some rows is all names, and the second has values under them."""
+    names, values = [*rows[:2], []][:2]
+    if not is_data(names) or len(names) != len(values) or any(map(is_value, names)):
+        return False
+    return sum(map(is_value, values)) > 1
 
 
 def _may_name(row: Cells, below: Sequence[Cells], width: int) -> bool:

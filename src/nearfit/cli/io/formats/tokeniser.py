@@ -1,4 +1,4 @@
-"""Cutting delimited text into cells, in blocks so that memory does not grow with the file."""
+"""Cutting blocks of delimited text into cells."""
 
 import csv
 import io
@@ -7,48 +7,23 @@ from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, BinaryIO
+from dataclasses import dataclass, field
+from typing import Any
 
 import polars as pl
 
-from nearfit.cli.io.cells import first_row
 from nearfit.cli.io.dialect import SEPARATORS, WHITESPACE, Dialect
 from nearfit.cli.io.formats.header import Cells, filled_width, is_data, is_value
+from nearfit.cli.io.formats.lines import LONGEST_ROW, QUOTED, TextLines
 from nearfit.cli.io.source import LINE, SPREADSHEET_ERROR, keys, numbered
 from nearfit.cli.terminal.console import counted
 from nearfit.core.errors import InputError
 
 BLOCK = 1 << 23
-LONGEST_ROW = 1 << 23
-"""Bytes. A longer line is refused, since it is more likely not a table at all."""
-
-QUOTED = r'(?<![^\s,;|])"(?:[^"]++|"")*+"'
-"""A cell in quotes. A quote inside a word, as in 5" pipe, opens none."""
-
 _AHEAD = 8  # blocks
 _WORD = r"[^ \t\r\n]+"
 
 csv.field_size_limit(2 * LONGEST_ROW)
-
-
-def read_block(stream: BinaryIO, size: int) -> bytes:
-    """About `size` bytes of whole lines, which do not end inside quotes."""
-    parts = [stream.read(size), stream.readline(LONGEST_ROW)]
-    if len(parts[1]) == LONGEST_ROW:
-        if b"\r" not in parts[1]:
-            raise InputError(f"it has a line of over {LONGEST_ROW >> 20} MiB; give each row a line")
-        parts.append(stream.readline())  # these lines end in a carriage return alone
-    quotes = sum(part.count(b'"') for part in parts if b'"' in part)
-    room = LONGEST_ROW
-    while quotes % 2 and room > 0 and (line := stream.readline(LONGEST_ROW)):
-        parts.append(line)
-        quotes += line.count(b'"')
-        room -= len(line)
-    block = b"".join(parts)
-    if b"\r" not in block or block.count(b"\r") == block.count(b"\r\n"):
-        return block
-    return re.sub(rf"({QUOTED})|\r+\n|\r".encode(), lambda found: found[1] or b"\n", block)
 
 
 def words_of(line: str, dialect: Dialect) -> Cells:
@@ -70,7 +45,8 @@ def csv_rows(lines: Iterable[str], separator: str, dialect: Dialect, **options: 
 class Tokeniser:
     """Cuts blocks into cells. `fields` is the usual length of a line, empty ends included.
 
-    Polars cuts regular blocks. Python's slower reader takes the rest, and names any bad line.
+    Polars cuts regular blocks. Python's slower reader takes the rest. A line of the wrong length
+    may be a note below the table, so it is only listed among the `misfits`.
     """
 
     dialect: Dialect
@@ -79,16 +55,17 @@ class Tokeniser:
     fields: int
     is_padded: bool  # a space follows each separator
     lines_read: int
+    misfits: dict[int, str] = field(default_factory=dict)
 
     def cut(self, block: bytes) -> pl.DataFrame:
         """The next lines of the file as a batch of text."""
         return self._numbered(self._fast_path(block, ()))
 
-    def batches(self, stream: BinaryIO, as_floats: Collection[str]) -> Iterator[pl.DataFrame]:
+    def batches(self, lines: TextLines, as_floats: Collection[str]) -> Iterator[pl.DataFrame]:
         """The rest of the file. A thread works ahead, while the caller loads kernels or sums."""
 
         def advance() -> pl.DataFrame | bytes | None:
-            block = read_block(stream, BLOCK)
+            block = lines.read(BLOCK)
             return self._fast_path(block, set(as_floats)) if block else None
 
         pool = ThreadPoolExecutor(1)
@@ -159,12 +136,14 @@ class Tokeniser:
         )
         try:
             for row in reader:
-                if filled_width(row) > self.width:
-                    if not row[0].startswith("#"):
-                        raise self._wrong_width(start, filled_width(row))
-                    row = ["#"]
-                if len(row) < self.width and self._may_be_shifted(row):
-                    raise self._wrong_width(start, len(row))
+                if filled_width(row) > self.width and not self.dialect.remarks:
+                    row = (
+                        ["#"]
+                        if row[0][:1] == "#"
+                        else self._misfit(start, row[: filled_width(row)])
+                    )
+                elif len(row) < self.width and self._may_be_shifted(row):
+                    row = self._misfit(start, row)
                 if self.lines_read + reader.line_num > start and self.dialect.quotes is None:
                     self._refuse_quoted_rows(row, start)
                 cells = (row + [""] * self.width)[: self.width]
@@ -199,21 +178,29 @@ class Tokeniser:
         is_comment = lines.str.starts_with("#") & ~lines.str.contains(SPREADSHEET_ERROR)
         words = lines.set(is_comment, "#").str.extract_all(_word_pattern(self.dialect))
         counts = words.list.len()
-        is_wrong = counts > self.width if self.dialect.ragged else ~counts.is_in([0, self.width])
-        if (is_wrong := is_wrong & ~is_comment).any():
-            row = first_row(is_wrong)
-            raise self._wrong_width(self.lines_read + 1 + row, counts[row])
+        is_short = counts.is_between(1, self.width - 1) & (not self.dialect.ragged)
+        is_long = (counts > self.width) & (not self.dialect.remarks)
+        if len(rows := ((is_short | is_long) & ~is_comment).arg_true()):
+            listed = words.to_list()
+            for row in rows:
+                listed[row] = self._misfit(self.lines_read + 1 + row, listed[row])
+            words = pl.Series(listed, dtype=words.dtype)
         if b'"' in block:
             words = words.list.eval(pl.element().str.replace('^"(.*)"$', "$1"))
-        cells = words.list.to_struct(fields=keys(self.width)).struct.unnest()
+        cells = words.list.head(self.width).list.to_struct(fields=keys(self.width)).struct.unnest()
         self.lines_read += len(lines)
         return numbered(cells, self.lines_read + 1 - len(lines))
 
-    def _wrong_width(self, line: int, cells: int) -> InputError:
+    def _misfit(self, line: int, row: Cells) -> Cells:
+        """List a line of the wrong length. Returns its cells, or just one if it is prose."""
         mark = SEPARATORS.get(self.separator, "separator")
-        way_out = f"put quotes round values that hold a {mark}, or see --sep and --skip"
-        if cells < self.width:
+        if len(row) < self.width:
             way_out = "fill it in, or pass --ragged if such lines only lack their last cells"
-        return InputError(
-            f"line {line} has {counted(cells, 'cell')} where the table has {self.width}; {way_out}"
-        )
+        else:
+            way_out = f"put quotes round values that hold a {mark}, or pass --remarks if such "
+            way_out += "lines only end in a remark"
+        cells = counted(len(row), "cell")
+        self.misfits[line] = f"line {line} has {cells} where the table has {self.width}; {way_out}"
+        are_values = [is_value(cell.strip()) for cell in row]
+        is_prose = not are_values[0] and 2 * sum(are_values) < len(row)
+        return [self.separator.join(row)] if is_prose else row

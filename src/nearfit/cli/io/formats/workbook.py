@@ -16,6 +16,7 @@ from nearfit.cli.io.formats.header import (
     is_comment,
     refuse_doubtful_top,
     value_columns,
+    with_names_from,
 )
 from nearfit.cli.io.source import LINE, TYPED, TableSource, keys
 from nearfit.core.errors import InputError
@@ -28,9 +29,13 @@ def open_workbook(content: bytes, wanted: Sequence[str], dialect: Dialect) -> Ta
     try:
         book = calamine.load_workbook(io.BytesIO(content))
         for name in _sheets_to_try(book, dialect.sheet):
-            rows = _rows(book, name)[dialect.skip :]
-            head = [[(_text(cell) or "").strip() for cell in row] for row in rows[:HEAD_ROWS]]
+            sheet = _rows(book, name)
+            rows = sheet[dialect.skipped : dialect.last_line]
+            head = _as_text(rows[:HEAD_ROWS])
             layout = find_layout(head, wanted, dialect.header)
+            if dialect.lines and layout.width:
+                above = _as_text(sheet[: dialect.skipped])
+                layout = with_names_from(above, layout, wanted, dialect.header)
             if layout.width:
                 found.append((name, rows, layout))
                 has_values = value_columns(head[layout.start :])
@@ -40,16 +45,18 @@ def open_workbook(content: bytes, wanted: Sequence[str], dialect: Dialect) -> Ta
                     found.reverse()
                     break
     except calamine.CalamineError as error:
-        raise InputError(f"it is a damaged workbook, or an archive to unpack ({error})") from None
+        raise InputError(f"it is a damaged workbook ({error})") from None
     if not found:
         raise InputError("it has no data")
     name, rows, layout = found[0]
-    start = dialect.skip + layout.start
+    start = dialect.skipped + layout.start
     sheets = len(book.sheet_names)
     assumed = [f"sheet {name!r} of {sheets}"] if sheets > 1 else []
-    assumed += layout.assumptions(start, "row")
+    assumed += layout.assumptions(lambda row: dialect.skipped + row + 1, "row")
     batch = _as_batch(rows[layout.start :], layout, start + 1)
-    return TableSource(layout.names, batch, assumptions=assumed)
+    return TableSource(
+        layout.names, batch, assumptions=assumed, units=layout.units, may_have_notes=True
+    )
 
 
 def _sheets_to_try(book: calamine.CalamineWorkbook, asked: str | None) -> list[str]:
@@ -83,6 +90,10 @@ def _rows(book: calamine.CalamineWorkbook, name: str) -> list[list[Any]]:
     return [row[sheet.start[1] :] for row in rows]
 
 
+def _as_text(rows: list[list[Any]]) -> list[list[str]]:
+    return [[(_text(cell) or "").strip() for cell in row] for row in rows]
+
+
 def _as_batch(rows: list[list[Any]], layout: TableLayout, first_line: int) -> pl.DataFrame:
     kept = {
         line: row for line, row in enumerate(rows, first_line) if _has_data(row[: layout.width])
@@ -112,17 +123,22 @@ def _of_one_type(cells: list[Any]) -> pl.Series | None:
         numbers = pl.Series(cells, dtype=pl.Float64)
         is_whole = ((numbers % 1 == 0) & (numbers.abs() < 2**53)).all()
         return numbers.cast(pl.Int64) if is_whole else numbers
+    if kinds == {time, timedelta}:
+        return pl.Series(list(map(_since_midnight, cells)))
     if kinds == {date, datetime}:
         return pl.Series([datetime.combine(c, time()) if type(c) is date else c for c in cells])
     return pl.Series(cells) if len(kinds) == 1 and calamine.CellError not in kinds else None
 
 
+def _since_midnight(cell: Any) -> Any:
+    """A time of day as a duration, and any other cell as it is."""
+    return datetime.combine(date.min, cell) - datetime.min if isinstance(cell, time) else cell
+
+
 def _number(cell: Any) -> float | None:
     """A number, or a duration or time of day in days, as a spreadsheet counts them."""
-    if isinstance(cell, time):
-        cell = datetime.combine(date.min, cell) - datetime.min
-    if isinstance(cell, timedelta):
-        return cell / timedelta(days=1)
+    if isinstance(cell, time | timedelta):
+        return float(_since_midnight(cell) / timedelta(days=1))
     return float(cell) if type(cell) in (int, float) else None
 
 

@@ -1,0 +1,66 @@
+"""A date whose parts are in several columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+
+import polars as pl
+
+from nearfit.cli.io.cells import LabelParser, ticks_a_day
+from nearfit.cli.io.checks import Parser
+from nearfit.cli.io.dates import DateParser
+from nearfit.cli.io.faults import BadCell, first_row
+from nearfit.cli.io.kinds import ColumnKinds
+from nearfit.core.errors import InputError
+
+_ORDER = "year, month, day, hour, minute, second"
+# How many microseconds each part of a time is, and its greatest value.
+_CLOCK = (3_600_000_000, 24), (60_000_000, 59.999999), (1_000_000, 60.999999)
+
+
+class DateParts:
+    """A date, or a year, month and day; then a time of day, or an hour, minute and second.
+
+    The later ones may be left out.
+    """
+
+    def __init__(self, keys: Sequence[str], kinds: ColumnKinds) -> None:
+        whole = kinds.dates(keys[0])
+        self._day, self._time = (keys[:1], keys[1:]) if whole else (keys[:3], keys[3:])
+        if len(self._time) > len(_CLOCK):
+            raise InputError(f"--date takes at most {_ORDER}")
+        labels = replace(kinds.labels(), as_text=True, are_numbers=True)
+        self.parsers: dict[str, Parser] = {key: whole or replace(labels) for key in self._day}
+        for key in self._time:
+            self.parsers[key] = replace(kinds.numbers(key), keeps_durations=True, clock="h:m")
+
+    def __call__(self, values: Mapping[str, pl.Series], height: int) -> pl.Series:
+        moments = self._days([values[key] for key in self._day])
+        if self._time:
+            _refuse(moments.dt.truncate("1d") != moments, "has two times of day; leave one out")
+        for key, (size, most) in zip(self._time, _CLOCK, strict=False):
+            part = values[key]
+            if part.dtype.is_temporal():
+                part = part.to_physical() / (ticks_a_day(part) // 86_400_000) * 1000 / size
+            _refuse((part < 0) | (part > most), f"has no time of day; the order is {_ORDER}")
+            moments += (part * size).round().cast(pl.Int64).cast(pl.Duration("us"))
+        return moments
+
+    def _days(self, parts: list[pl.Series]) -> pl.Series:
+        if not isinstance(self.parsers[self._day[0]], LabelParser):
+            return parts[0]
+        year, *rest = (part.str.replace(r"\.0+$", "") for part in parts)
+        _refuse(
+            ~year.str.contains(r"^\d{4}$"),
+            f"has no year of four digits; the order is {_ORDER}",
+        )
+        text = reduce(lambda text, part: text + "-" + part, rest, year)
+        try:
+            return DateParser(order="ymd")(text + "-1" * (2 - len(rest)))
+        except BadCell as fault:
+            raise BadCell(fault.row, f"is not a date; the order is {_ORDER}") from None
+
+
+def _refuse(mask: pl.Series, problem: str) -> None:
+    if mask.any():
+        raise BadCell(first_row(mask), problem)

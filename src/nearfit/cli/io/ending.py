@@ -1,0 +1,142 @@
+"""Where a table ends: above the notes that close its file, or above another table.
+
+Rows of mere text interrupt a table if a blank line sets them apart, or if they are lone phrases
+under a column of values. They are notes if the file ends with them. If values follow, they are the
+heading of a section, and the table goes on; or they hold a header, and it is another table.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearfit.cli.io.bundles import rows_where
+from nearfit.cli.io.cells import MISSING, NUMBER
+from nearfit.cli.io.checks import LineCount
+from nearfit.cli.io.dates import DATE
+from nearfit.cli.io.dialect import Dialect
+from nearfit.cli.io.durations import DURATION
+from nearfit.cli.io.formats.header import HEAD_ROWS, is_value
+from nearfit.cli.io.source import LINE, TableSource
+from nearfit.cli.io.units import UNIT
+from nearfit.core.errors import InputError
+
+# As `is_value`, for a whole column at once.
+_BESIDE = rf"(?:{UNIT}|[-+−()\s])*"
+_VALUE = f"^{_BESIDE}(?:{NUMBER.pattern}){_BESIDE}$"
+_PHRASE = re.compile(r"\s*\S+[ :]\s*\S")
+
+
+class TableEnd:
+    """Takes closing notes out of a file's batches, and refuses lines that belong to no table."""
+
+    def __init__(self, source: TableSource, dialect: Dialect) -> None:
+        self.notes = LineCount(source.line_word)
+        self._source, self._dialect = source, dialect
+        self._is_wanted = source.may_have_notes and dialect.last_line is None
+
+    def uninterrupted(self, cells: pl.DataFrame) -> pl.DataFrame:
+        """The first batch without the text that interrupts it, to judge its columns by."""
+        for start, stop in reversed(self._interruptions(cells[:HEAD_ROWS])):
+            cells = cells[:start].vstack(cells[stop:])
+        return cells
+
+    def data_of(self, batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        """The batches up to the table's end. Text waits until it is known what follows it."""
+        held, given = pl.DataFrame(), 0  # the last row that was given, and then that text
+        for batch in batches:
+            cells = pl.concat([held, batch], how="vertical_relaxed") if held.height else batch
+            end = cells.height
+            for start, stop in self._interruptions(cells):
+                if stop == cells.height:
+                    end = start
+                elif self._has_header(cells[start - 1 : stop]):
+                    self._refuse_misfits(cells[:start])
+                    raise self._second_table(*cells[LINE][start - 1 : start + 1])
+            self._refuse_misfits(cells[:end])
+            yield cells[given:end]
+            held, given = cells[max(end - 1, 0) :], min(end, 1)
+        if held.height > given:
+            self.notes.add(held[LINE][given:])
+
+    def _interruptions(self, cells: pl.DataFrame) -> list[tuple[int, int]]:
+        """Where each run of such text starts and stops."""
+        if not self._is_wanted or cells.height < 2:
+            return []
+        lines = cells[LINE].to_numpy()
+        has_gap = lines[-1] - lines[0] >= len(lines)
+        if not has_gap and any(map(_is_value, cells.drop(LINE).row(-1))):
+            return []
+        gaps = np.flatnonzero(np.diff(lines) > 1)
+        first = max(min([len(lines) - HEAD_ROWS, *gaps[:1]]), 0)
+        has_value = rows_where(cells[first:].drop(LINE), _are_values).to_numpy()
+        edges = first + 1 + np.flatnonzero(np.diff(has_value, append=True))
+        edges = edges[not has_value[0] :].tolist()
+        runs = zip(edges[::2], edges[1::2], strict=True)
+        starts = ((self._start(cells[start - 1 : stop]), start - 1, stop) for start, stop in runs)
+        return [(above + start, stop) for start, above, stop in starts if start]
+
+    def _start(self, cells: pl.DataFrame) -> int | None:
+        """Which row begins to interrupt the table, among one with values and then text."""
+        lines, rows = cells[LINE].to_list(), cells.drop(LINE).rows()
+        for place in range(1, len(rows)):
+            breaks = sum(cell.count("\n") for cell in rows[place - 1] if isinstance(cell, str))
+            is_apart = lines[place] > lines[place - 1] + breaks + 1
+            is_lone = self._words(rows[place]) == [0] and _PHRASE.match(rows[place][0])
+            if is_apart or (is_lone and _is_value(rows[0][0])):
+                return place
+        return None
+
+    def _has_header(self, cells: pl.DataFrame) -> bool:
+        """Whether rows of text have names over the values of the row before them."""
+        above, *rows = cells.drop(LINE).rows()
+        names = (words for words in map(self._words, rows) if len(words) > 1)
+        is_misfit = any(line in self._source.misfits for line in cells[LINE][1:])
+        return is_misfit or any(_is_value(above[place]) for words in names for place in words)
+
+    def _words(self, row: tuple[Any, ...]) -> list[int]:
+        """The places of the cells that are not missing."""
+        cells, codes = [str(cell or "").strip() for cell in row], self._dialect.missing_codes
+        return [
+            place
+            for place, cell in enumerate(cells)
+            if not MISSING.match(cell) and cell not in codes
+        ]
+
+    def _refuse_misfits(self, cells: pl.DataFrame) -> None:
+        misfits = self._source.misfits
+        if misfits and cells.height and min(misfits) <= cells[LINE][-1]:
+            raise InputError(misfits[min(misfits)], self.way_out(min(misfits)))
+
+    def way_out(self, line: int) -> str:
+        """Advice for a bad line, in case it is not part of the table."""
+        first = self._source.first[LINE][:1].to_list()
+        if not self._source.may_have_notes or not first:
+            return ""
+        if line == first[0]:
+            last = self._dialect.last_line or ""
+            return f"; if the data starts below it, pass --lines {line + 1}-{last}"
+        return f"; if the data ends above it, pass --lines {self._dialect.skipped + 1}-{line - 1}"
+
+    def _second_table(self, last: int, start: int) -> InputError:
+        return InputError(
+            f"another table starts on {self._source.line_word} {start}; pass --lines "
+            f"{self._dialect.skipped + 1}-{last} for the first, or --lines {start}- for the next"
+        )
+
+
+def _is_value(cell: Any) -> bool:
+    return is_value(cell.strip()) if isinstance(cell, str) else cell is not None
+
+
+def _are_values(cells: pl.Series) -> pl.Series:
+    if cells.dtype != pl.String:
+        return cells.is_not_null()
+    text = cells.str.strip_chars()
+    return (
+        text.str.contains(_VALUE)
+        | text.str.contains(DATE.pattern)
+        | text.str.contains(DURATION.pattern)
+    )

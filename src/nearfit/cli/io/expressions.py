@@ -1,0 +1,110 @@
+"""The SQL of --where and --let, which Polars parses and computes."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+import polars as pl
+
+from nearfit.cli.io.cells import LabelParser
+from nearfit.cli.io.checks import Parser
+from nearfit.cli.io.dates import DateParser
+from nearfit.cli.io.kinds import ColumnKinds
+from nearfit.cli.io.source import NoSuchColumn
+from nearfit.cli.terminal.console import listed
+from nearfit.core.errors import InputError
+
+_TEXT = r"'(?:[^']|'')*'"
+_ROW = "the row"  # selected beside the value, so that Polars refuses sums over a batch's rows
+_COMPARED = r'"?\s*(?:[<>=!]+|(?:not\s+)?(?:between|in\s*\())\s*'
+_MATCHED = r'"?\s*(?:==?|<>|!=|(?:not\s+)?(?:i?like|in\s*\())\s*'
+
+
+class Expression:
+    """A value for each row, from the columns in `parsers`. `dtype` is the type of that value."""
+
+    def __init__(self, text: str, flag: str, names: Mapping[str, str], kinds: ColumnKinds) -> None:
+        self.label, self._sql = (
+            f'{flag} "{text}"',
+            f'SELECT "{_ROW}", ({text}\n) AS value FROM self',
+        )
+        self._code = re.sub(_TEXT, "''", text)
+        if re.search(r"(?i)\bover\s*\(|\(\s*select\b", self._code):
+            raise InputError(f"{self.label} uses other rows; it may use only each row's own cells")
+        self._keys = _spellings(self._code, names)
+        parsers = {key: self._parser(spelling, key, kinds) for spelling, key in self._keys.items()}
+        blank = {key: _blank(parser) for key, parser in parsers.items()}
+        try:
+            self.dtype = self(blank, 1).dtype
+        except NoSuchColumn as error:
+            columns = listed([repr(name) for name in names.values()], 20)
+            raise NoSuchColumn(
+                f"{error}; the columns are {columns}. Put text in 'single' quotes, and a name that "
+                'has spaces in "double" ones'
+            ) from None
+        for spelling in list(self._keys):  # a column's name may also be a word of SQL, such as year
+            key = self._keys.pop(spelling)
+            try:
+                self(blank, 1)
+            except InputError:
+                self._keys[spelling] = key
+                self._refuse_number(spelling, blank[key].dtype)
+        self.parsers = {key: parsers[key] for key in self._keys.values()}
+
+    def __call__(self, values: Mapping[str, pl.Series], height: int) -> pl.Series:
+        columns = {spelling: values[key] for spelling, key in self._keys.items()}
+        frame = pl.DataFrame(columns | {_ROW: pl.Series([False]).new_from_index(0, height)})
+        try:
+            return frame.sql(self._sql)["value"]
+        except pl.exceptions.PolarsError as error:
+            reason = str(error).partition("\n")[0].partition("; valid columns")[0]
+            if "GROUP BY" in reason:
+                reason = "it may use only each row's own cells"
+            is_unknown = isinstance(error, pl.exceptions.ColumnNotFoundError)
+            kind = NoSuchColumn if is_unknown else InputError
+            raise kind(f"{self.label} cannot be computed: {reason}") from None
+
+    def _parser(self, spelling: str, key: str, kinds: ColumnKinds) -> Parser:
+        """Numbers that are matched with text, as in zip = '02134', are read as that."""
+        if dates := kinds.dates(key):
+            return dates
+        if kinds.dtype(key) == pl.Boolean:
+            return LabelParser()
+        is_matched = re.search(f"(?i)(?<!\\w){re.escape(spelling)}{_MATCHED}'", self._code)
+        if is_matched or (kinds.is_text(key) and not kinds.starts_empty(key)):
+            return replace(kinds.labels(), are_words=True)
+        return kinds.numbers(key)
+
+    def _refuse_number(self, spelling: str, dtype: pl.DataType) -> None:
+        """Polars would take a date for its microseconds, and find no text equal to a number."""
+        name = re.escape(spelling)
+        compared = (
+            rf'(?i)(?<!\w){name}{_COMPARED}-?[\d.]|(?<![\w.])[\d.]+\s*[<>=!]+\s*"?{name}(?!\w)'
+        )
+        if (dtype.is_temporal() or dtype == pl.String) and re.search(compared, self._code):
+            holds, example = ("text", "'5'") if dtype == pl.String else ("dates", "'2024-01-31'")
+            raise InputError(
+                f"{self.label} compares {spelling!r}, which holds {holds}, with a number; write "
+                f"the value as in {example}"
+            )
+
+
+def _spellings(code: str, names: Mapping[str, str]) -> dict[str, str]:
+    """The key of each column that may be meant, by how its name is typed, in any case."""
+    found: dict[str, list[str]] = {}
+    for key, name in names.items():
+        if name.casefold() in code.casefold():
+            for spelling in set(re.findall(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", code)):
+                found.setdefault(spelling, []).append(key)
+    for spelling, keys in found.items():
+        keys[:] = [key for key in keys if names[key] == spelling] or keys
+        if len(keys) > 1:
+            raise InputError(f"{len(keys)} columns are called {spelling!r}; rename all but one")
+    return {spelling: keys[0] for spelling, keys in found.items()}
+
+
+def _blank(parser: Parser) -> pl.Series:
+    """One missing value of the type that a parser gives."""
+    if isinstance(parser, LabelParser):
+        return pl.Series([None], dtype=pl.String if parser.are_words else pl.Boolean)
+    return pl.Series([None], dtype=pl.Datetime if isinstance(parser, DateParser) else pl.Float64)

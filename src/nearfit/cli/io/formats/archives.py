@@ -1,0 +1,95 @@
+"""Compressed files and archives, of which one file is the table."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from typing import Any
+
+from nearfit.cli.terminal.console import listed
+from nearfit.core.errors import InputError
+
+DAMAGE = (
+    gzip.BadGzipFile,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    EOFError,
+)
+"""What reading a damaged one raises."""
+
+_COMPRESSIONS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY&SY": bz2, rb"\xfd7zXZ": lzma}
+_WORKBOOK_MEMBERS = {"[Content_Types].xml", "content.xml"}
+_ASIDE = re.compile(r"(?i)__MACOSX/|(.*/)?(\.[^/]*|(readme|licen[cs]e)[^/]*)$")
+
+
+def decompressed(stream: Any) -> Any | None:
+    """What a buffered stream holds, if it is compressed."""
+    for magic, module in _COMPRESSIONS.items():
+        if re.match(magic, stream.peek(16)):
+            return io.BufferedReader(_Forward(module.open(stream)))
+    return None
+
+
+def is_archive(start: bytes) -> bool:
+    """Whether a file that starts so is a zip or a tar. A workbook is a zip too."""
+    return start.startswith(b"PK\x03\x04") or start[257:263] in (b"ustar\0", b"ustar ")
+
+
+def with_random_access(stream: Any) -> Any:
+    """A file as it is; and what comes through a pipe or a decompressor, in memory."""
+    is_file = isinstance(stream.raw, io.FileIO) and stream.seekable()
+    return stream.raw if is_file else io.BytesIO(stream.read())
+
+
+def member(file: Any, asked: str | None) -> tuple[Any, str] | None:
+    """The only file in an archive, or the one `asked` for, and its name. None for a workbook."""
+    file.seek(0)
+    is_zip = file.read(2) == b"PK"
+    file.seek(0)
+    if not is_zip:
+        tar = tarfile.TarFile(fileobj=file)
+        name = _chosen([each.name for each in tar if each.isfile()], asked)
+        return io.BufferedReader(_Forward(tar.extractfile(name))), name
+    archive = zipfile.ZipFile(file)
+    if _WORKBOOK_MEMBERS & set(archive.namelist()):
+        return None
+    name = _chosen([each.filename for each in archive.infolist() if not each.is_dir()], asked)
+    try:
+        return io.BufferedReader(_Forward(archive.open(name))), name
+    except RuntimeError as error:  # a password, or a method that Python lacks
+        raise InputError(f"it cannot be unpacked here ({error}); unpack it first") from None
+
+
+def _chosen(names: Sequence[str], asked: str | None) -> str:
+    names = [name for name in names if not _ASIDE.match(name)] or names
+    if len(names) == 1:
+        return names[0]
+    matches = [n for n in names if asked in (n, PurePosixPath(n).name, PurePosixPath(n).stem)]
+    if len(matches) != 1:
+        choices = listed([repr(name) for name in names], 10) or "no file"
+        raise InputError(f"it is an archive of {choices}; name one with --member")
+    return matches[0]
+
+
+class _Forward(io.RawIOBase):
+    """A stream that fills each request, so that its first bytes can be looked at."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return int(self._stream.readinto(buffer))
+        except OSError as error:  # bz2 has no narrower type
+            raise InputError(f"it cannot be unpacked ({error})") from None

@@ -1,0 +1,95 @@
+"""JSON: a list of records, a record to a line, or GeoJSON's points."""
+
+import codecs
+import io
+import json
+import re
+from collections.abc import Collection, Iterator
+from typing import Any, BinaryIO
+
+import polars as pl
+
+from nearfit.cli.io.formats.lines import read_block
+from nearfit.cli.io.source import TableSource, numbered
+from nearfit.core.errors import InputError
+
+_JSON_BLOCK = 1 << 23
+_FEW_FIELDS = 16
+
+
+def open_records(content: bytes) -> TableSource:
+    records = content.removeprefix(codecs.BOM_UTF8)
+    frame = _as_written(pl.read_json(_standard_json(records), infer_schema_length=None), records)
+    return TableSource(frame.columns, numbered(frame, 0))
+
+
+def open_features(content: bytes) -> TableSource:
+    """A row for each point of a FeatureCollection: where it is, and then its properties."""
+    try:
+        collection = json.loads(content)
+        # Only the older standard allows other coordinates than degrees, and it names them.
+        is_projected = not re.search("CRS84|4326|^None$", str(collection.get("crs")))
+        axes = {"x": 0, "y": 1, "z": 2} if is_projected else {"lat": 1, "lon": 0, "elevation": 2}
+        records = [_record(*each, axes) for each in enumerate(collection["features"], 1)]
+    except (json.JSONDecodeError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"it is damaged GeoJSON ({error!r})") from None
+    if not records:
+        raise InputError("it has no data")
+    return open_records(json.dumps(records).encode())
+
+
+def _record(number: int, feature: Any, axes: dict[str, int]) -> dict[str, Any]:
+    geometry = feature.get("geometry") or {"type": "Point", "coordinates": []}
+    if geometry["type"] != "Point":
+        raise InputError(
+            f"feature {number} is a {geometry['type']}, and only points are read; export the "
+            "features' centroids or vertices"
+        )
+    position = geometry["coordinates"] or [None, None]
+    record = {name: position[place] for name, place in axes.items() if place < len(position)}
+    record |= {"id": feature["id"]} if "id" in feature else {}
+    for name, value in (feature.get("properties") or {}).items():
+        record[f"property_{name}" if name.casefold() in record else name] = value
+    return record
+
+
+def _standard_json(text: bytes) -> io.BytesIO:
+    """JSON without the words that Python adds to it: NaN is null, and Infinity is text."""
+    if b"NaN" in text or b"Infinity" in text:
+        words = {b"NaN": b"null", b"Infinity": b'"inf"', b"-Infinity": b'"-inf"'}
+        tokens = rb'"(?:[^"\\]++|\\.)*+"|NaN|-?Infinity'
+        text = re.sub(tokens, lambda found: words.get(found[0], found[0]), text)
+    return io.BytesIO(text)
+
+
+def _as_written(frame: pl.DataFrame, text: bytes) -> pl.DataFrame:
+    """Records with their fields in the order of the text. Polars shuffles those of long ones."""
+    if frame.width <= _FEW_FIELDS:
+        return frame
+    names: dict[str, Any] = {}
+    decoder, records, at = json.JSONDecoder(strict=False), text.decode(), 0
+    while len(names) < frame.width and (at := records.find("{", at)) >= 0:
+        record, at = decoder.raw_decode(records, at)
+        names |= record
+    return pl.DataFrame(list(map(frame.get_column, names)))
+
+
+def open_json_lines(stream: BinaryIO) -> TableSource:
+    """Records, whose fields are those that occur in the first block."""
+
+    def parse(block: bytes) -> pl.DataFrame:
+        return pl.read_ndjson(_standard_json(block), infer_schema_length=None)
+
+    start = read_block(stream, _JSON_BLOCK).removeprefix(codecs.BOM_UTF8)
+    first = _as_written(parse(start), start)
+    late: list[str] = []
+
+    def rest(as_floats: Collection[str]) -> Iterator[pl.DataFrame]:
+        done = first.height
+        while (block := read_block(stream, _JSON_BLOCK)).strip():
+            frame = pl.concat([first.clear(), parse(block)], how="diagonal_relaxed")
+            late.extend(frame.columns[first.width :])
+            yield numbered(frame[:, : first.width], done + 1)
+            done += frame.height
+
+    return TableSource(first.columns, numbered(first, 1), rest, "record", late_names=late)

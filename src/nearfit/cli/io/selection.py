@@ -1,0 +1,102 @@
+"""What --date, --let and --where ask for, as steps that each batch goes through."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+import polars as pl
+
+from nearfit.cli.io.checks import Parsers
+from nearfit.cli.io.date_parts import DateParts
+from nearfit.cli.io.dialect import Dialect
+from nearfit.cli.io.expressions import Expression
+from nearfit.cli.io.formats.header import fold
+from nearfit.cli.io.source import NoSuchColumn
+from nearfit.core.errors import InputError
+
+if TYPE_CHECKING:
+    from nearfit.cli.io.table import InputTable
+
+
+class Step(NamedTuple):
+    """Computes the column `key`, or without one the rows to keep, from values and their number."""
+
+    parsers: Parsers
+    compute: Callable[[Mapping[str, pl.Series], int], pl.Series]
+    key: str | None = None
+
+
+class Selection:
+    """A table's steps. `passed_over` has the error of each option whose columns it lacks."""
+
+    def __init__(self, table: "InputTable", dialect: Dialect) -> None:
+        self.steps, self.passed_over = list[Step](), dict[str, NoSuchColumn]()
+        self._table = table
+        if dialect.date:
+            with self._option(f"--date {dialect.date}"):
+                name, parts = _date_definition(dialect.date)
+                self.join_date(self._unused(name, f"--date when={parts}"), table.keys([parts]))
+        for name, text in map(_definition, dialect.let or ()):
+            with self._option(f"--let {name}={text}"):
+                value = Expression(text, "--let", table.names, table.kinds)
+                key = table.add_column(self._unused(name, f"--let {name}2={text}"), value.dtype)
+                self.steps.append(Step(value.parsers, value, key))
+        for text in dialect.where or ():
+            with self._option(f"--where {text}"):
+                test = Expression(text, "--where", table.names, table.kinds)
+                if test.dtype != pl.Boolean:
+                    raise InputError(f"{test.label} is not true or false; compare it, as in x > 0")
+                # A test goes first if it can, so that nothing is read in the rows that it drops.
+                place = len(self.steps) if self.derived & test.parsers.keys() else 0
+                self.steps.insert(place, Step(test.parsers, test))
+
+    @property
+    def derived(self) -> set[str]:
+        """The keys of the columns that are not in the file."""
+        return {step.key for step in self.steps if step.key}
+
+    def join_date(self, name: str, keys: Sequence[str]) -> str:
+        """Add a column of the dates whose parts these columns hold, and return its key."""
+        parts = DateParts(keys, self._table.kinds)
+        key = self._table.add_column(name, pl.Datetime())
+        self.steps.append(Step(parts.parsers, parts, key))
+        return key
+
+    def _unused(self, name: str, example: str) -> str:
+        if self._table.keys_named(name):
+            raise InputError(f"it has a column {name!r} already; use another name, as in {example}")
+        return name
+
+    @contextmanager
+    def _option(self, typed: str) -> Iterator[None]:
+        label = self._table.label
+        try:
+            yield
+        except InputError as error:
+            message = f"{label}: {error}".removeprefix(f"{label}: " * str(error).startswith(label))
+            if not isinstance(error, NoSuchColumn):
+                raise InputError(message) from None
+            self.passed_over[typed] = NoSuchColumn(message)
+
+
+def in_file(wanted: Sequence[str], dialect: Dialect) -> list[str]:
+    """The columns `wanted`, without those that are derived and with a date's parts."""
+    derived = [name for name, _ in map(_definition, dialect.let or ())]
+    if dialect.date:
+        name, parts = _date_definition(dialect.date)
+        derived, wanted = [*derived, name], [*wanted, parts]
+    names = set(map(fold, derived))
+    kept = ([name for name in each.split(",") if fold(name) not in names] for each in wanted)
+    return [",".join(each) for each in kept if each]
+
+
+def _definition(typed: str) -> tuple[str, str]:
+    name, _, text = (part.strip() for part in typed.partition("="))
+    if not name or not text or "," in name or name.isdecimal():
+        raise InputError(f"--let needs a name and a value, as in 'growth=ln(y)', not {typed!r}")
+    return name.strip('"'), text
+
+
+def _date_definition(typed: str) -> tuple[str, str]:
+    name, _, parts = typed.rpartition("=")
+    return name.strip() or "date", parts

@@ -1,0 +1,113 @@
+"""--where, --let and --date."""
+
+import re
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import nearfit as nf
+from tests.cli.io.tables import read
+
+TEXT = """Country,year,the rate,day,zip,price
+Peru,1978,1,2020-01-01,02134,"$1,000.00"
+Peru,1979,2,2020-06-01,2134,$2.00
+Chile,1980,?,2021-01-01,10001,$3.00
+Peru,1981,8,2022-01-01,02134,$4.00
+"""
+
+
+@pytest.mark.parametrize(
+    ("test", "years"),
+    [
+        ("country = 'Peru' and YEAR >= 1979", [1979, 1981]),
+        ("country in ('Chile', 'year')", [1980]),
+        ("day between '2020-02-01' and '2021-01-01'", [1979, 1980]),
+        ("extract(year from day) = 2020", [1978, 1979]),
+        ("zip = '02134'", [1978, 1981]),
+        ("zip = 2134", [1978, 1979, 1981]),
+        ("price > 100 -- dear", [1978]),
+    ],
+)
+def test_rows_are_selected_by_their_values(test, years, save):
+    assert read(save(TEXT), "year", where=[test]) == {"year": years}
+
+
+def test_rows_that_are_dropped_are_not_read(save):
+    options = {"where": ["g > 0", "country = 'Peru'"], "let": ['g=log2("the rate")']}
+    assert read(save(TEXT), "year,g", **options) == {"year": [1979, 1981], "g": [1, 3]}
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"where": ["country = Peru"]}, "'single' quotes"),
+        ({"where": ["year"]}, "not true or false"),
+        ({"where": ["year >"]}, "cannot be computed"),
+        ({"where": ["year > 3000"]}, "none of its 4 rows"),
+        ({"where": ["day >= 20200601"]}, "holds dates"),
+        ({"where": ["2020 < day"]}, "holds dates"),
+        ({"where": ["country <> 1"]}, "holds text"),
+        ({"where": ["year > avg(year)"]}, "each row's own"),
+        ({"let": ["a=sum(year)"]}, "each row's own"),
+        ({"let": ["a=lag(year) over (order by day)"]}, "each row's own"),
+        ({"let": ["a=(select max(year) from self)"]}, "each row's own"),
+        ({"let": ["Year=1"]}, "already"),
+        ({"let": ["year"]}, "needs a name"),
+        ({"date": "when=zip,year"}, "is not a date|no year"),
+    ],
+)
+def test_what_is_refused(options, reason, save):
+    with pytest.raises(nf.InputError, match=reason):
+        read(save(TEXT), "year", **options)
+
+
+def test_an_infinite_value_names_its_line(nearfit, save):
+    save("x,y\n1,0\n2,1\n3,10\n")
+    command = "fit data.csv -x x -y g -d 1 --let g=log10(y)"
+    assert re.search("line 2.*--where", nearfit(command).error)
+    assert nearfit(command, "--where", "y > 0").column("coef") == [-2, 1]
+
+
+def test_a_total_is_judged_against_all_the_rows(save):
+    path = save("name,x,y\na,1,3\nb,2,5\nc,4,7\nTotal,7,15\n")
+    assert read(path, where=["y > 4"]) == {"x": [2, 4], "y": [5, 7]}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "ndjson"])
+def test_many_batches_give_what_pandas_selects(suffix, nearfit, small_blocks):
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame(
+        {"k": rng.choice(["a", "b"], 1500), "x": rng.random(1500), "y": rng.random(1500) + 1}
+    )
+    getattr(frame, f"write_{suffix}")(f"a.{suffix}")
+    own = pd.DataFrame(frame.to_dict()).query("k == 'a' and x > 0.5")
+    options = "--where", "k = 'a' and x > 0.5", "--let", "g=y*y"
+    found = nearfit(f"fit a.{suffix} -x x -y g -d 2", *options).column("coef")
+    assert found == pytest.approx(nf.fit(own.x, own.y * own.y, 2).coef, 1e-13)
+    rows = nearfit(f"nearest a.{suffix} --on x", *options).column("query_row", int)
+    assert rows == list(own.index)
+
+
+@pytest.mark.parametrize(
+    ("row", "moment"),
+    [
+        ("2024,2", datetime(2024, 2, 1)),
+        ("2024,Feb,29", datetime(2024, 2, 29)),
+        ("2024.0,2.0,29,24", datetime(2024, 3, 1)),
+        ("2024,02,03,4,5,6.5", datetime(2024, 2, 3, 4, 5, 6, 500_000)),
+        ("2024,2,3,04:05", datetime(2024, 2, 3, 4, 5)),
+        ("31.01.2024,13", datetime(2024, 1, 31, 13)),
+    ],
+)
+def test_a_date_from_its_parts(row, moment, save):
+    parts = ",".join("abcdef"[: row.count(",") + 1])
+    assert read(save(f"{parts}\n{row}\n"), "date", date=parts) == {"date": [moment]}
+
+
+@pytest.mark.parametrize("row", ["2023,2,29,0", "2024,1,1,1330", "1,2,2024,0", "2024,13,1,0"])
+def test_parts_that_make_no_date(row, save):
+    with pytest.raises(nf.InputError, match=f"line 3: '{row}'.*the order is year"):
+        read(save(f"a,b,c,d\n2024,1,1,0\n{row}\n"), "date", date="a,b,c,d")
