@@ -49,3 +49,5 @@ def test_only_without_copy_is_the_input_filled():
 def test_a_refusal_names_the_row_of_x():
     with pytest.raises(nf.InputError, match="X has 1e\\+305 in row 2"):
         KNNImputer().fit([[0, 1]]).transform([[0, 0], [0, 0], [1e305, np.nan]])
+    with pytest.raises(nf.InputError, match="query 2 add up to 0"):
+        KNNImputer(weights=np.zeros_like).fit([[0, 1]]).transform([[0, 0], [0, 0], [0, np.nan]])

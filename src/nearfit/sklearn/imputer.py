@@ -7,7 +7,7 @@ from sklearn import impute
 from sklearn.utils._mask import _get_mask
 from sklearn.utils.validation import FLOAT_DTYPES, check_is_fitted, validate_data
 
-from nearfit.core.arrays import Array, Floats
+from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import Translation
 from nearfit.neighbours.collector.results import EMPTY, Neighbours
 from nearfit.neighbours.index import Index
@@ -101,7 +101,7 @@ class KNNImputer(impute.KNNImputer):  # type: ignore[misc]
         reach = min(2 * self.n_neighbors + 6, len(self.index_))
         step = _NEIGHBOURS_AT_ONCE // reach + 1
         for some in np.split(rows, range(step, len(rows), step)) if len(rows) else ():
-            with Translation({"queries": "X"}, rows={"queries": some.item}):
+            with Translation({"queries": "X"}, rows={None: some.item}):
                 X[some] = self._filled(np.where(gaps[some], np.nan, X[some]), reach)
         if self.keep_empty_features:
             X[:, ~self._valid_mask] = 0
@@ -110,27 +110,33 @@ class KNNImputer(impute.KNNImputer):  # type: ignore[misc]
         return self._concatenate_indicator(X, self._transform_indicator(gaps))  # type: ignore[no-any-return]
 
     def _filled(self, rows: Array, reach: int) -> Array:
-        """One search serves all the gaps of a row."""
+        """One search for the `reach` nearest serves all the gaps of a row."""
         near, filled = self.index_.nearest(rows, reach), rows.copy()
         gaps = np.isnan(rows) & self._valid_mask
         for column in np.flatnonzero(gaps.any(axis=0)):
             asking, has_it = np.flatnonzero(gaps[:, column]), ~self._mask_fit_X[:, column]
-            k = min(self.n_neighbors, np.count_nonzero(has_it))
-            distances, donors = near.distances[asking], near.indices[asking]
-            is_donor = has_it.take(donors, mode="clip") & (donors != EMPTY)
-            first = np.arange(len(asking))[:, None], np.argsort(~is_donor, kind="stable")[:, :k]
-            distances, donors = distances[first], donors[first]
-            if len(short := np.flatnonzero(~is_donor[first][:, -1])):
-                again = self.index_.nearest(rows[asking[short]], k, mask=has_it)
-                distances[short], donors[short] = again
-            values = self._fit_X[:, column]
-            is_lonely = donors[:, 0] == EMPTY
+            distances, donors = self._donors(rows, near, asking, has_it)
+            values, is_lonely = self._fit_X[:, column], donors[:, 0] == EMPTY
             if is_lonely.any():
                 filled[asking[is_lonely], column] = values[has_it].mean()
                 asking, distances, donors = (a[~is_lonely] for a in (asking, distances, donors))
             if len(asking):
-                filled[asking, column] = self._means(values, Neighbours(distances, donors))
+                with Translation(rows={None: asking.item}):
+                    filled[asking, column] = self._means(values, Neighbours(distances, donors))
         return filled
+
+    def _donors(self, rows: Array, near: Neighbours, asking: Ints, has_it: Array) -> Neighbours:
+        """For each `asking` row, the nearest that have a column: those of `near`, if enough."""
+        k = min(self.n_neighbors, np.count_nonzero(has_it))
+        distances, found = near.distances[asking], near.indices[asking]
+        is_donor = has_it.take(found, mode="clip") & (found != EMPTY)
+        first = np.arange(len(asking))[:, None], np.argsort(~is_donor, kind="stable")[:, :k]
+        distances, found = distances[first], found[first]
+        if len(short := np.flatnonzero(~is_donor[first][:, -1])):
+            distances[short], found[short] = self.index_.nearest(
+                rows[asking[short]], k, mask=has_it
+            )
+        return Neighbours(distances, found)
 
     def _means(self, values: Array, donors: Neighbours) -> Floats:
         is_found = donors.indices != EMPTY
