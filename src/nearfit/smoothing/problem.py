@@ -2,13 +2,15 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from nearfit.core.arrays import Floats, Ints
+from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.samples import Samples
 from nearfit.core.lazy import lazy
+from nearfit.core.stats.runs import Runs
 from nearfit.core.threads import thread_count
 from nearfit.smoothing.local.kernels import KERNELS
 from nearfit.smoothing.local.layout import ONES, LocalModel
@@ -26,7 +28,7 @@ _MAX_WEIGHT_EXPONENT = 900
 _NEGLIGIBLE = 1e-70  # standard deviations; the squares of smaller differences would underflow
 # Distinct x differ by ε times the least |x|, or more. If their range is at most this many times
 # that |x|, neither an extrapolation nor its variance comes near overflowing.
-_SAFE_RATIO = 1e20
+SAFE_RATIO = 1e20
 _MAX_DISTANCE = 1e140  # with several predictors, in the unit that distances are measured in
 _MAX_RADIUS = 1e150  # likewise; its square must not overflow
 _DATE_ROUNDING = 2.0**-51  # two counts of days and a radius, each rounded twice
@@ -77,12 +79,58 @@ def _deviation(column: Floats) -> float:
     return width * math.sqrt(np.square(offsets).sum() / (len(inner) - 1))
 
 
-class SmoothingProblem:
+def exact_offset(low: Any, high: Any) -> Any:
+    """What to take off values between these ends, or off each of several such sets.
+
+    Within a factor of two, subtraction is exact: a large offset then costs no digits.
+    """
+    return low * ((high / 2 > 0) & (high / 2 <= low)) + high * ((low / 2 < 0) & (high <= low / 2))
+
+
+class WeightedRows:
+    """The rows of one or more groups, in the order of their `design`, as is all that is computed.
+
+    `weighted` picks out the rows that have weight, and among those each group is one of `runs`.
+    """
+
+    design: DesignPoints
+    y: Floats
+    weights: Floats
+    weighted: slice | Ints
+    n: int
+    terms: int
+    robust: bool
+    threads: int
+
+    @lazy
+    def runs(self) -> Runs:
+        return Runs(np.array((0, len(self.y[self.weighted]))))
+
+    def neighbours(self, model: LocalModel) -> int | Ints:
+        """The rows in each group's windows."""
+        return model.neighbours
+
+    def some(self, chosen: Array) -> "WeightedRows":
+        """The rows of some of the groups, of which there must be at least one."""
+        return self
+
+    def smoother(
+        self, model: LocalModel, robustness: Floats = ONES, y: Floats | None = None
+    ) -> Smoother:
+        """The local fits of the rows, or of another `y`, with weights times `robustness`."""
+        weights = self.weights if len(self.weights) else robustness
+        if len(robustness) and len(self.weights):
+            weights = robustness * self.weights
+        y = self.y if y is None else y
+        # A window whose rows have all been shed still has rows, and so a value.
+        unshed = partial(self.smoother, model, y=y) if len(robustness) else None
+        return Smoother(self.design, y, weights, robustness, model, self.threads, unshed)
+
+
+class SmoothingProblem(WeightedRows):
     """Everything about a smooth but its span.
 
-    `y` is measured from `y_offset` in `y_unit`s, and `weights` in `weight_unit`s. Both are in the
-    order of the `design`, as is all that is computed from them. `weighted` picks out the rows that
-    have weight.
+    `y` is measured from `y_offset` in `y_unit`s, and `weights` in `weight_unit`s.
     """
 
     def __init__(self, samples: Samples, spec: SmoothSpec) -> None:
@@ -137,10 +185,8 @@ class SmoothingProblem:
         low, high = _extremes(y)
         exponent = _exponent(max(-low, high))
         self.y_unit = 2.0 ** (exponent - min(max(exponent, -_MAX_Y_EXPONENT), _MAX_Y_EXPONENT))
-        # Within a factor of two, subtraction is exact: a large offset then costs no digits.
-        self.y_offset = low if 0 < high / 2 <= low else high if high <= low / 2 < 0 else 0.0
-        if self.spec.is_past:  # later rows must have no say in how a value is rounded
-            self.y_offset = 0.0
+        # Later rows must have no say in how a value of the past is rounded.
+        self.y_offset: float = 0.0 if self.spec.is_past else exact_offset(low, high)
         self.y = y if self.y_unit == 1 and not self.y_offset else (y - self.y_offset) / self.y_unit
 
     def in_y_units(self, values: Floats) -> Floats:
@@ -158,7 +204,7 @@ class SmoothingProblem:
             return False  # every row has a say in its own value
         sizes = np.abs(self.samples.x)
         return any(
-            ((column < (high - low) / _SAFE_RATIO) & (column > 0)).any()
+            ((column < (high - low) / SAFE_RATIO) & (column > 0)).any()
             for column, (low, high) in zip(sizes.T, self._ranges, strict=True)
         )
 
@@ -169,7 +215,7 @@ class SmoothingProblem:
 
     def _scale_weights(self, weights: Floats | None) -> None:
         self.weights, self.weight_unit, self.least_root_weight = ONES, 1.0, 1.0
-        self.weighted: slice | Ints = slice(None)
+        self.weighted = slice(None)
         if weights is None:
             return
         if not weights.any():
@@ -216,16 +262,10 @@ class SmoothingProblem:
     def smoother(
         self, model: LocalModel, robustness: Floats = ONES, y: Floats | None = None
     ) -> Smoother:
-        """The local fits of the rows, or of another `y`, with weights times `robustness`."""
-        weights = self.weights if len(self.weights) else robustness
-        if len(robustness) and len(self.weights):
-            weights = robustness * self.weights
+        if len(robustness) or len(self.weights) or not self._spacing:
+            return super().smoother(model, robustness, y)
         y = self.y if y is None else y
-        if not len(weights) and self._spacing:
-            return EvenSmoother(self.design, y, model, self.threads, self._spacing)
-        # A window whose rows have all been shed still has rows, and so a value.
-        unshed = partial(self.smoother, model, y=y) if len(robustness) else None
-        return Smoother(self.design, y, weights, robustness, model, self.threads, unshed)
+        return EvenSmoother(self.design, y, model, self.threads, self._spacing)
 
     @lazy
     def _spacing(self) -> tuple[float, float] | None:

@@ -1,7 +1,6 @@
 """A finished smooth: its values, slopes, uncertainty and statistics."""
 
 import math
-import warnings
 from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
@@ -9,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from nearfit.core import storage
 from nearfit.core.arrays import Floats, read_only
-from nearfit.core.errors import Message, Name
 from nearfit.core.files import PathLike
 from nearfit.core.inputs.labelled import refuse_misaligned
 from nearfit.core.lazy import lazy
@@ -175,7 +173,7 @@ class Smooth(SmoothedRows):
         >>> round(smooth.df, 2)
         5.36
         """
-        return self.delta1 and self.delta1 / self.delta2 * self.delta1
+        return self._fit.df
 
     @property
     def enp(self) -> float:
@@ -499,17 +497,8 @@ class Smooth(SmoothedRows):
     @lazy
     def _scale(self) -> float:
         """The residual standard deviation in the problem's units, with the reason if it is NaN."""
-        if self._fit.delta1 and self._fit.has_collapsed:
-            warnings.warn(
-                Message(
-                    "most rows are tied or fitted exactly and the others were shed, so no noise is "
-                    "left to measure and the uncertainty is NaN; smooth without ",
-                    Name("robust"),
-                    " to count all the rows",
-                ),
-                stacklevel=4,
-            )
-        return self._fit.residual_sd
+        self._fit.warn_if_collapsed(stacklevel=4)
+        return float(self._fit.residual_sds[0])
 
     @lazy
     def _shared_weight(self) -> float | None:

@@ -4,17 +4,20 @@ The passes start from least squares. A wild row can pull that so far, above all 
 data, that they shed its neighbours and keep it. Such rows are found by leaving them out, and the
 passes are run again without them. Cleveland's result stands unless that one is plainly better.
 
-Arrays here have an entry for each row that has weight.
+Arrays here have an entry for each row that has weight, or for each of the problem's groups. No
+group has a say in another's weights.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats
+from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.lazy import lazy
-from nearfit.core.stats.bisquare import CUTOFF, bisquare_weights, has_collapsed, residual_scale
-from nearfit.core.stats.runs import median
+from nearfit.core.stats.bisquare import CUTOFF, bisquare_weights, have_collapsed, residual_scales
+from nearfit.core.stats.runs import Runs
 from nearfit.smoothing.local.layout import ESTIMATE, INFLUENCE, ONES, VARIANCE, LocalModel
-from nearfit.smoothing.problem import SmoothingProblem
+from nearfit.smoothing.problem import WeightedRows
 
 MILD_RATIO = 25.0
 """Weights within this factor of each other are always treated as R treats them."""
@@ -29,7 +32,7 @@ _LEAST_FREEDOM = 1e-12  # 1 − leverage is not known more closely than this
 class Reweighted:
     """A fit in which each row's weight is multiplied by its robustness weight."""
 
-    def __init__(self, problem: SmoothingProblem, model: LocalModel, robustness: Floats) -> None:
+    def __init__(self, problem: WeightedRows, model: LocalModel, robustness: Floats) -> None:
         self.robustness = robustness  # for all rows, or `ONES`
         self.smoother = problem.smoother(model, robustness)
 
@@ -42,37 +45,89 @@ class Reweighted:
 class RobustPasses:
     """The robust fit of a problem at one span."""
 
-    def __init__(self, problem: SmoothingProblem, model: LocalModel) -> None:
+    def __init__(self, problem: WeightedRows, model: LocalModel, roots: Floats = ONES) -> None:
         self._problem, self._model, self._rows = problem, model, problem.weighted
         self._y, self._weights = problem.y[self._rows], problem.weights[self._rows]
-        self._roots = ONES  # what residuals are multiplied by before they are compared
-        self.has_unequal_weights = False
-        if len(self._weights) and self._weights.max() > MILD_RATIO * self._weights.min():
-            low, high = np.quantile(self._weights, [0.1, 0.9])
-            self.has_unequal_weights = bool(high > MILD_RATIO * low)
+        self._runs = problem.runs
+        self._roots = roots  # what residuals are multiplied by before they are compared
+
+    @lazy
+    def have_unequal_weights(self) -> Array:
+        runs, weights = self._runs, self._weights
+        if not len(weights) or weights.max() <= MILD_RATIO * weights.min():
+            return np.zeros(len(runs), bool)
+        low, high = _outer_deciles(weights, runs)
+        return np.asarray(high > MILD_RATIO * low)
 
     def run(self) -> Reweighted:
         """The robust fit. Call this only once."""
-        residuals, leverages = self._diagnose(ONES)
-        if self.has_unequal_weights and _follow_weights(residuals, leverages, self._weights):
-            self._roots = np.sqrt(self._weights) / np.sqrt(median(self._weights.copy()))
+        runs, (residuals, leverages) = self._runs, self._diagnose(ONES)
+        if self.have_unequal_weights.any():
+            weights = self._weights
+            follow = self.have_unequal_weights & _follow_weights(
+                residuals, leverages, weights, runs
+            )
+            roots = np.sqrt(weights) / runs.spread(np.sqrt(runs.median(weights)))
+            self._roots = np.where(runs.spread(follow), roots, 1.0)
             residuals *= self._roots
         standard, _ = self._passes(residuals)
-        if (wild := self._find_wild(residuals, leverages)) is None:
-            return standard
-        restarted, before = self._passes(self._diagnose(1.0 - wild)[0])
-        if not self._misjudged(standard, restarted):
-            return standard  # as is usual with heavy tails, both starts lead to the same fit
-        restarted = self._settled(restarted, before)
-        is_better = self._misjudged(restarted, standard) < self._misjudged(standard, restarted)
-        return restarted if is_better else standard
+        doubtful = self._problem.neighbours(self._model) >= 2 * self._problem.terms + 2
+        doubtful = doubtful & ~_pull_is_small(residuals, leverages, runs)
+        if doubtful.any():
+            kept = np.ones(len(residuals), bool)
+            doubtful &= runs.count(self._suspects(residuals, leverages, kept)[0]) > 0
+        return self._go_on(doubtful, RobustPasses._search, standard, residuals, leverages)
 
-    def hides_the_noise(self, fit: Reweighted) -> bool:
-        """Whether most rows are fitted exactly, or would be after more passes, and others shed."""
-        y = self._y
-        if has_collapsed(y - fit.fitted[self._rows], y):
-            return True
-        return fit.robustness.min() < 0.5 and has_collapsed(y - median(y.copy()), y)
+    def hide_the_noise(self, fit: Reweighted) -> Array:
+        """Where most rows are fitted exactly, or would be after more passes, and others shed."""
+        y, runs = self._y, self._runs
+        hide = have_collapsed(y - fit.fitted[self._rows], y, runs)
+        if (sheds := runs.min(fit.robustness[self._rows]) < 0.5).any():
+            hide |= sheds & have_collapsed(y - runs.spread(runs.median(y)), y, runs)
+        return hide
+
+    def _go_on(
+        self, chosen: Array, step: Callable[..., Reweighted], fit: Reweighted, *columns: Array
+    ) -> Reweighted:
+        """`fit`, but in the `chosen` groups what the next `step` makes of it and the `columns`."""
+        if not chosen.any():
+            return fit
+        if chosen.all():
+            return step(self, fit, *columns)
+        rows, robustness = self._runs.repeat(chosen), fit.robustness[self._rows].copy()
+        roots = self._roots[rows] if len(self._roots) else ONES
+        some = RobustPasses(self._problem.some(chosen), self._model, roots)
+        outcome = step(some, some._fit(robustness[rows]), *(column[rows] for column in columns))
+        robustness[rows] = outcome.robustness[some._rows]
+        return self._fit(robustness)
+
+    def _search(self, standard: Reweighted, residuals: Floats, leverages: Floats) -> Reweighted:
+        wild = self._find_wild(residuals, leverages)
+        have_wild = self._runs.count(wild) > 0
+        return self._go_on(have_wild, RobustPasses._restart, standard, wild)
+
+    def _restart(self, standard: Reweighted, wild: Array) -> Reweighted:
+        restarted, before = self._passes(self._diagnose(1.0 - wild)[0])
+        # As is usual with heavy tails, both starts may lead to the same fit.
+        differ = self._misjudged(standard, restarted) > 0
+        columns = restarted.robustness[self._rows], before
+        return self._go_on(differ, RobustPasses._choose, standard, *columns)
+
+    def _choose(self, standard: Reweighted, robustness: Floats, before: Floats) -> Reweighted:
+        """Go on with the restarted passes until the same rows are shed twice, and compare."""
+        runs, restarted = self._runs, self._fit(robustness)
+        for _ in range(_MOST_PASSES - _PASSES):
+            if not (are_moving := runs.count((robustness > 0) != (before > 0)) > 0).any():
+                break
+            weights = bisquare_weights(self._residuals(restarted.fitted), self._y, runs)
+            before, robustness = robustness, np.where(runs.spread(are_moving), weights, robustness)
+            restarted = self._fit(robustness)
+        is_better = self._misjudged(restarted, standard) < self._misjudged(standard, restarted)
+        if is_better.all() or not is_better.any():
+            return restarted if is_better[0] else standard
+        return self._fit(
+            np.where(runs.spread(is_better), robustness, standard.robustness[self._rows])
+        )
 
     def _for_all_rows(self, robustness: Floats) -> Floats:
         if len(robustness) in (0, self._problem.n):
@@ -87,8 +142,7 @@ class RobustPasses:
 
     def _diagnose(self, robustness: Floats) -> tuple[Floats, Floats]:
         """The residuals and leverages of a fit with these robustness weights, each 0 or 1."""
-        smoother = self._problem.smoother(self._model, self._for_all_rows(robustness))
-        fitted, influences = smoother.at_rows(ESTIMATE, INFLUENCE)
+        fitted, influences = self._fit(robustness).smoother.at_rows(ESTIMATE, INFLUENCE)
         leverages = influences[self._rows]
         if len(robustness):
             leverages = np.where(robustness > 0, leverages, 0)
@@ -97,95 +151,112 @@ class RobustPasses:
     def _times_weights(self, values: Floats) -> Floats:
         return values * self._weights if len(self._weights) else values
 
-    def _reweighted(self, residuals: Floats) -> Reweighted:
-        robustness = self._for_all_rows(bisquare_weights(residuals, self._y))
-        return Reweighted(self._problem, self._model, robustness)
+    def _fit(self, robustness: Floats) -> Reweighted:
+        return Reweighted(self._problem, self._model, self._for_all_rows(robustness))
 
     def _passes(self, residuals: Floats) -> tuple[Reweighted, Floats]:
         """Cleveland's passes from a fit with these `residuals`, and the last weights but one."""
-        fit = self._reweighted(residuals)
+        robustness = bisquare_weights(residuals, self._y, self._runs)
         for _ in range(_PASSES - 1):
-            before, fit = fit.robustness, self._reweighted(self._residuals(fit.fitted))
-        return fit, before
+            before, residuals = robustness, self._residuals(self._fit(robustness).fitted)
+            robustness = bisquare_weights(residuals, self._y, self._runs)
+        return self._fit(robustness), before
 
-    def _settled(self, fit: Reweighted, before: Floats) -> Reweighted:
-        """Go on with `_passes` until the same rows are shed twice."""
-        for _ in range(_MOST_PASSES - _PASSES):
-            if np.array_equal(fit.robustness > 0, before > 0):
-                break
-            before, fit = fit.robustness, self._reweighted(self._residuals(fit.fitted))
-        return fit
-
-    def _find_wild(self, residuals: Floats, leverages: Floats) -> Array | None:
-        """The wild rows, if any, given the least-squares fit.
+    def _find_wild(self, residuals: Floats, leverages: Floats) -> Array:
+        """The wild rows, given the least-squares fit.
 
         Each round leaves out the worst suspect, and any row that may be to blame for it. The round
         stands if that suspect is wild by the scale of the new fit, which it can no longer inflate.
         """
-        is_too_narrow = self._model.neighbours < 2 * self._problem.terms + 2
-        if is_too_narrow or _pull_is_small(residuals, leverages):
-            return None
-        kept, limit = np.ones(len(residuals), bool), np.inf
-        studentized, scale = self._studentize(residuals, leverages, kept)
-        # One row can inflate the median residual only to about its own over √(n/2).
-        suspicious = min(_WILD, np.sqrt(len(kept) / 2))
+        runs, kept = self._runs, np.ones(len(residuals), bool)
+        limits, go_on = np.full(len(runs), np.inf), np.ones(len(runs), bool)
+        suspects, studentized, _ = self._suspects(residuals, leverages, kept)
         for _ in range(_MOST_ROUNDS):
-            deleted = np.abs(residuals) / _freedom(leverages)  # from the fit without the row
-            suspects = kept & (studentized > suspicious * scale) & (leverages * deleted > scale)
-            spare = kept.sum() - len(kept) // 2 - 1  # most rows must stay
-            if not (suspects.any() and spare):
+            spare = runs.count(kept) - runs.sizes // 2 - 1  # most rows must stay
+            go_on &= (runs.count(suspects) > 0) & (spare > 0)
+            if not go_on.any():
                 break
-            worst = np.where(suspects, studentized, 0).argmax()
-            leaving = np.flatnonzero(kept & (deleted >= deleted[worst] / 2))
-            size, trial = studentized[worst], kept.copy()
-            trial[leaving[studentized[leaving].argsort()[-spare:]]] = False
+            worst = runs.argmax(np.where(suspects, studentized, 0))
+            deleted = np.abs(residuals) / _freedom(leverages)
+            leaving = kept & runs.spread(go_on) & (deleted >= runs.spread(deleted[worst] / 2))
+            sizes, trial = studentized[worst], kept & ~_largest(studentized, leaving, spare, runs)
             residuals, leverages = self._diagnose(1.0 * trial)
-            studentized, scale = self._studentize(residuals, leverages, trial)
-            if size <= _WILD * scale:
-                break
-            kept, limit = trial, _WILD * scale
-        return None if kept.all() else ~kept & (self._prediction_errors(kept) > limit)
+            suspects, studentized, scales = self._suspects(residuals, leverages, trial)
+            go_on &= sizes > _WILD * scales
+            kept = np.where(runs.spread(go_on), trial, kept)
+            limits[go_on] = _WILD * scales[go_on]
+        return (
+            ~kept if kept.all() else ~kept & (self._prediction_errors(kept) > runs.spread(limits))
+        )
 
     def _prediction_errors(self, kept: Array) -> Floats:
         """Each |residual| from the fit of the rows `kept`, scaled down for that fit's error."""
-        smoother = self._problem.smoother(self._model, self._for_all_rows(1.0 * kept))
-        fitted, variances = smoother.at_rows(ESTIMATE, VARIANCE)
+        fitted, variances = self._fit(1.0 * kept).smoother.at_rows(ESTIMATE, VARIANCE)
         inflation = 1 + self._times_weights(variances[self._rows])
         errors: Floats = np.abs(self._residuals(fitted)) / np.sqrt(inflation)
         return errors
 
-    def _studentize(
+    def _suspects(
         self, residuals: Floats, leverages: Floats, kept: Array
-    ) -> tuple[Floats, float]:
-        """|residual| / √(1 − leverage), and its robust scale over the rows `kept`."""
-        studentized = np.abs(residuals) / np.sqrt(_freedom(leverages))
-        return studentized, residual_scale(studentized[kept], self._y[kept])
+    ) -> tuple[Array, Floats, Floats]:
+        """The rows `kept` that may be wild, |residual| / √(1 − leverage), and its robust scales."""
+        runs, sizes, freedom = self._runs, np.abs(residuals), _freedom(leverages)
+        studentized = sizes / np.sqrt(freedom)
+        scales = residual_scales(studentized[kept], self._y[kept], Runs.of_sizes(runs.count(kept)))
+        # One row can inflate the median residual only to about its own over √(n/2).
+        suspicious = np.minimum(_WILD, np.sqrt(runs.sizes / 2)) * scales
+        pulls = leverages * (sizes / freedom)  # how far a row moves its own fitted value
+        suspects = kept & (studentized > runs.spread(suspicious)) & (pulls > runs.spread(scales))
+        return suspects, studentized, scales
 
-    def _misjudged(self, fit: Reweighted, other: Reweighted) -> int:
+    def _misjudged(self, fit: Reweighted, other: Reweighted) -> Ints:
         """The rows that `fit` sheds or misses though `other` fits them, or misses but trusts."""
         own, others = (np.abs(self._residuals(each.fitted)) for each in (fit, other))
-        cutoff = CUTOFF * min(residual_scale(own, self._y), residual_scale(others, self._y))
+        scales = np.minimum(*(residual_scales(each, self._y, self._runs) for each in (own, others)))
+        cutoff = self._runs.spread(CUTOFF * scales)
         robustness, missed = fit.robustness[self._rows], own > cutoff
         lost = (missed | (robustness == 0)) & (others < cutoff / 2)
-        return int(np.count_nonzero(lost | (missed & (robustness > 0.5))))
+        return self._runs.count(lost | (missed & (robustness > 0.5)))
 
 
 def _freedom(leverages: Floats) -> Floats:
     return np.maximum(1 - leverages, _LEAST_FREEDOM)
 
 
-def _follow_weights(residuals: Floats, leverages: Floats, weights: Floats) -> bool:
-    """Whether residuals are more alike in size once multiplied by √weight.
+def _outer_deciles(values: Floats, runs: Runs) -> Floats:
+    """The lower and the upper one of each run, interpolated as by `np.quantile`."""
+    shares, ranks = np.modf(np.outer([0.1, 0.9], runs.sizes - 1))
+    ranks = np.minimum([ranks, ranks + 1], runs.sizes - 1).astype(np.int64)
+    below, above = runs.ranked(values, ranks)
+    return np.asarray(below + shares * (above - below))
+
+
+def _largest(values: Floats, chosen: Array, most: Ints, runs: Runs) -> Array:
+    """Of the `chosen` rows of each run, at `most` so many with the largest values, none below 0."""
+    if (runs.count(chosen) <= most).all():
+        return chosen
+    is_large = np.empty(len(values), bool)
+    is_large[runs.order(np.where(chosen, -values, 1))] = runs.positions < runs.spread(most)
+    return np.asarray(chosen & is_large)
+
+
+def _follow_weights(residuals: Floats, leverages: Floats, weights: Floats, runs: Runs) -> Array:
+    """Where residuals are more alike in size once multiplied by √weight.
 
     They are if the weights are 1/variance, but not if they only favour, say, the recent rows.
     """
     seen = (residuals != 0) & (1 - leverages > _LEAST_FREEDOM)
-    sizes = np.log(np.abs(residuals[seen])) - np.log(1 - leverages[seen]) / 2
-    return bool(seen.any() and np.var(sizes + np.log(weights[seen]) / 2) < np.var(sizes))
+    sizes = np.log(np.where(seen, np.abs(residuals), 1)) - np.log(_freedom(leverages)) / 2
+
+    def spread_of(values: Floats) -> Floats:
+        means = runs.sum(values * seen) / np.maximum(runs.count(seen), 1)
+        return runs.sum(np.square(values - runs.spread(means)) * seen)
+
+    return np.asarray(spread_of(sizes + np.log(weights) / 2) < spread_of(sizes))
 
 
-def _pull_is_small(residuals: Floats, leverages: Floats) -> bool:
+def _pull_is_small(residuals: Floats, leverages: Floats, runs: Runs) -> Array:
     """A quick test that no row moves its own fitted value by more than the median residual."""
-    sizes, leverage = np.abs(residuals), leverages.item(leverages.argmax())
-    pull = sizes.item(sizes.argmax()) * leverage / max(1 - leverage, _LEAST_FREEDOM)
-    return bool(2 * np.count_nonzero(sizes < pull) < len(sizes))
+    sizes, leverage = np.abs(residuals), runs.max(leverages)
+    pulls = runs.max(sizes) * leverage / _freedom(leverage)
+    return np.asarray(2 * runs.count(sizes < runs.spread(pulls)) < runs.sizes)

@@ -1,19 +1,22 @@
 """A problem smoothed at one span, with the statistics of that fit, in the problem's units."""
 
 import math
+import warnings
 from typing import NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Floats
+from nearfit.core.arrays import Array, Floats
+from nearfit.core.errors import Message, Name
 from nearfit.core.lazy import lazy
-from nearfit.core.stats.bisquare import CUTOFF, residual_scale
+from nearfit.core.stats.bisquare import CUTOFF, residual_scales
+from nearfit.core.stats.runs import Runs
 from nearfit.smoothing.inference.delta2 import find_delta2
 from nearfit.smoothing.inference.residual_matrix import ResidualMatrix
 from nearfit.smoothing.inference.robust import MILD_RATIO, Reweighted, RobustPasses
-from nearfit.smoothing.local.layout import ESTIMATE, INFLUENCE, ONES, VARIANCE
+from nearfit.smoothing.local.layout import ESTIMATE, INFLUENCE, ONES, VARIANCE, LocalModel
 from nearfit.smoothing.local.smoother import Smoother
-from nearfit.smoothing.problem import SmoothingProblem
+from nearfit.smoothing.problem import SmoothingProblem, WeightedRows
 
 _NO_FREEDOM = 1e-9  # for each row: a smaller δ₁ is rounding, and the smooth interpolates
 _RESOLUTION = 1e-12  # of y's range: smaller residuals are rounding
@@ -21,33 +24,28 @@ _MAX_BIAS = 0.1  # in δ₁; at this, a 95% band covers 93.8%
 
 
 class HatSummary(NamedTuple):
-    """The rows of the hat matrix L, or if `roots` are given of diag(roots)·L·diag(1/roots)."""
+    """The rows of the hat matrix L, or where it `is_scaled` of √W·L·√W⁻¹."""
 
     leverages: Floats
     squared_norms: Floats
-    roots: Floats = ONES
+    is_scaled: Array  # for each group
 
-    def delta1(self) -> float:
-        return (
-            len(self.leverages) - 2 * float(self.leverages.sum()) + float(self.squared_norms.sum())
-        )
+    def deltas1(self, runs: Runs) -> Floats:
+        return runs.sizes - 2 * runs.sum(self.leverages) + runs.sum(self.squared_norms)
 
 
-class SpanFit:
-    """The fit and its statistics, each computed on first use.
+class LocalFit:
+    """The fit of one or more groups and the noise in each, computed on first use.
 
     L is the matrix that takes y to the least-squares smooth. Like every statistic, it leaves out
     the rows that have no weight.
     """
 
     def __init__(
-        self, problem: SmoothingProblem, span: float | None, robustness: Floats | None = None
+        self, problem: WeightedRows, model: LocalModel, robustness: Floats | None = None
     ) -> None:
-        """There is no `span` if the problem has a window or a radius.
-
-        `robustness` spares a robust problem its passes, if their result is known.
-        """
-        self.problem, self.span, self.model = problem, span, problem.model(span)
+        """`robustness` spares a robust problem its passes, if their result is known."""
+        self.problem, self.model = problem, model
         self.known_robustness = robustness if problem.robust else ONES
 
     @lazy
@@ -107,47 +105,47 @@ class SpanFit:
         """
         problem, (influences, variances) = self.problem, self._influences_and_variances
         leverages, rows, weights = self._leverages(influences), problem.weighted, problem.weights
+        runs = problem.runs
         if not len(weights):
-            return HatSummary(leverages, variances)
-        unbiased = HatSummary(leverages, variances[rows] * weights[rows], np.sqrt(weights[rows]))
-        lightest, heaviest = weights[rows].min(), weights.max()
-        if lightest == heaviest:
-            return HatSummary(leverages, unbiased.squared_norms)
+            return HatSummary(leverages, variances, np.zeros(len(runs), bool))
+        lightest, heaviest = runs.min(weights[rows]), runs.max(weights[rows])
+        unbiased = HatSummary(leverages, variances[rows] * weights[rows], lightest < heaviest)
+        if not unbiased.is_scaled.any():
+            return unbiased
         # With each ratio equal to its weight, a variance is the squared norm of a row of L.
         smoother = Smoother(
             problem.design, problem.y, weights, weights, self.model, problem.threads
         )
-        as_in_r = HatSummary(leverages, smoother.at_some_rows(rows, VARIANCE))
-        bias = abs(as_in_r.delta1() - unbiased.delta1())
-        is_mild = heaviest <= MILD_RATIO * lightest
-        return as_in_r if is_mild or bias <= _MAX_BIAS * unbiased.delta1() else unbiased
+        as_in_r = unbiased._replace(squared_norms=smoother.at_some_rows(rows, VARIANCE))
+        deltas = unbiased.deltas1(runs)
+        is_biased = np.abs(as_in_r.deltas1(runs) - deltas) > _MAX_BIAS * deltas
+        is_scaled = is_biased & (heaviest > MILD_RATIO * lightest)
+        norms = np.where(runs.spread(is_scaled), unbiased.squared_norms, as_in_r.squared_norms)
+        return HatSummary(leverages, norms, is_scaled)
 
     @lazy
-    def trace(self) -> float:
-        return float(self._leverages(self._influences_and_variances[0]).sum())
+    def deltas1(self) -> Floats:
+        runs = self.problem.runs
+        deltas = self._hat.deltas1(runs)
+        return np.where(deltas > _NO_FREEDOM * runs.sizes, deltas, 0.0)
 
     @lazy
-    def enp(self) -> float:
-        return float(self._hat.squared_norms.sum())
-
-    @lazy
-    def delta1(self) -> float:
-        delta = self._hat.delta1()
-        return delta if delta > _NO_FREEDOM * len(self._hat.leverages) else 0.0
-
-    @lazy
-    def delta2(self) -> float:
-        if not self.delta1:
-            return 0.0
-        matrix = ResidualMatrix(self.problem, self.model, self._hat.roots)
-        return find_delta2(matrix, self.delta1, self._hat.leverages, self._hat.squared_norms)
-
-    @lazy
-    def has_collapsed(self) -> bool:
-        """Whether a robust fit has shed all that shows the noise."""
+    def have_collapsed(self) -> Array:
+        """Where a robust fit has shed all that shows the noise."""
         if not self.problem.robust:
-            return False
-        return self._passes.hides_the_noise(self._last_fit)
+            return np.zeros(len(self.problem.runs), bool)
+        return self._passes.hide_the_noise(self._last_fit)
+
+    def warn_if_collapsed(self, stacklevel: int) -> None:
+        """Say why a residual scale is NaN, if that is the reason. `stacklevel` is the caller's."""
+        if self.problem.robust and self.deltas1[self.have_collapsed].any():
+            message = Message(
+                "most rows are tied or fitted exactly and the others were shed, so no noise is "
+                "left to measure and the uncertainty is NaN; smooth without ",
+                Name("robust"),
+                " to count all the rows",
+            )
+            warnings.warn(message, stacklevel=stacklevel + 1)
 
     def _standardized(self, residuals: Floats) -> Floats:
         """√w times the residual of each row that has weight."""
@@ -157,35 +155,76 @@ class SpanFit:
     def _pseudo_values(self) -> Floats:
         """Values of y whose least-squares residuals stand for those of the robust fit."""
         problem, residuals = self.problem, self.problem.y - self.fitted
-        roots = np.sqrt(self.robustness[problem.weighted])
-        if self._passes.has_unequal_weights:
-            squares = 1 - roots  # u², as the last pass had it
-        else:  # R works u out anew, with the weights
-            standardized, y = self._standardized(residuals), problem.y[problem.weighted]
-            scale = residual_scale(standardized, y * problem.least_root_weight)
-            with np.errstate(over="ignore"):
-                squares = np.square(np.where(roots > 0, standardized, 0) / scale / CUTOFF)
-        gain = 1 / (roots * (1 - 5 * squares)).mean()  # 1 over the mean slope of the bisquare's ψ
-        values: Floats = self.fitted + gain * self.robustness * residuals
-        return values
+        rows, runs, weights = problem.weighted, problem.runs, problem.weights
+        roots, standardized = np.sqrt(self.robustness[rows]), self._standardized(residuals)
+        y = problem.y[rows]
+        y = y * runs.spread(np.sqrt(runs.min(weights[rows]))) if len(weights) else y
+        scales = runs.spread(residual_scales(np.abs(standardized), y, runs))
+        with np.errstate(over="ignore"):  # R works u out anew, with the weights
+            squares = np.square(np.where(roots > 0, standardized, 0) / scales / CUTOFF)
+        if (are_unequal := self._passes.have_unequal_weights).any():
+            squares = np.where(runs.spread(are_unequal), 1 - roots, squares)  # the last pass's u²
+        slopes = runs.mean(roots * (1 - 5 * squares))  # the mean slope of the bisquare's ψ
+        changes = self.robustness * residuals
+        changes[rows] /= runs.spread(slopes)
+        return np.asarray(self.fitted + changes)
 
-    def _residual_norm(self, y: Floats, fitted: Floats) -> float:
-        """√(Σ w r²), without overflow."""
-        values = self._standardized(y - fitted)
-        peak = float(max(values.max(), -values.min()))
-        values /= peak or 1
-        return peak * math.sqrt(np.einsum("i,i->", values, values))
+    def _residual_norms(self, y: Floats, fitted: Floats) -> Floats:
+        """Each group's √(Σ w r²), without overflow."""
+        runs, sizes = self.problem.runs, np.abs(self._standardized(y - fitted))
+        peaks = np.maximum(runs.max(sizes), 5e-324)
+        sizes /= runs.spread(peaks)
+        return np.asarray(peaks * np.sqrt(runs.sum(np.square(sizes, out=sizes))))
 
     @lazy
-    def residual_sd(self) -> float:
-        if not self.delta1 or self.has_collapsed:
-            return math.nan
+    def residual_sds(self) -> Floats:
+        deltas = np.where((self.deltas1 > 0) & ~self.have_collapsed, self.deltas1, np.nan)
+        if np.isnan(deltas).all():
+            return deltas
         if self.problem.robust:
             y = self._pseudo_values()
             (fitted,) = self._least_squares(y).at_rows(ESTIMATE)
         else:
             y, fitted = self.problem.y, self.at_rows[ESTIMATE]
-        return self._residual_norm(y, fitted) / math.sqrt(self.delta1)
+        return np.asarray(self._residual_norms(y, fitted) / np.sqrt(deltas))
+
+
+class SpanFit(LocalFit):
+    """The fit of a single smooth, with all its statistics."""
+
+    problem: SmoothingProblem
+
+    def __init__(
+        self, problem: SmoothingProblem, span: float | None, robustness: Floats | None = None
+    ) -> None:
+        """There is no `span` if the problem has a window or a radius."""
+        super().__init__(problem, problem.model(span), robustness)
+        self.span = span
+
+    @lazy
+    def trace(self) -> float:
+        return float(self._leverages(self._influences_and_variances[0]).sum())
+
+    @lazy
+    def enp(self) -> float:
+        return float(self._hat.squared_norms.sum())
+
+    @property
+    def delta1(self) -> float:
+        return float(self.deltas1[0])
+
+    @lazy
+    def delta2(self) -> float:
+        if not self.delta1:
+            return 0.0
+        problem, hat = self.problem, self._hat
+        roots = np.sqrt(problem.weights[problem.weighted]) if hat.is_scaled[0] else ONES
+        matrix = ResidualMatrix(problem, self.model, roots)
+        return find_delta2(matrix, self.delta1, hat.leverages, hat.squared_norms)
+
+    @property
+    def df(self) -> float:
+        return self.delta1 and self.delta1 / self.delta2 * self.delta1
 
     @lazy
     def aicc(self) -> float:
@@ -199,5 +238,5 @@ class SpanFit:
         if trace + 2 >= n * (1 - _NO_FREEDOM):
             return math.inf
         floor = _RESOLUTION * problem.least_root_weight * problem.range_of(y)
-        noise = max(self._residual_norm(y, fitted) / math.sqrt(n), floor, 5e-324)
+        noise = max(self._residual_norms(y, fitted).item() / math.sqrt(n), floor, 5e-324)
         return 2 * math.log(noise) + 1 + 2 * (trace + 1) / (n - trace - 2)
