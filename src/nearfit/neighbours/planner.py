@@ -97,12 +97,13 @@ def candidates(metric: BaseMetric, dim: int) -> dict[MethodName, str]:
     return found
 
 
-def tree_of_parts(metric: BaseMetric, dim: int) -> type[SearchMethod] | None:
-    """The tree that can hold any number of parts of the points, if there is one."""
-    name = candidates(metric, dim).get("tree")
-    if name == "BVH" and dim <= FEW_COLUMNS:  # with more, each part needs its own projection
-        name = "Forest"
-    return method_class(name) if name and method_class(name).has_parts else None
+def method_of_parts(metric: BaseMetric, dim: int) -> type[SearchMethod] | None:
+    """The tree or filter that can hold any number of parts of the points, if there is one."""
+    found = candidates(metric, dim)
+    if found.get("tree") == "BVH" and dim <= FEW_COLUMNS:  # with more, parts need their own axes
+        return method_class("Forest")
+    kinds = (method_class(name) for choice, name in found.items() if choice != "scan")
+    return next((kind for kind in kinds if kind.has_parts), None)
 
 
 def choose(

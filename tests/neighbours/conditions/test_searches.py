@@ -122,3 +122,56 @@ def test_after_adding_and_removing(method):
     index.remove([0 if 0 in index.ids else 700, 799])
     for names in ("by", "valid", "by valid mask groups"):
         assert_every_query(index, points, queries, names, rng)
+
+
+@pytest.mark.parametrize("method", ["auto", "filter"])
+def test_embeddings(method, any_sharing):
+    rng = np.random.default_rng(4)
+    points, queries = points_and_queries("normal", rng, 600, 150, 40)
+    index = nf.Index(points, "cosine", method=method)
+    for names in ("by", "by valid groups"):
+        assert_every_query(index, points, queries, names, rng, "cosine", labels=4)
+
+
+@pytest.mark.parametrize("labels", [3, 100])
+def test_places(labels):
+    rng = np.random.default_rng(5)
+    points, queries = np.split(rng.uniform(-90, 90, (1000, 2)) * [1, 2], [600])
+    index = nf.Index(points, "great_circle", method="tree")
+    for names in ("by", "by valid"):
+        assert_every_query(index, points, queries, names, rng, "great_circle", labels)
+
+
+@pytest.mark.parametrize(
+    ("metric", "method"), [("levenshtein", "filter"), ("levenshtein", "tree"), ("tfidf", "filter")]
+)
+def test_strings(metric, method, any_sharing):
+    rng = np.random.default_rng(6)
+    words = ["".join(rng.choice(list("abc"), rng.choice([0, 3, 5, 8, 40]))) for _ in range(290)]
+    index = nf.Index(words[:250], metric, method=method)
+    for names in ("by", "by valid mask"):
+        assert_every_query(index, words[:250], words[250:], names, rng, metric)
+
+
+def test_a_function_measures_only_what_its_query_may_find_and_its_errors_name_ids(any_sharing):
+    def gap(query, point):
+        assert query["label"] == point["label"]
+        return np.nan if (query["x"], point["x"]) == (100, 7) else abs(query["x"] - point["x"])
+
+    points = [{"x": x, "label": x % 3} for x in range(30)]
+    index, by = nf.Index(points, gap), np.arange(30) % 3
+    assert index.nearest(points[:6], 2, by=by, query_by=by[:6]).indices[5].tolist() == [5, 2]
+    with pytest.raises(nf.InputError, match=r"\b2\b.*\b7\b"):
+        index.nearest([*points[:2], {"x": 100, "label": 1}], by=by, query_by=[0, 1, 1])
+
+
+@pytest.mark.parametrize("labels", [1, 40])
+def test_many_queries_on_threads(labels):
+    """They are sorted, by part or by chunk, and searched in packets."""
+    rng = np.random.default_rng(7)
+    points, queries = rng.random((3000, 2)), rng.random((40_000, 2))
+    by, query_by = rng.integers(labels, size=3000), rng.integers(labels + 1, size=40_000)
+    found = nf.nearest(points, queries, 2, by=by, query_by=query_by, method="tree", threads=2)
+    some = slice(None, None, 97)
+    expected = ranked(nf.distances(points, queries[some]), by == query_by[some, None])
+    assert_nearest(nf.Neighbours(found.distances[some], found.indices[some]), expected, 2)

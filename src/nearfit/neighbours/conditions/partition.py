@@ -18,16 +18,17 @@ from nearfit.neighbours.dynamic.segments import Snapshot
 from nearfit.neighbours.methods import hits
 from nearfit.neighbours.methods.base import SearchMethod
 from nearfit.neighbours.methods.batch import Batch
-from nearfit.neighbours.methods.parts import PartScan
+from nearfit.neighbours.methods.brute import PartScan
+from nearfit.neighbours.methods.pairwise import blocked_cost, pays_to_block
 from nearfit.neighbours.methods.sorting import by_part, last_up_to, mean_size, renumber
-from nearfit.neighbours.planner import Workload, choose, method_class, tree_of_parts
+from nearfit.neighbours.planner import Workload, choose, method_class, method_of_parts
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.rows import sample_rows
 
 Answer = TypeVar("Answer")
 
-_WORTH_A_SEGMENT = 4e5  # nanoseconds of scanning: about twice the Python of a search of its own
-_A_TREE = 150  # nanoseconds to build, however few its points
+_WORTH_A_SEGMENT = 1e6  # nanoseconds of scanning: about twice the Python of a search of its own
+_A_PART = 150  # nanoseconds to build, however few its points
 
 
 class _Share(NamedTuple):
@@ -66,7 +67,8 @@ class Partition:
         self._whole: dict[type[SearchMethod], Segment] = {}
         self._own: dict[int, tuple[Segment, float]] = {}  # with the queries that it was made for
         self._asked: Counter[int] = Counter()  # the queries of each of those so far
-        self._wasted = 0.0  # the nanoseconds that a tree would have saved so far
+        self._wasted = 0.0  # the nanoseconds that a structure would have saved so far
+        self._shared = method_of_parts(self._metric, self._encoded.dim) if len(ids) else None
 
     def entries(self) -> tuple[Ints, Ints]:
         """The id and the part of each entry."""
@@ -179,35 +181,40 @@ class Partition:
         return rest._replace(own_rows=plain(own, np.int64), spans=self._spans)
 
     def _method_for_all(self, parts: Ints, k: int, threads: int) -> type[SearchMethod]:
-        """The method that serves all parts at once: a tree, once that repays its build."""
-        metric, points, choice = self._metric, self._encoded, self._recipe.method
-        tree = tree_of_parts(metric, points.dim) if points.count else None
-        if tree is None or choice != "auto":
-            return tree if tree and choice == "tree" else PartScan
-        if tree in self._whole:
-            return tree
-        size, dim = int(mean_size(self._offsets, parts)), points.dim
-        scan, search = (each.estimate(metric, size, dim, dim, k).query for each in (PartScan, tree))
-        self._wasted += max(len(parts) * (scan - search), 0)
-        building = tree.estimate(metric, points.count, dim, dim, k).build
-        if self._wasted < building + _A_TREE * len(self._sizes):
+        """The method for all parts at once: the scan, until a structure repays its build."""
+        metric, points, choice, kind = (
+            self._metric,
+            self._encoded,
+            self._recipe.method,
+            self._shared,
+        )
+        if kind is None or choice not in ("auto", kind.name):
             return PartScan
-        # Where most of the work lies in large parts, a method of their own may serve them better.
-        typical = parts[sample_rows(len(parts), 64)]
-        typical = typical[np.argsort(self._sizes[typical])[len(typical) // 2]]
-        start, stop = self._offsets[typical : typical + 2]
-        workload = Workload(len(parts) * (stop - start) // points.count, k)
-        if workload.queries * search < 10 * _WORTH_A_SEGMENT:
-            return tree
-        is_tree = choose(metric, points[start:stop], choice, workload, threads).name == "tree"
-        return tree if is_tree else PartScan
+        size, dim = int(mean_size(self._offsets, parts)), points.dim
+        scan, search = (each.estimate(metric, size, dim, dim, k).query for each in (PartScan, kind))
+        if choice == "auto" and kind not in self._whole:
+            self._wasted += max(len(parts) * (scan - search), 0)
+            building = kind.estimate(metric, points.count, dim, dim, k).build
+            if self._wasted < building + _A_PART * len(self._sizes):
+                return PartScan
+        workload = Workload(len(parts) * size // points.count, k)
+        if workload.queries * search < 4 * _WORTH_A_SEGMENT:
+            return kind
+        # Parts with so much work may each have a method of their own, unless that is the same tree.
+        some = parts[sample_rows(len(parts), 64)]
+        typical = some[np.argsort(self._sizes[some])[len(some) // 2]]
+        own = points[self._offsets[typical] : self._offsets[typical + 1]]
+        is_same = choose(metric, own, choice, workload, threads).name == kind.name == "tree"
+        return kind if is_same else PartScan
 
     def _busy_parts(self, parts: Ints, threads: int) -> Iterator[tuple[int, Ints]]:
         """Each part that is worth a method of its own, and its queries."""
         sizes, cost = self._sizes, float(self._metric.cost)
         if len(parts) * self._largest * cost < _WORTH_A_SEGMENT:
             return
-        work = np.bincount(parts, minlength=len(sizes)) * sizes * cost
+        asked = np.bincount(parts, minlength=len(sizes))
+        in_blocks = pays_to_block(self._metric, sizes, asked)
+        work = asked * np.where(in_blocks, blocked_cost(sizes, self._encoded.dim), sizes * cost)
         if (busy := np.flatnonzero(work > _WORTH_A_SEGMENT)).size:
             order, offsets = by_part(parts, len(sizes), threads)
             for part in busy.tolist():

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from nearfit.core.arrays import Array, Ints, read_only
 from nearfit.core.lazy import lazy
@@ -117,6 +117,12 @@ class SearchMethod:
 
     def holds_gil(self, metric: BaseMetric) -> bool:
         return metric.holds_gil
+
+    def _replace(self, **changes: Any) -> Self:
+        """This method with some attributes set for one batch."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), **changes)
+        return other
 
     # The rest are ways to go faster, which a method may do without.
 

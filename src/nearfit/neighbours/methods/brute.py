@@ -1,6 +1,5 @@
-"""The full scan, which measures every distance and so serves every metric."""
+"""The full scan, which measures every distance and so serves every metric, and that of parts."""
 
-import copy
 import math
 from collections.abc import Callable
 from functools import cache
@@ -11,24 +10,28 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.jit.decorators import kernel, python_calling_kernel
 from nearfit.core.lazy import lazy
-from nearfit.core.simd import bits, load, minimum, trailing_zeros
+from nearfit.core.simd import bits, load, minimum, prefetch, trailing_zeros, unsigned
 from nearfit.neighbours.collector.result_set import (
     Collector,
     Constraints,
     begin,
     finish,
+    is_allowed,
     offer,
     worst,
 )
 from nearfit.neighbours.methods.base import Cost, SearchMethod, expected_updates
 from nearfit.neighbours.methods.best_first import GROUP, cutoff, first_wanted, offer_cost
 from nearfit.neighbours.methods.pairwise import Blocks, blocked_cost, pays_to_block, waits_to_block
+from nearfit.neighbours.methods.sorting import by_part, mean_size, run_offsets
 from nearfit.neighbours.metrics.base import BaseMetric, Measure
 from nearfit.neighbours.points.base import PointSet
 
 _TILE_BYTES = 24_000  # of points, which stay in the first-level cache for all queries of a call
 _WHOLE = 2 * GROUP  # a matrix as wide as a multiple of this takes whole panels
 _MATRIX_SIZE, _MATRIX_WIDTH = 1 << 16, 1024  # distances, which stay in the second-level cache
+_AHEAD, _FEWEST_TO_SORT = 8, 64  # queries
+_WORTH_SORTING = 200  # nanoseconds a query; a shorter scan gains less from the cache than it pays
 
 
 class BruteForce(SearchMethod):
@@ -50,21 +53,29 @@ class BruteForce(SearchMethod):
         start, stop = self._rows
         points = self.coordinates[:stop]
         if self._may_block and pays_to_block(metric, len(points) - start, queries.count):
-            self._search_blocks(metric, queries, query_indices, collector)
+            blocks = Blocks(metric, self.points.dim, _width(len(points) - start))
+            self._search_blocks(
+                metric, blocks, start, len(points), queries, query_indices, collector
+            )
             return
         rows, constants, _owner = metric.operands(self.points, queries)
         scan = _scan_kernel(metric.measure, metric.holds_gil)
         scan(points, start, constants, rows, query_indices, collector)
 
     def _search_blocks(
-        self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector
+        self,
+        metric: BaseMetric,
+        blocks: Blocks,
+        start: int,
+        stop: int,
+        queries: PointSet,
+        query_indices: Ints,
+        collector: Collector,
     ) -> None:
         """Fill a small matrix of distances at a time, and collect from its rows."""
-        start, stop = self._rows[0], min(self._rows[1], self.points.count)
-        width = min(-(-(stop - start) // _WHOLE) * _WHOLE, _MATRIX_WIDTH)
+        width = _width(stop - start)
         height = min(_MATRIX_SIZE // width, queries.count)
         matrix, minima = np.empty((height, width)), np.empty(width)
-        blocks = Blocks(metric, self.points.dim, width)
         for top in range(0, queries.count, height):
             rows = metric.operands(self.points, queries[top : top + height]).queries
             indices = query_indices[top : top + height]
@@ -78,9 +89,7 @@ class BruteForce(SearchMethod):
         pays = pays_to_block(self.metric, self.points.count, queries)
         if not pays or not waits_to_block(self.metric, self.coordinates, queries):
             return self
-        plain = copy.copy(self)
-        plain._may_block = False
-        return plain
+        return self._replace(_may_block=False)
 
     @lazy
     def cost(self) -> float:
@@ -100,6 +109,109 @@ class BruteForce(SearchMethod):
         for number, part in enumerate(parts):
             part._rows = number * share, (number + 1) * share
         return [*parts]
+
+
+class PartScan(BruteForce):
+    """Each query measures all of its own part, of which there may be any number."""
+
+    has_parts = True
+    block = 16_384
+    set_up = SearchMethod.set_up
+    # `for_constraints` sets these for a batch.
+    _parts: Ints
+    _size: float  # of a query's part, on average
+
+    @classmethod
+    def build_parts(cls, metric: BaseMetric, points: PointSet, offsets: Ints, threads: int) -> Self:
+        return cls(metric, points.owned(threads, True), {"offsets": offsets})
+
+    @staticmethod
+    def estimate(metric: BaseMetric, count: int, dim: int, intrinsic_dim: float, k: int) -> Cost:
+        return Cost(0, 10 + count * metric.cost + 10 * min(expected_updates(count, k), count))
+
+    def for_constraints(self, constraints: Constraints, queries: int, threads: int) -> Self:
+        metric, parts = self.metric, constraints.parts
+        size = mean_size(self.arrays["offsets"], parts)
+        cost = self.estimate(metric, int(size), 0, 0, 1).query
+        may_block = pays_to_block(metric, int(size), queries)
+        may_block = may_block and not waits_to_block(metric, self.coordinates[: int(size)], queries)
+        return self._replace(_parts=parts, _size=size, cost=cost, _may_block=may_block)
+
+    def distances_per_query(self) -> float:
+        return self._size
+
+    def query_order(self, queries: PointSet, threads: int) -> Array | None:
+        if self.cost < _WORTH_SORTING or queries.count < _FEWEST_TO_SORT:
+            return None
+        return by_part(self._parts, len(self.arrays["offsets"]) - 1, threads)[0]
+
+    def search(
+        self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector
+    ) -> None:
+        if self._may_block:
+            left = self._search_runs(metric, queries, query_indices, collector)
+            if len(left) < queries.count:
+                queries, query_indices = queries.take(left), query_indices[left]
+        if queries.count:
+            rows, constants, _owner = metric.operands(self.points, queries)
+            scan, offsets = (
+                _part_scan_kernel(metric.measure, metric.holds_gil),
+                self.arrays["offsets"],
+            )
+            scan(self.coordinates, offsets, constants, rows, query_indices, collector)
+
+    def _search_runs(
+        self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector
+    ) -> Ints:
+        """Search in blocks for long runs of queries of one part. Returns the places of the rest."""
+        parts, offsets = collector.constraints.parts[query_indices], self.arrays["offsets"]
+        edges, is_left = run_offsets(parts), np.ones(len(parts), bool)
+        starts, stops = offsets[parts[edges[:-1]]], offsets[parts[edges[:-1]] + 1]
+        runs = np.column_stack([edges[:-1], edges[1:], starts, stops])
+        runs = runs[pays_to_block(metric, stops - starts, np.diff(edges))]
+        blocks = Blocks(metric, self.points.dim, _width(int((stops - starts).max()) + 1))
+        for first, end, start, stop in runs.tolist():
+            asked, is_left[first:end] = (queries[first:end], query_indices[first:end]), False
+            self._search_blocks(metric, blocks, start, stop, *asked, collector)
+        return np.flatnonzero(is_left)
+
+    def split(self, count: int) -> list[SearchMethod]:
+        return [self]
+
+
+def _width(count: int) -> int:
+    """That of the matrix of distances to so many points."""
+    return min(-(-count // _WHOLE) * _WHOLE, _MATRIX_WIDTH)
+
+
+@cache
+def _part_scan_kernel(measure: Measure, holds_gil: bool) -> Callable[..., None]:
+    def scan(
+        points: Array,
+        offsets: Ints,
+        constants: Any,
+        queries: Array,
+        query_indices: Ints,
+        collector: Collector,
+    ) -> None:
+        parts, last = collector.constraints.parts, query_indices.size - 1
+        for i in range(query_indices.size):
+            prefetch(offsets, parts[unsigned(query_indices[minimum(i + 2 * _AHEAD, last)])])
+            soon = parts[unsigned(query_indices[minimum(i + _AHEAD, last)])]
+            prefetch(points, (offsets[unsigned(soon)], 0))
+            number = query_indices[i]
+            part = parts[unsigned(number)]
+            begin(collector, 0, number, np.inf)
+            limit = worst(collector, 0)
+            for row in range(offsets[unsigned(part)], offsets[unsigned(part + 1)]):
+                if is_allowed(collector.constraints, number, row):
+                    measured = measure(queries, i, points, row, limit, constants)
+                    if measured <= limit:
+                        offer(collector, 0, number, measured, row)
+                        limit = worst(collector, 0)
+            finish(collector, 0, number)
+
+    return (python_calling_kernel if holds_gil else kernel)(scan)
 
 
 @cache

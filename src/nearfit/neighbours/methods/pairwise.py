@@ -46,13 +46,11 @@ _LEAST_BLOCKED, _COMPILING, _CHUNK = 4e4, 2e9, 1e6
 _MEAN, _SQUARE = range(2)
 
 
-def pays_to_block(metric: BaseMetric, points: int, queries: int) -> bool:
-    return (
-        queries >= _FEWEST_QUERIES
-        and points >= _FEWEST_POINTS
-        and points * queries * metric.cost >= _LEAST_BLOCKED
-        and getattr(metric, "distance", None) in FOLDS
-    )
+def pays_to_block(metric: BaseMetric, points: Any, queries: Any) -> Any:
+    """Whether so many points and queries do. Given arrays of those numbers, this tells of each."""
+    are_enough = (queries >= _FEWEST_QUERIES) & (points >= _FEWEST_POINTS)
+    is_long = points * queries * metric.cost >= _LEAST_BLOCKED
+    return are_enough & is_long & (getattr(metric, "distance", None) in FOLDS)
 
 
 def waits_to_block(metric: BaseMetric, points: Array, queries: int) -> bool:
@@ -64,7 +62,7 @@ def waits_to_block(metric: BaseMetric, points: Array, queries: int) -> bool:
     return is_new and len(points) * queries * metric.cost < _COMPILING
 
 
-def blocked_cost(count: int, dim: int) -> float:
+def blocked_cost(count: Any, dim: int) -> Any:
     """The nanoseconds of one query's distances to so many points, in blocks."""
     return -(-count // _PANEL) * _PANEL * (0.4 + dim / 27) * (1 if _PANEL > LANES else 1.7)
 

@@ -43,8 +43,15 @@ def _deal(parts: Ints, start: int, stop: int, free: Ints, order: Ints) -> None:
         free[part] += 1
 
 
+def run_offsets(parts: Ints) -> Ints:
+    """The offsets of the runs of one part in `parts`."""
+    return np.concatenate([[0], np.flatnonzero(parts[1:] != parts[:-1]) + 1, [len(parts)]])
+
+
 def mean_size(offsets: Ints, parts: Ints) -> float:
     """Roughly the mean size of these parts, which may repeat."""
+    if len(parts) == 1:
+        return float(offsets[parts.item() + 1] - offsets[parts.item()])
     sample = parts[:: len(parts) // _SAMPLE + 1]
     return float((offsets[sample + 1] - offsets[sample]).sum()) / max(len(sample), 1)
 

@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 
 from nearfit.core.arrays import Array, Ints
-from nearfit.neighbours.collector.result_set import Collector, Constraints
+from nearfit.neighbours.collector.result_set import Constraints
 from nearfit.neighbours.methods.bvh.morton import morton_order
 from nearfit.neighbours.methods.bvh.tree import BVH
 from nearfit.neighbours.methods.duplicates.rows import find_duplicates
-from nearfit.neighbours.methods.sorting import by_part
+from nearfit.neighbours.methods.sorting import by_part, run_offsets
 from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.dense import DensePoints
@@ -54,16 +54,12 @@ class Forest(BVH):
         if self._by_part is None:
             return None
         order, firsts = self._by_part
-        if self._sorts_chunks:
-            return order
-        placed = self._placed(queries.array, threads)
-        return morton_order(placed, _MOST_TIED, threads, firsts, order)[0]
+        return order if self._sorts_chunks else self._sorted(queries, firsts, order, threads)
 
-    def _chunk_order(
-        self, queries: PointSet, query_indices: Ints, collector: Collector
-    ) -> Array | None:
-        if not self._sorts_chunks:
-            return None
-        parts = collector.constraints.parts.take(query_indices)
-        firsts = np.flatnonzero(np.diff(parts, prepend=-1, append=-1))
-        return morton_order(self._placed(queries.array, 1), _MOST_TIED, 1, firsts)[0]
+    def _chunk_order(self, queries: PointSet, parts: Ints) -> Array | None:
+        return self._sorted(queries, run_offsets(parts), None, 1) if self._sorts_chunks else None
+
+    def _sorted(self, queries: PointSet, firsts: Ints, rows: Ints | None, threads: int) -> Array:
+        # Places are sorted as well by their degrees, which spares projecting them twice.
+        placed = queries.array if self.metric.axes else self._placed(queries.array, threads)
+        return morton_order(placed, _MOST_TIED, threads, firsts, rows)[0]

@@ -6,7 +6,7 @@ Coordinates are stored by column in Morton order, so a few vector operations bou
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -55,6 +55,12 @@ _TO_MARK_GROUPS, _TO_SORT, _TO_TEST_ORDER, _TO_SORT_BY_CHUNK = 8, 256, 4096, 819
 def _is_tight(metric: BaseMetric, dim: int) -> bool:
     """Whether a point's bound differs from its distance only by rounding."""
     return not metric.bound.is_loose and dim <= FEW_COLUMNS
+
+
+class _Chunk(NamedTuple):
+    queries: PointSet
+    indices: Ints  # by which the collector knows them
+    parts: Ints  # empty if there is one tree
 
 
 class BVH(SearchMethod):
@@ -128,26 +134,23 @@ class BVH(SearchMethod):
             _sorts_chunks=sorts_chunks,
         )
 
-    def _replace(self, **changes: Any) -> Self:
-        other = object.__new__(type(self))
-        vars(other).update(vars(self), **changes)
-        return other
-
     def search(
         self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector
     ) -> None:
-        if (order := self._chunk_order(queries, query_indices, collector)) is not None:
-            queries, query_indices = queries.take(order), query_indices.take(order)
+        parts = collector.constraints.parts
+        chunk = _Chunk(queries, query_indices, parts.take(query_indices) if parts.size else parts)
+        if (order := self._chunk_order(queries, chunk.parts)) is not None:
+            chunk = _Chunk(queries.take(order), query_indices.take(order), chunk.parts)
         if lanes := self._lanes(collector):
-            left = self._search_packets(queries, query_indices, collector, lanes)
+            left = self._search_packets(chunk, collector, lanes)
             if not len(left):
                 return
-            queries, query_indices = queries.take(left), query_indices[left]
-        self._traversal(queries, query_indices, collector)()
+            parts = chunk.parts[left] if parts.size else parts
+            chunk = _Chunk(chunk.queries.take(left), chunk.indices[left], parts)
+        self._traversal(chunk, collector)()
 
-    def _chunk_order(
-        self, queries: PointSet, query_indices: Ints, collector: Collector
-    ) -> Array | None:
+    def _chunk_order(self, queries: PointSet, parts: Ints) -> Array | None:
+        """An order for a chunk's queries, in which each place keeps its part."""
         return self._order(queries, 1) if self._sorts_chunks else None
 
     def _lanes(self, collector: Collector) -> int:
@@ -160,15 +163,13 @@ class BVH(SearchMethod):
             return 0
         return PACKET if self._density * _POINTS_A_QUERY >= max(k / _USUAL_K, 1) else min(k, 1)
 
-    def _search_packets(
-        self, queries: PointSet, query_indices: Ints, collector: Collector, lanes: int
-    ) -> Ints:
+    def _search_packets(self, chunk: _Chunk, collector: Collector, lanes: int) -> Ints:
         """Answer most queries, and return the places of the others."""
-        call = self._packets(queries, query_indices, collector, lanes, thread_scratch(self.height))
+        call = self._packets(chunk, collector, lanes, thread_scratch(self.height))
         left: Ints = call.args[-1][: call()]
         output = collector.output
         if not output.k and output.offsets[-1] and not collector.constraints.later_only:
-            sort_hits(collector, np.delete(query_indices, left))
+            sort_hits(collector, np.delete(chunk.indices, left))
         return left
 
     def bind(
@@ -177,50 +178,40 @@ class BVH(SearchMethod):
         plainly = super().bind(queries, query_indices, collector)
         if self.projection:  # each call must project its queries anew
             return plainly
+        chunk = _Chunk(queries, query_indices, collector.constraints.parts)
         if not self._lanes(collector):
-            call = self._traversal(queries, query_indices, collector)
+            call = self._traversal(chunk, collector)
             return bound(call.func, *call.args)
         scratch = make_packet_scratch(self.height, most_keys(collector.output.k), 1)
-        call = self._packets(queries, query_indices, collector, 1, scratch)
+        call = self._packets(chunk, collector, 1, scratch)
         quickly = bound(call.func, *call.args)
         return lambda: plainly() if quickly() else None
 
     def _packets(
-        self,
-        queries: PointSet,
-        query_indices: Ints,
-        collector: Collector,
-        lanes: int,
-        scratch: PacketScratch,
+        self, chunk: _Chunk, collector: Collector, lanes: int, scratch: PacketScratch
     ) -> partial[Any]:
         scale = float(self.projection.scale[0]) if self.projection else 1.0
         return partial(
             packet_kernel(*self._formulas, bool(self.projection), lanes),
-            *self._operands(queries, query_indices, collector),
+            *self._operands(chunk),
             *(rules_of(collector), collector.output, selection_for(collector, self.nodes, scale)),
-            *(scratch, np.empty(len(query_indices), np.int64)),
+            *(scratch, np.empty(len(chunk.indices), np.int64)),
         )
 
-    def _traversal(
-        self, queries: PointSet, query_indices: Ints, collector: Collector
-    ) -> partial[Any]:
+    def _traversal(self, chunk: _Chunk, collector: Collector) -> partial[Any]:
         search = search_kernel(*traversal(*self._formulas, self.points.dim > FEW_COLUMNS))
-        operands = self._operands(queries, query_indices, collector)
+        operands = self._operands(chunk)
         return partial(search, *operands, collector, make_scratch(self.height))
 
-    def _operands(
-        self, queries: PointSet, query_indices: Ints, collector: Collector
-    ) -> tuple[Any, ...]:
+    def _operands(self, chunk: _Chunk) -> tuple[Any, ...]:
         """The arguments with which both kernels start."""
-        rows, constants, _ = self.metric.operands(self.points, queries)
+        rows, constants, _ = self.metric.operands(self.points, chunk.queries)
         projected, margins = rows, _NO_MARGINS
         if self.projection:
             placed = self.projection.project(self.metric.bound, rows, self._extents.longest)
             projected, margins = map(read_only, placed)
-        parts = collector.constraints.parts
-        of_queries = rows, projected, margins, query_indices
-        own_parts = read_only(parts.take(query_indices)) if parts.size else parts
-        return self.nodes, self.coordinates, constants, *of_queries, own_parts
+        of_queries = rows, projected, margins, chunk.indices, read_only(chunk.parts)
+        return self.nodes, self.coordinates, constants, *of_queries
 
     def query_order(self, queries: PointSet, threads: int) -> Array | None:
         if self._are_own:

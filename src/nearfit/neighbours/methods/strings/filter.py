@@ -13,6 +13,7 @@ from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.neighbours.collector.result_set import Collector, Constraints
 from nearfit.neighbours.methods.base import Cost, SearchMethod, expected_updates
 from nearfit.neighbours.methods.duplicates.spans import first_copies, repeated_queries
+from nearfit.neighbours.methods.sorting import mean_size
 from nearfit.neighbours.methods.strings.pieces import MOST_PIECES, Pieces
 from nearfit.neighbours.methods.strings.planes import BLOCK, Planes, scan_kernel
 from nearfit.neighbours.methods.strings.probing import probe_call
@@ -32,8 +33,8 @@ _PROBE_SPEEDUP = 400  # over the scan, with one piece
 class _Structures:
     """What has been built so far."""
 
-    def __init__(self, points: StringPoints, rows: Array) -> None:
-        self._points, self._rows = points, rows
+    def __init__(self, points: StringPoints, rows: Array, offsets: Ints | None) -> None:
+        self._points, self._rows, self._offsets = points, rows, offsets
         self._building = threading.Lock()
         self._planes: Planes | None = None
         self._tables: dict[int, Pieces] = {}
@@ -42,7 +43,7 @@ class _Structures:
     def planes(self) -> Planes:
         with self._building:
             if self._planes is None:
-                self._planes = Planes.of(self._points, self._rows)
+                self._planes = Planes.of(self._points, self._rows, self._offsets)
         return self._planes
 
     def table(self, edits: float, queries: float, threads: int) -> Pieces | None:
@@ -63,6 +64,7 @@ class StringFilter(SearchMethod):
     """Queries that allow few edits probe tables of pieces, and the others scan bit planes."""
 
     name = "filter"
+    has_parts = True  # which are only scanned
     metric: StringMetric
     points: StringPoints
     _tables: Sequence[Pieces] = ()
@@ -70,7 +72,7 @@ class StringFilter(SearchMethod):
 
     def __init__(self, metric: BaseMetric, points: PointSet, arrays: dict[str, Array]) -> None:
         super().__init__(metric, points, arrays)
-        self._structures = _Structures(self.points, self.arrays["rows"])
+        self._structures = _Structures(self.points, self.arrays["rows"], arrays.get("offsets"))
 
     @classmethod
     def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
@@ -78,6 +80,11 @@ class StringFilter(SearchMethod):
         points = points.owned(threads, borrow)
         rows, next_duplicate = first_copies([points.characters], points.array)
         return cls(metric, points, {"rows": rows, "next_duplicate": next_duplicate})
+
+    @classmethod
+    def build_parts(cls, metric: BaseMetric, points: PointSet, offsets: Ints, threads: int) -> Self:
+        rows = np.arange(points.count, dtype=np.int32)
+        return cls(metric, points.owned(threads, True), {"rows": rows, "offsets": offsets})
 
     @staticmethod
     def estimate(metric: BaseMetric, count: int, dim: int, intrinsic_dim: float, k: int) -> Cost:
@@ -89,6 +96,9 @@ class StringFilter(SearchMethod):
         return repeated_queries([queries.characters], queries.array)
 
     def for_constraints(self, constraints: Constraints, queries: int, threads: int) -> Self:
+        if constraints.parts.size:
+            size = int(mean_size(self.arrays["offsets"], constraints.parts))
+            return self._replace(cost=self.estimate(self.metric, size, 0, 0, 1).query)
         if not self.metric.counts_edits:
             return self
         tables, cost = {}, 0.0
@@ -100,9 +110,7 @@ class StringFilter(SearchMethod):
             cost = max(cost, self.cost * ((edits + 1) ** 2 / _PROBE_SPEEDUP if is_served else 1))
         if not tables:
             return self
-        ready = object.__new__(type(self))
-        vars(ready).update(vars(self), _tables=[tables[n] for n in sorted(tables)], cost=200 + cost)
-        return ready
+        return self._replace(_tables=[tables[n] for n in sorted(tables)], cost=200 + cost)
 
     def search(
         self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector

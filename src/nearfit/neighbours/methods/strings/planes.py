@@ -27,6 +27,7 @@ from nearfit.core.simd import (
 )
 from nearfit.neighbours.collector.result_set import Collector, begin, finish, offer, worst
 from nearfit.neighbours.collector.results import offsets_of
+from nearfit.neighbours.methods.sorting import by_part
 from nearfit.neighbours.methods.strings.order import could_be_kept, last_unwanted
 from nearfit.neighbours.metrics.text.alignments import LONGEST_PREFIX, Alignment, Patterns, aligner
 from nearfit.neighbours.metrics.text.measures import MeasureSpace, measure_up_to_limit
@@ -44,24 +45,33 @@ _FLIPS = np.array([[(c >> bit & 1) - 1 for bit in range(8)] for c in range(1 << 
 
 
 class Planes(NamedTuple):
-    """Strings in order of length, and then of row. The last block is filled up with the row -1."""
+    """Strings in order of part, length and row. Each part's last block is padded with row -1."""
 
     rows: Array
     lengths: Array
     starts: Ints  # by block: its first strip
     words: Array  # by strip, plane and lane
+    first_blocks: Ints  # by part
 
     @classmethod
-    def of(cls, points: StringPoints, rows: Array) -> "Planes":
-        lengths = points.lengths[rows]
-        narrow = lengths.astype(np.min_scalar_type(points.longest))  # so that NumPy sorts by radix
-        order, spare = np.argsort(narrow, kind="stable"), (0, -len(rows) % BLOCK)
-        lengths = np.pad(lengths[order].astype(np.int32), spare, "edge")
+    def of(cls, points: StringPoints, rows: Array, offsets: Ints | None = None) -> "Planes":
+        """The planes of these rows, which are one part unless there are `offsets` of several."""
+        sizes = np.diff([0, len(rows)] if offsets is None else offsets)
+        narrow = points.lengths[rows].astype(np.min_scalar_type(points.longest))
+        order = np.argsort(narrow, kind="stable")  # which is by radix for narrow integers
+        if offsets is not None:
+            order = order[by_part(np.repeat(np.arange(len(sizes)), sizes)[order], len(sizes))[0]]
+        copies, ends = np.ones(len(rows), np.int64), np.cumsum(sizes)[sizes > 0]
+        copies[ends - 1] += -sizes[sizes > 0] % BLOCK
+        filled = np.repeat(rows[order], copies)
+        lengths = points.lengths[filled].astype(np.int32)
         starts = offsets_of(np.maximum(-(-lengths[BLOCK - 1 :: BLOCK] // _WIDTH), 1))
         words = aligned_zeros((starts[-1], _planes_for(points.characters), BLOCK), np.int32)
-        _fill(points.take(rows[order]).strings, starts, words)
-        arrays = np.pad(rows[order], spare, constant_values=-1), lengths, starts, words
-        return cls(*map(read_only, arrays))
+        _fill(points.strings, filled, starts, words)
+        filled[1:][filled[1:] == filled[:-1]] = -1
+        return cls(
+            *map(read_only, (filled, lengths, starts, words, offsets_of(-(-sizes // BLOCK))))
+        )
 
 
 def _planes_for(characters: Array) -> int:
@@ -76,10 +86,10 @@ def _planes_for(characters: Array) -> int:
 
 
 @kernel
-def _fill(strings: Strings, starts: Ints, words: Array) -> None:
+def _fill(strings: Strings, rows: Array, starts: Ints, words: Array) -> None:
     """Bits beyond the end of a string are those of whatever follows it."""
-    for at in range(len(strings.spans)):
-        start, length = strings.spans[at, 0], strings.spans[at, 1]
+    for at in range(rows.size):
+        start, length = strings.spans[rows[at], 0], strings.spans[rows[at], 1]
         for strip in range((length + _WIDTH - 1) // _WIDTH):
             characters = load(strings.characters, start + strip * _WIDTH, _WIDTH)
             for plane in range(words.shape[1]):
@@ -154,24 +164,27 @@ def scan_kernel(alignment: Alignment, plane_count: int) -> Callable[..., None]:
         carries: Array,
     ) -> None:
         """Take the blocks outward from each query's own length, until lengths rule out the rest."""
-        option = space.option
+        option, parts = space.option, collector.constraints.parts
         for i in range(query_indices.size):
             if not pending[i]:
                 continue
             begin(collector, 0, query_indices[i], np.inf)
             text = string_at(queries, space.query_characters, i)
             after = last_unwanted(collector, query_indices[i])
-            above = _first_block(planes.lengths, text.size)
+            part = parts[query_indices[i]] if parts.size else 0
+            base = planes.first_blocks[part]
+            own = planes.lengths[base * BLOCK : planes.first_blocks[part + 1] * BLOCK]
+            above = _first_block(own, text.size)
             below = above - 1
-            least_below = least_by_length(planes.lengths, below, text.size, option)
-            least_above = least_by_length(planes.lengths, above, text.size, option)
+            least_below = least_by_length(own, below, text.size, option)
+            least_above = least_by_length(own, above, text.size, option)
             while least_below <= worst(collector, 0) or least_above <= worst(collector, 0):
                 if least_below < least_above or not least_above <= worst(collector, 0):
-                    block, below = below, below - 1
-                    least_below = least_by_length(planes.lengths, below, text.size, option)
+                    block, below = base + below, below - 1
+                    least_below = least_by_length(own, below, text.size, option)
                 else:
-                    block, above = above, above + 1
-                    least_above = least_by_length(planes.lengths, above, text.size, option)
+                    block, above = base + above, above + 1
+                    least_above = least_by_length(own, above, text.size, option)
                 held, first = (planes.words, planes.starts[block]), block * BLOCK
                 rows = load(planes.rows, first, BLOCK)
                 wanted = bits(rows > after)
