@@ -15,7 +15,7 @@ from nearfit.core.arrays import Array, Ints, read_only
 from nearfit.core.jit.decorators import bound
 from nearfit.neighbours.collector.result_set import Collector, Constraints
 from nearfit.neighbours.methods.base import Cost, SearchMethod
-from nearfit.neighbours.methods.duplicates.rows import positions_by_row
+from nearfit.neighbours.methods.duplicates.rows import find_duplicates, positions_by_row
 from nearfit.neighbours.methods.line.order import sort_parts
 from nearfit.neighbours.methods.line.walk import (
     SAME_ROWS,
@@ -51,14 +51,20 @@ class SortedLine(SearchMethod):
 
     @classmethod
     def build_parts(cls, metric: BaseMetric, points: PointSet, offsets: Ints, threads: int) -> Self:
-        if (ordered := sort_parts(points.array[:, 0], offsets, threads)) is None:
-            rows, points = SAME_ROWS, points.owned(threads, True)
-        else:
-            rows, points = (
-                ordered[1],
-                type(points)(**points.state() | {"array": ordered[0][:, None]}),
+        firsts, next_duplicate = find_duplicates(_beside_parts(points.array, offsets))
+        rows = SAME_ROWS
+        if firsts is not None:
+            rows, points, offsets = (
+                firsts.astype(np.int32),
+                points[firsts],
+                firsts.searchsorted(offsets),
             )
-        return cls(metric, points, {"rows": rows, "offsets": offsets})
+        if (ordered := sort_parts(points.array[:, 0], offsets, threads)) is not None:
+            values, order = ordered
+            rows = order if firsts is None else rows[order]
+            points = type(points)(**points.state() | {"array": values[:, None]})
+        arrays = {"rows": rows, "offsets": offsets, "next_duplicate": next_duplicate}
+        return cls(metric, points.owned(threads, True), arrays)
 
     @staticmethod
     def estimate(metric: BaseMetric, count: int, dim: int, intrinsic_dim: float, k: int) -> Cost:
@@ -75,6 +81,10 @@ class SortedLine(SearchMethod):
         labels = groups[rows] if rows.size else groups[: self.points.count]
         starts_run = np.ones(len(labels) + 1, bool)
         starts_run[1:-1] = labels[1:] != labels[:-1]
+        if self.next_duplicate.size:  # copies of several groups make a run of their own
+            positions = positions_by_row(rows, self.next_duplicate)
+            mixed = positions[groups[: len(positions)] != labels[positions]]
+            starts_run[mixed] = starts_run[mixed + 1] = True
         starts = np.flatnonzero(starts_run).astype(np.int32)
         sizes = np.diff(starts)
         if int(sizes.max()) * queries < len(labels):  # walking through them all is quicker
@@ -98,5 +108,14 @@ class SortedLine(SearchMethod):
         self, queries: PointSet, query_indices: Ints, collector: Collector
     ) -> tuple[Any, ...]:
         rows, constants, _ = self.metric.operands(self.points, queries)
-        scratch = np.empty((4, TOGETHER), np.int64)
+        scratch = np.empty((3, TOGETHER), np.int64)
         return self.line, constants, rows, query_indices, collector, scratch
+
+
+def _beside_parts(values: Array, offsets: Ints) -> Array:
+    """Rows that are equal where both the values and their parts are."""
+    if len(offsets) == 2:
+        return values
+    keys = np.empty((len(values), 2), np.result_type(values, np.int64))
+    keys[:, :1], keys[:, 1] = values, np.arange(len(offsets) - 1).repeat(np.diff(offsets))
+    return keys

@@ -11,7 +11,6 @@ from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import as_index, maximum, minimum, prefetch, select, unsigned, widen
 from nearfit.neighbours.collector.result_set import (
     Collector,
-    Constraints,
     begin,
     finish,
     has_rules,
@@ -19,10 +18,8 @@ from nearfit.neighbours.collector.result_set import (
     limit_of,
     offer,
     only_counts,
-    wants,
     worst,
 )
-from nearfit.neighbours.collector.results import EMPTY
 from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.neighbours.metrics.formulas import Formula, accumulated, add_absolute
 from nearfit.neighbours.points.base import PointSet
@@ -34,11 +31,11 @@ TOGETHER = 64
 SAME_ROWS = read_only(np.empty(0, np.int32))
 
 Span = tuple[int, int, int]
-"""The positions that a query may find: the first, the first above the query, and their end."""
+"""The positions that a query may find: the first, the query's place among them, and their end."""
 
 
 class Line(NamedTuple):
-    points: Array  # of shape (n, 1): within each part by value, and then by row
+    points: Array  # of shape (n, 1): rising within each part
     rows: Array  # by position; empty if the points came in order
     offsets: Ints  # by part: its first position, and then the end of the last
     runs: Array  # by position: the first and last of its run of one group; empty without groups
@@ -47,47 +44,6 @@ class Line(NamedTuple):
 @inline
 def row_at(line: Any, position: int) -> int:
     return as_index(line.rows[unsigned(position)]) if line.rows.size else position
-
-
-@inline
-def _copies(points: Array, position: int, step: int, room: int) -> int:
-    """How many of the `room` points from `position` on, going by `step`, equal the first."""
-    value = points[unsigned(position), 0]
-    if room == 1 or points[unsigned(position + step), 0] != value:
-        return 1
-    count, stride, is_growing = 2, 1, True
-    while stride:  # gallop: double the stride while it fits, and then halve it
-        last = position + step * (count + stride - 1)
-        fits = count + stride <= room and points[unsigned(last), 0] == value
-        count, is_growing = count + stride * fits, is_growing & fits
-        stride = 2 * stride if is_growing else stride >> 1
-    return count
-
-
-@inline
-def _is_own_group(line: Line, constraints: Constraints, number: int, position: int) -> bool:
-    """Whether a marked run starts or goes on here, all of which the query must leave out."""
-    if not line.runs.size:
-        return False
-    return bool(constraints.groups[row_at(line, position)] == constraints.query_groups[number])
-
-
-@inline
-def _offer_copies(
-    line: Line, first: int, end: int, measured: float, collector: Collector, number: int
-) -> int:
-    """Offer equal points for as long as they could be kept, and count those that are allowed."""
-    position, allowed, k = first, 0, collector.output.k
-    while position < end and (allowed < k or not k):
-        row = row_at(line, position)
-        if not wants(collector, 0, measured, row):
-            break
-        offer(collector, 0, number, measured, row)
-        allowed += is_allowed(collector.constraints, number, row)
-        if _is_own_group(line, collector.constraints, number, position):
-            position = as_index(line.runs[position, 1])
-        position += 1
-    return allowed
 
 
 @inline
@@ -112,13 +68,16 @@ def formulas_of(metric: BaseMetric, points: PointSet) -> tuple[Formula, Callable
 @cache
 def search_kernel(distance: Formula, like_queries: Callable[..., Any]) -> Callable[..., None]:
     @inline
-    def is_below(points: Array, position: int, value: Any, constants: Any, or_equal: bool) -> Any:
-        point = like_queries(points[unsigned(position), 0], constants)
-        return (point < value) | (or_equal & (point == value))
+    def value_at(points: Array, position: int, constants: Any) -> Any:
+        return like_queries(points[unsigned(position), 0], constants)
 
     @inline
-    def narrow(points: Array, queries: Array, constants: Any, or_equal: bool) -> tuple[int, int]:
-        """The places of the least and the greatest query. If all are in order, those are close."""
+    def locate(points: Array, queries: Array, constants: Any, places: Ints) -> None:
+        """Set each query's place: the number of points below it.
+
+        The range that holds them all is found first, which leaves few steps if they are in order.
+        If they are not, their steps overlap, and so do their waits for memory.
+        """
         least = greatest = queries[0, 0]
         for i in range(len(queries)):
             least, greatest = minimum(least, queries[i, 0]), maximum(greatest, queries[i, 0])
@@ -126,97 +85,88 @@ def search_kernel(distance: Formula, like_queries: Callable[..., Any]) -> Callab
         size = len(points) + 1  # the number of places that are still possible
         while size > 1:
             half = size >> 1
-            low += select(is_below(points, low + half - 1, least, constants, or_equal), half, 0)
-            high += select(
-                is_below(points, high + half - 1, greatest, constants, or_equal), half, 0
-            )
+            low += select(value_at(points, low + half - 1, constants) < least, half, 0)
+            high += select(value_at(points, high + half - 1, constants) < greatest, half, 0)
             size -= half
-        return low, high
-
-    @inline
-    def locate(
-        points: Array, queries: Array, constants: Any, or_equal: bool, places: Ints, sizes: Ints
-    ) -> None:
-        """Move each query's place past the points below it, among the `sizes` possible places.
-
-        The queries' steps overlap, and so do their waits for memory.
-        """
-        largest = 1
         for i in range(len(queries)):
-            largest = maximum(largest, sizes[i])
-        while largest > 1:
-            largest -= largest >> 1
+            places[i] = low
+        size = high - low + 1
+        while size > 1:
+            half = size >> 1
             for i in range(len(queries)):
-                half = sizes[i] >> 1
-                probe = maximum(places[i] + half - 1, 0)
-                passes = is_below(points, probe, queries[i, 0], constants, or_equal)
-                places[i] += select(passes, half, 0)
-                sizes[i] -= half
+                is_below = value_at(points, places[i] + half - 1, constants) < queries[i, 0]
+                places[i] += select(is_below, half, 0)
+            size -= half
 
     @inline
-    def nearer(
+    def locate_in_parts(
+        points: Array, queries: Array, constants: Any, lows: Ints, highs: Ints, places: Ints
+    ) -> None:
+        """The same where each query has a range of its own."""
+        size = 1
+        for i in range(len(queries)):
+            places[i], size = lows[i], maximum(size, highs[i] - lows[i] + 1)
+        while size > 1:
+            half = size >> 1
+            for i in range(len(queries)):
+                probe = maximum(minimum(places[i] + half, highs[i]), 1)
+                is_below = value_at(points, probe - 1, constants) < queries[i, 0]
+                places[i] = select(is_below, minimum(probe, highs[i]), places[i])
+            size -= half
+
+    @inline
+    def is_left_nearer(
         points: Array, query: Array, left: int, right: int, span: Span, constants: Any
-    ) -> tuple[bool, float]:
-        """Whether to go on at `left` rather than `right`, and the distance there."""
-        below = above = np.inf
-        if left >= span[0]:
-            below = distance(query, points[unsigned(left)], 1, constants)
-        if right < span[2]:
-            above = distance(query, points[unsigned(right)], 1, constants)
-        return below <= above, minimum(below, above)
+    ) -> Any:
+        """Which of two positions to take next. One of them may be outside the span."""
+        below = distance(query, points[unsigned(maximum(left, span[0]))], 1, constants)
+        above = distance(query, points[unsigned(minimum(right, span[2] - 1))], 1, constants)
+        return (left >= span[0]) & ((below <= above) | (right >= span[2]))
 
     @inline
     def take_nearest(
         line: Line, query: Array, span: Span, constants: Any, collector: Collector, number: int
     ) -> bool:
         """Write the k nearest as they are met. That is the answer, unless different points tie."""
-        points, output, limit = line.points, collector.output, limit_of(collector, number)
+        points, output, copies = line.points, collector.output, collector.next_duplicate
         left, right, previous = span[1] - 1, span[1], -1.0
         at, end = number * output.k, (number + 1) * output.k
-        while True:
-            is_left, measured = nearer(points, query, left, right, span, constants)
-            if measured <= previous:
-                return False
-            if at == end or measured > limit or measured == np.inf:
-                break
-            room = select(is_left, left + 1 - span[0], span[2] - right)
-            count = _copies(points, select(is_left, left, right), 1 - 2 * is_left, room)
-            position = select(is_left, left + 1 - count, right)
-            left, right = left - count * is_left, right + count * (1 - is_left)
-            previous, stop = measured, minimum(at + count, end)
-            while at < stop:
-                output.distances[unsigned(at)] = measured
-                output.rows[unsigned(at)] = row_at(line, position)
-                at, position = at + 1, position + 1
-        while at < end:
-            output.distances[unsigned(at)], output.rows[unsigned(at)] = np.inf, EMPTY
-            at += 1
-        return True
+        while right - left <= span[2] - span[0]:
+            is_left = is_left_nearer(points, query, left, right, span, constants)
+            position = select(is_left, left, right)
+            left, right = left - is_left, right + 1 - is_left
+            measured = distance(query, points[unsigned(position)], 1, constants)
+            if measured <= previous or at == end:
+                return measured > previous
+            previous, row = measured, row_at(line, position)
+            while row >= 0 and at < end:
+                output.distances[unsigned(at)], output.rows[unsigned(at)] = measured, row
+                at, row = at + 1, as_index(copies[unsigned(row)]) if copies.size else -1
+        return at == end
 
     @inline
     def offer_outward(
         line: Line, query: Array, span: Span, constants: Any, collector: Collector, number: int
     ) -> None:
-        points, left, right = line.points, span[1] - 1, span[1]
+        points, constraints, left, right = line.points, collector.constraints, span[1] - 1, span[1]
         wanted, kth = collector.output.k, np.inf  # a collector that sorts late knows the k-th late
-        while True:
-            is_left, measured = nearer(points, query, left, right, span, constants)
-            if measured > minimum(kth, worst(collector, 0)) or measured == np.inf:
-                break
+        while left >= span[0] or right < span[2]:
+            is_left = is_left_nearer(points, query, left, right, span, constants)
             position = select(is_left, left, right)
-            if _is_own_group(line, collector.constraints, number, position):
-                count = abs(line.runs[position, 1 - is_left] - position) + 1
-            else:
-                room = select(is_left, left + 1 - span[0], span[2] - right)
-                count = _copies(points, position, 1 - 2 * is_left, room)
-                first = select(is_left, left + 1 - count, right)
-                wanted -= _offer_copies(line, first, first + count, measured, collector, number)
-                kth = measured if collector.output.k and wanted <= 0 else kth
-            left, right = left - count * is_left, right + count * (1 - is_left)
+            measured = distance(query, points[unsigned(position)], 1, constants)
+            if measured > minimum(kth, worst(collector, 0)):
+                break
+            row = row_at(line, position)
+            offer(collector, 0, number, measured, row)
+            wanted -= is_allowed(constraints, number, row)
+            kth = measured if collector.output.k and not wanted else kth
+            if line.runs.size and constraints.groups[row] == constraints.query_groups[number]:
+                position = as_index(line.runs[position, 1 - is_left])
+            left, right = select(is_left, position - 1, left), select(is_left, right, position + 1)
 
     @inline
     def count_within(points: Array, query: Array, span: Span, constants: Any, limit: float) -> int:
-        """Gallop to the limit on each side."""
+        """Gallop to the limit on each side: double the stride while it fits, then halve it."""
         total, place = 0, span[1]
         for first, step, room in ((place - 1, -1, place - span[0]), (place, 1, span[2] - place)):
             count, stride, is_growing = 0, 1, True
@@ -240,34 +190,35 @@ def search_kernel(distance: Formula, like_queries: Callable[..., Any]) -> Callab
     ) -> None:
         points, constraints = line.points, collector.constraints
         is_plain = collector.output.k > 0 and not has_rules(constraints)
-        is_backward, is_forward = constraints.direction < 0, constraints.direction > 0
-        lows, highs, places, sizes = scratch[0], scratch[1], scratch[2], scratch[3]
+        lows, highs, places = scratch[0], scratch[1], scratch[2]
         for start in range(0, query_indices.size, TOGETHER):
             together = queries[start : start + TOGETHER]
             if constraints.parts.size:
                 for i in range(len(together)):
-                    part = unsigned(constraints.parts[unsigned(query_indices[start + i])])
-                    lows[i], highs[i] = line.offsets[part], line.offsets[unsigned(part + 1)]
-                    places[i], sizes[i] = lows[i], highs[i] - lows[i] + 1
+                    part = constraints.parts[unsigned(query_indices[start + i])]
+                    lows[i], highs[i] = (
+                        line.offsets[unsigned(part)],
+                        line.offsets[unsigned(part + 1)],
+                    )
+                locate_in_parts(points, together, constants, lows, highs, places)
             else:
-                low, high = narrow(points, together, constants, is_backward)
-                for i in range(len(together)):
-                    lows[i], highs[i], places[i], sizes[i] = 0, len(points), low, high - low + 1
-            locate(points, together, constants, is_backward, places, sizes)
+                locate(points, together, constants, places)
             for i in range(len(together) if line.rows.size else 0):
                 prefetch(line.rows, places[i])
             for i in range(len(together)):
                 query, place, number = together[i], places[i], query_indices[unsigned(start + i)]
-                span = (
-                    select(is_forward, place, lows[i]),
-                    place,
-                    select(is_backward, place, highs[i]),
-                )
-                if is_plain and take_nearest(line, query, span, constants, collector, number):
+                low, high = (lows[i], highs[i]) if constraints.parts.size else (0, len(points))
+                if constraints.direction < 0:
+                    while place < high and value_at(points, place, constants) == query[0]:
+                        place += 1
+                    high = place
+                span = select(constraints.direction > 0, place, low), place, high
+                limit = limit_of(collector, number)
+                is_open = is_plain and limit == np.inf
+                if is_open and take_nearest(line, query, span, constants, collector, number):
                     continue
                 begin(collector, 0, number, np.inf)
                 if only_counts(collector, number):
-                    limit = limit_of(collector, number)
                     collector.waiting[0] = count_within(points, query, span, constants, limit)
                 else:
                     offer_outward(line, query, span, constants, collector, number)
