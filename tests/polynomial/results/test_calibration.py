@@ -44,7 +44,7 @@ def test_inverse_is_the_nearest_float(seed):
     f = nf.fit(
         offset + t, scale * (np.exp(t) + 1e-4 * rng.normal(size=60)), [1, 2, 5, 14][seed % 4]
     )
-    y = f(offset + rng.uniform(t[0], t[-1], 500))
+    y = f(offset + rng.uniform(t[0], t[-1], 1001))
     x = f.inverse(y)
     for way in -np.inf, np.inf:
         assert (abs(f.residuals(x, y)) <= abs(f.residuals(np.nextafter(x, way), y))).all()
@@ -135,3 +135,23 @@ def test_coverage(degree, replicates):
         lower, upper = f.inverse_interval(y, replicates=replicates, weights=1 / truth**2)
         hits.append((lower <= truth) & (truth <= upper))
     assert 0.93 <= np.mean(hits) <= 0.97
+
+
+def test_a_curve_through_a_point():
+    y = 2 * K + 0.3 * (-1) ** K
+    f = nf.fit(K[1:], y[1:], 1, through=[(0, 0)])
+    assert f.inverse(0, "extend") == 0
+    assert_allclose(f.inverse(y[1:]), y[1:] / f.coef[1], 1e-15)
+    plain = nf.fit(K[1:], y[1:], 1, intercept=False)
+    assert_allclose(f.inverse_interval(y), plain.inverse_interval(y), 1e-12)
+    lower, upper = nf.fit([0, 0, 0], [1, 1.1, 0.9], 1, through=[(1, 3)]).inverse_interval(1)
+    assert -0.3 < lower < 0 < upper < 0.3
+
+
+@pytest.mark.parametrize("option", [{"ridge": 3}, {"errors": "unequal"}, {"robust": True}])
+def test_other_kinds_of_fit_invert_their_own_band(option):
+    y = 2 * K + 0.3 * (-1) ** K
+    f = nf.fit(K, y, 2, **option)
+    assert_allclose(f(f.inverse(y)), y, 1e-14)
+    band = f.interval(f.inverse_interval(y).lower, kind="prediction")
+    assert_allclose(abs(np.array(band) - y).min(axis=0), 0, atol=1e-11)  # y is on an edge of it

@@ -96,3 +96,40 @@ def test_chunks_give_the_same_tests_in_bounded_memory(monkeypatch):
     tests = diagnosis.ResidualTests.of_chunks(f, chunks)
     assert "over 5 distinct x" in tests.notes[0]
     assert_allclose(tests.durbin_watson, whole.durbin_watson, 1e-12)
+
+
+def test_points_and_a_ridge_count_in_the_degrees_of_freedom():
+    through = nf.fit(X, Y, 2, through=[(0, 0)]).diagnose(X, Y)
+    plain = nf.fit(X, Y, 2, intercept=False).diagnose(X, Y)
+    assert_allclose(through.lack_of_fit, plain.lack_of_fit, 1e-10)
+    assert_allclose(through.leverage, plain.leverage, 1e-12, 1e-20)
+    f, design = nf.fit(X, Y, 1, weights=W, ridge=99), np.vander(X, 2) * np.sqrt(W)[:, None]
+    hat = design @ np.linalg.solve(design.T @ design + np.diag([99, 0]), design.T)
+    d = f.diagnose(X, Y, weights=W)
+    assert_allclose(d.leverage, hat.diagonal(), 1e-12)
+    assert not d.notes
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({}, "Least-squares fit of degree 1 to 60 rows\ny = "),
+        ({"weights": W}, "Weighted least-squares fit"),
+        ({"sigma": 1, "robust": True}, "Weighted robust fit"),
+        ({"sigma": 1}, "errors come from the known sigma"),
+        ({"through": [(0, 0.5)]}, "Constrained to pass through (0, 0.5)"),
+        ({"ridge": 2}, "Ridge penalty 2"),
+        ({"errors": "unequal"}, "unequal noise (HC3)"),
+        ({"errors": "autocorrelated", "lags": 3}, "(Newey-West, 3 lags)"),
+    ],
+)
+def test_a_summary_says_what_kind_of_fit_it_is(options, words):
+    assert words in nf.fit(X, Y, 1, **options).summary()
+    if options:
+        assert words in str(nf.fit_many(X, Y[:, None], 1, **options))
+
+
+def test_a_summary_states_the_largest_residual():
+    f = nf.fit(X, np.exp(X / 4), max_error=0.01)
+    largest = abs(f.residuals(X, np.exp(X / 4))).max()
+    assert f"Largest residual at the rows: {largest:.6g}" in f.summary()

@@ -32,6 +32,10 @@ CUBE = RNG.normal(size=(3, 12, 2, 4))
         ({"weights": CODES + 1}, {}),
         ({"robust": True}, {}),
         ({"degree": "auto"}, {}),
+        ({"x": np.append(X[1:], 1e9), "terms": [0, 2]}, {}),
+        ({"ridge": 2, "through": [(0, 1)]}, {}),
+        ({"errors": "unequal"}, {}),
+        ({"errors": "autocorrelated", "degree": "auto"}, {}),
         ({"x": np.column_stack([X, W])}, {}),
         ({"x": np.datetime64("2020-01-01") + (X * 9).astype(int)}, {}),
     ],
@@ -142,6 +146,7 @@ EXPORTS = {
     "epoch seconds": (1.7e9 + X + 100 * CODES, {"degree": 4}),
     "own degrees": (2000 + X, {"degree": "auto"}),
     "some terms": (30 + X, {"terms": [0, 2, 3, 4]}),
+    "restrained": (2000 + X, {"degree": 3, "ridge": 1e-9, "through": [(2000, 0)]}),
     "surface": (np.column_stack([2000 + X, W]), {"degree": 2}),
 }
 

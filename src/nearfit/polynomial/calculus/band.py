@@ -10,9 +10,9 @@ from collections.abc import Callable
 import numpy as np
 
 from nearfit.core.arrays import Floats, Ints, read_only
-from nearfit.core.jit.decorators import kernel
+from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.threads import run_chunks
-from nearfit.polynomial.calculus.inverse import CHUNK, Inverse
+from nearfit.polynomial.calculus.inverse import CHUNK, Inverse, places_in
 from nearfit.polynomial.calculus.roots import zeros_between
 
 _FARTHEST = 2.0**60  # an end this many times the data's range away counts as infinite
@@ -25,7 +25,7 @@ class InverseBand:
     def __init__(self, inverse: Inverse, half_width: Callable[[Floats], Floats]) -> None:
         self._polynomial, self._half_width = inverse.polynomial, half_width
         (low, high), degree = self._polynomial.bounds[0], self._polynomial.model.degree
-        reach = min(_FARTHEST, _LARGEST_TERM ** (1 / degree) / 4) * ((high - low) or abs(low))
+        reach = min(_FARTHEST, _LARGEST_TERM ** (1 / degree) / 4) * inverse.span
         is_near = (inverse.x >= low - reach) & (inverse.x <= high + reach)
         self._x, self._values = inverse.x[is_near], inverse.values[is_near]
         self._widths = half_width(self._x)
@@ -48,7 +48,7 @@ class InverseBand:
 
     def _ends(self, y: Floats, noise: Floats, x: Floats) -> list[Floats]:
         size = len(self._x)
-        after, outside = self._x.searchsorted(x), np.empty((2, len(y)), np.int64)
+        after, outside = places_in(self._x, x), np.empty((2, len(y)), np.int64)
         readings = read_only(y), read_only(np.ascontiguousarray(noise)), read_only(x)
         _bracket((self._values, self._widths), self._first, self._last, readings, after, outside)
         ends = []
@@ -73,6 +73,12 @@ class InverseBand:
         return zeros_between(excess, outer, inner, abs(outside - inside) * 2.0**-36)
 
 
+@inline
+def _holds(miss: float, width: float, noise: float) -> bool:
+    # Most places fail the first test, which needs no root.
+    return bool(abs(miss) <= width + noise and abs(miss) <= np.hypot(width, noise))
+
+
 @kernel
 def _bracket(
     table: tuple[Floats, Floats],
@@ -92,15 +98,11 @@ def _bracket(
         if x[row] == x[row]:
             below, above = after[row] - 1, after[row]
         for place in range(first, last + 1):
-            # Most places fail the first test, which needs no root.
-            miss = abs(y[row] - values[place])
-            if miss <= widths[place] + noise[row] and miss <= np.hypot(widths[place], noise[row]):
+            if _holds(y[row] - values[place], widths[place], noise[row]):
                 below, above = min(below, place - 1), max(above, place + 1)
         if below < above:
-            while below >= 0 and abs(y[row] - values[below]) <= np.hypot(widths[below], noise[row]):
+            while below >= 0 and _holds(y[row] - values[below], widths[below], noise[row]):
                 below -= 1
-            while above < len(values) and abs(y[row] - values[above]) <= np.hypot(
-                widths[above], noise[row]
-            ):
+            while above < len(values) and _holds(y[row] - values[above], widths[above], noise[row]):
                 above += 1
         outside[0, row], outside[1, row] = below, above

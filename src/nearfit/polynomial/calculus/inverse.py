@@ -8,7 +8,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from nearfit.core.arrays import Floats, Ints
+from nearfit.core.arrays import Array, Floats, Ints, read_only
+from nearfit.core.jit.decorators import kernel
+from nearfit.core.simd import LANES, lane_numbers, select, store
+from nearfit.core.simd.items import item, load_where
 from nearfit.core.threads import run_chunks
 from nearfit.polynomial.calculus import roots
 from nearfit.polynomial.calculus.polynomial import Polynomial
@@ -19,6 +22,7 @@ CHUNK = 1 << 15
 _STEPS_A_DEGREE = 32
 # Distances beyond the data, as powers of two times its range: close together at first.
 _REACHES = 2.0 ** np.append(np.arange(-6, 8, 0.25), np.geomspace(8, 1020, 48))
+_WORTH_A_KERNEL = 1000  # values; fewer do not repay loading it
 _HEADROOM = 2.0**-40  # lest the derivatives overflow where the curve does not
 
 
@@ -34,7 +38,8 @@ class Inverse:
     def __init__(self, polynomial: Polynomial) -> None:
         self.polynomial = polynomial
         low, high = polynomial.bounds[0]
-        reaches = ((high - low) or abs(low) or 1.0) * _REACHES
+        self.span = (high - low) or abs(low) or 1.0
+        reaches = self.span * _REACHES
         inner = np.linspace(low, high, _STEPS_A_DEGREE * polynomial.model.degree + 1)
         x = np.concatenate([low - reaches, inner, high + reaches])
         x = x[np.isfinite(polynomial.at(x) / _HEADROOM) | ((x >= low) & (x <= high))]
@@ -83,7 +88,7 @@ class Inverse:
         last: int,
         margins: tuple[float, float],
         y: Floats,
-        is_free: Floats,
+        is_free: Array,
         x: Floats,
         counts: Ints,
     ) -> None:
@@ -94,8 +99,28 @@ class Inverse:
         if not (is_inside := is_inside & is_free).any():
             return
         rows = slice(None) if is_inside.all() else np.flatnonzero(is_inside)
-        y, after = y[rows], first + rising.searchsorted(goals[rows])
+        y, after = y[rows], first + places_in(rising, goals[rows])
         ends = [(self.x.take(i), y - self.values.take(i)) for i in (after - 1, after)]
         found = roots.zeros_between(lambda at, some: self.polynomial.at(at, y[some]), *ends)
         x[rows] = roots.without_noise(self.polynomial, found, y)
         counts[rows] += 1
+
+
+def places_in(table: Floats, values: Floats) -> Ints:
+    """`table.searchsorted(values)`. NumPy's search branches, and takes ten times as long."""
+    if len(values) < _WORTH_A_KERNEL:
+        return table.searchsorted(values)
+    places = np.empty(len(values) + LANES, np.int64)
+    _search(read_only(table), read_only(values), places)
+    return places[:-LANES]
+
+
+@kernel
+def _search(table: Floats, values: Floats, places: Ints) -> None:
+    for i in range(0, len(values), LANES):
+        goals = load_where(values, i, lane_numbers() < len(values) - i, 0.0)
+        first, size = lane_numbers() * 0, len(table)
+        while size > 1:
+            middle = first + (size >> 1)
+            first, size = select(item(table, middle) < goals, middle, first), size - (size >> 1)
+        store(places, i, select(item(table, first) < goals, first + 1, first))

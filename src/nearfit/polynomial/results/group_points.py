@@ -11,9 +11,11 @@ from nearfit.core.inputs.axes import series_along
 from nearfit.core.inputs.convert import as_floats
 from nearfit.core.inputs.frames import frame_names
 from nearfit.core.inputs.labelled import refuse_misaligned, select_columns
+from nearfit.core.lazy import lazy
 from nearfit.core.threads import thread_count
 from nearfit.polynomial.basis.evaluation import evaluate, evaluate_norm
 from nearfit.polynomial.basis.rows import ABSENT, RowChunk, floats_of, join_columns
+from nearfit.polynomial.basis.scattered import evaluate_scattered
 from nearfit.polynomial.results.curve import refuse_overflow
 
 if TYPE_CHECKING:
@@ -27,11 +29,15 @@ class GroupPoints:
         refuse_misaligned(x=x, by=by)
         self._fits, self._estimates = fits, fits._estimates
         columns, self.shape = fits._predictors.columns(x)
-        self._x = points = join_columns(columns, fits._predictors, slice(None))
-        self._count = math.prod(self.shape)
-        self._own = None if by is None else fits._rows_by(by, self._count, thread_count(None))
-        starts = np.arange(len(fits) + 1) * self._count if self._own is None else self._own.starts
-        self._rows = RowChunk(self._arranged(points), ABSENT, ABSENT, starts, False)
+        self._x = join_columns(columns, fits._predictors, slice(None))
+        self._count, self._threads = math.prod(self.shape), thread_count(None)
+        self._own = None if by is None else fits._rows_by(by, self._count, self._threads)
+
+    @lazy
+    def _rows(self) -> RowChunk:
+        own, groups = self._own, len(self._fits)
+        starts = np.arange(groups + 1) * self._count if own is None else own.starts
+        return RowChunk(self._arranged(self._x), ABSENT, ABSENT, starts, False)
 
     def _arranged(self, columns: Floats) -> Floats:
         """Columns that follow one another, each with its rows in the order of the groups."""
@@ -79,6 +85,26 @@ class GroupPoints:
 
     def _compute(self, y: Floats, is_norm: bool) -> Floats:
         model, solution, own = self._estimates.model, self._estimates.solution, self._own
+        if own is None or own.is_sorted or is_norm or model.predictors > 1:
+            out, is_finite = self._by_group(y, is_norm)
+        else:
+            rows = own.codes, self._x, floats_of(y[:])
+            out, is_finite = evaluate_scattered(
+                solution.basis, solution.series, *rows, self._threads
+            )
+        if own is None:
+            out = self._fits._shaped(out.reshape(len(self._fits), *self.shape))
+        else:
+            out = out.reshape(self.shape)
+        if not is_finite:
+            has_fit = self.spread(solution.series[:, 0, 0, 0]) > -np.inf
+            is_fine = np.isfinite(out) | ~has_fit | (len(y) > 0 and np.isnan(y).reshape(out.shape))
+            refuse_overflow(self._x, model, ABSENT, is_fine.reshape(-1, self._count).all(axis=0), 0)
+        return out
+
+    def _by_group(self, y: Floats, is_norm: bool) -> tuple[Floats, bool]:
+        """The results, worked out a group at a time, and whether all are finite."""
+        model, solution, own = self._estimates.model, self._estimates.solution, self._own
         rows = self._rows._replace(y=self._arranged(y)) if len(y) else self._rows
         out = np.empty(rows.starts[-1])
         if is_norm:  # what series share is a read-only view, for which the kernel is not compiled
@@ -86,13 +112,5 @@ class GroupPoints:
             is_finite = evaluate_norm(model, solution.basis, polynomials, rows, out)
         else:
             is_finite = evaluate(model, solution.basis, solution.series, rows, out)
-        if own is None:
-            out = self._fits._shaped(out.reshape(len(self._fits), *self.shape))
-        else:
-            out[: own.starts[0]] = np.nan  # the rows without a label
-            out = (out if own.is_sorted else own.restore(out)).reshape(self.shape)
-        if not is_finite:
-            has_fit = self.spread(solution.series[:, 0, 0, 0]) > -np.inf
-            is_fine = np.isfinite(out) | ~has_fit | (len(y) > 0 and np.isnan(y).reshape(out.shape))
-            refuse_overflow(self._x, model, ABSENT, is_fine.reshape(-1, self._count).all(axis=0), 0)
-        return out
+        out[: rows.starts[0]] = np.nan  # the rows without a label
+        return out if own is None or own.is_sorted else own.restore(out), is_finite
