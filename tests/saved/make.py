@@ -124,6 +124,13 @@ CASES = {
         lambda: nf.fit_many(X, Y, 1, by=["a", "b"] * 20),
         lambda fits: [*fits.coef.ravel(), fits["b"](3.0)],
     ),
+    "cube": (
+        lambda: nf.fit_many(DAYS[:10] - DAYS[0], Y.reshape(2, 10, 2), 1, axis=1),
+        lambda fits: [
+            *fits[1, 0].coef,
+            *fits.residuals(DAYS[:10] - DAYS[0], X.reshape(2, 10, 2))[1, :, 1],
+        ],
+    ),
     "chosen-degrees": (
         lambda: nf.fit_many(X, np.column_stack([Y, X**2 + Y]), "auto"),
         lambda fits: [*fits.degrees, *fits.coef.ravel(), fits[1](3.0)],
