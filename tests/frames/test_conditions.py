@@ -87,6 +87,28 @@ def test_the_answers_of_polars_and_pandas(direction):
         left.to_pandas(), right.to_pandas(), on="t", by="key", direction=direction
     )
     np.testing.assert_array_equal(ours, theirs["quote"])
+    ours = nf.join(left, searched, "t", by="key", groups="t", direction=direction, how="left")
+    strict = {"allow_exact_matches": False, "check_sortedness": False}
+    theirs = left.join_asof(right, on="t", by="key", strategy=direction, **strict)
+    assert ours["quote"].equals(theirs["quote"])
+
+
+@pytest.mark.parametrize(("direction", "row", "gap"), [("backward", 1, 6), ("forward", 2, 1)])
+def test_large_integers_keep_their_side(frame, direction, row, gap):
+    now = 1_700_000_000_000_000_000
+    left, right = frame({"t": [now + 6]}), frame({"t": [3, now, now + 7]})
+    for asked in {}, {"within": 6.5}, {"max_distance": [np.inf]}:
+        joined = nf.join(left, right, "t", direction=direction, **asked)
+        assert rows(joined, "row", "distance") == [(row, gap)]
+    assert not len(nf.join(left, right, "t", direction=direction, within=gap - 0.5))
+    with pytest.raises(nf.InputError, match="within is -1"):
+        nf.join(left, right, "t", direction=direction, within=-1)
+
+
+def test_errors_in_conditions_name_the_rows_of_the_frame():
+    right = pd.DataFrame({"x": [None, 1.0, 2.0], "start": [NOON, NOON, "soon"]})
+    with pytest.raises(nf.InputError, match="'soon' in row 2"):
+        nf.join(right, right, "x", valid=("start", None), at=NOON, nan_policy="omit")
 
 
 def test_a_self_join_by_label_at_one_time(frame):

@@ -37,6 +37,15 @@ def _search_with_gaps(metric: str) -> None:
     _every_query(table, metric)
 
 
+def _search_times() -> None:
+    times = np.random.default_rng(0).integers(10**9, size=20_000).view("M8[ns]")
+    for points in times[:300], times:
+        index, labels = nf.Index(points), np.arange(len(points)) % 9
+        index.nearest(times), index.within(times, np.timedelta64(1, "us"))
+        for queries in points, np.sort(points):
+            nf.nearest(points, queries, by=labels, query_by=labels, direction="backward")
+
+
 def _search_series() -> None:
     _every_query(np.random.default_rng(0).normal(size=(500, 30)).cumsum(axis=1), "dtw")
 
@@ -117,6 +126,7 @@ JOBS: dict[str, Callable[[], None]] = {
     "fit of groups": _grouped_fits,
     "smooth of degree 1": partial(_smooth, 1, 1),
     "nearest in 1 column": partial(_search, "euclidean", 1, method="auto"),
+    "nearest in time": _search_times,
     "nearest in few columns of float32": partial(_search, "euclidean", 3, "float32"),
     "nearest in many columns of float32": partial(_search, "euclidean", 64, "float32", "filter"),
     "nearest by cosine": partial(_search, "cosine", 64, method="filter"),

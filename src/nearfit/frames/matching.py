@@ -16,6 +16,7 @@ from nearfit.core.errors import InputError, Name, Translation
 from nearfit.core.inputs.checks import one_of, whole_number
 from nearfit.core.inputs.convert import row_count
 from nearfit.core.inputs.frames import frame_names
+from nearfit.frames.ticks import as_ticks, need_ticks
 from nearfit.neighbours.collector.results import EMPTY, Hits
 from nearfit.neighbours.metrics.axes import axis_named, refuse_swapped, refuse_unnamed_metric
 
@@ -88,7 +89,7 @@ def match(
     Too few points are no error. Errors name the rows and columns of the whole tables. With
     `keeps_empty`, a query that finds nothing may have a match as `with_unpaired` would give it.
     """
-    sides = dict.fromkeys(["points", *PER_POINT], points)
+    sides = dict.fromkeys(["points", "valid[0]", "valid[1]", *PER_POINT], points)
     sides |= dict.fromkeys(["queries", *PER_QUERY], queries or points)
     translation = Translation(
         rows={argument: side.rows.__getitem__ for argument, side in sides.items()},
@@ -97,14 +98,29 @@ def match(
     coordinates = points.coordinates, queries and queries.coordinates
     one_of(options.get("ties", "first"), "ties", ("first", "all"))
     k = k if k is None else whole_number(k, "k", least=1)
-    available = row_count(points.coordinates) - (queries is None)
     with translation:
-        if not row_count(points.coordinates):  # whose type and width may be unknown
-            yield _none((queries or points).coordinates)
-        elif k is None or not available:
-            yield from _all_within(*coordinates, 0 if radius is None else radius, options)
-        else:
-            yield _nearest(*coordinates, min(k, available), radius, keeps_empty, options)
+        if not need_ticks(*coordinates, options):
+            yield from _search(*coordinates, radius, k, keeps_empty, options)
+            return
+        for run in _search(*as_ticks(*coordinates, radius), k, keeps_empty, options):
+            yield run._replace(distance=run.distance.view(np.int64).astype(float))
+
+
+def _search(
+    points: Any,
+    queries: Any,
+    radius: Any,
+    k: int | None,
+    keeps_empty: bool,
+    options: dict[str, Any],
+) -> Iterator[Matches]:
+    available = row_count(points) - (queries is None)
+    if not row_count(points):  # whose type and width may be unknown
+        yield _none(points if queries is None else queries)
+    elif k is None or not available:
+        yield from _all_within(points, queries, 0 if radius is None else radius, options)
+    else:
+        yield _nearest(points, queries, min(k, available), radius, keeps_empty, options)
 
 
 def _none(queries: Any) -> Matches:

@@ -27,7 +27,9 @@ WORDS = ["b", None, "é", "a", "b", "", "a", None, "c"]
     ],
     ids=type,
 )
-def test_text_in_any_container(column, monkeypatch):
+@pytest.mark.parametrize("few", [0, 99])
+def test_text_in_any_container(column, few, monkeypatch):
+    monkeypatch.setattr(factorize, "_FEW_STRINGS", few)
     monkeypatch.setattr(factorize, "_TEXT_CHUNK", 1)
     labels, codes = encode(column, threads=3)
     assert labels.tolist() == ["", "a", "b", "c", "é"]

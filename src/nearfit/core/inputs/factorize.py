@@ -18,6 +18,7 @@ from nearfit.core.threads import run_chunks
 MISSING = -1
 
 _TEXT_CHUNK = 1 << 17
+_FEW_STRINGS = 2000  # are numbered in Python sooner than a library has begun
 
 
 def encode(by: Any, threads: int = 1, argument: str = "by") -> tuple[Array, Ints]:
@@ -73,15 +74,11 @@ def number_together(columns: dict[str, Any], threads: int) -> tuple[list[Ints], 
     encoded = run_chunks(
         lambda i, _: encode(given[i][1], each, given[i][0]), len(given), 1, threads
     )
-    numbers: dict[Any, int] = {}
-    tables, zoned = [], {}
-    for (argument, column), (labels, _) in zip(given, encoded, strict=True):
-        if labels.dtype.kind == "M" and len(labels):
-            zoned[has_time_zone(_only_column(column), argument)] = argument
-        keys = keys_of(labels)
-        if labels.dtype.kind in "mMO":
-            keys = [key if type(key) is str else _by_value(key) for key in keys]
-        tables.append(np.array([*(numbers.setdefault(key, len(numbers) + 1) for key in keys), 0]))
+    zoned = {
+        has_time_zone(_only_column(column), argument): argument
+        for (argument, column), (labels, _) in zip(given, encoded, strict=True)
+        if labels.dtype.kind == "M" and len(labels)
+    }
     if len(zoned) > 1:
         raise InputError(
             Name(zoned[False]),
@@ -89,8 +86,26 @@ def number_together(columns: dict[str, Any], threads: int) -> tuple[list[Ints], 
             Name(zoned[True]),
             " has one; say which, as t.tz_localize(zone) does",
         )
+    numbers, count = _number_distinct([labels for labels, _ in encoded])
+    tables = [np.append(own + 1, 0) for own in numbers]  # the last is for MISSING
     coded = run_chunks(lambda i, _: tables[i].take(encoded[i][1]), len(given), 1, threads)
-    return coded, len(numbers) + 1
+    return coded, count + 1
+
+
+def _number_distinct(sets: list[Array]) -> tuple[list[Ints], int]:
+    """Numbers for the labels of each set that are equal where those are, and how many there are."""
+    present = [labels for labels in sets if len(labels)]
+    dtypes = {labels.dtype for labels in present}
+    kinds = {dtype.kind for dtype in dtypes}
+    if kinds in ({"i"}, {"u"}, {"U"}) or (len(dtypes) == 1 and kinds <= set("mM")):
+        firsts, codes = distinct_rows(np.concatenate(present), sum(map(len, present)))
+        return np.split(codes, np.cumsum([len(labels) for labels in sets[:-1]])), len(firsts)
+    numbers: dict[Any, int] = {}
+    numbered = []
+    for labels in sets:
+        keys = map(by_value, keys_of(labels)) if labels.dtype.kind in "mMO" else keys_of(labels)
+        numbered.append(np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64))
+    return numbered, len(numbers)
 
 
 def _number_rows(frames: dict[str, Any], threads: int) -> tuple[list[Ints], int]:
@@ -115,10 +130,10 @@ def _only_column(labels: Any) -> Any:
     return labels if frame is None else next(frame.iter_columns()).to_native()
 
 
-def _by_value(label: Any) -> Any:
+def by_value(label: Any) -> Any:
     """A key that equals another's, and hashes alike, exactly if the labels mean the same."""
     if isinstance(label, tuple):
-        return tuple(map(_by_value, label))
+        return tuple(map(by_value, label))
     if isinstance(label, datetime.date | np.datetime64):
         return np.datetime64, exact_days(as_column([label], "a label")[0])
     if isinstance(label, datetime.timedelta | np.timedelta64):
@@ -192,6 +207,8 @@ def _encode_dense(column: Array, low: int, high: int) -> tuple[Array, Ints]:
 def _encode_text(series: Any, threads: int) -> tuple[Array, Ints]:
     """Strings are numbered in their own library, far faster than they become Python's."""
     native = series.to_native()
+    if len(series) < _FEW_STRINGS:
+        return _in_order(*_encode_objects(np.array(series.to_list(), object), "by"))
     if series.implementation.is_pandas_like():
         codes, labels = native.factorize()
         return _in_order(np.asarray(labels, object), codes)

@@ -11,7 +11,7 @@ from nearfit.core.arrays import Ints
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.convert import is_missing
 from nearfit.core.inputs.dates import has_time_zone
-from nearfit.core.inputs.factorize import _by_value, encode, keys_of, number_together, shared_codes
+from nearfit.core.inputs.factorize import by_value, encode, keys_of, number_together, shared_codes
 from nearfit.core.inputs.frames import frame_names
 from nearfit.core.inputs.labelled import select_columns
 from nearfit.neighbours.collector.constraints import as_labels
@@ -59,7 +59,7 @@ def _distinct(column: Any, argument: str) -> tuple[list[Any], Ints, bool | None]
     if labels.dtype.kind not in "mMO":
         return keys, places, None
     is_dated = labels.dtype.kind == "M" and len(labels)
-    return list(map(_by_value, keys)), places, has_time_zone(column, argument) if is_dated else None
+    return list(map(by_value, keys)), places, has_time_zone(column, argument) if is_dated else None
 
 
 def _width(labels: Any) -> int | None:
