@@ -40,6 +40,7 @@ from nearfit.neighbours.points.base import PointSet
 
 _QUERIES, _POINTS = range(2)
 _NONE = -1
+_STRIDE = 16
 _PLANTING, _SEARCHING, _BETWEEN_PAUSES = 200, 300, 1e8  # nanoseconds: a row, a search, and Ctrl-C
 
 
@@ -69,7 +70,7 @@ class _Links(NamedTuple):
 
     positions: Ints
     distances: Floats  # from the link before
-    state: Ints  # its length, and the position of the query at which it starts
+    state: Ints  # its length, the position at which it started, and how many queries wait
     nodes: Ints
     bounds: Floats
 
@@ -129,7 +130,7 @@ def match_by_chain(
     )
     size = len(asked) + len(held) + 2
     positions, nodes = np.empty((2, size), np.int64)
-    links = _Links(positions, np.empty(size), np.zeros(2, np.int64), nodes, np.empty(size))
+    links = _Links(positions, np.empty(size), np.array([0, 0, len(asked)]), nodes, np.empty(size))
     follow = _chain_kernel(metric.measure, bound.norm or add_square, bound.radius)
     searches = int(_BETWEEN_PAUSES / _search_cost(metric, dim, size)) + 1
     ids = [side.ids[order].item for side, order in zip(sides, orders, strict=True)]
@@ -153,6 +154,14 @@ def _tables(
         ranks = np.split(np.unique(line, return_inverse=True)[1], [len(sides[0].ids)])
     columns = zip(sides, ranks, places, strict=True)
     return [np.column_stack([s.ids, r, p * scale]) for s, r, p in columns], scale
+
+
+@inline
+def _next_origin(position: int, count: int) -> int:
+    """Chains start all over the place, since a search from inside a hole meets all of its rim."""
+    if position + _STRIDE < count:
+        return position + _STRIDE
+    return (position % _STRIDE + 1) % min(_STRIDE, count)
 
 
 @cache
@@ -250,35 +259,31 @@ def _chain_kernel(measure: Measure, norm: Any, radius: Any) -> Callable[..., boo
         searches: int,
     ) -> bool:
         """Go on for so many searches, and say whether all queries have retired."""
-        length, origin = links.state[0], links.state[1]
+        length, origin, waiting = links.state[0], links.state[1], links.state[2]
         queries, points = trees
         for _ in range(searches):
-            if not length:
-                while origin < queries.is_there.size and not queries.is_there[origin]:
-                    origin += 1
-                if origin == queries.is_there.size:
-                    return True
-                links.positions[0], length = origin, 1
+            if not waiting:
+                return True
+            while not length:
+                origin = _next_origin(origin, queries.is_there.size)
+                links.positions[0], length = origin, int(queries.is_there[origin])
             last = length - 1
             distance, partner = nearest(trees, last, space, constraints, links)
             if partner == _NONE:  # only a query can be so alone, as a point has the link before
                 retire(queries, links.positions[last])
-                length -= 1
+                length, waiting = length - 1, waiting - 1
             elif last and partner == links.positions[last - 1]:
-                query, point = (
-                    links.positions[last - last % 2],
-                    links.positions[last - 1 + last % 2],
-                )
+                query, point = links.positions[last - last % 2], links.positions[(last - 1) | 1]
                 retire(points, point)
-                if enter(
-                    ledger, int(queries.values[query, ID]), distance, int(points.values[point, ID])
-                ):
+                if enter(ledger, int(queries.values[query, ID]), distance, int(points.values[point, ID])):
                     retire(queries, query)
-                length -= 2
+                    waiting -= 1
+                # A query that kept on would dig a hole around itself. It waits for its next turn.
+                length = length - 2 if length > 3 else 0
             else:
                 links.positions[length], links.distances[length] = partner, distance
                 length += 1
-        links.state[0], links.state[1] = length, origin
+        links.state[0], links.state[1], links.state[2] = length, origin, waiting
         return False
 
     return follow
