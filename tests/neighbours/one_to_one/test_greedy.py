@@ -44,7 +44,7 @@ def drawn(rng, count, dim, shape):
     return {"spread": rows, "crowded": rows / 100 + 2, "whole": rows.round()}[shape]
 
 
-def with_conditions(rng, matrix, are_own):
+def with_conditions(rng, matrix, are_own, line):
     """Random conditions, and the matrix without the pairs that they forbid."""
     (m, n), options, allowed = matrix.shape, {}, np.ones(matrix.shape, bool)
     if are_own:
@@ -64,18 +64,22 @@ def with_conditions(rng, matrix, are_own):
         starts, at = rng.integers(20, size=n), rng.integers(20, size=(m, 1))
         options |= {"valid": (starts, starts + 4), "at": at.ravel()}
         allowed &= (starts <= at) & (at <= starts + 4)
+    if line is not None and (sign := rng.integers(-1, 2)):
+        options["direction"] = "forward" if sign > 0 else "backward"
+        allowed &= sign * line >= 0
     return options, np.where(allowed, matrix, np.nan)
 
 
 @pytest.mark.parametrize("dim", [1, 3])
 def test_any_shape_under_any_conditions(way, dim):
-    for seed in range(40):
+    for seed in range(30):
         rng = np.random.default_rng([seed, dim])
         shapes = rng.choice(["spread", "crowded", "whole"], 2)
-        points, queries = (drawn(rng, rng.integers(4, 90), dim, shape) for shape in shapes)
+        points, queries = (drawn(rng, rng.integers(4, 150), dim, shape) for shape in shapes)
         k, are_own = int(rng.choice([1, 1, 3])), rng.random() < 0.2
-        matrix = nf.distances(points, points if are_own else queries)
-        options, matrix = with_conditions(rng, matrix, are_own)
+        queries = points if are_own else queries
+        matrix, line = nf.distances(points, queries), points.T - queries if dim == 1 else None
+        options, matrix = with_conditions(rng, matrix, are_own, line)
         found = nf.nearest(points, None if are_own else queries, k, unique=True, **options)
         check(found, matrix, k)
 
@@ -90,6 +94,19 @@ def test_sizes_whose_squares_are_no_floats(way, scale):
 def test_different_points_that_tie_by_rounding(way):
     points, queries = np.arange(60)[::-1] * 1e-18, 1 + np.arange(50) % 7 * 2e-16
     check(nf.nearest(points, queries, unique=True), nf.distances(points, queries))
+
+
+@pytest.mark.parametrize("direction", ["nearest", "backward"])
+def test_times_keep_their_last_tick(way, direction):
+    rng, start = np.random.default_rng(0), np.datetime64("2024-01-01", "us")
+    points, queries = rng.integers(40, size=90), rng.integers(20_000, 21_000, size=80)
+    gaps = (queries[:, None] - 1000 * points).astype(float)
+    gaps[(np.abs(gaps) > 15_000) | ((gaps < 0) & (direction == "backward"))] = np.nan
+    options = {"max_distance": np.timedelta64(15, "us"), "direction": direction}
+    found = nf.nearest(start + points, start.astype("M8[ns]") + queries, unique=True, **options)
+    check(
+        (np.where(found.filled, found.distances.view(np.int64), np.inf), found.indices), abs(gaps)
+    )
 
 
 def test_places(way):

@@ -13,7 +13,8 @@ from nearfit.core.arrays import Array, Floats, read_only
 from nearfit.core.errors import InputError, Name, in_row
 from nearfit.core.jit.decorators import inline
 from nearfit.core.simd import as_index, maximum, minimum, reinterpret, select
-from nearfit.neighbours.metrics.base import BaseMetric, Operands, Role
+from nearfit.neighbours.metrics.base import BaseMetric, NormBound, Operands, Role
+from nearfit.neighbours.metrics.formulas import add_absolute
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.times import (
     MOST_TICKS,
@@ -35,6 +36,16 @@ def _elapsed(u: Array, v: Array, dim: int, scale: int) -> float:
     ticks = as_index(maximum(query, point) - minimum(query, point))  # negative if it overflowed
     ticks = select(ticks < 0, _TOO_LONG, minimum(ticks, _TOO_LONG))
     return float(reinterpret(ticks + _ZERO, np.float64))
+
+
+@inline
+def _ticks_of(key: float, dim: int, constants: Any) -> float:
+    ticks = reinterpret(key, np.int64) - _ZERO
+    return float(ticks) if ticks < _TOO_LONG else np.inf
+
+
+IN_TICKS = NormBound(add_absolute, _ticks_of, rounding=2.0**-53)
+"""A bound for ticks of the queries' unit, once they are rounded to floats."""
 
 
 class Elapsed(BaseMetric):

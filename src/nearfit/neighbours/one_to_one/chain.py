@@ -16,12 +16,14 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import Translation
 from nearfit.core.jit.decorators import inline, kernel
-from nearfit.core.simd import for_kernel
+from nearfit.core.simd import Lanes, bits, for_kernel, load, splat, trailing_zeros
 from nearfit.neighbours.collector.result_set import Constraints, is_allowed, limit_for
 from nearfit.neighbours.collector.sort import precedes
 from nearfit.neighbours.methods.bvh.bounds import RELATIVE_MARGIN, bound_functions
+from nearfit.neighbours.methods.bvh.build import LEAF_SIZE
 from nearfit.neighbours.methods.duplicates.points import codes_of
-from nearfit.neighbours.metrics.base import BaseMetric, Measure
+from nearfit.neighbours.metrics.base import BaseMetric, Measure, NormBound
+from nearfit.neighbours.metrics.elapsed import IN_TICKS, Elapsed
 from nearfit.neighbours.metrics.formulas import FEW_COLUMNS, add_square
 from nearfit.neighbours.one_to_one.ledger import Ledger, enter
 from nearfit.neighbours.one_to_one.shrinking import (
@@ -33,10 +35,14 @@ from nearfit.neighbours.one_to_one.shrinking import (
     RANK,
     START,
     STOP,
+    ShrinkingTree,
+    are_there,
+    is_there,
     plant,
     retire,
 )
 from nearfit.neighbours.points.base import PointSet
+from nearfit.neighbours.points.times import TimePoints
 
 _QUERIES, _POINTS = range(2)
 _NONE = -1
@@ -73,15 +79,19 @@ class _Links(NamedTuple):
     state: Ints  # its length, the position at which it started, and how many queries wait
     nodes: Ints
     bounds: Floats
+    own: Floats  # the columns of the row that is searched from
 
 
-def _has_axes(metric: BaseMetric, dim: int) -> bool:
-    return metric.bound.norm is not None and dim <= FEW_COLUMNS
+def _bound(metric: BaseMetric, dim: int) -> NormBound:
+    """What boxes can rule out by. If it has no norm, a search measures all the distinct rows."""
+    if isinstance(metric, Elapsed):
+        return IN_TICKS
+    return metric.bound if dim <= FEW_COLUMNS else NormBound()
 
 
 def _search_cost(metric: BaseMetric, dim: int, count: float) -> float:
     scan = count * (metric.cost + 3)
-    return _SEARCHING + (min(scan, _SEARCHING * 1.6**dim) if _has_axes(metric, dim) else scan)
+    return _SEARCHING + (min(scan, _SEARCHING * 1.6**dim) if _bound(metric, dim).norm else scan)
 
 
 def chain_cost(metric: BaseMetric, dim: int, pairs: int, queries: int, points: int) -> float:
@@ -103,7 +113,8 @@ def match_by_chain(
     """Make all the pairs that remain."""
     sides, dim = (queries, points), points.points.dim
     metric, encoded = metric.encode(points.points)
-    tables, scale = _tables(metric, sides, bool(constraints.direction))
+    bound = _bound(metric, dim)
+    tables, scale = _tables(bound, sides, bool(constraints.direction))
     part_count = 1 + max(int(side.parts[-1]) for side in sides)
     trees, orders = zip(
         *(
@@ -114,10 +125,7 @@ def match_by_chain(
     )
     asked, held = queries.points.take(orders[0]), encoded.take(orders[1])
     metric = metric.prepare(held, asked, len(asked) * len(held))
-    bound, operands = metric.bound, metric.operands(held, asked)
-    periods = np.full(tables[0].shape[1] - FIRST_AXIS, np.inf)
-    if bound.box is not None and len(periods):
-        periods = bound.box * scale
+    operands = metric.operands(held, asked)
     space = _Space(
         operands.queries,
         for_kernel(np.ascontiguousarray(held.array)),
@@ -126,12 +134,21 @@ def match_by_chain(
         metric.constants if bound.norm else (),
         scale * (1 + RELATIVE_MARGIN + 8 * bound.rounding),
         4 * bound.rounding,
-        periods,
+        np.empty(0) if bound.box is None else bound.box * scale,
     )
     size = len(asked) + len(held) + 2
     positions, nodes = np.empty((2, size), np.int64)
-    links = _Links(positions, np.empty(size), np.array([0, 0, len(asked)]), nodes, np.empty(size))
-    follow = _chain_kernel(metric.measure, bound.norm or add_square, bound.radius)
+    links = _Links(
+        positions,
+        np.empty(size),
+        np.array([0, 0, len(asked)]),
+        nodes,
+        np.empty(size),
+        tables[0][0].copy(),
+    )
+    follow = _chain_kernel(
+        metric.measure, bound.norm or add_square, bound.radius, bound.box is not None
+    )
     searches = int(_BETWEEN_PAUSES / _search_cost(metric, dim, size)) + 1
     ids = [side.ids[order].item for side, order in zip(sides, orders, strict=True)]
     with Translation(rows={"queries": ids[0], "points": ids[1]}):
@@ -140,17 +157,21 @@ def match_by_chain(
 
 
 def _tables(
-    metric: BaseMetric, sides: tuple[Remainder, ...], has_direction: bool
+    bound: NormBound, sides: tuple[Remainder, ...], has_direction: bool
 ) -> tuple[list[Floats], float]:
     """The values that `plant` takes, and by how much their coordinates were scaled."""
     places, scale = [np.empty((len(side.ids), 0)) for side in sides], 1.0
-    if _has_axes(metric, sides[0].points.dim):
-        places = [metric.bound.embed(side.points.array).astype(np.float64) for side in sides]
+    queries, points = (side.points for side in sides)
+    arrays = [queries.array, points.array]
+    if isinstance(queries, TimePoints) and isinstance(points, TimePoints):
+        arrays[_POINTS] = points.array * points.scale_to(queries.dtype)
+    if bound.norm:
+        places = [np.asarray(bound.embed(rows), np.float64) for rows in arrays]
         largest = max(max(each.max(), -each.min(), 1e-300) for each in places)
         scale = math.ldexp(1, -math.frexp(largest)[1])  # a power of two changes no digit
     ranks = [np.zeros(len(side.ids), np.int64) for side in sides]
     if has_direction:
-        line = np.concatenate([side.points.array[:, 0] for side in sides])
+        line = np.concatenate(arrays)[:, 0]
         ranks = np.split(np.unique(line, return_inverse=True)[1], [len(sides[0].ids)])
     columns = zip(sides, ranks, places, strict=True)
     return [np.column_stack([s.ids, r, p * scale]) for s, r, p in columns], scale
@@ -165,19 +186,27 @@ def _next_origin(position: int, count: int) -> int:
 
 
 @cache
-def _chain_kernel(measure: Measure, norm: Any, radius: Any) -> Callable[..., bool]:
-    functions = bound_functions(norm, True)
+def _chain_kernel(measure: Measure, norm: Any, radius: Any, periodic: bool) -> Callable[..., bool]:
+    functions = bound_functions(norm, periodic)
     step, gap, bound_to_prune = functions.step, functions.gap, functions.bound_to_prune
 
     @inline
-    def lower_bound(own: Floats, low: Floats, high: Floats, periods: Floats, way: int) -> Any:
-        """From a row to a box. It is inf if that is empty, or lies the wrong way."""
+    def box_bound(own: Floats, box: Floats, periods: Floats, way: int) -> Any:
+        """A lower bound, which is inf if the box is empty or lies the wrong way."""
         bound = 0.0
-        for axis in range(periods.size):
-            at = FIRST_AXIS + axis
-            bound = step(bound, gap(low[at] - own[at], own[at] - high[at], periods, axis))
-        is_beyond = (way > 0) & (high[RANK] < own[RANK]) | (way < 0) & (low[RANK] > own[RANK])
-        return np.inf if is_beyond | (low[ID] == np.inf) else bound
+        for at in range(FIRST_AXIS, own.size):
+            below, above = box[LOW, at] - own[at], own[at] - box[HIGH, at]
+            bound = step(bound, gap(below, above, periods, at - FIRST_AXIS))
+        is_beyond = way * (box[HIGH if way > 0 else LOW, RANK] - own[RANK]) < 0
+        return np.inf if is_beyond | (box[LOW, ID] == np.inf) else bound
+
+    @inline
+    def leaf_bounds(own: Floats, tree: ShrinkingTree, first: int, periods: Floats) -> Lanes:
+        bounds = splat(0.0, LEAF_SIZE)
+        for at in range(FIRST_AXIS, own.size):
+            gaps = load(tree.columns, (at, first), LEAF_SIZE) - own[at]
+            bounds = step(bounds, gap(gaps, -gaps, periods, at - FIRST_AXIS))
+        return bounds
 
     @inline
     def between(space: _Space, side: int, own: int, other: int, limit: float) -> float:
@@ -200,14 +229,16 @@ def _chain_kernel(measure: Measure, norm: Any, radius: Any) -> Callable[..., boo
     ) -> tuple[float, int]:
         """The distance and position of the partner that makes the least pair with a link."""
         side, start = link % 2, links.positions[link]
-        tree, own, periods = trees[1 - side], trees[side].values[start], space.periods
+        tree, own, periods = trees[1 - side], links.own, space.periods
+        for column in range(own.size):
+            own[column] = trees[side].columns[column, start]
         way = constraints.direction if side == _QUERIES else -constraints.direction
         # A point ignores the queries' limits. One that is out of its reach finds a nearer or none.
         best = limit_for(constraints.limits, int(own[ID])) if side == _QUERIES else np.inf
         best_id, partner = np.inf, _NONE
         if link and links.distances[link] <= best:
             best, partner = links.distances[link], links.positions[link - 1]
-            best_id = tree.values[partner, ID]
+            best_id = tree.columns[ID, partner]
         reach, twin, size = reach_of(space, own, best), start, 0
         while not size or twin != start:
             links.nodes[size], links.bounds[size] = trees[side].parts[twin], 0.0
@@ -225,9 +256,8 @@ def _chain_kernel(measure: Measure, norm: Any, radius: Any) -> Callable[..., boo
                     distance = between(space, side, start, first, best)
                     if not precedes(distance, tree.boxes[node, LOW, ID], best, best_id):
                         continue
-                one, other = tree.boxes[child], tree.boxes[child + 1]
-                to_one = lower_bound(own, one[LOW], one[HIGH], periods, way)
-                to_other = lower_bound(own, other[LOW], other[HIGH], periods, way)
+                to_one = box_bound(own, tree.boxes[child], periods, way)
+                to_other = box_bound(own, tree.boxes[child + 1], periods, way)
                 is_other_nearer = to_other < to_one
                 links.nodes[size], links.nodes[size + 1] = (
                     child + 1 - is_other_nearer,
@@ -237,16 +267,20 @@ def _chain_kernel(measure: Measure, norm: Any, radius: Any) -> Callable[..., boo
                 links.bounds[size + 1] = min(to_one, to_other)
                 size += 2
                 continue
-            for position in range(first, stop):
-                row = tree.values[position]
-                if not tree.is_there[position] or lower_bound(own, row, row, periods, way) > reach:
-                    continue
-                query, point = (own[ID], row[ID]) if side == _QUERIES else (row[ID], own[ID])
+            bounds = leaf_bounds(own, tree, first, periods)
+            ahead = (load(tree.columns, (RANK, first), LEAF_SIZE) - own[RANK]) * float(way)
+            close = bits(are_there(tree, first, stop) & (bounds <= reach) & (ahead >= 0.0))
+            while close:
+                position = first + trailing_zeros(close)
+                close &= close - 1
+                other = tree.columns[ID, position]
+                query, point = (own[ID], other) if side == _QUERIES else (other, own[ID])
                 if is_allowed(constraints, int(query), int(point)):
                     distance = between(space, side, start, position, best)
-                    if precedes(distance, row[ID], best, best_id):
-                        best, best_id, partner = distance, row[ID], position
+                    if precedes(distance, other, best, best_id):
+                        best, best_id, partner = distance, other, position
                         reach = reach_of(space, own, best)
+                        close &= bits(bounds <= reach)
         return best, partner
 
     @kernel
@@ -265,8 +299,8 @@ def _chain_kernel(measure: Measure, norm: Any, radius: Any) -> Callable[..., boo
             if not waiting:
                 return True
             while not length:
-                origin = _next_origin(origin, queries.is_there.size)
-                links.positions[0], length = origin, int(queries.is_there[origin])
+                origin = _next_origin(origin, queries.parts.size)
+                links.positions[0], length = origin, int(is_there(queries, origin))
             last = length - 1
             distance, partner = nearest(trees, last, space, constraints, links)
             if partner == _NONE:  # only a query can be so alone, as a point has the link before
@@ -274,8 +308,9 @@ def _chain_kernel(measure: Measure, norm: Any, radius: Any) -> Callable[..., boo
                 length, waiting = length - 1, waiting - 1
             elif last and partner == links.positions[last - 1]:
                 query, point = links.positions[last - last % 2], links.positions[(last - 1) | 1]
+                number, row = int(queries.columns[ID, query]), int(points.columns[ID, point])
                 retire(points, point)
-                if enter(ledger, int(queries.values[query, ID]), distance, int(points.values[point, ID])):
+                if enter(ledger, number, distance, row):
                     retire(queries, query)
                     waiting -= 1
                 # A query that kept on would dig a hole around itself. It waits for its next turn.

@@ -1,8 +1,7 @@
 """Matching from each query's list of its nearest free points, which ordinary searches make.
 
 Pairs are taken in order until a query's list runs out, since its next point might make the least
-pair. The matching then goes on as a rehearsal, to learn which other lists will run out, and all of
-those are searched for at once.
+pair. A rehearsal then tells which other lists will run out, and all are searched for at once.
 """
 
 import math
@@ -11,14 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Floats, Ints
+from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.jit.decorators import inline, kernel
+from nearfit.core.simd import prefetch
 from nearfit.neighbours.collector.results import EMPTY, Neighbours, offsets_of
 from nearfit.neighbours.collector.sort import Candidates, precedes
 from nearfit.neighbours.one_to_one.ledger import Ledger, enter
 
 _NONE = -1
-_GROWTH = 4
+_GROWTH, _AHEAD = 4, 12
 _LEAST_ROOM, _ROOM_A_ROW = 1 << 18, 4  # candidates
 
 
@@ -67,17 +67,29 @@ class Shortlists:
         live = np.flatnonzero(lists.turns != _NONE)
         least = lists.distances[np.minimum(lists.cursors[live], lists.stops[live] - 1)]
         order = np.argsort(least)
-        queue, short = (least[order], live[order]), np.empty(len(live), np.int64)
         heap = np.empty(len(live)), np.empty(len(live), np.int64)
-        if count := _take_pairs(lists, ledger, free, queue, heap, short[:1]):
-            lists = lists._replace(cursors=lists.cursors.copy(), turns=lists.turns.copy())
-            free = int(np.count_nonzero(ledger.is_free))
-            count = _take_pairs(lists, Ledger(*map(np.copy, ledger)), free, queue, heap, short)
-        self._short = short = short[:count]
+        stalled = _take_pairs(lists, ledger, free, (least[order], live[order]), heap)
+        self._short = short = live[:0] if stalled == _NONE else self._rehearsed(stalled)
+        count = len(short)
         # Those that ran out first hold up the rest, so they get the most room.
         share = self._room // (np.arange(count) + math.isqrt(self._room) // _GROWTH) // _GROWTH
         longer = np.minimum(_GROWTH * self._lengths[short], np.maximum(share, _GROWTH))
         self._lengths[short] = np.maximum(longer, self._needs[short])
+
+    def _rehearsed(self, stalled: int) -> Ints:
+        """The lists that are likely to run out, in that order."""
+        lists, ledger = self._lists, self._ledger
+        room = ledger.rows.shape[1] - ledger.filled
+        self._needs = np.bincount(lists.codes, room).astype(np.int64) * (lists.turns != _NONE)
+        wants, holders = self._needs.copy(), np.full(len(ledger.is_free), _NONE)
+        owners, cursors = np.empty_like(lists.rows), lists.cursors.copy()
+        held = _rehearse(lists._replace(cursors=cursors), ledger.is_free, wants, holders, owners)
+        short = np.flatnonzero((wants > 0) & (cursors == lists.stops))
+        lasts = lists.distances[lists.stops[short] - 1]
+        is_wanted = short != stalled
+        if held == np.count_nonzero(ledger.is_free):  # so no point is left for those that lie far
+            is_wanted &= lasts <= lists.distances[holders[holders != _NONE]].max()
+        return np.append(stalled, short[is_wanted][np.argsort(lasts[is_wanted], kind="stable")])
 
     def _renew(self, free: int) -> None:
         """Search once for each length. These are rounded up, so that there are few of them."""
@@ -140,22 +152,36 @@ def _replace_least(heap: Candidates, size: int, distance: float, query: int) -> 
     distances[at], queries[at] = distance, query
 
 
+@inline
+def _anticipate(lists: _Lists, ledger: Ledger, queue: Ints, at: int) -> None:
+    """Prefetch for coming lists in two steps, since they are not taken in the order of memory."""
+    far, near = queue[min(at + 2 * _AHEAD, queue.size - 1)], queue[min(at + _AHEAD, queue.size - 1)]
+    for by_list in (lists.cursors, lists.stops, lists.turns):
+        prefetch(by_list, far)
+    prefetch(lists.rows, min(lists.cursors[near], lists.rows.size - 1))
+    prefetch(lists.distances, min(lists.cursors[near], lists.rows.size - 1))
+    query = max(lists.turns[near], 0)
+    for by_query in (lists.codes, lists.next_copy, ledger.filled):
+        prefetch(by_query, query)
+    prefetch(ledger.distances, (query, 0))
+    prefetch(ledger.rows, (query, 0))
+
+
 @kernel
 def _take_pairs(
-    lists: _Lists, ledger: Ledger, free: int, queue: Candidates, heap: Candidates, short: Ints
+    lists: _Lists, ledger: Ledger, free: int, queue: Candidates, heap: Candidates
 ) -> int:
-    """Take pairs in order, until `short` is full of lists that ran out. Returns how many did.
+    """Take pairs in order. Returns the list that ran out, or _NONE if there are no more pairs.
 
     `queue` has the lists by a lower bound of their next distance. They wait there until they could
     be least, which keeps the heap of (distance, query) small.
     """
-    queued = size = count = 0
-    while free and count < short.size:
+    queued = size = 0
+    while free:
         while queued < queue[0].size and (not size or queue[0][queued] <= heap[0][0]):
-            if lists.turns[queue[1][queued]] != _NONE:
-                _push(heap, size, queue[0][queued], lists.turns[queue[1][queued]])
-                size += 1
-            queued += 1
+            _anticipate(lists, ledger, queue[1], queued)
+            _push(heap, size, queue[0][queued], lists.turns[queue[1][queued]])
+            size, queued = size + 1, queued + 1
         if not size:
             break
         distance, query = heap[0][0], heap[1][0]
@@ -169,7 +195,7 @@ def _take_pairs(
         elif lists.distances[min(at, stop - 1)] > distance:
             distance = lists.distances[min(at, stop - 1)]
         elif at == stop:
-            short[count], count, query = code, count + 1, _NONE
+            return int(code)
         else:
             free -= 1
             if enter(ledger, query, lists.distances[at], lists.rows[at]):
@@ -178,4 +204,38 @@ def _take_pairs(
             size -= 1
             distance, query = heap[0][size], heap[1][size]
         _replace_least(heap, size, distance, query)
-    return count
+    return _NONE
+
+
+@kernel
+def _rehearse(lists: _Lists, is_free: Array, wants: Ints, holders: Ints, owners: Ints) -> int:
+    """Let each list propose to its points, each of which holds on to its best proposal so far.
+
+    In whatever order that goes, it ends in the greedy matching of the lists, but for some ties
+    between copies. A point's holder is a candidate, whose owner is a list. Returns how many hold.
+    """
+    held = 0
+    for first in range(wants.size):
+        coming = min(lists.cursors[min(first + _AHEAD, wants.size - 1)], lists.rows.size - 1)
+        prefetch(holders, min(lists.rows[coming], holders.size - 1))
+        code = first
+        while wants[code] and lists.cursors[code] < lists.stops[code]:
+            at = lists.cursors[code]
+            row, distance, turn = lists.rows[at], lists.distances[at], lists.turns[code]
+            lists.cursors[code] += 1
+            if row == EMPTY:
+                wants[code] = 0
+            elif is_free[row]:
+                rival = holders[row]
+                if rival == _NONE or precedes(
+                    distance, turn, lists.distances[rival], lists.turns[owners[rival]]
+                ):
+                    holders[row], owners[at] = at, code
+                    wants[code] -= 1
+                    held += rival == _NONE
+                    if rival != _NONE:
+                        code = owners[rival]
+                        wants[code] += 1
+            if not wants[code] or lists.cursors[code] == lists.stops[code]:
+                code = first
+    return held

@@ -6,7 +6,9 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.jit.decorators import inline, kernel
+from nearfit.core.simd import Lanes, highest, lane_numbers, load, lowest, select
 from nearfit.neighbours.collector.results import offsets_of
+from nearfit.neighbours.methods.bvh.build import LEAF_SIZE
 from nearfit.neighbours.methods.bvh.morton import UNDIVIDED, morton_order
 
 ID, RANK, FIRST_AXIS = range(3)
@@ -15,18 +17,16 @@ START, STOP, CHILD, PARENT = range(4)
 """A node's links. Its two children are adjacent, and 0 stands for none."""
 LOW, HIGH = range(2)
 
-_LEAF_SIZE = 8
 _NO_PARENT = -1
 
 
 class ShrinkingTree(NamedTuple):
     """Node p is the root of part p. A row that is in several parts has a position in each."""
 
-    values: Floats  # by position and column
+    columns: Floats  # by position, and padded. A row that has retired has the id inf
     parts: Ints  # by position
     runs: Ints  # by position: the number of its run of identical points
     twins: Ints  # by position: the next of the same row, round and round
-    is_there: Array  # by position
     leaves: Ints  # by position
     links: Ints  # by node
     boxes: Floats  # by node, LOW or HIGH, and column: of the rows that are still there
@@ -44,20 +44,28 @@ def plant(
     places = values[:, FIRST_AXIS:] if has_axes else codes[:, None] / len(codes)
     if parts[0] != parts[-1]:  # so far apart that they are the first to be parted
         places = np.column_stack([8.0 * parts, places])
-    order, depths = morton_order(places, _LEAF_SIZE, threads)
-    values, count = values.take(order, axis=0), len(order)
-    by_id = np.argsort(values[:, ID])
-    starts = np.flatnonzero(np.diff(values[by_id, ID], prepend=-1))
-    following, twins = np.arange(1, count + 1), np.empty(count, np.int64)
-    following[np.append(starts[1:], count) - 1] = starts
-    twins[by_id] = by_id[following]
+    order, depths = morton_order(places, LEAF_SIZE, threads)
+    count = len(order)
+    columns, twins = np.zeros((values.shape[1], count + LEAF_SIZE)), np.empty(count, np.int64)
+    columns[:, :count] = values.take(order, axis=0).T
+    ids = columns[ID, :count].astype(np.int64)
+    _link_twins(ids, np.full(ids.max() + 1, -1), twins)
     links, leaves = np.empty((part_count + 2 * count, 4), np.int64), np.empty(count, np.int64)
     nodes = _divide(offsets_of(np.bincount(parts, minlength=part_count)), depths, links, leaves)
     boxes = np.zeros((nodes, 2, values.shape[1]))
     runs = np.cumsum(np.diff(codes[order], prepend=0) != 0)
-    tree = ShrinkingTree(values, parts, runs, twins, np.ones(count, bool), leaves, links, boxes)
+    tree = ShrinkingTree(columns, parts, runs, twins, leaves, links, boxes)
     _fit_all(tree)
     return tree, order.astype(np.int64)
+
+
+@kernel
+def _link_twins(ids: Ints, firsts: Ints, twins: Ints) -> None:
+    for position in range(ids.size):
+        if firsts[ids[position]] < 0:
+            firsts[ids[position]] = twins[position] = position
+        first = firsts[ids[position]]
+        twins[position], twins[first] = twins[first], position
 
 
 @kernel
@@ -69,7 +77,7 @@ def _divide(offsets: Ints, depths: Array, links: Ints, leaves: Ints) -> int:
         links[part, PARENT] = _NO_PARENT
     while node < count:
         start, stop = links[node, START], links[node, STOP]
-        if stop - start <= _LEAF_SIZE:
+        if stop - start <= LEAF_SIZE:
             links[node, CHILD] = 0
             for position in range(start, stop):
                 leaves[position] = node
@@ -88,19 +96,33 @@ def _divide(offsets: Ints, depths: Array, links: Ints, leaves: Ints) -> int:
 
 
 @inline
+def is_there(tree: ShrinkingTree, position: int) -> bool:
+    return bool(tree.columns[ID, position] < np.inf)
+
+
+@inline
+def are_there(tree: ShrinkingTree, first: int, stop: int) -> Lanes:
+    """The same for all the positions of a leaf."""
+    ids = load(tree.columns, (ID, first), LEAF_SIZE)
+    return (lane_numbers(LEAF_SIZE) < stop - first) & (ids < np.inf)
+
+
+@inline
 def _fit(tree: ShrinkingTree, node: int) -> bool:
     """Make a node's box as small as it can be, and say whether that changed it."""
     boxes, child, has_changed = tree.boxes, tree.links[node, CHILD], False
+    first, stop = tree.links[node, START], tree.links[node, STOP]
     for column in range(boxes.shape[2]):
-        low, high = np.inf, -np.inf
         if child:
             low = min(boxes[child, LOW, column], boxes[child + 1, LOW, column])
             high = max(boxes[child, HIGH, column], boxes[child + 1, HIGH, column])
         else:
-            for position in range(tree.links[node, START], tree.links[node, STOP]):
-                value, is_there = tree.values[position, column], tree.is_there[position]
-                low = min(low, value if is_there else low)
-                high = max(high, value if is_there else high)
+            values, present = (
+                load(tree.columns, (column, first), LEAF_SIZE),
+                are_there(tree, first, stop),
+            )
+            low = lowest(select(present, values, np.inf))
+            high = highest(select(present, values, -np.inf))
         has_changed |= (low != boxes[node, LOW, column]) | (high != boxes[node, HIGH, column])
         boxes[node, LOW, column], boxes[node, HIGH, column] = low, high
     return has_changed
@@ -115,8 +137,8 @@ def _fit_all(tree: ShrinkingTree) -> None:
 @kernel
 def retire(tree: ShrinkingTree, position: int) -> None:
     """Take a row out of all its parts."""
-    while tree.is_there[position]:
-        tree.is_there[position], node = False, tree.leaves[position]
+    while is_there(tree, position):
+        tree.columns[ID, position], node = np.inf, tree.leaves[position]
         while node != _NO_PARENT and _fit(tree, node):
             node = tree.links[node, PARENT]
         position = tree.twins[position]
