@@ -24,6 +24,7 @@ from nearfit.dask.shipping import Shipped
 from nearfit.dask.shuffles import refuse_shuffled
 from nearfit.neighbours.collector.results import Neighbours
 from nearfit.neighbours.conditions.keywords import OF_POINTS, OF_QUERIES, Conditions, Restrictions
+from nearfit.neighbours.conditions.shapes import as_rows
 from nearfit.neighbours.metrics.axes import refuse_unnamed_metric
 from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.neighbours.metrics.lookup import MetricLike, for_sparse, resolve
@@ -108,6 +109,10 @@ def nearest(
         "threads": thread_count(1 if threads is None else threads),
     }
     restrictions = Restrictions.of("max_distance", max_distance, conditions, queries is not None)
+    if dimensions(queries) > 1:
+        axes = _series_axes(points, "points") - 1 if chosen.takes_series else dimensions(points)
+        queries, shape = as_rows(queries, chosen, axes == 1)
+        restrictions = restrictions.for_shape(shape)
     # The points of one partition are queries to those of another.
     named = {f"query_{name}": conditions.get(name) for name in ("by", "groups")}
     named = {name: each for name, each in named.items() if each is not None} | restrictions.given
@@ -146,6 +151,8 @@ def nearest(
         return hits[0] if is_single else hits
     chunks = tuple(block.size for block in asked), (k,)
     arrays = graph.arrays(found, chunks, [_distance_type(chosen, points, queries), np.int64])
+    if restrictions.shape:
+        arrays = [array.reshape((*restrictions.shape, k)) for array in arrays]
     distances, indices = (array[0] if is_single else array for array in arrays)
     return Neighbours(distances, indices, point_count)
 

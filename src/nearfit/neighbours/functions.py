@@ -11,6 +11,7 @@ from nearfit.core.threads import thread_count
 from nearfit.neighbours.collector.results import Hits, Neighbours
 from nearfit.neighbours.conditions.as_of import Sweep, pays_to_sweep
 from nearfit.neighbours.conditions.keywords import Conditions, Restrictions
+from nearfit.neighbours.conditions.shapes import as_rows
 from nearfit.neighbours.dynamic.segment import Recipe
 from nearfit.neighbours.dynamic.segments import Snapshot
 from nearfit.neighbours.inputs import read_points
@@ -66,7 +67,8 @@ def nearest(
     points : array_like or data frame
         An (n, d) table, n numbers, n strings, or under a function any n objects.
     queries : array_like or data frame, optional
-        One point, or m of them. By default each point is a query, and finds only the others.
+        One point, m of them, or an array of any leading shape, such as (height, width, 3). By
+        default each point is a query, and finds only the others.
     k : int, default 1
         The number of neighbours.
     metric : str, callable, Metric or one of `nearfit.metrics`, optional
@@ -94,6 +96,8 @@ def nearest(
     threads = thread_count(threads)
     reader, held, _ = read_points(points, metric, {"p": p, "VI": VI, "box": box}, threads)
     restrictions = Restrictions.of("max_distance", max_distance, conditions, queries is not None)
+    queries, shape = as_rows(queries, reader.metric, reader.schema.are_scalars)
+    restrictions = restrictions.for_shape(shape)
     restrictions.refuse_misaligned(reader.row_labels, queries)
     asked = held if queries is None else reader.queries(queries, threads=threads)
     count = len(asked[0] if isinstance(asked, tuple) else asked)
@@ -131,14 +135,14 @@ def distances(
     points : array_like or data frame
         As for `Index`.
     reference : array_like or data frame
-        The point to measure from, or m of them.
+        The point to measure from, m of them, or an array of them in any leading shape.
     metric, p, VI, box, threads : optional
         As for `Index`.
 
     Returns
     -------
     ndarray
-        The distances in row order: of shape (n,), or (m, n) for m references.
+        The distances in row order: of shape (n,), or (m, n) for m references, and so on.
 
     Examples
     --------
@@ -147,9 +151,10 @@ def distances(
     """
     threads = thread_count(threads)
     reader, held, _ = read_points(points, metric, {"p": p, "VI": VI, "box": box}, threads)
+    reference, shape = as_rows(reference, reader.metric, reader.schema.are_scalars, "reference")
     queries, is_single = reader.queries(reference, "reference", threads)
     what = f"{len(queries):,} × {len(held):,} distances"
     refuse_beyond_memory(8 * len(queries) * len(held), what, "pass fewer references at a time")
     matrix = all_distances(*reader.metric.encode(held), queries, threads)
     matrix = reader.metric.reported(matrix, queries)
-    return matrix[0] if is_single else matrix
+    return matrix[0] if is_single else matrix.reshape(*shape or [len(queries)], len(held))

@@ -18,6 +18,7 @@ from nearfit.core.inputs.checks import one_of, whole_number
 from nearfit.core.threads import thread_count
 from nearfit.neighbours.collector.results import Hits, Neighbours
 from nearfit.neighbours.conditions.keywords import Conditions, Restrictions, are_unset
+from nearfit.neighbours.conditions.shapes import as_rows
 from nearfit.neighbours.dynamic.segment import Recipe
 from nearfit.neighbours.dynamic.segments import Snapshot
 from nearfit.neighbours.inputs import PointReader, read_ids, read_points, refuse_too_many
@@ -111,6 +112,8 @@ class Index:
         threads: int | None,
     ) -> Query:
         restrictions = Restrictions.of(limit_name, limit, conditions, queries is not None)
+        queries, shape = as_rows(queries, self._reader.metric, self._reader.schema.are_scalars)
+        restrictions = restrictions.for_shape(shape)
         restrictions.refuse_misaligned(self._reader.row_labels, queries)
         snapshot = self._snapshot()
         count = thread_count(self._threads if threads is None else threads)
@@ -249,7 +252,8 @@ class Index:
         Parameters
         ----------
         queries : array_like or data frame, optional
-            One point, or m of them. By default each point is a query, and finds only the others.
+            One point, m of them, or an array of any leading shape, such as (height, width, 3).
+            By default each point is a query, and finds only the others.
         k : int, default 1
             The number of neighbours.
         max_distance : float or array_like, optional
@@ -277,9 +281,9 @@ class Index:
         Returns
         -------
         Neighbours or Hits
-            `(distances, indices)`, each of shape (m, k), or (k,) for one query. An empty slot has
-            the distance inf (NaT between times) and the largest int64 as its index. With
-            `ties="all"`, the result is what `within` returns.
+            `(distances, indices)`, each of the queries' leading shape and then k: (m, k), or (k,)
+            for one query. An empty slot has the distance inf (NaT between times) and the largest
+            int64 as its index. With `ties="all"`, the result is what `within` returns.
 
         Examples
         --------
@@ -327,7 +331,7 @@ class Index:
         Returns
         -------
         Hits or Neighbours
-            The points of each query, or for a single query its `(distances, indices)`.
+            The points of each query in C order, or for a single query its `(distances, indices)`.
 
         Examples
         --------
@@ -400,7 +404,7 @@ class Index:
         Returns
         -------
         ndarray of int, or int
-            The count of each query, or of a single one.
+            The count of each query, in their leading shape, or of a single one.
 
         Examples
         --------

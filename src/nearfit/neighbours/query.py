@@ -22,6 +22,7 @@ from nearfit.neighbours.collector.result_set import Constraints
 from nearfit.neighbours.collector.results import Hits, Neighbours, offsets_of
 from nearfit.neighbours.conditions.direction import read_direction
 from nearfit.neighbours.conditions.keywords import Conditions, Restrictions
+from nearfit.neighbours.conditions.shapes import Shape
 from nearfit.neighbours.dynamic.segments import Snapshot
 from nearfit.neighbours.planner import MethodChoice
 from nearfit.neighbours.points.base import PointSet
@@ -53,7 +54,7 @@ class OneShotKeywords(NearestKeywords, total=False):
 class Query(NamedTuple):
     snapshot: Snapshot
     queries: PointSet
-    is_single: bool
+    shape: Shape  # of the queries as they were given, without the axes of one: () for a single one
     constraints: Constraints
     threads: int
     searched: "Snapshot | Partition"
@@ -62,9 +63,9 @@ class Query(NamedTuple):
         return self._replace(constraints=self.constraints._replace(**changes))
 
     def nearest(self, k: Any, ties: Ties, unique: bool = False) -> Neighbours | Hits:
-        snapshot, queries, is_single, constraints, threads, searched = self
+        snapshot, queries, shape, constraints, threads, searched = self
         k = checked_k(k, snapshot.size, bool(constraints.own_rows.size))
-        if not is_single:
+        if shape:
             what = f"{k:,} neighbours of {queries.count:,} queries"
             refuse_beyond_memory(16 * k * queries.count, what, "pass fewer queries at a time")
         takes_ties = ties != "first" and one_of(ties, "ties", TIES) == "all"
@@ -83,13 +84,14 @@ class Query(NamedTuple):
         if takes_ties:
             limits = np.minimum(found.distances[:, -1], constraints.limits)
             return self._constrained(limits=plain(limits, np.float64)).within()
-        found = Neighbours(self._reported(found.distances), found.indices)
-        distances, indices = (each[0] for each in found) if is_single else found
-        return Neighbours(distances, indices, snapshot.next_id)
+        distances, indices = self._reported(found.distances), found.indices
+        return Neighbours(
+            distances.reshape(*shape, k), indices.reshape(*shape, k), snapshot.next_id
+        )
 
     def within(self) -> Neighbours | Hits:
         hits = self._hits(self.queries, self.constraints)
-        return hits[0] if self.is_single else hits
+        return hits if self.shape else hits[0]
 
     def _hits(self, queries: PointSet, constraints: Constraints) -> Hits:
         hits = self.searched.within(queries, constraints, self.threads)
@@ -101,7 +103,7 @@ class Query(NamedTuple):
 
     def count(self) -> Ints | int:  # type: ignore[override]
         counts = self.searched.count(self.queries, self.constraints, self.threads)
-        return int(counts[0]) if self.is_single else counts
+        return counts.reshape(self.shape) if self.shape else int(counts[0])
 
     def copied(self) -> Self:
         """This query, sharing no memory with the caller's arrays."""
@@ -151,7 +153,7 @@ def prepare(
     threads: int,
 ) -> Query:
     """`queries` are what `PointReader.queries` gives, or else the snapshot's own points."""
-    limit_name, given = restrictions
+    limit_name, given, shape = restrictions
     constraints, are_own, ids = UNCONSTRAINED, not isinstance(queries, tuple), snapshot.next_id
     points, is_single = queries if isinstance(queries, tuple) else (queries, False)
     metric = snapshot.recipe.metric
@@ -178,4 +180,5 @@ def prepare(
         from nearfit.neighbours.conditions.arrange import arrange
 
         searched, constraints = arrange(snapshot, points.count, given, constraints, threads)
-    return Query(snapshot, points, is_single, constraints, threads, searched)
+    shape = () if is_single else shape or (points.count,)
+    return Query(snapshot, points, shape, constraints, threads, searched)

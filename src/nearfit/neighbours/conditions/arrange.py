@@ -15,13 +15,13 @@ from nearfit.neighbours.collector.result_set import Constraints
 from nearfit.neighbours.conditions.copies import recogniser
 from nearfit.neighbours.conditions.labels import Labels
 from nearfit.neighbours.conditions.partition import Partition
-from nearfit.neighbours.conditions.times import EARLIEST, LATEST, NEVER, read_times, spans_of
+from nearfit.neighbours.conditions.times import EARLIEST, LATEST, NEVER, read_instants, spans_of
 from nearfit.neighbours.conditions.windows import Windows, cut_windows
 from nearfit.neighbours.dynamic.segments import Snapshot
 from nearfit.neighbours.methods.sorting import by_part
 from nearfit.neighbours.points.rows import sample_rows
 
-_SAMPLE = 4096  # points
+_SAMPLE, _MASKED = 4096, 100  # points: the latter are masked in the time of one query
 _PARTITIONING, _PASSING = 100, 20  # nanoseconds for each point: to sort it, and to pass over it
 
 
@@ -47,8 +47,15 @@ def arrange(
     spans = None
     if "at" in given:
         spans, times = _read_times(snapshot, queries, given)
-        constraints = constraints._replace(spans=spans, times=times)
-    if not queries or not snapshot.size:
+        if len(times) == 1 and (_is_one_shot(snapshot) or queries * _MASKED > snapshot.size):
+            # At one time for all, what is open is a mask, with which a search goes faster.
+            is_open = (spans[:, 0] <= times) & (times <= spans[:, 1])
+            is_open &= constraints.allowed if constraints.allowed.size else True
+            spans, constraints = None, constraints._replace(allowed=plain(is_open, bool))
+        else:
+            times = plain(times if len(times) == queries else times.repeat(queries), np.int64)
+            constraints = constraints._replace(spans=spans, times=times)
+    if not queries or not snapshot.size or labels is spans is None:
         return snapshot, constraints
     key = "arrangement", labels is None, spans is None
     arrangement = snapshot.kept.get(key)
@@ -101,15 +108,14 @@ def _read_labels(
 
 
 def _read_times(snapshot: Snapshot, queries: int, given: dict[str, Any]) -> tuple[Ints, Ints]:
-    """The points' spans, and the time of each query."""
-    at, count = read_times(given["at"], "at", queries, "queries"), snapshot.next_id
+    """The points' spans, and the time of each query or of all."""
+    at, count = read_instants(given["at"], "at", queries, "queries"), snapshot.next_id
     values = [given["valid[0]"], given["valid[1]"], at.unit]
     if (spans := _recalled(snapshot, "valid", values)) is None:
-        starts, stops = (read_times(values[i], f"valid[{i}]", count, "points") for i in (0, 1))
+        starts, stops = (read_instants(values[i], f"valid[{i}]", count, "points") for i in (0, 1))
         spans = plain(spans_of(starts, stops, at, count), np.int64)
         _keep(snapshot, "valid", values, spans)
-    times = at.keys()
-    return spans, plain(times if len(times) == queries else times.repeat(queries), np.int64)
+    return spans, at.keys()
 
 
 def _time_without_parts(snapshot: Snapshot, constraints: Constraints) -> float:
@@ -160,7 +166,7 @@ def _make_parts(
     is_useful: Array | None,
     threads: int,
 ) -> _Parts:
-    """Partition the points. `is_useful` must leave out at least those that a mask does."""
+    """Partition the points. With `is_useful`, take only those for which it is true."""
     size, windows = snapshot.next_id, None
     codes, count = (np.zeros(size, np.int64), 1) if labels is None else (labels.codes, labels.count)
     tests = [] if is_useful is None else [is_useful]
@@ -178,5 +184,5 @@ def _make_parts(
         ids, count = ids[rows], len(windows.starts)
     order, offsets = by_part(codes, count, threads)
     entries = order if ids is None else ids[order]
-    partition = Partition(snapshot, entries, offsets, spans, is_useful is not None, threads)
+    partition = Partition(snapshot, entries, offsets, spans, threads)
     return _Parts(partition, windows)

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple, Self, TypedDict
 
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.labelled import pandas_index, refuse_different_indexes
+from nearfit.neighbours.conditions.shapes import Shape, for_rows
 
 Direction = Literal["nearest", "backward", "forward"]
 
@@ -38,6 +39,7 @@ class Restrictions(NamedTuple):
 
     limit_name: Literal["max_distance", "radius"]
     given: dict[str, Any]  # the limit and the conditions but for None, with `valid` as its two ends
+    shape: Shape | None = None  # of the queries, if they have several leading axes
 
     @classmethod
     def of(
@@ -62,6 +64,14 @@ class Restrictions(NamedTuple):
         if limit is not None or limit_name == "radius":
             given[limit_name] = limit
         return cls(limit_name, given)
+
+    def for_shape(self, shape: Shape | None) -> Self:
+        """These restrictions for the rows that `as_rows` made of queries of this shape."""
+        if shape is None:
+            return self
+        names = self.given.keys() & set(OF_QUERIES)
+        rows = {name: for_rows(self.given[name], shape, name) for name in names}
+        return self._replace(given=self.given | rows, shape=shape)
 
     def refuse_misaligned(self, point_labels: Any, queries: Any) -> None:
         """Refuse those whose pandas index is not that of the points, or of the queries."""

@@ -16,12 +16,14 @@ from nearfit.core.inputs.frames import frame_names
 from nearfit.core.inputs.labelled import select_columns
 from nearfit.neighbours.collector.constraints import as_labels
 
+_OBJECTS = np.dtype(object)
+
 
 class Labels:
     """The codes of the points' labels, which later queries can be matched to."""
 
-    def __init__(self, codes: Ints, count: int) -> None:
-        self.codes, self.count = codes, count
+    def __init__(self, codes: Ints, count: int, width: int | None) -> None:
+        self.codes, self.count, self._width = codes, count, width
         self._known: tuple[dict[Any, int], bool | None] | None = None
 
     @classmethod
@@ -32,7 +34,8 @@ class Labels:
         by = as_labels(by)
         columns = {"by": by, "query_by": _like(query_by, by)}
         (codes, theirs), count = number_together(columns, threads)
-        return cls(_counted(codes, "by", points), count), _for_each(theirs, query_by, by, queries)
+        labels = cls(_counted(codes, "by", points), count, _width(by))
+        return labels, _for_each(theirs, query_by, by, queries)
 
     def of_queries(self, by: Any, query_by: Any, queries: int) -> Ints:
         """The codes of more queries. `by` must hold what it first did."""
@@ -43,7 +46,7 @@ class Labels:
             codes[places] = self.codes
             self._known = dict(zip(keys, codes.tolist(), strict=False)), zone
         known, own_zone = self._known
-        if type(query_by) in (str, int, np.str_, np.int64) and _width(by) == 1:
+        if type(query_by) in (str, int, np.str_, np.int64) and self._width == 1:
             return np.full(queries, known.get(query_by, 0))
         keys, places, zone = _distinct(_like(query_by, by), "query_by")
         if {zone, own_zone} == {True, False}:
@@ -67,9 +70,7 @@ def _width(labels: Any) -> int | None:
     shape = getattr(labels, "shape", None) or (len(labels),)
     if len(shape) > 1 or not shape[0]:
         return shape[1] if shape[1:] else None
-    may_be_tuples = (
-        isinstance(labels, list | tuple) or str(getattr(labels, "dtype", "")) == "object"
-    )
+    may_be_tuples = isinstance(labels, list | tuple) or getattr(labels, "dtype", None) is _OBJECTS
     first = next(iter(labels)) if may_be_tuples else 0
     return len(first) if isinstance(first, tuple) else None if is_missing(first) else 1
 
@@ -89,12 +90,8 @@ def _like(query_by: Any, by: Any) -> Any:
         return select_columns(query_by, frame_names(by), "query_by")
     labels = as_labels(query_by)
     own, theirs = _width(by), _width(labels)
-    if (
-        own
-        and theirs
-        and own != theirs
-        and any(hasattr(a, "shape") and a.shape[1:] for a in (by, labels))
-    ):
+    has_columns = any(getattr(each, "shape", ())[1:] for each in (by, labels))
+    if has_columns and own and theirs and own != theirs:
         raise InputError(
             Name("by"),
             f" has {own} column{'s' * (own != 1)} of labels, but ",

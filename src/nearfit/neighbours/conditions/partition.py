@@ -53,15 +53,13 @@ class Partition:
         ids: Ints,
         offsets: Ints,
         spans: Ints | None,
-        is_masked: bool,
         threads: int,
     ) -> None:
-        """If it `is_masked`, it holds no point that its one search's mask leaves out."""
         self._recipe, self._ids, self._offsets = snapshot.recipe, ids, offsets
         self._points = snapshot.points_of_living(ids, threads)
         self._metric, self._encoded = snapshot.recipe.metric.encode(self._points)
         choose(self._metric, self._encoded[:0], self._recipe.method, Workload(), 1)  # to refuse it
-        self._sizes, self._is_masked = np.diff(offsets), is_masked
+        self._sizes = np.diff(offsets)
         self._largest = int(self._sizes.max())
         self._spans = UNCONSTRAINED.spans if spans is None else plain(spans.take(ids, 0), np.int64)
         self._whole: dict[type[SearchMethod], Segment] = {}

@@ -1,0 +1,180 @@
+"""Labels and times are compared by value, exactly, and afresh whenever they have changed."""
+
+import datetime
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import nearfit as nf
+from nearfit.neighbours.conditions.times import LATEST
+from nearfit.neighbours.conditions.windows import cut_windows
+from tests.neighbours.oracles import EMPTY
+
+POINTS = np.array([[0.0, 0], [1, 0], [2, 0], [3, 0]])
+CONTAINERS = [
+    list,
+    tuple,
+    lambda values: np.array(values, object),
+    pd.Series,
+    lambda values: pd.Series(values, dtype="category"),
+    pl.Series,
+    pa.array,
+]
+
+
+def found(index, count, **conditions):
+    """What so many queries at the origin find, twice: an index recalls what it read."""
+    first, second = (index.nearest(np.zeros((count, 2)), **conditions) for _ in range(2))
+    assert first.indices.tolist() == second.indices.tolist()
+    return first.indices[:, 0].tolist()
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize(
+    "labels", [["a", "b", "c"], [5, -1, 2**62], [datetime.date(2020, 1, day) for day in (1, 2, 3)]]
+)
+def test_labels_match_across_containers_and_missing_ones_find_nothing(container, labels):
+    a, b, c = labels
+    if container is pd.Series and isinstance(a, int):  # which would make floats of them
+        container = lambda values: pd.Series(values, dtype="Int64")  # noqa: E731
+    index, by = nf.Index(POINTS), container([None, b, a, a])
+    for query_by in ([a, b, c, None], container([a, b, c, None])):
+        assert found(index, 4, by=by, query_by=query_by) == [2, 1, EMPTY, EMPTY]
+    assert found(index, 2, by=by, query_by=a) == [2, 2]
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_several_columns(frame):
+    index, by = nf.Index(POINTS), frame({"state": ["a", "a", "b", None], "kind": [1, 2, 2, 1]})
+    query_by = frame({"kind": [2, 2, 1, 1], "state": ["b", "a", "b", None]})
+    assert found(index, 4, by=by, query_by=query_by) == [2, 1, EMPTY, EMPTY]
+    assert found(index, 2, by=by, query_by=[("a", 2), ("a", 1)]) == [1, 0]
+    assert found(index, 2, by=by, query_by=("b", 2)) == [2, 2]
+    with pytest.raises(nf.InputError, match="by has 2 columns of labels, but query_by has 1"):
+        found(index, 2, by=by, query_by=["a", "b"])
+
+
+@pytest.mark.parametrize(
+    "container",
+    [*(each for each in CONTAINERS if each not in (tuple, pa.array)), np.array],
+)
+@pytest.mark.parametrize("labels", [["a", "b"], [1, 2]])
+def test_labels_that_change_in_place_are_read_again(container, labels):
+    index, by = nf.Index(POINTS), container([labels[0]] * 3 + labels[1:])
+    assert found(index, 1, by=by, query_by=labels[1]) == [3]
+    by[1] = labels[1]
+    assert found(index, 1, by=by, query_by=labels[1]) == [1]
+    index.remove(1)
+    assert found(index, 1, by=by, query_by=labels[1]) == [3]
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, pl.Series, pa.array, lambda a: a[:].view()])
+def test_memory_that_changes_behind_a_column_is_read_again(wrap):
+    index, memory = nf.Index(POINTS), np.array([9, 9, 9, 0])
+    column = wrap(memory)
+    for expected in (3, 1):
+        expected = expected if np.asarray(column)[1] == memory[1] else 3  # unless it was copied
+        assert found(index, 1, by=column, query_by=0) == [expected]
+        assert found(index, 2, valid=(column, None), at=[5, 5]) == [expected] * 2
+        memory[1] = 0
+
+
+def exactly(times):
+    if times.dtype.kind not in "mM":
+        return [each if abs(each) == np.inf else Fraction(each) for each in times.tolist()]
+    per_second = {"D": Fraction(1, 86400), "s": 1, "us": 10**6, "ns": 10**9, "as": 10**18}
+    unit = per_second[np.datetime_data(times.dtype)[0]]
+    return [Fraction(tick) / unit for tick in times.view(np.int64).tolist()]
+
+
+TICKS = np.array([0, 1, -1, 86400, 86399, -86401, 10**9, 10**18 + 1, LATEST, -LATEST, 2**53 + 1])
+NUMBERS = [TICKS, np.array([-0.0, 0.5, -0.5, 2.0**53, 1e18, 2.0**63, -(2.0**63), np.inf, -np.inf])]
+UNITS = "D", "s", "us", "ns", "as"
+
+
+@pytest.mark.parametrize(
+    "kinds", [NUMBERS, *([TICKS.view(f"{kind}8[{unit}]") for unit in UNITS] for kind in "Mm")]
+)
+def test_no_tick_is_lost_between_units(kinds):
+    for ends in kinds:
+        index = nf.Index(np.zeros((len(ends), 2)))
+        for at in kinds:
+            queries, pairs = np.zeros((len(at), 2)), (exactly(ends), exactly(at))
+            started = [sum(end <= time for end in pairs[0]) for time in pairs[1]]
+            running = [sum(end >= time for end in pairs[0]) for time in pairs[1]]
+            assert index.count(queries, 0, valid=(ends, None), at=at).tolist() == started
+            assert index.count(queries, 0, valid=(None, ends), at=at).tolist() == running
+
+
+def test_zones_and_gaps():
+    index = nf.Index(POINTS)
+    starts = pd.Series(pd.to_datetime(["2020-01-01 12:00", "2020-01-01 09:00", None, None]))
+    zoned, stops = starts.dt.tz_localize("Europe/Paris"), [None] * 4
+    at = pl.Series([datetime.datetime(2020, 1, 1, hour) for hour in (11, 10, 7)] + [None])
+    utc = at.dt.replace_time_zone("UTC")
+    assert found(index, 4, valid=(zoned, stops), at=utc) == [0, 1, 2, EMPTY]
+    assert found(index, 1, valid=(zoned, stops), at=utc[1]) == [1]
+    assert found(index, 1, valid=(starts, stops), at=datetime.date(2020, 1, 2)) == [0]
+    with pytest.raises(nf.InputError, match=r"at holds dates without a time zone.*tz_localize"):
+        found(index, 4, valid=(zoned, stops), at=at)
+    large = pd.array([2**60 + 1, 2**60, None, None], "Int64")
+    assert found(index, 2, valid=(large, None), at=[2**60, 2**60 + 1]) == [1, 0]
+    waits = [datetime.timedelta(days=2), pd.Timedelta(1, "ns"), None, None]
+    assert found(index, 2, valid=(waits, None), at=np.array([0, 1], "m8[s]")) == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("conditions", "message"),
+    [
+        ({"by": [1] * 4}, "query_by= the queries; pass both"),
+        ({"at": 1}, "valid= says when"),
+        ({"by": [1] * 3, "query_by": 1}, "by must hold 4 labels"),
+        ({"by": [1] * 4, "query_by": [1] * 3}, "query_by must hold 2 labels"),
+        ({"valid": [1] * 4, "at": 1}, r"pair \(starts, stops\)"),
+        ({"valid": ([1] * 3, None), "at": 1}, r"valid\[0\] .* each of the 4 points"),
+        ({"valid": (None, [1] * 4), "at": [1] * 3}, "at .* each of the 2 queries"),
+        ({"valid": (None, [1] * 4), "at": "2020-01-01"}, "parse it first"),
+        ({"valid": (None, [1] * 4), "at": np.datetime64("2020")}, r"valid\[1\] holds numbers"),
+        ({"by": pd.Series([1] * 4, [3, 2, 1, 0]), "query_by": 1}, "another pandas index"),
+    ],
+)
+def test_refusals(conditions, message):
+    with pytest.raises(nf.InputError, match=message):
+        nf.nearest(pd.DataFrame(POINTS), POINTS[:2], **conditions)
+
+
+def test_an_unknown_keyword_is_refused_even_on_the_fast_path():
+    index = nf.Index(POINTS)
+    for _ in range(5):
+        index.nearest(POINTS[0])
+    with pytest.raises(TypeError, match="'bye'"):
+        index.nearest(POINTS[0], bye=None)
+
+
+def test_nothing_to_search_or_to_search_for():
+    index = nf.Index(POINTS)
+    assert found(index, 0, by=[1] * 4, query_by=[], valid=(None, [1] * 4), at=[]) == []
+    assert found(index, 2, by=[None] * 4, query_by=[1, None]) == [EMPTY] * 2
+    assert index.pairs(9, by=[None] * 4).shape == (0, 2)
+    assert index.pairs(9, by=[1] * 4, mask=[False] * 4).shape == (0, 2)
+    index.remove(range(4))
+    assert index.count(POINTS, 9, by=[1] * 4, query_by=1).tolist() == [0] * 4
+
+
+@pytest.mark.parametrize("longest", [3, 1000, 100_000])
+def test_windows_list_all_that_is_open_and_little_else(longest):
+    rng = np.random.default_rng(0)
+    labels, starts = rng.integers(2, size=3000), rng.integers(10_000, size=3000)
+    stops = starts + rng.integers(longest, size=3000)
+    windows, rows, places = cut_windows(labels, 3, np.column_stack([starts, stops]), 1)
+    assert len(rows) <= 4 * len(labels)
+    asked, times = rng.integers(3, size=100), rng.integers(-5, 10_000 + longest, 100)
+    for label, time, window in zip(asked, times, windows.at(asked, times, 1), strict=True):
+        listed = set(rows[places == window])
+        is_open = (labels == label) & (starts <= time) & (time <= stops)
+        assert set(np.flatnonzero(is_open)) <= listed
+        assert len(listed) <= 2 * is_open.sum() + 16
