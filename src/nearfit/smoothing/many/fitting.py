@@ -1,33 +1,43 @@
 """Sharing out groups among the ways to smooth them, and collecting the results."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import numpy as np
 
-from nearfit.core.arrays import Floats
+from nearfit.core.arrays import Floats, Ints
 from nearfit.core.errors import InputError
 from nearfit.core.lazy import lazy
-from nearfit.core.threads import thread_count
+from nearfit.core.threads import run_chunks, thread_count
 from nearfit.smoothing.loess import smooth_of
+from nearfit.smoothing.many.batch import GroupBatch
+from nearfit.smoothing.many.panel import Panel
 from nearfit.smoothing.many.rows import GroupedPoints, GroupedRows
-from nearfit.smoothing.many.single import OneSmooth, SomeSmooths
+from nearfit.smoothing.many.single import OneSmooth, SomeSmooths, Unsuited
 from nearfit.smoothing.result import Smooth
 from nearfit.smoothing.spec import SmoothSpec
 
+_LARGEST_IN_BATCH = 1 << 14  # rows of a group; a larger one has threads of its own
+_BATCH_ROWS = 1 << 15  # as if all its groups were the longest
+_LEAST_SERIES = 8
+
 
 class GroupedFit:
-    """The smooths of all groups. Results are flat, and NaN for a group that is among `failures`."""
+    """The smooths of all groups. Results are flat, and NaN for a group that is among `failures`.
+
+    A group is part of a panel if it can be, or else of a batch, or else is smoothed on its own.
+    """
 
     def __init__(self, rows: GroupedRows, spec: SmoothSpec) -> None:
         self.rows, self.spec, self.threads = rows, spec, thread_count(spec.threads)
         spec.check_predictors(len(rows.x.columns), rows.predictors.origins[0] is not None)
         self.failures: dict[int, str] = {}
         self._singles: dict[int, OneSmooth] = {}
-        for place in range(len(rows.labels)):
-            try:
-                self._singles[place] = OneSmooth(rows, place, self.smooth(place))
-            except InputError as error:
-                self.failures[place] = error.args[0]
+        self._fallbacks: dict[SomeSmooths, list[SomeSmooths]] = {}
+        others, self._parts = np.ones(len(rows.labels), bool), self._panels()
+        for panel in self._parts:
+            others[panel.places] = False
+        self._parts += self._batches(np.flatnonzero(others))
 
     def smooth(self, place: int) -> Smooth:
         """One group's."""
@@ -38,36 +48,110 @@ class GroupedFit:
     def estimates(self, at: GroupedPoints | None, order: int = 0) -> Floats:
         """The values or derivatives. Slopes in several predictors have a column for each."""
         predictors = len(self.rows.x.columns)
-        shape = (predictors,) if order and predictors > 1 else ()
-        return self._collect(lambda some, out: some.put_estimates(at, order, out), at, shape)
+        out = self._room(at, *[predictors] * (order > 0 and predictors > 1))
+        self._visit(self._parts, lambda some: some.put_estimates(at, order, out))
+        return out
 
     def stderr(self, at: GroupedPoints | None) -> Floats:
-        return self._collect(lambda some, out: some.put_stderr(at, out), at)
+        out = self._room(at)
+        self._visit(self._parts, lambda some: some.put_stderr(at, out))
+        return out
 
     def robustness(self) -> Floats:
-        return self._collect(lambda some, out: some.put_robustness(out), None)
+        out = self._room(None)
+        self._visit(self._parts, lambda some: some.put_robustness(out))
+        return out
 
     @lazy
     def residual_sd(self) -> Floats:
-        values = np.full(len(self.rows.labels), np.nan)
-        for some in self._singles.values():
-            values[some.places] = some.residual_sd
-        return values
+        out = np.full(len(self.rows.labels), np.nan)
+        self._visit(self._parts, lambda some: out.put(some.places, some.residual_sd))
+        return out
 
     @lazy
     def df(self) -> Floats:
-        places = range(len(self.rows.labels))
-        return np.array([np.nan if i in self.failures else self.smooth(i).df for i in places])
+        out = np.full(len(self.rows.labels), np.nan)
+        self._visit(self._parts, lambda some: out.put(some.places, some.df))
+        return out
 
-    def _collect(
-        self,
-        put: Callable[[SomeSmooths, Floats], None],
-        at: GroupedPoints | None,
-        shape: tuple[int, ...] = (),
-    ) -> Floats:
-        out = np.empty(((at or self.rows.x).starts[-1], *shape))
+    def _room(self, at: GroupedPoints | None, *last_axes: int) -> Floats:
+        out = np.empty(((at or self.rows.x).starts[-1], *last_axes))
         if at or self.failures or self.rows.kept is not None:
             out.fill(np.nan)
-        for some in self._singles.values():
-            put(some, out)
         return out
+
+    def _visit(self, parts: list[SomeSmooths], work: Callable[[SomeSmooths], None]) -> None:
+        """Call `work` on each part, or on those that stand in for one that is unsuited to it."""
+
+        def attempt(some: SomeSmooths) -> None:
+            try:
+                return work(some)
+            except Unsuited:
+                if some not in self._fallbacks:
+                    split = self._batches if isinstance(some, Panel) else self._each_alone
+                    self._fallbacks[some] = split(some.places)
+            self._visit(self._fallbacks[some], work)
+
+        if batches := [some for some in parts if isinstance(some, GroupBatch)]:
+            run_chunks(lambda i, _: attempt(batches[i]), len(batches), 1, self.threads)
+        for some in parts:
+            if not isinstance(some, GroupBatch):
+                attempt(some)
+
+    @property
+    def _shares_work(self) -> bool:
+        """Whether groups can be smoothed together at all."""
+        spec, rows = self.spec, self.rows
+        is_special = spec.chooses_span or (spec.robust and spec.is_past)
+        return len(rows.x.columns) == 1 and len(rows.labels) > 1 and not is_special
+
+    def _panels(self) -> list[SomeSmooths]:
+        """One for the series that have all the rows, if it is worthwhile.
+
+        A gap changes who shares what, and with that the rounding, which a later row of a smooth of
+        the past may not do.
+        """
+        rows, spec = self.rows, self.spec
+        if self._shares_work and not (spec.robust or spec.is_past):
+            with suppress(Unsuited, InputError):
+                if len(places := rows.complete_series()) >= _LEAST_SERIES:
+                    return [Panel(rows, places, self.smooth(places[0])._fit)]
+        return []
+
+    def _batches(self, places: Ints) -> list[SomeSmooths]:
+        """Batches of the groups that suit them, and the others alone."""
+        counts = self.rows.counts[places]
+        are_small = (counts > 1) & (counts <= _LARGEST_IN_BATCH) & self._shares_work
+        cuts, alone = list(_cut(places[are_small], counts[are_small])), [places[~are_small]]
+
+        def make(cut: int, _: int) -> list[SomeSmooths]:
+            some = cuts[cut]
+            while len(some):
+                try:
+                    return [GroupBatch(self.rows, some, self.spec)]
+                except Unsuited as unsuited:
+                    alone.append(unsuited.places)
+                    some = np.setdiff1d(some, unsuited.places)
+            return []
+
+        made = run_chunks(make, len(cuts), 1, self.threads) if cuts else []
+        return [each for some in made for each in some] + self._each_alone(np.concatenate(alone))
+
+    def _each_alone(self, places: Ints) -> list[SomeSmooths]:
+        for place in places.tolist():
+            try:
+                self._singles[place] = OneSmooth(self.rows, place, self.smooth(place))
+            except InputError as error:
+                self.failures[place] = error.args[0]
+        return [self._singles[place] for place in places.tolist() if place not in self.failures]
+
+
+def _cut(places: Ints, counts: Ints) -> Iterator[Ints]:
+    """Cut groups into batches. Sorting pads a batch's groups, so they go in order of size."""
+    order, start = counts.argsort(kind="stable"), 0
+    places, counts = places[order], counts[order]
+    while start < len(places):
+        ahead = counts[start : start + _BATCH_ROWS // counts[start]]
+        stop = start + np.count_nonzero(ahead * np.arange(len(ahead)) < _BATCH_ROWS)
+        yield np.sort(places[start:stop])
+        start = stop

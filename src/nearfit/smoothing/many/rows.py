@@ -165,6 +165,19 @@ class GroupedRows:
         runs = Runs(self.x.starts)
         return runs.sizes if self.kept is None else runs.count(self.kept)
 
+    def complete_series(self) -> Ints:
+        """If all groups have the same x and weights, those that lack no y for them."""
+        starts, has_x = self.x.starts, self.has_x
+        size = starts[1] - starts[0]
+        if not self.x.are_shared:
+            columns = self.x.columns + [self.weights] * (self.weights is not None)
+            tables = (column[starts[0] :].reshape(-1, size) for column in columns)
+            if (np.diff(starts) != size).any() or not all(map(_are_alike, tables)):
+                return np.empty(0, np.int64)
+        elif has_x is not None:
+            size = np.count_nonzero(has_x)
+        return np.flatnonzero(self.counts == size)
+
     def samples(self, place: int) -> Samples:
         """One group's rows, as `loess` would read them."""
         own, names = self.x.own(place), self.y_names
@@ -214,6 +227,11 @@ class GroupedRows:
         names = state["y_names"] and tuple(state["y_names"])
         table = Columns(x, y, weights, None, predictors, names, omit=True)
         return cls(table, labels, layout, by, threads)
+
+
+def _are_alike(rows: Array) -> bool:
+    """Whether all rows equal the first. Most tables are told by their last."""
+    return bool((rows[-1] == rows[0]).all() and (rows == rows[0]).all())
 
 
 def _series_in_turn(table: Columns, threads: int) -> tuple[Floats, bool]:

@@ -10,6 +10,13 @@ from nearfit.smoothing.many.rows import GroupedPoints, GroupedRows
 from nearfit.smoothing.result import Smooth
 
 
+class Unsuited(Exception):
+    """The groups at these `places` are better left to a more general way of smoothing."""
+
+    def __init__(self, places: Ints) -> None:
+        self.places = places
+
+
 class SomeSmooths(Protocol):
     """Groups that are smoothed together. Methods fill in their own entries of a flat array.
 
@@ -28,6 +35,10 @@ class SomeSmooths(Protocol):
     @property
     def residual_sd(self) -> Floats:
         """For each of `places`."""
+
+    @property
+    def df(self) -> Floats:
+        """Likewise."""
 
 
 class OneSmooth:
@@ -53,6 +64,10 @@ class OneSmooth:
     @property
     def residual_sd(self) -> Floats:
         return np.array([self.smooth.residual_sd])
+
+    @property
+    def df(self) -> Floats:
+        return np.array([self.smooth.df])
 
     def _points(self, at: GroupedPoints | None) -> Floats | None:
         if at is None:

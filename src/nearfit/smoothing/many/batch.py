@@ -1,0 +1,158 @@
+"""Small groups along one predictor, smoothed together by the code that smooths one."""
+
+from typing import Any
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.errors import InputError
+from nearfit.core.inputs.dates import days_from
+from nearfit.core.inputs.predictors import to_floats
+from nearfit.core.lazy import lazy
+from nearfit.core.stats.runs import Runs
+from nearfit.smoothing.inference.span_fit import LocalFit
+from nearfit.smoothing.local.layout import ESTIMATE, ONES, VARIANCE, LocalModel
+from nearfit.smoothing.many.design import GroupDesign, keyed
+from nearfit.smoothing.many.rows import GroupedPoints, GroupedRows
+from nearfit.smoothing.many.single import Unsuited
+from nearfit.smoothing.problem import SAFE_RATIO, WeightedRows, exact_offset, local_model
+from nearfit.smoothing.spec import SmoothSpec
+
+_MODERATE = 1e60  # numbers within this factor of 1 need no rescaling
+_EPOCH, _DAY = np.datetime64(0, "D"), np.timedelta64(1, "D")
+
+
+class _GroupProblem(WeightedRows):
+    """Groups whose rows are `runs`, each sorted by x."""
+
+    def __init__(
+        self, x: Floats, y: Floats, weights: Floats, runs: Runs, neighbours: Ints, spec: SmoothSpec
+    ) -> None:
+        self._x, self._all, self._neighbours = x, runs, neighbours
+        self.design: Any = GroupDesign(x, runs, neighbours)
+        self._spec, self.terms, self.robust = spec, int(spec.degree) + 1, bool(spec.robust)
+        self.n, self.threads = len(x), 1
+        self.y, self.weights, self.weighted, self.runs = y, weights, slice(None), runs
+        if not weights.all():
+            self.weighted = np.flatnonzero(weights)
+            self.runs = Runs.of_sizes(runs.count(weights > 0))
+
+    def neighbours(self, model: LocalModel) -> Ints:
+        return self._neighbours
+
+    def some(self, chosen: Array) -> "_GroupProblem":
+        rows, runs = self._all.repeat(chosen), Runs.of_sizes(self._all.sizes[chosen])
+        weights = self.weights[rows] if len(self.weights) else ONES
+        neighbours = self._neighbours[chosen]
+        return _GroupProblem(self._x[rows], self.y[rows], weights, runs, neighbours, self._spec)
+
+
+class GroupBatch:
+    """The `SomeSmooths` of groups of about one size, whose numbers are all moderate."""
+
+    def __init__(self, rows: GroupedRows, places: Ints, spec: SmoothSpec) -> None:
+        self.places, self._spec = places, spec
+        runs, flat, own = rows.x.of(places)
+        if rows.kept is not None:
+            kept, runs = rows.kept[flat], Runs.of_sizes(rows.counts[places])
+            flat, own = flat[kept], own[kept]
+        column, self._runs, self._origins = rows.x.columns[0][own], runs, None
+        if column.dtype.kind == "M":
+            self._origins = runs.min(column)
+        x = self._as_numbers(column, runs)
+        falls = x[1:] < x[:-1]
+        if np.count_nonzero(falls) > np.count_nonzero(falls[runs.firsts[1:] - 1]):
+            # Ties keep their order if no later row may have a say in how they are rounded.
+            order = runs.order(x, runs.positions) if spec.is_past else runs.order(x)
+            x, flat, own = x[order], flat[order], own[order]
+        y, weights = rows.y[flat], ONES if rows.weights is None else rows.weights[own]
+        if len(weights):  # nothing may depend on the y of a row without weight
+            y = np.where(weights > 0, y, runs.spread(y[runs.argmax(weights)]))
+        low, high = runs.min(y), runs.max(y)
+        if (unusual := _are_unusual(x, np.maximum(-low, high), weights, runs, spec)).any():
+            raise Unsuited(places[unusual])
+        self._flat, self._offsets = flat, 0.0 if spec.is_past else exact_offset(low, high)
+        sizes, size_of = np.unique(runs.sizes, return_inverse=True)
+        are_times = rows.predictors.origins[0] is not None
+        models = [local_model(spec, spec.share, size, are_times) for size in sizes.tolist()]
+        neighbours = np.array([model.neighbours for model in models])[size_of]
+        y = y - self._spread_offsets(runs)
+        problem = _GroupProblem(x, y, weights, runs, neighbours, spec)
+        self._fit = LocalFit(problem, models[-1])
+
+    def put_estimates(self, at: GroupedPoints | None, order: int, out: Floats) -> None:
+        if at is not None:
+            runs, flat, values = self._at_points(at, ESTIMATE, order)
+        elif order:
+            runs, flat = self._runs, self._flat
+            (values,) = self._fit.smoother.at_rows(ESTIMATE, term=order)
+        else:
+            runs, flat, values = self._runs, self._flat, self._fit.fitted
+        out[flat] = values if order else values + self._spread_offsets(runs)
+
+    def put_stderr(self, at: GroupedPoints | None, out: Floats) -> None:
+        if at is None:
+            runs, flat, variances = self._runs, self._flat, self._fit.at_rows[VARIANCE]
+        else:
+            runs, flat, variances = self._at_points(at, VARIANCE, 0)
+        out[flat] = runs.repeat(self.residual_sd) * np.sqrt(variances)
+
+    def put_robustness(self, out: Floats) -> None:
+        out[self._flat] = self._fit.robustness if self._spec.robust else 1.0
+
+    @lazy
+    def residual_sd(self) -> Floats:
+        self._fit.warn_if_collapsed(stacklevel=1)
+        return self._fit.residual_sds
+
+    @property
+    def df(self) -> Floats:
+        raise Unsuited(self.places)
+
+    def _spread_offsets(self, runs: Runs) -> Any:
+        return runs.repeat(self._offsets) if np.any(self._offsets) else 0.0
+
+    def _at_points(self, at: GroupedPoints, result: int, term: int) -> tuple[Runs, Ints, Floats]:
+        """A run of points for each group, where their results belong, and those."""
+        runs, flat, own = at.of(self.places)
+        z = self._as_numbers(at.columns[0][own], runs)
+        values, known = np.full(len(z), np.nan), np.flatnonzero(~np.isnan(z))
+        if len(known):
+            if np.abs(z[known]).max() > _MODERATE:
+                raise Unsuited(self.places)
+            keys = keyed(runs.repeat(np.arange(len(runs))), z)[known]
+            order = keys.argsort(kind="stable")
+            try:
+                values[known[order]] = self._fit.smoother.fit(keys[order], result, term)[result]
+            except InputError:  # which one group alone can explain
+                raise Unsuited(self.places) from None
+        return runs, flat, values
+
+    def _as_numbers(self, column: Array, runs: Runs) -> Floats:
+        """Dates count days from the first of their own group, as in `loess`."""
+        if self._origins is None or column.dtype.kind != "M":
+            return to_floats(column, np.timedelta64(0) if column.dtype.kind == "m" else None)
+        kind = np.result_type(column, self._origins, _EPOCH)
+        most_days = 2.0**62 / (_DAY / np.timedelta64(1, np.datetime_data(kind)))
+        for dates in column, self._origins:  # whose differences must not overflow
+            if len(dates) and np.any(np.abs(days_from(_EPOCH, _extremes(dates))) > most_days):
+                raise Unsuited(self.places)
+        return np.asarray((column.astype(kind) - runs.repeat(self._origins.astype(kind))) / _DAY)
+
+
+def _extremes(dates: Array) -> Array:
+    return np.array([np.fmin.reduce(dates), np.fmax.reduce(dates)])
+
+
+def _are_unusual(
+    x: Floats, y_sizes: Floats, weights: Floats, runs: Runs, spec: SmoothSpec
+) -> Array:
+    """The groups that `loess` may refuse or has to rescale. Each x is sorted."""
+    widths, sizes = x[runs.starts[1:] - 1] / 2 - x[runs.firsts] / 2, [y_sizes + (y_sizes == 0)]
+    if len(weights):
+        sizes += [runs.max(weights), runs.min(np.where(weights > 0, weights, 1))]
+    table = np.array([widths, *sizes])
+    unusual = ((table < 1 / _MODERATE) | (table > _MODERATE)).any(axis=0)
+    if len(weights) or spec.robust:
+        unusual |= runs.min(np.where(x == 0, np.inf, np.abs(x))) < widths / SAFE_RATIO * 2
+    return np.asarray(unusual)
