@@ -51,59 +51,81 @@ class GroupBatch:
     """The `SomeSmooths` of groups of about one size, whose numbers are all moderate."""
 
     def __init__(self, rows: GroupedRows, places: Ints, spec: SmoothSpec) -> None:
-        self.places, self._spec = places, spec
-        runs, flat, own = rows.x.of(places)
-        if rows.kept is not None:
-            kept, runs = rows.kept[flat], Runs.of_sizes(rows.counts[places])
-            flat, own = flat[kept], own[kept]
-        column, self._runs, self._origins = rows.x.columns[0][own], runs, None
+        self.places, self._rows, self._spec = places, rows, spec
+        self._runs, self._origins = Runs.of_sizes(rows.counts[places]), None
+        self._known: tuple[LocalFit, slice | Ints] | None = None
+        runs, (_, column, y, weights) = self._runs, self._gather()
         if column.dtype.kind == "M":
             self._origins = runs.min(column)
+        x, low, high = self._as_numbers(column, runs), runs.min(y), runs.max(y)
+        if (unusual := _are_unusual(x, np.maximum(-low, high), weights, runs, spec)).any():
+            raise Unsuited(places[unusual])
+        self._offsets = 0.0 if spec.is_past else exact_offset(low, high)
+
+    def _gather(self) -> tuple[slice | Ints, Array, Floats, Floats]:
+        """Where the rows that are kept lie in a flat array, and their x, y and weights."""
+        rows, places, runs = self._rows, self.places, self._runs
+        flat: Any = slice(rows.x.starts[places[0]], rows.x.starts[places[-1] + 1])
+        own = flat
+        if rows.x.are_shared or flat.stop - flat.start > runs.starts[-1]:
+            _, flat, own = rows.x.of(places)
+            if rows.kept is not None:
+                kept = rows.kept[flat]
+                flat, own = flat[kept], own[kept]
+        y, weights = rows.y[flat], ONES if rows.weights is None else rows.weights[own]
+        if not weights.all():  # nothing may depend on the y of a row without weight
+            y = np.where(weights > 0, y, runs.spread(y[runs.argmax(weights)]))
+        return flat, rows.x.columns[0][own], y, weights
+
+    def _fit(self, is_kept: bool = True) -> tuple[LocalFit, slice | Ints]:
+        """The fit, and where its rows lie in a flat array.
+
+        Unless it `is_kept`, the next batch reuses its memory, which saves a fifth of the time.
+        """
+        if self._known:
+            return self._known
+        spec, runs, (flat, column, y, weights) = self._spec, self._runs, self._gather()
         x = self._as_numbers(column, runs)
         falls = x[1:] < x[:-1]
         if np.count_nonzero(falls) > np.count_nonzero(falls[runs.firsts[1:] - 1]):
             # Ties keep their order if no later row may have a say in how they are rounded.
             order = runs.order(x, runs.positions) if spec.is_past else runs.order(x)
-            x, flat, own = x[order], flat[order], own[order]
-        y, weights = rows.y[flat], ONES if rows.weights is None else rows.weights[own]
-        if len(weights):  # nothing may depend on the y of a row without weight
-            y = np.where(weights > 0, y, runs.spread(y[runs.argmax(weights)]))
-        low, high = runs.min(y), runs.max(y)
-        if (unusual := _are_unusual(x, np.maximum(-low, high), weights, runs, spec)).any():
-            raise Unsuited(places[unusual])
-        self._flat, self._offsets = flat, 0.0 if spec.is_past else exact_offset(low, high)
+            x, y, weights = (each.take(order) if len(each) else each for each in (x, y, weights))
+            flat = order + flat.start if isinstance(flat, slice) else flat.take(order)
         sizes, size_of = np.unique(runs.sizes, return_inverse=True)
-        are_times = rows.predictors.origins[0] is not None
+        are_times = self._rows.predictors.origins[0] is not None
         models = [local_model(spec, spec.share, size, are_times) for size in sizes.tolist()]
         neighbours = np.array([model.neighbours for model in models])[size_of]
         y = y - self._spread_offsets(runs)
-        problem = _GroupProblem(x, y, weights, runs, neighbours, spec)
-        self._fit = LocalFit(problem, models[-1])
+        known = LocalFit(_GroupProblem(x, y, weights, runs, neighbours, spec), models[-1]), flat
+        self._known = known if is_kept or spec.robust else None
+        return known
 
     def put_estimates(self, at: GroupedPoints | None, order: int, out: Floats) -> None:
+        runs, (fit, flat) = self._runs, self._fit(is_kept=at is not None)
         if at is not None:
             runs, flat, values = self._at_points(at, ESTIMATE, order)
-        elif order:
-            runs, flat = self._runs, self._flat
-            (values,) = self._fit.smoother.at_rows(ESTIMATE, term=order)
         else:
-            runs, flat, values = self._runs, self._flat, self._fit.fitted
+            values = fit.smoother.at_rows(ESTIMATE, term=order)[0] if order else fit.fitted
         out[flat] = values if order else values + self._spread_offsets(runs)
 
     def put_stderr(self, at: GroupedPoints | None, out: Floats) -> None:
-        if at is None:
-            runs, flat, variances = self._runs, self._flat, self._fit.at_rows[VARIANCE]
-        else:
+        runs, (fit, flat) = self._runs, self._fit()
+        if at is not None:
             runs, flat, variances = self._at_points(at, VARIANCE, 0)
+        else:
+            variances = fit.at_rows[VARIANCE]
         out[flat] = runs.repeat(self.residual_sd) * np.sqrt(variances)
 
     def put_robustness(self, out: Floats) -> None:
-        out[self._flat] = self._fit.robustness if self._spec.robust else 1.0
+        fit, flat = self._fit(is_kept=False)
+        out[flat] = fit.robustness if self._spec.robust else 1.0
 
     @lazy
     def residual_sd(self) -> Floats:
-        self._fit.warn_if_collapsed(stacklevel=1)
-        return self._fit.residual_sds
+        fit, _ = self._fit()
+        fit.warn_if_collapsed(stacklevel=1)
+        return fit.residual_sds
 
     @property
     def df(self) -> Floats:
@@ -123,7 +145,9 @@ class GroupBatch:
             keys = keyed(runs.repeat(np.arange(len(runs))), z)[known]
             order = keys.argsort(kind="stable")
             try:
-                values[known[order]] = self._fit.smoother.fit(keys[order], result, term)[result]
+                values[known[order]] = self._fit()[0].smoother.fit(keys[order], result, term)[
+                    result
+                ]
             except InputError:  # which one group alone can explain
                 raise Unsuited(self.places) from None
         return runs, flat, values
@@ -131,7 +155,7 @@ class GroupBatch:
     def _as_numbers(self, column: Array, runs: Runs) -> Floats:
         """Dates count days from the first of their own group, as in `loess`."""
         if self._origins is None or column.dtype.kind != "M":
-            return to_floats(column, np.timedelta64(0) if column.dtype.kind == "m" else None)
+            return to_floats(column, self._rows.predictors.origins[0])
         kind = np.result_type(column, self._origins, _EPOCH)
         most_days = 2.0**62 / (_DAY / np.timedelta64(1, np.datetime_data(kind)))
         for dates in column, self._origins:  # whose differences must not overflow
@@ -147,8 +171,8 @@ def _extremes(dates: Array) -> Array:
 def _are_unusual(
     x: Floats, y_sizes: Floats, weights: Floats, runs: Runs, spec: SmoothSpec
 ) -> Array:
-    """The groups that `loess` may refuse or has to rescale. Each x is sorted."""
-    widths, sizes = x[runs.starts[1:] - 1] / 2 - x[runs.firsts] / 2, [y_sizes + (y_sizes == 0)]
+    """The groups that `loess` may refuse or has to rescale."""
+    widths, sizes = runs.max(x) / 2 - runs.min(x) / 2, [y_sizes + (y_sizes == 0)]
     if len(weights):
         sizes += [runs.max(weights), runs.min(np.where(weights > 0, weights, 1))]
     table = np.array([widths, *sizes])

@@ -69,17 +69,22 @@ class Panel:
             hat = self._hat_rows(targets, 0)
         matrix = out.reshape(self._count, -1)
         factors = np.full(matrix.shape[1], np.nan)
-        factors[columns] = np.sqrt(hat.results[VARIANCE] / self._problem.weight_unit)
+        factors[columns] = np.sqrt(hat.results[VARIANCE])
         if len(self.places) == self._count:
-            np.multiply(self.residual_sd[:, None], factors, out=matrix)
+            np.multiply(self._scales[:, None], factors, out=matrix)
         else:
-            matrix[self.places] = self.residual_sd[:, None] * factors
+            matrix[self.places] = self._scales[:, None] * factors
 
     def put_robustness(self, out: Floats) -> None:
         out[self._first :].reshape(self._count, -1)[np.ix_(self.places, self._columns)] = 1.0
 
-    @lazy
+    @property
     def residual_sd(self) -> Floats:
+        return self._scales * math.sqrt(self._problem.weight_unit)
+
+    @lazy
+    def _scales(self) -> Floats:
+        """The noise in a row of weight 1 in the problem's unit."""
         problem, norms = self._problem, np.empty(self._count)
 
         def put(series: slice | Ints, multiply: Callable[[Floats | None], Floats]) -> None:
@@ -91,7 +96,7 @@ class Panel:
             norms[series] = peaks * np.sqrt(np.einsum("ij,ij->i", residuals, residuals))
 
         self._in_chunks(self._hat_at_rows, True, False, put)
-        return norms[self.places] * math.sqrt(problem.weight_unit / (self._fit.delta1 or math.nan))
+        return norms[self.places] / math.sqrt(self._fit.delta1 or math.nan)
 
     @property
     def df(self) -> Floats:

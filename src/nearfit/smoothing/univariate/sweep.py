@@ -67,6 +67,8 @@ from nearfit.smoothing.univariate.windows import (
 )
 
 _PATIENCE = 64  # failed targets in a row, after which a sweep gives way to a careful one
+# Windows that hold so few rows between them are summed sooner than one core or two are moved.
+_ALL_FRINGE = 32, 80
 _CORES = 32  # enough for those of a window, however many seams it has
 # A core is summed anew before its error bound grows large, or its powers leave float64's range.
 _MAX_EXTENT = 1.4  # radii, from a target to the anchor and on to the farthest row
@@ -199,7 +201,7 @@ def _put(out: Floats, result: int, first: int, end: int, values: Lanes) -> None:
 def sweep_kernel(degree: int, weighting: Kernel, with_variance: bool) -> Callable[..., int]:
     """The sweep, compiled for one degree and kernel."""
     max_extent = max(_MAX_EXTENT, _MAX_GROWTH ** (1 / max(weighting.degree + 2 * degree, 1)))
-    is_high = degree > 2
+    is_high, all_fringe = degree > 2, _ALL_FRINGE[not weighting.is_even]
     needs_middle = is_high or weighting.is_flat
 
     @kernel
@@ -254,15 +256,19 @@ def sweep_kernel(degree: int, weighting: Kernel, with_variance: bool) -> Callabl
             # Of windows of the past, only the first may have a say in the core that they share.
             judges = (splat(z[0]), splat(per_radius[0])) if layout.is_past else (z, per_radius)
 
+            parts, stop = cuts, cuts.outer_high
+            if stop - cuts.outer_low <= all_fringe and not layout.is_past:
+                parts = Cuts(cuts.outer_low, stop, stop, stop, stop, stop)
+
             may_retry = is_careful
             while True:
                 frame, seam = (origin, per_radius, centre), first_seam
                 window = _add_fringes(
-                    no_window, no_fringe, weighting, rows, layout, cuts, batch, frame
+                    no_window, no_fringe, weighting, rows, layout, parts, batch, frame
                 )
                 for is_right in range(2):
-                    start = cuts.high_middle if is_right else cuts.inner_low
-                    side_stop = cuts.inner_high if is_right else cuts.low_middle
+                    start = parts.high_middle if is_right else parts.inner_low
+                    side_stop = parts.inner_high if is_right else parts.low_middle
                     while start < side_stop:
                         while seams[seam] <= start:
                             seam += 1
