@@ -1,4 +1,7 @@
-"""Ten noisy samples of sin 2πx: a low degree misses the curve, and a high one fits the noise."""
+"""Ten noisy samples of sin 2πx: a low degree misses the curve, and a high one fits the noise.
+
+A small ridge cures that, and so do more rows.
+"""
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -20,13 +23,25 @@ print("\n  degree  training RMS  test RMS")
 for row in zip(errors.degree, errors.train_rms, errors.test_rms, strict=True):
     print("  {:6}  {:12.3f}  {:8.3f}".format(*row))
 
-figure, axes = plt.subplot_mosaic("01EE;39EE", figsize=(11, 5), layout="constrained")
-for degree, fit in fits.items():
-    panel = axes[str(degree)]
+x_more = np.linspace(0, 1, 100)
+y_more = np.sin(2 * np.pi * x_more) + rng.normal(0, 0.3, len(x_more))
+shown = {f"Degree {degree}": (fit, x, y) for degree, fit in fits.items()}
+shown["Degree 9, ridge 1e-4"] = nf.fit(x, y, 9, ridge=1e-4), x, y
+shown["Degree 9, 100 samples"] = nf.fit(x_more, y_more, 9), x_more, y_more
+
+print("\nThe cure: a small ridge, or more samples")
+print(f"  {'':21}  largest coefficient  test RMS")
+for title, (fit, _, _) in list(shown.items())[-3:]:
+    test_rms = np.sqrt(np.mean(fit.residuals(x_test, y_test) ** 2))
+    print(f"  {title.lower():21}  {np.abs(fit.coef).max():19.2f}  {test_rms:8.3f}")
+
+figure, axes = plt.subplot_mosaic("012EE;345EE", figsize=(13, 5), layout="constrained")
+for place, (title, (fit, *samples)) in enumerate(shown.items()):
+    panel = axes[str(place)]
     panel.plot(x_test, np.sin(2 * np.pi * x_test), "--", color="grey", label="sin 2πx")
     panel.plot(x_test, fit(x_test), label="fit")
-    panel.plot(x, y, "o", color="black", markersize=4, label="samples")
-    panel.set(title=f"Degree {degree}", ylim=(-2, 2))
+    panel.plot(*samples, "o", color="black", markersize=3, label="samples")
+    panel.set(title=title, ylim=(-2, 2))
 axes["0"].legend(frameon=False, loc="lower left", fontsize=9)
 axes["E"].plot(errors.degree, errors.train_rms, "o-", label="training")
 axes["E"].plot(errors.degree, errors.test_rms, "o-", label="test")

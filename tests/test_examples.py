@@ -38,12 +38,14 @@ def test_nearest_point(run_script):
 
 
 def test_overfitting(run_script, tmp_path):
-    _, coefficients, errors, _ = run_script("examples/overfitting.py").split("\n\n")
+    _, coefficients, errors, cures, _ = run_script("examples/overfitting.py").split("\n\n")
     assert [len(numbers(line)) - 1 for line in coefficients.splitlines()[1:]] == [1, 2, 4, 10]
     degree, training, test = np.transpose([numbers(line) for line in errors.splitlines()[1:]])
     assert degree.tolist() == list(range(10))
     assert (np.diff(training) <= 0).all() and training[9] == 0
     assert test[3] < min(test[0], test[1], test[9])
+    uncured, *cured = (numbers(line)[-1] for line in cures.splitlines()[2:])
+    assert uncured == test[9] and len(cured) == 2 and max(cured) < 1.1 * test[3]
     assert (tmp_path / "overfitting.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -107,6 +107,12 @@ def _grouped_fits() -> None:
     nf.fit_many(x[:50], y.reshape(50, -1), 2)
 
 
+def _restrained_fits() -> None:
+    x, z, y = _rows()
+    for options in {"ridge": 1.0, "errors": "unequal"}, {"errors": "autocorrelated"}:
+        nf.fit(x, y, 3, **options), nf.fit_many(x, y, 2, by=(40 * z).astype(int), **options)
+
+
 def _smooth(predictors: int, degree: Any) -> None:
     for count in 100, 2000, *[40_000] * (predictors == 1):
         x, z, y = _rows(count)
@@ -124,6 +130,7 @@ JOBS: dict[str, Callable[[], None]] = {
     "smooth in 2 predictors": partial(_smooth, 2, 2),
     "nearest in many columns": partial(_search, "euclidean", 64, method="filter"),
     "fit of groups": _grouped_fits,
+    "fit with a ridge, points or other errors": _restrained_fits,
     "smooth of degree 1": partial(_smooth, 1, 1),
     "nearest in 1 column": partial(_search, "euclidean", 1, method="auto"),
     "nearest in time": _search_times,

@@ -109,8 +109,8 @@ class FitSpec:
         if self.lags is not None:
             whole_number(self.lags, "lags")
             if self.errors != "autocorrelated":
-                needed = Name("errors", "errors='autocorrelated'")
-                raise InputError(Name("lags"), " needs ", needed, "; add that, or leave it out")
+                needed = " needs ", Name("errors"), " to be 'autocorrelated'"
+                raise InputError(Name("lags"), *needed, "; set that, or leave it out")
         if self.robust and self.errors != "equal":
             raise InputError(
                 Name("errors"),

@@ -19,6 +19,7 @@ EXAMPLES = (
     "fit calibration.csv -x volts -y kelvin --max-error 0.05 --export c",
     "fit standards.csv -x amount -y area --degree 1 --inverse 15,90",
     "fit sales.xlsx -x date -y revenue --degree 1 --by shop --at 2030-01-01",
+    "fit climate.csv -x month -y anomaly --degree 1 --errors autocorrelated",
     "fit survey.parquet -x east,north -y depth --degree auto --json",
     "fit train.csv -x 1 -y 2 --compare --test held_out.csv",
 )
@@ -46,6 +47,19 @@ class FitOptions(options.CurveOutput):
     weights: options.Weights = None
     sigma: Annotated[str | None, option("COL", "Each y's known standard deviation.")] = None
     robust: options.Robust = False
+    ridge: Annotated[
+        float, option("L", "Shrink the coefficients: add L times their squares to the error.")
+    ] = 0.0
+    through: Annotated[
+        list[str] | None, option("X,Y", "Pass through this point; repeat it for more.")
+    ] = None
+    errors: Annotated[
+        Literal["equal", "unequal", "autocorrelated"],
+        option("KIND", "The noise: equal, unequal (HC3) or autocorrelated (Newey-West)."),
+    ] = "equal"
+    lags: Annotated[
+        int | None, option("N", "Rows over which noise is autocorrelated; by default chosen.")
+    ] = None
     by: options.By = None
     at: options.At = None
     at_sigma: Annotated[
@@ -103,6 +117,8 @@ class FitOptions(options.CurveOutput):
             raise InputError(
                 f"--compare tries each degree up to --max-degree; leave out {clash[0]}"
             )
+        if self.compare and self.errors != "equal":
+            raise InputError("--compare lists no standard errors; leave out --errors")
         if len(model) > 1:
             raise InputError(f"give either {model[0]} or {model[1]}")
         if not model and not self.compare:
@@ -127,7 +143,8 @@ class FitOptions(options.CurveOutput):
         defaults = {field.name: field.default for field in fields(FitSpec)}
         given = {name: values[name] for name in defaults.keys() & values.keys()}
         # Making it checks the options before a long file is read.
-        spec = FitSpec.of(given | {"degree": "auto"} if self.compare else given)
+        known = given | {"through": None}  # its x may be dates, which only the file can tell
+        spec = FitSpec.of(known | {"degree": "auto"} if self.compare else known)
         if self.max_degree is not None and not spec.chooses_degree:
             raise InputError("--max-degree goes with --degree auto, --max-error or --compare")
         return {name: value for name, value in given.items() if value != defaults[name]}

@@ -225,8 +225,10 @@ def _document(result: FittedFile, questions: dict[str, Question], request: "FitO
             record["formula"] = str(fit)
         if any(origin is not None for origin in _origins(fit)):
             record |= {"origin": fit.origin, "unit": "day"}
-        if fit.outliers is not None:
-            record["outliers"] = fit.outliers
+        usual = {"outliers": None, "ridge": 0, "errors": "equal", "lags": None}
+        record |= {name: getattr(fit, name) for name in usual if getattr(fit, name) != usual[name]}
+        if len(fit.through):
+            record["through"] = fit.through
         if fit.notes:
             record["notes"] = list(map(console.in_options, fit.notes))
         if request.summary:

@@ -102,7 +102,11 @@ def fit_file(
         if compare and is_grouped:
             raise InputError("--compare is for one fit; for each group's best, use --degree auto")
         again = data.chunks if Path(data.path).is_file() and data.path != "-" else None
+        if "through" in settings:
+            settings = settings | {"through": variables.curve_points(settings["through"])}
+        errors = settings.get("errors")
         needs_rows = cannot_stream or settings.get("robust") or test
+        needs_rows = needs_rows or errors == "autocorrelated" or (errors and again is None)
         needs_rows = needs_rows or (searches and (again is None or len(variables.x) > 1))
         room = float("inf") if needs_rows else STREAM_FROM * (SEARCH_IN_MEMORY if searches else 1)
         with preloading("Accumulator"):

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from nearfit.cli.commands.options import CurveOutput, typed_points
-from nearfit.cli.io.cells import tidy
+from nearfit.cli.io.cells import NumberParser, tidy
 from nearfit.cli.io.source import LINE
 from nearfit.cli.io.table import ROW, InputTable
 from nearfit.cli.terminal import console
@@ -87,6 +87,14 @@ class Variables:
         """Values of the predictors that were typed after `flag`."""
         columns = map(tidy, typed_points(texts, flag, [self.parsers[key] for key in self.x]))
         return self.named(pl.DataFrame(dict(zip(self.x, columns, strict=True))), self.x)
+
+    def curve_points(self, texts: Sequence[str]) -> list[tuple[Any, ...]]:
+        """The points typed after --through, each a value of every predictor and then a y."""
+        parsers = [*(self.parsers[key] for key in self.x), NumberParser()]
+        *x, y = typed_points(texts, "--through", parsers)
+        # Python's datetime would drop nanoseconds, but NumPy's would drop a zone.
+        columns = [c.to_list() if getattr(c.dtype, "time_zone", None) else c.to_numpy() for c in x]
+        return list(zip(*columns, y, strict=True))
 
 
 def in_order(groups: Iterable[Group]) -> list[Group]:

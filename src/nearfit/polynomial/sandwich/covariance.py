@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from nearfit.core import doubledouble as dd
-from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.arrays import Floats, Ints
 from nearfit.core.errors import InputError, Name
 from nearfit.core.jit.decorators import kernel
 from nearfit.core.simd.items import entry, set_entry
@@ -14,10 +14,11 @@ from nearfit.core.stats.runs import Runs
 from nearfit.core.text import counted
 from nearfit.polynomial.basis.evaluation import residuals_of
 from nearfit.polynomial.basis.recurrence import SCALE
-from nearfit.polynomial.basis.rows import ChunkedData, GroupedData, RowChunk, root_weights, take
+from nearfit.polynomial.basis.rows import ChunkedData, GroupedData, RowChunk, root_weights
 from nearfit.polynomial.results.estimates import Estimates, Sandwich
 from nearfit.polynomial.sandwich import meat
 from nearfit.polynomial.sandwich.lags import choose_lags
+from nearfit.polynomial.sandwich.order import in_order_of_x
 from nearfit.polynomial.solver.normal_equations import (
     LEAST_PIVOT,
     ROOT_WEIGHT,
@@ -47,7 +48,7 @@ class Measurement:
             more = data.reduce(model, partial(meat.hc3, model, own), meat.add_up)
         else:
             assert isinstance(data, GroupedData)
-            rows = _in_order_of_x(data.rows)
+            rows = in_order_of_x(data.rows)
             self._set_lags(places, own, rows)
             more = meat.newey_west(model, own, rows, self._lags[places], data.threads)
         self._meat[places] = meat.add_up([self._meat[places], more])
@@ -98,23 +99,6 @@ def with_errors(estimates: Estimates, data: ChunkedData, spec: FitSpec) -> Estim
     measurement = Measurement(estimates, spec)
     measurement.add(np.zeros(1, np.int64), data)
     return measurement.result()
-
-
-def _in_order_of_x(rows: RowChunk) -> RowChunk:
-    """Each group's rows by the first predictor. Those that tie stay in the order given."""
-    x, runs = rows.x[: len(rows.y)], Runs(rows.starts)
-    if not _within_groups(x[1:] < x[:-1], runs):
-        return rows
-    ordered = take(rows, runs.order(x), rows.starts)
-    if _within_groups(ordered.x[1 : len(x)] == ordered.x[: len(x) - 1], runs):
-        return take(rows, runs.order(x, runs.positions), rows.starts)  # several keys sort stably
-    return ordered
-
-
-def _within_groups(steps: Array, runs: Runs) -> bool:
-    """Whether a mask of the steps from row to row has any but those between groups."""
-    steps[runs.firsts[1:] - 1] = False
-    return bool(steps.any())
 
 
 @kernel

@@ -14,6 +14,7 @@ from nearfit.core.simd.items import item, set_item
 from nearfit.polynomial.basis.blocks import load_some
 
 _MEASURED = 6  # lags, from which the rest are extrapolated
+_SLOPE_KURTOSIS = 1.8  # of the weights that evenly spaced rows have in a slope
 _QUANTILE_RISE = 1.21  # Student's 97.5% point is about the normal's times 1 + this / df
 
 
@@ -25,8 +26,10 @@ def choose_lags(residuals: Floats, starts: Ints, terms: Floats) -> tuple[Ints, F
     memory = _memory(np.nan_to_num(sums[:, 1:] / sums[:, :1]), rows, terms)
     width = np.clip(np.rint(np.sqrt(np.abs(memory) * rows / terms)), 1, np.maximum(rows // 2, 1))
     missed = np.maximum(memory, 0) / width + terms * (width - 1) / rows
-    # The estimate varies like a χ² of 1.5·n / S degrees of freedom. Fewer make up for the bias.
-    df = 1 / ((2 * width + 1 / width) / (3 * rows) + missed / (2 * _QUANTILE_RISE))
+    # For a mean, the estimate varies like a χ² of about 1.5·n / S degrees of freedom. A slope
+    # rests on fewer rows, and still fewer degrees of freedom make up for what is missed.
+    spread = _SLOPE_KURTOSIS * (2 * width + 1 / width) / (3 * rows)
+    df = 1 / (spread + missed / (2 * _QUANTILE_RISE))
     return width.astype(np.int64) - 1, np.clip(df, 1, np.maximum(rows - terms, 1))
 
 
@@ -35,12 +38,11 @@ def _memory(correlations: Floats, rows: Ints, terms: Floats) -> Floats:
 
     That suits slow noise under fast, as in temperatures, which ρ₁ alone would understate.
     """
-    first = correlations[:, 0]
-    # Residuals are less correlated than the noise.
-    first = np.clip(first + (terms * (1 + first) + 2 * first) / rows, -0.9, 1 - 1 / rows)
-    later = correlations[:, 1:].sum(axis=1)
     earlier = np.abs(correlations[:, :-1].sum(axis=1)) + 1 / np.sqrt(rows)
-    decay = np.where(first > 0, np.clip(later / earlier, first, 1 - 1 / rows), first)
+    rates = np.array([correlations[:, 0], correlations[:, 1:].sum(axis=1) / earlier])
+    rates += (terms * (1 + rates) + 2 * rates) / rows  # residuals are less correlated than noise
+    first, later = np.clip(rates, -0.9, 1 - 1 / rows)
+    decay = np.where(first > 0, np.maximum(first, later), first)
     return np.asarray(2 * first / (1 - decay) / (1 - decay + 2 * first))
 
 
