@@ -87,6 +87,7 @@ def test_a_model_of_dates_takes_text(model):
         pl.DataFrame({"t": text}),
     ):
         assert_array_equal(f(x), f([1, 2.5, np.nan]))
+    assert_array_equal(f([DAYS[1], "2024-01-04"]), f([1, 2]))
     assert f.interval("2024-01-03T06") == f.interval(1.25)
     for bad in "01/03/2024", "2024", "today", "2024-02-30":
         with pytest.raises(nf.InputError, match="in row 1; write a date as"):

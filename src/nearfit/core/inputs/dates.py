@@ -56,19 +56,21 @@ def as_times(given: Any, argument: str, takes_text: bool) -> Any:
 
     A period stands for its start. Anything else is returned as it is.
     """
-    kind = getattr(given, "dtype", None)
+    kind: Any = getattr(given, "dtype", None)
     if type(kind).__name__ == "PeriodDtype":
         return getattr(given, "dt", given).to_timestamp()
-    if getattr(kind, "kind", "O") in "biufmM" and isinstance(kind, np.dtype):
+    is_typed = hasattr(kind, "is_numeric") and (kind.is_numeric() or kind.is_temporal())  # Polars
+    if is_typed or getattr(kind, "kind", "O") in "biufmM":
         return given
     array = as_array(given, argument)
     if array.dtype.kind not in "OUT":
-        return given if as_series(given) is not None and array.dtype.kind == "M" else array
+        return given if array.dtype.kind == "M" else array  # an array would have lost the zone
     first = next((value for value in array.flat if not is_missing(value)), None)
     if isinstance(first, datetime.timedelta | np.timedelta64):
         spans = [_duration(value, argument, place) for place, value in np.ndenumerate(array)]
         return np.array(spans).reshape(array.shape)
-    if not (type(first).__name__ == "Period" or (takes_text and isinstance(first, str))):
+    has_text = takes_text and any(isinstance(value, str) for value in array.flat)
+    if not (has_text or type(first).__name__ == "Period"):
         return array
     times = (_time(value, argument, place) for place, value in np.ndenumerate(array))
     return np.fromiter(times, object, array.size).reshape(array.shape)

@@ -20,6 +20,7 @@ CHUNK = 1 << 15
 """So many values, with the arrays of a secant step, stay in the cache."""
 
 _STEPS_A_DEGREE = 32
+_FINE_STEPS = 4000
 # Distances beyond the data, as powers of two times its range: close together at first.
 _REACHES = 2.0 ** np.append(np.arange(-6, 8, 0.25), np.geomspace(8, 1020, 48))
 _WORTH_A_KERNEL = 1000  # values; fewer do not repay loading it
@@ -29,9 +30,10 @@ _HEADROOM = 2.0**-40  # lest the derivatives overflow where the curve does not
 class Inverse:
     """A curve of one predictor, cut into stretches that rise or fall.
 
-    `x` and `values` are its table. `knots` are the places in it of the ends of the data's range
-    and of the flat points between them. `limits` are those of the last x, on each side, to
-    which the curve goes on as it left that range.
+    `x` and `values` are its table, and `outline` those of its x that suffice to show its shape.
+    `knots` are the places in the table of the ends of the data's range and of the flat points
+    between them. `limits` are those of the last x, on each side, to which the curve goes on as it
+    left that range.
     """
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -40,12 +42,15 @@ class Inverse:
         low, high = polynomial.bounds[0]
         self.span = (high - low) or abs(low) or 1.0
         reaches = self.span * _REACHES
-        inner = np.linspace(low, high, _STEPS_A_DEGREE * polynomial.model.degree + 1)
+        steps = _STEPS_A_DEGREE * max(polynomial.model.degree, 1)
+        inner = np.linspace(low, high, steps + 1)
         x = np.concatenate([low - reaches, inner, high + reaches])
         x = x[np.isfinite(polynomial.at(x) / _HEADROOM) | ((x >= low) & (x <= high))]
         flat, is_turn = roots.flat_points(polynomial, x.min(), x.max())
         self.turns = turns = flat[is_turn]
-        self.x = np.unique(np.append(x, flat))
+        self.outline = np.unique(np.append(x, flat))
+        # Finer steps spare most y a secant step or two.
+        self.x = np.union1d(self.outline, np.linspace(low, high, _FINE_STEPS))
         self.values = polynomial.at(self.x)
         ends = np.append(flat[(flat > low) & (flat < high)], [low, high])
         self.knots = self.x.searchsorted(np.unique(ends))
@@ -100,8 +105,8 @@ class Inverse:
             return
         rows = slice(None) if is_inside.all() else np.flatnonzero(is_inside)
         y, after = y[rows], first + places_in(rising, goals[rows])
-        ends = [(self.x.take(i), y - self.values.take(i)) for i in (after - 1, after)]
-        found = roots.zeros_between(lambda at, some: self.polynomial.at(at, y[some]), *ends)
+        one, other = ((self.x.take(i), y - self.values.take(i)) for i in (after - 1, after))
+        found = roots.zeros_between(lambda at, some: self.polynomial.at(at, y[some]), one, other)
         x[rows] = roots.without_noise(self.polynomial, found, y)
         counts[rows] += 1
 

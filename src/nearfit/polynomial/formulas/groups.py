@@ -76,7 +76,7 @@ def _parts(curves: GroupCurves) -> tuple[Floats, list[str], list[tuple[str, str]
     # Each term's "coefficient" is its column, counted from 1 since a 0 would be left out.
     result = horner(model, np.arange(1.0, model.size + 1), lambda i: f"c[{i - 1:.0f}]", step)
     unused = (
-        each for each, used in zip(variables, model.exponents.any(0), strict=True) if not used
+        each for each, used in zip(variables, model.exponents.sum(axis=0), strict=True) if not used
     )
     result += "".join(f" + 0.0 * {each}" for each in unused)
     ranges = curves.polynomials.bounds[:, :-2].reshape(len(coef), -1)

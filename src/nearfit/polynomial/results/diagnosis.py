@@ -295,7 +295,7 @@ class ResidualTests:
         firsts, codes = distinct_rows(x)
         if len(firsts) < len(x):
             offsets = residuals - residuals[firsts][codes]  # exactly 0 where repeats agree
-            totals = np.bincount(codes, weights)
+            totals: Array = np.bincount(codes, weights)
             means = np.bincount(codes, weights * offsets) / np.where(totals > 0, totals, 1.0)
             self._pure_error += float((weights * np.square(offsets - means[codes])).sum())
             x, weights, residuals = x[firsts], totals, residuals[firsts] + means

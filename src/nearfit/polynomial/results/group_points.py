@@ -99,7 +99,8 @@ class GroupPoints:
         if not is_finite:
             has_fit = self.spread(solution.series[:, 0, 0, 0]) > -np.inf
             is_fine = np.isfinite(out) | ~has_fit | (len(y) > 0 and np.isnan(y).reshape(out.shape))
-            refuse_overflow(self._x, model, ABSENT, is_fine.reshape(-1, self._count).all(axis=0), 0)
+            are_fine = np.asarray(is_fine.reshape(-1, self._count).all(axis=0))
+            refuse_overflow(self._x, model, ABSENT, are_fine, 0)
         return out
 
     def _by_group(self, y: Floats, is_norm: bool) -> tuple[Floats, bool]:
@@ -108,7 +109,7 @@ class GroupPoints:
         rows = self._rows._replace(y=self._arranged(y)) if len(y) else self._rows
         out = np.empty(rows.starts[-1])
         if is_norm:  # what series share is a read-only view, for which the kernel is not compiled
-            polynomials = np.require(self._estimates.error_polynomials, requirements="CW")
+            polynomials = np.require(self._estimates.error_polynomials, requirements=["C", "W"])
             is_finite = evaluate_norm(model, solution.basis, polynomials, rows, out)
         else:
             is_finite = evaluate(model, solution.basis, solution.series, rows, out)

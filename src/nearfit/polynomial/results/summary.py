@@ -82,7 +82,7 @@ def summarise(fit: "Fit", level: float, findings: Sequence[str] = ()) -> Summary
         if fitted
     ]
     noise = "sqrt(chi²/df)" if known_errors else "residual sd"
-    freedom = f"{fit.df:,.6g} effective degrees" if model.ridge else counted(fit.df, "degree")
+    freedom = f"{fit.df:,.6g} effective degrees" if model.ridge else counted(int(fit.df), "degree")
     below = [
         f"{noise} {fit.residual_sd:.6g} on {freedom} of freedom, "
         f"RMS {fit.rms:.6g}, {'R²' if model.chosen[0] else 'uncentred R²'} {fit.r2:.8g}"
