@@ -49,7 +49,7 @@ def fit(
     Parameters
     ----------
     x : array_like or frame of shape (rows,) or (rows, predictors)
-        Numbers or dates. Dates count in days from the earliest.
+        Numbers, dates or durations. Dates count in days from the earliest, and durations from 0.
     y : array_like of shape (rows,)
         The values to fit.
     degree : int or "auto", optional

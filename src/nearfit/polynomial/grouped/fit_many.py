@@ -67,7 +67,7 @@ def fit_many(
     Parameters
     ----------
     x : array_like or frame of shape (rows,) or (rows, predictors)
-        Numbers or dates. All groups count dates from the same origin.
+        Numbers, dates or durations. All groups count dates from the same origin.
     y : array_like or frame of shape (rows,), or without `by` (rows, series, ...)
         The values to fit.
     degree : int or "auto", optional
