@@ -136,6 +136,14 @@ CASES = {
         lambda fits: [*fits.degrees, *fits.coef.ravel(), fits[1](3.0)],
     ),
     "smooth": smooth_case(DAYS, span=0.5, robust=True),
+    "smooths": (
+        lambda: nf.loess_many(DAYS, Y, by=["b", "a"] * 20, radius=np.timedelta64(900, "D")),
+        lambda smooths: [*smooths.fitted, *smooths["b"].stderr],
+    ),
+    "smooths-cube": (
+        lambda: nf.loess_many(X, TABLE[:40, :4].reshape(40, 2, 2), window=15),
+        lambda smooths: smooths.fitted.ravel(),
+    ),
     "smooth-surface": smooth_case(TABLE[:40, 2:4], weights=TABLE[:40, 5]),
 }
 

@@ -122,6 +122,13 @@ def _smooth(predictors: int, degree: Any) -> None:
             smooth.fitted, smooth(rows[:20]), smooth.interval(rows[:20]), smooth.slope(rows[:20])
 
 
+def _many_smooths() -> None:
+    x, z, y = _rows(5000)
+    nf.loess(np.arange(len(y)), y, window=21).interval()
+    nf.loess_many(x, y, by=(100 * z).astype(int)).interval()
+    nf.loess_many(x[:50], y.reshape(50, -1)).interval()
+
+
 JOBS: dict[str, Callable[[], None]] = {
     # The first few share the least, since they run at the same time.
     "nearest in few columns": partial(_search, "euclidean", 3),
@@ -132,6 +139,7 @@ JOBS: dict[str, Callable[[], None]] = {
     "fit of groups": _grouped_fits,
     "fit with a ridge, points or other errors": _restrained_fits,
     "smooth of degree 1": partial(_smooth, 1, 1),
+    "smooth of groups and series": _many_smooths,
     "nearest in 1 column": partial(_search, "euclidean", 1, method="auto"),
     "nearest in time": _search_times,
     "nearest in few columns of float32": partial(_search, "euclidean", 3, "float32"),

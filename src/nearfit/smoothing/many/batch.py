@@ -19,6 +19,7 @@ from nearfit.smoothing.problem import SAFE_RATIO, WeightedRows, exact_offset, lo
 from nearfit.smoothing.spec import SmoothSpec
 
 _MODERATE = 1e60  # numbers within this factor of 1 need no rescaling
+_LARGEST_MATRIX = 96  # rows; BLAS would start threads of its own for more
 _EPOCH, _DAY = np.datetime64(0, "D"), np.timedelta64(1, "D")
 
 
@@ -47,13 +48,35 @@ class _GroupProblem(WeightedRows):
         return _GroupProblem(self._x[rows], self.y[rows], weights, runs, neighbours, self._spec)
 
 
+class _GroupFit(LocalFit):
+    problem: _GroupProblem
+
+    def deltas2(self) -> Floats:
+        """Each group's δ₂, from all of its L."""
+        problem, runs = self.problem, self.problem.runs
+        weighted = np.arange(problem.n)[problem.weighted]
+        weights = problem.weights[weighted] if len(problem.weights) else np.ones(problem.n)
+        diagonal = np.arange(runs.sizes.max())
+        is_row = diagonal < runs.sizes[:, None]
+        chosen, roots = np.full(is_row.shape, -1), np.ones(is_row.shape)
+        chosen[is_row] = weighted
+        rows = problem.design.pack(problem.y, problem.weights, ONES)
+        matrices = problem.design.hat_matrices(rows, self.model, chosen, weights)
+        if self._hat.is_scaled.any():
+            roots[is_row] = np.where(runs.spread(self._hat.is_scaled), np.sqrt(weights), 1)
+            matrices *= roots[:, :, None] / roots[:, None, :]
+        matrices[:, diagonal, diagonal] -= is_row
+        products = matrices @ matrices.swapaxes(1, 2)
+        return np.asarray(np.einsum("gij,gij->g", products, products))
+
+
 class GroupBatch:
     """The `SomeSmooths` of groups of about one size, whose numbers are all moderate."""
 
     def __init__(self, rows: GroupedRows, places: Ints, spec: SmoothSpec) -> None:
         self.places, self._rows, self._spec = places, rows, spec
         self._runs, self._origins = Runs.of_sizes(rows.counts[places]), None
-        self._known: tuple[LocalFit, slice | Ints] | None = None
+        self._known: tuple[_GroupFit, slice | Ints] | None = None
         runs, (_, column, y, weights) = self._runs, self._gather()
         if column.dtype.kind == "M":
             self._origins = runs.min(column)
@@ -77,7 +100,7 @@ class GroupBatch:
             y = np.where(weights > 0, y, runs.spread(y[runs.argmax(weights)]))
         return flat, rows.x.columns[0][own], y, weights
 
-    def _fit(self, is_kept: bool = True) -> tuple[LocalFit, slice | Ints]:
+    def _fit(self, is_kept: bool = True) -> tuple[_GroupFit, slice | Ints]:
         """The fit, and where its rows lie in a flat array.
 
         Unless it `is_kept`, the next batch reuses its memory, which saves a fifth of the time.
@@ -97,7 +120,7 @@ class GroupBatch:
         models = [local_model(spec, spec.share, size, are_times) for size in sizes.tolist()]
         neighbours = np.array([model.neighbours for model in models])[size_of]
         y = y - self._spread_offsets(runs)
-        known = LocalFit(_GroupProblem(x, y, weights, runs, neighbours, spec), models[-1]), flat
+        known = _GroupFit(_GroupProblem(x, y, weights, runs, neighbours, spec), models[-1]), flat
         self._known = known if is_kept or spec.robust else None
         return known
 
@@ -129,7 +152,10 @@ class GroupBatch:
 
     @property
     def df(self) -> Floats:
-        raise Unsuited(self.places)
+        if self._runs.sizes.max() > _LARGEST_MATRIX:
+            raise Unsuited(self.places)
+        fit, _ = self._fit()
+        return fit.deltas1 / np.where(fit.deltas1 > 0, fit.deltas2(), 1) * fit.deltas1
 
     def _spread_offsets(self, runs: Runs) -> Any:
         return runs.repeat(self._offsets) if np.any(self._offsets) else 0.0

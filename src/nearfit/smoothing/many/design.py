@@ -6,10 +6,20 @@ from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.jit.decorators import kernel
 from nearfit.core.simd import LANES
 from nearfit.core.stats.runs import Runs
-from nearfit.smoothing.local.layout import ESTIMATE, RADIUS, LocalJob, LocalModel, X, put_results
+from nearfit.smoothing.local.layout import (
+    ESTIMATE,
+    RADIUS,
+    VARIANCE,
+    WEIGHT,
+    LocalJob,
+    LocalModel,
+    X,
+    put_results,
+)
 from nearfit.smoothing.local.targets import sorted_targets
 from nearfit.smoothing.univariate.design import merge_rows, sweep_layout
 from nearfit.smoothing.univariate.edges import fill_edges
+from nearfit.smoothing.univariate.fallback import Windows, eliminate, find_windows
 from nearfit.smoothing.univariate.seams import NO_SEAMS
 from nearfit.smoothing.univariate.sweep import sweep_kernel
 from nearfit.smoothing.univariate.windows import PADDING
@@ -63,20 +73,42 @@ class GroupDesign:
     def fit_fallback(self, rows: tuple[Floats, Ints], job: LocalJob, targets: Array) -> Floats:
         out = self.fit_fast(rows, job, targets, is_careful=True)
         if len(failed := np.isnan(out[ESTIMATE]).nonzero()[0]):
-            put_results(out, failed, self._eliminate(rows[0], job, targets[failed]))
+            windows, _ = self._windows(rows[0], job.model, targets[failed])
+            put_results(out, failed, eliminate(rows[0], job, windows))
         return out
 
-    def _eliminate(self, fields: Floats, job: LocalJob, targets: Array) -> Floats:
-        from nearfit.smoothing.univariate.fallback import eliminate, find_windows
+    def hat_matrices(
+        self, rows: tuple[Floats, Ints], model: LocalModel, chosen: Ints, weights: Floats
+    ) -> Floats:
+        """Each group's L, among rows that have these `weights`.
+
+        `chosen` numbers them, with a line for each group that is filled up with −1.
+        """
+        (fields, _), is_row = rows, chosen >= 0
+        targets, job = self._keys[chosen[is_row]], LocalJob(model, 0, VARIANCE, 1)
+        windows, places = self._windows(fields, model, targets)
+        # The last column stays zero, and stands for all the rows outside a window.
+        hat = np.zeros((len(targets), (windows.stops - windows.starts).max() + 1))
+        eliminate(fields, job, windows, hat)
+        lines, merged = is_row.cumsum().reshape(chosen.shape) - 1, places.searchsorted(targets)
+        columns = merged[lines][:, None, :] - windows.starts[lines][:, :, None]
+        matrices = hat[lines[:, :, None], columns.clip(-1, hat.shape[1] - 1, out=columns)]
+        # Each row gets its weight's part of the row that it was merged into.
+        matrices *= ((weights / fields[WEIGHT, merged])[lines] * is_row)[:, None, :]
+        matrices[~is_row] = 0
+        return matrices
+
+    def _windows(self, fields: Floats, model: LocalModel, targets: Array) -> tuple[Windows, Array]:
+        """The targets' windows for the fallback, and the merged rows as keys."""
 
         def edges_of(model: LocalModel) -> Array:
             edges = self._edges(model, *self._split(targets))
             return keyed(targets.real, edges[:, : len(targets)])
 
         places = keyed(Runs(self._firsts).repeat(np.arange(len(self._runs))), fields[X])
-        found = find_windows(self._keys, places, job.model, targets, edges_of)
+        found = find_windows(self._keys, places, model, targets, edges_of)
         plain = {name: getattr(found, name).imag.copy() for name in ("targets", "lows", "highs")}
-        return eliminate(fields, job, found._replace(**plain))
+        return found._replace(**plain), places
 
     def _split(self, targets: Array) -> tuple[Floats, Ints]:
         """The targets' x, and where those of each group start."""
