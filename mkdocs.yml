@@ -53,6 +53,7 @@ nav:
       - fits/calibration.md
       - fits/groups.md
       - loess.md
+      - loess/many.md
       - command.md
       - frames.md
       - scikit-learn.md
@@ -78,6 +79,7 @@ nav:
       - internals/user-metrics.md
       - internals/fits.md
       - internals/loess.md
+      - internals/many-smooths.md
       - internals/command.md
       - CONTRIBUTING.md
   - CHANGELOG.md
