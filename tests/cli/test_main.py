@@ -46,9 +46,11 @@ def test_reading_loads_no_numba(save):
 import sys
 from nearfit.cli.commands import fit, nearest, smooth
 from nearfit.cli.commands.search.columns import ColumnChoice
+from nearfit.cli.commands.search.conditions import ConditionChoice
 from nearfit.cli.commands.search.points import read_point_tables
 from nearfit.cli.io.dialect import Dialect
-read_point_tables("data.csv", None, None, ColumnChoice(["t,x"], None, "g", None, None), Dialect())
+chosen = ColumnChoice(["t,x"], None, ConditionChoice("g"), None, None)
+read_point_tables("data.csv", None, None, chosen, Dialect())
 assert "numba" not in sys.modules
 """
     save("t,x,g\n2024-01-01,1,a\n")

@@ -52,6 +52,27 @@ def named_conditions(left: Any, right: Any, given: dict[str, Any]) -> dict[str, 
     return options
 
 
+def conditions_beside_index(left: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """The same where `right` is an index, whose conditions come as a value for each id."""
+    options = {name: value for name, value in given.items() if value is not None}
+    own = {
+        name: options.pop(name)
+        for name in ("right_by", "valid", "mask", "groups")
+        if name in options
+    }
+    for name, values in own.items():
+        if any(isinstance(v, str) for v in (values if type(values) is tuple else [values])):
+            end = " names a column, but an index has none; pass a value for each of its ids"
+            raise InputError(Name(name), end)
+    if ("by" in options) != ("right_by" in own):
+        end = " holds a label for each id of the index; pass both"
+        raise InputError(Name("by"), " names columns of left, and ", Name("right_by"), end)
+    options = named_conditions(left, None, options)
+    if "by" in options:
+        options["query_by"], own["by"] = options.pop("by"), own.pop("right_by")
+    return options | own
+
+
 def _are_names(given: Any, frame: Any) -> bool:
     """Whether these name columns. A list with an entry for each row holds the rows' own labels."""
     if isinstance(given, list | tuple) and given and len(given) != len(frame):

@@ -1,5 +1,6 @@
 """Joining two data frames on nearness: pandas, Polars or Arrow in, and the same kind out."""
 
+import os
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
@@ -9,10 +10,17 @@ from numpy.typing import ArrayLike
 
 from nearfit.core.arrays import Ints
 from nearfit.core.errors import InputError, Name, Translation, in_row
+from nearfit.core.files import PathLike
 from nearfit.core.inputs.checks import one_of
 from nearfit.core.inputs.frames import as_frame
-from nearfit.frames.conditions import column_labels, for_side, named_conditions
+from nearfit.frames.conditions import (
+    column_labels,
+    conditions_beside_index,
+    for_side,
+    named_conditions,
+)
 from nearfit.frames.coordinates import GapPolicy, are_mixed, read_coordinates, read_text
+from nearfit.frames.indexed import Indexed, refuse_beside_index
 from nearfit.frames.matching import (
     PER_POINT,
     PER_QUERY,
@@ -23,6 +31,7 @@ from nearfit.frames.matching import (
     match,
 )
 from nearfit.frames.output import joined_frame
+from nearfit.neighbours.index import Index
 from nearfit.neighbours.metrics.base import BaseMetric, gap_advice
 from nearfit.neighbours.metrics.lookup import MetricLike, resolve
 from nearfit.neighbours.points.times import holds_times
@@ -39,7 +48,7 @@ _METRIC_OPTIONS = "p", "VI", "box"
 
 def join(
     left: Frame,
-    right: "IntoDataFrame | None" = None,
+    right: "IntoDataFrame | Index | PathLike | None" = None,
     on: ColumnLabels | None = None,
     *,
     right_on: ColumnLabels | None = None,
@@ -63,8 +72,10 @@ def join(
     ----------
     left : pandas, Polars or Arrow frame
         The rows to find partners for.
-    right : frame, optional
+    right : frame, Index or the path of a saved one, optional
         The rows to search. By default, each row of `left` is paired with its nearest others.
+        An index brings its metric and its columns' names. It adds no columns, `row` holds its
+        ids, and `right_by`, `valid`, `groups` and `mask` hold a value for each id.
     on : str or list of str
         The columns that hold the coordinates. One column of text, or of lists such as
         embeddings, is a whole point. Under "dtw", several columns of lists are its channels.
@@ -127,67 +138,88 @@ def join(
     if within is not None and max_distance is not None:
         raise InputError("give ", Name("within"), " or ", Name("max_distance"), ", not both")
     limit = "max_distance" if within is None else "within"
-    searched = "left" if right is None else "right"
     query_frame = _frame(left, "left")
-    point_frame = query_frame if right is None else _frame(right, "right")
-    labels = column_labels(query_frame, on, "on", "left")
+    options |= {"by": by, "right_by": right_by, "valid": valid, "at": at, "unique": unique}
+    options |= {"metric": metric, "radius": max_distance if within is None else within}
+    if direction != "nearest":
+        options["direction"] = direction
+    names = {"points": "left" if right is None else "right", "queries": "left", "radius": limit}
+    names |= {"max_distance": limit, "query_by": "by"}
+    with Translation(names):
+        has_index = isinstance(right, Index | str | os.PathLike)
+        read = _sides_with_index if has_index else _sides
+        points, queries, options = read(query_frame, right, on, right_on, omit, options)
+    with Translation(names | {"by": "by" if right_by is None else "right_by"}):
+        k = 1 if k is None and (within is None or unique) else k
+        asking, radius = None if points is queries else queries, options.pop("radius", None)
+        found = gathered(match(points, asking, k, radius, keeps_unpaired, **options))
+    return cast(Frame, joined_frame(found, queries, points, query_frame, keeps_unpaired))
+
+
+def _sides(
+    left: Any, right: Any, on: Any, right_on: Any, omit: bool, options: dict[str, Any]
+) -> tuple[JoinSide, JoinSide, dict[str, Any]]:
+    """The points, the queries, and the options of the search."""
+    searched = "left" if right is None else "right"
+    point_frame = left if right is None else _frame(right, "right")
+    labels = column_labels(left, on, "on", "left")
     right_labels = column_labels(
         point_frame, labels if right_on is None else right_on, "on", searched
     )
-    options |= {"by": by, "right_by": right_by, "valid": valid, "at": at}
-    options = named_conditions(query_frame, None if right is None else point_frame, options)
-    if direction != "nearest":
-        options["direction"] = direction
-    options["radius"] = max_distance if within is None else within
-    names = {"points": searched, "queries": "left", "radius": limit, "max_distance": limit}
-    names |= {"query_by": "by", "by": "by" if right_by is None else "right_by"}
-    with Translation(names):
-        columns = tuple(map(str, right_labels))
-        resolved = resolve(metric, {name: options.get(name) for name in _METRIC_OPTIONS})
-        check_names(columns, list(map(str, labels)), None if metric is None else resolved)
-        if resolved.point_set.takes_text and len(labels) > 1:
-            end = f" names {len(labels)} columns, but {resolved.name} takes one; concatenate them"
-            raise InputError(Name("on"), end)
-        is_mixed = resolved.takes_mixed and (
-            are_mixed(query_frame, labels) or are_mixed(point_frame, right_labels)
+    options = named_conditions(left, None if right is None else point_frame, options)
+    columns, metric = tuple(map(str, right_labels)), options.get("metric")
+    resolved = resolve(metric, {name: options.get(name) for name in _METRIC_OPTIONS})
+    check_names(columns, list(map(str, labels)), None if metric is None else resolved)
+    is_table = _is_table(left, labels, resolved) or _is_table(point_frame, right_labels, resolved)
+    side_of = partial(_side, like=left, metric=resolved, omit=omit, as_table=columns * is_table)
+    points = queries = side_of(left, labels, "left")
+    if right is not None or right_labels != labels:
+        points = side_of(point_frame, right_labels, searched)
+    if resolved.takes_series:
+        check_channels(points.coordinates, queries.coordinates)
+    if resolved.column_options:  # the search may see only arrays, so names are matched here
+        options["metric"] = resolved.for_columns(columns if points.has_plain_columns else None)
+        options |= dict.fromkeys(_METRIC_OPTIONS)
+    for name in options.keys() & set(PER_POINT):
+        of_points = partial(for_side, argument=name, frame=point_frame, owner="points", side=points)
+        is_pair = name == "valid" and isinstance(options[name], tuple)
+        options[name] = (
+            tuple(map(of_points, options[name])) if is_pair else of_points(options[name])
         )
-        # A column of times stays in a frame, which knows its time zone.
-        is_mixed |= len(labels) == 1 and any(
-            holds_times(frame.get_column(own[0]).to_native())
-            for frame, own in ((query_frame, labels), (point_frame, right_labels))
-        )
-        side_of = partial(
-            _side,
-            like=query_frame,
-            metric=resolved,
-            omit=omit,
-            as_table=columns if is_mixed else (),
-        )
-        points = queries = side_of(query_frame, labels, "left")
-        if right is not None or right_labels != labels:
-            points = side_of(point_frame, right_labels, searched)
-        if resolved.takes_series:
-            check_channels(points.coordinates, queries.coordinates)
-        if resolved.column_options:  # the search may see only arrays, so names are matched here
-            metric = resolved.for_columns(columns if points.has_plain_columns else None)
-            options |= dict.fromkeys(_METRIC_OPTIONS)
-        for name in options.keys() & {*PER_POINT, *PER_QUERY}:
-            owner = (
-                (point_frame, "points", points)
-                if name in PER_POINT
-                else (query_frame, "queries", queries)
-            )
-            if name == "valid" and isinstance(options[name], tuple):
-                options[name] = tuple(for_side(end, name, *owner) for end in options[name])
-            else:
-                options[name] = for_side(options[name], name, *owner)
-        k = 1 if k is None and (within is None or unique) else k
-        options["unique"] = unique
-        asking = None if points is queries else queries
-        found = gathered(
-            match(points, asking, k, keeps_empty=keeps_unpaired, metric=metric, **options)
-        )
-    return cast(Frame, joined_frame(found, queries, points, query_frame, keeps_unpaired))
+    return points, queries, _for_queries(options, left, queries)
+
+
+def _sides_with_index(
+    left: Any, right: Any, on: Any, right_on: Any, omit: bool, options: dict[str, Any]
+) -> tuple[JoinSide, JoinSide, dict[str, Any]]:
+    is_built, metric = isinstance(right, Index), options.pop("metric")
+    function = metric if callable(metric) and not is_built else None
+    settled = {name: options.pop(name, None) for name in (*_METRIC_OPTIONS, "method")}
+    refuse_beside_index({"right_on": right_on, "metric": None if function else metric, **settled})
+    indexed = Indexed.of(right) if is_built else Indexed.load(right, function)
+    own = indexed.schema.names
+    labels = column_labels(left, own if on is None else on, "on", "left")
+    labels = [labels[place] for place in indexed.order_of(list(map(str, labels)))]
+    columns = own if own and len(own) == len(labels) else tuple(map(str, labels))
+    as_table = columns * _is_table(left, labels, indexed.metric)
+    queries = _side(left, labels, "left", left, indexed.metric, omit, as_table)
+    return (
+        indexed.side,
+        queries,
+        _for_queries(conditions_beside_index(left, options), left, queries),
+    )
+
+
+def _for_queries(options: dict[str, Any], left: Any, queries: JoinSide) -> dict[str, Any]:
+    names = options.keys() & set(PER_QUERY)
+    return options | {n: for_side(options[n], n, left, "queries", queries) for n in names}
+
+
+def _is_table(frame: Any, labels: list[Any], metric: BaseMetric) -> bool:
+    """Whether the columns are to stay a frame. One of times does, since that knows its zone."""
+    if len(labels) == 1 and holds_times(frame.get_column(labels[0]).to_native()):
+        return True
+    return metric.takes_mixed and are_mixed(frame, labels)
 
 
 def _frame(native: Any, argument: str) -> Any:
@@ -214,6 +246,9 @@ def _side(
 
     gaps: GapPolicy = "omit" if omit else "keep" if metric.takes_gaps else "raise"
     if metric.point_set.takes_text:
+        if len(labels) > 1:
+            end = f" names {len(labels)} columns, but {metric.name} takes one; concatenate them"
+            raise InputError(Name("on"), end)
         coordinates = read_text(frame.get_column(labels[0]))
     else:
         coordinates = read_coordinates(frame, labels, argument, gaps, as_table, metric.takes_series)

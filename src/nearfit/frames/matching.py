@@ -35,7 +35,7 @@ CONDITIONS = (*PER_POINT, *PER_QUERY, "direction")
 class JoinSide:
     """The rows of one table that take part in a search."""
 
-    coordinates: Any
+    coordinates: Any  # or an Index, whose ids are then the rows
     on: Sequence[Any]  # the names of the coordinates' columns
     rows: Ints | range  # where these rows are in the whole table; a range only if they are all
     names: Sequence[Any] = ()  # of the columns to carry
@@ -133,10 +133,11 @@ def _none(queries: Any) -> Matches:
 def _all_within(
     points: Any, queries: Any, radius: Any, options: dict[str, Any]
 ) -> Iterator[Matches]:
-    conditions = {name: options.pop(name) for name in CONDITIONS if name in options}
+    conditions = {name: options.pop(name) for name in (*CONDITIONS, "threads") if name in options}
     options.pop("ties", None)  # every tie is within the radius
     options.pop("unique", None)  # which comes with a k
-    index = nf.Index(points, **options)
+    is_built = isinstance(points, nf.Index)
+    index = points if is_built else nf.Index(points, threads=conditions.get("threads"), **options)
     is_small = row_count(points) * row_count(points if queries is None else queries) <= MOST_HITS
     # Batches take a pass to count the hits, which a user's function may be too slow for.
     if is_small or callable(options.get("metric")):
@@ -149,7 +150,8 @@ def _all_within(
 def _nearest(
     points: Any, queries: Any, k: int, radius: Any, keeps_empty: bool, options: dict[str, Any]
 ) -> Matches:
-    found = nf.nearest(points, queries, k, max_distance=radius, **options)
+    search: Any = nf.Index.nearest if isinstance(points, nf.Index) else nf.nearest
+    found = search(points, queries, k, max_distance=radius, **options)
     if isinstance(found, Hits):
         return _of_hits(found)
     distances, rows = (each.ravel() for each in found)

@@ -9,7 +9,7 @@ from nearfit.frames.matching import JoinSide, Matches, joined_names, with_unpair
 from nearfit.neighbours.collector.results import EMPTY
 
 _Rows = tuple[Any, Any]
-"""A native frame, and the rows to take of it, or None for all."""
+"""A native frame, and the rows to take of it, or None for all. An index has no frame."""
 
 
 def joined_frame(
@@ -24,7 +24,7 @@ def joined_frame(
         is_null = is_null if is_null.any() else None
     build = _in_polars if library.is_polars() else _in_arrow if library.is_pyarrow() else _in_pandas
     own = left.to_native(), None if _is_each_once(found.query_row, len(left)) else found.query_row
-    theirs = points.carried.to_native(), found.row
+    theirs = points.carried.to_native() if points.names else None, found.row
     columns = build(found._replace(row=points.in_table(found.row)), own, theirs, is_null)
     named = dict(zip(joined_names(left.columns, points.names), columns, strict=True))
     module = library.to_native_namespace()
@@ -56,10 +56,10 @@ def _in_polars(found: Matches, left: _Rows, right: _Rows, is_null: Array | None)
             for name, each in zip("abc", (found.rank, found.row, distance), strict=True)
         ]
     )
-    taken = take(*right)
+    taken = pl.DataFrame() if right[0] is None else take(*right)
     if is_null is not None:  # gathering by an index that has nulls is several times slower
         masked = pl.when(pl.Series(~is_null)).then(pl.all()).name.keep()
-        numbers, taken = numbers.select(masked), taken.select(masked)
+        numbers, taken = numbers.select(masked), taken.select(masked) if taken.width else taken
     return [found.query_row, *numbers, *take(*left), *taken]
 
 
@@ -71,7 +71,7 @@ def _in_arrow(found: Matches, left: _Rows, right: _Rows, is_null: Array | None) 
         found.query_row,
         *(pa.chunked_array([pa.array(each, mask=is_null)]) for each in numbers),
         *(left[0] if left[1] is None else left[0].take(left[1])).columns,
-        *right[0].take(pa.array(right[1], mask=is_null)).columns,
+        *(() if right[0] is None else right[0].take(pa.array(right[1], mask=is_null)).columns),
     ]
 
 
@@ -92,7 +92,7 @@ def _in_pandas(found: Matches, left: _Rows, right: _Rows, is_null: Array | None)
     return [
         *(found.query_row, rank, row, distance),
         *(column for _, column in own.reset_index(drop=True).items()),
-        *(take(column, rows) for _, column in right[0].items()),
+        *(take(column, rows) for _, column in (() if right[0] is None else right[0].items())),
     ]
 
 

@@ -4,6 +4,7 @@ import re
 from fractions import Fraction
 
 import numpy as np
+import polars as pl
 
 from nearfit.core.errors import InputError
 
@@ -40,3 +41,9 @@ def number_or_duration(text: str, flag: str) -> float | np.timedelta64:
         if not rest and count < 2**63:
             return np.timedelta64(count, unit)
     raise InputError(f"{flag} is {text}, which is too long for a duration")
+
+
+def spelled(durations: pl.Series) -> pl.Series:
+    """Durations as they may be typed, such as 1h 30min or 2s 500ms."""
+    text = durations.dt.to_string("polars").str.replace(r"m( |$)", "min$1")
+    return text.str.replace(r"^0.*", "0s").str.replace("µ", "u", literal=True)

@@ -2,7 +2,7 @@
 
 import runpy
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -13,8 +13,10 @@ import polars as pl
 from typer.core import TyperCommand
 
 import nearfit as nf
+from nearfit.cli.commands.durations import number_or_duration, spelled
 from nearfit.cli.commands.options import Output, Plot, argument, option, typed_numbers
 from nearfit.cli.commands.search.columns import ColumnChoice
+from nearfit.cli.commands.search.conditions import ConditionChoice
 from nearfit.cli.commands.search.coordinates import Scale
 from nearfit.cli.commands.search.metric_options import typed_options
 from nearfit.cli.commands.search.points import (
@@ -22,6 +24,7 @@ from nearfit.cli.commands.search.points import (
     read_point_tables,
     with_coordinates,
 )
+from nearfit.cli.commands.search.saved_index import is_saved, sides_with_index
 from nearfit.cli.io import output
 from nearfit.cli.io.dialect import Dialect
 from nearfit.cli.io.formats.matrix import is_matrix, read_matrix
@@ -30,14 +33,19 @@ from nearfit.cli.terminal import console, progress
 from nearfit.core.errors import InputError, Name, Translation
 from nearfit.core.inputs.checks import near_match
 from nearfit.frames import matching
+from nearfit.frames.indexed import Indexed
 
 EXAMPLES = (
     "nearest shops.csv homes.csv --on lat,lon --metric great_circle -k 3",
+    "nearest quotes.csv trades.csv --on time --by ticker --direction backward -k 1 --within 2s",
+    "nearest controls.csv treated.csv --on score --unique --within 0.02",
     "nearest points.csv --to 1,2,3 -k 5",
     "nearest points.npy --within 0.5 -o pairs.parquet",
     "nearest words.txt --metric levenshtein --to recieve",
     "nearest events.csv --on x,y,time --metric mine.py:distance",
 )
+_WHICH = "Conditions"
+_OF_COLUMNS, _OF_POINTS = ("on", "query_on", "to", "keep"), ("other", "by", "valid")
 
 
 class NearestCommand(TyperCommand):
@@ -59,7 +67,9 @@ class NearestCommand(TyperCommand):
 class NearestOptions:
     """The command's options."""
 
-    points: Annotated[str, argument("POINTS", "The rows to search, or - for standard input.")]
+    points: Annotated[
+        str, argument("POINTS", "The rows to search, a saved index, or - for standard input.")
+    ]
     queries: Annotated[
         str | None, argument("QUERIES", "The rows to search from. By default, each point.")
     ] = None
@@ -74,15 +84,38 @@ class NearestOptions:
     )
     k: Annotated[int | None, option("N", "How many neighbours: 1.", "-k")] = None
     within: Annotated[
-        float | None,
-        option("R", "All this close, or the nearest k of them.", "--within"),
+        str | None,
+        option("R", "All this close, or the nearest k of them. For times, as in 2s.", "--within"),
     ] = None
     ties: Annotated[
         Literal["first", "all"], option("WHICH", "Of rows tied for last place: first or all.")
     ] = "first"
     other: Annotated[
-        str | None, option("COL", "Only neighbours whose label here is not the query's.")
+        str | None, option("COL", "Only points whose label here is not the query's.", panel=_WHICH)
     ] = None
+    by: Annotated[
+        list[str] | None,
+        option("COLS", "Only points whose labels here are the query's.", "--by", panel=_WHICH),
+    ] = None
+    query_by: Annotated[
+        list[str] | None, option("COLS", "The queries' labels, if named otherwise.", panel=_WHICH)
+    ] = None
+    valid: Annotated[
+        str | None,
+        option("START,STOP", "Only points that are open --at the query's time.", panel=_WHICH),
+    ] = None
+    at: Annotated[
+        str | None, option("COL", "The queries' times, or one time for all.", "--at", panel=_WHICH)
+    ] = None
+    direction: Annotated[
+        Literal["nearest", "backward", "forward"],
+        option(
+            "WAY", "On one column: nearest, backward (up to the query) or forward.", panel=_WHICH
+        ),
+    ] = "nearest"
+    unique: Annotated[
+        bool, option(None, "Use each point once, nearest pairs first.", "--unique", panel=_WHICH)
+    ] = False
     metric: Annotated[str | None, option("NAME", "The distance.", panel="Distance")] = None
     p: Annotated[float | None, option("P", "minkowski's power.", "-p", "--p", panel="Distance")] = (
         None
@@ -126,8 +159,15 @@ class NearestOptions:
             raise InputError("--query-on names columns of QUERIES; give that file too")
         if self.points == self.queries == "-":
             raise InputError("only one of POINTS and QUERIES can be standard input")
-        if self.other and self.to:
-            raise InputError("--other needs the queries' labels; give a file in place of --to")
+        if (self.other or self.by) and self.to:
+            flag = "--other" if self.other else "--by"
+            raise InputError(f"{flag} needs the queries' labels; give a file in place of --to")
+        if self.query_by and not (self.queries and self.by):
+            raise InputError("--query-by names columns of QUERIES; give that file and --by too")
+        if bool(self.valid) != bool(self.at):
+            raise InputError(
+                "--valid says when points are open and --at when queries ask; give both"
+            )
         if self.triangle and ":" not in (self.metric or ""):
             raise InputError("--triangle is for your own function, as in --metric FILE.py:NAME")
         if self.metric_option and ":" in (self.metric or ""):
@@ -143,74 +183,160 @@ def nearest(request: NearestOptions, dialect: Dialect) -> None:
     Rows count from 0. Give a column by its name, or by its position from 1.
     """
     options = _metric_options(request)
-    columns = request.on, request.query_on, request.other, request.keep
+    within = None if request.within is None else number_or_duration(request.within, "--within")
+    conditions = ConditionChoice(
+        request.other, request.by, request.query_by, request.valid, request.at
+    )
+    columns = request.on, request.query_on, conditions, request.keep
     chosen = ColumnChoice(*columns, options.get("metric"), request.drop_missing)
+    name, scale = request.metric or "euclidean", Scale()
+    if is_saved(request.points):
+        indexed = _saved_index(request, options)
+        points, queries = _sides_of_index(indexed, request, chosen, dialect)
+        name = request.metric or indexed.metric.name
+    else:
+        points, queries, scale = _sides(request, chosen, options, within, dialect)
+    options |= points.conditions | (queries.conditions if queries else {})
+    if isinstance(options.get("at"), pl.Series) and len(options["at"]) == 1:
+        options["at"] = options["at"].new_from_index(0, len((queries or points).rows))
+    runs: Iterable[matching.Matches] = _matches(points, queries, scale, within, request, options)
+    if request.plot:
+        runs = [found := matching.gathered(runs)]
+        output.write_plot(lambda: _plot(found, points, queries, scale, name), request.plot)
+    _write(runs, queries or _as_queries(points), points, request.output)
+
+
+def _sides(
+    request: NearestOptions,
+    chosen: ColumnChoice,
+    options: dict[str, Any],
+    within: Any,
+    dialect: Dialect,
+) -> tuple[PointTable, PointTable | None, Scale]:
+    """The points and any queries, from files. This completes the metric in `options`."""
     keywords = _keywords(request, chosen) if request.metric_option else None
     chosen.are_packed = (keywords or {}).get("packed") is True
     if keywords and (codes := keywords.get("categorical")) is not None:
         chosen.categorical = list(map(str, codes if isinstance(codes, list) else [codes]))
     if is_matrix(request.points) or is_matrix(request.queries):
-        points, queries, scale = *_matrices(request), Scale()
+        _refuse(request, "a sparse matrix", *_OF_COLUMNS, *_OF_POINTS, "plot")
+        points, scale = _matrix(request.points), Scale()
+        queries = _matrix(request.queries) if request.queries else None
     else:
         # A named metric is needed to read the files, so then Numba is loaded first.
         with preloading("nearest") if chosen.resolved is None else nullcontext():
             sides = read_point_tables(request.points, request.queries, request.to, chosen, dialect)
-        points, queries, scale = with_coordinates(sides, chosen)
-    if request.other:
-        options |= {"groups": points.labels} | ({"query_groups": queries.labels} if queries else {})
+        is_plain = _measures_times(chosen.or_default) and not (keywords or request.box)
+        points, queries, scale = with_coordinates(
+            sides, chosen, isinstance(within, float) or not is_plain
+        )
     if keywords is not None:
-        options = {name: value for name, value in options.items() if name != "p"}
+        options.pop("p", None)
         options["metric"] = _with_options(chosen, keywords, points, scale)
     elif request.box:
         options["box"] = typed_numbers(request.box, "--box") * scale.of_lengths
-    runs: Iterable[matching.Matches] = _matches(points, queries, scale, request, options)
-    if request.plot:
-        from nearfit.plot.neighbours import plot_matches
-
-        runs = [found := matching.gathered(runs)]
-        drawn = [
-            side and replace(side, coordinates=scale.undone(side.coordinates))
-            for side in (points, queries)
-        ]
-        name = request.metric or "euclidean"
-        output.write_plot(lambda: plot_matches(found, drawn[0], drawn[1], name), request.plot)
-    _write(runs, queries or points, points, request.output)
+    return points, queries, scale
 
 
-def _matrices(request: NearestOptions) -> tuple[PointTable, PointTable | None]:
-    """The sides of a search in sparse matrices, which have no columns to choose, carry or draw."""
-    for option_name in "on", "query_on", "to", "other", "keep", "plot":
-        if getattr(request, option_name):
-            flag = option_name.replace("_", "-")
-            raise InputError(f"--{flag} does not go with a sparse matrix; leave it out")
+def _measures_times(metric: Any) -> bool:
+    """Whether the distance between two times is a duration."""
+    with suppress(InputError):
+        return bool(metric.for_input(np.empty(0, "m8[s]")).point_set.kind == "times")
+    return False
 
-    def side(path: str) -> PointTable:
-        if not is_matrix(path):
-            raise InputError(f"{path} must be a sparse matrix too, from scipy.sparse.save_npz")
-        matrix = read_matrix(path)
-        return PointTable(matrix, (), range(matrix.shape[0]))
 
-    return side(request.points), side(request.queries) if request.queries else None
+def _saved_index(request: NearestOptions, options: dict[str, Any]) -> Indexed:
+    """It has its own metric, unless that is a function, and no columns."""
+    is_named = isinstance(options.get("metric"), str)
+    _refuse(
+        request, "a saved index", *["metric"] * is_named, "p", "box", "metric_option", *_OF_POINTS
+    )
+    return Indexed.load(request.points, options.pop("metric", None))
+
+
+def _sides_of_index(
+    indexed: Indexed, request: NearestOptions, chosen: ColumnChoice, dialect: Dialect
+) -> tuple[PointTable, PointTable | None]:
+    if not is_matrix(request.queries):
+        return sides_with_index(indexed, request.queries, request.to, chosen, dialect)
+    _refuse(request, "a sparse matrix", *_OF_COLUMNS, "plot")
+    return sides_with_index(indexed, None, None, chosen, dialect)[0], _matrix(str(request.queries))
+
+
+def _refuse(request: NearestOptions, what: str, *names: str) -> None:
+    for name in names:
+        if getattr(request, name) is not None:
+            raise InputError(f"--{name.replace('_', '-')} does not go with {what}; leave it out")
+
+
+def _matrix(path: str) -> PointTable:
+    """A side that has no columns to choose, carry or draw."""
+    if not is_matrix(path):
+        raise InputError(f"{path} must be a sparse matrix too, from scipy.sparse.save_npz")
+    matrix = read_matrix(path)
+    return PointTable(matrix, (), range(matrix.shape[0]))
+
+
+def _as_queries(points: PointTable) -> PointTable:
+    """The points as their own queries. Those of an index are the ones that it still has."""
+    is_index = isinstance(points.coordinates, nf.Index)
+    return replace(points, rows=points.coordinates.ids) if is_index else points
+
+
+def _plot(
+    found: matching.Matches, points: PointTable, queries: PointTable | None, scale: Scale, name: str
+) -> Any:
+    from nearfit.plot.neighbours import plot_matches
+
+    if isinstance(index := points.coordinates, nf.Index):
+        found = found._replace(row=np.searchsorted(index.ids, found.row))
+        points = PointTable(index.points(), points.on or ("1", "2"), index.ids)
+    points = replace(points, coordinates=scale.undone(points.coordinates))
+    queries = queries and replace(queries, coordinates=scale.undone(queries.coordinates))
+    return plot_matches(found, points, queries, name)
 
 
 def _matches(
     points: PointTable,
     queries: PointTable | None,
     scale: Scale,
+    within: Any,
     request: NearestOptions,
     options: dict[str, Any],
 ) -> Iterator[matching.Matches]:
-    k = 1 if request.k is None and request.within is None else request.k
-    runs = matching.match(points, queries, k, scale.radius(request.within), **options)
-    asked = alone = len((queries or points).rows)
+    k = 1 if request.k is None and (within is None or request.unique) else request.k
+    options |= {"unique": request.unique, "direction": request.direction}
+    runs = matching.match(points, queries, k, _radius(within, points, scale), **options)
+    asked = alone = len((queries or _as_queries(points)).rows)
     while True:
         with progress.working("Searching"), _explaining(points, queries or points, request.metric):
             if (run := next(runs, None)) is None:
                 break
         alone -= int(np.count_nonzero(run.rank == 1))
-        yield run._replace(distance=run.distance / scale.of_distances)
+        if run.distance.dtype.kind == "m":  # in a unit that Polars has
+            yield run._replace(
+                distance=run.distance.astype(np.promote_types(run.distance.dtype, "m8[ms]"))
+            )
+        else:
+            yield run._replace(distance=run.distance / scale.of_distances)
     if alone:
         console.note(f"no neighbour for {alone:,} of {asked:,} queries")
+
+
+def _radius(within: Any, points: PointTable, scale: Scale) -> Any:
+    """--within in the units of the search."""
+    if isinstance(index := points.coordinates, nf.Index):
+        are_times = bool(Indexed.of(index).schema.times)
+    else:
+        are_times = isinstance(points.coordinates, pl.Series)
+    if within is not None and isinstance(within, np.timedelta64) != are_times:
+        raise InputError(
+            "the index has times, so --within must be a duration such as 2s or 7d"
+            if are_times
+            else "--within is a duration, which needs one column of dates or durations in --on, "
+            "under the default metric; or give a number, in which times count in days"
+        )
+    return within if are_times else scale.radius(within)
 
 
 @contextmanager
@@ -219,6 +345,7 @@ def _explaining(points: PointTable, queries: PointTable, metric: str | None) -> 
     try:
         yield
     except Exception as error:
+        Translation({"at": "--at"}).apply(error)
         if ":" in (metric or "") and (points.has_gaps or queries.has_gaps):
             console.note("your function got rows with gaps, which --drop-missing leaves out")
         if notes := getattr(error, "__notes__", None):  # the library's, on the pair being measured
@@ -285,4 +412,11 @@ def _write(
     pairs = zip(names[split:], names[fixed:split], strict=False)
     essential = [*names[:fixed], *chain.from_iterable(pairs)]
     parts = (pl.DataFrame(matching.joined_columns(found, queries, points)) for found in runs)
+    if output.suffix(path) != ".parquet":
+        parts = (
+            rows.with_columns(spelled(rows["distance"]))
+            if rows["distance"].dtype == pl.Duration
+            else rows
+            for rows in parts
+        )
     output.write_table(parts, path, essential)

@@ -21,7 +21,8 @@ def read_direction(direction: Any, metric: BaseMetric, dim: int) -> int:
         raise InputError(
             named,
             " needs one column of numbers, dates or durations, under the default metric and with "
-            "no box; for a further column that must be equal, use by=",
+            "no box; for a further column that must be equal, use ",
+            Name("by", "by="),
         )
     if np.any((metric.learned or {}).get("rounded", False)):
         raise InputError(

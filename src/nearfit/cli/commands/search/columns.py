@@ -1,7 +1,7 @@
 """Choosing the columns that `nearfit nearest` measures on, and those that it writes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from nearfit.cli.commands.search.conditions import ConditionChoice
 from nearfit.cli.io.source import NoSuchColumn
 from nearfit.cli.io.table import InputTable
 from nearfit.cli.terminal import console
@@ -25,7 +26,7 @@ class ColumnChoice:
 
     on: list[str] | None
     query_on: list[str] | None
-    label: str | None
+    conditions: ConditionChoice
     keep: list[str] | None
     metric: Any
     drops_gaps: bool = False
@@ -71,12 +72,16 @@ def coordinate_keys(
     tables: Sequence[InputTable],
     given: Sequence[list[str] | None],
     codes: Sequence[str],
+    spoken_for: Sequence[Collection[str]],
     chosen: ColumnChoice,
 ) -> list[list[str]]:
-    """Each table's coordinate columns: as `given`, or else the numbers that the tables share."""
+    """Each table's coordinate columns: as `given`, or else the numbers that the tables share.
+
+    Those that conditions have `spoken_for` are not measured unasked.
+    """
     keys = [
-        table.keys(on) if on else _likely_keys(table, chosen)
-        for table, on in zip(tables, given, strict=True)
+        table.keys(on) if on else _likely_keys(table, taken, chosen)
+        for table, on, taken in zip(tables, given, spoken_for, strict=True)
     ]
     has_axes = chosen.axes and all(len(own) == len(chosen.axes) for own in keys)
     if len(tables) == 2 and not any(given) and all(table.has_header for table in tables):
@@ -105,9 +110,9 @@ def coordinate_keys(
     return keys
 
 
-def _likely_keys(table: InputTable, chosen: ColumnChoice) -> list[str]:
-    label, kinds = chosen.label and table.key(chosen.label), table.kinds
-    numeric = [key for key in kinds.numeric_keys if key != label and not kinds.is_row_name(key)]
+def _likely_keys(table: InputTable, taken: Collection[str], chosen: ColumnChoice) -> list[str]:
+    kinds = table.kinds
+    numeric = [key for key in kinds.numeric_keys if key not in taken and not kinds.is_row_name(key)]
     if chosen.axes:
         axes = dict(
             zip(numeric, axes_named(tuple(map(table.names.__getitem__, numeric))), strict=True)
@@ -119,7 +124,7 @@ def _likely_keys(table: InputTable, chosen: ColumnChoice) -> list[str]:
     if len(table.names) == 1:
         return list(table.names)
     if chosen.compares_tables:
-        return [key for key in table.names if key != label and not kinds.is_row_name(key)]
+        return [key for key in table.names if key not in taken and not kinds.is_row_name(key)]
     if not numeric:
         raise InputError(f"{table.label} has no column of numbers; name the coordinates with --on")
     return numeric

@@ -75,6 +75,14 @@ def as_coordinates(
     return arrays[: len(sides)], Scale(per_day, float(per_day) ** (power or 0))
 
 
+def as_times(sides: Sequence[pl.Series], name: str) -> list[pl.Series]:
+    """Each side's only column, of dates or durations, in one type."""
+    if all(column.dtype == sides[0].dtype for column in sides):
+        return list(sides)
+    both = _end_to_end(sides, name)
+    return [both[: len(sides[0])], both[len(sides[0]) :]]
+
+
 def as_table(columns: Sequence[pl.Series]) -> Array:
     if all(column.dtype.is_float() for column in columns):
         frame = pl.DataFrame({str(place): column for place, column in enumerate(columns)})

@@ -10,7 +10,8 @@ import polars as pl
 
 from nearfit.cli.commands.options import typed_points
 from nearfit.cli.commands.search.columns import ColumnChoice, coordinate_keys, kept_keys
-from nearfit.cli.commands.search.coordinates import Scale, as_coordinates, as_table
+from nearfit.cli.commands.search.conditions import ConditionColumns
+from nearfit.cli.commands.search.coordinates import Scale, as_coordinates, as_table, as_times
 from nearfit.cli.io.cells import BitsParser, LabelParser, NumberParser, VectorParser, in_days
 from nearfit.cli.io.checks import Parser
 from nearfit.cli.io.dates import DateParser
@@ -37,7 +38,7 @@ class PointTable(matching.JoinSide):
 
     table: InputTable | None = None
     lines: pl.Series = field(default_factory=pl.Series)
-    labels: Any = None  # those of --other
+    conditions: dict[str, Any] = field(default_factory=dict)  # as the library takes them
     is_mixed: bool = False
     has_gaps: bool = False
     categorical: Sequence[int] = ()  # places in `on`
@@ -65,7 +66,8 @@ def read_point_tables(
             for path, on in zip([points, queries or ""], given, strict=False)
         ]
         codes = tables[0].keys(chosen.categorical)
-        keys = coordinate_keys(tables, given, codes, chosen)
+        conditions = chosen.conditions.columns(tables, bool(typed))
+        keys = coordinate_keys(tables, given, codes, [c.parsers for c in conditions], chosen)
         names = [[table.names[key] for key in own] for table, own in zip(tables, keys, strict=True)]
         matching.check_names(names[0], names[-1], chosen.resolved)
         bits = tables[0].kinds.bits(keys[0][0]) if chosen.are_packed else None
@@ -75,22 +77,24 @@ def read_point_tables(
         for key in codes:
             _read_as_codes(key, tables[0], parsers)
         if not chosen.takes("series"):
-            _check_kinds(names[0], parsers[0], parsers[-1], _are_mixed(parsers[0].values(), chosen))
-        labels = replace(tables[0].kinds.labels(), as_text=True)  # one spelling for both files
+            _check_kinds(names[0], parsers[0], parsers[-1])
+        kept = kept_keys(tables, chosen.keep)
         sides = [
-            _read(*side, chosen, labels)
-            for side in zip(tables, parsers, kept_keys(tables, chosen.keep), strict=True)
+            _read(*side, chosen) for side in zip(tables, parsers, kept, conditions, strict=True)
         ]
     sides[0].categorical = [keys[0].index(key) for key in codes]
     if typed:
-        sides.append(_typed(typed, list(parsers[0].values()), names[0], chosen, bits))
+        sides.append(typed_queries(typed, list(parsers[0].values()), names[0], chosen, bits))
     return sides
 
 
 def with_coordinates(
-    sides: list[PointTable], chosen: ColumnChoice
+    sides: list[PointTable], chosen: ColumnChoice, counts_days: bool
 ) -> tuple[PointTable, PointTable | None, Scale]:
-    """The points and any queries as the library takes them, and the scale of both."""
+    """The points and any queries as the library takes them, and the scale of both.
+
+    One column of times stays as it is, unless the search `counts_days`.
+    """
     columns, scale = [side.coordinates for side in sides], Scale()
     if chosen.takes("series"):
         arrays: list[Any] = [_as_series(side) for side in sides]
@@ -100,7 +104,12 @@ def with_coordinates(
         arrays = [pl.DataFrame(dict(zip(names, own, strict=True))) for own in columns]
     elif len(columns[0]) == 1 and not all(_fit_a_table(column) for (column,) in columns):
         arrays = [whole_points.to_list() for (whole_points,) in columns]
+    elif len(columns[0]) == 1 and columns[0][0].dtype.is_temporal() and not counts_days:
+        arrays = as_times([column for (column,) in columns], sides[0].on[0])
     else:
+        for name, column in zip(sides[0].on, columns[0], strict=True):
+            if column.dtype == pl.Datetime:
+                console.note(f"the dates in {name!r} count in days")
         arrays, scale = as_coordinates(columns, sides[0].on, chosen.metric)
     sides = [replace(side, coordinates=array) for side, array in zip(sides, arrays, strict=True)]
     return sides[0], sides[1] if len(sides) > 1 else None, scale
@@ -193,33 +202,30 @@ def _read_as_codes(key: str, points: InputTable, parsers: list[dict[str, Parser]
 
 
 def _check_kinds(
-    names: list[str], parsers: dict[str, Parser], query_parsers: dict[str, Parser], are_mixed: bool
+    names: list[str], parsers: dict[str, Parser], query_parsers: dict[str, Parser]
 ) -> None:
     for name, *pair in zip(names, parsers.values(), query_parsers.values(), strict=True):
         kind, query_kind = (_KINDS[type(parser)] for parser in pair)
         if kind != query_kind:
             raise InputError(f"{name!r} has {kind} in the points but {query_kind} in the queries")
-        if kind == "dates" and not are_mixed:
-            console.note(f"the dates in {name!r} count in days")
 
 
 def _read(
     table: InputTable,
     parsers: dict[str, Parser],
     kept: list[str],
+    conditions: ConditionColumns,
     chosen: ColumnChoice,
-    labels: LabelParser,
 ) -> PointTable:
-    label_key = chosen.label and table.key(chosen.label)
     is_mixed = _are_mixed(parsers.values(), chosen)
     # A cell of words or a list is a whole point, and without it there is none.
     may_lack = (NumberParser, DateParser, *[LabelParser] * is_mixed)
     keeps_gaps = chosen.takes("gaps") and not chosen.drops_gaps
     optional = [key for key in parsers if keeps_gaps and isinstance(parsers[key], may_lack)]
-    in_use = ({label_key: labels} if label_key else {}) | parsers
-    rows = stacked(
-        table.batches(in_use, kept, set(optional) - {label_key}, keeps_gaps=keeps_gaps)
-    ).to_dict()
+    in_use = conditions.parsers | parsers
+    open_ends = set(filter(None, conditions.valid)) - parsers.keys() - {conditions.at}
+    may_have_gaps = set(optional) - conditions.parsers.keys() | open_ends
+    rows = stacked(table.batches(in_use, kept, may_have_gaps, keeps_gaps=keeps_gaps)).to_dict()
     return PointTable(
         [rows[key] for key in parsers],
         [table.names[key] for key in parsers],
@@ -228,13 +234,13 @@ def _read(
         pl.DataFrame({key: table.as_written(rows, key, in_use) for key in kept}),
         table,
         rows[LINE],
-        rows[label_key].cast(pl.String).to_numpy() if label_key else None,
+        conditions.arguments(rows),
         is_mixed,
         any(rows[key].has_nulls() for key in optional),
     )
 
 
-def _typed(
+def typed_queries(
     texts: list[str],
     parsers: list[Any],
     names: list[str],
