@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from nearfit.core.errors import InputError as InputError
     from nearfit.core.errors import NoUniqueFit as NoUniqueFit
     from nearfit.core.stats.intervals import Interval as Interval
+    from nearfit.core.tables.summary import Summary as Summary
     from nearfit.frames.join import join as join
     from nearfit.neighbours.collector.results import Hits as Hits
     from nearfit.neighbours.collector.results import Neighbours as Neighbours
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from nearfit.polynomial.results.diagnosis import LackOfFit as LackOfFit
     from nearfit.polynomial.results.fit import Fit as Fit
     from nearfit.polynomial.results.fits import Fits as Fits
-    from nearfit.polynomial.results.summary import Summary as Summary
     from nearfit.polynomial.selection.compare import compare_degrees as compare_degrees
     from nearfit.polynomial.streaming.accumulator import Accumulator as Accumulator
     from nearfit.saved import load as load
@@ -55,7 +55,7 @@ _HOMES = {
     "Comparison": "polynomial.results.comparison",
     "Diagnosis": "polynomial.results.diagnosis",
     "LackOfFit": "polynomial.results.diagnosis",
-    "Summary": "polynomial.results.summary",
+    "Summary": "core.tables.summary",
     "Interval": "core.stats.intervals",
     "loess": "smoothing.loess",
     "Smooth": "smoothing.result",

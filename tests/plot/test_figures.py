@@ -8,8 +8,9 @@ import pytest
 from matplotlib import dates
 
 import nearfit as nf
-from nearfit.plot.fits import plot_fits
-from nearfit.plot.smooths import plot_smooths
+from nearfit.plot.fits import GivenRows, plot_each_fit
+from nearfit.plot.smooths import plot_each_smooth
+from nearfit.plot.subject import Shading
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(0, 3, (60, 3))
@@ -32,7 +33,7 @@ def test_a_fit_shows_its_rows_curve_band_and_residuals():
     figure = fit.plot(x, Y)
     main, rest = figure.axes
     along, curve = main.lines[0].get_data()
-    rows, band = main.collections
+    band, rows = main.collections
     np.testing.assert_array_equal(rows.get_offsets(), np.column_stack([x, Y]))
     np.testing.assert_array_equal(curve, fit(along))
     assert band.get_paths()[0].vertices[:, 1].max() == fit.interval(along).upper.max()
@@ -51,9 +52,9 @@ def test_names_stay_text(predictors):
 
 
 def test_groups_get_panels_or_one_picture():
-    smooth, fit = nf.loess(X[:, 0], Y), (nf.fit(X[:, 0], Y, 1), X[:, 0], Y)
-    assert {AWKWARD, "a b"} <= texts(plot_smooths({AWKWARD: smooth, "a\0b": smooth}))
-    (axes,) = plot_fits(dict.fromkeys(map(str, range(30)), fit)).axes
+    smooth, fit = nf.loess(X[:, 0], Y), (nf.fit(X[:, 0], Y, 1), GivenRows(X[:, 0], Y))
+    assert {AWKWARD, "a b"} <= texts(plot_each_smooth({AWKWARD: smooth, "a\0b": smooth}, Shading()))
+    (axes,) = plot_each_fit(dict.fromkeys(map(str, range(30)), fit), Shading()).axes
     assert len(axes.lines) == 30
 
 
@@ -62,7 +63,7 @@ def test_dates_are_drawn_as_dates_and_gaps_left_out():
     y = np.where(np.arange(60) == 5, np.nan, Y)
     fit, smooth = nf.fit(days, y, 1, nan_policy="omit"), nf.loess(days, y, nan_policy="omit")
     for figure in fit.plot(days, y), smooth.plot():
-        drawn = figure.axes[0].collections[0].get_offsets()[:, 0]
+        drawn = figure.axes[0].collections[1].get_offsets()[:, 0]
         np.testing.assert_array_equal(drawn, dates.date2num(np.delete(days, 5)))
         assert "2022" in texts(figure)
 
@@ -99,6 +100,6 @@ def test_a_smooth_s_prediction_band_takes_the_new_rows_weight():
     smooth = nf.loess(x, y, weights=1 + x)
     with pytest.raises(nf.InputError, match="for the new points"):
         smooth.plot(kind="prediction")
-    band = smooth.plot(kind="prediction", weights=2).axes[0].collections[-1].get_paths()[0]
+    band = smooth.plot(kind="prediction", weights=2).axes[0].collections[0].get_paths()[0]
     upper = smooth.interval(x, kind="prediction", weights=2).upper
     assert band.vertices[:, 1].max() == pytest.approx(upper.max(), rel=1e-3)

@@ -1,6 +1,6 @@
 """The look that all figures share. It changes none of Matplotlib's global settings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -40,8 +40,33 @@ def one_line(text: object) -> str:
     return line if len(line) <= _LONGEST_TEXT else line[: _LONGEST_TEXT - 1] + "…"
 
 
+def literal(text: object) -> str:
+    """Text for a user's figure, which would take $ for maths and hide a label with _ in front."""
+    line = one_line(text).replace("$", r"\$")
+    return " " * line.startswith("_") + line
+
+
+def figure_of(axes: Any) -> Figure:
+    """The whole figure, even if the axes are in a part of it."""
+    figure: Figure = axes.figure.figure
+    return figure
+
+
+def is_guest(axes: Any) -> bool:
+    """Whether the axes are a user's, so that their look is to be left alone."""
+    return not isinstance(axes.figure, _Figure)
+
+
 def dress(axes: Any, x: str = "", y: str = "", title: str = "") -> None:
-    """Give axes their frame, grid and labels. A $ in a label is a dollar sign."""
+    """Give axes their frame, grid and labels. A $ in a label is a dollar sign.
+
+    A user's axes get only the labels that they lack.
+    """
+    if is_guest(axes):
+        for axis, text in (axes.xaxis, x), (axes.yaxis, y):
+            if not axis.get_label_text():
+                axis.set_label_text(literal(text))
+        return
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(GREY)
     axes.tick_params(color=GREY, labelcolor=INK, labelsize=9)
@@ -54,11 +79,22 @@ def dress(axes: Any, x: str = "", y: str = "", title: str = "") -> None:
 
 def date_ticks(axis: Any) -> None:
     """Tick an axis of Matplotlib's day numbers with as many dates as there is room for."""
+    if is_guest(axis.axes) and axis.have_units():  # the user has drawn dates on it
+        return
     calendar: Any = dates
-    inches = axis.axes.get_position().width * axis.axes.figure.get_figwidth()
+    inches = axis.axes.get_position().width * figure_of(axis.axes).get_figwidth()
     locator = calendar.AutoDateLocator(minticks=2 if inches < 4 else 4, maxticks=int(inches) + 4)
     axis.set_major_locator(locator)
     axis.set_major_formatter(calendar.ConciseDateFormatter(locator))
+
+
+def add_units(figure: Figure, units: Mapping[str, str]) -> Figure:
+    """Put its unit after each label that is the name of a column."""
+    for axes in figure.axes:
+        for label in axes.xaxis.label, axes.yaxis.label:
+            if unit := units.get(label.get_text()):
+                label.set_text(one_line(f"{label.get_text()} ({unit})"))
+    return figure
 
 
 def heading(figure: Figure, text: str) -> None:
@@ -68,6 +104,8 @@ def heading(figure: Figure, text: str) -> None:
 
 def legend(figure: Any, entries: Sequence[tuple[Any, str]], **placing: Any) -> None:
     """Name each artist, under a figure unless `placing` says otherwise."""
+    if not entries:
+        return
     placing = placing or {"loc": "outside lower center", "ncols": min(len(entries), 4)}
     # The names are set afterwards, since Matplotlib hides those that start with an underscore.
     box = figure.legend(
@@ -117,6 +155,6 @@ def dots(axes: Any, x: Array, y: Array, colour: Any = GREY, **style: Any) -> Any
     rows = sample(len(x))
     count = max(len(rows), 1)
     look = {"s": np.clip(250 / count**0.5, 3, 34), "alpha": np.clip(4 / count**0.25, 0.3, 0.9)}
-    look |= {"color": colour} if isinstance(colour, str) else {"c": colour[rows]}
+    look |= {"c": style.pop("c")[rows]} if "c" in style else {"color": colour}
     look |= {"linewidths": 0, "rasterized": count > 5000}
     return axes.scatter(x[rows], y[rows], **look | style)

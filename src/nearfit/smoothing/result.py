@@ -19,17 +19,21 @@ from nearfit.core.stats.intervals import (
     noise_of_new_rows,
     t_quantile,
 )
+from nearfit.core.tables.curves import CurveTable, Named, results_at
+from nearfit.core.tables.summary import Summary
 from nearfit.smoothing.evaluation import derivatives, evaluate
 from nearfit.smoothing.inference.span_fit import SpanFit
 from nearfit.smoothing.local.layout import ESTIMATE, VARIANCE
 from nearfit.smoothing.rows import SmoothedRows
 from nearfit.smoothing.serialize import fit_from_state, state_of
+from nearfit.smoothing.summary import summarise
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
-class Smooth(SmoothedRows):
+class Smooth(SmoothedRows, CurveTable):
     """What `loess` returns. Call it with new x for the smooth's values there.
 
     Arrays have one entry for each row that was kept, in the order given, and are read-only.
@@ -58,7 +62,7 @@ class Smooth(SmoothedRows):
 
     def __init__(self, fit: SpanFit) -> None:
         super().__init__(fit.problem.samples)
-        self._fit, self._problem = fit, fit.problem
+        self._fit, self._problem, self._predictors = fit, fit.problem, self._samples.predictors
         spec = fit.problem.spec
         self.span: float | None = fit.span
         self.window: int | None = spec.window and int(spec.window)
@@ -435,21 +439,55 @@ class Smooth(SmoothedRows):
         noise = noise_of_new_rows(self.residual_sd, weights, self._shared_weight, np.shape(stderr))
         return interval_around(centre, stderr, quantile, noise)
 
+    def summary(self) -> Summary:
+        """Tabulate the options and the statistics.
+
+        Returns
+        -------
+        Summary
+            Text, which a notebook shows as a table.
+
+        Examples
+        --------
+        >>> print(nf.loess(range(8), [1, 3, 2, 5, 4, 7, 6, 9], span=1, degree=1).summary())
+        Smooth of y against x, on 8 rows
+        span=1, degree=1
+        ...
+        """
+        return summarise(self)
+
+    def _own_table(self, band: dict[str, Any]) -> Named:
+        return [*self._x_columns(list(self._samples.x.T)), *results_at(self, None, band)]
+
     def plot(
         self,
         level: float = 0.95,
         kind: IntervalKind = "confidence",
         *,
         weights: float | None = None,
+        rows: bool = True,
+        ax: "Axes | None" = None,
+        color: Any = None,
+        label: str | None = None,
     ) -> "Figure":
         """Draw the rows, the smooth and its band, or contours for two predictors.
 
         Parameters
         ----------
-        level, kind
-            The band's, as for `interval`.
+        level : float, default 0.95
+            The share of such bands that hold the truth at a point.
+        kind : {"confidence", "prediction"}, default "confidence"
+            Whether the band is for the curve, or for a new y.
         weights : float, optional
-            The weight of the new observations that a prediction band is for.
+            That of a new observation, for a prediction band after unequal weights.
+        rows : bool, default True
+            Whether to draw the rows too.
+        ax : matplotlib.axes.Axes, optional
+            Your own axes to draw on. Their style and labels are kept.
+        color : color, optional
+            That of the curve and its band.
+        label : str, optional
+            The curve's name in a legend.
 
         Returns
         -------
@@ -457,12 +495,12 @@ class Smooth(SmoothedRows):
 
         Examples
         --------
-        >>> smooth = nf.loess(range(8), [1, 3, 2, 5, 4, 7, 6, 9], span=1, degree=1)
-        >>> smooth.plot().savefig("smooth.png")
+        >>> nf.loess(range(8), [1, 3, 2, 5, 4, 7, 6, 9], span=1).plot().savefig("smooth.png")
         """
         from nearfit.plot.smooths import plot_smooth
+        from nearfit.plot.subject import Look, Shading
 
-        return plot_smooth(self, level, kind, weights)
+        return plot_smooth(self, Shading(level, kind, weights), Look(ax, color, label), rows)
 
     def save(self, path: PathLike) -> None:
         """Write the smooth, with its rows, to a file that `nearfit.load` opens.

@@ -188,16 +188,21 @@ def fit(request: FitOptions, dialect: Dialect) -> None:
 
 
 def _figure(result: FittedFile, request: FitOptions) -> Any:
-    from nearfit.plot.fits import plot_comparison, plot_fits
+    from nearfit.plot.fits import GivenRows, plot_comparison, plot_each_fit
+    from nearfit.plot.style import add_units
+    from nearfit.plot.subject import Shading
 
     if request.compare:
         return plot_comparison(result.model)
     if result.is_sampled:
         console.note(f"the plot shows {result.rows.height:,} evenly spaced rows")
     groups = {
-        group_name(group): (result.fits[group], rows["x"], rows["y"])
+        group_name(group): (result.fits[group], GivenRows(**rows))
         for group, rows in result.variables.series(result.rows)
         if group in result.fits and rows["y"].count()
     }
     with naming_new_rows():
-        return plot_fits(groups, request.level, request.interval, **request.new_rows())
+        figure = plot_each_fit(
+            groups, Shading(request.level, request.interval, **request.new_rows())
+        )
+    return add_units(figure, result.variables.units)

@@ -131,7 +131,9 @@ def smooth(request: SmoothOptions, dialect: Dialect) -> None:
             _note_spans(_each_smooth(calls, members))
         results = [_results(call.smooths, points, request) for call in calls]
         if request.plot:
-            output.write_plot(lambda: _figure(_each_smooth(calls, members), request), request.plot)
+            output.write_plot(
+                lambda: _figure(_each_smooth(calls, members), variables, request), request.plot
+            )
     if points is None:
         given, curves = variables.shown(rows), _at_rows(calls, results, has_series)
     else:
@@ -261,8 +263,13 @@ def _shared_ranges(variables: Variables, rows: pl.DataFrame, origins: Any) -> li
     ]
 
 
-def _figure(smooths: dict[str, Any], request: SmoothOptions) -> Any:
-    from nearfit.plot.smooths import plot_smooths
+def _figure(smooths: dict[str, Any], variables: Variables, request: SmoothOptions) -> Any:
+    from nearfit.plot.smooths import plot_each_smooth
+    from nearfit.plot.style import add_units
+    from nearfit.plot.subject import Shading
 
     with naming_new_rows():
-        return plot_smooths(smooths, request.level, request.interval, **request.new_rows())
+        figure = plot_each_smooth(
+            smooths, Shading(request.level, request.interval, **request.new_rows())
+        )
+    return add_units(figure, variables.units)

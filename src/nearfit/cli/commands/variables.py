@@ -45,6 +45,11 @@ class Variables:
             self.parsers[key] = table.kinds.numbers(key)
             self.parsers[key].sign = "positive" if name == "sigma" else "zero or more"
 
+    @property
+    def units(self) -> dict[str, str]:
+        """What the file says that x and y count in, by their names."""
+        return {self.names[key]: self.table.kinds.unit(key) for key in (*self.x, *self.y)}
+
     def named(self, rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
         """Some columns of `rows`, under their names in the file."""
         return pl.DataFrame([rows[key].alias(self.names[key]) for key in keys])

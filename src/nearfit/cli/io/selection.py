@@ -26,7 +26,7 @@ class Step(NamedTuple):
     key: str | None = None
 
 
-class Selection:
+class RowSelection:
     """A table's steps. `passed_over` has the error of each option whose columns it lacks."""
 
     def __init__(self, table: "InputTable", dialect: Dialect) -> None:

@@ -21,7 +21,7 @@ from nearfit.cli.io.formats.archives import DAMAGE
 from nearfit.cli.io.formats.detect import open_source
 from nearfit.cli.io.formats.header import fold
 from nearfit.cli.io.kinds import ColumnKinds
-from nearfit.cli.io.selection import Selection, Step, in_file
+from nearfit.cli.io.selection import RowSelection, Step, in_file
 from nearfit.cli.io.source import LINE, NoSuchColumn, keys, stacked, without_comments
 from nearfit.cli.io.text import flat
 from nearfit.cli.io.totals import SummaryRows
@@ -47,7 +47,7 @@ def open_table(
 ) -> Iterator["InputTable"]:
     """Open a file, or standard input for "-". The columns `wanted` help to find the header.
 
-    If `is_lenient`, an option of `Selection` whose columns the file lacks is passed over.
+    If `is_lenient`, an option of `RowSelection` whose columns the file lacks is passed over.
     """
     if path == "-" and sys.stdin.isatty():
         raise InputError("'-' reads standard input, but nothing is piped in; name a file")
@@ -86,7 +86,7 @@ class InputTable:
         self._by_folded_name: dict[str, list[str]] = {}
         for key, name in self.names.items():
             self._by_folded_name.setdefault(fold(name), []).append(key)
-        self.selection = Selection(self, dialect)
+        self.selection = RowSelection(self, dialect)
 
     def add_column(self, name: str, dtype: pl.DataType) -> str:
         """Make room for a derived column, and return its key."""

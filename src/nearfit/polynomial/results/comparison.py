@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints
-from nearfit.polynomial.results.summary import Summary, lay_out
-from nearfit.polynomial.results.tabular import Tabular
+from nearfit.core.tables.summary import Summary, lay_out
+from nearfit.core.tables.tabular import Tabular
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -13,10 +13,10 @@ from nearfit.core.inputs.groups import frame_column
 from nearfit.core.inputs.predictors import to_floats
 from nearfit.core.inputs.samples import read_columns
 from nearfit.core.lazy import lazy
+from nearfit.core.tables.summary import Summary, lay_out
+from nearfit.core.tables.tabular import Tabular, named_columns
 from nearfit.polynomial.basis.rows import RowChunk, floats_of
 from nearfit.polynomial.results.calibration import back_calculated
-from nearfit.polynomial.results.summary import Summary, lay_out
-from nearfit.polynomial.results.tabular import Tabular, named_columns
 from nearfit.polynomial.solver.normal_equations import ROOT_WEIGHT
 
 if TYPE_CHECKING:

@@ -20,6 +20,8 @@ from nearfit.core.stats.intervals import (
     is_prediction,
     t_quantile,
 )
+from nearfit.core.tables.curves import CurveTable, Named, even_steps
+from nearfit.core.tables.summary import Summary
 from nearfit.polynomial.basis.evaluation import evaluate_norm
 from nearfit.polynomial.basis.rows import RowChunk
 from nearfit.polynomial.calculus.polynomial import Polynomial
@@ -29,15 +31,16 @@ from nearfit.polynomial.results.comparison import Comparison
 from nearfit.polynomial.results.curve import Curve, FoundX, OneX
 from nearfit.polynomial.results.diagnosis import Diagnosis
 from nearfit.polynomial.results.estimates import GIVE_AGAIN, Estimates
-from nearfit.polynomial.results.summary import Summary, summarise
+from nearfit.polynomial.results.summary import summarise
 from nearfit.polynomial.solver.normal_equations import OUTLIERS
 from nearfit.polynomial.spec import Errors
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
-class Fit(Curve):
+class Fit(Curve, CurveTable):
     """A fitted polynomial: the result of `fit`. Call it for the curve's values.
 
     It keeps none of the rows. A statistic that is undefined, as when no degrees of freedom are
@@ -591,13 +594,41 @@ class Fit(Curve):
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
-    def plot(self, x: ArrayOrFrame, y: ArrayOrFrame) -> "Figure":
-        """Draw rows with the curve, its band and the residuals; for two predictors, contours.
+    def _own_table(self, band: dict[str, Any]) -> Named:
+        return self._table_at(even_steps(self.domain), band)
+
+    def plot(
+        self,
+        x: ArrayOrFrame | None = None,
+        y: ArrayOrFrame | None = None,
+        *,
+        weights: ArrayOrFrame | None = None,
+        sigma: ArrayOrFrame | None = None,
+        level: float = 0.95,
+        kind: IntervalKind = "confidence",
+        ax: "Axes | None" = None,
+        color: Any = None,
+        label: str | None = None,
+    ) -> "Figure":
+        """Draw the curve and its band, or contours for two predictors, with rows and residuals.
 
         Parameters
         ----------
-        x, y : array_like
+        x, y : array_like, optional
             The rows to show, since a fit keeps none.
+        weights, sigma : float or array_like, optional
+            Those of the rows, for error bars and weighted residuals. One number is also that of
+            the new y that a prediction band is for.
+        level : float, default 0.95
+            The share of such bands that hold the truth at a point.
+        kind : {"confidence", "prediction"}, default "confidence"
+            Whether the band is for the curve, or for a new y.
+        ax : matplotlib.axes.Axes, optional
+            Your own axes to draw on. Their style and labels are kept.
+        color : color, optional
+            That of the curve and its band.
+        label : str, optional
+            The curve's name in a legend.
 
         Returns
         -------
@@ -608,9 +639,11 @@ class Fit(Curve):
         >>> x, y = [0, 1, 2, 3], [1, 3, 4, 7]
         >>> nf.fit(x, y, 1).plot(x, y).savefig("fit.png")
         """
-        from nearfit.plot.fits import plot_fit
+        from nearfit.plot.fits import GivenRows, plot_fit
+        from nearfit.plot.subject import Look
 
-        return plot_fit(self, x, y)
+        rows = GivenRows(x, y, weights, sigma)
+        return plot_fit(self, rows, rows.band(level, kind), Look(ax, color, label))
 
     def save(self, path: PathLike) -> None:
         """Write the fit to a file that `nearfit.load` opens.

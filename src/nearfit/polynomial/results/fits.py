@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from nearfit.core.inputs.groups import (
 from nearfit.core.inputs.labelled import refuse_misaligned
 from nearfit.core.inputs.samples import ArrayOrFrame
 from nearfit.core.stats.intervals import Interval, IntervalKind, interval_around, is_prediction
+from nearfit.core.tables.curves import CurveTable, Named
+from nearfit.core.tables.summary import Summary, lay_out
+from nearfit.core.tables.tabular import Tabular, named_columns
 from nearfit.core.text import counted
 from nearfit.polynomial.basis.model import Term
 from nearfit.polynomial.calculus.polynomial import Polynomial
@@ -31,8 +34,11 @@ from nearfit.polynomial.results.estimates import Estimates
 from nearfit.polynomial.results.fit import Fit
 from nearfit.polynomial.results.group_points import GroupPoints
 from nearfit.polynomial.results.named_terms import NamedTerms
-from nearfit.polynomial.results.summary import Summary, conditions, kind_of_fit, lay_out
-from nearfit.polynomial.results.tabular import Tabular, named_columns
+from nearfit.polynomial.results.summary import conditions, kind_of_fit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _ROWS_SHOWN = 10
 
@@ -54,7 +60,7 @@ class Failure(NamedTuple):
         return NoUniqueFit(*parts, terms=self.dependent_terms)
 
 
-class Fits(ByGroup, NamedTerms, Tabular):
+class Fits(ByGroup, NamedTerms, CurveTable, Tabular):
     """Many fits of one model: the result of `fit_many`.
 
     Its arrays have a row for each of `groups`. Like a dict, it has a length and iterates over the
@@ -523,6 +529,62 @@ class Fits(ByGroup, NamedTerms, Tabular):
         return lay_out(
             [title, *conditions(estimates)], [["group", "n", *self.term_names, "R²"], *rows], below
         )
+
+    def _own_table(self, band: dict[str, Any]) -> Named:
+        return list(self.columns().items())
+
+    def plot(
+        self,
+        x: ArrayOrFrame | None = None,
+        y: ArrayOrFrame | None = None,
+        *,
+        by: ArrayOrFrame | None = None,
+        weights: ArrayOrFrame | None = None,
+        sigma: ArrayOrFrame | None = None,
+        level: float = 0.95,
+        kind: IntervalKind = "confidence",
+        ax: "Axes | None" = None,
+        color: Any = None,
+        label: str | None = None,
+    ) -> "Figure":
+        """Draw a curve for each group, over its own range of x.
+
+        Up to eight have their own colours and bands. Of more than 500, a sample is drawn.
+
+        Parameters
+        ----------
+        x, y : array_like, optional
+            The rows to show, since a fit keeps none.
+        by : array_like or frame, optional
+            The rows' labels, unless y has a column for each series.
+        weights, sigma : float or array_like, optional
+            Those of the rows, for error bars. One number is also that of
+            the new y that a prediction band is for.
+        level : float, default 0.95
+            The share of such bands that hold the truth at a point.
+        kind : {"confidence", "prediction"}, default "confidence"
+            Whether the band is for the curve, or for a new y.
+        ax : matplotlib.axes.Axes, optional
+            Your own axes to draw on. Their style and labels are kept.
+        color : color, list or dict, optional
+            One for all the curves, or one for each group.
+        label : str, optional
+            Goes before each group's name in a legend.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> x, y, by = [0, 1, 0, 1], [1, 3, 5, 4], ["a", "a", "b", "b"]
+        >>> nf.fit_many(x, y, 1, by=by).plot(x, y, by=by).savefig("fits.png")
+        """
+        from nearfit.plot.fits import GivenRows, plot_fits
+        from nearfit.plot.subject import Look
+
+        rows = GivenRows(x, y, weights, sigma)
+        return plot_fits(self, rows, by, rows.band(level, kind), Look(ax, color, label))
 
     def save(self, path: PathLike) -> None:
         """Write the fits to a file that `nearfit.load` opens.

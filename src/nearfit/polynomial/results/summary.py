@@ -1,6 +1,5 @@
-"""Tables of results: as aligned text, and as HTML in a notebook."""
+"""The summary of a fit."""
 
-import html
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -8,54 +7,13 @@ import numpy as np
 
 from nearfit.core.arrays import Floats
 from nearfit.core.inputs.predictors import Predictors
-from nearfit.core.text import counted, printable
+from nearfit.core.tables.summary import Summary, lay_out
+from nearfit.core.text import counted
 from nearfit.polynomial.results.estimates import Estimates
 from nearfit.polynomial.results.inference import quantiles
 
 if TYPE_CHECKING:
     from nearfit.polynomial.results.fit import Fit
-
-
-class Summary(str):
-    """Text that shows as itself at a prompt, and as a table in a notebook.
-
-    It is a `str`, so it can be printed, searched or written to a file.
-
-    Examples
-    --------
-    >>> nf.fit([0, 1, 2, 3], [1, 3, 4, 7], 1).summary().splitlines()[0]
-    'Least-squares fit of degree 1 to 4 rows'
-    """
-
-    _markup: str
-
-    def __repr__(self) -> str:
-        return str(self)
-
-    def _repr_html_(self) -> str:
-        return self._markup
-
-
-def lay_out(above: Sequence[str], rows: Sequence[Sequence[str]], below: Sequence[str]) -> Summary:
-    """A table, whose first row is its heading, between some lines of text.
-
-    nearfit's own words keep to cp1252, in which Windows writes to files and pipes.
-    """
-    above, below = list(map(printable, above)), list(map(printable, below))
-    rows = [list(map(printable, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    aligned = [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-        for row in rows
-    ]
-    text = Summary("\n\n".join("\n".join(part) for part in (above, aligned, below) if part))
-
-    def tagged(tag: str, texts: Sequence[str]) -> str:
-        return "".join(f"<{tag}>{html.escape(each)}</{tag}>" for each in texts)
-
-    table = "".join(f"<tr>{tagged('td' if i else 'th', row)}</tr>" for i, row in enumerate(rows))
-    text._markup = f"{tagged('p', above)}<table>{table}</table>{tagged('p', below)}"
-    return text
 
 
 @np.errstate(over="ignore")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from functools import cache
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from nearfit.core.arrays import Floats, Ints, read_only
 from nearfit.core.errors import InputError, Name
 from nearfit.core.files import PathLike
 from nearfit.core.inputs.factorize import keys_of
-from nearfit.core.inputs.groups import ByGroup
+from nearfit.core.inputs.groups import ByGroup, RowGroups
 from nearfit.core.inputs.labelled import refuse_misaligned
 from nearfit.core.inputs.predictors import to_floats
 from nearfit.core.inputs.samples import ArrayOrFrame
@@ -25,6 +25,7 @@ from nearfit.core.stats.intervals import (
     noise_of_new_rows,
     t_quantile,
 )
+from nearfit.core.tables.curves import CurveTable, Named, labels_at, results_at
 from nearfit.core.text import counted
 from nearfit.core.threads import thread_count
 from nearfit.smoothing.evaluation import complete_points
@@ -33,10 +34,14 @@ from nearfit.smoothing.many.rows import GroupedPoints, GroupedRows
 from nearfit.smoothing.result import Smooth
 from nearfit.smoothing.spec import SmoothSpec
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
 _Arranger = Callable[[Floats], Floats]
 
 
-class Smooths(ByGroup):
+class Smooths(ByGroup, CurveTable):
     """Many smooths with the same settings: the result of `loess_many`.
 
     Values at the rows have the shape of y, with NaN where a row was left out or its group has no
@@ -60,7 +65,7 @@ class Smooths(ByGroup):
     """
 
     def __init__(self, fit: GroupedFit) -> None:
-        self._fit, self._rows = fit, fit.rows
+        self._fit, self._rows, self._predictors = fit, fit.rows, fit.rows.predictors
         self.groups, self._by = fit.rows.labels, fit.rows.by
         self.degree: int = int(fit.spec.degree)
 
@@ -365,6 +370,61 @@ class Smooths(ByGroup):
             scales: Any = arrange(points.spread(fit.residual_sd))
             noise = noise_of_new_rows(scales, weights, None, centre.shape)
         return interval_around(centre, stderr, arrange(points.spread(quantiles)), noise)
+
+    def _own_table(self, band: dict[str, Any]) -> Named:
+        layout, x, results = self._rows.layout, self._rows.x.columns, results_at(self, None, band)
+        if not isinstance(layout, RowGroups):
+            turned = [(name, np.moveaxis(each, layout.axis, -1)) for name, each in results]
+            return self._in_turn(self._x_columns(x), turned)
+        labels = [(name, labels_at(each, layout.codes)) for name, each in self._label_columns()]
+        x = [layout.restore(column.view(np.float64)).view(column.dtype) for column in x]
+        return [*labels, *self._x_columns(x), *results]
+
+    def plot(
+        self,
+        level: float = 0.95,
+        kind: IntervalKind = "confidence",
+        *,
+        weights: float | None = None,
+        rows: bool = True,
+        ax: "Axes | None" = None,
+        color: Any = None,
+        label: str | None = None,
+    ) -> "Figure":
+        """Draw a curve for each group, over its own range of x.
+
+        Up to eight have their own colours and bands. Of more than 500, a sample is drawn.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The share of such bands that hold the truth at a point.
+        kind : {"confidence", "prediction"}, default "confidence"
+            Whether the band is for the curve, or for a new y.
+        weights : float, optional
+            That of a new observation, for a prediction band after unequal weights.
+        rows : bool, default True
+            Whether to draw the rows too.
+        ax : matplotlib.axes.Axes, optional
+            Your own axes to draw on. Their style and labels are kept.
+        color : color, list or dict, optional
+            One for all the curves, or one for each group.
+        label : str, optional
+            Goes before each group's name in a legend.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> y = np.random.default_rng(0).random((20, 3))
+        >>> nf.loess_many(range(20), y).plot().savefig("smooths.png")
+        """
+        from nearfit.plot.smooths import plot_smooths
+        from nearfit.plot.subject import Look, Shading
+
+        return plot_smooths(self, Shading(level, kind, weights), Look(ax, color, label), rows)
 
     def save(self, path: PathLike) -> None:
         """Write the smooths, with their rows, to a file that `nearfit.load` opens.

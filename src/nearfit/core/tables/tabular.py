@@ -1,17 +1,20 @@
 """What results that are tables have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Literal, overload
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, get_args, overload
 
 from nearfit.core.arrays import Array
 from nearfit.core.inputs.checks import one_of
-from nearfit.polynomial.results.summary import Summary
+from nearfit.core.inputs.groups import frame_column
+from nearfit.core.tables.summary import Summary
 
 if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
     import pyarrow as pa
+
+Library = Literal["polars", "pandas", "pyarrow"]
 
 
 def named_columns(named: Iterable[tuple[str, Array]]) -> dict[str, Array]:
@@ -22,6 +25,23 @@ def named_columns(named: Iterable[tuple[str, Array]]) -> dict[str, Array]:
             name += "_"
         columns[name] = values
     return columns
+
+
+def as_frame_of(
+    columns: dict[str, Array], library: Library, in_utc: Sequence[str] = ()
+) -> "pl.DataFrame | pd.DataFrame | pa.Table":
+    """Columns as a frame of some library, of which those `in_utc` get that zone."""
+    import narwhals as nw
+
+    backend: Any = one_of(library, "library", get_args(Library))
+    # Polars would not look into an array of objects, such as times with a zone.
+    plain = {
+        name: values.tolist() if values.dtype == object else frame_column(values)
+        for name, values in columns.items()
+    }
+    frame = nw.from_dict(plain, backend=backend)
+    zoned = (frame[name].dt.replace_time_zone("UTC") for name in in_utc)
+    return (frame.with_columns(*zoned) if in_utc else frame).to_native()
 
 
 class Tabular(ABC):
@@ -39,9 +59,7 @@ class Tabular(ABC):
     def table(self, library: Literal["pandas"]) -> "pd.DataFrame": ...
     @overload
     def table(self, library: Literal["pyarrow"]) -> "pa.Table": ...
-    def table(
-        self, library: Literal["polars", "pandas", "pyarrow"] = "polars"
-    ) -> "pl.DataFrame | pd.DataFrame | pa.Table":
+    def table(self, library: Library = "polars") -> "pl.DataFrame | pd.DataFrame | pa.Table":
         """Put the `columns` into a data frame.
 
         Parameters
@@ -55,16 +73,10 @@ class Tabular(ABC):
 
         Examples
         --------
-        >>> fits = nf.fit_many([0, 1, 0, 1], [1, 3, 5, 4], 1, by=["a", "a", "b", "b"])
-        >>> fits.table()["coef_x"].to_list()
-        [2.0, -1.0]
+        >>> nf.compare_degrees(range(6), [1, 3, 4, 7, 8, 9], 2).table()["degree"].to_list()
+        [0, 1, 2]
         """
-        import narwhals as nw
-
-        backend: Any = one_of(library, "library", ("polars", "pandas", "pyarrow"))
-        # Polars would not look into an array of objects, such as times with a zone.
-        columns = {k: v.tolist() if v.dtype == object else v for k, v in self.columns().items()}
-        return nw.from_dict(columns, backend=backend).to_native()
+        return as_frame_of(self.columns(), library)
 
     def __repr__(self) -> str:
         return str(self._summary())
