@@ -22,14 +22,16 @@ _TO_SORT, _MOST_TIED = 256, 8  # queries
 
 class Forest(BVH):
     has_parts = True
-    block = 32_768
+    block = 65_536
     _by_part: tuple[Ints, Ints] | None = None  # of a batch's queries, if they are many
 
     @classmethod
     def build_parts(cls, metric: BaseMetric, points: PointSet, offsets: Ints, threads: int) -> Self:
         rows, parts = np.ascontiguousarray(points.array), len(offsets) - 1
-        in_parts = np.column_stack([rows, np.repeat(np.arange(parts), np.diff(offsets))])
-        representatives, next_duplicate = find_duplicates(in_parts, by_value=True)
+        representatives, next_duplicate = find_duplicates(rows, by_value=True)
+        if representatives is not None:  # only copies within a part can stand for each other
+            in_parts = np.column_stack([rows, np.repeat(np.arange(parts), np.diff(offsets))])
+            representatives, next_duplicate = find_duplicates(in_parts, by_value=True)
         roots = offsets if representatives is None else np.searchsorted(representatives, offsets)
         held, arrays = cls.arrange(metric, rows, representatives, roots, threads)
         arrays |= {"next_duplicate": next_duplicate, "offsets": offsets}
@@ -45,7 +47,7 @@ class Forest(BVH):
         # A chunk is sorted in the cache, but the queries of a large part must be sorted together.
         return ready._replace(
             _by_part=(order, firsts),
-            _sorts_chunks=asked @ asked < queries * self.block / 4,
+            _sorts_chunks=asked @ asked < queries * self.block / 8,
             _density=queries / max(np.diff(offsets) @ (asked > 0), 1),
             block=self.block,
         )
