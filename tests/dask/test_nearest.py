@@ -191,6 +191,11 @@ def test_labels_and_times_cross_partitions(ties):
         expected = nf.nearest(POINTS, queries, by=LABELS, valid=(starts, stops), at=at, **given)
         lazy = {"by": da.from_array(LABELS, 7), "valid": (da.from_array(starts, 11), stops)}
         assert_same(nfd.nearest(uneven(POINTS), queries, at=at, **lazy, **given), expected)
+    columns = pd.DataFrame({"name": LABELS, "is_kept": MASK})
+    for query_by in (columns[::-1].reset_index(drop=True), ("a", True)):
+        given = {"query_by": query_by, "ties": ties}
+        lazy = nfd.nearest(uneven(POINTS), uneven(QUERIES), by=dd.from_pandas(columns, 4), **given)
+        assert_same(lazy, nf.nearest(POINTS, QUERIES, by=columns, **given))
     given = {"by": LABELS, "query_by": "b", "valid": (starts, None), "at": at[0], "ties": ties}
     expected = nf.nearest(POINTS, QUERIES[0], **given)
     assert_same(nfd.nearest(uneven(POINTS), QUERIES[0], **given), expected)

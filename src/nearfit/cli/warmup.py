@@ -46,6 +46,16 @@ def _search_times() -> None:
             nf.nearest(points, queries, by=labels, query_by=labels, direction="backward")
 
 
+def _search_with_conditions() -> None:
+    places = np.random.default_rng(0).random((20_000, 2))
+    times = {"valid": (places[:, 0], places[:, 0] + 0.1), "at": places[:, 1]}
+    for metric in "euclidean", "great_circle":
+        for count in 20, 10_000:
+            labels = np.arange(len(places)) % count
+            nf.nearest(places, places, 1, metric, by=labels, query_by=labels)
+            nf.nearest(places, None, 1, metric, by=labels, **times)
+
+
 def _search_series() -> None:
     _every_query(np.random.default_rng(0).normal(size=(500, 30)).cumsum(axis=1), "dtw")
 
@@ -147,6 +157,7 @@ JOBS: dict[str, Callable[[], None]] = {
     "nearest by cosine": partial(_search, "cosine", 64, method="filter"),
     "nearest by cosine, of float32": partial(_search, "cosine", 64, "float32", "filter"),
     "nearest by great_circle": partial(_search, "great_circle", 2),
+    "nearest by label and time": _search_with_conditions,
     "nearest by gower": partial(_search_with_gaps, "gower"),
     "nearest by nan_euclidean": partial(_search_with_gaps, "nan_euclidean"),
     "nearest by dtw": _search_series,

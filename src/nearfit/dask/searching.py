@@ -24,6 +24,7 @@ from nearfit.dask.shipping import Shipped
 from nearfit.dask.shuffles import refuse_shuffled
 from nearfit.neighbours.collector.results import Neighbours
 from nearfit.neighbours.conditions.keywords import OF_POINTS, OF_QUERIES, Conditions, Restrictions
+from nearfit.neighbours.conditions.labels import is_one_label
 from nearfit.neighbours.conditions.shapes import as_rows
 from nearfit.neighbours.metrics.axes import refuse_unnamed_metric
 from nearfit.neighbours.metrics.base import BaseMetric
@@ -118,6 +119,8 @@ def nearest(
     named = {name: each for name, each in named.items() if each is not None} | restrictions.given
     of_points = {name: named.pop(name) for name in OF_POINTS if name in named}
     of_queries = {name: named.pop(name) for name in OF_QUERIES if name in named}
+    if "query_by" in of_queries and is_one_label(of_queries["query_by"], of_points["by"]):
+        named["query_by"] = _computed(of_queries.pop("query_by"))
     refuse_shuffled({"points": points, "queries": queries, **of_points, **of_queries})
     names = _names(points)
     refuse_unnamed_metric(names or _names(queries), metric)

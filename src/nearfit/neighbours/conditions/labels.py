@@ -75,7 +75,8 @@ def _width(labels: Any) -> int | None:
     return len(first) if isinstance(first, tuple) else None if is_missing(first) else 1
 
 
-def _is_one(query_by: Any, by: Any) -> bool:
+def is_one_label(query_by: Any, by: Any) -> bool:
+    """Whether `query_by` is a single label, which all the queries have."""
     if isinstance(query_by, tuple):  # a row of several columns, or else several labels
         return len(query_by) == _width(by) != 1 and not isinstance(query_by[0], tuple)
     is_sized = hasattr(query_by, "__len__") and getattr(query_by, "ndim", 1)
@@ -84,7 +85,7 @@ def _is_one(query_by: Any, by: Any) -> bool:
 
 def _like(query_by: Any, by: Any) -> Any:
     """The queries' labels as a sequence, with their columns in the order of the points'."""
-    if isinstance(query_by, tuple) and _is_one(query_by, by):
+    if isinstance(query_by, tuple) and is_one_label(query_by, by):
         return [tuple(query_by)]
     if (names := frame_names(query_by)) and set(names) == set(frame_names(by) or ()):
         return select_columns(query_by, frame_names(by), "query_by")
@@ -102,7 +103,7 @@ def _like(query_by: Any, by: Any) -> Any:
 
 
 def _for_each(codes: Ints, query_by: Any, by: Any, queries: int) -> Ints:
-    if _is_one(query_by, by):
+    if is_one_label(query_by, by):
         return np.repeat(codes, queries)
     return _counted(codes, "query_by", queries)
 

@@ -2,7 +2,7 @@
 
 A window lists every point that is open at some time in it, and ends before those are over twice
 as many as are open at any one. All the lists together then hold each point only a few times on
-average (Chazelle's window lists). Each label has windows of its own.
+average. Each label has windows of its own.
 """
 
 from typing import NamedTuple
