@@ -52,7 +52,7 @@ class SeriesBlocks:
             y = y[...].compute_chunk_sizes()
         # An array that takes no memory stands in for y while the shapes and x are checked.
         matrix, self._axes = series_along(np.broadcast_to(0.0, y.shape), axis)
-        refuse_empty(*matrix.shape, has_labels=False)
+        refuse_empty(len(matrix), matrix.shape[1], has_labels=False)
         table = read_columns(self._x, matrix[:, 0], self._weights, None, spec.nan_policy)
         table.check()
         self.predictors = len(table.x)

@@ -37,6 +37,9 @@ def assert_like_loess(smooths, key, rows, smooth):
         assert_close(getattr(smooths, name)[place], getattr(smooth, name))
     for name in "__call__", "slope", "stderr_at":
         assert_close(getattr(smooths, name)(NEW)[place], getattr(smooth, name)(NEW))
+    assert_close(
+        smooths.derivative(NEW, smooth.degree)[place], smooth.derivative(NEW, smooth.degree)
+    )
     assert_close(smooths.interval(NEW, 0.9).upper[place], smooth.interval(NEW, 0.9).upper)
     upper = smooths.interval(kind="prediction").upper[rows][smooth.kept]
     assert_close(upper, smooth.interval(kind="prediction").upper)
@@ -98,6 +101,32 @@ def test_each_point_on_its_own_groups_smooth():
         smooths([2, np.inf], by=["c", "a"])
     with pytest.raises(nf.InputError, match="give their x"):
         smooths.slope(by=BY)
+
+
+def test_no_points_and_only_missing_ones():
+    for smooths in nf.loess_many(X, Y, by=BY), nf.loess_many(X[:40], SERIES):
+        assert smooths([]).shape == smooths.interval([]).lower.shape == (len(smooths), 0)
+        assert np.isnan(smooths([np.nan] * 9)).all() and smooths([], by=[]).shape == (0,)
+
+
+@pytest.mark.parametrize("unit", ["M8[M]", "M8[D]", "M8[h]", "m8[h]", "M8[ns]"])
+def test_times_of_any_unit(unit):
+    x = (X * 20).astype(int).astype(unit)
+    radius = (x.max() - x.min()) // 4 if unit != "M8[M]" else np.timedelta64(900, "D")
+    options, own = {"radius": radius, "kernel": "uniform"}, BY == "c"
+    smooths, smooth = nf.loess_many(x, Y, by=BY, **options), nf.loess(x[own], Y[own], **options)
+    assert_close(smooths.fitted[own], smooth.fitted)
+    assert_close(smooths.slope()[own] / smooth.slope(), 1)
+    for kind in "8[ns]", "8[s]":
+        assert_close(smooths(new := x[:9].astype(unit[0] + kind))[2], smooth(new))
+
+
+def test_long_series_on_even_x():
+    y = RANDOM.normal(size=(3, 5000))
+    y[1, 7] = np.nan
+    smooths = nf.loess_many(range(5000), y, axis=1, window=21, nan_policy="omit")
+    for key, smooth in smooths.items():
+        assert_close(smooths.fitted[key, smooth.kept], smooth(smooth.x))
 
 
 def test_several_predictors():
@@ -163,6 +192,7 @@ def with_value(values, place, value):
         ({"y": with_value(SERIES, (7, 20), np.nan).reshape(40, 4, 6)}, r"\(3, 2\)"),
         ({"x": with_value(X[:40], 5, np.nan)}, "x has a missing value .* row 5"),
         ({"weights": -X[:40]}, "weights has -"),
+        ({"radius": np.timedelta64(1, "D")}, "x holds plain numbers"),
         ({"span": 15}, "window=15"),
         ({"x": 2**62 + np.arange(40)}, "float64 cannot tell"),
         ({"y": 2**62 + np.arange(80).reshape(40, 2)}, "float64 cannot tell"),

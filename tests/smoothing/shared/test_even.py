@@ -9,7 +9,7 @@ import nearfit as nf
 from nearfit.smoothing.local.kernels import KERNELS
 from nearfit.smoothing.local.layout import ONES, LocalModel
 from nearfit.smoothing.shared.band import hat_rows
-from nearfit.smoothing.shared.even import EvenSmoother, sensitivity
+from nearfit.smoothing.shared.even import sensitivity, shares_coefficients
 
 N = 5003
 STEPS, NOISE = np.arange(N), np.random.default_rng(0).normal(size=N)
@@ -24,8 +24,7 @@ GRIDS = {
 
 
 def is_shared(smooth, term=0):
-    smoother = smooth._fit.smoother
-    return isinstance(smoother, EvenSmoother) and smoother._shared(term) is not None
+    return shares_coefficients(smooth._fit.smoother, term)
 
 
 @pytest.mark.parametrize("grid", GRIDS)

@@ -157,13 +157,13 @@ def _smoothed(
     variables: Variables, rows: pl.DataFrame, settings: dict[str, Any]
 ) -> list[_Smoothed]:
     """One call for all the series, or with --by one for each."""
-    arguments = variables.arguments(rows) | settings | {"nan_policy": "omit"}
-    y = variables.named(rows, variables.y)
+    arguments = variables.arguments(rows) | settings
+    y = pl.DataFrame(arguments.pop("y"))
     by = variables.named(rows, variables.by) if variables.by else None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", NoFitWarning)  # `_members` names them all
         return [
-            _Smoothed(nf.loess_many(**arguments | {"y": y[names], "by": by}), names)
+            _Smoothed(nf.loess_many(y=y[names], by=by, nan_policy="omit", **arguments), names)
             for names in ([y.columns] if by is None else [[name] for name in y.columns])
         ]
 

@@ -83,7 +83,7 @@ class GroupBatch:
         x, low, high = self._as_numbers(column, runs), runs.min(y), runs.max(y)
         if (unusual := _are_unusual(x, np.maximum(-low, high), weights, runs, spec)).any():
             raise Unsuited(places[unusual])
-        self._offsets = 0.0 if spec.is_past else exact_offset(low, high)
+        self._offsets = np.zeros(len(runs)) if spec.is_past else exact_offset(low, high)
 
     def _gather(self) -> tuple[slice | Ints, Array, Floats, Floats]:
         """Where the rows that are kept lie in a flat array, and their x, y and weights."""
@@ -112,7 +112,7 @@ class GroupBatch:
         falls = x[1:] < x[:-1]
         if np.count_nonzero(falls) > np.count_nonzero(falls[runs.firsts[1:] - 1]):
             # Ties keep their order if no later row may have a say in how they are rounded.
-            order = runs.order(x, runs.positions) if spec.is_past else runs.order(x)
+            order = runs.order(x, np.arange(len(x), dtype=float)) if spec.is_past else runs.order(x)
             x, y, weights = (each.take(order) if len(each) else each for each in (x, y, weights))
             flat = order + flat.start if isinstance(flat, slice) else flat.take(order)
         sizes, size_of = np.unique(runs.sizes, return_inverse=True)
@@ -158,7 +158,7 @@ class GroupBatch:
         return fit.deltas1 / np.where(fit.deltas1 > 0, fit.deltas2(), 1) * fit.deltas1
 
     def _spread_offsets(self, runs: Runs) -> Any:
-        return runs.repeat(self._offsets) if np.any(self._offsets) else 0.0
+        return runs.repeat(self._offsets) if self._offsets.any() else 0.0
 
     def _at_points(self, at: GroupedPoints, result: int, term: int) -> tuple[Runs, Ints, Floats]:
         """A run of points for each group, where their results belong, and those."""
@@ -183,7 +183,7 @@ class GroupBatch:
         if self._origins is None or column.dtype.kind != "M":
             return to_floats(column, self._rows.predictors.origins[0])
         kind = np.result_type(column, self._origins, _EPOCH)
-        most_days = 2.0**62 / (_DAY / np.timedelta64(1, np.datetime_data(kind)))
+        most_days = 2.0**62 / (_DAY / (np.ones((), kind) - np.zeros((), kind)))
         for dates in column, self._origins:  # whose differences must not overflow
             if len(dates) and np.any(np.abs(days_from(_EPOCH, _extremes(dates))) > most_days):
                 raise Unsuited(self.places)

@@ -96,7 +96,7 @@ class GroupDesign:
         # Each row gets its weight's part of the row that it was merged into.
         matrices *= ((weights / fields[WEIGHT, merged])[lines] * is_row)[:, None, :]
         matrices[~is_row] = 0
-        return matrices
+        return np.asarray(matrices)
 
     def _windows(self, fields: Floats, model: LocalModel, targets: Array) -> tuple[Windows, Array]:
         """The targets' windows for the fallback, and the merged rows as keys."""

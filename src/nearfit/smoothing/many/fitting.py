@@ -1,7 +1,6 @@
 """Sharing out groups among the ways to smooth them, and collecting the results."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from nearfit.smoothing.many.panel import Panel
 from nearfit.smoothing.many.rows import GroupedPoints, GroupedRows
 from nearfit.smoothing.many.single import OneSmooth, SomeSmooths, Unsuited
 from nearfit.smoothing.result import Smooth
+from nearfit.smoothing.shared.even import LEAST_ROWS, shares_coefficients
 from nearfit.smoothing.spec import SmoothSpec
 
 _LARGEST_IN_BATCH = 1 << 14  # rows of a group; a larger one has threads of its own
@@ -34,9 +34,9 @@ class GroupedFit:
         self.failures: dict[int, str] = {}
         self._singles: dict[int, OneSmooth] = {}
         self._fallbacks: dict[SomeSmooths, list[SomeSmooths]] = {}
-        others, self._parts = np.ones(len(rows.labels), bool), self._panels()
-        for panel in self._parts:
-            others[panel.places] = False
+        others, self._parts = np.ones(len(rows.labels), bool), self._series()
+        for some in self._parts:
+            others[some.places] = False
         self._parts += self._batches(np.flatnonzero(others))
 
     def smooth(self, place: int) -> Smooth:
@@ -105,18 +105,25 @@ class GroupedFit:
         is_special = spec.chooses_span or (spec.robust and spec.is_past)
         return len(rows.x.columns) == 1 and len(rows.labels) > 1 and not is_special
 
-    def _panels(self) -> list[SomeSmooths]:
-        """One for the series that have all the rows, if it is worthwhile.
+    def _series(self) -> list[SomeSmooths]:
+        """The series that have all the rows, if they can share coefficients to any profit.
 
         A gap changes who shares what, and with that the rounding, which a later row of a smooth of
         the past may not do.
         """
         rows, spec = self.rows, self.spec
-        if self._shares_work and not (spec.robust or spec.is_past):
-            with suppress(Unsuited, InputError):
-                if len(places := rows.complete_series()) >= _LEAST_SERIES:
-                    return [Panel(rows, places, self.smooth(places[0])._fit)]
-        return []
+        if not self._shares_work or spec.robust or spec.is_past:
+            return []
+        places = rows.complete_series()
+        if not len(places) or (len(places) < _LEAST_SERIES and rows.counts[places[0]] < LEAST_ROWS):
+            return []
+        try:
+            fit = self.smooth(places[0])._fit
+            return [Panel(rows, places, fit)]
+        except InputError:  # which each group will meet again, for `failures`
+            return []
+        except Unsuited:
+            return self._each_alone(places) if shares_coefficients(fit.smoother) else []
 
     def _batches(self, places: Ints) -> list[SomeSmooths]:
         """Batches of the groups that suit them, and the others alone."""
@@ -152,6 +159,6 @@ def _cut(places: Ints, counts: Ints) -> Iterator[Ints]:
     places, counts = places[order], counts[order]
     while start < len(places):
         ahead = counts[start : start + _BATCH_ROWS // counts[start]]
-        stop = start + np.count_nonzero(ahead * np.arange(len(ahead)) < _BATCH_ROWS)
+        stop = start + int(np.count_nonzero(ahead * np.arange(len(ahead)) < _BATCH_ROWS))
         yield np.sort(places[start:stop])
         start = stop

@@ -16,11 +16,14 @@ from nearfit.smoothing.local.layout import ESTIMATE, VARIANCE
 from nearfit.smoothing.many.rows import GroupedPoints, GroupedRows
 from nearfit.smoothing.many.single import Unsuited
 from nearfit.smoothing.shared.band import SERIES_AT_ONCE, Band, HatRows, hat_rows, tile_layout
+from nearfit.smoothing.shared.even import shares_coefficients
 from nearfit.smoothing.univariate.edges import find_edges
 
 # Nanoseconds for each target: to sweep one series, to find its coefficients (and more for each row
 # of its window), and for each row of its tile to multiply one series by them.
 _SWEEP_COST, _HAT_COST, _HAT_ROW_COST, _TILE_ROW_COST = 120, 600, 15, 0.06
+# On even x a series alone shares coefficients too, at a cost for each target and one for the call.
+_EVEN_COST, _CALL_COST = 10, 400_000
 _MOST_ENTRIES = 1 << 23
 _CHUNK_VALUES = 1 << 16
 
@@ -128,6 +131,8 @@ class Panel:
         widest = int((x.searchsorted(high, "right") - starts).max())
         tile_width = tile_layout(starts, widest, len(x))[2]
         saving = len(self.places) * (_SWEEP_COST - _TILE_ROW_COST * tile_width)
+        if targets is x and shares_coefficients(self._fit.smoother):
+            saving = len(self.places) * (_EVEN_COST + _CALL_COST / len(x))
         if saving < _HAT_COST + _HAT_ROW_COST * widest or len(targets) * tile_width > _MOST_ENTRIES:
             raise Unsuited(self.places)
 

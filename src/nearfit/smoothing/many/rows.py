@@ -141,11 +141,14 @@ class GroupedRows:
             return self.layout.restore(flat.reshape(len(self.labels), -1).T)
         return flat if self.layout.is_sorted else self.layout.restore(flat)
 
+    @property
+    def _columns(self) -> list[Array]:
+        return self.x.columns if self.weights is None else [*self.x.columns, self.weights]
+
     @lazy
     def has_x(self) -> Array | None:
         """Which entries of the columns have an x and a weight; None if all do."""
-        columns = self.x.columns + [self.weights] * (self.weights is not None)
-        missing = np.logical_or.reduce([np.isnan(column) for column in columns])
+        missing = np.logical_or.reduce([np.isnan(column) for column in self._columns])
         return ~missing if missing.any() else None
 
     @lazy
@@ -170,8 +173,7 @@ class GroupedRows:
         starts, has_x = self.x.starts, self.has_x
         size = starts[1] - starts[0]
         if not self.x.are_shared:
-            columns = self.x.columns + [self.weights] * (self.weights is not None)
-            tables = (column[starts[0] :].reshape(-1, size) for column in columns)
+            tables = (column[starts[0] :].reshape(-1, size) for column in self._columns)
             if (np.diff(starts) != size).any() or not all(map(_are_alike, tables)):
                 return np.empty(0, np.int64)
         elif has_x is not None:

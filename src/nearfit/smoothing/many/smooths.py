@@ -481,7 +481,8 @@ class Smooths(ByGroup, CurveTable):
         self, at: GroupedPoints | None, weights: Any, shape: tuple[int, ...]
     ) -> Floats:
         """Those of new observations, checked; by default the rows' own."""
-        own, shared = self._rows.weights, 1.0
+        own = self._rows.weights
+        shared: float | None = 1.0
         if weights is None and own is not None:
             if at is None:
                 weights = self._rows.restore(np.resize(np.nan_to_num(own), len(self._rows.y)))

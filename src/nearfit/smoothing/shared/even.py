@@ -154,3 +154,8 @@ class EvenSmoother(Smoother):
         if not are_multiples or self._model.radius not in (0, reach * step):
             return False
         return np.array_equal(x, np.arange(len(x)) * step + x[0])
+
+
+def shares_coefficients(smoother: Smoother, term: int = 0) -> bool:
+    """Whether it fits its rows by one row of L."""
+    return isinstance(smoother, EvenSmoother) and smoother._shared(term) is not None
