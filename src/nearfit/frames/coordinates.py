@@ -15,6 +15,7 @@ from nearfit.core.inputs.rounding import first_rounded
 from nearfit.neighbours.points.dense import refuse_non_numbers
 from nearfit.neighbours.points.rows import row_blocks
 from nearfit.neighbours.points.series import holds_lists, of_channels
+from nearfit.neighbours.points.times import holds_times
 
 GapPolicy = Literal["keep", "omit", "raise"]
 
@@ -87,6 +88,13 @@ def are_mixed(frame: Any, labels: Sequence[Any]) -> bool:
         column.dtype.is_numeric() or str(column.dtype) == "Boolean" or holds_lists(column)
         for column in columns
     )
+
+
+def are_times(frame: Any, labels: Sequence[Any]) -> bool:
+    """Whether these are one column of dates or durations."""
+    if len(labels) > 1 or (column := frame.get_column(labels[0])).dtype.is_numeric():
+        return False
+    return holds_times(column.to_native())
 
 
 def _holds_text(column: Any) -> bool:

@@ -19,7 +19,7 @@ from nearfit.frames.conditions import (
     for_side,
     named_conditions,
 )
-from nearfit.frames.coordinates import GapPolicy, are_mixed, read_coordinates, read_text
+from nearfit.frames.coordinates import GapPolicy, are_mixed, are_times, read_coordinates, read_text
 from nearfit.frames.indexed import Indexed, refuse_beside_index
 from nearfit.frames.matching import (
     PER_POINT,
@@ -34,7 +34,6 @@ from nearfit.frames.output import joined_frame
 from nearfit.neighbours.index import Index
 from nearfit.neighbours.metrics.base import BaseMetric, gap_advice
 from nearfit.neighbours.metrics.lookup import MetricLike, resolve
-from nearfit.neighbours.points.times import holds_times
 
 if TYPE_CHECKING:
     from narwhals.typing import IntoDataFrame
@@ -217,9 +216,7 @@ def _for_queries(options: dict[str, Any], left: Any, queries: JoinSide) -> dict[
 
 def _is_table(frame: Any, labels: list[Any], metric: BaseMetric) -> bool:
     """Whether the columns are to stay a frame. One of times does, since that knows its zone."""
-    if len(labels) == 1 and holds_times(frame.get_column(labels[0]).to_native()):
-        return True
-    return metric.takes_mixed and are_mixed(frame, labels)
+    return are_times(frame, labels) or (metric.takes_mixed and are_mixed(frame, labels))
 
 
 def _frame(native: Any, argument: str) -> Any:

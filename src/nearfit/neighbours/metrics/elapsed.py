@@ -12,7 +12,7 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats, read_only
 from nearfit.core.errors import InputError, Name, in_row
 from nearfit.core.jit.decorators import inline
-from nearfit.core.simd import as_index, maximum, minimum, reinterpret, select
+from nearfit.core.simd import as_index, maximum, minimum, reinterpret, select, unsigned
 from nearfit.neighbours.metrics.base import BaseMetric, NormBound, Operands, Role
 from nearfit.neighbours.metrics.formulas import add_absolute
 from nearfit.neighbours.points.base import PointSet
@@ -33,7 +33,8 @@ _TOO_LONG = _INF - _ZERO - 1  # ticks; it stands for all longer times too
 @inline
 def _elapsed(u: Array, v: Array, dim: int, scale: int) -> float:
     query, point = u[0], v[0] * scale
-    ticks = as_index(maximum(query, point) - minimum(query, point))  # negative if it overflowed
+    # Unsigned, the difference cannot overflow. It turns negative if it needs all 64 bits.
+    ticks = as_index(unsigned(maximum(query, point)) - unsigned(minimum(query, point)))
     ticks = select(ticks < 0, _TOO_LONG, minimum(ticks, _TOO_LONG))
     return float(reinterpret(ticks + _ZERO, np.float64))
 

@@ -110,7 +110,7 @@ def holds_times(values: Any) -> bool:
         if isinstance(first, list | tuple | np.ndarray):
             return len(first) == 1 and holds_times(first)
         return isinstance(first, datetime.date | np.datetime64 | _DURATION)
-    if (series := as_series(_only_column(values))) is None:
+    if len(frame_names(values) or ()) > 1 or (series := as_series(_only_column(values))) is None:
         return False
     kind = str(decoded(series).dtype)
     if kind in ("Object", "Categorical"):

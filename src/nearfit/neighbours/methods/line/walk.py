@@ -56,6 +56,16 @@ def _as_ticks(point: Any, scale: int) -> Any:
     return point * scale
 
 
+@inline
+def _float_gap(low: float, high: float) -> float:
+    return high - low
+
+
+@inline
+def _tick_gap(low: int, high: int) -> Any:
+    return unsigned(high) - unsigned(low)
+
+
 def formulas_of(metric: BaseMetric, points: PointSet) -> tuple[Formula, Callable[..., Any]]:
     """The distance, and what makes a point's coordinate comparable with a query's."""
     if isinstance(points, TimePoints):
@@ -67,6 +77,8 @@ def formulas_of(metric: BaseMetric, points: PointSet) -> tuple[Formula, Callable
 
 @cache
 def search_kernel(distance: Formula, like_queries: Callable[..., Any]) -> Callable[..., None]:
+    gap = _tick_gap if like_queries is _as_ticks else _float_gap
+
     @inline
     def value_at(points: Array, position: int, constants: Any) -> Any:
         return like_queries(points[unsigned(position), 0], constants)
@@ -119,8 +131,8 @@ def search_kernel(distance: Formula, like_queries: Callable[..., Any]) -> Callab
         points: Array, query: Array, left: int, right: int, span: Span, constants: Any
     ) -> Any:
         """Which of two positions to take next. One of them may be outside the span."""
-        below = distance(query, points[unsigned(maximum(left, span[0]))], 1, constants)
-        above = distance(query, points[unsigned(minimum(right, span[2] - 1))], 1, constants)
+        below = gap(value_at(points, maximum(left, span[0]), constants), query[0])
+        above = gap(query[0], value_at(points, minimum(right, span[2] - 1), constants))
         return (left >= span[0]) & ((below <= above) | (right >= span[2]))
 
     @inline
