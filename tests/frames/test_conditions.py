@@ -122,6 +122,8 @@ def test_dates_beside_times_and_zones(frame):
     days, times = frame({"t": [NOON.date()]}), frame({"t": [NOON]})
     assert rows(nf.join(days, times, "t"), "distance") == [(12 * HOUR,)]
     assert rows(nf.join(days, frame({"t": [date(2024, 4, 1)]}), "t"), "distance") == [(48 * HOUR,)]
+    old_days = pa.table({"t": pa.array([NOON.date()], pa.date64())})
+    assert rows(nf.join(old_days, pa.table({"t": [NOON]}), "t"), "distance") == [(12 * HOUR,)]
     oslo = frame({"t": pa.array([NOON], pa.timestamp("ms", "Europe/Oslo"))})
     later = frame({"t": [NOON.replace(tzinfo=UTC) + HOUR]})
     assert rows(nf.join(oslo, later, "t"), "distance") == [(HOUR,)]

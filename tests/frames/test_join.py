@@ -144,6 +144,8 @@ def test_pandas_labels_and_mixed_kinds():
         ({"on": "lat", "k": 0}, "k must be"),
         ({"on": "lat", "by": "nme"}, "did you mean 'name'"),
         ({"on": "lat", "by": "name", "right_by": ["name", "lon"]}, "as many"),
+        ({"on": "lat", "by": ["a", "b"]}, "not a value for each row"),
+        ({"on": "lat", "query_by": "name"}, "right_by"),
         ({"on": "lat", "right_by": "name"}, "by must name"),
         ({"on": "lat", "valid": ("lon", "end"), "at": "lon"}, "right has no column 'end'"),
     ],

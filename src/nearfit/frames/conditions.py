@@ -21,6 +21,8 @@ def column_labels(frame: Any, given: Any, argument: str, side: str) -> list[Any]
             hint = near_match(label, list(map(str, frame.columns))) or f": it has {frame.columns}"
             if side == "right" and argument in ("on", "by") and hint.startswith(":"):
                 hint += f"; see right_{argument}"
+            if len(labels) == len(frame) > 1:
+                hint += "; give names of columns, not a value for each row"
             raise InputError(Name(side), " has no column ", Column(label), f" for {argument}{hint}")
     return labels
 
@@ -29,6 +31,8 @@ def named_conditions(left: Any, right: Any, given: dict[str, Any]) -> dict[str, 
     """`given` as a search takes it, with columns in place of their names. `right` may be None."""
     queries, points = (left, "left"), (left, "left") if right is None else (right, "right")
     options = {name: value for name, value in given.items() if value is not None}
+    if "query_by" in options:
+        raise InputError("a join takes ", Name("by"), " for left, and ", Name("right_by"))
     by, right_by = options.pop("by", None), options.pop("right_by", None)
     if by is not None or right_by is not None:
         own = column_labels(left, by, "by", "left")

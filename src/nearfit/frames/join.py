@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,6 +31,7 @@ from nearfit.frames.matching import (
     match,
 )
 from nearfit.frames.output import joined_frame
+from nearfit.neighbours.conditions.keywords import Direction
 from nearfit.neighbours.index import Index
 from nearfit.neighbours.metrics.base import BaseMetric, gap_advice
 from nearfit.neighbours.metrics.lookup import MetricLike, resolve
@@ -55,7 +56,7 @@ def join(
     right_by: ColumnLabels | None = None,
     valid: tuple[Any, Any] | None = None,
     at: Any = None,
-    direction: Literal["nearest", "backward", "forward"] = "nearest",
+    direction: Direction = "nearest",
     unique: bool = False,
     k: int | None = None,
     within: ArrayLike | None = None,
@@ -77,7 +78,8 @@ def join(
         ids, and `right_by`, `valid`, `groups` and `mask` hold a value for each id.
     on : str or list of str
         The columns that hold the coordinates. One column of text, or of lists such as
-        embeddings, is a whole point. Under "dtw", several columns of lists are its channels.
+        embeddings, is a whole point. On one column of dates or durations, limits and distances
+        are durations. Under "dtw", several columns of lists are its channels.
     right_on : str or list of str, optional
         Their names in `right`, where they differ.
     by : str or list of str, optional
@@ -97,10 +99,10 @@ def join(
         row) is made first, and so on. A row of `left` retires after `k` partners.
     k : int, optional
         The number of neighbours: 1 by default, or all of them for `within` without `unique`.
-    within : float or array_like, optional
+    within : float, duration or array_like, optional
         Pair all rows this close, or the nearest `k` of them. It is a number, or an array with
         one for each row of `left`.
-    max_distance : float or array_like, optional
+    max_distance : float, duration or array_like, optional
         Drop those of the nearest `k` that are further than this.
     metric : str, metric or callable, optional
         As for `Index`. The default is "euclidean", but columns named as latitude and longitude
@@ -140,7 +142,7 @@ def join(
     query_frame = _frame(left, "left")
     options |= {"by": by, "right_by": right_by, "valid": valid, "at": at, "unique": unique}
     options |= {"metric": metric, "radius": max_distance if within is None else within}
-    if direction != "nearest":
+    if one_of(direction, "direction", get_args(Direction)) != "nearest":
         options["direction"] = direction
     names = {"points": "left" if right is None else "right", "queries": "left", "radius": limit}
     names |= {"max_distance": limit, "query_by": "by"}

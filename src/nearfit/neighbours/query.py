@@ -162,7 +162,7 @@ def prepare(
         limits = read_limits(limits, limit_name, points.count, metric.may_be_negative)
         constraints = constraints._replace(limits=limits)
     if "direction" in given:
-        direction = read_direction(given["direction"], metric, points.dim)
+        direction = read_direction(given["direction"], snapshot, points)
         constraints = constraints._replace(direction=direction)
     if are_own:
         constraints = constraints._replace(own_rows=plain(snapshot.ids(), np.int64))

@@ -89,6 +89,7 @@ def test_one_direction(line, direction):
         ([0, 1], {"box": 5}, "no box"),
         ([0, 1], {"metric": lambda u, v: 0.0}, "default metric"),
         ([0, 2**60 + 1], {}, "wrong side"),
+        ([0, 2**60], {}, "wrong side"),  # a query of 2**60 - 1 would round onto the point
         ([0, 1], {"direction": "backwards"}, "did you mean 'backward'"),
     ],
 )

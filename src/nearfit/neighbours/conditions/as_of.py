@@ -43,10 +43,13 @@ class Sweep(NamedTuple):
         from nearfit.neighbours.conditions.labels import Labels
         from nearfit.neighbours.methods.line.sweep import sweep
 
-        labels = Labels(UNCONSTRAINED.parts, 2)
+        codes, count = UNCONSTRAINED.parts, 2
         if self.by is not None:
-            counts = self.points.count, queries.count
-            labels, codes = Labels.read(self.by, self.query_by, *counts, threads)
-            constraints = constraints._replace(parts=codes)
-        arguments = self.metric, self.points, queries, labels.codes, labels.count
-        return sweep(*arguments, constraints, threads)
+            sizes = self.points.count, queries.count
+            labels, parts = Labels.read(self.by, self.query_by, *sizes, threads)
+            codes, count, constraints = (
+                labels.codes,
+                labels.count,
+                constraints._replace(parts=parts),
+            )
+        return sweep(self.metric, self.points, queries, codes, count, constraints, threads)

@@ -113,7 +113,7 @@ def holds_times(values: Any) -> bool:
     if len(frame_names(values) or ()) > 1 or (series := as_series(_only_column(values))) is None:
         return False
     kind = str(decoded(series).dtype)
-    if kind in ("Object", "Categorical"):
+    if kind in ("Object", "Categorical", "Unknown"):  # the last is Arrow's date64
         return holds_times(series.drop_nulls()[:1].to_list())
     return kind.startswith(("Date", "Duration"))
 
@@ -139,7 +139,7 @@ def read_times(values: Any, argument: str) -> tuple[Array, str | None]:
         elif (array := as_column(array, argument)).dtype.kind != "M":
             raise InputError(
                 Name(argument),
-                f" must hold dates or durations, like those that are searched, but has {first}; "
+                f" must hold dates or durations, as the other side does, but has {_shown(first)}; "
                 "convert it, as np.datetime64 or pd.to_datetime does",
             )
     if array.dtype.kind == "m":
@@ -170,9 +170,13 @@ def _duration(value: Any, argument: str, place: tuple[int, ...]) -> Any:
         return _in_plain_unit(np.asarray(value), argument)
     raise InputError(
         Name(argument),
-        f" must be a duration, such as datetime.timedelta(seconds=2), but has {value}",
+        f" must be a duration, such as datetime.timedelta(seconds=2), but has {_shown(value)}",
         in_row(place),
     )
+
+
+def _shown(value: Any) -> str:
+    return repr(str(value)) if isinstance(value, str) else str(value)
 
 
 def _in_plain_unit(times: Array, argument: str) -> Array:
