@@ -109,6 +109,22 @@ def test_times_keep_their_last_tick(way, direction):
     )
 
 
+def test_rows_pair_off_among_themselves(way):
+    points = drawn(np.random.default_rng(0), 401, 3, "spread")
+    matrix = nf.distances(points, points)
+    np.fill_diagonal(matrix, np.nan)
+    check(nf.nearest(points, unique=True), matrix)
+
+
+@pytest.mark.parametrize("metric", [nf.metrics.Manhattan(box=3), "gower"])
+def test_a_periodic_bound_and_none(way, metric):
+    rng = np.random.default_rng(0)
+    points, queries = drawn(rng, 120, 3, "whole") + 0.5, drawn(rng, 90, 3, "crowded").round(2)
+    check(
+        nf.nearest(points, queries, 1, metric, unique=True), nf.distances(points, queries, metric)
+    )
+
+
 def test_places(way):
     rng = np.random.default_rng(0)
     points = rng.uniform([-90, -180], [90, 180], (80, 2)).round(-1)

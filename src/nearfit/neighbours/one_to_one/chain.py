@@ -90,7 +90,7 @@ def _bound(metric: BaseMetric, dim: int) -> NormBound:
 
 
 def _search_cost(metric: BaseMetric, dim: int, count: float) -> float:
-    scan = count * (metric.cost + 3)
+    scan = count * (2 * metric.cost + 3)
     return _SEARCHING + (min(scan, _SEARCHING * 1.6**dim) if _bound(metric, dim).norm else scan)
 
 

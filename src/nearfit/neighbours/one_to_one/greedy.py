@@ -48,7 +48,8 @@ def match_greedily(
     while not lists.is_done:
         if spent > _PATIENCE:
             waiting, free = lists.waiting(), int(np.count_nonzero(is_free))
-            if spent > chain_cost(metric, queries.dim, k * len(waiting), len(waiting), free) / 2:
+            encoded = snapshot.segments[0].structure.method.metric  # which knows what it costs
+            if spent > chain_cost(encoded, queries.dim, k * len(waiting), len(waiting), free) / 2:
                 sides = _remainders(
                     snapshot, searched, queries, constraints, waiting, ledger, threads
                 )

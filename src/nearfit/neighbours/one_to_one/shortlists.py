@@ -1,7 +1,7 @@
 """Matching from each query's list of its nearest free points, which ordinary searches make.
 
 Pairs are taken in order until a query's list runs out, since its next point might make the least
-pair. A rehearsal then tells which other lists will run out, and all are searched for at once.
+pair. A rehearsal tells beforehand which lists will run out, so that all are searched for at once.
 """
 
 import math
@@ -47,7 +47,7 @@ class Shortlists:
         _link_copies(codes, turns, next_copy)
         pool = np.empty(0), np.empty(0, np.int64)
         self._lists = _Lists(*pool, cursors, cursors.copy(), turns, codes, next_copy)
-        self._needs, self._lengths, self._short = needs, needs.copy(), np.arange(len(needs))
+        self._needs, self._lengths, self._short = needs, needs + 1, np.arange(len(needs))
         self._room = max(_ROOM_A_ROW * (len(codes) + len(ledger.is_free)), _LEAST_ROOM)
 
     @property
@@ -60,45 +60,56 @@ class Shortlists:
         return np.flatnonzero((turns != _NONE) & (turns <= np.arange(len(turns))))
 
     def advance(self) -> None:
-        """Renew the lists that ran out, and make all the pairs that are then certain."""
-        ledger, free = self._ledger, int(np.count_nonzero(self._ledger.is_free))
+        """Renew the lists that ran out, and learn which will run out next."""
+        free = int(np.count_nonzero(self._ledger.is_free))
         self._renew(free)
+        lists, ledger = self._lists, self._ledger
+        short, holders = self._rehearsed(free)
+        is_exact = len(lists.turns) == len(lists.codes)
+        if is_exact and not len(short):
+            _take_held(lists, ledger, holders)
+        # While the short lists dwindle quickly, it is cheaper to rehearse again.
+        elif not (is_exact and _GROWTH * len(short) < len(self._short)):
+            stalled = self._take_certain(free)
+            short = short[(short != stalled) & (lists.turns[short] != _NONE)]
+            short = short[:0] if stalled == _NONE else np.append(stalled, short)
+        # Those that run out first hold up the rest, so they get the most room.
+        share = self._room // (_GROWTH * np.arange(len(short)) + math.isqrt(self._room))
+        longer = np.minimum(_GROWTH * self._lengths[short], np.maximum(share, _GROWTH))
+        self._short, self._lengths[short] = short, np.maximum(longer, self._needs[short])
+
+    def _take_certain(self, free: int) -> int:
         lists = self._lists
         live = np.flatnonzero(lists.turns != _NONE)
         least = lists.distances[np.minimum(lists.cursors[live], lists.stops[live] - 1)]
-        order = np.argsort(least)
-        heap = np.empty(len(live)), np.empty(len(live), np.int64)
-        stalled = _take_pairs(lists, ledger, free, (least[order], live[order]), heap)
-        self._short = short = live[:0] if stalled == _NONE else self._rehearsed(stalled)
-        count = len(short)
-        # Those that ran out first hold up the rest, so they get the most room.
-        share = self._room // (np.arange(count) + math.isqrt(self._room) // _GROWTH) // _GROWTH
-        longer = np.minimum(_GROWTH * self._lengths[short], np.maximum(share, _GROWTH))
-        self._lengths[short] = np.maximum(longer, self._needs[short])
-
-    def _rehearsed(self, stalled: int) -> Ints:
-        """The lists that are likely to run out, in that order."""
-        lists, ledger = self._lists, self._ledger
-        room = ledger.rows.shape[1] - ledger.filled
+        order, heap = np.argsort(least), (np.empty(len(live)), np.empty(len(live), np.int64))
+        stalled = _take_pairs(lists, self._ledger, free, (least[order], live[order]), heap)
+        room = self._ledger.rows.shape[1] - self._ledger.filled
         self._needs = np.bincount(lists.codes, room).astype(np.int64) * (lists.turns != _NONE)
-        wants, holders = self._needs.copy(), np.full(len(ledger.is_free), _NONE)
+        return stalled
+
+    def _rehearsed(self, free: int) -> tuple[Ints, Ints]:
+        """The lists that run out, in that order, and the candidate that holds each point."""
+        lists, is_free = self._lists, self._ledger.is_free
+        wants, holders = self._needs.copy(), np.full(len(is_free), _NONE)
         owners, cursors = np.empty_like(lists.rows), lists.cursors.copy()
-        held = _rehearse(lists._replace(cursors=cursors), ledger.is_free, wants, holders, owners)
-        short = np.flatnonzero((wants > 0) & (cursors == lists.stops))
+        held = _rehearse(lists._replace(cursors=cursors), is_free, wants, holders, owners)
+        short = np.flatnonzero(wants)
+        short = short[lists.rows[lists.stops[short] - 1] != EMPTY]
         lasts = lists.distances[lists.stops[short] - 1]
-        is_wanted = short != stalled
-        if held == np.count_nonzero(ledger.is_free):  # so no point is left for those that lie far
-            is_wanted &= lasts <= lists.distances[holders[holders != _NONE]].max()
-        return np.append(stalled, short[is_wanted][np.argsort(lasts[is_wanted], kind="stable")])
+        if held == free:  # so no point is left for those that lie far
+            is_near = lasts <= lists.distances[holders[holders != _NONE]].max()
+            short, lasts = short[is_near], lasts[is_near]
+        return short[np.argsort(lasts, kind="stable")], holders
 
     def _renew(self, free: int) -> None:
         """Search once for each length. These are rounded up, so that there are few of them."""
         lists, short = self._lists, self._short
         lists.cursors[short] = lists.stops[short]
         parts = [self._kept()]
-        powers = np.ceil(np.log2(self._lengths[short]) / 2).astype(np.int64)
+        powers = np.ceil(np.log2(self._lengths[short] / 2) / 2).astype(np.int64)
         for power in np.flatnonzero(np.bincount(powers)).tolist():
-            chosen, length = np.sort(short[powers == power]), min(4**power, free + 1)
+            chosen, length = np.sort(short[powers == power]), min(2 * 4**power, free + 1)
             lists.cursors[chosen] = sum(len(rows) for _, rows in parts) + length * np.arange(
                 len(chosen)
             )
@@ -117,7 +128,7 @@ class Shortlists:
         sizes = np.where(turns == _NONE, 0, np.maximum(stops - cursors, 1))
         offsets = offsets_of(sizes)
         kept = np.arange(offsets[-1]) + np.repeat(stops - offsets[1:], sizes)
-        cursors += offsets[1:] - stops
+        cursors[:] = offsets[1:] - np.minimum(sizes, stops - cursors)
         stops[:] = offsets[1:]
         return distances[kept], rows[kept]
 
@@ -205,6 +216,17 @@ def _take_pairs(
             distance, query = heap[0][size], heap[1][size]
         _replace_least(heap, size, distance, query)
     return _NONE
+
+
+@kernel
+def _take_held(lists: _Lists, ledger: Ledger, holders: Ints) -> None:
+    """Make the pairs of a rehearsal that had no copies, and in which no list ran out."""
+    for code in range(lists.turns.size):
+        query = lists.turns[code]
+        for at in range(lists.cursors[code], lists.stops[code] if query != _NONE else 0):
+            distance, row = lists.distances[at], lists.rows[at]
+            if row != EMPTY and holders[row] == at and enter(ledger, query, distance, row):
+                break
 
 
 @kernel
