@@ -10,6 +10,7 @@ import nearfit as nf
 from nearfit.smoothing.many.batch import GroupBatch
 from nearfit.smoothing.many.panel import Panel
 from tests.smoothing import hard
+from tests.smoothing.oracles import exact_fit
 
 WINDOWS = [
     {},
@@ -101,6 +102,26 @@ def test_panels_on_hard_x(kind):
             assert_array_equal(np.isnan(slopes[key]), np.isnan(smooth.slope()))
         assert_allclose(smooths.stderr[2], smooths[2].stderr, rtol=1e-6)
         assert_allclose(smooths.stderr_at(new)[0], smooths[0].stderr_at(new), rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["even", "timestamps", "uniform"])
+def test_a_panel_of_high_degree_is_the_definition(kind):
+    random, options = np.random.default_rng(0), {"window": 101, "kernel": "uniform"}
+    x, y = np.sort(hard.X_KINDS[kind](random, 150)), 1e6 + random.normal(size=(40, 150))
+    smooths = nf.loess_many(x, y, degree=6, axis=1, **options)
+    assert kinds_of(smooths) == {Panel}
+    for row in 0, 75, 149:
+        value, _, y_range = exact_fit(x, y[7], None, x[row], options, 6)
+        assert abs(smooths.fitted[7, row] - value) < 1e-9 * y_range
+        half, _, _ = exact_fit(x, y[7], None, x[row], options, 6, term=2)
+        assert smooths.derivative(order=2)[7, row] == pytest.approx(2 * half, rel=1e-9)
+
+
+def test_a_line_through_two_tight_clusters_stays_exact_between_them():
+    x = np.r_[np.arange(10), 2**40 + np.arange(10)]
+    smooths, new = nf.loess_many(x, np.outer(x, np.arange(1, 21)), 2), np.arange(1, 9) * 2.0**36
+    assert kinds_of(smooths) == {Panel}
+    assert_allclose(smooths(new)[2], 3 * new, rtol=1e-9)
 
 
 def test_a_far_value_costs_the_rest_of_a_series_no_digits():

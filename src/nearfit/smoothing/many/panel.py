@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from nearfit.core.lazy import lazy
 from nearfit.core.simd import LANES
 from nearfit.core.threads import run_chunks
 from nearfit.smoothing.inference.span_fit import SpanFit
-from nearfit.smoothing.local.layout import ESTIMATE, VARIANCE
+from nearfit.smoothing.local.layout import ESTIMATE, RADIUS, VARIANCE
 from nearfit.smoothing.many.rows import GroupedPoints, GroupedRows
 from nearfit.smoothing.many.single import Unsuited
 from nearfit.smoothing.shared.band import SERIES_AT_ONCE, Band, HatRows, hat_rows, tile_layout
@@ -24,6 +23,7 @@ from nearfit.smoothing.univariate.edges import find_edges
 _SWEEP_COST, _HAT_COST, _HAT_ROW_COST, _TILE_ROW_COST = 120, 600, 15, 0.06
 # On even x a series alone shares coefficients too, at a cost for each target and one for the call.
 _EVEN_COST, _CALL_COST = 10, 400_000
+_MOST_GAIN = 1e5  # Σ|l|, by which rounding is magnified; only a fit to y itself avoids that
 _MOST_ENTRIES = 1 << 23
 _CHUNK_VALUES = 1 << 16
 
@@ -44,33 +44,17 @@ class Panel:
         self._refuse_unless_faster(self._x)
 
     def put_estimates(self, at: GroupedPoints | None, order: int, out: Floats) -> None:
-        if at is None:
-            out, columns = out[self._first :], self._columns
-            hat = self._hat_rows(self._x, order) if order else self._hat_at_rows
-        else:
-            targets, columns = self._targets(at)
-            hat = self._hat_rows(targets, order)
-        matrix, is_void = out.reshape(self._count, -1), np.isnan(hat.results[ESTIMATE])
+        hat, matrix, columns = self._prepare(at, order, out)
+
+        def put(series: Ints, values: Floats) -> None:
+            matrix[series[:, None], columns] = values
+
         is_plain = np.array_equal(columns, np.arange(matrix.shape[1]))
-
-        def put(series: slice | Ints, multiply: Callable[[Floats | None], Floats]) -> None:
-            in_place = is_plain and isinstance(series, slice)
-            values = multiply(matrix[series] if in_place else None)
-            values[:, is_void] = np.nan
-            if not in_place:
-                matrix[
-                    (series, columns) if isinstance(series, slice) else np.ix_(series, columns)
-                ] = values
-
-        self._in_chunks(hat, at is None, not order, put)
+        self._multiply(hat, at is None, not order, matrix if is_plain else put)
+        matrix[self.places[:, None], columns[np.isnan(hat.results[ESTIMATE])]] = np.nan
 
     def put_stderr(self, at: GroupedPoints | None, out: Floats) -> None:
-        if at is None:
-            out, columns, hat = out[self._first :], self._columns, self._hat_at_rows
-        else:
-            targets, columns = self._targets(at)
-            hat = self._hat_rows(targets, 0)
-        matrix = out.reshape(self._count, -1)
+        hat, matrix, columns = self._prepare(at, 0, out)
         factors = np.full(matrix.shape[1], np.nan)
         factors[columns] = np.sqrt(hat.results[VARIANCE])
         if len(self.places) == self._count:
@@ -90,15 +74,15 @@ class Panel:
         """The noise in a row of weight 1 in the problem's unit."""
         problem, norms = self._problem, np.empty(self._count)
 
-        def put(series: slice | Ints, multiply: Callable[[Floats | None], Floats]) -> None:
-            residuals = multiply(None)  # which are measured from y, and so lose no digits to it
+        def put(series: Ints, residuals: Floats) -> None:
             if len(problem.weights):
                 residuals *= np.sqrt(problem.weights)
             peaks = np.maximum(residuals.max(axis=1), -residuals.min(axis=1))
             residuals /= np.where(peaks > 0, peaks, 1)[:, None]
             norms[series] = peaks * np.sqrt(np.einsum("ij,ij->i", residuals, residuals))
 
-        self._in_chunks(self._hat_at_rows, True, False, put)
+        # The fits are left as measured from each row's y, and so lose no digits to it.
+        self._multiply(self._hat_at_rows, is_at_rows=True, is_value=False, out=put)
         return norms[self.places] / math.sqrt(self._fit.delta1 or math.nan)
 
     @property
@@ -110,17 +94,28 @@ class Panel:
         return self._hat_rows(self._x, 0)
 
     def _hat_rows(self, targets: Floats, term: int) -> HatRows:
-        problem = self._problem
-        return hat_rows(self._x, problem.weights, self._fit.model, targets, term, problem.threads)
+        x, problem, model = self._x, self._problem, self._fit.model
+        rows = hat_rows(x, problem.weights, model, targets, term, problem.threads)
+        radii = find_edges(x, model, targets)[RADIUS, : len(targets)] if term else 1.0
+        with np.errstate(over="ignore", invalid="ignore"):
+            gains = np.abs(rows.hat).sum(axis=1) * radii**term / math.factorial(term)
+        if not gains.max() <= _MOST_GAIN:
+            raise Unsuited(self.places)
+        return rows
 
-    def _targets(self, at: GroupedPoints) -> tuple[Floats, Ints]:
-        """The points that are not missing in order, and the place of each."""
+    def _prepare(
+        self, at: GroupedPoints | None, term: int, out: Floats
+    ) -> tuple[HatRows, Floats, Ints]:
+        """The rows of L for the points in order, `out` as a matrix, and their columns in it."""
+        if at is None:
+            hat = self._hat_rows(self._x, term) if term else self._hat_at_rows
+            return hat, out[self._first :].reshape(self._count, -1), self._columns
         if not at.are_shared:
             raise Unsuited(self.places)
         z = to_floats(at.columns[0], self._problem.samples.predictors.origins[0])
         order = z.argsort()[: np.count_nonzero(~np.isnan(z))]
         self._refuse_unless_faster(z[order])
-        return z[order], order
+        return self._hat_rows(z[order], term), out.reshape(self._count, -1), order
 
     def _refuse_unless_faster(self, targets: Floats) -> None:
         x, width = self._x, self._x[-1] - self._x[0]
@@ -136,33 +131,31 @@ class Panel:
         if saving < _HAT_COST + _HAT_ROW_COST * widest or len(targets) * tile_width > _MOST_ENTRIES:
             raise Unsuited(self.places)
 
-    def _in_chunks(
+    def _multiply(
         self,
         hat: HatRows,
         is_at_rows: bool,
         is_value: bool,
-        put: Callable[[slice | Ints, Callable[[Floats | None], Floats]], None],
+        out: Floats | Callable[[Ints, Floats], None],
     ) -> None:
-        """Call `put` on a few series at a time, with what multiplies them into any given array."""
+        """Fit a few series at a time, into their rows of a matrix or a function that takes them."""
         band, steps = Band.of(hat.hat, hat.starts, len(self._x)), (len(self._x), len(hat.starts))
         heaviest = None if is_at_rows else hat.starts + np.abs(hat.hat).argmax(axis=1)
         is_sorted = np.array_equal(self._columns, np.arange(self._y.shape[1]))
 
         def work(start: int, stop: int) -> None:
             places = self.places[start:stop]
-            series: Any = places
-            if places[-1] - places[0] < len(places):
-                series = slice(places[0], places[-1] + 1)
+            is_run = places[-1] - places[0] < len(places)
+            series = slice(places[0], places[-1] + 1) if is_run else places
             y = self._y[series] if is_sorted else self._y[series].take(self._columns, axis=1)
             centres = y if heaviest is None else y.take(heaviest, axis=1)
-
-            def multiply(out: Floats | None) -> Floats:
-                out = np.empty(centres.shape) if out is None else out
-                if not band.apply(y.ravel(), centres.ravel(), out.ravel(), steps, len(y), is_value):
-                    raise Unsuited(self.places)
-                return out
-
-            put(series, multiply)
+            values = out[series] if is_run and not callable(out) else np.empty(centres.shape)
+            if not band.apply(y.ravel(), centres.ravel(), values.ravel(), steps, len(y), is_value):
+                raise Unsuited(self.places)
+            if callable(out):
+                out(places, values)
+            elif not is_run:
+                out[places] = values
 
         chunk = (_CHUNK_VALUES // max(steps) // SERIES_AT_ONCE + 1) * SERIES_AT_ONCE
         run_chunks(work, len(self.places), chunk, self._problem.threads)

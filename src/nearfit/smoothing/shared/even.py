@@ -26,14 +26,12 @@ _TOLERANCE = 1e-9
 def sensitivity(model: LocalModel, radius: float, term: int) -> float:
     """A bound on Σ|Δl| for each step that rows move against each other, to first order.
 
-    For a derivative, it is a share of Σ|l|. docs/internals/loess.md derives it.
+    For a derivative, it is a share of Σ|l|. docs/internals/many-smooths.md derives it.
     """
     u, orders = np.arange(-int(radius), int(radius) + 1) / radius, np.arange(model.degree + 1)
     base, power = np.array(model.kernel.coefficients[::-1]), model.kernel.power
-    k = np.polyval(base, abs(u)) ** power
-    k_slopes = (
-        power * np.polyval(base, abs(u)) ** (power - 1) * np.polyval(np.polyder(base), abs(u))
-    )
+    bases, base_slopes = np.polyval(base, abs(u)), np.polyval(np.polyder(base), abs(u))
+    k, k_slopes = bases**power, power * bases ** (power - 1) * base_slopes
     terms, slopes = u[:, None] ** orders, orders * u[:, None] ** np.maximum(orders - 1, 0)
     inverse = np.linalg.inv(np.einsum("j,ja,jb->ab", k, terms, terms))
     p, p_slopes = (abs((each * inverse[term]).sum(axis=1)) for each in (terms, slopes))
@@ -104,6 +102,7 @@ class EvenSmoother(Smoother):
         out = [np.empty(len(x)) for _ in results]
         count = (len(x) - 2 * reach) // LANES  # of tiles, which the rows at the ends lack
         stop, size = reach + count * LANES, 3 * reach + LANES
+        # The two ends are swept as one short run of rows, whose join no window reaches.
         ends, inner = np.r_[:reach, stop : len(x)], np.r_[:size, len(x) - size : len(x)]
         model = self._model._replace(neighbours=min(self._model.neighbours, len(inner)))
         design = UnivariatePoints(x[inner, None], is_stable=False)
@@ -117,7 +116,9 @@ class EvenSmoother(Smoother):
         return out
 
     def _convolve(self, band: Band, out: Floats, reach: int, count: int, term: int) -> None:
-        y, band = self._y, band._replace(tiles=band.tiles / self._step**term) if term else band
+        y = self._y
+        if term:  # from steps to units of x
+            band = band._replace(tiles=band.tiles / self._step**term)
 
         def work(start: int, stop: int) -> None:
             row, steps = start * LANES, (LANES, LANES)
