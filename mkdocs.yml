@@ -54,6 +54,7 @@ nav:
       - fits/groups.md
       - loess.md
       - loess/many.md
+      - plots.md
       - command.md
       - frames.md
       - scikit-learn.md

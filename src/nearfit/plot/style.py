@@ -106,7 +106,7 @@ def legend(figure: Any, entries: Sequence[tuple[Any, str]], **placing: Any) -> N
     """Name each artist, under a figure unless `placing` says otherwise."""
     if not entries:
         return
-    placing = placing or {"loc": "outside lower center", "ncols": min(len(entries), 4)}
+    placing = placing or {"loc": "outside lower center", "ncols": min(len(entries), 5)}
     # The names are set afterwards, since Matplotlib hides those that start with an underscore.
     box = figure.legend(
         [artist for artist, _ in entries], ["-"] * len(entries), frameon=False, **placing

@@ -174,7 +174,7 @@ class NumberParser:
                     first_row(unread), f"does not use {mark!r} as its decimal mark; correct it"
                 )
             refuse_cells(
-                unread, f"is not a number{_strip_advice(text.filter(unread)[0]) or self.advice}"
+                unread, f"is not a number{self.advice or _strip_advice(text.filter(unread)[0])}"
             )
         self.mark, self._has_commas = mark, mark == ","
         return values
