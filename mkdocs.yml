@@ -50,6 +50,8 @@ nav:
       - data/series.md
       - data/text.md
       - fits.md
+      - fits/ridge.md
+      - fits/errors.md
       - fits/calibration.md
       - fits/groups.md
       - loess.md

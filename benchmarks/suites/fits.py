@@ -272,6 +272,36 @@ def intervals():
     return Race(lambda: ours.interval(new), {"statsmodels": peer}, agree)
 
 
+def ridge(rows):
+    from sklearn.linear_model import Ridge
+
+    x, y = curve(rows)
+
+    def peer():
+        model = Ridge(1.0).fit(polynomial.polyvander(x, 3)[:, 1:], y)
+        return [model.intercept_, *model.coef_]
+
+    return Race(lambda: nf.fit(x, y, 3, ridge=1.0).coef, {"scikit-learn": peer}, agree)
+
+
+def beside_a_plain_fit(**options):
+    """The rows lie on a curve through the points, so the answers nearly agree."""
+    x, y = curve(1_000_000)
+    peers = {"its own plain fit": lambda: nf.fit(x, y, 7)(1.0)}
+    return Race(lambda: nf.fit(x, y, 7, **options)(1.0), peers, partial(agree, tolerance=0.01))
+
+
+def sandwich(errors, lags=None):
+    import statsmodels.api as sm
+
+    x, y = curve(1_000_000)
+    order = x.argsort()
+    x, y = x[order], y[order]
+    kind = {"cov_type": "HAC", "cov_kwds": {"maxlags": lags}} if lags else {"cov_type": "HC3"}
+    peers = {"statsmodels": lambda: sm.OLS(y, polynomial.polyvander(x, 3)).fit(**kind).bse}
+    return Race(lambda: nf.fit(x, y, 3, errors=errors, lags=lags).stderr, peers, agree)
+
+
 def evaluation(points):
     fit, new = nf.fit(*curve(1000), 9), np.linspace(-1, 2, points)
     coef = fit.coef
@@ -299,6 +329,15 @@ ROWS = [
     Row("1M rows of an exact line in epoch seconds, degree 5", 2, partial(overfitted, 5)),
     Row("1M rows and a far outlier in x, degree 3", 2, far_outlier),
     Row("1M rows, 3 predictors, degree 3", 5, surface),
+    Row("1M rows, degree 3, ridge", 2, partial(ridge, 1_000_000)),
+    Row("100 fits of 50 rows, degree 3, ridge", 2, partial(hundredfold, ridge, 50)),
+    Row("1M rows, degree 7, ridge", 0.77, partial(beside_a_plain_fit, ridge=1.0)),
+    Row("1M rows, degree 7, through a point", 0.77, partial(beside_a_plain_fit, through=(0, 0))),
+    Row("1M rows, degree 3, HC3 errors", 10, partial(sandwich, "unequal")),
+    *(
+        Row(f"1M rows in order, degree 3, {n} lags", 10, partial(sandwich, "autocorrelated", n))
+        for n in (5, 200)
+    ),
     Row("20k groups of 50 rows, degree 2, labels in order", 20, partial(groups, "sorted")),
     Row("20k groups of 50 rows, degree 2, labels shuffled", 20, partial(groups, "shuffled")),
     Row("20k groups of 50 rows, degree 2, shuffled text labels", 20, partial(groups, "text")),

@@ -97,7 +97,7 @@ class ExactFit:
         y_size = Fraction(float(np.abs(self.y).max()))
         reach = design_row(np.abs(self.x).max(axis=0).tolist(), self.terms)
         for ours, exact, factor in zip(coef, self.coef, reach, strict=True):
-            allowed = 2 * Fraction(EPS) * max(abs(exact), y_size / factor)
+            allowed = 2 * Fraction(EPS) * max(abs(exact), y_size / factor if factor else 0)
             assert abs(Fraction(ours) - exact) <= allowed, (ours, float(exact))
 
     def check(self, fit):

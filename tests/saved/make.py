@@ -119,6 +119,8 @@ CASES = {
     ),
     "fit": fit_case(X, degree=3, weights=TABLE[:40, 2]),
     "dated-fit": fit_case(DAYS, degree=2, robust=True),
+    "restrained-fit": fit_case(X, degree=3, ridge=2.0, through=[(0, 1)]),
+    "sandwich-fit": fit_case(DAYS, degree=1, errors="autocorrelated"),
     "surface": fit_case(TABLE[:40, 2:4], degree=2),
     "groups": (
         lambda: nf.fit_many(X, Y, 1, by=["a", "b"] * 20),

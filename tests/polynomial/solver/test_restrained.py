@@ -17,7 +17,7 @@ def check(fit, exact, through=()):
     if through and len(through[0]) == 2:
         at, values = np.transpose(through)
         np.testing.assert_allclose(fit(at), values, rtol=0, atol=4 * EPS * size)
-    np.testing.assert_allclose(fit.df, float(exact.df), rtol=1e-9)
+    np.testing.assert_allclose(fit.df, float(exact.df), rtol=1e-9, atol=1e-80)
     if root(exact.mean_square) <= 1e-20 * size:
         assert fit.rms <= 1e-19 * size
         return
@@ -26,7 +26,7 @@ def check(fit, exact, through=()):
     np.testing.assert_allclose(fit.stderr[chosen], stderr, rtol=1e-9, atol=1e-310)
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", [*range(120), 267, 268, 1125, 1464])
 def test_awkward_problems_are_exact_or_refused(seed):
     x, y, terms, options = restrained_problem(seed)
     try:
@@ -37,3 +37,9 @@ def test_awkward_problems_are_exact_or_refused(seed):
                 nf.fit(x, y, terms=terms, **options)
         return
     check(nf.fit(x, y, terms=terms, **options), exact, options["through"])
+
+
+def test_points_spread_the_rounding_of_a_large_ridge():
+    x, y, terms, options = restrained_problem(5865)
+    options["ridge"] = 4088.9845316341552
+    check(nf.fit(x, y, terms=terms, **options), ExactFit(x, y, terms, **options))

@@ -139,6 +139,7 @@ def _score(
         basis, orthonormal = bases[group], orthonormals[group]
         start, stop = item(starts, group), item(starts, group + 1)
         y_node, y_scale = item(basis, y_axis, 0, NODE), item(basis, y_axis, 0, SCALE)
+        y_node = select(first_curve[1] > 0, 0.0, y_node)  # which that curve includes
         gain = item(basis, y_axis + 1, 0, SCALE)
         share = dd.divide((1.0, 0.0), dd.square_root(entry(total_weights, group)))
         fewest = splat(np.inf)  # the degrees whose errors are known for every row

@@ -40,7 +40,8 @@ from nearfit.polynomial.solver.normal_equations import (
     put_part,
     solve,
 )
-from nearfit.polynomial.solver.restrained.in_decimals import solve_nested
+from nearfit.polynomial.solver.restrained.in_decimals import rescue_nested
+from nearfit.polynomial.solver.restrained.in_pairs import solve_nested
 
 
 @dataclass
@@ -69,10 +70,12 @@ class NestedFits:
     @classmethod
     def _in_basis(cls, model: Model, data: ChunkedData, bases: Floats | None) -> "NestedFits":
         sums = sum_data(model, data, bases)
-        solution = solve(model, sums, are_many=data.are_many)[0]
         if model.restraints:
-            shares = solve_nested(model, sums, solution)
+            solution, shares = solve_nested(model, sums, data.are_many)
+            for place in np.flatnonzero(solution.stats[:, RANK] != model.size).tolist():
+                shares[place] = rescue_nested(model, sums, place, solution)
         else:
+            solution = solve(model, sums, are_many=data.are_many)[0]
             shares = np.ones((data.groups, 1)) * model.chosen
         with np.errstate(over="ignore"):
             condition = np.cumsum(np.abs(solution.orthonormal[..., 0]).sum(axis=2) ** 2, axis=1)

@@ -169,7 +169,8 @@ def _write(model: Model, solved: _Solved, errors: Array, solution: Solution) -> 
     stats = solution.stats[0]
     stats[[STATUS, RANK, RESOLUTION]] = SOLVED, model.size, 0.0
     stats[RMS], stats[TOTAL] = solved.mean_square.sqrt(), solved.total.sqrt()
-    stats[DF] = Decimal(stats[ROWS]) - solved.shares.sum()
+    df = Decimal(stats[ROWS]) - solved.shares.sum()
+    stats[DF] = df if df > exact.MARGIN else 0
     return np.vstack([solved.cov_factor, solved.coef * Decimal(solution.basis[0, -2, 0, SCALE])])
 
 
@@ -185,7 +186,8 @@ def rescue(model: Model, sums: Gram, place: int, solution: Solution) -> None:
         varies = bool((bounds[-2] != solution.basis[0, -2, 0, NODE]).any())
         lengths = abs(solved.orthonormal).sum(axis=1)
         amplification = abs(solved.series).sum() + varies / y_scale
-        errors = solved.errors + noise * amplification * lengths.dot(abs(solved.cov_factor))
+        responses = abs(solved.cov_factor.T.dot(solved.orthonormal)).sum(axis=1)  # to the sums
+        errors = solved.errors + noise * amplification * responses
         allowed = np.maximum(abs(solved.coef), solved.units * Decimal(np.abs(bounds[-2]).max()))
         doubt, df = noise * lengths.dot(lengths), Decimal(stats[ROWS]) - solved.shares.sum()
         if not (
@@ -236,19 +238,14 @@ def _refusal(model: Model, solved: _Solved) -> InputError:
     )
 
 
-def solve_nested(model: Model, sums: Gram, solution: Solution) -> Floats:
-    """Write what the fits of all lower degrees share, with `series` as the curve they start from.
-
-    Returns each polynomial's sum of leverages.
-    """
-    shares = np.zeros((len(sums.gram), model.size))
-    for place in range(len(shares)):
-        solved = _from_sums(model, sums, place)
-        with precision(solved.digits), np.errstate(over="ignore"):
-            y_scale = Decimal(solution.basis[place, -2, 0, SCALE])
-            solution.orthonormal[place] = to_pairs(solved.orthonormal)
-            solution.projections[place, 0] = to_pairs(solved.projections * y_scale)
-            solution.series[place, 0] = to_pairs(solved.start * y_scale)
-        solution.stats[place, RANK] = solved.dependent.min(initial=model.size)
-        shares[place] = solved.shares
-    return shares
+def rescue_nested(model: Model, sums: Gram, place: int, solution: Solution) -> Array:
+    """Write one group's part of `solve_nested` anew, and return its sums of leverages."""
+    solved = _from_sums(model, sums, place)
+    with precision(solved.digits), np.errstate(over="ignore"):
+        y_node, y_scale = decimals(solution.basis[place, -2, 0, [NODE, SCALE]])
+        solved.start[0] += y_node
+        solution.orthonormal[place] = to_pairs(solved.orthonormal)
+        solution.projections[place, 0] = to_pairs(solved.projections * y_scale)
+        solution.series[place, 0] = to_pairs(solved.start * y_scale)
+    solution.stats[place, RANK] = solved.dependent.min(initial=model.size)
+    return solved.shares

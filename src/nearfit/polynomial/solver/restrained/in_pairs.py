@@ -47,10 +47,9 @@ from nearfit.polynomial.solver.normal_equations import (
     write_series,
 )
 
-# More matrices in `work`: the Gram matrix and the expansions as they were at first, and from
-# _NOTES on, a line each of something about every term.
-_GRAM, _POWERS, _NOTES = range(TERMS + 1, TERMS + 4)
-_VALUES, _PENALTIES, _SIZES, _USES = range(_NOTES, _NOTES + 4)
+# More matrices in `work`. Two keep the Gram matrix and the expansions as they were at first, and
+# the rest use only their first row, for a note on each term.
+_GRAM, _POWERS, _WEIGHT, _VALUES, _PENALTIES, _SIZES, _SENSITIVITIES, _USES = range(4, 12)
 
 _ROUNDING = 2.0**-100  # of a few operations on pairs
 LEAST_DIGITS = 2.0**-34
@@ -60,19 +59,41 @@ LEAST_DIGITS = 2.0**-34
 def solve_restrained(
     model: Model, sums: Gram, out: Solution | None = None, *, are_many: bool = False
 ) -> Solution:
-    """Like `solve`, for a model that has restraints. It gives no `projections`."""
+    """Like `solve`, for a model that has restraints."""
+    return _solve(model, sums, out, are_many, is_nested=False)[0]
+
+
+def solve_nested(model: Model, sums: Gram, are_many: bool) -> tuple[Solution, Floats]:
+    """What the fits of all lower degrees share, and each polynomial's sum of leverages.
+
+    `series` is the curve that they all start from, and RANK counts the terms that are right.
+    """
+    return _solve(model, sums, None, are_many, is_nested=True)
+
+
+def _solve(
+    model: Model, sums: Gram, out: Solution | None, are_many: bool, is_nested: bool
+) -> tuple[Solution, Floats]:
     assert model.restraints
     shape = _USES + 1, model.size + 1, model.size + 1, 2
     out, lanes, work = prepare(model, sums, out, are_many, shape)
-    points, fixed = model.restraints.binding, model.restraints.fixed
-    restraints = model.ridge, points, fixed, model.chosen.nonzero()[0]
-    _solve_groups(model.tables[:], restraints, sums.gram, sums.counts, out[:], lanes, work)
-    return out
+    chosen, shares = model.chosen.nonzero()[0], np.zeros(out.coef.shape)
+    restraints = model.ridge, model.restraints.binding, model.restraints.fixed, chosen
+    mode = is_nested, int(model.restraints.pivots.max(initial=0) if is_nested else chosen[-1])
+    _solve_groups(model.tables[:], restraints, mode, sums[:], out[:], shares, lanes, work)
+    return out, shares
 
 
 @inline
-def _load(roles: Ints, grams: Floats, group: Lanes, work: Floats) -> None:
+def _load(
+    links: Ints, roles: Ints, grams: Floats, out: Solution, group: Lanes, work: Floats
+) -> None:
     """Start from the chosen terms as they are, with both triangles of their Gram matrix."""
+    for i in range(len(roles)):
+        for j in range(len(roles)):
+            set_entry(work, RAW, i, j, (0.0, 0.0))
+    expand(links, roles, out, group, 0, work)
+    set_entry(work, _WEIGHT, 0, 0, entry(grams, group, 0, 0))
     for i in range(len(roles)):
         for j in range(len(roles)):
             set_entry(work, _POWERS, i, j, entry(work, RAW, i, j))
@@ -86,9 +107,12 @@ def _load(roles: Ints, grams: Floats, group: Lanes, work: Floats) -> None:
 
 
 @inline
-def _penalise(ridge: float, gain: Lanes, rows: Lanes, work: Floats) -> None:
-    """Add the ridge, and note how much larger it makes each term, and so its rounding."""
-    size = work.shape[1] - 1
+def _penalise(ridge: float, gain: Lanes, rows: Lanes, will_mix: bool, work: Floats) -> None:
+    """Add the ridge, and note how much larger it makes each term, and so its rounding.
+
+    Terms that points `will_mix` all take on the rounding of the largest.
+    """
+    size, largest = work.shape[1] - 1, item(work, _SIZES, 0, 0, 0)
     for j in range(1, size):
         shift = item(work, TERMS, j, UNITS, 1) + binary_exponent(gain) - 1.0
         unit = power_of_two(maximum(minimum(shift, 1000.0), -1000.0))
@@ -101,7 +125,11 @@ def _penalise(ridge: float, gain: Lanes, rows: Lanes, work: Floats) -> None:
                 value = dd.add_product(entry(work, FACTORS, i, k), weighted, entry(work, RAW, k, j))
                 set_entry(work, FACTORS, i, k, value)
                 set_entry(work, FACTORS, k, i, value)
-        set_item(work, _SIZES, 0, i, 0, sqrt(maximum(item(work, FACTORS, i, i, 0) / rows, 1.0)))
+        own = sqrt(maximum(item(work, FACTORS, i, i, 0) / rows, 1.0))
+        set_item(work, _SIZES, 0, i, 0, own)
+        largest = maximum(largest, own)
+    for i in range(size if will_mix else 0):
+        set_item(work, _SIZES, 0, i, 0, largest)
 
 
 @inline
@@ -147,23 +175,26 @@ def _mix(work: Floats, a: int, b: int, new_a: Fields, new_b: Fields) -> None:
 
 
 @inline
-def _pass_through(free: Ints, work: Floats) -> Lanes:
-    """Make y and the `free` terms but the first vanish at the point; return that one's value."""
+def _pass_through(free: Ints, last: int, work: Floats) -> Lanes:
+    """Make y and the `free` terms but the first vanish at the point; return that one's value.
+
+    What is taken off y has no term beyond the `last`.
+    """
     first, y = free[0], work.shape[1] - 1
-    held = _value(work, first)
-    zero = item(work, _VALUES, 0, 0, 1)
-    for k in free[1:]:
-        own = _value(work, k)
-        square = dd.add_product(dd.multiply(held, held), own, own)
-        is_zero = square[0] == 0
-        length = dd.square_root((select(is_zero, 1.0, square[0]), square[1]))
-        cos, sin = dd.divide(held, length), dd.divide(own, length)
-        cos = select(is_zero, 1.0, cos[0]), cos[1]
-        _mix(work, first, k, (cos, sin), ((-sin[0], -sin[1]), cos))
-        held = select(is_zero, 0.0, length[0]), length[1]
-    high, low = dd.divide(_value(work, y), held)
-    one = zero + 1.0, zero
-    _mix(work, first, y, (one, (zero, zero)), ((-high, -low), one))
+    held, zero = _value(work, first), item(work, _VALUES, 0, 0, 1)
+    for k in free:
+        if k > first:
+            own = _value(work, k)
+            square = dd.add_product(dd.multiply(held, held), own, own)
+            is_zero = square[0] == 0
+            length = dd.square_root((select(is_zero, 1.0, square[0]), square[1]))
+            cos, sin = dd.divide(held, length), dd.divide(own, length)
+            cos = select(is_zero, 1.0, cos[0]), cos[1]
+            _mix(work, first, k, (cos, sin), ((-sin[0], -sin[1]), cos))
+            held = select(is_zero, 0.0, length[0]), length[1]
+        if k == last:
+            (high, low), one = dd.divide(_value(work, y), held), (zero + 1.0, zero)
+            _mix(work, first, y, (one, (zero, zero)), ((-high, -low), one))
     return abs(held[0])
 
 
@@ -190,32 +221,56 @@ def _length(work: Floats, k: int) -> Lanes:
 
 
 @inline
-def _write_polynomials(
-    free: Ints, ridge: float, weight: dd.Pair, work: Floats, out: Solution, group: Lanes
-) -> tuple[Lanes, dd.Pair]:
-    """Returns how much the variances magnify noise, and the trace of the hat matrix.
+def _factor(roles: Ints, free: Ints, work: Floats) -> Lanes:
+    """Make the `free` terms and y orthogonal. Returns how many terms have a sound pivot."""
+    size, rank = len(roles) - 1, item(work, _SIZES, 0, 0, 0) * 0.0
+    lowest = item(free, 0) if len(free) else size
+    for i in range(size + 1):
+        if (i < lowest) | (item(roles, i, CHOSEN) == 0):
+            for j in range(size + 1):
+                set_entry(work, FACTORS, j, i, (0.0, 0.0))
+                set_entry(work, FACTORS, i, j, (select(i == j, 1.0, 0.0), 0.0))
+        rank += select(eliminate(work, i) & (rank == i), 1.0, 0.0)
+    return minimum(rank, float(size))
 
-    For each term, _PENALTIES takes how much its coefficient moves with y, and _USES its part in
-    the polynomials.
+
+@inline
+def _write_polynomials(
+    free: Ints,
+    ridge: float,
+    doubt: Lanes,
+    work: Floats,
+    out: Solution,
+    shares: Floats,
+    group: Lanes,
+) -> tuple[Lanes, Lanes, dd.Pair]:
+    """Returns the terms whose variances are right, the error of all, and the hat matrix's trace.
+
+    Each term's _SENSITIVITIES are how much its coefficient moves with y and with the noise, and
+    its _USES are its part in the polynomials.
     """
-    size, zero = work.shape[1] - 1, weight[0] * 0.0
-    condition, trace = zero, (zero + select(ridge > 0, 0.0, float(len(free))), zero)
+    size, weight, zero = work.shape[1] - 1, entry(work, _WEIGHT, 0, 0), item(work, _SIZES, 0, 0, 1)
+    trusted, error, trace = zero + size, zero, (zero, zero)
     for j in range(size):
         set_entry(work, TERMS, j, MAGNIFICATION, (0.0, 0.0))
-        set_entry(work, _PENALTIES, 0, j, (0.0, 0.0))
+        set_entry(work, _SENSITIVITIES, 0, j, (0.0, 0.0))
     for k in free:
         plain_length = normalise(k, weight, zero == 0, work, out, group)
-        length, share = _length(work, k) * item(work, INVERSE, k, size, 0), (zero + 1.0, zero)
-        condition += length * length
+        gain, share = entry(work, INVERSE, k, size), (zero + 1.0, zero)
+        set_entry(out.projections, group, 0, k, dd.divide(entry(work, FACTORS, size, k), gain))
+        length = _length(work, k) * gain[0]
+        error += doubt * length * length
+        trusted = select(error <= TOLERANCE, trusted, minimum(trusted, float(k)))
         if ridge > 0:
             share = dd.divide(_sum_of_squares(work, k), entry(work, FACTORS, k, k))
-            trace = dd.add(trace, share)
+        trace = dd.add(trace, share)
+        set_item(shares, group, k, share[0])
         for j in range(k + 1):
             spread = abs(item(out.cov_factor, group, k, j))
             _grow(work, TERMS, j, MAGNIFICATION, spread * (length - plain_length), zero)
-            _grow(work, _PENALTIES, 0, j, spread * sqrt(abs(share[0])), spread)
+            _grow(work, _SENSITIVITIES, 0, j, spread * sqrt(abs(share[0])), spread)
             _grow(work, _USES, 0, j, abs(item(out.orthonormal, group, k, j, 0)), zero)
-    return condition, trace
+    return trusted, error, trace
 
 
 @inline
@@ -241,7 +296,11 @@ def _write_coefficients(
     (ridge, points, fixed, chosen), size = restraints, work.shape[1] - 1
     y, are_right = out.basis.shape[1] - 2, noise == noise
     for j in chosen:
-        (sensitivity, spread), powers, used = entry(work, _PENALTIES, 0, j), noise * 0, noise * 0
+        (sensitivity, spread), powers, used = (
+            entry(work, _SENSITIVITIES, 0, j),
+            noise * 0,
+            noise * 0,
+        )
         for k in chosen:
             powers += abs(item(work, _POWERS, k, j, 0))
             used += abs(item(work, _POWERS, k, j, 0)) * item(work, _USES, 0, k, 0)
@@ -280,77 +339,73 @@ def _meets(tables: Fields, point: Floats, work: Floats, out: Solution, group: La
     return miss <= LAST_PLACE * y_size * item(out.basis, group, y, 0, SCALE)
 
 
+@inline
+def _write_statistics(
+    df: Lanes, doubt: Lanes, amplification: Lanes, work: Floats, out: Solution, group: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
+    """Returns the scaled RMS and resolution, and whether y's own variation is resolved."""
+    size, weight, stats = work.shape[1] - 1, entry(work, _WEIGHT, 0, 0), out.stats
+    y_scale = item(out.basis, group, out.basis.shape[1] - 2, 0, SCALE)
+    rms = select(df != 0, sqrt(maximum(_sum_of_squares(work, size)[0] / weight[0], 0.0)), 0.0)
+    resolution = select(df != 0, sqrt(doubt) * amplification, 0.0)
+    mean, squares = dd.divide(entry(work, _GRAM, size, 0), weight), entry(work, _GRAM, size, size)
+    total = dd.subtract(dd.divide(squares, weight), dd.multiply(mean, mean))[0]
+    set_item(stats, group, RMS, rms / y_scale)
+    set_item(stats, group, RESOLUTION, resolution / y_scale)
+    set_item(stats, group, DF, df)
+    set_item(stats, group, TOTAL, sqrt(maximum(total, 0.0)) / y_scale)
+    is_resolved = (item(stats, group, NOISE) <= LEAST_DIGITS * total) | (squares[0] == 0)
+    return rms, resolution, is_resolved
+
+
 @kernel
 def _solve_groups(
     tables: Fields,
     restraints: Fields,
-    grams: Floats,
-    counts: Floats,
+    mode: tuple[bool, int],
+    sums: Fields,
     solution: Fields,
+    shares: Floats,
     lanes: Ints,
     work: Floats,
 ) -> None:
-    out, (links, roles, uncentred), (ridge, points, _, chosen) = (
-        Solution(*solution),
-        tables,
-        restraints,
-    )
+    (links, roles, uncentred), (grams, _, _, counts), out = tables, sums, Solution(*solution)
+    (ridge, points, _, chosen), (is_nested, last) = restraints, mode
     size, y, stats, free = len(links) - 1, len(uncentred) - 1, out.stats, chosen[len(points) :]
     for first in range(0, len(grams), lanes.size):
         group = minimum(item(lanes, 0) + first, len(grams) - 1)  # spare lanes repeat the last
         (rows, merges), weight = entry(counts, group), entry(grams, group, 0, 0)
-        for i in range(size + 1):
-            for j in range(size + 1):
-                set_entry(work, RAW, i, j, (0.0, 0.0))
-        expand(links, roles, out, group, 0, work)
-        _load(roles, grams, group, work)
+        doubt = noise_of(rows, merges, weight)  # it grows where the points are all but dependent
+        set_item(stats, group, NOISE, doubt)
+        set_item(stats, group, ROWS, rows)
+        write_root_weight(weight, out, group)
+        _load(links, roles, grams, out, group, work)
         if ridge > 0:
-            _penalise(ridge, item(out.basis, group, y + 1, 0, SCALE), rows, work)
-        noise = noise_of(rows, merges, weight)
-        set_item(stats, group, NOISE, noise)
-        doubt = noise  # grows where the points are all but dependent
+            _penalise(ridge, item(out.basis, group, y + 1, 0, SCALE), rows, len(points) > 0, work)
         for i in range(len(points)):
             length = _evaluate(tables, out.basis, group, points[i], work)
-            doubt *= length / _pass_through(chosen[i:], work)
+            doubt *= length / _pass_through(chosen[i:], last, work)
+        first_size = write_series(work, out, group)
+        rank = _factor(roles, free, work)
+        trusted, error, trace = _write_polynomials(free, ridge, doubt, work, out, shares, group)
+        if is_nested:
+            is_tame = (first_size <= MOST_AMPLIFICATION) & (doubt <= TOLERANCE)
+            set_item(stats, group, RANK, select(is_tame, minimum(rank, trusted), 0.0))
+            continue
 
-        has_rank, lowest = rows > 0, item(free, 0) if len(free) else size
-        for i in range(size + 1):
-            if (i < lowest) | (item(roles, i, CHOSEN) == 0):
-                for j in range(size + 1):
-                    set_entry(work, FACTORS, j, i, (0.0, 0.0))
-                    set_entry(work, FACTORS, i, j, (select(i == j, 1.0, 0.0), 0.0))
-            is_sound = eliminate(work, i)
-            if i < size:
-                has_rank &= is_sound
-        condition, trace = _write_polynomials(free, ridge, weight, work, out, group)
-        df = dd.subtract((rows, rows * 0.0), trace)[0]
-
-        y_scale, amplification = (
-            item(out.basis, group, y, 0, SCALE),
+        df, amplification = (
+            dd.subtract((rows, rows * 0.0), trace)[0],
             write_series(work, out, group),
         )
-        rms = sqrt(maximum(_sum_of_squares(work, size)[0] / weight[0], 0.0))
-        rms = select(df != 0, rms, 0.0)
-        resolution = select(df != 0, sqrt(doubt) * amplification, 0.0)
-        mean = dd.divide(entry(work, _GRAM, size, 0), weight)
-        total = dd.divide(entry(work, _GRAM, size, size), weight)
-        total = dd.subtract(total, dd.multiply(mean, mean))
-
-        is_right = (doubt * condition <= TOLERANCE) & (
-            (noise <= LEAST_DIGITS * total[0]) | (item(work, _GRAM, size, size, 0) == 0)
-        )
+        rms, resolution, is_right = _write_statistics(df, doubt, amplification, work, out, group)
+        is_right &= trusted == size
         if ridge > 0:
-            is_right &= doubt * condition <= LEAST_DIGITS * df
+            is_right &= error <= LEAST_DIGITS * df
         for i in range(len(points)):
             is_right &= _meets(tables, points[i], work, out, group)
         enlarged = amplification + _length(work, size)
         is_right &= _write_coefficients(restraints, doubt, enlarged, work, out, group)
         oscillates = amplification > select(y == 1, MOST_AMPLIFICATION, np.inf) * (1.0 + rms)
-        set_item(stats, group, STATUS, status_of(rms, resolution, oscillates, is_right, has_rank))
-        set_item(stats, group, ROWS, rows)
-        set_item(stats, group, RANK, select(has_rank, float(size), 0.0))
-        set_item(stats, group, RMS, rms / y_scale)
-        set_item(stats, group, RESOLUTION, resolution / y_scale)
-        set_item(stats, group, DF, df)
-        set_item(stats, group, TOTAL, sqrt(maximum(total[0], 0.0)) / y_scale)
-        write_root_weight(weight, out, group)
+        status = status_of(rms, resolution, oscillates, is_right, rank == size)
+        set_item(stats, group, STATUS, status)
+        set_item(stats, group, RANK, rank)
