@@ -33,6 +33,9 @@ def tables(count, keys, kind, is_sorted):
 def as_of(count, keys, kind, is_sorted, library="Polars"):
     trades, quotes = tables(count, keys, kind, is_sorted)
     by = "key" if keys > 1 else None
+    if is_sorted == "by label":
+        trades, quotes = (each.sort("key", "time") for each in (trades, quotes))
+        trades = trades.with_columns(trade=np.arange(count, dtype=float))
     if library == "pandas":
         trades, quotes = trades.to_pandas(), quotes.to_pandas()
 
@@ -71,6 +74,11 @@ ROWS = [
             (1000, "categories", "categories"),
             (1000, "integers", "integers"),
         ]
+    ),
+    Row(
+        "5M rows, sorted by label and then time, 1,000 strings",
+        1,
+        partial(as_of, MANY, 1000, "text", "by label"),
     ),
     Row("5M rows, sorted, no labels", 1, partial(as_of, MANY, 1, "integers", True)),
     Row("5M rows, shuffled, no labels", 1, partial(as_of, MANY, 1, "integers", False)),

@@ -1,5 +1,7 @@
 """The sorted line gives the plain scan's answers, however its values repeat or tie."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -129,9 +131,10 @@ def test_one_pass_along_both_sides(line, monkeypatch):
         points = LINES[line](rng, n)
         between = (points[rng.integers(n, size=100)] + points[rng.integers(n, size=100)]) / 2
         drawn = np.concatenate([[1e18, -1e18] * 4, between, points[:50]])
-        for queries in drawn, np.sort(drawn):
-            labels = rng.choice([1, 2, 3, np.nan], n)
-            own, gaps = rng.choice([0, 1, 2, np.nan], len(queries)), queries[:, None] - points
+        for queries, arranged in product([drawn, np.sort(drawn)], [np.array, np.sort]):
+            labels = arranged(rng.choice([1, 2, 3, np.nan], n))
+            own = arranged(rng.choice([0, 1, 2, np.nan], len(queries)))[::-1]
+            gaps = queries[:, None] - points
             limits = np.where(rng.random(len(queries)) < 0.5, np.abs(gaps).min(axis=1), np.inf)
             for direction, sign in {"nearest": 0, "backward": 1, "forward": -1}.items():
                 for by, allowed in (

@@ -68,12 +68,14 @@ def number_together(columns: dict[str, Any], threads: int) -> tuple[list[Ints], 
     if len(widths) == 1 and min(widths) > 1:
         return _number_rows(frames, threads)
     given = list(columns.items())
-    sizes = [len(column) for column in columns.values() if hasattr(column, "__len__")]
-    threads = threads if max(sizes, default=0) > _TEXT_CHUNK else 1
-    each = max(threads // len(given), 1)
-    encoded = run_chunks(
-        lambda i, _: encode(given[i][1], each, given[i][0]), len(given), 1, threads
-    )
+    sizes = [len(column) if hasattr(column, "__len__") else 0 for column in columns.values()]
+    threads = threads if max(sizes) > _TEXT_CHUNK else 1
+
+    def encode_one(i: int, _: int) -> tuple[Array, Ints]:
+        share = round(threads * sizes[i] / max(sum(sizes), 1))
+        return encode(given[i][1], max(share, 1), given[i][0])
+
+    encoded = run_chunks(encode_one, len(given), 1, threads)
     zoned = {
         has_time_zone(_only_column(column), argument): argument
         for (argument, column), (labels, _) in zip(given, encoded, strict=True)

@@ -25,8 +25,9 @@ def pays_to_sweep(
         return False
     if queries.count < _FEWEST_QUERIES:
         return False
-    sample = queries.array[:: queries.count // _FEWEST_QUERIES, 0]
-    return points.count >= _BEYOND_THE_CACHE or bool(np.all(sample[:-1] <= sample[1:]))
+    values, step = queries.array[:, 0], queries.count // _FEWEST_QUERIES
+    look_sorted = np.mean(values[:-1:step] <= values[1::step]) > 0.9  # if only within each label
+    return points.count >= _BEYOND_THE_CACHE or bool(look_sorted)
 
 
 class Sweep(NamedTuple):

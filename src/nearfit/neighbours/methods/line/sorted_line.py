@@ -51,7 +51,9 @@ class SortedLine(SearchMethod):
 
     @classmethod
     def build_parts(cls, metric: BaseMetric, points: PointSet, offsets: Ints, threads: int) -> Self:
-        firsts, next_duplicate = find_duplicates(_beside_parts(points.array, offsets))
+        firsts, next_duplicate = find_duplicates(points.array)
+        if firsts is not None and len(offsets) > 2:
+            firsts, next_duplicate = find_duplicates(_beside_parts(points.array, offsets))
         rows = SAME_ROWS
         if firsts is not None:
             rows, points, offsets = (
@@ -114,8 +116,6 @@ class SortedLine(SearchMethod):
 
 def _beside_parts(values: Array, offsets: Ints) -> Array:
     """Rows that are equal where both the values and their parts are."""
-    if len(offsets) == 2:
-        return values
     keys = np.empty((len(values), 2), np.result_type(values, np.int64))
     keys[:, :1], keys[:, 1] = values, np.arange(len(offsets) - 1).repeat(np.diff(offsets))
     return keys

@@ -1,7 +1,7 @@
 """One neighbour for each of many queries, by one pass along both sorted sides: an as-of join.
 
 The pass keeps the last point of each label that it has met, so points need not be sorted by label,
-and no query searches for its place.
+and no query searches for its place. Where both sides do come by label, each label has a pass.
 """
 
 from collections.abc import Callable
@@ -27,7 +27,7 @@ _WORTH_A_THREAD = 1 << 15  # queries
 
 
 class _Side(NamedTuple):
-    points: Array  # of shape (n, 1): by value, and then by row
+    points: Array  # of shape (n, 1): within each run by value, and then by row
     rows: Array  # by position; empty if they came in order
     labels: Ints  # by position: from 1 up, or 0 for none; empty if all have the same
 
@@ -46,7 +46,8 @@ def sweep(
     `labels` are those of the points, and `constraints.parts` those of the queries.
     """
     rows, constants, _ = metric.operands(points, queries)
-    given = (points.array, labels), (rows, constraints.parts)
+    runs, stretches = _stretches(labels, constraints.parts, label_count, len(points), len(queries))
+    given = (points.array, labels, runs[0]), (rows, constraints.parts, runs[1])
     threads = min(threads, queries.count // _WORTH_A_THREAD + 1)
     held, asked = run_chunks(lambda i, _: _in_order(*given[i]), 2, 1, threads)
     found = np.empty(queries.count), np.empty(queries.count, np.int64)
@@ -54,19 +55,42 @@ def sweep(
     steps = [-constraints.direction] if constraints.direction else [1, -1]
 
     def search(start: int, stop: int) -> None:
+        own = np.column_stack([stretches[:, :2], stretches[:, 2:].clip(start, stop)])
         for step in steps:
             last, is_first = np.full((label_count, 2), -1, np.int32), step == steps[0]
-            run(
-                held, asked, constants, constraints.limits, start, stop, step, is_first, last, found
-            )
+            run(held, asked, constants, constraints.limits, own, step, is_first, last, found)
 
     run_chunks(search, queries.count, -(-queries.count // threads), threads)
     return Neighbours(found[0][:, None], found[1][:, None])
 
 
-def _in_order(values: Array, labels: Ints) -> _Side:
+def _stretches(
+    labels: Ints, query_labels: Ints, label_count: int, points: int, queries: int
+) -> tuple[list[Ints], Ints]:
+    """The offsets of each side's runs to sort, and each pass's ranges of points and queries."""
+    own = _runs_by_label(labels, label_count)
+    theirs = None if own is None else _runs_by_label(query_labels, label_count)
+    if own is None or theirs is None:
+        return [np.array([0, points]), np.array([0, queries])], np.array([[0, points, 0, queries]])
+    ranges = np.zeros((label_count, 2), np.int64)
+    ranges[labels[own[:-1]]] = np.column_stack([own[:-1], own[1:]])
+    searched = ranges[query_labels[theirs[:-1]]]
+    return [own, theirs], np.column_stack([searched, theirs[:-1], theirs[1:]])
+
+
+def _runs_by_label(labels: Ints, count: int) -> Ints | None:
+    """The offsets of the runs of one label, if no label has two."""
+    for some in labels[: 4 * count], labels:  # the first few tell of most that have
+        is_new = some[1:] != some[:-1]
+        if not some.size or np.count_nonzero(is_new) >= count:
+            return None
+    offsets = np.concatenate([[0], np.flatnonzero(is_new) + 1, [len(labels)]])
+    return offsets if np.bincount(labels[offsets[:-1]]).max() == 1 else None
+
+
+def _in_order(values: Array, labels: Ints, offsets: Ints) -> _Side:
     rows = SAME_ROWS
-    if (ordered := sort_parts(values[:, 0], np.array([0, len(values)]), 1)) is not None:
+    if (ordered := sort_parts(values[:, 0], offsets, 1)) is not None:
         values, rows = ordered[0][:, None], ordered[1]
         labels = labels.take(rows) if labels.size else labels
     return _Side(*(read_only(np.ascontiguousarray(each)) for each in (values, rows, labels)))
@@ -92,22 +116,21 @@ def _sweep_kernel(distance: Formula, like_queries: Callable[..., Any]) -> Callab
             position -= step
         return row
 
-    @kernel
-    def run(
+    @inline
+    def go_along(
         held: _Side,
         asked: _Side,
         constants: Any,
         limits: Floats,
-        start: int,
-        stop: int,
+        stretch: Ints,
         step: int,
         is_first: bool,
         last: Array,
         found: Candidates,
     ) -> None:
         """Go up (1) or down (-1). By label, `last` has the positions of its last two values."""
-        points = held.points
-        ahead, end = select(step > 0, 0, len(points) - 1), select(step > 0, len(points), -1)
+        points, low, high, start, stop = held.points, stretch[0], stretch[1], stretch[2], stretch[3]
+        ahead, end = select(step > 0, low, high - 1), select(step > 0, high, low - 1)
         for count in range(stop - start):
             at = select(step > 0, start + count, stop - 1 - count)
             query = asked.points[unsigned(at)]
@@ -138,5 +161,20 @@ def _sweep_kernel(distance: Formula, like_queries: Callable[..., Any]) -> Callab
             out = unsigned(number)
             if is_first or precedes(measured, row, found[0][out], found[1][out]):
                 found[0][out], found[1][out] = measured, row
+
+    @kernel
+    def run(
+        held: _Side,
+        asked: _Side,
+        constants: Any,
+        limits: Floats,
+        stretches: Ints,
+        step: int,
+        is_first: bool,
+        last: Array,
+        found: Candidates,
+    ) -> None:
+        for i in range(len(stretches)):
+            go_along(held, asked, constants, limits, stretches[i], step, is_first, last, found)
 
     return run

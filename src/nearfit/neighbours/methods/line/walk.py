@@ -216,7 +216,7 @@ def search_kernel(distance: Formula, like_queries: Callable[..., Any]) -> Callab
             else:
                 locate(points, together, constants, places)
             for i in range(len(together) if line.rows.size else 0):
-                prefetch(line.rows, places[i])
+                prefetch(line.rows, minimum(places[i], len(points) - 1))
             for i in range(len(together)):
                 query, place, number = together[i], places[i], query_indices[unsigned(start + i)]
                 low, high = (lows[i], highs[i]) if constraints.parts.size else (0, len(points))
