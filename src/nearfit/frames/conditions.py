@@ -11,10 +11,14 @@ from nearfit.core.inputs.labelled import refuse_misaligned
 from nearfit.frames.matching import JoinSide
 
 
+def listed(given: Any) -> list[Any]:
+    """None, one column's label or several, as a list."""
+    return [given] if isinstance(given, str | int) else [] if given is None else list(given)
+
+
 def column_labels(frame: Any, given: Any, argument: str, side: str) -> list[Any]:
     """The one or more columns of the frame `side` that `argument` names."""
-    labels = [given] if isinstance(given, str | int) else [] if given is None else list(given)
-    if not labels:
+    if not (labels := listed(given)):
         raise InputError(Name(argument), f" must name one or more columns, of {frame.columns}")
     for label in labels:
         if label not in frame.columns:

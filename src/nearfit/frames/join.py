@@ -17,6 +17,7 @@ from nearfit.frames.conditions import (
     column_labels,
     conditions_beside_index,
     for_side,
+    listed,
     named_conditions,
 )
 from nearfit.frames.coordinates import GapPolicy, are_mixed, are_times, read_coordinates, read_text
@@ -154,7 +155,10 @@ def join(
         k = 1 if k is None and (within is None or unique) else k
         asking, radius = None if points is queries else queries, options.pop("radius", None)
         found = gathered(match(points, asking, k, radius, keeps_unpaired, **options))
-    return cast(Frame, joined_frame(found, queries, points, query_frame, keeps_unpaired))
+    equal = {}
+    if by is not None and points.names:
+        equal = dict(zip(listed(by if right_by is None else right_by), listed(by), strict=True))
+    return cast(Frame, joined_frame(found, queries, points, query_frame, keeps_unpaired, equal))
 
 
 def _sides(

@@ -1,5 +1,6 @@
 """The frame that `join` returns. Each library has its own quick way to put nulls among values."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,25 @@ _Rows = tuple[Any, Any]
 
 
 def joined_frame(
-    found: Matches, queries: JoinSide, points: JoinSide, left: Any, keeps_unpaired: bool
+    found: Matches,
+    queries: JoinSide,
+    points: JoinSide,
+    left: Any,
+    keeps_unpaired: bool,
+    equal: dict[Any, Any],
 ) -> Any:
-    """The matches beside the columns of both sides, in the library of the narwhals frame `left`."""
+    """The matches beside the columns of both sides, in the library of the narwhals frame `left`.
+
+    `equal` maps columns of the points to those of `left` that they equal in every pair.
+    """
     library = left.implementation
     found, is_null = found._replace(query_row=queries.in_table(found.query_row)), None
     if keeps_unpaired:
         found = with_unpaired(found, len(left))
         is_null = found.row == EMPTY
         is_null = is_null if is_null.any() else None
-    build = _in_polars if library.is_polars() else _in_arrow if library.is_pyarrow() else _in_pandas
+    build = _in_arrow if library.is_pyarrow() else _in_pandas
+    build = partial(_in_polars, equal=equal) if library.is_polars() else build
     own = left.to_native(), None if _is_each_once(found.query_row, len(left)) else found.query_row
     theirs = points.carried.to_native() if points.names else None, found.row
     columns = build(found._replace(row=points.in_table(found.row)), own, theirs, is_null)
@@ -37,7 +47,9 @@ def _is_each_once(rows: Ints, count: int) -> bool:
     return len(rows) == count and bool((rows[:-1] < rows[1:]).all())
 
 
-def _in_polars(found: Matches, left: _Rows, right: _Rows, is_null: Array | None) -> list[Any]:
+def _in_polars(
+    found: Matches, left: _Rows, right: _Rows, is_null: Array | None, equal: dict[Any, Any]
+) -> list[Any]:
     import polars as pl
 
     def take(frame: Any, rows: Any) -> Any:
@@ -50,17 +62,19 @@ def _in_polars(found: Matches, left: _Rows, right: _Rows, is_null: Array | None)
     if distance.dtype.kind == "m":  # which spares a search for NaT
         unit: Any = np.datetime_data(distance.dtype)[0]
         distance = pl.Series(distance.view(np.int64)).cast(pl.Duration(unit))
-    numbers = pl.DataFrame(
-        [
-            pl.Series(name, each)
-            for name, each in zip("abc", (found.rank, found.row, distance), strict=True)
-        ]
+    numbers = pl.DataFrame({"rank": found.rank, "row": found.row, "distance": distance})
+    own, theirs = take(*left), pl.DataFrame() if right[0] is None else right[0]
+    # Text is slow to gather, and the left side's labels can stand in for it.
+    same = {a: own[b] for a, b in equal.items() if theirs[a].dtype == own[b].dtype == pl.String}
+    rest = pl.DataFrame([column for column in theirs if column.name not in same])
+    rest = take(rest, right[1]) if rest.width else rest
+    taken = pl.DataFrame(
+        {name: same[name] if name in same else rest[name] for name in theirs.columns}
     )
-    taken = pl.DataFrame() if right[0] is None else take(*right)
     if is_null is not None:  # gathering by an index that has nulls is several times slower
         masked = pl.when(pl.Series(~is_null)).then(pl.all()).name.keep()
         numbers, taken = numbers.select(masked), taken.select(masked) if taken.width else taken
-    return [found.query_row, *numbers, *take(*left), *taken]
+    return [found.query_row, *numbers, *own, *taken]
 
 
 def _in_arrow(found: Matches, left: _Rows, right: _Rows, is_null: Array | None) -> list[Any]:

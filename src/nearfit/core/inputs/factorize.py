@@ -266,10 +266,15 @@ def _encode_polars_categories(column: Any) -> tuple[Array, Ints]:
 
 def _hashed(text: Any) -> tuple[Any, Ints]:
     """The distinct values of a Polars series, and the position of each row's among them."""
+    # In short pieces, Polars uses its memory again rather than waiting for new pages.
+    pieces = [slice(start, start + _TEXT_CHUNK) for start in range(0, len(text), _TEXT_CHUNK)]
+    hashes = np.empty(len(text), np.uint64)
     for seed in itertools.count():  # until no two labels share a hash, which is all but certain
-        firsts, codes = distinct_rows(text.hash(seed).to_numpy())
+        for piece in pieces:
+            hashes[piece] = text[piece].hash(seed).to_numpy()
+        firsts, codes = distinct_rows(hashes)
         labels = text.gather(firsts)
-        if labels.gather(codes).equals(text):
+        if all(labels.gather(codes[piece]).equals(text[piece]) for piece in pieces):
             break
     return labels, codes
 
