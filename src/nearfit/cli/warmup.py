@@ -48,7 +48,7 @@ def _search_times() -> None:
 
 def _search_with_conditions() -> None:
     places = np.random.default_rng(0).random((20_000, 2))
-    times = {"valid": (places[:, 0], places[:, 0] + 0.1), "at": places[:, 1]}
+    times: Any = {"valid": (places[:, 0], places[:, 0] + 0.1), "at": places[:, 1]}
     for metric in "euclidean", "great_circle":
         for count in 20, 10_000:
             labels = np.arange(len(places)) % count

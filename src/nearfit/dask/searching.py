@@ -119,8 +119,9 @@ def nearest(
     named = {name: each for name, each in named.items() if each is not None} | restrictions.given
     of_points = {name: named.pop(name) for name in OF_POINTS if name in named}
     of_queries = {name: named.pop(name) for name in OF_QUERIES if name in named}
-    if "query_by" in of_queries and is_one_label(of_queries["query_by"], of_points["by"]):
-        named["query_by"] = _computed(of_queries.pop("query_by"))
+    by, query_by = of_points.get("by"), of_queries.get("query_by")
+    if isinstance(query_by, tuple) and dimensions(by) > 1 and is_one_label(query_by, by):
+        named["query_by"] = of_queries.pop("query_by")
     refuse_shuffled({"points": points, "queries": queries, **of_points, **of_queries})
     names = _names(points)
     refuse_unnamed_metric(names or _names(queries), metric)

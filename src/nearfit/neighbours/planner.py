@@ -163,7 +163,7 @@ def _quickest(
     return best(_intrinsic_dim(metric, points, most))[0]
 
 
-def first_need(kind: type[SearchMethod], metric: BaseMetric, points: PointSet) -> Marker:
+def first_need(kind: type, metric: BaseMetric, points: PointSet) -> Marker:
     """What is set once this machine has needed the code of `kind` for such points."""
     is_wide = points.dim > FEW_COLUMNS
     variant = metric.name, metric.bound.box is None, is_wide, points.array.dtype.char

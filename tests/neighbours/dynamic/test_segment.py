@@ -41,7 +41,7 @@ def test_the_next_process_builds_at_once(builds):
 
 
 def test_a_long_search_builds(builds, monkeypatch):
-    monkeypatch.setattr(segment, "_COMPILING", 1e6)
+    monkeypatch.setattr(segment, "COMPILING", 1e6)
     nf.nearest(POINTS, POINTS[:2000])
     assert builds == [1]
 

@@ -13,10 +13,10 @@ from nearfit.core.arrays import Array, Ints
 from nearfit.neighbours.collector.constraints import plain
 from nearfit.neighbours.collector.result_set import Constraints
 from nearfit.neighbours.conditions.copies import recogniser
-from nearfit.neighbours.conditions.labels import Labels
+from nearfit.neighbours.conditions.labels import PointLabels
 from nearfit.neighbours.conditions.partition import Partition
 from nearfit.neighbours.conditions.times import EARLIEST, LATEST, NEVER, read_instants, spans_of
-from nearfit.neighbours.conditions.windows import Windows, cut_windows
+from nearfit.neighbours.conditions.windows import TimeWindows, cut_windows
 from nearfit.neighbours.dynamic.segments import Snapshot
 from nearfit.neighbours.methods.sorting import by_part
 from nearfit.neighbours.points.rows import sample_rows
@@ -27,13 +27,13 @@ _PARTITIONING, _PASSING = 100, 20  # nanoseconds for each point: to sort it, and
 
 class _Parts(NamedTuple):
     partition: Partition
-    windows: Windows | None
+    windows: TimeWindows | None
 
 
 class _Arrangement:
     """The points' labels and spans, either of which may be None, and what was made of them."""
 
-    def __init__(self, labels: Labels | None, spans: Ints | None) -> None:
+    def __init__(self, labels: PointLabels | None, spans: Ints | None) -> None:
         self.labels, self.spans = labels, spans
         self.parts: _Parts | None = None  # for any mask and any times
         self.spent = 0.0  # the nanoseconds of searching without parts
@@ -55,7 +55,7 @@ def arrange(
         else:
             times = plain(times if len(times) == queries else times.repeat(queries), np.int64)
             constraints = constraints._replace(spans=spans, times=times)
-    if not queries or not snapshot.size or labels is spans is None:
+    if not queries or not snapshot.size or (labels is None and spans is None):
         return snapshot, constraints
     key = "arrangement", labels is None, spans is None
     arrangement = snapshot.kept.get(key)
@@ -93,14 +93,14 @@ def _keep(snapshot: Snapshot, name: str, values: list[Any], made: Any) -> None:
 
 def _read_labels(
     snapshot: Snapshot, queries: int, given: dict[str, Any], own_rows: Ints, threads: int
-) -> tuple[Labels | None, Ints]:
+) -> tuple[PointLabels | None, Ints]:
     """The points' labels, and the code of each query."""
     if "by" not in given:
         return None, np.zeros(queries, np.int64)
     by, are_own = given["by"], "query_by" not in given
     query_by, count = ([], 0) if are_own else (given["query_by"], queries)
     if (labels := _recalled(snapshot, "by", [by])) is None:
-        labels, codes = Labels.read(by, query_by, snapshot.next_id, count, threads)
+        labels, codes = PointLabels.read(by, query_by, snapshot.next_id, count, threads)
         _keep(snapshot, "by", [by], labels)
     elif not are_own:
         codes = labels.of_queries(by, query_by, count)
@@ -123,14 +123,14 @@ def _time_without_parts(snapshot: Snapshot, constraints: Constraints) -> float:
     spans, times = constraints.spans, constraints.times
     starts, stops = spans.take(sample_rows(len(spans), _SAMPLE), axis=0).T
     some = times[np.arange(len(starts)) * 7919 % len(times)] if len(times) > 1 else times
-    met = len(starts) // (np.count_nonzero((starts <= some) & (some <= stops)) + 1) + 1
+    met = len(starts) // (int(np.count_nonzero((starts <= some) & (some <= stops))) + 1) + 1
     method = snapshot.segments[0].structure.method
     dim = method.points.dim
     return len(times) * method.estimate(method.metric, snapshot.size, dim, dim, met).query
 
 
 def _needs_own_parts(
-    snapshot: Snapshot, labels: Labels | None, constraints: Constraints, queries: int
+    snapshot: Snapshot, labels: PointLabels | None, constraints: Constraints, queries: int
 ) -> bool:
     """Whether to partition only the points that this search may find, and keep nothing."""
     allowed, size = constraints.allowed, snapshot.size
@@ -142,7 +142,11 @@ def _needs_own_parts(
 
 
 def _own_parts(
-    snapshot: Snapshot, labels: Labels | None, codes: Ints, constraints: Constraints, threads: int
+    snapshot: Snapshot,
+    labels: PointLabels | None,
+    codes: Ints,
+    constraints: Constraints,
+    threads: int,
 ) -> _Parts:
     is_useful, spans = constraints.allowed if constraints.allowed.size else None, None
     if labels is not None and len(codes) < 4 * labels.count:
@@ -161,7 +165,7 @@ def _own_parts(
 
 def _make_parts(
     snapshot: Snapshot,
-    labels: Labels | None,
+    labels: PointLabels | None,
     spans: Ints | None,
     is_useful: Array | None,
     threads: int,

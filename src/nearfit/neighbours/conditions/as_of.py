@@ -41,13 +41,13 @@ class Sweep(NamedTuple):
     def nearest(
         self, queries: PointSet, constraints: Constraints, k: int, threads: int
     ) -> Neighbours:
-        from nearfit.neighbours.conditions.labels import Labels
+        from nearfit.neighbours.conditions.labels import PointLabels
         from nearfit.neighbours.methods.line.sweep import sweep
 
         codes, count = UNCONSTRAINED.parts, 2
         if self.by is not None:
             sizes = self.points.count, queries.count
-            labels, parts = Labels.read(self.by, self.query_by, *sizes, threads)
+            labels, parts = PointLabels.read(self.by, self.query_by, *sizes, threads)
             codes, count, constraints = (
                 labels.codes,
                 labels.count,

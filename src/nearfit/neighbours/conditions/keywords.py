@@ -23,6 +23,7 @@ class Conditions(TypedDict, total=False):
     direction: Direction
 
 
+_NAMES = frozenset(Conditions.__annotations__)
 OF_POINTS = "mask", "by", "valid[0]", "valid[1]", "groups"
 """The names in `Restrictions.given` that have a value for each point."""
 OF_QUERIES = "max_distance", "radius", "query_by", "at", "query_groups"
@@ -30,8 +31,10 @@ OF_QUERIES = "max_distance", "radius", "query_by", "at", "query_groups"
 
 
 def are_unset(conditions: Mapping[str, Any]) -> bool:
-    known = Conditions.__annotations__
-    return all(value is None and name in known for name, value in conditions.items())
+    for value in conditions.values():
+        if value is not None:
+            return False
+    return _NAMES.issuperset(conditions)
 
 
 class Restrictions(NamedTuple):
@@ -49,14 +52,14 @@ class Restrictions(NamedTuple):
         conditions: Mapping[str, Any],
         has_queries: bool,
     ) -> Self:
-        for name in conditions.keys() - Conditions.__annotations__.keys():
-            known = ", ".join(Conditions.__annotations__)
+        if not _NAMES.issuperset(conditions):
+            name, known = min(conditions.keys() - _NAMES), ", ".join(Conditions.__annotations__)
             raise TypeError(f"unexpected keyword argument {name!r}; the conditions are {known}")
         given = {name: value for name, value in conditions.items() if value is not None}
-        for name in ("by", "groups"):
-            own, theirs = name in given, f"query_{name}" in given
+        for name, partner in (("by", "query_by"), ("groups", "query_groups")):
+            own, theirs = name in given, partner in given
             if own != theirs and (has_queries or theirs):
-                raise _unpaired(name, " labels the points and ", f"query_{name}", " the queries")
+                raise _unpaired(name, " labels the points and ", partner, " the queries")
         if ("valid" in given) != ("at" in given):
             raise _unpaired("valid", " says when points are open and ", "at", " when queries ask")
         if "valid" in given:

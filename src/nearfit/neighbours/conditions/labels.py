@@ -15,11 +15,12 @@ from nearfit.core.inputs.factorize import by_value, encode, keys_of, number_toge
 from nearfit.core.inputs.frames import frame_names
 from nearfit.core.inputs.labelled import select_columns
 from nearfit.neighbours.collector.constraints import as_labels
+from nearfit.neighbours.conditions.shapes import is_scalar
 
 _OBJECTS = np.dtype(object)
 
 
-class Labels:
+class PointLabels:
     """The codes of the points' labels, which later queries can be matched to."""
 
     def __init__(self, codes: Ints, count: int, width: int | None) -> None:
@@ -67,7 +68,7 @@ def _distinct(column: Any, argument: str) -> tuple[list[Any], Ints, bool | None]
 
 def _width(labels: Any) -> int | None:
     """The number of columns, or of items in the first label if that is a tuple."""
-    shape = getattr(labels, "shape", None) or (len(labels),)
+    shape: tuple[int, ...] = getattr(labels, "shape", None) or (len(labels),)
     if len(shape) > 1 or not shape[0]:
         return shape[1] if shape[1:] else None
     may_be_tuples = isinstance(labels, list | tuple) or getattr(labels, "dtype", None) is _OBJECTS
@@ -79,8 +80,7 @@ def is_one_label(query_by: Any, by: Any) -> bool:
     """Whether `query_by` is a single label, which all the queries have."""
     if isinstance(query_by, tuple):  # a row of several columns, or else several labels
         return len(query_by) == _width(by) != 1 and not isinstance(query_by[0], tuple)
-    is_sized = hasattr(query_by, "__len__") and getattr(query_by, "ndim", 1)
-    return isinstance(query_by, str | bytes) or not is_sized
+    return is_scalar(query_by)
 
 
 def _like(query_by: Any, by: Any) -> Any:

@@ -13,7 +13,14 @@ from nearfit.neighbours.collector.constraints import UNCONSTRAINED, of_queries, 
 from nearfit.neighbours.collector.pairs import LaterRows, table_of_pairs
 from nearfit.neighbours.collector.result_set import Constraints
 from nearfit.neighbours.collector.results import Hits, Neighbours, offsets_of
-from nearfit.neighbours.dynamic.segment import Recipe, Segment, Structure, build
+from nearfit.neighbours.dynamic.segment import (
+    COMPILING,
+    Recipe,
+    Segment,
+    Structure,
+    build,
+    may_wait,
+)
 from nearfit.neighbours.dynamic.segments import Snapshot
 from nearfit.neighbours.methods import hits
 from nearfit.neighbours.methods.base import SearchMethod
@@ -21,7 +28,7 @@ from nearfit.neighbours.methods.batch import Batch
 from nearfit.neighbours.methods.brute import PartScan
 from nearfit.neighbours.methods.pairwise import blocked_cost, pays_to_block
 from nearfit.neighbours.methods.sorting import by_part, last_up_to, mean_size, renumber
-from nearfit.neighbours.planner import Workload, choose, method_class, method_of_parts
+from nearfit.neighbours.planner import Workload, choose, first_need, method_class, method_of_parts
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.rows import sample_rows
 
@@ -136,8 +143,11 @@ class Partition:
         constraints = self._of_entries(constraints, threads)
         parts, recipe = constraints.parts, self._recipe._replace(threads=threads)
         kind = self._method_for_all(parts, k or 10, threads)
+        busy = list(self._busy_parts(parts, threads)) if kind is PartScan else []
         if constraints.direction and self._points.count:
-            kind = method_class("SortedLine")
+            kind, busy = method_class("SortedLine"), []
+        elif (busy or kind is not PartScan) and self._waits_to_compile(parts, threads):
+            kind, busy = PartScan, []
 
         def search(part: int | None, chosen: Ints | None, recipe: Recipe) -> _Share:
             asked, own, rows = queries, constraints, {"points": self._ids.item}
@@ -152,7 +162,6 @@ class Partition:
                     own = own._replace(parts=UNCONSTRAINED.parts)
                 return _Share(chosen, *segment.search(run, recipe, asked, own, k))
 
-        busy = list(self._busy_parts(parts, threads)) if kind is PartScan else []
         if not busy:
             return [search(None, None, recipe)]
         # Many parts keep the threads busy by themselves, and so overlap their builds.
@@ -204,6 +213,14 @@ class Partition:
         own = points[self._offsets[typical] : self._offsets[typical + 1]]
         is_same = choose(metric, own, choice, workload, threads).name == kind.name == "tree"
         return kind if is_same else PartScan
+
+    def _waits_to_compile(self, parts: Ints, threads: int) -> bool:
+        """Whether to scan, as a segment does for a short search that a machine has not met."""
+        if first_need(Partition, self._metric, self._encoded).set() or not may_wait(self._recipe):
+            return False
+        return (
+            len(parts) * mean_size(self._offsets, parts) * self._metric.cost < COMPILING * threads
+        )
 
     def _busy_parts(self, parts: Ints, threads: int) -> Iterator[tuple[int, Ints]]:
         """Each part that is worth a method of its own, and its queries."""

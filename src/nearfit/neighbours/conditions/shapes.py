@@ -47,6 +47,12 @@ def for_rows(values: Any, shape: Shape, argument: str) -> Any:
     return _flattened(np.broadcast_to(array, shape + array.shape[len(shape) :]), shape)
 
 
+def is_scalar(value: Any) -> bool:
+    """Whether this is one number, time or text, and so stands for all the queries or points."""
+    has_rows = hasattr(value, "__len__") and getattr(value, "ndim", None) != 0
+    return isinstance(value, str | bytes) or not has_rows
+
+
 def _axis_count(values: Any, with_lists: bool) -> int:
     if type(values) in (list, tuple):
         return 1 + _axis_count(values[0], True) if with_lists and values else 1

@@ -11,6 +11,7 @@ import numpy as np
 from nearfit.core.arrays import Array, Ints
 from nearfit.core.errors import InputError, Name, in_row
 from nearfit.core.inputs.convert import as_array, as_floats, is_missing
+from nearfit.neighbours.conditions.shapes import is_scalar
 from nearfit.neighbours.points.times import NAIVE, ZONED, holds_times, read_times, tick
 
 NEVER, EARLIEST, LATEST = -(2**63), -(2**63) + 1, 2**63 - 1
@@ -37,11 +38,9 @@ class Times(NamedTuple):
 
 def read_instants(given: Any, argument: str, count: int, things: str) -> Times:
     """One time for all of `count` things, or one each."""
-    is_one = isinstance(given, str) or not (hasattr(given, "__len__") and getattr(given, "ndim", 1))
-    given, kind = (
-        [given[()] if type(given) is np.ndarray else given] if is_one else given,
-        "numbers",
-    )
+    kind: str | None = "numbers"
+    if is_one := is_scalar(given):
+        given = [given[()] if type(given) is np.ndarray else given]
     if holds_times(given):
         column, kind = read_times(given, argument)
     else:

@@ -18,7 +18,7 @@ from nearfit.neighbours.methods.sorting import by_part, last_up_to
 _SLACK = 16  # points, to pass over which is quicker than to have another window
 
 
-class Windows(NamedTuple):
+class TimeWindows(NamedTuple):
     starts: Ints  # by window: its first time
     offsets: Ints  # by label: its first window
 
@@ -27,7 +27,9 @@ class Windows(NamedTuple):
         return last_up_to(self.starts, self.offsets, labels, times, threads)
 
 
-def cut_windows(labels: Ints, count: int, spans: Ints, threads: int) -> tuple[Windows, Ints, Ints]:
+def cut_windows(
+    labels: Ints, count: int, spans: Ints, threads: int
+) -> tuple[TimeWindows, Ints, Ints]:
     """The windows of `count` labels, and then rising rows with the window that lists each.
 
     No span may be empty.
@@ -40,7 +42,7 @@ def cut_windows(labels: Ints, count: int, spans: Ints, threads: int) -> tuple[Wi
         in_order.append(times[by_time][order])
     starts, first_windows = np.empty(2 * len(labels) + count, np.int64), np.empty_like(offsets)
     _sweep(in_order[0], in_order[1], offsets, starts, first_windows)
-    windows = Windows(starts[: first_windows[-1]].copy(), first_windows)
+    windows = TimeWindows(starts[: first_windows[-1]].copy(), first_windows)
     first, last = (windows.at(labels, times, threads) for times in (firsts, lasts))
     rows = np.repeat(np.arange(len(labels)), last - first + 1)
     return windows, rows, np.arange(len(rows)) + (first - offsets_of(last - first + 1)[:-1])[rows]

@@ -24,7 +24,7 @@ Answer = TypeVar("Answer")
 # In nanoseconds.
 _QUICK_SCAN = 1e5  # a query
 _SMALL_BUILD = 6e5  # about what it takes to plan and build for so few points
-_COMPILING = 1e9  # about what a tree or a filter takes to compile, beyond what a scan takes
+COMPILING = 1e9  # about what a tree or a filter takes to compile, beyond what a scan takes
 
 
 class Recipe(NamedTuple):
@@ -75,7 +75,7 @@ class Structure:
             return scan
         # Compiling is repaid by a long search, or else once the same need has come twice.
         is_new = not first_need(self.planned, scan.metric, scan.points).set()
-        if is_new and _may_wait(recipe) and queries * scan.cost / threads < _COMPILING:
+        if is_new and may_wait(recipe) and queries * scan.cost / threads < COMPILING:
             return scan
         return self._build(threads)
 
@@ -193,7 +193,7 @@ def _structure(recipe: Recipe, points: PointSet, borrow: bool) -> Structure:
     kind = choose(metric, points, choice, workload, threads)
     if kind is not scan:
         need = first_need(kind, metric, points)
-        if _may_wait(recipe) and not need.is_set():
+        if may_wait(recipe) and not need.is_set():
             return Structure(scan.build(metric, points, threads, borrow), recipe)
         need.set()
     return Structure(kind.build(metric, points, threads, borrow))
@@ -202,10 +202,10 @@ def _structure(recipe: Recipe, points: PointSet, borrow: bool) -> Structure:
 def _is_small(recipe: Recipe, points: PointSet) -> bool:
     """Whether these are so few points that a build should wait to see how they are used."""
     is_open = recipe.workload.queries == math.inf
-    return is_open and _may_wait(recipe) and points.count * recipe.metric.cost < _QUICK_SCAN
+    return is_open and may_wait(recipe) and points.count * recipe.metric.cost < _QUICK_SCAN
 
 
-def _may_wait(recipe: Recipe) -> bool:
+def may_wait(recipe: Recipe) -> bool:
     """Whether a scan may stand in. It would call a costly distance far more often than need be."""
     metric = recipe.metric
     return recipe.method == "auto" and not metric.is_declared and not metric.has_lower_bound

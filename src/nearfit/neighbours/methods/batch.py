@@ -60,7 +60,8 @@ class Batch:
         batch = Batch(
             self._plain_method, self.queries.take(distinct), self.constraints, self.threads
         )
-        return Neighbours(*(take(each, codes, self.threads) for each in batch._nearest(k)))
+        distances, indices = (take(each, codes, self.threads) for each in batch._nearest(k))
+        return Neighbours(distances, indices)
 
     def _find_copies(self, k: int) -> tuple[Ints, Ints] | None:
         """`distinct_rows` of the queries, if that is quicker than searching for each copy."""

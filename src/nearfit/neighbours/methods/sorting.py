@@ -62,8 +62,10 @@ def last_up_to(keys: Ints, offsets: Ints, parts: Ints, values: Ints, threads: in
     A part's keys rise. If all are greater, this is the place before the part.
     """
     places = np.empty(len(values), np.int64)
-    search = partial(_bisect, *map(read_only, (keys, offsets, parts, values)), places)
-    run_chunks(search, len(values), _CHUNK // 4, threads)
+    keys, offsets, parts, values = map(read_only, (keys, offsets, parts, values))
+    run_chunks(
+        partial(_bisect, keys, offsets, parts, values, places), len(values), _CHUNK // 4, threads
+    )
     return places
 
 

@@ -48,7 +48,7 @@ class Forest(BVH):
         return ready._replace(
             _by_part=(order, firsts),
             _sorts_chunks=asked @ asked < queries * self.block / 8,
-            _density=queries / max(np.diff(offsets) @ (asked > 0), 1),
+            _density=queries / max(int(np.diff(offsets) @ (asked > 0)), 1),
             block=self.block,
         )
 
