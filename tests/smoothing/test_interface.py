@@ -44,6 +44,7 @@ DAYS = np.datetime64("2024-01-01") + np.arange(30)
         ({"window": np.timedelta64(7, "D")}, "a duration is the window's radius"),
         ({"window": 5, "radius": 2}, "only one of"),
         ({"kernel": "Uniform"}, "did you mean 'uniform'"),
+        ({"side": "past", "robust": True}, "later ones would change"),
         ({"side": "left"}, "side must be"),
         ({"side": "past", "span": "auto"}, "later ones would change"),
         ({"robust": "False"}, "robust must be True or False"),

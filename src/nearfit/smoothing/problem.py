@@ -243,7 +243,7 @@ class SmoothingProblem(WeightedRows):
 
     def _make_design(self) -> DesignPoints:
         if self.predictors == 1:
-            return UnivariatePoints(self.samples.x, is_stable=self.spec.is_past)
+            return UnivariatePoints(self.samples.x, self.spec.is_past, self.threads)
         from nearfit.smoothing.multivariate.design import MultivariatePoints, check_memory
 
         check_memory(self.n, self.predictors, self.degree)

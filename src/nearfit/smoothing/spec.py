@@ -90,7 +90,14 @@ class SmoothSpec:
                 _SPAN, f" must be a positive number, such as 0.3, or 'auto', not {self.span!r}"
             )
         if self.robust and self.is_past:
-            raise NotImplementedError
+            raise InputError(
+                Name("robust"),
+                " judges each row against all others, so later ones would change the values of ",
+                Name("side", "side='past'"),
+                "; give known outliers zero ",
+                Name("weights"),
+                " instead",
+            )
         if self.chooses_span and self.is_past:
             raise InputError(
                 Name("span", "span='auto'"),

@@ -129,7 +129,8 @@ class Smoother:
         if self._model.radius or kept.all():
             return self._last_resort() if self._last_resort else None
         design = self._design.subset(kept)
-        rows = np.flatnonzero(kept)[design.targets.order]
+        rows = np.flatnonzero(kept)
+        rows = rows if design.targets.order is None else rows[design.targets.order]
         y, weights, ratios = (each[rows] if len(each) else each for each in self._columns)
         model = self._model._replace(neighbours=min(self._model.neighbours, len(y)))
         return Smoother(design, y, weights, ratios, model, self._threads, self._last_resort)

@@ -17,10 +17,13 @@ _AHEAD = 32  # scattered values are prefetched this many steps early
 
 
 class Targets(NamedTuple):
-    """The point given in row `order[i]` is `points[i]`, or `points[ranks[i]]` if some repeat."""
+    """The point given in row `order[i]` is `points[i]`, or `points[ranks[i]]` if some repeat.
+
+    There may be no `order` if they were given in order.
+    """
 
     points: Floats
-    order: Ints
+    order: Ints | None
     ranks: Ints | None = None
 
     def expand(self, values: Floats) -> Floats:
@@ -28,22 +31,26 @@ class Targets(NamedTuple):
         return values if self.ranks is None else values.take(self.ranks)
 
     def subset(self, chosen: slice | Ints) -> "Targets":
-        """The targets for some entries of `order`."""
+        """The targets for some entries of `order`, as if given in that order."""
         if self.ranks is None:
-            return Targets(self.points[chosen], self.order[chosen])
+            return Targets(self.points[chosen], None)
         is_used = np.zeros(len(self.points), bool)
         is_used[self.ranks[chosen]] = True
         ranks = (is_used.cumsum() - 1)[self.ranks[chosen]]
-        return Targets(self.points[is_used], self.order[chosen], ranks)
+        return Targets(self.points[is_used], None, ranks)
 
     def arrange(self, values: Floats, threads: int) -> Floats:
-        """Values for the points given, put in `order`."""
+        """Values for the points given, put in `order`. They may not be a copy."""
+        if self.order is None:
+            return values
         if len(values) < _MANY:
             return values.take(self.order)
         return _reordered(values, self.order, False, threads)
 
     def restore(self, values: Floats, threads: int) -> Floats:
         """The inverse of `arrange`."""
+        if self.order is None:
+            return values
         if len(values) < _MANY:
             restored = np.empty(len(values))
             restored[self.order] = values
@@ -118,12 +125,15 @@ def _unpack(values: Floats, mask: int, order: Ints, out: Floats) -> bool:
     return True
 
 
-def sort_with_rows(values: Floats, is_stable: bool = False) -> tuple[Floats, Ints]:
-    """The values in order, and the row of each. Sorting keys is 3 times faster than `argsort`."""
+def sort_with_rows(values: Floats, is_stable: bool = False) -> tuple[Floats, Ints | None]:
+    """The values in order, and the row of each, or None if many were in order already.
+
+    Sorting keys is 3 times faster than `argsort`.
+    """
     if len(values) >= _MANY:
         row_bits, order = len(values).bit_length(), np.empty(len(values), np.int64)
         if _pack(values.view(np.int64), row_bits, order):
-            return values, np.arange(len(values))
+            return values, None
         order.sort()
         if _unpack(values, (1 << row_bits) - 1, order, ordered := np.empty(len(values))):
             return ordered, order
@@ -131,7 +141,7 @@ def sort_with_rows(values: Floats, is_stable: bool = False) -> tuple[Floats, Int
     return values.take(order), order
 
 
-def sorted_targets(ordered: Floats, order: Ints) -> Targets:
+def sorted_targets(ordered: Floats, order: Ints | None) -> Targets:
     """Targets for sorted values, each distinct one once."""
     is_new = ordered[1:] != ordered[:-1]
     if np.count_nonzero(is_new) == len(is_new):

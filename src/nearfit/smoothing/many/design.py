@@ -135,7 +135,7 @@ def _merge_each(
 ) -> None:
     for group in range(len(stops)):
         own, out = slice(starts[group], starts[group + 1]), fields[:, firsts[group] :]
-        size, _ = merge_rows(x[own], y[own], weights[own], ratios[own], out)
+        size = merge_rows(x[own], y[own], weights[own], ratios[own], out)
         stops[group] = firsts[group] + size
         for unused in range(stops[group], firsts[group + 1]):
             fields[X, unused] = np.inf

@@ -40,7 +40,7 @@ class MultivariatePoints:
         if len(x) > 512 and all(len(np.unique(each)) < len(sample) / 2 for each in sample.T):
             distinct, places = np.unique(self._x, axis=0, return_inverse=True)
             arranged = self.arrange(distinct)
-            ranks = arranged.order.argsort()[places.ravel()]
+            ranks = np.argsort(np.asarray(arranged.order))[places.ravel()]
             self.targets = Targets(arranged.points, self.targets.order, ranks)
 
     def subset(self, kept: Array) -> "MultivariatePoints":

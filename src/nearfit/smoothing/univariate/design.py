@@ -27,6 +27,7 @@ from nearfit.smoothing.univariate.windows import PADDING, Layout
 _UNSCALED = np.ones(1)
 _ONE_GROUP = np.empty((0, 3), np.int64)
 _SWEEP_CHUNK = 8192  # targets
+_PACK_CHUNK = 1 << 17  # rows
 _LONGEST_FRINGE = 64  # rows
 # The left fringe of a window of the past is always as long as it may be. With a radius, a batch's
 # windows drop about as many rows as with neighbours, but not exactly.
@@ -36,8 +37,8 @@ _PAST_FRINGE, _PAST_FRINGE_BY_RADIUS = LANES - 1, LANES + 4
 class MergedRows:
     """Sorted rows of positive weight, with those at one x merged: `size` of them, then padding."""
 
-    def __init__(self, fields: Floats, size: int, total_weight: float) -> None:
-        self.fields, self.size, self.total_weight = fields, size, total_weight
+    def __init__(self, fields: Floats, size: int) -> None:
+        self.fields, self.size = fields, size
         self._seams: dict[int, Ints] = {}
 
     def seams(self, model: LocalModel) -> Ints:
@@ -61,14 +62,11 @@ class MergedRows:
 
 
 @kernel
-def merge_rows(
-    x: Floats, y: Floats, weights: Floats, ratios: Floats, out: Floats
-) -> tuple[int, float]:
-    """Write the fields of `MergedRows` to `out`, and return their size and total weight."""
-    last, place, total = -1, np.nan, 0.0
+def merge_rows(x: Floats, y: Floats, weights: Floats, ratios: Floats, out: Floats) -> int:
+    """Write the fields of `MergedRows` to `out`, and return their size."""
+    last, place = -1, np.nan
     for row in range(len(x)):
         weight, ratio = weights[row] if len(weights) else 1.0, ratios[row] if len(ratios) else 1.0
-        total += weight
         if weight == 0:
             continue
         if x[row] != place:
@@ -86,16 +84,16 @@ def merge_rows(
     for padding in range(last + 1, last + 1 + PADDING):
         out[X, padding] = np.inf
         out[WEIGHT, padding] = out[VALUE, padding] = out[RATIO, padding] = 0.0
-    return last + 1, total
+    return last + 1
 
 
 class UnivariatePoints:
     """The `DesignPoints` of one predictor, which are sorted."""
 
-    def __init__(self, x: Floats, is_stable: bool) -> None:
+    def __init__(self, x: Floats, is_stable: bool, threads: int = 1) -> None:
         """If the order `is_stable`, no other row has a say in how tied rows are rounded."""
         self._x, order = sort_with_rows(x[:, 0], is_stable)
-        self.targets = sorted_targets(self._x, order)
+        self.targets, self._threads = sorted_targets(self._x, order), threads
 
     def subset(self, kept: Array) -> "UnivariatePoints":
         return UnivariatePoints(self._x[kept, None], is_stable=True)
@@ -105,7 +103,18 @@ class UnivariatePoints:
 
     def pack(self, y: Floats, weights: Floats, ratios: Floats) -> MergedRows:
         fields = np.empty((X + 1, len(self.targets.points) + PADDING))
-        return MergedRows(fields, *merge_rows(self._x, y, weights, ratios, fields))
+        if len(y) < 2 * _PACK_CHUNK or self.targets.ranks is not None or not weights.all():
+            return MergedRows(fields, merge_rows(self._x, y, weights, ratios, fields))
+
+        def copy(
+            start: int, stop: int
+        ) -> None:  # no row is merged or dropped, so each keeps its place
+            for field, values in (X, self._x), (VALUE, y), (WEIGHT, weights), (RATIO, ratios):
+                fields[field, start:stop] = values[start:stop] if len(values) else 1.0
+
+        run_chunks(copy, len(y), _PACK_CHUNK, self._threads)
+        fields[:X, len(y) :], fields[X, len(y) :] = 0.0, np.inf
+        return MergedRows(fields, len(y))
 
     def fit_fast(self, rows: MergedRows, job: LocalJob, targets: Floats) -> Floats:
         return self._sweep(rows, job, targets)
@@ -190,11 +199,13 @@ def sweep_layout(model: LocalModel, size: int) -> Layout:
 def _chunk_bounds(rows: MergedRows, model: LocalModel, targets: Floats) -> list[int]:
     """Where each chunk of targets starts, and the last stops. No later target has a say in that.
 
-    Each chunk sums its first window from nothing, which should be a small part of its work.
+    Each chunk sums its first window from nothing, which should be a small part of its work. Among
+    many targets chunks grow too, up to fourfold, so that threads wait less for the interpreter.
     """
     if len(targets) <= _SWEEP_CHUNK:
         return [0, len(targets)]
     widths = rows.widths(model, targets[::_SWEEP_CHUNK])
-    steps = 2 ** np.frexp(widths // (8 * _SWEEP_CHUNK))[1]
-    starts = np.flatnonzero(np.arange(len(widths)) % steps == 0) * _SWEEP_CHUNK
+    places = np.arange(len(widths))
+    steps = 2 ** np.frexp(np.maximum(widths // (8 * _SWEEP_CHUNK), np.minimum(places // 16, 3)))[1]
+    starts = np.flatnonzero(places % steps == 0) * _SWEEP_CHUNK
     return [*starts.tolist(), len(targets)]

@@ -22,6 +22,7 @@ from nearfit.core.simd import (
     splat,
     store,
 )
+from nearfit.core.simd.items import item
 from nearfit.smoothing.local.layout import HIGH, LOW, RADIUS, LocalModel
 
 
@@ -52,9 +53,9 @@ def next_up(x: Lanes) -> Lanes:
 
 
 @inline
-def _farther_by(low: Lanes, z: Lanes, high: Lanes, rounding: float) -> Lanes:
-    """(z − low) − (high − z), with its exact sign; 0 if `rounding` of x could account for it."""
-    excess, slack = (z - low) - (high - z), 2 * rounding * (abs(z) + abs(z - low))
+def _farther_by(low: Lanes, z: Lanes, high: Lanes, slack: Lanes) -> Lanes:
+    """(z − low) − (high − z), with its exact sign; 0 if it is within `slack`."""
+    excess = (z - low) - (high - z)
     if bits(abs(excess) <= slack):
         excess += two_sum(z, -low)[1] - two_sum(high, -z)[1]
         return select(abs(excess) <= slack, 0.0, excess)
@@ -70,13 +71,14 @@ def _nearest_rows(
     The neighbours are a run of `x`, which slides on from the row `left`.
     """
     low, high = splat(x[left]), splat(x[left + neighbours - 1])
+    slack = 2 * rounding * (abs(z) + abs(z - low))
     while left + neighbours < len(x):
-        beyond = splat(x[left + neighbours])
-        excess = _farther_by(splat(x[left]), z, beyond, rounding)
-        if not bits(excess >= 0.0):
+        beyond = splat(item(x, left + neighbours))
+        excess = _farther_by(splat(item(x, left)), z, beyond, slack)
+        if excess[LANES - 1] < 0:
             break
         left += 1
-        low, high = select(excess > 0.0, x[left], low), select(excess >= 0.0, beyond, high)
+        low, high = select(excess > 0.0, item(x, left), low), select(excess >= 0.0, beyond, high)
     return low, high, left
 
 
@@ -84,8 +86,8 @@ def _nearest_rows(
 def _latest_rows(x: Floats, neighbours: int, z: Lanes, left: int) -> tuple[Lanes, int]:
     """The first of each target's neighbours among the rows up to it, and the last target's."""
     low = splat(x[left])
-    while left + neighbours < len(x) and x[left + neighbours] <= z[LANES - 1]:
-        low, left = select(x[left + neighbours] <= z, x[left + 1], low), left + 1
+    while left + neighbours < len(x) and item(x, left + neighbours) <= z[LANES - 1]:
+        low, left = select(item(x, left + neighbours) <= z, item(x, left + 1), low), left + 1
     return low, left
 
 
@@ -129,7 +131,8 @@ def fill_edges(
             slack = rounding * (abs(z) + radius)
             reach = radius + slack if is_flat else maximum(radius - slack, radius / 2)
             low = maximum(_least_within(z, reach, is_flat), x[0])
-            high = z if is_past else minimum(-_least_within(-z, reach, is_flat), x[-1])
+            last = maximum(low, x[-1])  # beyond all the rows, the window must not end at one
+            high = z if is_past else minimum(-_least_within(-z, reach, is_flat), last)
         elif is_past:
             (low, left), high = _latest_rows(x, neighbours, z, left), z
         else:
@@ -138,7 +141,7 @@ def fill_edges(
         if not is_flat and radius:
             radii = splat(radius)
         elif not is_flat and widening == 1:
-            excess = splat(1.0) if is_past else _farther_by(low, z, high, 0.0)
+            excess = splat(1.0) if is_past else _farther_by(low, z, high, splat(0.0))
             low = select(excess >= 0.0, next_up(low), low)
             high = select(excess <= 0.0, -next_up(-high), high)
         store(edges, (LOW, first), low)

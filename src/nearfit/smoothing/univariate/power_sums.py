@@ -199,12 +199,13 @@ def add_to_fringe(
 ) -> LocalSums:
     """Add one row for each window that holds it. `place` is (x, z, origin, low, high, 1/radius)."""
     (x, z, origin, low, high, per_radius), masses = place, _Masses(*fringe.magnitudes)
-    inside = (low <= x) & (x <= high)
-    u, v = (inside.select((x - each) * per_radius, 0) for each in (z, origin))
-    held = inside.select(weight, 0)
-    weights, values = masses.weights + held, masses.values.plus(held, abs(y))
-    y_range = masses.y_range.maximum(inside.select(abs(y), 0))
-    magnitudes = weights, values, masses.ratios.plus(held, ratio), y_range
+    within = x.maximum(low).minimum(high)
+    inside = within.equals(x)
+    u, v = ((within - each) * per_radius for each in (z, origin))
+    held, y_range = inside.select(weight, 0), masses.y_range.maximum(inside.select(abs(y), 0))
+    # Σw|y| is left to `add_fringe`, and so is Σw if that is the first of the sums.
+    weights = masses.weights if weighting.is_flat else masses.weights + held
+    magnitudes = weights, masses.values, masses.ratios.plus(held, ratio), y_range
     k = weighting.base(abs(u), u * u) ** weighting.power
     return add_row(fringe, (v,), k * held, y, k * ratio)._replace(magnitudes=magnitudes)
 
@@ -217,7 +218,10 @@ def add_fringe(
 
     `ends` are u at its first and last rows, each brought within the window, and at the origin.
     """
-    low, high, origin = ends
+    (low, high, origin), masses = ends, _Masses(*fringe.magnitudes)
+    weights = fringe.weights[0] if weighting.is_flat else masses.weights
+    masses = masses._replace(weights=weights, values=weights * masses.y_range)
+    fringe = fringe._replace(magnitudes=masses)
     farthest, nearest = high.maximum(-low).minimum(1), low.maximum(-high).maximum(0).minimum(1)
     # The last term covers the rounding of these differences.
     extent = (high - origin).maximum(origin - low).maximum(0)

@@ -30,6 +30,7 @@ from nearfit.core.simd import (
     splat,
     store,
 )
+from nearfit.core.simd.items import item
 from nearfit.core.simd.tracing import VectorTuple, align_stack, room_for
 from nearfit.smoothing.local.kernels import Kernel
 from nearfit.smoothing.local.layout import (
@@ -165,24 +166,34 @@ def _add_fringes(
     cuts: Cuts,
     batch: Batch,
     frame: VectorTuple,
+    as_one: bool,
 ) -> LocalSums:
-    """Add the rows outside the cores. The `frame` is each window's origin, 1/radius and centre."""
-    (origin, per_radius, centre), z, middle = frame, batch.z, (cuts.low_middle, cuts.high_middle)
-    for start, stop in (cuts.outer_low, cuts.inner_low), middle, (cuts.inner_high, cuts.outer_high):
-        if start >= stop:
-            continue
-        fringe = zeros
+    """Add the rows outside the cores. The `frame` is each window's origin, 1/radius and centre.
+
+    To sum the fringes `as_one` is quicker, but makes for a looser bound.
+    """
+    (origin, per_radius, centre), z, fringe = frame, batch.z, zeros
+    starts = cuts.outer_low, cuts.low_middle, cuts.inner_high
+    stops, additions = (cuts.inner_low, cuts.high_middle, cuts.outer_high), 0
+    for part in range(3):
+        start, stop = starts[part], stops[part]
         for row in range(start, stop):
-            place = rows[X, row], z, origin, batch.low, batch.high, per_radius
-            weight, y, ratio = rows[WEIGHT, row], rows[VALUE, row] - centre, rows[RATIO, row]
+            place = item(rows, X, row), z, origin, batch.low, batch.high, per_radius
+            weight, ratio = item(rows, WEIGHT, row), item(rows, RATIO, row)
+            y = item(rows, VALUE, row) - centre
             fringe = add_to_fringe(fringe, weighting, place, weight, y, ratio)
-        last, additions = rows[X, stop - 1], stop - start
-        if layout.is_past:  # later targets lengthen the right fringe, which must not show
-            last, additions = last if stop <= cuts.inner_low else np.inf, layout.longest_fringe
-        low = minimum(maximum(rows[X, start], batch.low), batch.high)
-        high = maximum(minimum(last, batch.high), batch.low)
+        # Later targets lengthen the right fringe, which must not show in a window of the past.
+        is_open = layout.is_past and part == 2
+        additions += layout.longest_fringe if is_open else maximum(stop - start, 0)
+        if part < 2 if as_one else start >= stop:
+            continue
+        low, high = batch.low, batch.high
+        if not (as_one or is_open):
+            low = minimum(maximum(item(rows, X, start), batch.low), batch.high)
+            high = maximum(minimum(item(rows, X, stop - 1), batch.high), batch.low)
         ends = (low - z) * per_radius, (high - z) * per_radius, (origin - z) * per_radius
         window = add_fringe(window, fringe, weighting, ends, float(additions))
+        fringe, additions = zeros, 0
     return window
 
 
@@ -233,6 +244,7 @@ def sweep_kernel(degree: int, weighting: Kernel, with_variance: bool) -> Callabl
         for slot in range(_CORES):
             cores[slot] = no_core
         limits = max_extent, is_careful or is_high
+        as_one = layout.has_one_core and not (is_careful or is_high)
         group, group_stop = 0, 0 if len(groups) else len(targets)
         while first < len(targets):
             if first == group_stop:
@@ -264,7 +276,7 @@ def sweep_kernel(degree: int, weighting: Kernel, with_variance: bool) -> Callabl
             while True:
                 frame, seam = (origin, per_radius, centre), first_seam
                 window = _add_fringes(
-                    no_window, no_fringe, weighting, rows, layout, parts, batch, frame
+                    no_window, no_fringe, weighting, rows, layout, parts, batch, frame, as_one
                 )
                 for is_right in range(2):
                     start = parts.high_middle if is_right else parts.inner_low

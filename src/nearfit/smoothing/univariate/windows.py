@@ -19,6 +19,7 @@ from nearfit.core.simd import (
     splat,
     trailing_zeros,
 )
+from nearfit.core.simd.items import item
 from nearfit.smoothing.local.layout import HIGH, LOW, RADIUS, VALUE, X
 from nearfit.smoothing.univariate.edges import batch_at, next_up
 
@@ -70,7 +71,7 @@ def _skip(rows: Floats, row: int, place: float, is_inclusive: bool) -> int:
 @inline
 def _fringe_end(rows: Floats, start: int, layout: Layout) -> float:
     """The x of the row after the longest fringe that may begin at `start`."""
-    return float(rows[X, minimum(start + layout.longest_fringe, layout.size)])
+    return float(item(rows, X, minimum(start + layout.longest_fringe, layout.size)))
 
 
 @inline
@@ -86,12 +87,12 @@ def next_batch(
     high, radii = load(edges, (HIGH, first)), load(edges, (RADIUS, first))
     outer_low = _skip(rows, before.outer_low if layout.is_past else before.inner_low, low[0], False)
     low_middle = inner_high = _skip(rows, before.outer_high, high[0], True)
-    joins = low <= _fringe_end(rows, outer_low, layout)
-    joins &= high < _fringe_end(rows, inner_high, layout)
+    joins = bits(low <= _fringe_end(rows, outer_low, layout))
+    joins &= bits(high < _fringe_end(rows, inner_high, layout))
     if not layout.has_one_core:
         low_middle = _skip(rows, before.high_middle, z[0], False)
-        joins &= z <= _fringe_end(rows, low_middle, layout)
-    size = minimum(trailing_zeros(~bits(joins)), len(targets) - first)
+        joins &= bits(z <= _fringe_end(rows, low_middle, layout))
+    size = minimum(trailing_zeros(~joins), len(targets) - first)
     if size < LANES:
         is_own, last = lane_numbers() < size, first + size - 1
         z, low = select(is_own, z, targets[last]), select(is_own, low, edges[LOW, last])
@@ -127,9 +128,9 @@ def central_y(rows: Floats, cuts: Cuts, batch: Batch, has_one_core: bool) -> Lan
         if cuts.inner_low < cuts.inner_high:
             return splat(rows[VALUE, (cuts.inner_low + cuts.inner_high) // 2])
         start, stop = cuts.outer_low, cuts.outer_high
-    distance, y = splat(np.inf), splat(0.0)
+    distance, y, last = splat(np.inf), splat(0.0), maximum(batch.high, batch.z)
     for row in range(start, stop):
-        x = rows[X, row]
-        gap = select((x >= batch.low) & (x <= batch.high), abs(batch.z - x), np.inf)
-        distance, y = minimum(gap, distance), select(gap < distance, rows[VALUE, row], y)
+        x = splat(item(rows, X, row))
+        gap = select(x <= last, abs(batch.z - x), np.inf)
+        distance, y = minimum(gap, distance), select(gap < distance, item(rows, VALUE, row), y)
     return y
