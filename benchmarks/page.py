@@ -11,7 +11,7 @@ from benchmarks.harness import THREADS
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 LIBRARIES = """numpy numba scipy scikit-learn scikit-learn-intelex faiss-cpu pykdtree napf rapidfuzz
 pandas polars polars-ols statsmodels fastloess fastlowess scikit-misc vesin sp_matmul_rs
-sparse_dot_topn symscan gower dtaidistance fpsim2"""
+sparse_dot_topn symscan gower dtaidistance fpsim2 kdepy r2py-kernsmooth"""
 
 INTRODUCTION = """# Benchmarks
 
