@@ -55,6 +55,7 @@ nav:
       - fits/calibration.md
       - fits/groups.md
       - loess.md
+      - loess/windows.md
       - loess/many.md
       - plots.md
       - command.md

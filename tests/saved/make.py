@@ -138,6 +138,9 @@ CASES = {
         lambda fits: [*fits.degrees, *fits.coef.ravel(), fits[1](3.0)],
     ),
     "smooth": smooth_case(DAYS, span=0.5, robust=True),
+    "smooth-past": smooth_case(
+        DAYS, radius=np.timedelta64(300, "h"), side="past", kernel="uniform"
+    ),
     "smooths": (
         lambda: nf.loess_many(DAYS, Y, by=["b", "a"] * 20, radius=np.timedelta64(900, "D")),
         lambda smooths: [*smooths.fitted, *smooths["b"].stderr],

@@ -117,7 +117,7 @@ def test_windows_whose_weight_lies_to_one_side(stretch, predictors, monkeypatch)
 
 
 def eliminated(eliminate, design, rows, job, targets):
-    out = eliminate(design, rows, job, targets, np.empty((0, rows.size)))
+    out = eliminate(design, rows, job, targets)
     out[ESTIMATE, out[INFLUENCE] == EMPTY] = np.nan
     return out[: job.result_count(1)]
 

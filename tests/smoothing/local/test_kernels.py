@@ -66,7 +66,7 @@ def test_the_careful_sweep(name):
 @pytest.mark.parametrize("name", KERNELS)
 def test_elimination(name, predictors):
     case = Case(name, 100, predictors, ("tight clusters", "noise", "wide"))
-    case.assert_exact(case.design._eliminate(case.rows, case.job, case.targets, np.empty((0, 100))))
+    case.assert_exact(case.design._eliminate(case.rows, case.job, case.targets))
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_elimination_on_quadrature_nodes(name, nodes, monkeypatch):
     make, made = fallback.make_nodes, []
     monkeypatch.setattr(fallback, "make_nodes", lambda *a: made.append(make(*a)) or made[0])
     case = Case(name, 1500)
-    out = case.design._eliminate(case.rows, case.job, case.targets, np.empty((0, 1500)))
+    out = case.design._eliminate(case.rows, case.job, case.targets)
     case.assert_exact(out)
     assert made[0].shape[2] == nodes
     assert np.isfinite(made[0]).all(axis=(1, 2)).sum() > 30
@@ -104,8 +104,7 @@ def test_the_error_bound_lets_nothing_inaccurate_through(name, predictors):
             kinds = x_kind, random.choice(list(hard.Y_KINDS)), weight_kind
             case = Case(name, 120, predictors, kinds, random.choice([0.2, 0.5, 1, 2]))
             out = case.design.fit_fast(case.rows, case.job, case.targets)
-            room = np.empty((0, case.rows.size if predictors == 1 else 0))
-            expected = case.design._eliminate(case.rows, case.job, case.targets, room)
+            expected = case.design._eliminate(case.rows, case.job, case.targets)
             if predictors == 1:  # a careful sweep gets those that are left, or all of them
                 careful = case.design._sweep(case.rows, case.job, case.targets, is_careful=True)
                 out = np.where(np.isnan(out[ESTIMATE]) | (random.random() < 0.3), careful, out)

@@ -12,6 +12,7 @@ from nearfit.smoothing.multivariate.scan import can_scan, scan_kernel
 from nearfit.smoothing.multivariate.windows import kd_order, make_search
 
 _CHUNK_PAIRS = 1 << 21  # pairs of a target and a neighbour
+_NO_HAT = np.empty((0, 0))
 _OVERHEAD = 256  # what a target costs, in neighbours
 _MAX_SCANNED_RADIUS = 1e20  # in wider windows, the powers of an offset in radii could underflow
 
@@ -70,7 +71,7 @@ class MultivariatePoints:
         return self._scan(rows, job, targets)[:, : len(targets)]
 
     def fit_fallback(self, rows: Floats, job: LocalJob, targets: Floats) -> Floats:
-        return self._eliminate(rows, job, targets, np.empty((0, 0)))
+        return self._eliminate(rows, job, targets)
 
     def hat_rows(self, rows: Floats, job: LocalJob, targets: Floats, weights: Floats) -> Floats:
         out, size = self._scan(rows, job, targets), len(self._x)
@@ -97,7 +98,9 @@ class MultivariatePoints:
             run_chunks(work, len(targets), self._chunk(job, targets), job.threads)
         return out
 
-    def _eliminate(self, rows: Floats, job: LocalJob, targets: Floats, hat: Floats) -> Floats:
+    def _eliminate(
+        self, rows: Floats, job: LocalJob, targets: Floats, hat: Floats = _NO_HAT
+    ) -> Floats:
         # Few data sets need these, so they load on use.
         from nearfit.smoothing.local.elimination import make_workspace
         from nearfit.smoothing.multivariate.fallback import fit_each
