@@ -2,11 +2,12 @@
 
 from numpy.typing import ArrayLike
 
-from nearfit.core.inputs.samples import NanPolicy, Samples, read_samples
+from nearfit.core.inputs.samples import NanPolicy, Samples, read_columns, samples_of
 from nearfit.smoothing.inference.span_fit import SpanFit
 from nearfit.smoothing.inference.span_search import best_span
 from nearfit.smoothing.problem import MAX_SPAN, SmoothingProblem, count_given_as_span
 from nearfit.smoothing.result import Smooth
+from nearfit.smoothing.shared.survey import Survey, survey_rows
 from nearfit.smoothing.spec import KernelName, Radius, Side, SmoothSpec, Span
 
 
@@ -87,12 +88,16 @@ def loess(
     3.59
     """
     spec = SmoothSpec.of(locals())
-    return smooth_of(read_samples(x, y, weights, nan_policy), spec)
+    table = read_columns(x, y, weights, None, nan_policy)
+    if surveyed := survey_rows(table, threads):
+        return smooth_of(surveyed[0], spec, surveyed[1])
+    table.check()
+    return smooth_of(samples_of(table), spec)
 
 
-def smooth_of(samples: Samples, spec: SmoothSpec) -> Smooth:
+def smooth_of(samples: Samples, spec: SmoothSpec, survey: Survey | None = None) -> Smooth:
     """What `loess` returns, for rows that have been read."""
-    problem = SmoothingProblem(samples, spec)
+    problem = SmoothingProblem(samples, spec, survey)
     share = best_span(problem) if spec.chooses_span else spec.share
     if share and share > MAX_SPAN:
         raise count_given_as_span(share)

@@ -15,7 +15,8 @@ from nearfit.core.threads import thread_count
 from nearfit.smoothing.local.kernels import KERNELS
 from nearfit.smoothing.local.layout import ONES, LocalModel
 from nearfit.smoothing.local.smoother import DesignPoints, Smoother
-from nearfit.smoothing.shared.even import LEAST_ROWS, EvenSmoother, spacing
+from nearfit.smoothing.shared.even import LEAST_ROWS, EvenSmoother
+from nearfit.smoothing.shared.survey import Spacing, Survey, find_spacing
 from nearfit.smoothing.spec import SmoothSpec
 from nearfit.smoothing.univariate.design import UnivariatePoints
 
@@ -133,12 +134,14 @@ class SmoothingProblem(WeightedRows):
     `y` is measured from `y_offset` in `y_unit`s, and `weights` in `weight_unit`s.
     """
 
-    def __init__(self, samples: Samples, spec: SmoothSpec) -> None:
+    def __init__(self, samples: Samples, spec: SmoothSpec, survey: Survey | None = None) -> None:
+        """The rows are copied, unless that was done for their `survey`."""
         self.spec, self.threads = spec, thread_count(spec.threads)
         self.degree = degree = int(spec.degree)
         self.robust, self.normalize = bool(spec.robust), bool(spec.normalize)
         weights = None if samples.weights is None else samples.weights.copy()
-        self.samples = samples = samples._replace(y=samples.y.copy(), weights=weights)
+        samples = samples if survey else samples._replace(y=samples.y.copy(), weights=weights)
+        self.samples, self._survey = samples, survey
         self.n, self.predictors = samples.x.shape
         self._has_dates = samples.predictors.origins[0] is not None
         spec.check_predictors(self.predictors, self._has_dates)
@@ -149,7 +152,7 @@ class SmoothingProblem(WeightedRows):
                 f" {degree} in {self.predictors} predictors has {self.terms} terms, and the "
                 f"limit is {MAX_TERMS}; use a lower degree or fewer predictors",
             )
-        self._ranges = [_extremes(samples.x[:, axis]) for axis in range(self.predictors)]
+        self._ranges = [survey.x_range] if survey else list(map(_extremes, samples.x.T))
         self._check_ranges()
         self.design = self._make_design()
         self._scale_weights(None if weights is None else self.arrange(weights))
@@ -182,7 +185,7 @@ class SmoothingProblem(WeightedRows):
     def _scale_y(self, y: Floats) -> None:
         if not isinstance(self.weighted, slice):  # not even the rounding may depend on the others
             y = np.where(self.weights > 0, y, y[self.weighted[0]])
-        low, high = _extremes(y)
+        low, high = self._survey.y_range if self._survey else _extremes(y)
         exponent = _exponent(max(-low, high))
         self.y_unit = 2.0 ** (exponent - min(max(exponent, -_MAX_Y_EXPONENT), _MAX_Y_EXPONENT))
         # Later rows must have no say in how a value of the past is rounded.
@@ -243,7 +246,8 @@ class SmoothingProblem(WeightedRows):
 
     def _make_design(self) -> DesignPoints:
         if self.predictors == 1:
-            return UnivariatePoints(self.samples.x, self.spec.is_past, self.threads)
+            rises = bool(self._survey and self._survey.spacing)
+            return UnivariatePoints(self.samples.x, self.spec.is_past, self.threads, rises)
         from nearfit.smoothing.multivariate.design import MultivariatePoints, check_memory
 
         check_memory(self.n, self.predictors, self.degree)
@@ -268,12 +272,14 @@ class SmoothingProblem(WeightedRows):
         return EvenSmoother(self.design, y, model, self.threads, self._spacing)
 
     @lazy
-    def _spacing(self) -> tuple[float, float] | None:
+    def _spacing(self) -> Spacing | None:
         """That of rows which may be even. No later row has a say in how the past is fitted."""
         if self.n < LEAST_ROWS or self.predictors > 1 or self.spec.is_past:
             return None
+        if self._survey and self._survey.spacing:
+            return self._survey.spacing
         targets = self.design.targets
-        return spacing(targets.points) if targets.ranks is None else None
+        return find_spacing(targets.points) if targets.ranks is None else None
 
     def check_distances(self, points: Floats, model: LocalModel) -> None:
         """Raise unless the distances from `points` to the rows can be computed."""

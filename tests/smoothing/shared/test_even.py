@@ -6,10 +6,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import savgol_filter
 
 import nearfit as nf
+from nearfit.core.inputs.samples import read_samples
 from nearfit.smoothing.local.kernels import KERNELS
 from nearfit.smoothing.local.layout import ONES, LocalModel
+from nearfit.smoothing.loess import smooth_of
 from nearfit.smoothing.shared.band import hat_rows
 from nearfit.smoothing.shared.even import sensitivity, shares_coefficients
+from nearfit.smoothing.spec import SmoothSpec
 
 N = 5003
 STEPS, NOISE = np.arange(N), np.random.default_rng(0).normal(size=N)
@@ -59,6 +62,28 @@ def test_it_is_the_savitzky_golay_filter_on_any_number_of_threads():
     assert_array_equal(one.fitted, two.fitted)
     assert_allclose(one.fitted, savgol_filter(y, 31, 2), rtol=0, atol=1e-10)
     assert_allclose(one.derivative(order=2), savgol_filter(y, 31, 2, 2, 0.1), rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["float", "int", "dates", "falling", "shuffled", "one astray"])
+def test_a_long_series_is_read_as_any_other(kind):
+    rows = np.arange(2**17 + 1)
+    x = {
+        "float": rows / 3,
+        "int": rows,
+        "dates": np.datetime64("2024-01-01T00:00") + rows,
+        "falling": -1.0 * rows,
+        "shuffled": np.r_[0, rows[-2:0:-1], rows[-1]],
+        "one astray": rows + 0.25 * (rows == 2**16),
+    }[kind]
+    y = 1e9 + np.resize(NOISE, len(x))
+    plain = smooth_of(read_samples(x, y), SmoothSpec(window=21))
+    smooth = nf.loess(x, y, window=21)
+    assert is_shared(smooth) == (kind != "one astray") and smooth.predictors == plain.predictors
+    y[77_777] = np.nan  # after the call, so in no smooth yet
+    assert_array_equal(smooth.fitted, plain.fitted)
+    assert nf.loess(x, y, nan_policy="omit").n == len(x) - 1
+    with pytest.raises(nf.InputError, match="row 77777"):
+        nf.loess(x, y)
 
 
 def worst_change(model, reach, term):

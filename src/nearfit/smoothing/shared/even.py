@@ -9,16 +9,14 @@ from nearfit.core.arrays import Floats
 from nearfit.core.simd import LANES
 from nearfit.core.threads import run_chunks
 from nearfit.smoothing.local.layout import ESTIMATE, ONES, LocalModel
-from nearfit.smoothing.local.normal_equations import EPSILON
 from nearfit.smoothing.local.smoother import DesignPoints, Smoother
 from nearfit.smoothing.shared.band import SERIES_AT_ONCE, Band, hat_rows
+from nearfit.smoothing.shared.survey import MOST_REACH, Spacing
 from nearfit.smoothing.univariate.design import UnivariatePoints
 
 LEAST_ROWS = 4096
 """Fewer rows are swept as quickly."""
 
-_MOST_REACH = 700  # rows to each side; beyond, the sweep is faster
-_STRETCH = 1 << 14  # rows that are measured against one straight line
 _CHUNK_TERMS = 1 << 21
 _TOLERANCE = 1e-9
 
@@ -40,23 +38,6 @@ def sensitivity(model: LocalModel, radius: float, term: int) -> float:
     )
     changes = (2 * abs(k_slopes) * p + k * p_slopes) * (1 + of_terms) + k * p * of_slopes
     return float(changes.sum() / radius / ((k * p).sum() if term else 1))
-
-
-def spacing(x: Floats) -> tuple[float, float] | None:
-    """The step of sorted x, and the most by which rows of one window stray from it, in steps.
-
-    None if they are plainly uneven.
-    """
-    step, stray = (x.item(-1) - x.item(0)) / (len(x) - 1), 0.0
-    size = min(_STRETCH + 2 * _MOST_REACH + 2, len(x))
-    ramp, offsets = np.arange(size) * step, np.empty(size)
-    for start in range(0, len(x), _STRETCH):
-        rows = x[min(start, len(x) - size) :][:size]
-        np.subtract(np.subtract(rows, rows[0], out=offsets), ramp, out=offsets)
-        stray = max(stray, float(offsets.max() - offsets.min()))
-        if not stray < 1e-6 * step:
-            return None
-    return step, stray / step + 2 * EPSILON * size  # which is what measuring may have hidden
 
 
 class _MiddleRow(NamedTuple):
@@ -90,7 +71,7 @@ class EvenSmoother(Smoother):
         y: Floats,
         model: LocalModel,
         threads: int,
-        spacing: tuple[float, float],
+        spacing: Spacing,
     ) -> None:
         super().__init__(design, y, ONES, ONES, model, threads)
         self._x, self._y, (self._step, self._stray) = design.targets.points, y, spacing
@@ -131,7 +112,7 @@ class EvenSmoother(Smoother):
         """The fit that the rows between the ends share, if it is accurate for all of them."""
         model, step = self._model, self._step
         radius = model.radius / step if model.radius else model.neighbours // 2
-        if not (1 <= radius <= _MOST_REACH and 1e-30 < step < 1e30 and model.widening == 1):
+        if not (1 <= radius <= MOST_REACH and 1e-30 < step < 1e30 and model.widening == 1):
             return None
         nearest, moved = round(radius), self._stray
         if len(self._x) < 8 * (nearest + LANES):

@@ -90,10 +90,14 @@ def merge_rows(x: Floats, y: Floats, weights: Floats, ratios: Floats, out: Float
 class UnivariatePoints:
     """The `DesignPoints` of one predictor, which are sorted."""
 
-    def __init__(self, x: Floats, is_stable: bool, threads: int = 1) -> None:
-        """If the order `is_stable`, no other row has a say in how tied rows are rounded."""
-        self._x, order = sort_with_rows(x[:, 0], is_stable)
-        self.targets, self._threads = sorted_targets(self._x, order), threads
+    def __init__(self, x: Floats, is_stable: bool, threads: int = 1, rises: bool = False) -> None:
+        """If the order `is_stable`, no other row has a say in how tied rows are rounded.
+
+        If x is known to rise with every row, it is not looked at.
+        """
+        self._x, order = (x[:, 0], None) if rises else sort_with_rows(x[:, 0], is_stable)
+        self.targets = Targets(self._x, None) if rises else sorted_targets(self._x, order)
+        self._threads = threads
 
     def subset(self, kept: Array) -> "UnivariatePoints":
         return UnivariatePoints(self._x[kept, None], is_stable=True)
