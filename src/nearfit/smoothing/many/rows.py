@@ -1,6 +1,7 @@
 """The rows of many smooths, and the points at which they are fitted, one group after another."""
 
 from dataclasses import replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,12 +96,17 @@ class GroupedRows:
     ) -> None:
         refuse_empty(len(table.y), len(labels), has_labels=bool(by))
         self.labels, self.layout, self.by = labels, layout, by
-        self.predictors, self.y_names = table.predictors, table.y_names
+        self.predictors, self.y_names, self._omit = table.predictors, table.y_names, table.omit
         weights, self.weights = table.weights, None
         if isinstance(layout, RowGroups):
             table.check()
-            self.x, self.y = GroupedPoints.labelled(table.x, layout), arranged(table.y, layout)
-            self.weights = None if weights is None else arranged(weights, layout)
+            columns = [table.y, *table.x, *([] if weights is None else [weights])]
+            threads = threads if len(table.y) > _COPY_CHUNK else 1
+            self.y, *x = run_chunks(
+                lambda i, _: arranged(columns[i], layout), len(columns), 1, threads
+            )
+            self.weights = None if weights is None else x.pop()
+            self.x = GroupedPoints(x, layout.starts, False)
             self.y_has_gaps = table.omit and bool(np.isnan(self.y).any())
         else:
             self.x = GroupedPoints.shared([column.copy() for column in table.x], len(labels))
@@ -148,7 +154,9 @@ class GroupedRows:
     @lazy
     def has_x(self) -> Array | None:
         """Which entries of the columns have an x and a weight; None if all do."""
-        missing = np.logical_or.reduce([np.isnan(column) for column in self._columns])
+        if not self._omit:
+            return None
+        missing = reduce(np.logical_or, map(np.isnan, self._columns))
         return ~missing if missing.any() else None
 
     @lazy
