@@ -131,6 +131,7 @@ def test_a_robust_fit_is_the_restrained_fit_under_its_own_weights(options):
         ({"through": [(1, 1), (-1, 2)], "degree": None, "terms": [0, 2]}, "points before it"),
         ({"through": [(0, np.nan)]}, "finite"),
         ({"through": [(0, 1, 2)]}, "1 value of x"),
+        ({"through": pd.DataFrame({"y": [0], "x": [1]})}, "not be a frame"),
         ({"through": 3}, "must list points"),
         ({"through": {0: 1}}, "must list points"),
         ({"through": [(0, "a")]}, "must list points"),
@@ -155,5 +156,6 @@ def test_a_point_stands_in_for_a_row_unless_it_shares_its_x():
     with pytest.warns(UserWarning, match="too few distinct x"):
         fits = nf.fit_many([0, 0, 2], [1, 2, 4], 1, by=[0, 0, 1], through=[(0, 0)])
     assert list(fits.failed) == [0] and fits.coef[1].tolist() == [0, 2]
+    assert nf.Accumulator(2, ridge=1).update([5], [4]).fit().coef.tolist() == [4, 0, 0]
     with pytest.raises(nf.NoUniqueFit, match="no rows"):
         nf.fit([np.nan], [1], 1, ridge=1, nan_policy="omit")

@@ -16,6 +16,7 @@ import numpy as np
 
 from nearfit.core.errors import InputError, Name, Translation
 from nearfit.core.inputs.checks import one_of, true_or_false, whole_number
+from nearfit.core.inputs.convert import as_floats
 from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.inputs.samples import NanPolicy
 from nearfit.core.lazy import lazy
@@ -95,7 +96,7 @@ class FitSpec:
         else:
             self.model(predictors=1)  # refuses a degree that is too high, or that leaves no term
         if isinstance(self.ridge, bool) or not (
-            isinstance(self.ridge, Real) and 0 <= float(self.ridge) < np.inf
+            isinstance(self.ridge, Real) and 0 <= as_floats(self.ridge, "ridge") < np.inf
         ):
             raise InputError(
                 Name("ridge"),
@@ -184,7 +185,7 @@ class FitSpec:
         """The terms of `model` with the ridge and the points, whose dates need their origins."""
         if not self.is_restrained:
             return model
-        points = _as_floats(self.through, predictors) if self.through else ()
+        points = _numeric_points(self.through, predictors) if self.through else ()
         return restrained_model(model.terms, float(self.ridge), points)
 
 
@@ -217,9 +218,9 @@ def _read_terms(terms: Any) -> tuple[Term, ...]:
 
 def _read_points(through: Any) -> tuple[tuple[Any, ...], ...] | None:
     """A user's `through` as flat rows. A point is (x, y), ((a, b), y) or (a, b, y)."""
-    if hasattr(through, "columns"):  # a frame, which would iterate over its columns
-        through = np.asarray(through)
-    points = list(through) if _is_sequence(through) else [None]
+    if hasattr(through, "columns"):
+        raise InputError(_THROUGH, " must list points (x, y), not be a frame; zip its columns")
+    points: list[Any] = list(through) if _is_sequence(through) else [None]
     if points and not _is_sequence(points[-1]):
         points = [points]  # the last entry is a y, so this is a single point
     rows = []
@@ -240,7 +241,9 @@ def _is_sequence(value: Any) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _as_floats(through: tuple[tuple[Any, ...], ...], predictors: Predictors) -> tuple[Point, ...]:
+def _numeric_points(
+    through: tuple[tuple[Any, ...], ...], predictors: Predictors
+) -> tuple[Point, ...]:
     """The distinct points, with dates as days."""
     points, count = [], len(predictors.origins)
     for *x, y in through:
@@ -248,7 +251,7 @@ def _as_floats(through: tuple[tuple[Any, ...], ...], predictors: Predictors) -> 
             needs = f"needs {counted(count, 'value')} of x and then y"
             raise InputError(_THROUGH, f" has the point {(*x, y)}, but each {needs}")
         with _OF_THROUGH:
-            points.append((*predictors.read(x)[0][0].tolist(), float(y)))
+            points.append((*predictors.read(x)[0][0].tolist(), float(as_floats(y, "through"))))
         if not np.isfinite(points[-1]).all():
             raise InputError(_THROUGH, f" has the point {(*x, y)}; every value must be finite")
     return tuple(dict.fromkeys(points))

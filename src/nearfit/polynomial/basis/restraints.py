@@ -37,7 +37,7 @@ class Restraints:
         for point in points:
             *x, y = map(Fraction, point)
             values = [math.prod(map(pow, x, term)) for term in exponents.tolist()]
-            row = np.append(np.where(chosen, np.array(values), Fraction(0)), y)
+            row = np.array([*values, y]) * np.append(chosen, True).astype(object)
             row -= row[pivots].dot(equations)
             if len(used := np.flatnonzero(row[:-1])):
                 row /= row[used[0]]

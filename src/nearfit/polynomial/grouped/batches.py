@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from nearfit.core.arrays import Floats, Ints
+from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError
 from nearfit.core.threads import run_chunks
 from nearfit.polynomial.basis.model import Model
@@ -22,7 +22,7 @@ _PARTS = 8  # of a batch that is refused; with 2, a batch of many refusals would
 def in_batches(
     grouping: Grouping,
     places: Ints,
-    rows: Floats,
+    rows: Array,
     lowest: Model,
     highest: Model,
     work: Callable[[Ints, GroupedData], None],

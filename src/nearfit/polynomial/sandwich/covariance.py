@@ -84,7 +84,7 @@ class Measurement:
         is_known = np.isfinite(total).all(axis=(1, 2, 3)) & (plain.df > 0)
         unit = np.where(is_known, np.where(plain.rms == 0, 0.0, 1 / y_scale), np.nan)
         polynomials, factor = np.zeros(total.shape), np.zeros(total.shape[:-1])
-        given = np.require(solution.orthonormal, requirements="CW")  # series may share theirs
+        given = np.require(solution.orthonormal, requirements=["C", "W"])  # series may share theirs
         _take_root(total, given, np.empty(len(total[0])), polynomials)
         np.matmul(np.tril(total[..., 0]), solution.cov_factor, out=factor)
         df = np.where(plain.df > 0, self._df, plain.df)

@@ -41,8 +41,9 @@ def _memory(correlations: Floats, rows: Ints, terms: Floats) -> Floats:
     earlier = np.abs(correlations[:, :-1].sum(axis=1)) + 1 / np.sqrt(rows)
     rates = np.array([correlations[:, 0], correlations[:, 1:].sum(axis=1) / earlier])
     rates += (terms * (1 + rates) + 2 * rates) / rows  # residuals are less correlated than noise
-    first, later = np.clip(rates, -0.9, 1 - 1 / rows)
-    decay = np.where(first > 0, np.maximum(first, later), first)
+    rates = np.clip(rates, -0.9, 1 - 1 / rows)
+    first: Floats = rates[0]
+    decay = np.where(first > 0, rates.max(axis=0), first)
     return np.asarray(2 * first / (1 - decay) / (1 - decay + 2 * first))
 
 

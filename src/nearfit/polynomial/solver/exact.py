@@ -118,7 +118,8 @@ def write_coefficients(
 ) -> None:
     """Round Decimals into one group's solution. A coefficient within its error of 0 is 0."""
     sizes = np.abs(solution.bounds[0]).max(axis=1)
-    coef = np.where(abs(coef) <= errors, Decimal(0), coef)
+    coef = coef.copy()
+    coef[abs(coef) <= errors] = Decimal(0)
     solution.coef[0] = coef.astype(np.float64)
     _check_range(coef, solution.coef[0], reach_of(model, solution.bounds[0]), sizes[-2])
     units = Decimal(2) ** np.maximum(np.frexp(sizes[:-2])[1], LEAST_EXPONENT).astype(object)

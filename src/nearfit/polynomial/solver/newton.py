@@ -105,8 +105,9 @@ def write_polynomials(model: Model, solution: Solution, centres: Floats, powers:
 
 def _take_nodes_at_points(model: Model, steps: Floats, bounds: Floats) -> None:
     """Make a Newton basis for one predictor, in which the points count as rows too."""
-    nodes = np.linspace(*bounds, 2 * model.size) if steps[:, BACK].any() else steps[:, NODE]
-    nodes = decimals([*np.clip(nodes, *bounds), *bounds, *(point[0] for point in model.points)])
+    low, high = bounds.tolist()
+    rows = np.linspace(low, high, 2 * model.size) if steps[:, BACK].any() else steps[:, NODE]
+    nodes = decimals([*rows.clip(low, high), low, high, *(point[0] for point in model.points)])
     values = np.full(len(nodes), Decimal(1))
     for step in steps:
         node = nodes[abs(values).argmax()]

@@ -154,7 +154,7 @@ class Accumulator:
         if known and known.origin is not None:
             table.predictors = with_origins(table)
         model = self._state.model if self._state else spec.model(len(table.x))
-        if not self._state and not spec.chooses_degree:
+        if not (self._state or spec.chooses_degree) and table.predictors.origin is None:
             spec.restrained(model, table.predictors)  # bad points are refused before a long stream
         return self._add(state_of_chunk(model, table, by, spec.threads))
 

@@ -7,7 +7,7 @@ the rows beside the ridge. The sums themselves are then still good, so no other 
 from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -110,7 +110,7 @@ def _solve(model: Model, basis: Array, bounds: Floats, gram: Array, digits: int)
     amplification = multiples.dot(norms[:-1]) + norms[-1] + y_size
     errors = amplification * lengths.dot(abs(cov_factor)) + multiples.dot(abs(powers[:-1]))
     errors = noise * (errors + abs(powers[-1]))
-    units = 1 / reach
+    units: Any = 1 / reach
     if ridge:
         units = np.clip(np.sqrt(shares).dot(abs(cov_factor)), units * _TINY, units)
     allowed = exact.MARGIN * np.maximum(abs(coef), units * max(y_size, _TINY))
@@ -158,7 +158,7 @@ def _from_sums(model: Model, sums: Gram, place: int) -> _Solved:
 
     def gram() -> Array:
         lower = from_pairs(sums.gram[place]) / Decimal(basis[-1, 0, SCALE]) ** 2
-        return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
+        return np.asarray(np.where(np.tri(len(lower), dtype=bool), lower, lower.T))
 
     return _with_enough_digits(model, basis, sums.bounds[place], gram)
 

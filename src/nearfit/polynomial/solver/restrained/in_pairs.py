@@ -393,14 +393,14 @@ def _solve_groups(
             set_item(stats, group, RANK, select(is_tame, minimum(rank, trusted), 0.0))
             continue
 
-        df, amplification = (
-            dd.subtract((rows, rows * 0.0), trace)[0],
-            write_series(work, out, group),
-        )
+        # The constant is not penalised, so it passes through a lone row.
+        is_lone = rows == select((len(points) == 0) & (chosen[0] == 0), 1.0, -1.0)
+        df = select(is_lone, 0.0, dd.subtract((rows, rows * 0.0), trace)[0])
+        amplification = write_series(work, out, group)
         rms, resolution, is_right = _write_statistics(df, doubt, amplification, work, out, group)
         is_right &= trusted == size
         if ridge > 0:
-            is_right &= error <= LEAST_DIGITS * df
+            is_right &= is_lone | (error <= LEAST_DIGITS * df)
         for i in range(len(points)):
             is_right &= _meets(tables, points[i], work, out, group)
         enlarged = amplification + _length(work, size)
