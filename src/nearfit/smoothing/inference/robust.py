@@ -73,7 +73,7 @@ class RobustPasses:
         standard, _ = self._passes(residuals)
         doubtful = self._problem.neighbours(self._model) >= 2 * self._problem.terms + 2
         doubtful = doubtful & ~_pull_is_small(residuals, leverages, runs)
-        if doubtful.any():
+        if len(runs) > 1 and doubtful.any():  # which spares the others the search
             kept = np.ones(len(residuals), bool)
             doubtful &= runs.count(self._suspects(residuals, leverages, kept)[0]) > 0
         return self._go_on(doubtful, RobustPasses._search, standard, residuals, leverages)
@@ -180,7 +180,7 @@ class RobustPasses:
             deleted = np.abs(residuals) / _freedom(leverages)
             leaving = kept & runs.spread(go_on) & (deleted >= runs.spread(deleted[worst] / 2))
             sizes, trial = studentized[worst], kept & ~_largest(studentized, leaving, spare, runs)
-            residuals, leverages = self._diagnose(1.0 * trial)
+            residuals, leverages = self._diagnose(trial.astype(np.float64))
             suspects, studentized, scales = self._suspects(residuals, leverages, trial)
             go_on &= sizes > _WILD * scales
             kept = np.where(runs.spread(go_on), trial, kept)

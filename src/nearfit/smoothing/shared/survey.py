@@ -48,7 +48,7 @@ class _Ruler:
 
     @lazy
     def _ramp(self) -> Floats:
-        return np.arange(self._size) * self._step
+        return np.arange(self._size, dtype=np.float64) * self._step
 
     def stray(self, x: Floats) -> float:
         """How far some finite rows stray against each other; infinite if the first two tell."""
@@ -77,7 +77,8 @@ def survey_rows(table: Columns, threads: int | None) -> tuple[Samples, Survey] |
     if len(table.y) <= _STRETCH or len(table.x) > 1 or table.weights is not None:
         return None
     (column,), (origin,) = table.x, table.predictors.origins
-    ruler = _Ruler(*to_floats(column[[0, -1]], origin).tolist(), rows=len(column))
+    first, last = to_floats(column[[0, -1]], origin).tolist()
+    ruler = _Ruler(first, last, len(column))
     x, y = np.empty((2, len(column)))  # one block, which the allocator is likelier to keep at hand
 
     def read(start: int, stop: int) -> tuple[float, ...]:
