@@ -180,6 +180,7 @@ ANCIENT = np.array(["1700", "2200"], "M8[ns]")
         (lambda: nf.Index([NOON], box=24), "no duration"),
         (lambda: nf.nearest([date(9999, 1, 1)], ANCIENT), "9999.*beyond the range"),
         (lambda: nf.nearest(ANCIENT, date(9999, 1, 1)), "9999.*beyond the range"),
+        (lambda: nf.Index([pd.Timestamp(1), None, date(9999, 1, 1)]), "9999-01-01 in row 2"),
         (lambda: nf.nearest(ANCIENT), "too far apart"),
         (lambda: nf.Index(ANCIENT).count(None, timedelta(400 * 365)), "too long"),
         (lambda: nf.Index([NOON]).pairs(HOUR, direction="forward"), "no direction"),

@@ -40,8 +40,8 @@ def named_conditions(left: Any, right: Any, given: dict[str, Any]) -> dict[str, 
     by, right_by = options.pop("by", None), options.pop("right_by", None)
     if by is not None or right_by is not None:
         own = column_labels(left, by, "by", "left")
-        named = (own, "by") if right_by is None else (right_by, "right_by")
-        theirs = column_labels(points[0], *named, points[1])
+        named, argument = (own, "by") if right_by is None else (right_by, "right_by")
+        theirs = column_labels(points[0], named, argument, points[1])
         if len(own) != len(theirs):
             end = f" names {len(theirs)}; name as many for each"
             raise InputError(Name("by"), f" names {len(own)} columns, but ", Name("right_by"), end)
@@ -63,7 +63,7 @@ def named_conditions(left: Any, right: Any, given: dict[str, Any]) -> dict[str, 
 def conditions_beside_index(left: Any, given: dict[str, Any]) -> dict[str, Any]:
     """The same where `right` is an index, whose conditions come as a value for each id."""
     options = {name: value for name, value in given.items() if value is not None}
-    own = {
+    own: dict[str, Any] = {
         name: options.pop(name)
         for name in ("right_by", "valid", "mask", "groups")
         if name in options

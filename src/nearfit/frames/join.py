@@ -6,7 +6,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nearfit.core.arrays import Ints
 from nearfit.core.errors import InputError, Name, Translation, in_row
@@ -32,7 +31,7 @@ from nearfit.frames.matching import (
     match,
 )
 from nearfit.frames.output import joined_frame
-from nearfit.neighbours.conditions.keywords import Direction
+from nearfit.neighbours.conditions.keywords import Direction, Limit
 from nearfit.neighbours.index import Index
 from nearfit.neighbours.metrics.base import BaseMetric, gap_advice
 from nearfit.neighbours.metrics.lookup import MetricLike, resolve
@@ -60,8 +59,8 @@ def join(
     direction: Direction = "nearest",
     unique: bool = False,
     k: int | None = None,
-    within: ArrayLike | None = None,
-    max_distance: ArrayLike | None = None,
+    within: Limit | None = None,
+    max_distance: Limit | None = None,
     metric: MetricLike | None = None,
     how: Literal["inner", "left"] = "inner",
     nan_policy: Literal["raise", "omit"] = "raise",

@@ -95,7 +95,7 @@ def match(
         rows={argument: side.rows.__getitem__ for argument, side in sides.items()},
         columns={argument: side.column_at for argument, side in sides.items()},
     )
-    coordinates = points.coordinates, queries and queries.coordinates
+    coordinates = points.coordinates, None if queries is None else queries.coordinates
     one_of(options.get("ties", "first"), "ties", ("first", "all"))
     k = k if k is None else whole_number(k, "k", least=1)
     with translation:
@@ -127,7 +127,8 @@ def _none(queries: Any) -> Matches:
     from nearfit.neighbours.points.times import duration_type, holds_times, read_times
 
     kind = duration_type(read_times(queries, "queries")[0].dtype) if holds_times(queries) else float
-    return Matches(*np.empty((3, 0), np.int64), np.empty(0, kind))
+    query_row, rank, row = np.empty((3, 0), np.int64)
+    return Matches(query_row, rank, row, np.empty(0, kind))
 
 
 def _all_within(
@@ -186,7 +187,8 @@ def with_unpaired(found: Matches, queries: int) -> Matches:
     is_alone = np.ones(queries, bool)
     is_alone[found.query_row] = False
     alone = np.flatnonzero(is_alone)
-    places, fillers = np.searchsorted(found.query_row, alone), (alone, 1, EMPTY, 0)
+    places = np.searchsorted(found.query_row, alone)
+    fillers: list[Any] = [alone, 1, EMPTY, 0]
     return Matches(*(np.insert(a, places, b) for a, b in zip(found, fillers, strict=True)))
 
 

@@ -10,7 +10,7 @@ from nearfit.core.memory import refuse_beyond_memory
 from nearfit.core.threads import thread_count
 from nearfit.neighbours.collector.results import Hits, Neighbours
 from nearfit.neighbours.conditions.as_of import Sweep, pays_to_sweep
-from nearfit.neighbours.conditions.keywords import Conditions, Restrictions
+from nearfit.neighbours.conditions.keywords import Conditions, Limit, Restrictions
 from nearfit.neighbours.conditions.shapes import as_rows
 from nearfit.neighbours.dynamic.segment import Recipe
 from nearfit.neighbours.dynamic.segments import Snapshot
@@ -50,7 +50,7 @@ def nearest(
     p: float | None = None,
     VI: ArrayLike | None = None,
     box: ArrayLike | None = None,
-    max_distance: ArrayLike | None = None,
+    max_distance: Limit | None = None,
     ties: Ties = "first",
     unique: bool = False,
     method: MethodChoice = "auto",

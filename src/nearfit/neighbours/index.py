@@ -17,7 +17,7 @@ from nearfit.core.files import PathLike
 from nearfit.core.inputs.checks import one_of, whole_number
 from nearfit.core.threads import thread_count
 from nearfit.neighbours.collector.results import Hits, Neighbours
-from nearfit.neighbours.conditions.keywords import Conditions, Restrictions, are_unset
+from nearfit.neighbours.conditions.keywords import Conditions, Limit, Restrictions, are_unset
 from nearfit.neighbours.conditions.shapes import as_rows
 from nearfit.neighbours.dynamic.segment import Recipe
 from nearfit.neighbours.dynamic.segments import Snapshot
@@ -241,7 +241,7 @@ class Index:
         queries: Any = None,
         k: int = 1,
         *,
-        max_distance: ArrayLike | None = None,
+        max_distance: Limit | None = None,
         ties: Ties = "first",
         unique: bool = False,
         threads: int | None = None,
@@ -312,7 +312,7 @@ class Index:
     def within(
         self,
         queries: Any,
-        radius: ArrayLike,
+        radius: Limit,
         *,
         threads: int | None = None,
         **conditions: Unpack[Conditions],
@@ -350,7 +350,7 @@ class Index:
     def within_batches(
         self,
         queries: Any,
-        radius: ArrayLike,
+        radius: Limit,
         *,
         max_hits: int = 4_000_000,
         threads: int | None = None,
@@ -387,7 +387,7 @@ class Index:
     def count(
         self,
         queries: Any,
-        radius: ArrayLike,
+        radius: Limit,
         *,
         threads: int | None = None,
         **conditions: Unpack[Conditions],
@@ -420,7 +420,7 @@ class Index:
         return found
 
     def pairs(
-        self, radius: float, *, threads: int | None = None, **conditions: Unpack[Conditions]
+        self, radius: Limit, *, threads: int | None = None, **conditions: Unpack[Conditions]
     ) -> Ints:
         """Find all pairs of points that lie close together.
 
@@ -441,7 +441,7 @@ class Index:
         >>> nf.Index([0, 1, 5, 9]).pairs(4).tolist()
         [[0, 1], [1, 2], [2, 3]]
         """
-        if np.ndim(radius):
+        if np.asarray(radius).ndim:
             raise InputError(
                 "pairs takes one ", Name("radius"), "; for one a point, use within(None, radii)"
             )

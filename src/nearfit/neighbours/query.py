@@ -21,7 +21,7 @@ from nearfit.neighbours.collector.constraints import (
 from nearfit.neighbours.collector.result_set import Constraints
 from nearfit.neighbours.collector.results import Hits, Neighbours, offsets_of
 from nearfit.neighbours.conditions.direction import read_direction
-from nearfit.neighbours.conditions.keywords import Conditions, Restrictions
+from nearfit.neighbours.conditions.keywords import Conditions, Limit, Restrictions
 from nearfit.neighbours.conditions.shapes import Shape
 from nearfit.neighbours.dynamic.segments import Snapshot
 from nearfit.neighbours.planner import MethodChoice
@@ -37,7 +37,7 @@ TIES: tuple[Ties, ...] = get_args(Ties)
 class NearestKeywords(Conditions, total=False):
     """For overloads: the keywords of `Index.nearest` that do not change its return type."""
 
-    max_distance: ArrayLike | None
+    max_distance: Limit | None
     unique: bool
     threads: int | None
 

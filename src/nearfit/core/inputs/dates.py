@@ -36,7 +36,20 @@ def as_column(values: Any, name: str) -> Array:
     if not isinstance(first, datetime.date | np.datetime64):
         return array
     instants = [_instant(value, name, place) for place, value in np.ndenumerate(array)]
-    return np.array(instants).reshape(array.shape)
+    dates = np.array(instants)
+    for unit in {instant.dtype for instant in instants} - {dates.dtype}:
+        # NumPy wraps a date around that the finest unit cannot count.
+        rows = np.flatnonzero([instant.dtype == unit for instant in instants])
+        own = np.array([instants[row] for row in rows])
+        for row in rows[(dates[rows].astype(unit) != own) & ~np.isnat(own)][:1]:
+            raise InputError(
+                Name(name),
+                f" has {instants[row]}",
+                in_row(tuple(map(int, np.unravel_index(row, array.shape)))),
+                f", which is beyond the range of {dates.dtype}, the unit of other dates in it; "
+                "give those a longer unit, such as microseconds",
+            )
+    return dates.reshape(array.shape)
 
 
 def _instant(value: Any, name: str, place: tuple[int, ...]) -> Any:

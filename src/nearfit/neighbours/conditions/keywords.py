@@ -1,13 +1,18 @@
 """The keywords that restrict a search. Every kind of query takes them from here."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from typing import Any, Literal, NamedTuple, Self, TypedDict
+
+from numpy.typing import ArrayLike
 
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.labelled import pandas_index, refuse_different_indexes
 from nearfit.neighbours.conditions.shapes import Shape, for_rows
 
 Direction = Literal["nearest", "backward", "forward"]
+Limit = ArrayLike | timedelta | Sequence[timedelta]
+"""One largest distance, or one for each query."""
 
 
 class Conditions(TypedDict, total=False):

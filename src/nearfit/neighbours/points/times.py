@@ -105,7 +105,7 @@ def holds_times(values: Any) -> bool:
     """Whether `values` is one column of dates or durations, by its type or its first value."""
     if isinstance(dtype := getattr(values, "dtype", None), np.dtype) and dtype.kind != "O":
         return dtype.kind in "mM" and values.shape[1:] in ((), (1,))
-    if isinstance(values, list | tuple | np.ndarray) and getattr(values, "ndim", 1):
+    if isinstance(values, list | tuple) or (isinstance(values, np.ndarray) and values.ndim):
         first = next((value for value in values if not is_missing(value)), None)
         if isinstance(first, list | tuple | np.ndarray):
             return len(first) == 1 and holds_times(first)
@@ -197,7 +197,7 @@ def duration_type(times: Any) -> np.dtype[Any]:
 
 def tick(dtype: Any) -> int:
     """The attoseconds in a plain unit."""
-    return _ATTOSECONDS[np.datetime_data(dtype)[0]]
+    return int(_ATTOSECONDS[np.datetime_data(dtype)[0]])
 
 
 def in_unit(times: Array, dtype: np.dtype[Any], argument: str) -> Array:
