@@ -13,6 +13,7 @@ from nearfit.smoothing.multivariate.windows import kd_order, make_search
 
 _CHUNK_PAIRS = 1 << 21  # pairs of a target and a neighbour
 _NO_HAT = np.empty((0, 0))
+_SAMPLE = 64  # rows
 _OVERHEAD = 256  # what a target costs, in neighbours
 _MAX_SCANNED_RADIUS = 1e20  # in wider windows, the powers of an offset in radii could underflow
 
@@ -61,10 +62,19 @@ class MultivariatePoints:
         rows[RATIO, :count] = ratios if len(ratios) else 1
         return rows
 
+    def _window_size(self, job: LocalJob) -> int:
+        """About how many rows a window holds."""
+        if not job.model.radius:
+            return job.model.neighbours
+        sample = self._x[:: 1 + len(self._x) // _SAMPLE]
+        squares = np.square((sample[:, None] - sample) * self._scales).sum(axis=2)
+        pairs = np.count_nonzero(squares <= job.model.radius**2) - len(sample)
+        return int(len(self._x) * pairs / len(sample) ** 2)
+
     def _chunk(self, job: LocalJob, targets: Floats) -> int:
         """Targets in a chunk: a power of two, enough to be worth the pass over all rows."""
         pairs = max(_CHUNK_PAIRS, 8 * len(self._x))
-        size = min(pairs // (job.model.neighbours + _OVERHEAD), max(len(targets) // 8, 256))
+        size = min(pairs // (self._window_size(job) + _OVERHEAD), max(len(targets) // 8, 256))
         return 1 << max(size, 2 * LANES).bit_length() - 1
 
     def fit_fast(self, rows: Floats, job: LocalJob, targets: Floats) -> Floats:
