@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearfit.core.arrays import Floats, read_only
+from nearfit.core.inputs.dates import Origin
 from nearfit.core.inputs.samples import Samples
 
 
@@ -29,7 +30,7 @@ class PredictorInfo(NamedTuple):
 
     names: tuple[str, ...] | None
     labels: tuple[str, ...]
-    origins: tuple[np.datetime64 | None, ...]
+    origins: tuple[Origin | None, ...]
 
 
 class SmoothedRows:
@@ -138,7 +139,7 @@ class SmoothedRows:
         return self._samples.y_name
 
     @property
-    def origin(self) -> np.datetime64 | None:
+    def origin(self) -> Origin | None:
         """The date from which the first predictor with dates counts its days.
 
         Returns

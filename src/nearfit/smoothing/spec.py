@@ -17,6 +17,7 @@ import numpy as np
 
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.checks import one_of, true_or_false, whole_number
+from nearfit.core.inputs.dates import exact_days
 from nearfit.core.inputs.samples import NanPolicy
 from nearfit.core.lazy import lazy
 from nearfit.core.storage import State
@@ -195,8 +196,8 @@ def _is_positive(value: Any) -> bool:
 def _days(duration: Any) -> float:
     if hasattr(duration, "to_timedelta64"):  # pandas' Timedelta, which has nanoseconds
         duration = duration.to_timedelta64()
-    if isinstance(duration, datetime.timedelta):
+    if isinstance(duration, datetime.timedelta):  # whose longest would overflow NumPy's
         return duration / datetime.timedelta(days=1)
     if np.datetime_data(duration.dtype)[0] in ("Y", "M", "generic"):
         raise InputError(_RADIUS, f" is {duration!r}, which has no fixed length; give it in days")
-    return float(duration / np.timedelta64(1, "D"))
+    return float(exact_days(duration))

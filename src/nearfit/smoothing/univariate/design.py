@@ -54,7 +54,8 @@ class MergedRows:
         reach = model.radius or np.inf
         with np.errstate(over="ignore"):
             low, high = targets - reach, targets if model.is_past else targets + reach
-        return np.minimum(self.x.searchsorted(high) - self.x.searchsorted(low), model.neighbours)
+        counts: Ints = self.x.searchsorted(high) - self.x.searchsorted(low)
+        return counts.clip(0, model.neighbours)
 
     @property
     def x(self) -> Floats:

@@ -66,7 +66,7 @@ def eliminate(rows: Floats, job: LocalJob, windows: Windows, hat: Floats = _NO_H
 
     def work(start: int, stop: int) -> None:
         workspace, part = make_workspace(widest, 1, job), slice(start, stop)
-        some, width = Windows(*(each[part] for each in windows)), (model.widening, model.radius)
+        some, width = Windows._make(each[part] for each in windows), (model.widening, model.radius)
         fit_each(rows, blocks, some, width, workspace, out[part], hat[part])
 
     run_chunks(work, len(targets), chunk, job.threads)

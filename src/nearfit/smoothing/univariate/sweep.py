@@ -75,7 +75,8 @@ _CORES = 32  # enough for those of a window, however many seams it has
 _MAX_EXTENT = 1.4  # radii, from a target to the anchor and on to the farthest row
 _MAX_GROWTH = 40.0  # or more, while the highest power of that extent is no more than this
 _MAX_RESCALING = 1e3
-_MAX_OFF_CENTRE = 0.65  # for a central anchor: from it to any row held so far, in core widths
+# From a central anchor to any row held so far, in core widths. High degrees may need the second.
+_MAX_OFF_CENTRE, _STRICTLY_CENTRAL = 0.65, 0.53
 
 
 class SlidingCore(NamedTuple):
@@ -122,26 +123,26 @@ def _move(
     stop: int,
     z: Lanes,
     per_radius: Lanes,
-    limits: tuple[float, bool],
+    limits: tuple[float, float],
     zeros: LocalSums,
 ) -> SlidingCore:
     """The core of the rows from `start` to `stop`: slid there if that is accurate, or else new.
 
-    The `limits` are its greatest extent, and whether its anchor must stay central.
+    The `limits` are its greatest extent, and how far off centre its anchor may be, or 0 if any.
     """
-    (max_extent, is_central), low, high = limits, rows[X, start], rows[X, stop - 1]
+    (max_extent, off_centre), low, high = limits, rows[X, start], rows[X, stop - 1]
     half_width = maximum(core.half_width, high - core.anchor)
     can_slide = (
         core.start <= start < core.first_stop
         and core.stop <= stop
-        and not (is_central and half_width > _MAX_OFF_CENTRE * (high - low))
+        and not (off_centre and half_width > off_centre * (high - low))
         and highest((abs(z - core.anchor) + half_width) * per_radius) <= max_extent
         and 1 / _MAX_RESCALING < core.scale / per_radius[0] < _MAX_RESCALING
     )
     while True:  # a loop, so that `_slide` is compiled into this only once
         if not can_slide:
             # Targets move to the right, so these anchors stay near them the longest.
-            anchor = high if high < z[0] and not is_central else low + (high - low) / 2
+            anchor = high if high < z[0] and not off_centre else low + (high - low) / 2
             half_width, totals = maximum(anchor - low, high - anchor), zero_totals(zeros)
             centre = rows[VALUE, stop - 1]
             core = SlidingCore(
@@ -243,7 +244,8 @@ def sweep_kernel(degree: int, weighting: Kernel, with_variance: bool) -> Callabl
         cores, cuts = room_for(no_core, _CORES), Cuts(row, row, row, row, row, row)
         for slot in range(_CORES):
             cores[slot] = no_core
-        limits = max_extent, is_careful or is_high
+        off_centre = _STRICTLY_CENTRAL if is_careful and is_high else _MAX_OFF_CENTRE
+        limits = max_extent, off_centre if is_careful or is_high else 0.0
         as_one = layout.has_one_core and not (is_careful or is_high)
         group, group_stop = 0, 0 if len(groups) else len(targets)
         while first < len(targets):
