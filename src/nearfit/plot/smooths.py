@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 from functools import partial
+from typing import TYPE_CHECKING
 
 from matplotlib.figure import Figure
 
 from nearfit.plot.curves import plot_one, plot_panels, plot_together
 from nearfit.plot.subject import Look, Shading, Subject, ranges_of
-from nearfit.smoothing.many.smooths import Smooths
 from nearfit.smoothing.result import Smooth
+
+if TYPE_CHECKING:
+    from nearfit.smoothing.many.smooths import Smooths
 
 
 def plot_smooth(smooth: Smooth, band: Shading, look: Look, rows: bool = True) -> Figure:
@@ -18,7 +21,7 @@ def plot_smooth(smooth: Smooth, band: Shading, look: Look, rows: bool = True) ->
     return plot_one(subject, title, band, look, residuals=len(subject.ranges) > 2)
 
 
-def plot_smooths(smooths: Smooths, band: Shading, look: Look, rows: bool) -> Figure:
+def plot_smooths(smooths: "Smooths", band: Shading, look: Look, rows: bool) -> Figure:
     """A curve for each group."""
     failed = smooths.failed
     subjects = {key: partial(_of_group, smooths, key, rows) for key in smooths if key not in failed}
@@ -33,7 +36,7 @@ def plot_each_smooth(smooths: Mapping[str, Smooth], band: Shading) -> Figure:
     return plot_panels(subjects, "LOESS by group", band)
 
 
-def _of_group(smooths: Smooths, key: object, rows: bool) -> Subject:
+def _of_group(smooths: "Smooths", key: object, rows: bool) -> Subject:
     subject = _subject(smooths[key], rows)
     return subject._replace(y_name="y") if smooths._by is None else subject
 
