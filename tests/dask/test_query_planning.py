@@ -22,6 +22,11 @@ for found, right in zip(dask.compute(*first, *second), [*expected[0], *expected[
 assert (first.indices + 1).sum().compute() == (expected[0].indices + 1).sum()
 one = nfd.nearest(lazy, lazy[5], 2)
 assert_array_equal(one.indices.compute(), nf.nearest(rows, rows[5], 2).indices)
+
+x, by = rows[:, 0], rows[:, 2] < 0.5
+assert_allclose(nfd.loess_many(x, lazy).fitted.compute(), nf.loess_many(x, rows).fitted)
+found = nfd.loess_many(x, lazy[:, 1], by=by).fitted.compute()
+assert_allclose(found, nf.loess_many(x, rows[:, 1], by=by).fitted)
 """
 
 

@@ -36,6 +36,21 @@ def _in_memory(values: Any) -> Any:
     return values.compute() if dask.is_dask_collection(values) else values
 
 
+def _moved(array: Any, source: int, destination: int) -> Any:
+    """As by `moveaxis`, which Dask's arrays lack when they are expressions."""
+    axes = list(range(array.ndim))
+    axes.insert(destination, axes.pop(source))
+    return array.transpose(axes)
+
+
+def _mapped(array: Any, function: Callable[..., Floats], shape: tuple[int, ...]) -> Any:
+    """Map blocks that span the last axis to blocks with `shape` in its place; for (), length 1."""
+    chunks = (*array.chunks[:-1], *((size,) for size in shape or (1,)))
+    added, meta = list(range(array.ndim, len(chunks))), np.empty((0,) * len(chunks))
+    results = array.map_blocks(function, chunks=chunks, new_axis=added, meta=meta)
+    return results if shape else results[..., 0]
+
+
 class SeriesBlocks:
     """Series on one x, in the blocks that y has across them."""
 
@@ -56,7 +71,7 @@ class SeriesBlocks:
         table = read_columns(self._x, matrix[:, 0], self._weights, None, spec.nan_policy)
         table.check()
         self.predictors = len(table.x)
-        y = da.moveaxis(y, self._axes.axis, -1)
+        y = _moved(y, self._axes.axis, y.ndim - 1)
         is_split = y.numblocks[-1] > 1
         self._y = y.rechunk((*["auto"] * (y.ndim - 1), -1)) if is_split else y
 
@@ -69,15 +84,13 @@ class SeriesBlocks:
         by_series = self.at_points(
             lambda each: result(each).swapaxes(0, 1), (self._y.shape[-1], *last)
         )
-        return da.moveaxis(by_series, self._y.ndim - 1, self._axes.axis)
+        return _moved(by_series, self._y.ndim - 1, self._axes.axis)
 
     def at_points(self, result: Outcome, shape: tuple[int, ...]) -> Any:
         """`result` has a first axis over the series, and then `shape`."""
         names = None if self._axes.axis else self._names
         smooth = partial(_smooth_series, result, self._spec, self._x, self._weights, names)
-        chunks = (*self._y.chunks[:-1], (math.prod(shape),))
-        flat = self._y.map_blocks(smooth, chunks=chunks, meta=np.empty((0,) * self._y.ndim))
-        return flat.reshape(*self._y.shape[:-1], *shape) if shape else flat[..., 0]
+        return _mapped(self._y, smooth, shape)
 
 
 def _smooth_series(
@@ -89,9 +102,9 @@ def _smooth_series(
     y: Array,
     block_info: Any = None,
 ) -> Floats:
-    others = y.shape[:-1]
+    others, shape = y.shape[:-1], block_info[None]["chunk-shape"]
     if not y.size:
-        return np.empty(block_info[None]["chunk-shape"])
+        return np.empty(shape)
 
     def label(column: int | None) -> Any:
         corner = [start for start, _ in block_info[0]["array-location"][:-1]]
@@ -101,7 +114,7 @@ def _smooth_series(
     with Translation(columns={"y": label}):
         matrix, threads = y.reshape(-1, y.shape[-1]).T, spec.threads or 1
         rows = GroupedRows.read(x, matrix, None, 0, weights, spec.nan_policy, threads)
-    return result(Smooths(GroupedFit(rows, spec))).reshape(*others, -1)
+    return result(Smooths(GroupedFit(rows, spec))).reshape(shape)
 
 
 class GroupBlocks:
@@ -147,12 +160,12 @@ class GroupBlocks:
                 pieces.append(graph.call("return", own, results[block]))
             parts.append(graph.call("restore", _restore, pieces, list(routes.values())))
         sizes = [sum(map(len, routes.values())) for routes in self._routes if routes]
-        return _stacked(graph.delayed(parts), sizes, last)
+        return _stacked(graph, parts, sizes, last)
 
     def at_points(self, result: Outcome, shape: tuple[int, ...]) -> Any:
         graph = Graph()
         results = [graph.call("smooth", result, block) for block in self._blocks]
-        return _stacked(graph.delayed(results), self._counts, shape)
+        return _stacked(graph, results, self._counts, shape)
 
 
 def _routes(blocks: Ints) -> dict[int, Ints]:
@@ -196,6 +209,11 @@ def _restore(pieces: list[Floats], rows: list[Ints]) -> Floats:
     return np.concatenate(pieces)[np.concatenate(rows).argsort(kind="stable")]
 
 
-def _stacked(blocks: list[Any], sizes: list[int], shape: tuple[int, ...]) -> Any:
-    pairs = zip(blocks, sizes, strict=True)
-    return da.concatenate([da.from_delayed(block, (size, *shape), float) for block, size in pairs])
+def _stacked(graph: Graph, blocks: list[Any], sizes: list[int], shape: tuple[int, ...]) -> Any:
+    """One array of blocks that have so many rows, each of `shape`."""
+    width = math.prod(shape)
+    tables = [
+        graph.call("table", lambda rows: (rows.reshape(len(rows), width),), b) for b in blocks
+    ]
+    (table,) = graph.arrays(tables, (tuple(sizes), (width,)), [np.float64])
+    return _mapped(table, lambda rows: rows.reshape(len(rows), *shape or (1,)), shape)

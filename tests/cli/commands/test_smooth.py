@@ -100,6 +100,13 @@ def test_windows_and_derivatives(nearfit, words, options):
     np.testing.assert_array_equal(found, expected.derivative(order=2))
 
 
+def test_a_radius_along_durations(nearfit, save):
+    path = save("t,y\n" + "".join(f"{hour}:00:00,{hour**2}\n" for hour in range(40)))
+    command = "smooth -x t -y y --radius 2h --kernel uniform --degree 0"
+    assert nearfit(command, path).column("fitted")[2:-2] == pytest.approx(np.arange(2, 38) ** 2 + 2)
+    assert nearfit(f"{command} --at 0.5 --plot p.png", path).column("fitted") == [146]
+
+
 def test_a_prediction_needs_the_new_rows_weight(nearfit, save):
     x = np.arange(20.0)
     save("x,y,w\n" + "".join(f"{a},{a % 3},{a + 1}\n" for a in x))

@@ -21,6 +21,7 @@ from nearfit.cli.commands.variables import (
     note_failures,
 )
 from nearfit.cli.io import output
+from nearfit.cli.io.cells import NumberParser
 from nearfit.cli.io.dialect import Dialect
 from nearfit.cli.io.source import stacked
 from nearfit.cli.io.table import open_table
@@ -117,6 +118,8 @@ def smooth(request: SmoothOptions, dialect: Dialect) -> None:
     with open_table(request.file, [*request.x, *request.y, *(request.by or [])], dialect) as table:
         variables = Variables(table, request.x, request.y, request.by, request.weights)
         variables.y.sort(key=list(table.names).index)
+        if request.radius and isinstance(parser := variables.parsers[variables.x[0]], NumberParser):
+            parser.keeps_durations = True  # whose ticks tell exactly which rows are within it
         has_series = len(variables.y) > 1
         if request.save and request.by and has_series:
             raise InputError("--save holds groups or series, not both; give one -y")
