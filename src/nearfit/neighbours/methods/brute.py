@@ -197,8 +197,9 @@ def _part_scan_kernel(measure: Measure, holds_gil: bool) -> Callable[..., None]:
         parts, last = collector.constraints.parts, query_indices.size - 1
         for i in range(query_indices.size):
             prefetch(offsets, parts[unsigned(query_indices[minimum(i + 2 * _AHEAD, last)])])
-            soon = parts[unsigned(query_indices[minimum(i + _AHEAD, last)])]
-            prefetch(points, (offsets[unsigned(soon)], 0))
+            soon = offsets[unsigned(parts[unsigned(query_indices[minimum(i + _AHEAD, last)])])]
+            if soon < len(points):  # the last parts may be empty
+                prefetch(points, (soon, 0))
             number = query_indices[i]
             part = parts[unsigned(number)]
             begin(collector, 0, number, np.inf)

@@ -22,7 +22,7 @@ _TO_SORT, _MOST_TIED = 256, 8  # queries
 
 class Forest(BVH):
     has_parts = True
-    block = 65_536
+    block = 32_768
     _by_part: tuple[Ints, Ints] | None = None  # of a batch's queries, if they are many
 
     @classmethod
@@ -47,7 +47,7 @@ class Forest(BVH):
         # A chunk is sorted in the cache, but the queries of a large part must be sorted together.
         return ready._replace(
             _by_part=(order, firsts),
-            _sorts_chunks=asked @ asked < queries * self.block / 8,
+            _sorts_chunks=asked @ asked < queries * self.block / 4,
             _density=queries / max(int(np.diff(offsets) @ (asked > 0)), 1),
             block=self.block,
         )

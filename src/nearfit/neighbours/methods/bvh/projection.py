@@ -12,7 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats
+from nearfit.core.arrays import Array, Floats, read_only
+from nearfit.core.jit.decorators import kernel
+from nearfit.core.simd import maximum, minimum, rolled
 from nearfit.core.threads import run_chunks
 from nearfit.neighbours.methods.bvh.bounds import ADDEND, FACTOR, RELATIVE_MARGIN
 from nearfit.neighbours.metrics.base import NormBound
@@ -63,6 +65,11 @@ class Projection(NamedTuple):
 
     def _place(self, embedded: Array) -> tuple[Floats, Floats]:
         """The coordinates of embedded points, and their lengths."""
+        if len(self.centre) <= FEW_COLUMNS and self.axes.size:
+            along, length = np.empty(embedded.shape), np.empty(len(embedded))
+            rows, axes = (read_only(np.ascontiguousarray(a, float)) for a in (embedded, self.axes))
+            _turn(rows, read_only(self.centre), float(self.scale[0]), axes, along, length)
+            return along, length
         with np.errstate(over="ignore"):
             scaled = (embedded - self.centre) * self.scale
         scaled = np.clip(scaled, -_LARGEST_COORDINATE, _LARGEST_COORDINATE, out=scaled)
@@ -82,6 +89,24 @@ class Projection(NamedTuple):
 
         run_chunks(fill, len(points), rows_per_chunk(points) // 8 + 1, threads)
         return out
+
+
+@kernel
+def _turn(
+    rows: Floats, centre: Floats, scale: float, axes: Floats, along: Floats, length: Floats
+) -> None:
+    """`Projection._place` in one pass, since NumPy is slow along such short rows."""
+    for i in range(len(rows)):
+        square = 0.0
+        for axis in range(centre.size):
+            rolled()
+            scaled = (rows[i, axis] - centre[axis]) * scale
+            scaled = minimum(maximum(scaled, -_LARGEST_COORDINATE), _LARGEST_COORDINATE)
+            square += scaled * scaled
+            for turned in range(centre.size):
+                rolled()
+                along[i, turned] = (along[i, turned] if axis else 0.0) + scaled * axes[axis, turned]
+        length[i] = math.sqrt(square)
 
 
 def find_projection(bound: NormBound, points: Array) -> Projection | None:
