@@ -54,7 +54,8 @@ def test_only_dependent_terms_are_left_out(tmp_path):
     for label, terms in enumerate([5, 6]):
         alone = nf.fit(x[by == label], y[by == label], "auto")
         assert len(alone.coef) == terms
-        assert fits[label].summary() == alone.summary()
+        # Only a fit that has its comparison states the largest residual, in a last line.
+        assert fits[label].summary().splitlines() == alone.summary().splitlines()[:-1]
         np.testing.assert_allclose(fits(x)[label], alone(x), 1e-14)
 
 
