@@ -50,7 +50,8 @@ def plot_panels(subjects: Subjects, title: str, band: Shading) -> Figure:
         return plot_together(subjects, title, band, Look())
     columns = math.ceil(math.sqrt(len(shown))) if len(shown) > 3 else len(shown)
     rows = math.ceil(len(shown) / columns)
-    figure, entries = style.new_figure(max(8, 3.4 * columns), 1.2 + 2.8 * rows), {}
+    figure = style.new_figure(max(8, 3.4 * columns), 1.2 + 2.8 * rows)
+    entries: dict[str, Any] = {}
     for place, (name, subject) in enumerate(shown.items(), 1):
         axes = figure.add_subplot(rows, columns, place)
         drawn = _draw(axes, subject, band, Look(color=style.BLUE), _named(name))

@@ -1,6 +1,7 @@
 """A table as aligned text, and as HTML in a notebook."""
 
 import html
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from nearfit.core.text import printable
@@ -24,6 +25,19 @@ class Summary(str):
 
     def _repr_html_(self) -> str:
         return self._markup
+
+
+class Summarised(ABC):
+    """A result that shows as its summary."""
+
+    @abstractmethod
+    def _summary(self) -> Summary: ...
+
+    def __repr__(self) -> str:
+        return str(self._summary())
+
+    def _repr_html_(self) -> str:
+        return self._summary()._repr_html_()
 
 
 def lay_out(above: Sequence[str], rows: Sequence[Sequence[str]], below: Sequence[str]) -> Summary:

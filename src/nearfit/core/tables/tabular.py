@@ -1,13 +1,13 @@
 """What results that are tables have in common."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, get_args, overload
 
 from nearfit.core.arrays import Array
 from nearfit.core.inputs.checks import one_of
 from nearfit.core.inputs.groups import frame_column
-from nearfit.core.tables.summary import Summary
+from nearfit.core.tables.summary import Summarised
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,14 +44,11 @@ def as_frame_of(
     return (frame.with_columns(*zoned) if in_utc else frame).to_native()
 
 
-class Tabular(ABC):
+class Tabular(Summarised):
     """Named columns, which print as a table and convert to a data frame."""
 
     @abstractmethod
     def columns(self) -> dict[str, Array]: ...
-
-    @abstractmethod
-    def _summary(self) -> Summary: ...
 
     @overload
     def table(self, library: Literal["polars"] = "polars") -> "pl.DataFrame": ...
@@ -77,9 +74,3 @@ class Tabular(ABC):
         [0, 1, 2]
         """
         return as_frame_of(self.columns(), library)
-
-    def __repr__(self) -> str:
-        return str(self._summary())
-
-    def _repr_html_(self) -> str:
-        return self._summary()._repr_html_()

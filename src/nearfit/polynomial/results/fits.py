@@ -22,8 +22,8 @@ from nearfit.core.inputs.labelled import refuse_misaligned
 from nearfit.core.inputs.samples import ArrayOrFrame
 from nearfit.core.stats.intervals import Interval, IntervalKind, interval_around, is_prediction
 from nearfit.core.tables.curves import CurveTable, Named
-from nearfit.core.tables.summary import Summary, lay_out
-from nearfit.core.tables.tabular import Tabular, named_columns
+from nearfit.core.tables.summary import Summarised, Summary, lay_out
+from nearfit.core.tables.tabular import named_columns
 from nearfit.core.text import counted
 from nearfit.polynomial.basis.model import Term
 from nearfit.polynomial.calculus.polynomial import Polynomial
@@ -60,7 +60,7 @@ class Failure(NamedTuple):
         return NoUniqueFit(*parts, terms=self.dependent_terms)
 
 
-class Fits(ByGroup, NamedTerms, CurveTable, Tabular):
+class Fits(ByGroup, NamedTerms, CurveTable, Summarised):
     """Many fits of one model: the result of `fit_many`.
 
     Its arrays have a row for each of `groups`. Like a dict, it has a length and iterates over the
