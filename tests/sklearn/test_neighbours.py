@@ -12,7 +12,7 @@ from sklearn import impute
 from sklearn import neighbors as theirs
 from sklearn.cluster import DBSCAN
 from sklearn.exceptions import NotFittedError
-from sklearn.manifold import TSNE
+from sklearn.manifold import TSNE, locally_linear_embedding
 from sklearn.metrics import DistanceMetric, pairwise_distances
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -383,3 +383,20 @@ def test_sparse_rows_under_an_object_that_only_scikit_learn_can_measure():
     found = model.fit(sparse.csr_array(X)).kneighbors(sparse.csr_array(QUERIES))
     assert model.index_ is None
     assert_array_equal(found[1], nf.nearest(X, QUERIES, 5, "chebyshev").indices)
+
+
+def test_scikit_learn_takes_a_fitted_estimator_for_its_rows():
+    mine, peer = (kind.NearestNeighbors(n_neighbors=9).fit(X) for kind in (ours, theirs))
+    assert_allclose(*(theirs.NearestNeighbors().fit(m).kneighbors(QUERIES) for m in (mine, peer)))
+    errors = (locally_linear_embedding(m, n_neighbors=8, n_components=2)[1] for m in (mine, peer))
+    assert_allclose(*errors, rtol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{"squared": True}, {"missing_values": -1}])
+def test_nan_euclidean_takes_scikit_learns_options(options):
+    rows = np.where(X > 1.8, options.get("missing_values", np.nan), X)
+    mine, peer = (
+        kind.NearestNeighbors(metric="nan_euclidean", metric_params=options).fit(rows)
+        for kind in (ours, theirs)
+    )
+    assert_allclose(mine.kneighbors(QUERIES), peer.kneighbors(QUERIES))

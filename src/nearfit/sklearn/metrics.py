@@ -55,10 +55,10 @@ def lifted(X: Array, axis: int) -> Array:
     )
 
 
-def is_left_to_sklearn(metric: Any, X: Any) -> bool:
-    """Whether `X` holds the distances, or is sparse and only scikit-learn can measure its rows."""
+def is_left_to_sklearn(metric: Any, params: dict[str, Any] | None, X: Any) -> bool:
+    """Whether `X` holds the distances, or only scikit-learn can measure its rows."""
     if isinstance(metric, str):
-        return metric == "precomputed"
+        return metric == "precomputed" or (metric == "nan_euclidean" and bool(params))
     if not is_sparse(X) or isinstance(metric, BaseMetric | Metric):
         return False
     try:

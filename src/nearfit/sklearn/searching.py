@@ -50,7 +50,7 @@ class Searching:
     def _fit(self, X: Any, y: Any = None) -> Self:
         # A fit that fails must not leave old rows under a new metric.
         vars(self).pop("index_", None)
-        if metrics.is_left_to_sklearn(self.metric, X):
+        if metrics.is_left_to_sklearn(self.metric, self.metric_params, X):
             super()._fit(X, y)  # type: ignore[misc]
             self.index_: Index | None = None
             return self
@@ -65,8 +65,8 @@ class Searching:
         with AS_X:
             self.index_ = Index(points, self._metric, threads=self._threads())
         self.n_samples_fit_ = len(self.index_)
-        # scikit-learn reads these. With "brute" it would search for itself.
-        self._fit_X, self._fit_method, self._tree = X, "nearfit", None
+        # One of scikit-learn's own estimators takes these over when it is fitted on this one.
+        self._fit_X, self._fit_method, self._tree = X, "brute", None
         return self
 
     def _keep_targets(self, y: Any, X: Any) -> None:
