@@ -64,7 +64,8 @@ def method_class(name: str) -> type[SearchMethod]:
 def is_on_a_line(metric: BaseMetric, dim: int) -> bool:
     """Whether points have one coordinate, and their distance never falls as its gap grows."""
     bound = metric.bound
-    is_own_norm = bound.norm is not None and not bound.is_embedded and not bound.is_loose
+    is_rounded_in_order = bound.norm in (add_absolute, add_square, keep_largest)  # unlike pow()
+    is_own_norm = is_rounded_in_order and not bound.is_embedded and not bound.is_loose
     return metric.point_set is TimePoints or (dim == 1 and is_own_norm and bound.box is None)
 
 

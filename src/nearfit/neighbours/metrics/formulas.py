@@ -30,7 +30,7 @@ FEW_COLUMNS = 16
 """Up to this width a tree works in the points' own coordinates, and a row may be strided."""
 
 Formula = Callable[[Array, Array, int, Any], float]
-# The power, the sides of the periodic box, and the largest ratio of euclidean distance to this.
+# The power, the sides of the periodic box, and the largest ratio of the bound's norm to this.
 NormConstants = tuple[float, Floats, float]
 
 SAFE_SUMS = 1e-280, 1e300  # a sum of powers in this range lost nothing to underflow or overflow
@@ -68,6 +68,20 @@ def _unchanged(folded: Lanes, u_square: Lanes, v_square: Lanes) -> Lanes:
 @inline
 def add_square(so_far: Lanes, gap: Lanes) -> Lanes:
     return so_far + gap * gap
+
+
+@inline
+def add_cube(so_far: Lanes, gap: Lanes) -> Lanes:
+    return so_far + gap * gap * abs(gap)
+
+
+@inline
+def add_fourth_power(so_far: Lanes, gap: Lanes) -> Lanes:
+    return add_square(so_far, gap * gap)
+
+
+DEGREES = {add_square: 2, add_cube: 3, add_fourth_power: 4}
+"""The power of the norm that a step sums up, where that is not 1."""
 
 
 @inline

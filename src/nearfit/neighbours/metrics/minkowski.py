@@ -32,7 +32,7 @@ def _root(distance: float, dim: int, constants: Any) -> Any:
 
 
 @inline
-def _euclidean_radius(distance: float, dim: int, constants: formulas.NormConstants) -> float:
+def _widened(distance: float, dim: int, constants: formulas.NormConstants) -> float:
     return distance * constants[2]
 
 
@@ -68,7 +68,7 @@ class _Norm(Weighted):
         power, is_periodic = self._power, self.box is not None
         self._sides = box = None if self.box is None else _sides(self.box, dim)
         self.is_plain = not self.learned and not is_periodic
-        self.constants = power, _NO_BOX if box is None else box, dim ** max(0.5 - 1 / power, 0.0)
+        widening = 1.0
         if box is not None:  # the way round, side − |gap|, rounds as the side does
             self.triangle_margin += float((_WRAP_ROUNDING * box[np.isfinite(box)]).sum())
         if power in _STEPS:
@@ -76,10 +76,16 @@ class _Norm(Weighted):
             plain_sum = formulas.accumulated(_STEPS[power], is_periodic)
             self.distance = formulas.euclidean(is_periodic) if power == 2 else plain_sum
         else:
-            self.bound = NormBound(formulas.add_square, _euclidean_radius, is_loose=True, box=box)
+            # The nearest norm that takes no pow() rules points out. Under weights a tree may turn
+            # its axes, which keeps only the euclidean norm.
+            wanted = power if self.w is None else 2
+            step, degree = min(formulas.DEGREES.items(), key=lambda each: abs(each[1] - wanted))
+            widening = dim ** max(1 / degree - 1 / power, 0.0)
+            self.bound = NormBound(step, _widened, is_loose=degree != power, box=box)
             self.distance, self.obeys_triangle = formulas.minkowski(is_periodic), power >= 1
             self.largest = _Norm.largest / dim ** max(1 / power - 1, 0.0)
             self.cost = 15 + dim * (1 if power in (3, 4) else 10)
+        self.constants = power, _NO_BOX if box is None else box, widening
 
     def check(self, points: PointSet, role: Role) -> PointSet:
         box = self._sides

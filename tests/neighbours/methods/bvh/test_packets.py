@@ -61,6 +61,34 @@ def test_norms(metric, d, shape, answered):
     assert np.mean(answered) > 0.9
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("p", [3, 4])
+def test_higher_norms(p, shape, answered):
+    points, queries = points_and_queries(shape, np.random.default_rng(p), 600, 260, 5)
+    # Powers of these underflow and overflow, and the last needs a projection.
+    for scale in (1, 1e-105, 1e105, 1e-200) if (shape, p) == ("normal", 3) else (1,):
+        own, asked = points * scale, queries * scale
+        matrices = (nf.distances(own, rows, "minkowski", p=p) for rows in (asked, own))
+        check(nf.Index(own, "minkowski", p=p, method="tree"), asked, *matrices)
+        assert scale != 1 or np.mean(answered) > 0.9
+
+
+@pytest.mark.parametrize(("filled", "expected"), [(2, 16), (8, 1)])
+def test_the_nearest_goes_by_packets_only_in_few_dimensions(filled, expected, monkeypatch):
+    rng, used, packets = np.random.default_rng(0), set(), BVH._packets
+
+    def watched(self, chunk, collector, lanes, scratch):
+        used.add(lanes)
+        return packets(self, chunk, collector, lanes, scratch)
+
+    monkeypatch.setattr(BVH, "_packets", watched)
+    axes = np.linalg.qr(rng.normal(size=(8, 8)))[0][:filled]
+    points, queries = np.split(rng.random((5000, filled)) @ axes, [4000])
+    found = nf.nearest(points, queries, 1, method="tree")
+    assert used == {expected}
+    np.testing.assert_array_equal(found.indices[:, 0], nf.distances(points, queries).argmin(axis=1))
+
+
 def test_periodic_box(answered):
     rng, box = np.random.default_rng(0), np.array([1.0, np.inf, 0.5])
     for rows in (rng.random((2700, 3)), rng.integers(16, size=(2700, 3)) / 16):

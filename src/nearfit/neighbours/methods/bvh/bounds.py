@@ -1,6 +1,6 @@
 """Bounds on the distance from a query to the boxes and the points of a BVH.
 
-A bound is in the tree's coordinates and the metric's norm, and is squared if that is euclidean.
+A bound is in the tree's coordinates and the metric's norm, but its root is not taken.
 docs/internals/search-methods.md derives the rounding margins.
 """
 
@@ -29,7 +29,7 @@ from nearfit.core.simd import (
     widen,
 )
 from nearfit.neighbours.methods.bvh.build import COUNT, HIGH, LEAF_SIZE, LOW, SLOT_BITS
-from nearfit.neighbours.metrics.formulas import add_square, wrapped
+from nearfit.neighbours.metrics.formulas import DEGREES, add_square, wrapped
 
 RELATIVE_MARGIN = 1e-12
 """Covers the rounding of a distance, of its bound, and of the lane number in the bound."""
@@ -59,7 +59,8 @@ class Nodes(NamedTuple):
 class BoundFunctions(NamedTuple):
     """The compiled functions that depend on the norm, and on whether space is periodic."""
 
-    is_squared: bool
+    degree: int  # a bound is a length to this power
+    raised: Callable[[Lanes], Lanes]
     periodic: bool
     step: Callable[[Lanes, Lanes], Lanes]
     gap: Callable[..., Lanes]
@@ -101,8 +102,13 @@ def _add_square(so_far: Lanes, gap: Lanes) -> Lanes:
 @cache
 def bound_functions(norm: Callable[..., Lanes], periodic: bool) -> BoundFunctions:
     """`norm` adds one axis to a norm."""
-    is_squared = norm is add_square
-    step = _add_square if is_squared else norm
+    degree, step = DEGREES.get(norm, 1), _add_square if norm is add_square else norm
+
+    @inline
+    def raised(length: Lanes) -> Lanes:
+        if degree > 2:
+            return length * length * (length if degree == 3 else length * length)
+        return length * length if degree == 2 else length
 
     @inline
     def gap(below: Lanes, above: Lanes, periods: Floats, axis: int) -> Lanes:
@@ -146,12 +152,12 @@ def bound_functions(norm: Callable[..., Lanes], periodic: bool) -> BoundFunction
     @inline
     def bound_to_prune(radius: float) -> Any:
         """Whatever has a lower bound above this lies outside `radius`."""
-        return minimum((radius * radius if is_squared else radius) + 2 * FLOOR, 1.5 * CEILING)
+        return minimum(raised(radius) + 2 * FLOOR, 1.5 * CEILING)
 
     @inline
     def bound_to_count(radius: float) -> Any:
         """Whatever has an upper bound below this lies inside `radius`."""
-        return minimum((radius * radius if is_squared else radius) - FLOOR, CEILING / 2)
+        return minimum(raised(radius) - FLOOR, CEILING / 2)
 
     @inline
     def enclosing_node(nodes: Nodes, node: int, query: Floats) -> int:
@@ -169,7 +175,8 @@ def bound_functions(norm: Callable[..., Lanes], periodic: bool) -> BoundFunction
         return node
 
     return BoundFunctions(
-        is_squared,
+        degree,
+        raised,
         periodic,
         step,
         gap,

@@ -8,9 +8,11 @@ from nearfit.core.arrays import Array, Ints
 from nearfit.core.lazy import lazy
 from nearfit.neighbours.methods.bvh.bounds import Nodes
 from nearfit.neighbours.methods.bvh.build import COUNT, HIGH, LOW
+from nearfit.neighbours.points import sketch
 from nearfit.neighbours.points.rows import sample_rows
 
 _SAMPLE = 32  # of steps, and of nodes
+_SAMPLED_POINTS = 256
 _STEP = 5  # queries
 _LEAVES_A_STEP = 1.5
 
@@ -20,6 +22,7 @@ class Extents:
 
     def __init__(self, nodes: Nodes) -> None:
         self._children, self._boxes, self._roots = nodes.children, nodes.boxes, nodes.roots
+        self._columns, self._count = nodes.columns, len(nodes.rows)
 
     @lazy
     def longest(self) -> float:
@@ -35,6 +38,13 @@ class Extents:
         boxes, is_leaf = self._boxes[some].astype(np.float64), self._children[some, COUNT] > 0
         sides = np.sort((boxes[:, :, HIGH] - boxes[:, :, LOW]).max(axis=1)[is_leaf])
         return float(sides[len(sides) // 4])
+
+    @lazy
+    def intrinsic_dim(self) -> float:
+        """Roughly how many dimensions the points fill."""
+        sample = self._columns[:, sample_rows(self._count, _SAMPLED_POINTS)].T
+        distances = sketch.probe_distances(sketch.sketch(np.ascontiguousarray(sample)))
+        return sketch.intrinsic_dimension(distances, len(self._columns))
 
 
 def sample_steps(count: int) -> Ints:

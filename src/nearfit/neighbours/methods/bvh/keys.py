@@ -166,7 +166,7 @@ def _leaf_keyer(functions: BoundFunctions, lanes: int) -> Callable[..., int]:
 @cache
 def key_finder(functions: BoundFunctions, is_projected: bool, lanes: int) -> Callable[..., Any]:
     step, gap, child_lower_bounds = functions.step, functions.gap, functions.child_lower_bounds
-    is_squared, key_leaf = functions.is_squared, _leaf_keyer(functions, lanes)
+    is_squared, key_leaf = functions.degree == 2, _leaf_keyer(functions, lanes)
     enclosing_node = functions.enclosing_node
     insert = insert_by_rank if lanes == 1 else insert_by_lane
 

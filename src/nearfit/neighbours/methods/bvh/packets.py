@@ -51,7 +51,7 @@ from nearfit.neighbours.methods.bvh.keys import (
     make_packet_scratch,
 )
 from nearfit.neighbours.methods.bvh.least import NO_KEY, PACKET
-from nearfit.neighbours.metrics.formulas import FEW_COLUMNS, Formula
+from nearfit.neighbours.metrics.formulas import FEW_COLUMNS, Formula, add_square
 
 MOST_K = 256
 """Insertion takes time in proportion to k, so beyond this sorting is quicker."""
@@ -101,7 +101,9 @@ def selection_for(collector: Collector, nodes: Nodes, scale: float) -> Selection
 
 @cache
 def _packer(functions: BoundFunctions) -> Callable[..., Any]:
-    step, is_squared = functions.step, functions.is_squared
+    step, degree, raised = functions.step, functions.degree, functions.raised
+    # Vectors have no other root than the square root, and no higher norm exceeds the euclidean.
+    step_moved = add_square if degree > 2 else step
 
     @inline
     def pack(
@@ -121,15 +123,15 @@ def _packer(functions: BoundFunctions) -> Callable[..., Any]:
             rolled()
             values = load(packet, (axis, 0), PACKET)
             apart = step(apart, values - packet[axis, 0])
-            moved = step(moved, values - queries[first - 1, axis])
+            moved = step_moved(moved, values - queries[first - 1, axis])
         size = trailing_zeros(bits(apart > span) | 1 << most)
         is_used = lane_numbers(PACKET) < size
         for axis in range(queries.shape[1]):
             rolled()
             values = select(is_used, load(packet, (axis, 0), PACKET), packet[axis, 0])
             packet[BOX_LOW, axis], packet[BOX_HIGH, axis] = lowest(values), highest(values)
-        farthest = sqrt(moved) + sqrt(last_kth) if is_squared else moved + last_kth
-        return size, farthest * farthest if is_squared else farthest
+        before = sqrt(last_kth) if degree == 2 else last_kth ** (1 / degree)
+        return size, raised((sqrt(moved) if degree > 1 else moved) + before)
 
     return pack
 

@@ -48,8 +48,11 @@ _NO_FLOATS, _NO_MARGINS = read_only(np.empty(0)), read_only(np.empty((0, 2)))
 _SMALL_TREE, _SORTED_BLOCK = 16_384, 65_536
 # With more points for each query, a packet shares too few of its candidates. A large k needs fewer.
 _POINTS_A_QUERY, _USUAL_K = 7, 40
+# For k = 1, each dimension that points fill beyond this doubles the queries that a packet needs.
+_SHARING_DIM = 5
 # The fewest queries that repay each step.
 _TO_MARK_GROUPS, _TO_SORT, _TO_TEST_ORDER, _TO_SORT_BY_CHUNK = 8, 256, 4096, 8192
+_TO_FIND_DIM = 2048  # points
 
 
 def _is_tight(metric: BaseMetric, dim: int) -> bool:
@@ -161,7 +164,14 @@ class BVH(SearchMethod):
         )
         if is_restricted or k > MOST_K or not _is_tight(self.metric, self.points.dim):
             return 0
-        return PACKET if self._density * _POINTS_A_QUERY >= max(k / _USUAL_K, 1) else min(k, 1)
+        if self.projection and self._formulas[-1].degree > 2:  # its margins need a vector's root
+            return 0
+        if self._density * _POINTS_A_QUERY < max(k / _USUAL_K, 1):
+            return min(k, 1)
+        if k == 1 and self.points.dim > _SHARING_DIM and len(self.nodes.rows) >= _TO_FIND_DIM:
+            beyond = self._extents.intrinsic_dim - _SHARING_DIM
+            return 1 if beyond > 0 and self._density < 2**beyond else PACKET
+        return PACKET
 
     def _search_packets(self, chunk: _Chunk, collector: Collector, lanes: int) -> Ints:
         """Answer most queries, and return the places of the others."""
