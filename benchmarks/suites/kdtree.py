@@ -22,8 +22,8 @@ def radius(points, holding):
     return (holding / n * math.gamma(d / 2 + 1)) ** (1 / d) / math.sqrt(math.pi)
 
 
-def query(k, make, points, x, workers):
-    return make(points).query(x, k, workers=workers)[1]
+def query(k, make, points, x, workers, p=2):
+    return make(points).query(x, k, p=p, workers=workers)[1]
 
 
 def one_at_a_time(make, points, x, workers):
@@ -60,6 +60,7 @@ def counts(bins, is_weighted, make, points, x, workers):
 JOBS = {
     "query, k = 1": partial(query, 1),
     "query, k = 10": partial(query, 10),
+    "query, k = 1, p = 3": partial(query, 1, p=3),
     "query, one point at a time": one_at_a_time,
     "query_ball_point": ball_point,
     "query_ball_point, lengths": ball_length,

@@ -2,6 +2,8 @@
 
 import inspect
 import pickle
+from functools import partial
+from operator import methodcaller
 
 import numpy as np
 import pytest
@@ -9,7 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy import sparse, spatial
 
 import nearfit as nf
-from nearfit.scipy import KDTree
+from nearfit.scipy import KDTree, cKDTree
+from tests.neighbours.oracles import SHAPES, points_and_queries
 
 RANDOM = np.random.default_rng(0)
 POINTS, OTHERS = RANDOM.random((60, 2)), RANDOM.random((24, 2))
@@ -145,3 +148,55 @@ def test_an_empty_tree_has_no_pairs(p, radii):
         assert first.query_ball_tree(second, 1, p) == [[]] * first.n
         assert first.sparse_distance_matrix(second, 1, p).shape == (first.n, second.n)
     assert empty.query_pairs(1, p) == set()
+
+
+@pytest.mark.parametrize("kind", [KDTree, cKDTree])
+def test_each_class_has_the_types_and_defaults_of_scipys(kind):
+    def traits(tree):
+        counts = (tree.count_neighbors(tree, 0.1, weights=w) for w in (None, POINTS[:, 0]))
+        values = tree.tree, *tree.query(OTHERS[0], workers=None), *counts
+        return tree.leafsize, tree.size, [type(value) for value in values]
+
+    assert traits(kind(POINTS)) == traits(getattr(spatial, kind.__name__)(POINTS))
+    assert isinstance(kind(POINTS), cKDTree)
+
+
+def test_a_subclass_may_use_any_private_name():
+    class Labelled(KDTree):
+        def __init__(self, data, labels):
+            super().__init__(data, boxsize=1)
+            self._index = self._indexes = self._box = self._shape = self._queries = labels
+
+    tree, peer = Labelled(POINTS, "labels"), spatial.KDTree(POINTS, boxsize=1)
+    assert_allclose(tree.query(OTHERS, 2), peer.query(OTHERS, 2))
+    assert (tree.count_neighbors(tree, 0.2), tree.size) == (
+        peer.count_neighbors(peer, 0.2),
+        peer.size,
+    )
+    private = {name for name in dir(KDTree(POINTS)) if name[0] == "_" and name[1] != "_"}
+    assert all(name.startswith("_cKDTree__") for name in private)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("p", [1, 2, np.inf])
+def test_a_first_small_search_gives_what_an_index_gives(p, shape):
+    random, scanned = np.random.default_rng(0), []
+    for n, d, scale in (1, 2, 1), (17, 1, 1), (33, 3, 1e-170), (40, 2, 1e170), (200, 16, 1):
+        points, x = (scale * rows for rows in points_and_queries(shape, random, n, 12, d))
+        indexed = KDTree(points)
+        indexed.query(np.zeros((5000, d)), p=p)
+        r = np.sort(nf.distances(points, x[-1], "minkowski", p=p))[n // 8].item()
+        for call in (
+            *(methodcaller("query", x, k, p=p) for k in (1, 5, 7, 17, 63, 70)),
+            methodcaller("query", x, 9, p=p, distance_upper_bound=r),
+            methodcaller("query_ball_point", x, r, p, return_sorted=False),
+            methodcaller("query_ball_point", x, r, p),
+            partial(KDTree.query_ball_tree, KDTree(x), r=r, p=p),
+            methodcaller("query_ball_point", x[0], np.inf, p),
+            methodcaller("query_ball_point", x, r, p, return_length=True),
+            methodcaller("query_pairs", r, p, output_type="ndarray"),
+        ):
+            assert_equal(call(fresh := KDTree(points)), call(indexed))
+            scanned.append(not fresh._cKDTree__indexes)
+        assert indexed._cKDTree__indexes
+    assert np.mean(scanned) > 0.5

@@ -3,6 +3,7 @@
 `python -m tests.upstream [sklearn] [scipy] [pytest's options]`
 """
 
+import os
 import sys
 from pathlib import Path
 
@@ -19,6 +20,7 @@ MODULES = {
     "scipy": ["scipy.spatial.tests.test_kdtree"],
 }
 
+os.environ.setdefault("SKLEARN_RUN_FLOAT32_TESTS", "1")  # or a third of its tests are skipped
 libraries = [word for word in sys.argv[1:] if word in MODULES] or MODULES
 modules = [module for library in libraries for module in MODULES[library]]
 options = [word for word in sys.argv[1:] if word not in MODULES]

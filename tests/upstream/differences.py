@@ -6,7 +6,7 @@ Each is a regular expression for a test's name, which stands for all its cases u
 DIFFERENCES = {
     # docs/scikit-learn.md
     "`algorithm`, `leaf_size`": [
-        r"test_auto_algorithm\[X[1-9].*",
+        r"test_auto_algorithm\[X[34].*",
         r"test_neighbors_metrics\[.*-(braycurtis|canberra|haversine|mahalanobis|minkowski|seuclidean)\]",
         "test_predict_sparse_ball_kd_tree",
     ],
@@ -25,9 +25,4 @@ DIFFERENCES = {
     # docs/scipy.md
     "`eps`": ["test_query_pairs_eps"],
     "`workers=-1`": ["test_ckdtree_parallel"],
-    "`cKDTree`": [
-        "Test_vectorization_cKDTree::test_single_query",
-        "test_ckdtree_view",
-        r"test_kdtree_duplicated_inputs\[cKDTree\]",
-    ],
 }

@@ -1,7 +1,5 @@
 """SciPy's `KDTree`, with its signatures and conventions, searching through an `Index`."""
 
-from nearfit.scipy.kdtree import KDTree
-
-cKDTree = KDTree
+from nearfit.scipy.kdtree import KDTree, cKDTree
 
 __all__ = ["KDTree", "cKDTree"]

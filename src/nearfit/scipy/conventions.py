@@ -72,6 +72,8 @@ def read_ranks(k: Any) -> tuple[int, Ints | None]:
 
 
 def read_workers(workers: Any) -> int:
+    if workers is None:
+        return 1
     return thread_count(None) if workers == -1 else whole_number(workers, "workers", 1)
 
 
@@ -101,10 +103,10 @@ def as_tuples(*columns: Ints) -> Iterator[tuple[int, int]]:
     return zip(*map(_as_ints, columns), strict=True)
 
 
-def as_lists(hits: Hits, *, is_sorted: bool) -> list[list[int]]:
-    """Each query's rows, rising if `is_sorted`."""
+def as_lists(hits: Hits, *, needs_sorting: bool) -> list[list[int]]:
+    """Each query's rows, rising if `needs_sorting`."""
     rows = hits.indices
-    if is_sorted and len(rows):
+    if needs_sorting and len(rows):
         graph = sparse.csr_array((np.empty(len(rows), bool), rows, hits.offsets))
         graph.sort_indices()
         rows = graph.indices

@@ -1,33 +1,35 @@
-"""The class that stands in for SciPy's."""
+"""The classes that stand in for SciPy's.
+
+Private names have two underscores, since a subclass written for SciPy's may use any other.
+"""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
-from scipy.spatial import KDTree as TheirTree
-from scipy.spatial import cKDTree
+from scipy import sparse, spatial
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError, Name, Translation
 from nearfit.core.inputs.checks import one_of, whole_number
 from nearfit.core.inputs.convert import as_floats
-from nearfit.core.lazy import lazy
 from nearfit.core.threads import thread_count
-from nearfit.neighbours.collector.results import Hits
+from nearfit.neighbours.collector.results import Hits, Neighbours
 from nearfit.neighbours.index import Index
-from nearfit.scipy import conventions, pair_counts
+from nearfit.scipy import conventions, pair_counts, small_scan
 from nearfit.scipy.conventions import read_numbers, read_weights, read_workers
 from nearfit.scipy.pair_searches import by_searching
+from nearfit.scipy.small_scan import BY_ROW, LATER_BY_ROW, NEAREST_FIRST
 
 _AS_SCIPY = Translation(
     {"points": "data", "queries": "x", "radius": "r", "max_distance": "distance_upper_bound"}
 )
 
 
-class KDTree:
-    """`scipy.spatial.KDTree`, with exact answers from an `Index`.
+class cKDTree:
+    """`scipy.spatial.cKDTree`, with exact answers from an `Index`.
 
     Parameters
     ----------
@@ -49,17 +51,15 @@ class KDTree:
 
     Examples
     --------
-    >>> from nearfit.scipy import KDTree
-    >>> KDTree([[0, 0], [3, 4], [6, 8]]).query([[3, 3], [6, 6]])
+    >>> from nearfit.scipy import cKDTree
+    >>> cKDTree([[0, 0], [3, 4], [6, 8]]).query([[3, 3], [6, 6]])
     (array([1., 2.]), array([1, 2]))
     """
-
-    node, leafnode, innernode = TheirTree.node, TheirTree.leafnode, TheirTree.innernode
 
     def __init__(
         self,
         data: ArrayLike,
-        leafsize: int = 10,
+        leafsize: int = 16,
         compact_nodes: bool = True,
         copy_data: bool = False,
         balanced_tree: bool = True,
@@ -73,12 +73,13 @@ class KDTree:
         self.n, self.m = points.shape
         self.leafsize = whole_number(int(leafsize), "leafsize", 1)
         self.boxsize = None if boxsize is None else conventions.read_box(boxsize, points)
-        self._shape = {"compact_nodes": compact_nodes, "balanced_tree": balanced_tree}
-        self._indexes: dict[float, Index] = {}  # by p, each built when it is first needed
+        self.__shape = {"compact_nodes": compact_nodes, "balanced_tree": balanced_tree}
+        self.__indexes: dict[float, Index] = {}  # by p, each built when it is first needed
+        self.__scan_budget = small_scan.BUDGET
 
     def __getattr__(self, name: str) -> Any:
         if name in ("tree", "size", "indices"):
-            return getattr(self._theirs, name)
+            return getattr(self.__theirs, name)
         if name in ("maxes", "mins"):
             rows = self.data if self.n else np.zeros((1, self.m))
             return vars(self).setdefault(name, rows.max(0) if name == "maxes" else rows.min(0))
@@ -86,32 +87,34 @@ class KDTree:
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what is built from the points, which would hold them several times over."""
-        state = {name: v for name, v in vars(self).items() if name not in ("_theirs", "_halved")}
-        return state | {"_indexes": {}}
+        built = "_cKDTree__theirs", "_cKDTree__halved"
+        state = {name: value for name, value in vars(self).items() if name not in built}
+        return state | {"_cKDTree__indexes": {}}
 
-    @lazy
-    def _theirs(self) -> Any:
-        return TheirTree(self.data, self.leafsize, boxsize=self.boxsize, **self._shape)
+    @cached_property
+    def __theirs(self) -> Any:
+        kind = spatial.KDTree if isinstance(self, KDTree) else spatial.cKDTree
+        return kind(self.data, self.leafsize, boxsize=self.boxsize, **self.__shape)
 
-    @lazy
-    def _halved(self) -> pair_counts.Halved | None:
-        return pair_counts.halved(self.data, self._box)
+    @cached_property
+    def __halved(self) -> pair_counts.Halved | None:
+        return pair_counts.halved(self.data, self.__box)
 
     @property
-    def _box(self) -> Floats | None:
+    def __box(self) -> Floats | None:
         """The sides as an `Index` takes them."""
         if self.boxsize is None or not self.boxsize.any():
             return None
         return np.where(self.boxsize > 0, self.boxsize, np.inf)
 
-    def _index(self, p: float, threads: int) -> Index:
+    def __index(self, p: float, threads: int) -> Index:
         p = float(p)
-        if (index := self._indexes.get(p)) is None:
-            metric = conventions.norm(p, self._box)
-            index = self._indexes[p] = Index(self.data, metric, threads=threads)
+        if (index := self.__indexes.get(p)) is None:
+            metric = conventions.norm(p, self.__box)
+            index = self.__indexes[p] = Index(self.data, metric, threads=threads)
         return index
 
-    def _queries(self, x: ArrayLike) -> tuple[Floats, tuple[int, ...]]:
+    def __queries(self, x: ArrayLike) -> tuple[Floats, tuple[int, ...]]:
         """The queries as rows, and the shape that they came in."""
         queries = read_numbers(x, "x")
         if (queries.shape or (1,))[-1] != self.m:
@@ -119,21 +122,31 @@ class KDTree:
             raise InputError(Name("x"), end)
         return queries.reshape(-1, self.m), queries.shape[:-1]
 
-    def _in_this_space(self, other: Any) -> "KDTree":
+    def __in_this_space(self, other: Any) -> "cKDTree":
         """The other tree, which may be SciPy's, as one with this tree's box."""
-        if not isinstance(other, KDTree | cKDTree):
+        if not isinstance(other, cKDTree | spatial.cKDTree):
             raise TypeError(f"other must be a KDTree, not {type(other).__name__}")
         if other.m != self.m:
             raise InputError(Name("other"), f" has {other.m} columns, but this tree has {self.m}")
-        if isinstance(other, KDTree) and np.all(other.boxsize == self.boxsize):
+        if isinstance(other, cKDTree) and np.all(other.boxsize == self.boxsize):
             return other
-        points, box = other.data, self._box
+        points, box = other.data, self.__box
         if box is not None:  # twice, since a tiny negative number wraps to the side itself
             points = np.where(np.isinf(box), points, np.mod(np.mod(points, box), box))
-        return KDTree(points, boxsize=self.boxsize)
+        return cKDTree(points, boxsize=self.boxsize)
 
-    def _within(self, queries: Floats, r: ArrayLike, p: float, threads: int) -> Hits:
-        hits = self._index(p, threads).within(queries, r, threads=threads)
+    def __scan(self, queries: Floats, limit: Any, p: float, order: int, k: int = 0) -> Hits | None:
+        """The answer, if a scan gives it before an `Index` could be built."""
+        if self.__indexes or self.boxsize is not None or not isinstance(limit, float | int):
+            return None
+        self.__scan_budget -= small_scan.cost(self.data, queries)
+        if self.__scan_budget <= 0:
+            return None
+        return small_scan.scan(self.data, queries, limit, p, k, order)
+
+    def __within(self, queries: Floats, r: float, p: float) -> Hits:
+        threads = thread_count(None)
+        hits = self.__index(p, threads).within(queries, r, threads=threads)
         assert isinstance(hits, Hits)
         return hits
 
@@ -145,7 +158,7 @@ class KDTree:
         p: float = 2.0,
         distance_upper_bound: float = math.inf,
         workers: int = 1,
-    ) -> tuple[Floats, Ints] | tuple[float, np.intp]:
+    ) -> tuple[Floats, Ints] | tuple[float, int | np.intp]:
         """Find each query's nearest points.
 
         Parameters
@@ -176,16 +189,18 @@ class KDTree:
         (array([ 1.,  3., inf]), array([2, 1, 3]))
         """
         width, ranks = conventions.read_ranks(k)
-        (queries, shape), threads = self._queries(x), read_workers(workers)
+        (queries, shape), threads = self.__queries(x), read_workers(workers)
         bound = float(distance_upper_bound)
         reach = 0 if bound == 0 else min(width, self.n)
         distances, rows = np.empty((len(queries), 0)), np.empty((len(queries), 0), np.intp)
-        if reach:
-            limit = None if bound == math.inf else math.nextafter(bound, 0)
+        limit = bound if bound == math.inf else math.nextafter(bound, 0)
+        if reach and (hits := self.__scan(queries, limit, p, NEAREST_FIRST, reach)) is not None:
+            distances, rows = hits.distances.reshape(-1, reach), hits.indices.reshape(-1, reach)
+        elif reach:
             with _AS_SCIPY:
-                index = self._index(p, threads)
-                distances, rows = index.nearest(queries, reach, max_distance=limit, threads=threads)
-            if limit is not None:
+                index, most = self.__index(p, threads), None if limit == math.inf else limit
+                distances, rows = index.nearest(queries, reach, max_distance=most, threads=threads)
+            if most is not None:
                 np.minimum(rows, self.n, out=rows)
         if reach < width:
             padding = (0, 0), (0, width - reach)
@@ -196,7 +211,7 @@ class KDTree:
         if ranks is not None or width > 1:
             shape = (*shape, rows.shape[1])
         if not shape:
-            return distances.item(), rows[0, 0]
+            return distances.item(), rows[0, 0] if isinstance(self, KDTree) else rows.item()
         return distances.reshape(shape), rows.reshape(shape)
 
     def query_ball_point(
@@ -236,23 +251,31 @@ class KDTree:
         >>> KDTree([[0], [1], [5]]).query_ball_point([[4], [0]], 3)
         array([list([1, 2]), list([0, 1])], dtype=object)
         """
-        (queries, shape), threads = self._queries(x), read_workers(workers)
+        (queries, shape), threads = self.__queries(x), read_workers(workers)
         r = r if isinstance(r, float | int) else conventions.read_radii(r, shape)
-        with _AS_SCIPY:
-            index = self._index(p, threads)
-            asked = queries if shape else queries[0]  # one point has a quicker path
-            if return_length:
-                return np.reshape(index.count(asked, r, threads=threads), shape)[()]
-            hits = index.within(asked, r, threads=threads)
+        is_sorted = bool(shape) if return_sorted is None else return_sorted
+        scanned = self.__scan(
+            queries, r, p, BY_ROW if is_sorted or return_length else NEAREST_FIRST
+        )
+        hits: Hits | Neighbours | None = scanned
+        if scanned is not None and return_length:
+            return scanned.counts.reshape(shape)[()]
+        if hits is None:
+            with _AS_SCIPY:
+                index = self.__index(p, threads)
+                asked = queries if shape else queries[0]  # one point has a quicker path
+                if return_length:
+                    return np.reshape(index.count(asked, r, threads=threads), shape)[()]
+                hits = index.within(asked, r, threads=threads)
         if not shape:
-            rows: list[int] = (np.sort(hits.indices) if return_sorted else hits.indices).tolist()
+            rows: list[int] = (np.sort(hits.indices) if is_sorted else hits.indices).tolist()
             return rows
         assert isinstance(hits, Hits)
-        lists = conventions.as_lists(hits, is_sorted=return_sorted is None or return_sorted)
+        lists = conventions.as_lists(hits, needs_sorting=is_sorted and scanned is None)
         return np.fromiter(lists, object, len(lists)).reshape(shape)
 
     def query_ball_tree(
-        self, other: "KDTree", r: float, p: float = 2.0, eps: float = 0.0
+        self, other: "cKDTree", r: float, p: float = 2.0, eps: float = 0.0
     ) -> list[list[int]]:
         """Find the points of another tree that lie up to a distance from each of these.
 
@@ -276,9 +299,11 @@ class KDTree:
         >>> KDTree([[4], [0]]).query_ball_tree(KDTree([[0], [1], [5]]), 3)
         [[1, 2], [0, 1]]
         """
+        other = self.__in_this_space(other)
+        if (hits := other.__scan(self.data, float(r), p, BY_ROW)) is not None:
+            return conventions.as_lists(hits, needs_sorting=False)
         with _AS_SCIPY:
-            hits = self._in_this_space(other)._within(self.data, float(r), p, thread_count(None))
-        return conventions.as_lists(hits, is_sorted=True)
+            return conventions.as_lists(other.__within(self.data, float(r), p), needs_sorting=True)
 
     def query_pairs(
         self, r: float, p: float = 2.0, eps: float = 0.0, output_type: str = "set"
@@ -307,13 +332,16 @@ class KDTree:
         """
         is_set = one_of(output_type, "output_type", ("set", "ndarray")) == "set"
         threads = thread_count(None)
-        with _AS_SCIPY:
-            pairs = self._index(p, threads).pairs(float(r), threads=threads)
+        if (hits := self.__scan(self.data, float(r), p, LATER_BY_ROW)) is not None:
+            pairs = np.column_stack([np.arange(self.n).repeat(hits.counts), hits.indices])
+        else:
+            with _AS_SCIPY:
+                pairs = self.__index(p, threads).pairs(float(r), threads=threads)
         return set(conventions.as_tuples(*pairs.T)) if is_set else pairs
 
     def count_neighbors(
         self,
-        other: "KDTree",
+        other: "cKDTree",
         r: ArrayLike,
         p: float = 2.0,
         weights: Any = None,
@@ -350,33 +378,35 @@ class KDTree:
             weights = weights, weights
         if not isinstance(weights, tuple) or len(weights) != 2:
             raise InputError(Name("weights"), " must be a tuple of this tree's and the other's")
-        other, radii = self._in_this_space(other), as_floats(r, "r")
+        other, radii = self.__in_this_space(other), as_floats(r, "r")
         if radii.ndim > 1 or np.isnan(radii).any():
             raise InputError(Name("r"), " must be a number or a list of numbers, with no NaN")
         edges, firsts, places = np.unique(radii.ravel(), return_index=True, return_inverse=True)
         if not cumulative and (np.diff(places) < 0).any():
             raise InputError(Name("r"), " must not fall unless cumulative is True; sort it")
         own, others = map(read_weights, weights, (self.n, other.n))
-        counts = self._pairs_by_bin(other, edges, p, own, others)
+        counts = self.__pairs_by_bin(other, edges, p, own, others)
         if cumulative:
             counts = counts.cumsum()[places]
         else:  # a repeated radius makes an empty bin
             counts = np.where(firsts[places] == np.arange(len(places)), counts[places], 0)
-        return counts if radii.ndim else counts.item()
+        if radii.ndim:
+            return counts
+        return counts.item() if own is others is None else np.float64(counts[0])
 
-    def _pairs_by_bin(
-        self, other: "KDTree", edges: Floats, p: float, *weights: Floats | None
+    def __pairs_by_bin(
+        self, other: "cKDTree", edges: Floats, p: float, *weights: Floats | None
     ) -> Array:
         threads = thread_count(None)
-        if p in pair_counts.STEPS and self._halved and other._halved:
-            trees = self._halved, other._halved
-            return pair_counts.by_two_trees(trees, weights, edges, p, self._box, threads)
+        if p in pair_counts.STEPS and self.__halved and other.__halved:
+            trees = self.__halved, other.__halved
+            return pair_counts.by_two_trees(trees, weights, edges, p, self.__box, threads)
         with _AS_SCIPY:
-            index, metric = other._index(p, threads), conventions.norm(p, self._box)
+            index, metric = other.__index(p, threads), conventions.norm(p, self.__box)
             return by_searching(self.data, index, metric, weights, edges, threads)
 
     def sparse_distance_matrix(
-        self, other: "KDTree", max_distance: float, p: float = 2.0, output_type: str = "dok_matrix"
+        self, other: "cKDTree", max_distance: float, p: float = 2.0, output_type: str = "dok_matrix"
     ) -> sparse.spmatrix | sparse.sparray | dict[tuple[int, int], float] | Array:
         """Give the distances from these points to another tree's, up to a limit.
 
@@ -402,7 +432,38 @@ class KDTree:
         {(0, 1): 2.0, (1, 0): 1.0}
         """
         form = one_of(output_type, "output_type", conventions.MATRIX_TYPES)
-        other = self._in_this_space(other)
-        with Translation({"points": "other", "queries": "data", "radius": "max_distance"}):
-            hits = other._within(self.data, float(max_distance), p, thread_count(None))
+        other = self.__in_this_space(other)
+        if (hits := other.__scan(self.data, float(max_distance), p, NEAREST_FIRST)) is None:
+            with Translation({"points": "other", "queries": "data", "radius": "max_distance"}):
+                hits = other.__within(self.data, float(max_distance), p)
         return conventions.as_matrix(hits, other.n, form)
+
+
+class KDTree(cKDTree):
+    """`scipy.spatial.KDTree`: a `cKDTree` with SciPy's other class of nodes and default leaf size.
+
+    Parameters
+    ----------
+    data, leafsize, compact_nodes, copy_data, balanced_tree, boxsize
+        As for `cKDTree`.
+
+    Examples
+    --------
+    >>> from nearfit.scipy import KDTree
+    >>> KDTree([[0, 0], [3, 4], [6, 8]]).query([3, 3])
+    (1.0, np.int64(1))
+    """
+
+    node, leafnode = spatial.KDTree.node, spatial.KDTree.leafnode
+    innernode = spatial.KDTree.innernode
+
+    def __init__(
+        self,
+        data: ArrayLike,
+        leafsize: int = 10,
+        compact_nodes: bool = True,
+        copy_data: bool = False,
+        balanced_tree: bool = True,
+        boxsize: ArrayLike | None = None,
+    ) -> None:
+        super().__init__(data, leafsize, compact_nodes, copy_data, balanced_tree, boxsize)
