@@ -60,6 +60,7 @@ nav:
       - plots.md
       - command.md
       - frames.md
+      - recipes.md
       - scikit-learn.md
       - scipy.md
       - scaling-out.md
@@ -77,6 +78,7 @@ nav:
       - how-it-works.md
       - internals/neighbours.md
       - internals/search-methods.md
+      - internals/one-to-one.md
       - internals/sparse.md
       - internals/tables.md
       - internals/strings.md

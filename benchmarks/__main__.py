@@ -11,7 +11,7 @@ from benchmarks.harness import THREADS, run
 
 DRAWN = "searches fits smooths"
 SEARCHES = """few_dimensions everyday many_dimensions custom_metrics sparse strings tables series
-conditions as_of fingerprints choice"""
+conditions as_of one_to_one fingerprints choice"""
 OTHERS = "fits using_fits loess windows many_smooths command estimators kdtree avx2 startup growth"
 SUITES = (
     {f"drawn_{name}": f"benchmarks.drawn.{name}" for name in DRAWN.split()}

@@ -1,12 +1,17 @@
 """The examples in the manual run, and its links lead somewhere."""
 
+import os
 import re
+import subprocess
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+EXTRAS = "imblearn", "umap"
 
 
 def examples(page):
@@ -19,7 +24,19 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "Agg")
     namespace = {"__name__": "example"}
     for number, example in enumerate(examples(page), 1):
-        exec(compile(example, f"{page.name}, example {number}", "exec"), namespace)
+        if not any(f"from {package}" in example for package in EXTRAS):
+            exec(compile(example, f"{page.name}, example {number}", "exec"), namespace)
+
+
+@pytest.mark.parametrize("package", EXTRAS)
+def test_recipes_that_need_another_package(package):
+    """In a process of its own, where UMAP may run as Python rather than compile for a minute."""
+    if not find_spec(package):
+        pytest.skip(f"{package} comes with the extra `recipes`")
+    imports, *recipes = examples(ROOT / "docs/recipes.md")
+    (recipe,) = (each for each in recipes if f"from {package}" in each)
+    variables = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    subprocess.run([sys.executable, "-c", imports + recipe], env=variables, check=True)
 
 
 def test_links_lead_somewhere():

@@ -56,6 +56,12 @@ def _search_with_conditions() -> None:
             nf.nearest(places, None, 1, metric, by=labels, **times)
 
 
+def _match_one_to_one() -> None:
+    """Queries that are crowded enough to need the chain."""
+    points = np.random.default_rng(0).random((50_000, 1))
+    nf.nearest(points, points[:100], unique=True), nf.nearest(points, points + 1, unique=True)
+
+
 def _search_series() -> None:
     _every_query(np.random.default_rng(0).normal(size=(500, 30)).cumsum(axis=1), "dtw")
 
@@ -160,6 +166,7 @@ JOBS: dict[str, Callable[[], None]] = {
     "nearest by label and time": _search_with_conditions,
     "nearest by gower": partial(_search_with_gaps, "gower"),
     "nearest by nan_euclidean": partial(_search_with_gaps, "nan_euclidean"),
+    "nearest one to one": _match_one_to_one,
     "nearest by dtw": _search_series,
     "nearest by tfidf": partial(_search_text, "tfidf"),
     "nearest by levenshtein": partial(_search_text, "levenshtein"),

@@ -16,7 +16,7 @@ from nearfit.plot import style
 _RED = "#b3123c"
 _MOST_LINKS, _LONGEST = 10_000, 15
 _MOST_BARS, _BINS, _LONGEST_NAME = 25, 40, 28
-_TIME_UNITS = {
+_TIME_UNITS: dict[str, Any] = {
     "days": "D",
     "hours": "h",
     "minutes": "m",
@@ -56,7 +56,7 @@ def _in_units(distances: Array, metric: str) -> tuple[Floats, str]:
     if distances.dtype.kind != "m":
         unit = BY_ANY_NAME[metric].unit if metric in BY_ANY_NAME else None
         return distances, f"{metric} distance ({unit})" if unit else f"{metric} distance"
-    longest = distances.max(initial=np.timedelta64(0))
+    longest = distances.max(initial=0)
     fitting = (name for name, code in _TIME_UNITS.items() if longest >= np.timedelta64(3, code))
     name = next(fitting, "nanoseconds" if longest else "days")
     return distances / np.timedelta64(1, _TIME_UNITS[name]), f"time apart ({name})"

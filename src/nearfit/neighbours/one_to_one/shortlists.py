@@ -22,7 +22,7 @@ _GROWTH, _AHEAD = 4, 12
 _LEAST_ROOM, _ROOM_A_ROW = 1 << 18, 4  # candidates
 
 
-class _Lists(NamedTuple):
+class _SharedLists(NamedTuple):
     """Identical queries share a list, and take from it in the order of their rows."""
 
     distances: Floats  # of all lists, one after another
@@ -46,7 +46,7 @@ class Shortlists:
         next_copy = np.empty_like(codes)
         _link_copies(codes, turns, next_copy)
         pool = np.empty(0), np.empty(0, np.int64)
-        self._lists = _Lists(*pool, cursors, cursors.copy(), turns, codes, next_copy)
+        self._lists = _SharedLists(*pool, cursors, cursors.copy(), turns, codes, next_copy)
         self._needs, self._lengths, self._short = needs, needs + 1, np.arange(len(needs))
         self._room = max(_ROOM_A_ROW * (len(codes) + len(ledger.is_free)), _LEAST_ROOM)
 
@@ -164,7 +164,7 @@ def _replace_least(heap: Candidates, size: int, distance: float, query: int) -> 
 
 
 @inline
-def _anticipate(lists: _Lists, ledger: Ledger, queue: Ints, at: int) -> None:
+def _anticipate(lists: _SharedLists, ledger: Ledger, queue: Ints, at: int) -> None:
     """Prefetch for coming lists in two steps, since they are not taken in the order of memory."""
     far, near = queue[min(at + 2 * _AHEAD, queue.size - 1)], queue[min(at + _AHEAD, queue.size - 1)]
     for by_list in (lists.cursors, lists.stops, lists.turns):
@@ -180,7 +180,7 @@ def _anticipate(lists: _Lists, ledger: Ledger, queue: Ints, at: int) -> None:
 
 @kernel
 def _take_pairs(
-    lists: _Lists, ledger: Ledger, free: int, queue: Candidates, heap: Candidates
+    lists: _SharedLists, ledger: Ledger, free: int, queue: Candidates, heap: Candidates
 ) -> int:
     """Take pairs in order. Returns the list that ran out, or _NONE if there are no more pairs.
 
@@ -219,7 +219,7 @@ def _take_pairs(
 
 
 @kernel
-def _take_held(lists: _Lists, ledger: Ledger, holders: Ints) -> None:
+def _take_held(lists: _SharedLists, ledger: Ledger, holders: Ints) -> None:
     """Make the pairs of a rehearsal that had no copies, and in which no list ran out."""
     for code in range(lists.turns.size):
         query = lists.turns[code]
@@ -230,7 +230,7 @@ def _take_held(lists: _Lists, ledger: Ledger, holders: Ints) -> None:
 
 
 @kernel
-def _rehearse(lists: _Lists, is_free: Array, wants: Ints, holders: Ints, owners: Ints) -> int:
+def _rehearse(lists: _SharedLists, is_free: Array, wants: Ints, holders: Ints, owners: Ints) -> int:
     """Let each list propose to its points, each of which holds on to its best proposal so far.
 
     In whatever order that goes, it ends in the greedy matching of the lists, but for some ties
