@@ -43,6 +43,7 @@ _MOST_QUANTIZED_COLUMNS = 100_000  # beyond this, a sum of products of bytes cou
 _USUAL_INTRINSIC_DIM = 3
 # In nanoseconds: the quickest build, and the work that is worth a thread or a look at the points.
 _LEAST_BUILD, _WORTH_A_THREAD, _WORTH_A_SAMPLE = 5e4, 1e6, 1.2e6
+_WORTH_A_LARGE_SAMPLE = 2e8
 _WORTH_READING_THE_QUOTA = 2e8  # which takes an import of 1e7
 
 
@@ -161,7 +162,9 @@ def _quickest(
     can_gain = metric.point_set is DensePoints
     if time < _WORTH_A_SAMPLE or not can_gain or at_worst is best(1)[0]:
         return at_worst
-    return best(_intrinsic_dim(metric, points, most))[0]
+    # A small sample can miss a thick minority of the points, which a long search would pay for.
+    size = 1024 if count > 20_000 or time > _WORTH_A_LARGE_SAMPLE else 256
+    return best(_intrinsic_dim(metric, points[sample_rows(count, size)], most))[0]
 
 
 def first_need(kind: type, metric: BaseMetric, points: PointSet) -> Marker:
@@ -171,11 +174,10 @@ def first_need(kind: type, metric: BaseMetric, points: PointSet) -> Marker:
     return marker(kind.__module__, variant)
 
 
-def _intrinsic_dim(metric: BaseMetric, points: PointSet, most: float) -> float:
+def _intrinsic_dim(metric: BaseMetric, sample: PointSet, most: float) -> float:
     from nearfit.neighbours.methods.pairwise import all_distances
     from nearfit.neighbours.points import sketch
 
-    sample = points[sample_rows(points.count, 1024 if points.count > 20_000 else 256)]
     if metric.bound.norm:  # a sketch of few columns is quicker than the metric itself
         distances = sketch.probe_distances(sketch.sketch(metric.bound.embed(sample.array)))
     else:
