@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse, spatial
+from scipy import sparse
+from scipy.spatial import KDTree as TheirTree
+from scipy.spatial import cKDTree as TheirBaseTree
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError, Name, Translation
@@ -93,7 +95,7 @@ class cKDTree:
 
     @cached_property
     def __theirs(self) -> Any:
-        kind = spatial.KDTree if isinstance(self, KDTree) else spatial.cKDTree
+        kind = TheirTree if isinstance(self, KDTree) else TheirBaseTree
         return kind(self.data, self.leafsize, boxsize=self.boxsize, **self.__shape)
 
     @cached_property
@@ -124,7 +126,7 @@ class cKDTree:
 
     def __in_this_space(self, other: Any) -> "cKDTree":
         """The other tree, which may be SciPy's, as one with this tree's box."""
-        if not isinstance(other, cKDTree | spatial.cKDTree):
+        if not isinstance(other, cKDTree | TheirBaseTree):
             raise TypeError(f"other must be a KDTree, not {type(other).__name__}")
         if other.m != self.m:
             raise InputError(Name("other"), f" has {other.m} columns, but this tree has {self.m}")
@@ -454,8 +456,7 @@ class KDTree(cKDTree):
     (1.0, np.int64(1))
     """
 
-    node, leafnode = spatial.KDTree.node, spatial.KDTree.leafnode
-    innernode = spatial.KDTree.innernode
+    node, leafnode, innernode = TheirTree.node, TheirTree.leafnode, TheirTree.innernode
 
     def __init__(
         self,
