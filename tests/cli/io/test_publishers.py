@@ -42,6 +42,8 @@ def workbook(rows):
         "x,y\ns,degC\n1,3\n2,5\n3,7\n",
         "x,y,site\n[s],(°C),\n,Avg,\n1,3,a\n2,5,b\n3,7,c\n",
         "site  x     y\n         degC\nab    1   3.0\ncd    2   5.0\nef    3   7.0\n",
+        "x y  sun\n  m  hour\n1 3  ---\n2 5  5.5#\n3 7  6.5#\n",
+        "x,y\n1/s,10^3\n1,3\n2,5\n3,7\n",
         PLAIN + "\nSource: a survey\n",
         PLAIN + ",\nNotes:,rounded\nSee this, that, and the other\n\nEnd\n",
         PLAIN + "Source: a survey\n",
@@ -77,11 +79,28 @@ def test_units_and_notes_in_a_workbook():
         "x,y\nlow,low\n1,3\n2,low\n3,7\n",
         "x,y\n1,3\n2,5\noops\n3,7\n",
         "x,y\n1,3\n2,5\n\n3,oops\n",
+        "x,y\n<0.5,<1\n1,3\n2,5\n",
+        "x,y\n1.0*,2 E\n1,3\n2,5\n",
+        "x,y\n1,3\n2,5\n\n>5,>10\n",
     ],
 )
 def test_data_is_not_taken_for_units_or_notes(text, save):
     with pytest.raises(nf.InputError, match="is not a number"):
         read(save(text))
+
+
+@pytest.mark.parametrize(
+    "top", ["5%,50%", "08:00,09:00", '"TOA5","CR1000","12","OS 32"\n"t","v"\n"s","Deg C"']
+)
+def test_headers_that_look_like_values(top, save):
+    assert list(read(save(f"{top}\n1,3\n2,5\n3,7\n"), "1,2").values()) == list(VALUES.values())
+
+
+def test_a_first_row_that_may_be_names(advised, save):
+    outcomes = advised(
+        f"fit {save('(1),(2)' + PLAIN[3:])} -x 1 -y 2 -d 0", "--header", "--no-header"
+    )
+    assert [each.column("coef") for each in outcomes] == [[5], [3.25]]
 
 
 def test_sections_are_one_table(save):
@@ -113,6 +132,8 @@ TWO_TABLES = "Monthly\n,a,b\n1,1,1\n2,2,2\n3,3,3\n\nAnnual\n,b,a,c\n1,5,0,0\n2,8
     [
         (TWO_TABLES, [r"--lines 1-\d+"], 1),
         (TWO_TABLES, [r"--lines \d+-(?= )"], 3),
+        ("n,a,b\nu,1,2\nv,2,4\n\nn,2020,2021\nu,1,3\n", [r"--lines 1-\d+"], 2),
+        ("n,a,b\nu,1,2\nv,2,4\n\nBy year\nn,2020,2021\nu,1,3\n", [r"--lines 1-\d+"], 2),
         ("a b\n1 5.0\n2 6.0\n3 7.0* Provisional\n", ["--remarks", "--strip '.'"], 1),
         ("a,b\n1,5 kg\n2,7 kg\n", ["--strip '..'"], 2),
         ("a,b\n1,5%\n2,7%\n3,9\n", ["--strip %"], 2),

@@ -18,14 +18,14 @@ from nearfit.cli.io.checks import LineCount
 from nearfit.cli.io.dates import DATE
 from nearfit.cli.io.dialect import Dialect
 from nearfit.cli.io.durations import DURATION
-from nearfit.cli.io.formats.header import HEAD_ROWS, is_value
+from nearfit.cli.io.formats.header import FLAGGED, HEAD_ROWS, is_reading
 from nearfit.cli.io.source import LINE, TableSource
 from nearfit.cli.io.units import UNIT
 from nearfit.core.errors import InputError
 
-# As `is_value`, for a whole column at once.
+# As `is_reading`, for a whole column at once.
 _BESIDE = rf"(?:{UNIT}|[-+−()\s])*"
-_VALUE = f"^{_BESIDE}(?:{NUMBER.pattern}){_BESIDE}$"
+_VALUE = f"^{_BESIDE}(?:{NUMBER.pattern}){_BESIDE}$|^(?:{FLAGGED.pattern})$"
 _PHRASE = re.compile(r"\s*\S+[ :]\s*\S")
 
 
@@ -48,18 +48,30 @@ class TableEnd:
         held, given = pl.DataFrame(), 0  # the last row that was given, and then that text
         for batch in batches:
             cells = pl.concat([held, batch], how="vertical_relaxed") if held.height else batch
-            end = cells.height
-            for start, stop in self._interruptions(cells):
+            end, interruptions = cells.height, self._interruptions(cells)
+            for start, stop in interruptions:
                 if stop == cells.height:
                     end = start
                 elif self._has_header(cells[start - 1 : stop]):
                     self._refuse_misfits(cells[:start])
                     raise self._second_table(*cells[LINE][start - 1 : start + 1])
+            self._refuse_named_row(cells[:end], interruptions)
             self._refuse_misfits(cells[:end])
             yield cells[given:end]
             held, given = cells[max(end - 1, 0) :], min(end, 1)
         if held.height > given:
             self.notes.add(held[LINE][given:])
+
+    def _refuse_named_row(self, cells: pl.DataFrame, interruptions: list[tuple[int, int]]) -> None:
+        """Raise for a header of values, such as years: it is set apart, and has the first name."""
+        name = (self._source.names or [""])[0]
+        if not self._is_wanted or not name or _is_value(name) or cells["0"].dtype != pl.String:
+            return
+        starts = {stop: start for start, stop in interruptions}
+        for row in (cells["0"] == name).arg_true()[:1]:
+            start = starts.get(row, row)
+            if start and (start < row or cells[LINE][row] > cells[LINE][row - 1] + 1):
+                raise self._second_table(*cells[LINE][start - 1 : start + 1])
 
     def _interruptions(self, cells: pl.DataFrame) -> list[tuple[int, int]]:
         """Where each run of such text starts and stops."""
@@ -128,7 +140,7 @@ class TableEnd:
 
 
 def _is_value(cell: Any) -> bool:
-    return is_value(cell.strip()) if isinstance(cell, str) else cell is not None
+    return is_reading(cell.strip()) if isinstance(cell, str) else cell is not None
 
 
 def _are_values(cells: pl.Series) -> pl.Series:

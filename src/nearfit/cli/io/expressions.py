@@ -18,6 +18,11 @@ _TEXT = r"'(?:[^']|'')*'"
 _ROW = "the row"  # selected beside the value, so that Polars refuses sums over a batch's rows
 _COMPARED = r'"?\s*(?:[<>=!]+|(?:not\s+)?(?:between|in\s*\())\s*'
 _MATCHED = r'"?\s*(?:==?|<>|!=|(?:not\s+)?(?:i?like|in\s*\())\s*'
+_OF_TEXT = (
+    r"(?:\|\||\b(?:\w*length|left|right|substr\w*|\w+s_with|replace|split_part|regexp_like|[lr]pad)"
+    r'\s*\(|\bconcat\w*\s*\((?:[^()]*,)?)\s*"?'
+)
+_AS_TEXT = r'(?:"?\s*(?:\|\||(?:as\s|::)\s*(?:text|varchar|char|string)))'
 
 
 class Expression:
@@ -65,12 +70,14 @@ class Expression:
             raise kind(f"{self.label} cannot be computed: {reason}") from None
 
     def _parser(self, spelling: str, key: str, kinds: ColumnKinds) -> Parser:
-        """Numbers that are matched with text, as in zip = '02134', are read as that."""
+        """Numbers that are used as text, as in zip = '02134' or left(zip, 2), are read as that."""
         if dates := kinds.dates(key):
             return dates
         if kinds.dtype(key) == pl.Boolean:
             return LabelParser()
-        is_matched = re.search(f"(?i)(?<!\\w){re.escape(spelling)}{_MATCHED}'", self._code)
+        name = rf"(?<!\w){re.escape(spelling)}(?!\w)"
+        as_text = rf"""(?i){name}(?:{_MATCHED}'|{_AS_TEXT})|{_OF_TEXT}{name}"?\s*(?![-+*/%\s"])"""
+        is_matched = re.search(as_text, self._code)
         if is_matched or (kinds.is_text(key) and not kinds.starts_empty(key)):
             return replace(kinds.labels(), are_words=True)
         return kinds.numbers(key)

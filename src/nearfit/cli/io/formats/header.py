@@ -20,6 +20,7 @@ HEAD_ROWS = 300
 """How many rows are looked at."""
 
 _MOST_UNIT_ROWS = 3
+FLAGGED = re.compile(rf"[<>≤≥~]=?\s*(?:{NUMBER.pattern})|(?:{NUMBER.pattern})\s?[A-Za-z*#]{{1,2}}")
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -60,6 +61,11 @@ def is_value(cell: str) -> bool:
     if len(cell) > 400:
         return False
     return bool(NUMBER.fullmatch(without_unit(cell)) or DATE.match(cell) or DURATION.match(cell))
+
+
+def is_reading(cell: str) -> bool:
+    """Whether a cell is a value, or one with a flag such as <0.5 or 7.0*: no unit and no note."""
+    return is_value(cell) or bool(FLAGGED.fullmatch(cell[:40]))
 
 
 def is_comment(row: Cells) -> bool:
@@ -108,12 +114,14 @@ def _as_names(row: Cells, width: int, wanted: Sequence[str] = ()) -> Cells:
     return row[1:] if len(row) > width else row
 
 
-def value_columns(rows: Sequence[Sequence[str]]) -> list[int]:
+def value_columns(
+    rows: Sequence[Sequence[str]], counts: Callable[[str], bool] = is_value
+) -> list[int]:
     """The columns with more numbers and dates than other text."""
     balance: Counter[int] = Counter()
     for row in rows:
         for place, cell in enumerate(row):
-            balance[place] += 0 if MISSING.match(cell) else 1 if is_value(cell) else -1
+            balance[place] += 0 if MISSING.match(cell) else 1 if counts(cell) else -1
     return sorted(place for place, surplus in balance.items() if surplus > 0)
 
 
@@ -133,6 +141,8 @@ def find_layout(
         start = _first_data_row(body, columns, width)
         if has_header is not False:
             header = _header_above(rows, start, columns, width) if columns else start
+        if has_header is not False and _names_with_units(rows[start:], "[%:]"):
+            header = start
         if header is None and has_header:
             header = start
         if header is None:
@@ -151,12 +161,13 @@ def _below_units(rows: Sequence[Cells], layout: TableLayout) -> TableLayout:
     """
     rest = rows[layout.start :]
     top = [
-        place for place, row in enumerate(rest[: _MOST_UNIT_ROWS + 1]) if any(map(is_value, row))
+        place for place, row in enumerate(rest[: _MOST_UNIT_ROWS + 1]) if any(map(is_reading, row))
     ]
     if not top or not top[0]:
         return layout
     data = [row for row in rest[top[0] :] if any(map(is_value, row))]
-    columns, cells = set(value_columns(data)), {each for row in data for each in enumerate(row)}
+    columns = set(value_columns(data, lambda cell: is_reading(cell) or not cell.strip("-.:")))
+    cells = {each for row in data for each in enumerate(row)}
     for count, row in enumerate(rest[: top[0]], 1):
         if is_data(row):
             words = {each for each in enumerate(row) if not MISSING.match(each[1].strip("-"))}
@@ -194,11 +205,22 @@ def refuse_doubtful_top(rows: Sequence[Cells], layout: TableLayout) -> None:
             "put quotes round values that hold the separator, or pass --no-header if it is a title"
         )
     first, *rest = rows[layout.start : layout.start + 2]
-    if rest and (_counts_columns(first, rest[0]) or _names_years(first, rest[0])):
+    is_doubtful = rest and (_counts_columns(first, rest[0]) or _names_years(first, rest[0]))
+    if is_doubtful or _names_with_units(rows[layout.start :], r"[^-\d]"):
         raise InputError(
             f"its first row, {','.join(first):.20}, may be names or data; pass --header or "
             "--no-header"
         )
+
+
+def _names_with_units(rows: Sequence[Cells], mark: str) -> bool:
+    """Whether each value of the first row has a `mark`, as in 5% or 08:00, above bare numbers."""
+    places = [place for place, cell in enumerate(rows[0]) if is_value(cell)]
+    tops = [rows[0][place] for place in places]
+    below = [cell for row in rows[1:] for place in places for cell in row[place : place + 1]]
+    below = list(filter(is_value, below))
+    are_marked = all(re.search(mark, top) and not NUMBER.fullmatch(top) for top in tops)
+    return are_marked and len(below) > len(places) and all(map(NUMBER.fullmatch, below))
 
 
 def _counts_columns(first: Cells, second: Cells) -> bool:
@@ -272,7 +294,8 @@ def _header_above(rows: Sequence[Cells], start: int, columns: list[int], width: 
     ]
     if candidates:
         block = [place for place in candidates if all(map(any, rows[place : candidates[-1]]))]
-        return max(block, key=lambda place: min(width, len({*rows[place]} - {""})))
+        names = {place: min(width, len({*rows[place]} - {""})) for place in block}
+        return max(block, key=lambda place: (names[place], filled_width(rows[place]) <= width))
     if above and is_comment(rows[above[-1]]):
         names = _as_names(rows[above[-1]], width)
         if len(names) == width > 1 and not any(map(is_value, names)):
