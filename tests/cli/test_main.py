@@ -79,7 +79,7 @@ def test_help_has_examples_whose_options_exist(nearfit):
         ("nearest data.csv -k many", "'-k'"),
         ("nearest absent.csv", "absent.csv: No such file"),
         ("nearest .", "Is a directory"),
-        ("nearest data.csv -o out.xlsx", "end its name in .csv"),
+        ("nearest data.csv -o out.ods", "end its name in .csv"),
         ("nearest data.csv --plot out.jpg", ".png .svg .pdf"),
         ("nearest data.csv -o absent/out.csv", "no folder absent"),
         ("nearest data.csv -o ./data.csv", "also to be read"),

@@ -138,12 +138,12 @@ def test_dates(nearfit, save):
 def test_groups(nearfit, save, degree):
     command = f"fit {save(GROUPS)} -x x -y y --by g {degree}"
     outcome = nearfit(command)
-    assert outcome.column("g", str) == ["2", "10", "lone"]
-    assert outcome.column("coef_x", str)[:2] == ["-1.0", "2.0"]
-    assert nearfit(command, "--at", "3,4").column("fitted")[:4] == [-3, -4, 7, 9]
-    assert [record["group"] for record in nearfit(command, "--json").json] == ["2", "10", "lone"]
+    assert outcome.column("g", str) == ["10", "2", "lone"]
+    assert outcome.column("coef_x", str)[:2] == ["2.0", "-1.0"]
+    assert nearfit(command, "--at", "3,4").column("fitted")[:4] == [7, 9, -3, -4]
+    assert [record["group"] for record in nearfit(command, "--json").json] == ["10", "2", "lone"]
     exec(nearfit(command, "--export", "python").out, defined := {})
-    assert (defined["f1"](3), defined["f2"](3)) == (-3, 7)
+    assert (defined["f1"](3), defined["f2"](3)) == (7, -3)
 
 
 def test_a_group_without_a_fit_is_named(nearfit, save):

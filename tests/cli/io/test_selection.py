@@ -111,3 +111,43 @@ def test_a_date_from_its_parts(row, moment, save):
 def test_parts_that_make_no_date(row, save):
     with pytest.raises(nf.InputError, match=f"line 3: '{row}'.*the order is year"):
         read(save(f"a,b,c,d\n2024,1,1,0\n{row}\n"), "date", date="a,b,c,d")
+
+
+@pytest.mark.parametrize(
+    "test", ["left(zip, 1) = '0'", "zip || '-' || year in ('02134-1978', '02134-1981')"]
+)
+def test_digits_that_are_used_as_text(test, save):
+    assert read(save(TEXT), "year", where=[test]) == {"year": [1978, 1981]}
+
+
+def test_a_code_for_missing_is_not_disguised(advised, save):
+    save("x,c\n1,10\n2,20\n3,-999\n4,40\n")
+    (outcome,) = advised("fit data.csv -x x -y f -d 1 --let f=c*1.8+32", "--na -999")
+    assert outcome.column("coef") == pytest.approx([32, 18])
+
+
+def test_nearest_selects_in_both_files(nearfit, save):
+    save("x,kind,open\n0,a,1\n1,b,1\n2,a,0\n5,a,1\n", "p.csv")
+    save("x,kind\n1.2,a\n1.9,b\n", "q.csv")
+
+    def found(*options):
+        outcome = nearfit("nearest p.csv q.csv --on x", *options)
+        return list(zip(outcome.column("query_row"), outcome.column("row"), strict=True))
+
+    assert found("--where", "kind = 'a'") == [(0, 2)]
+    assert found("--where", "kind = 'a'", "--where", "open = 1") == [(0, 0)]
+    assert found("--where", "kind = 'a'", "--query-where", "kind = 'b'") == [(1, 2)]
+    assert found("--query-where", "x > 1.5") == [(1, 2)]
+    command = "nearest p.csv q.csv --on x"
+    assert "q.csv: passed over --where open=1" in nearfit(f"{command} --where open=1").err
+    for options in "--where z=1", "--query-where open=1", "--let a=z", "--date z":
+        assert "column" in nearfit(f"{command} {options}").error
+    nf.Index([[0.0], [2.0]]).save("index")
+    assert nearfit("nearest index q.csv --on x --query-where x>1.5").column("query_row") == [1]
+    assert "saved index" in nearfit("nearest index --to 1 --where x>1").error
+
+
+def test_nearest_joins_a_date_and_its_time(nearfit, save):
+    save("date,time\n2024-01-01,23:00:00\n2024-01-02,06:00:00\n", "p.csv")
+    save("stamp\n2024-01-02 01:00\n", "q.csv")
+    assert nearfit("nearest p.csv q.csv --on date,time --query-on stamp").column("row") == [0]

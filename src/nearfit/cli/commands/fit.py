@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import polars as pl
 
-from nearfit.cli.commands import fit_reports, options
+from nearfit.cli.commands import fit_reports, fit_rows, options
 from nearfit.cli.commands.fitting import FitInput, FittedFile, fit_file
 from nearfit.cli.commands.options import option
 from nearfit.cli.commands.variables import group_name, naming_new_rows
@@ -18,6 +18,7 @@ EXAMPLES = (
     "fit calibration.csv -x volts -y kelvin --degree 3 --plot fit.png",
     "fit calibration.csv -x volts -y kelvin --max-error 0.05 --export c",
     "fit standards.csv -x amount -y area --degree 1 --inverse 15,90",
+    "fit standards.csv -x amount -y area --degree 1 --residuals -o checked.xlsx",
     "fit sales.xlsx -x date -y revenue --degree 1 --by shop --at 2030-01-01",
     "fit climate.csv -x month -y anomaly --degree 1 --errors autocorrelated",
     "fit survey.parquet -x east,north -y depth --degree auto --json",
@@ -100,16 +101,27 @@ class FitOptions(options.CurveOutput):
     summary: Annotated[
         bool, option(None, "Add t, p, intervals and the diagnosis.", "--summary", panel="Output")
     ] = False
+    residuals: Annotated[
+        bool,
+        option(None, "Write each row with its residual and more.", "--residuals", panel="Output"),
+    ] = False
     json: Annotated[bool, option(None, "Write it all as JSON.", "--json", panel="Output")] = False
 
     def __post_init__(self) -> None:
-        self.json = self.json or output.suffix(self.output) == ".json"
+        asked = self._given("at", "solve", "inverse", "roots", "integral", "export")
+        if self.residuals and (clash := asked + self._given("json", "compare", "test")):
+            raise InputError(f"--residuals writes a table of the rows; leave out {clash[0]}")
+        ending = output.suffix(self.output)
+        if ending in output.BINARY_SUFFIXES and (text_by := self._given("json", "export")):
+            raise InputError(
+                f"{text_by[0]} writes text, which {self.output} is not; name another file"
+            )
+        self.json = self.json or (ending == ".json" and not self.residuals)
         self.compare = self.compare or self.test is not None
         table, text = (None, self.output) if self.export or self.json else (self.output, None)
         output.check_targets(table, self.plot, text, self.save, inputs=[self.file, self.test])
         if self.dtype != "float64" and self.export != "c":
             raise InputError("--dtype is for exported C; add --export c")
-        asked = self._given("at", "solve", "inverse", "roots", "integral", "export")
         if len(asked) > 1 and not self.json:
             raise InputError(f"{asked[0]} and {asked[1]} give two results; add --json for both")
         model = self._given("degree", "max_error", "terms")
@@ -169,22 +181,21 @@ def fit(request: FitOptions, dialect: Dialect) -> None:
         if request.test
         else None
     )
-    result = fit_file(
-        FitInput(request.file, dialect, columns, request.robust),
-        request.settings(),
-        request.compare,
-        test,
-    )
+    data = FitInput(request.file, dialect, columns, request.robust, request.residuals)
+    result = fit_file(data, request.settings(), request.compare, test)
     with progress.working("Fitting"):
-        report = fit_reports.report(result, request)
+        describe = fit_reports.note_context if request.residuals else fit_reports.report
+        report = describe(result, request)
         if request.plot:
             output.write_plot(lambda: _figure(result, request), request.plot)
     if request.save:
         result.model.save(request.save)
+    if request.residuals:
+        return fit_rows.write_rows(data, result, request.output)
     if isinstance(report, pl.DataFrame) and not result.variables.table.is_typed:
         labels = report[:, : len(result.variables.by)]
         report = report.with_columns(output.with_types(labels, request.output))
-    output.write(report, request.output)
+    return output.write(report, request.output)
 
 
 def _figure(result: FittedFile, request: FitOptions) -> Any:

@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from nearfit.cli.commands.fitting import FittedFile, as_group
+from nearfit.cli.commands.fitting import FittedFile
 from nearfit.cli.commands.options import typed_points
 from nearfit.cli.commands.variables import (
     Group,
     beside,
     curve_table,
     group_name,
-    in_order,
     labelled,
     naming_new_rows,
     note_extrapolation,
@@ -51,11 +50,7 @@ def report(result: FittedFile, request: "FitOptions") -> Any:
         return _formulas(result.fits, request.export, request.dtype)
     if not questions and not result.label_names and is_read:
         return _summary(result, request)
-    _note_context(result)
-    if request.summary and not result.label_names:
-        for tests in _diagnoses(result).values():
-            for line in tests.lines():
-                console.note(console.in_options(line))
+    note_context(result, request)
     if not questions and result.label_names and not request.summary:
         return _row_for_each_group(result)
     ask = next(iter(questions.values()), lambda fit: _coefficients(fit, request))
@@ -90,7 +85,7 @@ def _diagnoses(result: FittedFile) -> dict[Group, "ResidualTests"]:
     return {}
 
 
-def _note_context(result: FittedFile) -> None:
+def note_context(result: FittedFile, request: "FitOptions") -> None:
     """Say what a table has no place for."""
     model = result.model
     for name, origin in zip(model.x_names, _origins(model), strict=True):
@@ -103,6 +98,9 @@ def _note_context(result: FittedFile) -> None:
         console.note(
             f"degree {model.degree} on {console.counted(model.n, 'row')}{outliers}: {told}"
         )
+        for tests in _diagnoses(result).values() if request.summary else ():
+            for line in tests.lines():
+                console.note(console.in_options(line))
 
 
 def _origins(fit: Any) -> tuple[Any, ...]:
@@ -120,9 +118,9 @@ def _tests(fit: Any, level: float) -> dict[str, Any]:
 
 
 def _row_for_each_group(result: FittedFile) -> pl.DataFrame:
-    places = {as_group(label): place for place, label in enumerate(result.model)}
+    places = result.in_order((label, place) for place, label in enumerate(result.model))
     table: pl.DataFrame = result.model.table("polars")
-    return table[[places[group] for group in in_order(places)]]
+    return table[list(places.values())]
 
 
 def _questions(result: FittedFile, request: "FitOptions") -> dict[str, Question]:
@@ -138,7 +136,7 @@ def _questions(result: FittedFile, request: "FitOptions") -> dict[str, Question]
         readings = typed_points(request.inverse, "--inverse")[0]
         questions["inverse"] = lambda fit: _back_calculated(fit, readings, request)
     if request.roots:
-        questions["roots"] = lambda fit: _column("root", fit.roots()).to_frame()
+        questions["roots"] = lambda fit: x_column("root", fit.roots()).to_frame()
     if request.integral:
         ends = variables.points([request.integral], "--integral").to_series()
         if len(ends) != 2 or len(variables.x) > 1:
@@ -159,7 +157,7 @@ def _values(fit: Any, points: pl.DataFrame, request: "FitOptions") -> pl.DataFra
     return beside(points, table)
 
 
-def _column(name: str, x: Array) -> pl.Series:
+def x_column(name: str, x: Array) -> pl.Series:
     """Values of x, of which only times with a zone are objects."""
     is_zoned = x.dtype == object
     return pl.Series(name, x.tolist(), pl.Datetime("us", "UTC")) if is_zoned else pl.Series(name, x)
@@ -169,8 +167,8 @@ def _back_calculated(fit: Any, readings: pl.Series, request: "FitOptions") -> pl
     from nearfit.polynomial.results.calibration import back_calculated
 
     y = readings.to_numpy()
-    within = _column("x", fit.inverse(y, outside="nan"))  # refuses a y that has several x
-    x = _column("x", back_calculated(fit, y))
+    within = x_column("x", fit.inverse(y, outside="nan"))  # refuses a y that has several x
+    x = x_column("x", back_calculated(fit, y))
     if _gaps(x):
         console.note("x is empty where the curve turns before it reaches y")
     if _gaps(within) > _gaps(x):
@@ -182,7 +180,7 @@ def _back_calculated(fit: Any, readings: pl.Series, request: "FitOptions") -> pl
     replicates = 1 if request.replicates is None else request.replicates
     with naming_new_rows():
         lower, upper = fit.inverse_interval(y, request.level, replicates, **request.new_rows())
-    return pl.DataFrame([pl.Series("y", y), x, _column("lower", lower), _column("upper", upper)])
+    return pl.DataFrame([pl.Series("y", y), x, x_column("lower", lower), x_column("upper", upper)])
 
 
 def _gaps(x: pl.Series) -> int:
@@ -191,7 +189,7 @@ def _gaps(x: pl.Series) -> int:
 
 def _solutions(fit: Any, levels: pl.Series) -> pl.DataFrame:
     """A row for each x that gives each level, or one with no x if there is none."""
-    found = [_column("x", fit.solve(level)) for level in levels]
+    found = [x_column("x", fit.solve(level)) for level in levels]
     if not all(map(len, found)):
         console.note("x is empty where the curve does not reach y within the data's range")
     tables = [
@@ -246,5 +244,5 @@ def _document(result: FittedFile, questions: dict[str, Question], request: "FitO
     records |= {group: {"error": console.in_options(why)} for group, why in result.failures.items()}
     return [
         {"group": group if len(group) > 1 else group[0], **records[group]}
-        for group in in_order(records)
+        for group in result.in_order(records.items())
     ]

@@ -1,7 +1,7 @@
 """From a file to its fits: in memory if it is small, and otherwise a batch at a time."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 import nearfit as nf
-from nearfit.cli.commands.variables import Group, Variables, in_order, note_failures
+from nearfit.cli.commands.variables import Group, Variables, note_failures
 from nearfit.cli.io.dialect import Dialect
 from nearfit.cli.io.source import stacked
 from nearfit.cli.io.table import open_table
@@ -39,14 +39,17 @@ class FitInput:
     dialect: Dialect
     columns: dict[str, Any]  # the arguments of Variables
     is_robust: bool = False
+    is_written: bool = False  # row by row, beside the results
 
     @contextmanager
-    def opened(self) -> Iterator[tuple[Variables, Iterator[pl.DataFrame]]]:
+    def opened(self, carries: bool = False) -> Iterator[tuple[Variables, Iterator[pl.DataFrame]]]:
+        """The batches of the columns in use, or if it `carries` of all."""
         wanted = [*self.columns["x"], *self.columns["y"], *(self.columns["by"] or [])]
         with open_table(self.path, wanted, self.dialect) as table:
             variables = Variables(table, **self.columns)
             gaps_allowed = variables.y if len(variables.y) > 1 else []
-            yield variables, table.batches(variables.parsers, (), gaps_allowed, self.is_robust)
+            carried = table.names if carries else ()
+            yield variables, table.batches(variables.parsers, carried, gaps_allowed, self.is_robust)
 
     def chunks(self) -> Iterator[dict[str, Any]]:
         """The whole file as arguments of `Accumulator.update`."""
@@ -66,7 +69,7 @@ class FittedFile:
     variables: Variables
     model: Any
     rows: pl.DataFrame
-    failures: dict[Group, str]
+    labels: list[Group]  # of --by, in the file's order
     is_sampled: bool = False
     again: Callable[[], Iterator[dict[str, Any]]] | None = None  # reads the file anew, if it can be
 
@@ -77,17 +80,27 @@ class FittedFile:
         return names + ["series"] * (len(self.variables.y) > 1)
 
     @cached_property
+    def groups(self) -> list[Group]:
+        """All groups, in the file's order. With several y, its name ends each."""
+        names = [self.variables.names[key] for key in self.variables.y]
+        series = [(name,) for name in names] if len(names) > 1 else [()]
+        return [(*labels, *name) for labels in self.labels or [()] for name in series]
+
+    @cached_property
+    def failures(self) -> dict[Group, str]:
+        """Why each group that has no fit has none."""
+        return self.in_order(self.model.failed.items()) if self.label_names else {}
+
+    def in_order(self, items: Iterable[tuple[Any, Any]]) -> dict[Group, Any]:
+        """Values by the library's labels, which it sorts, as values by group."""
+        values = {label if isinstance(label, tuple) else (label,): each for label, each in items}
+        places = {group: place for place, group in enumerate(self.groups)}
+        return {group: values[group] for group in sorted(values, key=places.__getitem__)}
+
+    @cached_property
     def fits(self) -> dict[Group, Any]:
         """The fit of each group that has one."""
-        if not self.label_names:
-            return {(): self.model}
-        fits = {as_group(label): fit for label, fit in self.model.items()}
-        return {group: fits[group] for group in in_order(fits)}
-
-
-def as_group(label: Any) -> Group:
-    """One of the library's labels, which is a tuple only for several columns."""
-    return label if isinstance(label, tuple) else (label,)
+        return self.in_order(self.model.items()) if self.label_names else {(): self.model}
 
 
 def fit_file(
@@ -95,8 +108,10 @@ def fit_file(
 ) -> FittedFile:
     """Fit with the library's arguments `settings`, or else `compare` degrees."""
     searches = compare or settings.get("degree") == "auto" or "max_error" in settings
-    with data.opened() as (variables, batches), warnings.catch_warnings():
+    with data.opened(data.is_written) as (variables, batches), warnings.catch_warnings():
         warnings.simplefilter("ignore", NoFitWarning)  # these are all named below
+        labels: dict[Group, None] = {}
+        batches = _noting_labels(batches, variables, labels)
         is_grouped = bool(variables.by) or len(variables.y) > 1
         cannot_stream = (is_grouped and searches) or (bool(variables.by) and len(variables.y) > 1)
         if compare and is_grouped:
@@ -106,7 +121,8 @@ def fit_file(
             settings = settings | {"through": variables.curve_points(settings["through"])}
         errors = settings.get("errors")
         needs_rows = cannot_stream or settings.get("robust") or test
-        needs_rows = needs_rows or errors == "autocorrelated" or (errors and again is None)
+        needs_rows = needs_rows or errors == "autocorrelated"
+        needs_rows = needs_rows or (again is None and (errors or data.is_written))
         needs_rows = needs_rows or (searches and (again is None or len(variables.x) > 1))
         room = float("inf") if needs_rows else STREAM_FROM * (SEARCH_IN_MEMORY if searches else 1)
         with preloading("Accumulator"):
@@ -116,10 +132,18 @@ def fit_file(
         else:
             rows = stacked(held)
             model = _in_memory(variables, rows, settings, compare, test)
-    failures = {as_group(label): why for label, why in model.failed.items()} if is_grouped else {}
-    if failures:
-        note_failures(failures, len(model), "fit")
-    return FittedFile(variables, model, rows, failures, is_streamed, again)
+    result = FittedFile(variables, model, rows, list(labels), is_streamed, again)
+    if result.failures:
+        note_failures(result.failures, len(model), "fit")
+    return result
+
+
+def _noting_labels(
+    batches: Iterator[pl.DataFrame], variables: Variables, labels: dict[Group, None]
+) -> Iterator[pl.DataFrame]:
+    for batch in batches:
+        labels |= dict.fromkeys(variables.labels(batch))
+        yield batch
 
 
 def _take(batches: Iterator[pl.DataFrame], rows: float) -> list[pl.DataFrame]:

@@ -100,6 +100,10 @@ class NearestOptions:
     query_by: Annotated[
         list[str] | None, option("COLS", "The queries' labels, if named otherwise.", panel=_WHICH)
     ] = None
+    query_where: Annotated[
+        list[str] | None,
+        option("TEST", "Only such queries; --where is then for the points alone.", panel=_WHICH),
+    ] = None
     valid: Annotated[
         str | None,
         option("START,STOP", "Only points that are open --at the query's time.", panel=_WHICH),
@@ -157,6 +161,8 @@ class NearestOptions:
             raise InputError("give a file of queries or --to, not both")
         if self.query_on and not self.queries:
             raise InputError("--query-on names columns of QUERIES; give that file too")
+        if self.query_where and not self.queries:
+            raise InputError("--query-where selects rows of QUERIES; give that file too")
         if self.points == self.queries == "-":
             raise InputError("only one of POINTS and QUERIES can be standard input")
         if (self.other or self.by) and self.to:
@@ -188,7 +194,10 @@ def nearest(request: NearestOptions, dialect: Dialect) -> None:
         request.other, request.by, request.query_by, request.valid, request.at
     )
     columns = request.on, request.query_on, conditions, request.keep
-    chosen = ColumnChoice(*columns, options.get("metric"), request.drop_missing)
+    chosen = ColumnChoice(
+        *columns, options.get("metric"), request.drop_missing, request.query_where
+    )
+    _refuse_unused_selection(request, dialect)
     name, scale = request.metric or "euclidean", Scale()
     if is_saved(request.points):
         indexed = _saved_index(request, options)
@@ -263,7 +272,17 @@ def _sides_of_index(
     return sides_with_index(indexed, None, None, chosen, dialect)[0], _matrix(str(request.queries))
 
 
-def _refuse(request: NearestOptions, what: str, *names: str) -> None:
+def _refuse_unused_selection(request: NearestOptions, dialect: Dialect) -> None:
+    """Only tables have rows to select and columns to derive from."""
+    if is_matrix(request.queries):
+        _refuse(request, "a sparse matrix", "query_where")
+    if is_saved(request.points) or is_matrix(request.points):
+        has_table = request.queries and not is_matrix(request.queries)
+        names = ["where"] * bool(request.query_where) if has_table else ["where", "let", "date"]
+        _refuse(dialect, "a saved index or a sparse matrix", *names)
+
+
+def _refuse(request: NearestOptions | Dialect, what: str, *names: str) -> None:
     for name in names:
         if getattr(request, name) is not None:
             raise InputError(f"--{name.replace('_', '-')} does not go with {what}; leave it out")

@@ -60,7 +60,11 @@ At = Annotated[
 Output = Annotated[
     Path | None,
     option(
-        "FILE", "Write .csv, .tsv, .parquet, .json or .jsonl.", "-o", "--output", panel="Output"
+        "FILE",
+        "Write .csv, .tsv, .xlsx, .parquet, .json or .jsonl.",
+        "-o",
+        "--output",
+        panel="Output",
     ),
 ]
 Plot = Annotated[Path | None, option("FILE", "Draw .png, .svg or .pdf.", panel="Output")]

@@ -117,7 +117,6 @@ def smooth(request: SmoothOptions, dialect: Dialect) -> None:
     settings = request.settings()
     with open_table(request.file, [*request.x, *request.y, *(request.by or [])], dialect) as table:
         variables = Variables(table, request.x, request.y, request.by, request.weights)
-        variables.y.sort(key=list(table.names).index)
         if request.radius and isinstance(parser := variables.parsers[variables.x[0]], NumberParser):
             parser.keeps_durations = True  # whose ticks tell exactly which rows are within it
         has_series = len(variables.y) > 1

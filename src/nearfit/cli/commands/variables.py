@@ -1,7 +1,6 @@
 """The columns that `fit` and `smooth` model, and the tables of their curves."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -35,6 +34,7 @@ class Variables:
     ) -> None:
         self.table = table
         self.x, self.y, self.by = table.coordinates(x), table.keys(y), table.keys(by or [])
+        self.y.sort(key=int)  # series keep the file's order
         self.names = dict(zip(table.names, distinct(list(table.names.values())), strict=True))
         self.parsers: dict[str, Any] = {key: table.kinds.labels() for key in self.by}
         self.parsers |= {key: table.kinds.values(key) for key in self.x}
@@ -67,9 +67,16 @@ class Variables:
         return {"x": self.named(rows, self.x), "y": y if y.width > 1 else y.to_series(), **errors}
 
     def groups(self, rows: pl.DataFrame) -> dict[Group, pl.DataFrame]:
-        """The rows of each group."""
-        groups = rows.partition_by(self.by, as_dict=True) if self.by else {(): rows}
-        return {group: groups[group] for group in in_order(groups)}
+        """The rows of each group, in the file's order."""
+        if not self.by:
+            return {(): rows}
+        return dict(zip(self.labels(rows), rows.partition_by(self.by), strict=True))
+
+    def labels(self, rows: pl.DataFrame) -> list[Group]:
+        """Those of each group, in the file's order. Times are NumPy's, as in the library."""
+        firsts = rows[self.by].unique(maintain_order=True) if self.by else []
+        columns = (each.to_numpy() if each.dtype.is_temporal() else each for each in firsts)
+        return list(zip(*columns, strict=True))
 
     def series(self, rows: pl.DataFrame) -> Iterator[tuple[Group, dict[str, Any]]]:
         """The `arguments` for each group and y. With several y, its name ends the group."""
@@ -100,20 +107,6 @@ class Variables:
         # Python's datetime would drop nanoseconds, but NumPy's would drop a zone.
         columns = [c.to_list() if getattr(c.dtype, "time_zone", None) else c.to_numpy() for c in x]
         return list(zip(*columns, y, strict=True))
-
-
-def in_order(groups: Iterable[Group]) -> list[Group]:
-    """Groups sorted as people would: plot 2 before plot 10."""
-
-    def natural(label: Any) -> Any:
-        if not isinstance(label, str):
-            return label
-        if re.fullmatch(r"-?\d+(\.\d+)?", label):
-            return ["", float(label), ""]
-        parts = re.split(r"(\d{1,15})", label)
-        return [float(part) if place % 2 else part for place, part in enumerate(parts)]
-
-    return sorted(groups, key=lambda group: [natural(label) for label in group])
 
 
 def group_name(group: Group) -> str:

@@ -147,6 +147,12 @@ class DataChecks:
                 self._compare_spellings(key, columns[key])
         return batch
 
+    def look_for_codes(self, values: Mapping[str, pl.Series]) -> None:
+        """Watch columns that are in use only through others, which would disguise a code."""
+        for key, column in values.items():
+            if key not in self._parsers and column.dtype.is_numeric():
+                self._extremes[key].add(column)
+
     def _compare_spellings(self, key: str, labels: pl.Series) -> None:
         spellings = labels.unique().drop_nulls().sort()
         bare = spellings.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
@@ -157,11 +163,11 @@ class DataChecks:
                 "groups; spell them alike if they are one"
             )
 
-    def require_rows(self, in_file: int) -> None:
-        """Raise if no row was kept, of so many `in_file`."""
+    def require_rows(self, in_file: int, flag: str) -> None:
+        """Raise if no row was kept, of so many `in_file`, by the tests after `flag`."""
         if not self.rows:
             raise InputError(
-                f"none of its {in_file:,} rows passes --where" if in_file else "it has no data rows"
+                f"none of its {in_file:,} rows passes {flag}" if in_file else "it has no data rows"
             )
         if self._dropped.count == self.rows:
             raise InputError(f"every row lacks a value in {self._gappy_columns()}")

@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 import typer
@@ -110,11 +110,18 @@ class Dialect:
             raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}")
         if self.skip < 0:
             raise InputError(f"--skip must be at least 0, not {self.skip}")
+        self.where_flag = "--where"  # as messages call it
         self.skipped, self.last_line = self._line_range()
         try:
             codecs.encode("", self.encoding or "utf-8").decode(self.encoding or "utf-8")
         except (LookupError, TypeError, AttributeError):
             raise InputError(f"--encoding {self.encoding} is unknown; try cp1252") from None
+
+    def of_queries(self, where: list[str]) -> "Dialect":
+        """These options with the tests of --query-where."""
+        dialect = replace(self, where=where)
+        dialect.where_flag = "--query-where"
+        return dialect
 
     def _line_range(self) -> tuple[int, int | None]:
         """How many lines come before the table, and its last one."""

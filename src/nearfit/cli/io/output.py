@@ -21,10 +21,11 @@ from nearfit.cli.terminal import console
 from nearfit.core.errors import InputError
 from nearfit.core.files import atomic_writer
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".json", ".jsonl", ".ndjson", "")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".json", ".jsonl", ".ndjson", ".xlsx", "")
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+BINARY_SUFFIXES = (".parquet", ".xlsx")
 
-_TYPED_SUFFIXES = (".parquet", ".json", ".jsonl", ".ndjson")
+_TYPED_SUFFIXES = (*BINARY_SUFFIXES, ".json", ".jsonl", ".ndjson")
 _ROWS_AT_ONCE = 1 << 18
 _MOST_SHOWN = 200
 _CODED = (pl.Categorical, pl.Enum)
@@ -135,7 +136,11 @@ def write_table(
         return _show(iter(parts), essential)
     if path and suffix(path) == ".parquet":
         chunks = _parquet(iter(parts), path)
-    elif suffix(path) in _TYPED_SUFFIXES:
+    elif suffix(path) == ".xlsx":
+        from nearfit.cli.io.sheet import as_workbook
+
+        chunks = iter([as_workbook(parts)])
+    elif has_types(path):
         chunks = _json(parts, is_array=suffix(path) == ".json")
     else:
         chunks = _csv(parts, "\t" if suffix(path) == ".tsv" else ",")
@@ -152,9 +157,35 @@ def with_nulls(results: pl.DataFrame) -> pl.DataFrame:
     return results.with_columns(column.fill_nan(None) for column in floats)
 
 
+def has_types(path: Path | None) -> bool:
+    """Whether a file tells numbers from text."""
+    return suffix(path) in _TYPED_SUFFIXES
+
+
+def common_types(parts: Iterable[pl.DataFrame], is_typed: bool) -> list[pl.DataType]:
+    """For each column, a type that holds all the parts, which `with_types` would judge apart."""
+    found: dict[str, set[pl.DataType]] = {}
+    long = set[str]()  # with integers that a float would round
+    for part in parts:
+        for column in part if is_typed else _replaced(part, _typed(part)):
+            found.setdefault(column.name, set()).update([column.dtype] * bool(column.count()))
+            if column.dtype.is_integer() and (column.cast(pl.Float64).abs() >= 2**53).any():
+                long.add(column.name)
+
+    def common(name: str) -> pl.DataType:
+        dtypes = found[name] or {part[name].dtype}
+        if pl.Float64() in dtypes and name in long:
+            return pl.String()
+        nanoseconds = [each for each in dtypes if getattr(each, "time_unit", "") == "ns"]
+        empty = [pl.Series(dtype=each).to_frame() for each in nanoseconds or dtypes]
+        return pl.concat(empty, how="vertical_relaxed").dtypes[0]
+
+    return list(map(common, found))
+
+
 def with_types(table: pl.DataFrame, path: Path | None) -> pl.DataFrame:
     """A table from a file without types, with numbers for numerals if `path` is to have types."""
-    return _replaced(table, _typed(table)) if suffix(path) in _TYPED_SUFFIXES else table
+    return _replaced(table, _typed(table)) if has_types(path) else table
 
 
 def _replaced(columns: Iterable[pl.Series], others: Mapping[str, pl.Series]) -> pl.DataFrame:

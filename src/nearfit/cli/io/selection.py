@@ -24,14 +24,15 @@ class Step(NamedTuple):
     parsers: Parsers
     compute: Callable[[Mapping[str, pl.Series], int], pl.Series]
     key: str | None = None
+    inputs: Sequence[str] = ()  # the file's columns that no earlier step computes with
 
 
 class RowSelection:
-    """A table's steps. `passed_over` has the error of each option whose columns it lacks."""
+    """A table's steps. Of its `options`, those whose columns it lacks are `passed_over`."""
 
     def __init__(self, table: "InputTable", dialect: Dialect) -> None:
         self.steps, self.passed_over = list[Step](), dict[str, NoSuchColumn]()
-        self._table = table
+        self._table, self.options = table, set[str]()
         if dialect.date:
             with self._option(f"--date {dialect.date}"):
                 name, parts = _date_definition(dialect.date)
@@ -40,10 +41,12 @@ class RowSelection:
             with self._option(f"--let {name}={text}"):
                 value = Expression(text, "--let", table.names, table.kinds)
                 key = table.add_column(self._unused(name, f"--let {name}2={text}"), value.dtype)
-                self.steps.append(Step(value.parsers, value, key))
+                known = self.derived.union(*(step.inputs for step in self.steps))
+                inputs = [each for each in value.parsers if each not in known]
+                self.steps.append(Step(value.parsers, value, key, inputs))
         for text in dialect.where or ():
-            with self._option(f"--where {text}"):
-                test = Expression(text, "--where", table.names, table.kinds)
+            with self._option(f"{dialect.where_flag} {text}"):
+                test = Expression(text, dialect.where_flag, table.names, table.kinds)
                 if test.dtype != pl.Boolean:
                     raise InputError(f"{test.label} is not true or false; compare it, as in x > 0")
                 # A test goes first if it can, so that nothing is read in the rows that it drops.
@@ -70,6 +73,7 @@ class RowSelection:
     @contextmanager
     def _option(self, typed: str) -> Iterator[None]:
         label = self._table.label
+        self.options.add(typed)
         try:
             yield
         except InputError as error:

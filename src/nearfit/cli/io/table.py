@@ -5,7 +5,6 @@ import sys
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import reduce
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -47,7 +46,8 @@ def open_table(
 ) -> Iterator["InputTable"]:
     """Open a file, or standard input for "-". The columns `wanted` help to find the header.
 
-    If `is_lenient`, an option of `RowSelection` whose columns the file lacks is passed over.
+    If `is_lenient`, an option of `RowSelection` whose columns the file lacks is passed over, and
+    the caller must `note_passed_over`.
     """
     if path == "-" and sys.stdin.isatty():
         raise InputError("'-' reads standard input, but nothing is piped in; name a file")
@@ -56,9 +56,19 @@ def open_table(
         table = InputTable(
             "standard input" if path == "-" else path, stream, wanted, dialect, words
         )
-        if table.selection.passed_over and not is_lenient:
-            raise next(iter(table.selection.passed_over.values()))
+        if not is_lenient:
+            note_passed_over([table])
         yield table
+
+
+def note_passed_over(tables: Sequence["InputTable"]) -> None:
+    """Say which options some tables lack the columns for, and raise if none can use one."""
+    for table in tables:
+        for typed, error in table.selection.passed_over.items():
+            given = (each.selection for each in tables if typed in each.selection.options)
+            if all(typed in selection.passed_over for selection in given):
+                raise error
+            console.note(f"{table.label}: passed over {typed}, whose columns it lacks")
 
 
 class InputTable:
@@ -185,7 +195,9 @@ class InputTable:
         with self._naming_the_file(), progress.reading(self.label, self._stream) as tick:
             rows = summaries.removed_from(self._end.data_of(self._data_rows(as_floats, checks)))
             rows = self._with_row_numbers(summaries.watching(rows) if steps else rows)
-            for cells, values in self._parsed(reduce(self._after, steps, rows), parsers):
+            for step in steps:
+                rows = self._after(rows, step, checks)
+            for cells, values in self._parsed(rows, parsers):
                 not_plain = {key for key, each in uses if not getattr(each, "takes_floats", False)}
                 as_floats.update(watched.keys() - as_text - not_plain)
                 own = cells.to_dict()
@@ -202,14 +214,16 @@ class InputTable:
                     f"the field {late[0]!r} first occurs far down, and would be lost; add it to "
                     "the first record, as null"
                 )
-            checks.require_rows(self._rows_read)
+            checks.require_rows(self._rows_read, self._dialect.where_flag)
             summaries.refuse_remaining()
             checks.refuse_codes(self._dialect.not_na or (), is_robust)
         remarks = [remark for step in steps for remark in assumed(step.parsers, self.names)]
         if self._end.notes.count:
             remarks.append(f"left out the text below the table ({self._end.notes})")
         if checks.rows < self._rows_read:
-            remarks.append(f"--where kept {checks.rows:,} of {self._rows_read:,} rows")
+            remarks.append(
+                f"{self._dialect.where_flag} kept {checks.rows:,} of {self._rows_read:,} rows"
+            )
         remarks += checks.remarks(keeps_gaps)
         if summaries.dropped.count:
             remarks.append(f"left out {summaries.dropped}, for summing up other rows")
@@ -235,13 +249,17 @@ class InputTable:
             yield batch.with_row_index(ROW, self._rows_read)
             self._rows_read += batch.height
 
-    def _after(self, batches: Iterator[pl.DataFrame], step: Step) -> Iterator[pl.DataFrame]:
+    def _after(
+        self, batches: Iterator[pl.DataFrame], step: Step, checks: DataChecks
+    ) -> Iterator[pl.DataFrame]:
         """The batches with a derived column, or without the rows that fail a test."""
         for cells, values in self._parsed(batches, step.parsers):
             try:
                 result = step.compute(values, cells.height)
             except BadCell as fault:
                 raise self._bad_cell(cells, list(step.parsers), fault) from None
+            if step.key:
+                checks.look_for_codes({key: values[key] for key in step.inputs})
             yield cells.with_columns(result.alias(step.key)) if step.key else cells.filter(result)
 
     def _parsed(

@@ -14,7 +14,10 @@ _IN_OPTIONS = Translation(
             name: Name(name, f"--{name.replace('_', '-')}")
             for name in [*_SAME_AS_OPTIONS.split(), "ties", "triangle", "weights"]
         },
-        **{name: Name(name, f"--{name}") for name in ("ridge", "through", "errors", "lags")},
+        **{
+            name: Name(name, f"--{name}")
+            for name in ("ridge", "through", "errors", "lags", "dtype")
+        },
         **{name: Name(name, f"-{name}") for name in "kxy"},
         "radius": "--within",
         "max_distance": "--within",

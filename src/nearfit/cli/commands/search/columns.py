@@ -30,6 +30,7 @@ class ColumnChoice:
     keep: list[str] | None
     metric: Any
     drops_gaps: bool = False
+    query_where: list[str] | None = None
     are_packed: bool = False
     categorical: Sequence[str] = ()  # columns of the points' file, as for --on
 
@@ -80,7 +81,7 @@ def coordinate_keys(
     Those that conditions have `spoken_for` are not measured unasked.
     """
     keys = [
-        table.keys(on) if on else _likely_keys(table, taken, chosen)
+        table.coordinates(on) if on else _likely_keys(table, taken, chosen)
         for table, on, taken in zip(tables, given, spoken_for, strict=True)
     ]
     has_axes = chosen.axes and all(len(own) == len(chosen.axes) for own in keys)

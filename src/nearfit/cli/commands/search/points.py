@@ -17,7 +17,7 @@ from nearfit.cli.io.checks import Parser
 from nearfit.cli.io.dates import DateParser
 from nearfit.cli.io.dialect import Dialect
 from nearfit.cli.io.source import LINE, stacked
-from nearfit.cli.io.table import ROW, InputTable, open_table
+from nearfit.cli.io.table import ROW, InputTable, note_passed_over, open_table
 from nearfit.cli.terminal import console
 from nearfit.core.errors import InputError, Translation
 from nearfit.core.inputs.frames import as_series
@@ -59,12 +59,17 @@ def read_point_tables(
     """The points, and any queries from a file or as `typed`. Coordinates are still columns."""
     with ExitStack() as stack:
         given = [chosen.on, chosen.query_on or chosen.on][: 1 + bool(queries)]
+        dialects = (
+            dialect,
+            dialect.of_queries(chosen.query_where) if chosen.query_where else dialect,
+        )
         tables = [
             stack.enter_context(
-                open_table(path, on or [], dialect, chosen.compares_text and not on)
+                open_table(path, on or [], own, chosen.compares_text and not on, is_lenient=True)
             )
-            for path, on in zip([points, queries or ""], given, strict=False)
+            for path, on, own in zip([points, queries or ""], given, dialects, strict=False)
         ]
+        note_passed_over(tables)
         codes = tables[0].keys(chosen.categorical)
         conditions = chosen.conditions.columns(tables, bool(typed))
         keys = coordinate_keys(tables, given, codes, [c.parsers for c in conditions], chosen)
