@@ -13,7 +13,7 @@ from benchmarks.harness import THREADS, Race, Row
 TITLE = "One-to-one matching"
 
 
-def greedy_on_a_tree(points, queries, first=4):
+def greedy_on_a_tree(points, queries, first=3):
     from scipy.spatial import KDTree
 
     tree = KDTree(points, balanced_tree=False)
