@@ -4,7 +4,6 @@ Private names have two underscores, since a subclass written for SciPy's may use
 """
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -77,6 +76,7 @@ class cKDTree:
         self.boxsize = None if boxsize is None else conventions.read_box(boxsize, points)
         self.__shape = {"compact_nodes": compact_nodes, "balanced_tree": balanced_tree}
         self.__indexes: dict[float, Index] = {}  # by p, each built when it is first needed
+        self.__trees: dict[str, Any] = {}  # the others, likewise
         self.__scan_budget = small_scan.BUDGET
 
     def __getattr__(self, name: str) -> Any:
@@ -89,18 +89,22 @@ class cKDTree:
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what is built from the points, which would hold them several times over."""
-        built = "_cKDTree__theirs", "_cKDTree__halved"
-        state = {name: value for name, value in vars(self).items() if name not in built}
-        return state | {"_cKDTree__indexes": {}}
+        return vars(self) | {"_cKDTree__indexes": {}, "_cKDTree__trees": {}}
 
-    @cached_property
+    @property
     def __theirs(self) -> Any:
-        kind = TheirTree if isinstance(self, KDTree) else TheirBaseTree
-        return kind(self.data, self.leafsize, boxsize=self.boxsize, **self.__shape)
+        if "theirs" not in self.__trees:
+            kind = TheirTree if isinstance(self, KDTree) else TheirBaseTree
+            tree = kind(self.data, self.leafsize, boxsize=self.boxsize, **self.__shape)
+            self.__trees["theirs"] = tree
+        return self.__trees["theirs"]
 
-    @cached_property
+    @property
     def __halved(self) -> pair_counts.Halved | None:
-        return pair_counts.halved(self.data, self.__box)
+        if "halved" not in self.__trees:
+            self.__trees["halved"] = pair_counts.halved(self.data, self.__box)
+        tree: pair_counts.Halved | None = self.__trees["halved"]
+        return tree
 
     @property
     def __box(self) -> Floats | None:

@@ -10,6 +10,7 @@ Bin i holds the pairs with edges[i - 1] < distance <= edges[i].
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ STEPS = {1.0: add_absolute, 2.0: add_square, math.inf: keep_largest}
 _LEAF = 32  # points, at most
 _SIZES = 1e-120, 1e140  # of coordinates whose gaps can be squared without underflow or overflow
 _MANY_BINS = 64  # between two leaves; beyond it, finding each pair's bin beats a pass for each bin
+_WORTH_THREADS = 500_000  # pairs
 _TASK_NODES = 16, 2048  # the fewest nodes whose pairs are the threads' tasks, and their most points
 
 
@@ -52,9 +54,11 @@ def halved(points: Floats, box: Floats | None) -> Halved | None:
     is_extreme = (sizes > _SIZES[1]) | ((sizes < _SIZES[0]) & (sizes > 0))
     if not count or dim > FEW_COLUMNS or is_extreme.any():
         return None
-    cuts = np.array([0, count])
-    while np.diff(cuts).max() > _LEAF:
-        cuts = np.insert(cuts, np.arange(1, len(cuts)), (cuts[:-1] + cuts[1:]) // 2)
+    ends = [0, count]
+    while count - ends[-2] > _LEAF:  # the last part is the largest
+        ends = [at for start, stop in pairwise(ends) for at in (start, (start + stop) // 2)]
+        ends.append(count)
+    cuts = np.array(ends)
     # SciPy halves at the median, so its order keeps the points of each of these nodes together.
     order = cKDTree(points, _LEAF).indices
     rows = order[np.minimum(cuts[:-1, None] + np.arange(_LEAF), cuts[1:, None] - 1)]
@@ -122,7 +126,9 @@ def by_two_trees(
             walk(*trees, *summed, first, others, is_symmetric, sides, limits, stack, sums, bins)
         return bins[1:].astype(kind)
 
-    return np.asarray(np.sum(run_chunks(count, len(firsts), 1, threads), axis=0))
+    is_small = trees[0].rows.size * trees[1].rows.size < _WORTH_THREADS
+    parts = run_chunks(count, len(firsts), len(firsts) if is_small else 1, threads)
+    return np.asarray(np.sum(parts, axis=0))
 
 
 @inline
