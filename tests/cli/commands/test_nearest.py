@@ -213,10 +213,10 @@ def test_times_under_other_metrics(nearfit, save):
 def test_times_that_differ_in_nanoseconds(nearfit, save):
     times = [f"2024-03-01 12:00:00.{step:09}" for step in (0, 3, 7, 12)]
     outcome = nearfit("nearest", save("t\n" + "\n".join(times)))
-    assert outcome.column("distance", str) == [f"{gap}ns" for gap in (3, 3, 4, 5)]
+    assert outcome.column("distance") == [gap / 86_400e9 for gap in (3, 3, 4, 5)]
     assert outcome.column("query_t", str) == [time.replace(" ", "T") for time in times]
     far = save("t\n" + "\n".join([*times, "2000-01-01 00:00:00"]))
-    assert nearfit("nearest", far).column("distance", str)[0] == "3ns"
+    assert nearfit("nearest", far).column("distance")[0] == 3 / 86_400e9
     assert "too close together" in nearfit("nearest --within 1", far).error
 
 

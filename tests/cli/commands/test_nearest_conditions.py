@@ -26,16 +26,15 @@ def files(save):
 
 
 def test_times_are_matched_by_the_tick_and_written_as_they_are_typed(nearfit):
-    assert nearfit(AS_OF).column("distance", str) == ["1ns", "1s 500ms"]
+    assert nearfit(AS_OF).column("distance") == [1 / 86_400e9, 1.5 / 86_400]
+    assert nearfit(AS_OF, "-k", 1, "--within", "1d").column("distance", str) == ["1ns", "1s 500ms"]
     backward = nearfit(f"{AS_OF} --direction backward")
     assert backward.column("distance", str) == ["1h 30min", "1s 500ms"]
     assert "no neighbour for 1 of 3" in backward.err
     for limit, bids in ("1h 30min", [1, 2]), ("2s", [2]), ("1499ms", []):
         assert nearfit(f"{AS_OF} --direction backward -k 1 --within", limit).column("bid") == bids
     assert nearfit(f"{AS_OF} --direction backward --within 1").column("distance")[0] == 1 / 16
-    assert nearfit("nearest q.csv --on time --to 2024-01-02T09:00").column("distance", str) == [
-        "0s"
-    ]
+    assert nearfit("nearest q.csv --on time --to 2024-01-02T09:00").column("distance") == [0]
 
 
 def test_durations_keep_their_type_in_parquet_and_can_be_drawn(nearfit):
@@ -113,8 +112,8 @@ def test_saved_indexes_of_other_points(nearfit, save):
     assert nearfit("nearest names --to Vos").column("row") == [1]
     nf.Index(np.array(["2024-01-01", "2024-01-03"], "M8[D]")).save("days")
     found = nearfit("nearest days t.csv --on time --direction backward --unique")
-    assert found.column("distance", str) == ["1d 10h 30min"]
-    assert nearfit("nearest days").column("distance", str) == ["2d", "2d"]
+    assert found.column("distance") == [1.4375]
+    assert nearfit("nearest days").column("distance") == [2, 2]
     assert nearfit("nearest days --to 2024-01-04 --within 1d").column("row") == [1]
     assert "such as 2s" in nearfit("nearest days --within 1").error
     nf.Index(pl.DataFrame({"bid": [1, 3], "ticker": ["B", "A"]}), "gower").save("mixed")

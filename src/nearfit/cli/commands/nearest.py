@@ -212,6 +212,9 @@ def nearest(request: NearestOptions, dialect: Dialect) -> None:
     if request.plot:
         runs = [found := matching.gathered(runs)]
         output.write_plot(lambda: _plot(found, points, queries, scale, name), request.plot)
+    # Unless the options speak of time, a program gets the numbers that every other search gives.
+    if within is None and request.direction == "nearest" and not output.is_terminal(request.output):
+        runs = map(_in_days, runs)
     _write(runs, queries or _as_queries(points), points, request.output)
 
 
@@ -340,6 +343,12 @@ def _matches(
             yield run._replace(distance=run.distance / scale.of_distances)
     if alone:
         console.note(f"no neighbour for {alone:,} of {asked:,} queries")
+
+
+def _in_days(found: matching.Matches) -> matching.Matches:
+    if found.distance.dtype.kind != "m":
+        return found
+    return found._replace(distance=found.distance / np.timedelta64(1, "D"))
 
 
 def _radius(within: Any, points: PointTable, scale: Scale) -> Any:
