@@ -112,7 +112,7 @@ def test_saved_indexes_of_other_points(nearfit, save):
     assert nearfit("nearest names --to Vos").column("row") == [1]
     nf.Index(np.array(["2024-01-01", "2024-01-03"], "M8[D]")).save("days")
     found = nearfit("nearest days t.csv --on time --direction backward --unique")
-    assert found.column("distance") == [1.4375]
+    assert found.column("distance", str) == ["1d 10h 30min"]
     assert nearfit("nearest days").column("distance") == [2, 2]
     assert nearfit("nearest days --to 2024-01-04 --within 1d").column("row") == [1]
     assert "such as 2s" in nearfit("nearest days --within 1").error
