@@ -7,6 +7,7 @@ The aim for 8,000 columns is two seconds, of which the scripts take about a thir
 """
 
 import compileall
+import shlex
 import subprocess
 import sys
 from functools import cache, partial
@@ -29,6 +30,10 @@ residuals = table.y - np.polyval(coef, table.x)
 squares = residuals @ residuals
 print(np.sqrt(squares / (len(table) - 4)), 1 - squares / (table.y.var() * (len(table) - 1)))
 pd.DataFrame({"coef": coef, "stderr": np.sqrt(np.diag(cov))})[::-1].to_csv("theirs.csv")
+"""
+_SELECTED = """
+table = pd.read_csv("panel.csv")
+table = table[(table.country == "Peru") & (table.year >= 1979)]
 """
 _NEAREST = f"""
 import numpy as np, pandas as pd
@@ -70,6 +75,10 @@ def _folder(rows: int) -> TemporaryDirectory:
     for name, count in ("points.csv", rows), ("queries.csv", rows // 5):
         table = pl.DataFrame(rng.uniform(0, 10, (count, 3)), ["x", "y", "z"])
         table.write_csv(Path(folder.name, name), float_precision=6)
+    countries = pl.Series(["Peru", "Chile", "Bolivia", "Ecuador"]).gather(rng.integers(0, 4, rows))
+    panel = pl.DataFrame(rng.uniform(0, 10, (rows, 2)), ["x", "y"])
+    panel = panel.with_columns(country=countries, year=rng.integers(1950, 2025, rows))
+    panel.write_csv(Path(folder.name, "panel.csv"), float_precision=6)
     wide = pl.DataFrame(rng.uniform(0, 10, (10, 8000)))
     wide.write_csv(Path(folder.name, "wide.csv"), float_precision=6)
     return folder
@@ -90,7 +99,7 @@ def _race(rows: int, words: str, peer: str, script: str, columns: list[str]) -> 
         values = (pl.read_csv(path)[columns].to_numpy() for path in (ours, theirs))
         np.testing.assert_allclose(*values, rtol=1e-7)
 
-    ours = partial(python, "ours.csv", _COMMAND, *words.split(), "-o", "ours.csv")
+    ours = partial(python, "ours.csv", _COMMAND, *shlex.split(words), "-o", "ours.csv")
     return Race(ours, {peer: partial(python, "theirs.csv", script)}, check)
 
 
@@ -98,6 +107,12 @@ def _fit(rows: int) -> Race:
     return _race(
         rows, "fit points.csv -x x -y y --degree 3", "pandas + NumPy", _FIT, ["coef", "stderr"]
     )
+
+
+def _fit_where(rows: int) -> Race:
+    words = """fit panel.csv -x x -y y --degree 3 --where "country = 'Peru' and year >= 1979" """
+    script = _FIT.replace('table = pd.read_csv("points.csv", usecols=["x", "y"])', _SELECTED)
+    return _race(rows, words, "pandas + NumPy", script, ["coef", "stderr"])
 
 
 def _nearest(rows: int) -> Race:
@@ -113,6 +128,7 @@ def _wide(words: str, columns: list[str]) -> Race:
 
 ROWS = [
     Row("`fit`, degree 3, a CSV of 5M rows", 3, partial(_fit, 5_000_000)),
+    Row("the same, `--where` on a label and a year", 2, partial(_fit_where, 5_000_000)),
     Row("`nearest`, CSVs of 5M 3-D points and 1M queries", 3, partial(_nearest, 5_000_000)),
     Row("`fit`, degree 3, a CSV of 1,000 rows", 1, partial(_fit, 1000)),
     Row("`nearest`, CSVs of 1,000 3-D points and 200 queries", 1, partial(_nearest, 1000)),

@@ -18,6 +18,7 @@ import pytest
 import xlsxwriter
 
 import nearfit as nf
+from nearfit.cli.io.cells import NumberParser
 from tests.cli.io.tables import notes, read
 
 PLAIN = "x,y\n1,3\n2,5\n3,7\n"
@@ -114,6 +115,21 @@ def test_the_end_is_found_across_batches(rows, save, small_blocks):
     assert len(read(save(table + "\n" + "A long note, with, many commas\n" * 30))["x"]) == rows
     with pytest.raises(nf.InputError, match=f"another table starts on line {rows + 3}"):
         read(save(table + "\n" + "A title\n" * 40 + "x,y\n1,2\n"))
+
+
+def test_later_batches_come_as_numbers(save, small_blocks, monkeypatch):
+    """Parsing text twice is what makes a long file slow."""
+    seen, parse = [], NumberParser.__call__
+    monkeypatch.setattr(NumberParser, "__call__", lambda *a: seen.append(a[1].dtype) or parse(*a))
+    read(save("x,y\n" + "".join(f"{k},{k}.5\n" for k in range(2000))), where=["x > 5"])
+    assert set(seen[-6:]) == {pl.Int64, pl.Float64}
+
+
+def test_whole_numbers_that_go_on_otherwise(save, small_blocks):
+    start = "x,y\n" + "1,5\n" * 1500
+    assert read(save(start + "2,NA\n3,2.5\n" + "4,7\n" * 900))["y"][1499:1502] == [5, 2.5, 7]
+    with pytest.raises(nf.InputError, match="thousands"):
+        read(save(start + "2,900\n" + "1,5\n" * 900 + "3,1.125\n"))
 
 
 def follow(nearfit, command, *patterns):

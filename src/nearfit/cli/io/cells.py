@@ -5,7 +5,7 @@ A parser is called on one batch after another, and remembers what the earlier on
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -100,6 +100,7 @@ class NumberParser:
     _has_brackets: bool = False
     _has_commas: bool = False
     _has_durations: bool = False
+    _has_words: bool = field(default=False, compare=False)  # such as NA
     _largest_unmarked: float = 0.0
 
     def __call__(self, cells: pl.Series, typed: pl.Series | None = None) -> pl.Series:
@@ -115,6 +116,8 @@ class NumberParser:
             values = cells
         elif cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
             values = cells.cast(pl.Float64)
+            if cells.dtype.is_integer():
+                self._takes_plainly("", _largest(cells))
         elif cells.dtype.is_nested() or cells.dtype.is_temporal() or is_foreign(cells):
             raise BadCell(0, "is not a number; choose another column")
         elif typed is None:
@@ -126,14 +129,14 @@ class NumberParser:
         if self.codes:
             codes = _with_mark(pl.Series(self.codes).str.replace(",", "."), ".").cast(values.dtype)
             values = blanked(values, values.is_in(codes.drop_nulls().to_list()))
-        if not values.is_finite().all():
+        if not cells.dtype.is_integer() and not values.is_finite().all():
             refuse_cells(values.is_infinite(), "is not finite")
             values = values.fill_nan(None)
         if self.sign:
             refuse_cells(
                 values <= 0 if self.sign == "positive" else values < 0, f"must be {self.sign}"
             )
-        if not cells.dtype.is_float() and not self.sign and (values.abs() >= 2**53).any():
+        if not cells.dtype.is_float() and not self.sign and _largest(values) >= 2**53:
             for dtype in pl.Int64, pl.UInt64:
                 whole = present(cells, ()).set(values.is_null(), None).cast(dtype, strict=False)
                 if whole.null_count() == values.null_count():
@@ -151,13 +154,16 @@ class NumberParser:
         return [remark for remark, holds in remarks.items() if holds]
 
     @property
-    def takes_floats(self) -> bool:
-        """Whether later cells may come as the floats that Polars would make of them."""
-        return self.mark == "." and not self.unit
+    def plain_type(self) -> pl.DataType | None:
+        """The type as which Polars may parse later cells, since it would read them alike."""
+        if self.unit or self.reads_durations or self._has_words or self.mark == ",":
+            return None
+        return pl.Float64() if self.mark else pl.Int64()
 
     def _from_text(self, cells: pl.Series) -> pl.Series:
         values = cells.cast(pl.Float64, strict=False)
         unread = cells.filter(values.is_null())
+        self._has_words = bool(unread.count())
         is_plain = self.mark != "," and self.unit != "%"
         if is_plain and (not unread.count() or not present(unread, self.codes).count()):
             if self.mark:
@@ -282,8 +288,8 @@ def plain_numbers(bundle: Bundle, parsers: Mapping[str, NumberParser]) -> dict[s
 
 
 def _largest(values: pl.Series) -> float:
-    largest: Any = values.abs().max()
-    return float(largest or 0)
+    ends: Any = values.min() or 0, values.max() or 0
+    return float(max(-ends[0], ends[1]))
 
 
 @dataclass

@@ -47,6 +47,8 @@ class TableEnd:
         """The batches up to the table's end. Text waits until it is known what follows it."""
         held, given = pl.DataFrame(), 0  # the last row that was given, and then that text
         for batch in batches:
+            if given == held.height == 1:  # or its text would turn the batch's numbers into text
+                held = held.cast(batch.schema, strict=False)
             cells = pl.concat([held, batch], how="vertical_relaxed") if held.height else batch
             end, interruptions = cells.height, self._interruptions(cells)
             for start, stop in interruptions:
@@ -77,10 +79,10 @@ class TableEnd:
         """Where each run of such text starts and stops."""
         if not self._is_wanted or cells.height < 2:
             return []
-        lines = cells[LINE].to_numpy()
-        has_gap = lines[-1] - lines[0] >= len(lines)
-        if not has_gap and any(map(_is_value, cells.drop(LINE).row(-1))):
+        has_gap = cells[LINE][-1] - cells[LINE][0] >= cells.height
+        if not has_gap and any(_is_value(each[-1]) for each in cells if each.name != LINE):
             return []
+        lines = cells[LINE].to_numpy()
         gaps = np.flatnonzero(np.diff(lines) > 1)
         first = max(min([len(lines) - HEAD_ROWS, *gaps[:1]]), 0)
         has_value = rows_where(cells[first:].drop(LINE), _are_values).to_numpy()

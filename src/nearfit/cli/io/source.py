@@ -21,6 +21,9 @@ LINE = "line"
 TYPED = "typed"
 """Before a key: the numbers of a workbook's column that also holds text."""
 
+Types = dict[str, pl.DataType | None]
+"""A type, or None for text, by key."""
+
 
 class NoSuchColumn(InputError):
     """A name or position that a table lacks."""
@@ -28,15 +31,15 @@ class NoSuchColumn(InputError):
 
 @dataclass
 class TableSource:
-    """An open file: its `first` batch, and any others from `rest(as_floats)`.
+    """An open file: its `first` batch, and any others from `rest(as_numbers)`.
 
-    Those columns may come as floats instead of text. The caller adds keys to `as_floats` while it
-    iterates, as it learns which columns are plain.
+    Those columns may come in these types instead of as text. The caller fills `as_numbers` while
+    it iterates, as it learns which columns are plain.
     """
 
     names: list[str] | None
     first: pl.DataFrame
-    rest: Callable[[Collection[str]], Iterable[pl.DataFrame]] = lambda _: ()
+    rest: Callable[[Types], Iterable[pl.DataFrame]] = lambda _: ()
     line_word: str = "row"  # what `LINE` counts
     separator: str | None = None  # only delimited text has one
     assumptions: list[str] = field(default_factory=list)

@@ -12,7 +12,15 @@ from typing import Any
 import polars as pl
 
 from nearfit.cli.io.cells import LabelParser, tidy
-from nearfit.cli.io.checks import DataChecks, LineCount, Parsers, assumed, parse, parse_plain
+from nearfit.cli.io.checks import (
+    DataChecks,
+    LineCount,
+    Parser,
+    Parsers,
+    assumed,
+    parse,
+    parse_plain,
+)
 from nearfit.cli.io.dialect import Dialect
 from nearfit.cli.io.ending import TableEnd
 from nearfit.cli.io.faults import AmbiguousCell, BadCell
@@ -21,7 +29,7 @@ from nearfit.cli.io.formats.detect import open_source
 from nearfit.cli.io.formats.header import fold
 from nearfit.cli.io.kinds import ColumnKinds
 from nearfit.cli.io.selection import RowSelection, Step, in_file
-from nearfit.cli.io.source import LINE, NoSuchColumn, keys, stacked, without_comments
+from nearfit.cli.io.source import LINE, NoSuchColumn, Types, keys, stacked, without_comments
 from nearfit.cli.io.text import flat
 from nearfit.cli.io.totals import SummaryRows
 from nearfit.cli.terminal import console, progress
@@ -69,6 +77,15 @@ def note_passed_over(tables: Sequence["InputTable"]) -> None:
             if all(typed in selection.passed_over for selection in given):
                 raise error
             console.note(f"{table.label}: passed over {typed}, whose columns it lacks")
+
+
+def _offer_types(types: Types, uses: list[tuple[str, Parser]]) -> None:
+    """Let the format parse those columns on whose type all their parsers agree."""
+    offered: dict[str, Any] = {}
+    for key, parser in uses:
+        dtype = getattr(parser, "plain_type", None)
+        offered[key] = dtype if offered.get(key, dtype) == dtype else None
+    types.update(offered)
 
 
 class InputTable:
@@ -191,15 +208,14 @@ class InputTable:
         unparsed = [key for key in both if isinstance(parsers[key], LabelParser) or key in fragile]
         columns = [key for key in self.names if key in parsers or key in carried]
         columns += [*(_UNPARSED + key for key in unparsed), ROW, LINE]
-        as_floats, as_text = set[str](), {*unparsed, *(carried - parsers.keys())}
+        as_numbers, as_text = Types(), {*unparsed, *(carried - parsers.keys())}
         with self._naming_the_file(), progress.reading(self.label, self._stream) as tick:
-            rows = summaries.removed_from(self._end.data_of(self._data_rows(as_floats, checks)))
+            rows = summaries.removed_from(self._end.data_of(self._data_rows(as_numbers, checks)))
             rows = self._with_row_numbers(summaries.watching(rows) if steps else rows)
             for step in steps:
                 rows = self._after(rows, step, checks)
             for cells, values in self._parsed(rows, parsers):
-                not_plain = {key for key, each in uses if not getattr(each, "takes_floats", False)}
-                as_floats.update(watched.keys() - as_text - not_plain)
+                _offer_types(as_numbers, [use for use in uses if use[0] not in as_text])
                 own = cells.to_dict()
                 originals = {_UNPARSED + key: own[key].alias(_UNPARSED + key) for key in unparsed}
                 batch = pl.DataFrame(list((own | values | originals).values()))
@@ -237,8 +253,8 @@ class InputTable:
             return rows[_UNPARSED + key]
         return tidy(rows[key]) if key in parsers else rows[key]
 
-    def _data_rows(self, as_floats: set[str], checks: DataChecks) -> Iterator[pl.DataFrame]:
-        for batch in chain([self._source.first], self._source.rest(as_floats)):
+    def _data_rows(self, as_numbers: Types, checks: DataChecks) -> Iterator[pl.DataFrame]:
+        for batch in chain([self._source.first], self._source.rest(as_numbers)):
             if not self.is_typed:
                 batch, comments = without_comments(batch)
                 checks.comments.add(comments)

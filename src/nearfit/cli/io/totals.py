@@ -37,6 +37,7 @@ _LABELS = {
     "std": r"sd|std?[. ]*(dev)?",
     "var": r"variance",
 }
+_STEMS = b"sum gesamt total aver avg mean median min max count sd st vari".split()  # one in each
 _CLOSING_ROWS = 12
 _SEARCHED_ROWS = 5000  # at the end of each batch, since labels are costly to look for
 _MOST_CELLS = 2_000_000  # beyond these, only running sums are kept
@@ -54,10 +55,11 @@ def _labels(cells: pl.DataFrame, pattern: str = "|".join(_LABELS.values())) -> p
     return labels.str.to_lowercase().str.strip_chars(" .:=")
 
 
-def _has_words(cells: pl.DataFrame) -> bool:
+def _may_have_labels(cells: pl.DataFrame) -> bool:
     """A quick test that spares most batches the search for labels."""
-    text = (bundle.cells.str.join("")[0] for bundle in bundles(text_columns(cells)))
-    return any(each.encode().translate(None, b"0123456789.,+-eE ") for each in text)
+    text = (bundle.cells.str.join(" ")[0] for bundle in bundles(text_columns(cells)))
+    letters = (each.encode().translate(None, b"0123456789.,+- ").lower() for each in text)
+    return any(stem in each for each in letters for stem in _STEMS)
 
 
 def _half_unit(cell: Any, mark: str | None) -> float:
@@ -93,7 +95,7 @@ class SummaryRows:
             if closing.height:
                 cells = pl.concat([closing, cells], how="vertical_relaxed")
             start, foot = cells.height, cells.tail(_CLOSING_ROWS)
-            if self._is_wanted and _has_words(foot):
+            if self._is_wanted and _may_have_labels(foot):
                 is_labelled = _labels(foot).is_not_null()
                 start -= int(is_labelled.cum_max().sum())  # the rows from the first label on
             closing = cells[start:]
@@ -125,7 +127,7 @@ class SummaryRows:
         self._sums += list(map(_sum, columns))
         self._counts += [len(column) - column.null_count() for column in columns]
         searched = batch.tail(_SEARCHED_ROWS)
-        labels = _labels(searched).drop_nulls().to_list() if _has_words(searched) else []
+        labels = _labels(searched).drop_nulls().to_list() if _may_have_labels(searched) else []
         self._seen.update(labels)
         if self._history is None or self._counts.sum() > _MOST_CELLS:
             self._history = None

@@ -6,14 +6,18 @@ from collections.abc import Sequence
 
 import polars as pl
 
-UNIT = r"[A-Z]{0,2}[$¢-¥₠-⃀]|%"
+_SIGNS = "$¢-¥₠-⃀"
+UNIT = f"[A-Z]{{0,2}}[{_SIGNS}]|%"
 
 _IN_BRACKETS = r"^\(([\d.,\s'’]+)\)$"
+_MARKED = re.compile(f"[(%{_SIGNS}]")
 _BESIDE = re.compile(rf"^([-+−(]?)(?!%)(?:{UNIT})\s?|\s?(?:{UNIT})(\)?)$")
 
 
 def without_unit(cell: str) -> str:
     """A cell without its unit, and without brackets round it."""
+    if not _MARKED.search(cell):
+        return cell
     return re.sub(_IN_BRACKETS, r"\1", _BESIDE.sub(r"\1\2", cell, count=1))
 
 

@@ -3,13 +3,13 @@
 import io
 import json
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from nearfit.cli.io.source import TableSource, keys, numbered
+from nearfit.cli.io.source import TableSource, Types, keys, numbered
 from nearfit.core.errors import InputError
 
 BATCH_ROWS = 1 << 19
@@ -55,7 +55,7 @@ def open_parquet(file: Any) -> TableSource:
         scan = pl.scan_parquet(opened(), schema=schema)
     first = scan.head(min(BATCH_ROWS, 1000)).collect()  # short, since it is kept to the end
 
-    def rest(as_floats: Collection[str]) -> Iterator[pl.DataFrame]:
+    def rest(as_numbers: Types) -> Iterator[pl.DataFrame]:
         for start in range(first.height, scan.select(pl.len()).collect().item(), BATCH_ROWS):
             yield numbered(scan.slice(start, BATCH_ROWS).collect(), start)
 

@@ -21,6 +21,7 @@ HEAD_ROWS = 300
 
 _MOST_UNIT_ROWS = 3
 FLAGGED = re.compile(rf"[<>≤≥~]=?\s*(?:{NUMBER.pattern})|(?:{NUMBER.pattern})\s?[A-Za-z*#]{{1,2}}")
+_DIGIT = re.compile(r"\d")
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -59,6 +60,10 @@ def fold(name: str) -> str:
 def is_value(cell: str) -> bool:
     """Whether a cell looks like a number, perhaps with its unit, a date or a duration."""
     if len(cell) > 400:
+        return False
+    if NUMBER.fullmatch(cell):
+        return True
+    if not _DIGIT.search(cell):  # most names, told soonest
         return False
     return bool(NUMBER.fullmatch(without_unit(cell)) or DATE.match(cell) or DURATION.match(cell))
 
@@ -215,12 +220,15 @@ def refuse_doubtful_top(rows: Sequence[Cells], layout: TableLayout) -> None:
 
 def _names_with_units(rows: Sequence[Cells], mark: str) -> bool:
     """Whether each value of the first row has a `mark`, as in 5% or 08:00, above bare numbers."""
-    places = [place for place, cell in enumerate(rows[0]) if is_value(cell)]
-    tops = [rows[0][place] for place in places]
-    below = [cell for row in rows[1:] for place in places for cell in row[place : place + 1]]
-    below = list(filter(is_value, below))
-    are_marked = all(re.search(mark, top) and not NUMBER.fullmatch(top) for top in tops)
-    return are_marked and len(below) > len(places) and all(map(NUMBER.fullmatch, below))
+    places = []
+    for place, cell in enumerate(rows[0]):
+        if is_value(cell):
+            if NUMBER.fullmatch(cell) or not re.search(mark, cell):
+                return False
+            places.append(place)
+    cells = (cell for row in rows[1:] for place in places for cell in row[place : place + 1])
+    below = list(filter(is_value, cells))
+    return len(below) > len(places) and all(map(NUMBER.fullmatch, below))
 
 
 def _counts_columns(first: Cells, second: Cells) -> bool:
@@ -246,11 +254,10 @@ def _named_header(rows: Sequence[Cells], wanted: Sequence[str], width: int) -> i
         key=lambda place: (is_comment(rows[place]), -min(filled_width(rows[place]), width)),
     )
     headers = (place for place in likeliest if _holds(rows[place], wanted))
-    found = [place for place in headers if _may_name(rows[place], rows[place:], width)]
+    found = next((place for place in headers if _may_name(rows[place], rows[place:], width)), None)
     # Of several tables with these columns the first is taken, so that the next is met and refused.
-    return min(
-        [*found[:1], *(place for place in found if _heads_values(rows[place:]))], default=None
-    )
+    above = (place for place in range(found or 0) if _holds(rows[place], wanted))
+    return next((place for place in above if _heads_values(rows[place:])), found)
 
 
 def _heads_values(rows: Sequence[Cells]) -> bool:

@@ -4,13 +4,13 @@ import codecs
 import io
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import polars as pl
 
 from nearfit.cli.io.formats.lines import read_block
-from nearfit.cli.io.source import TableSource, numbered
+from nearfit.cli.io.source import TableSource, Types, numbered
 from nearfit.core.errors import InputError
 
 _JSON_BLOCK = 1 << 23
@@ -84,7 +84,7 @@ def open_json_lines(stream: BinaryIO) -> TableSource:
     first = _as_written(parse(start), start)
     late: list[str] = []
 
-    def rest(as_floats: Collection[str]) -> Iterator[pl.DataFrame]:
+    def rest(as_numbers: Types) -> Iterator[pl.DataFrame]:
         done = first.height
         while (block := read_block(stream, _JSON_BLOCK)).strip():
             frame = pl.concat([first.clear(), parse(block)], how="diagonal_relaxed")

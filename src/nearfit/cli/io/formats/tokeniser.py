@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ import polars as pl
 from nearfit.cli.io.dialect import SEPARATORS, WHITESPACE, Dialect
 from nearfit.cli.io.formats.header import Cells, filled_width, is_data, is_value
 from nearfit.cli.io.formats.lines import LONGEST_ROW, QUOTED, TextLines
-from nearfit.cli.io.source import LINE, SPREADSHEET_ERROR, keys, numbered
+from nearfit.cli.io.source import LINE, SPREADSHEET_ERROR, Types, keys, numbered
 from nearfit.cli.terminal.console import counted
 from nearfit.core.errors import InputError
 
@@ -59,14 +59,14 @@ class Tokeniser:
 
     def cut(self, block: bytes) -> pl.DataFrame:
         """The next lines of the file as a batch of text."""
-        return self._numbered(self._fast_path(block, ()))
+        return self._numbered(self._fast_path(block, {}))
 
-    def batches(self, lines: TextLines, as_floats: Collection[str]) -> Iterator[pl.DataFrame]:
+    def batches(self, lines: TextLines, as_numbers: Types) -> Iterator[pl.DataFrame]:
         """The rest of the file. A thread works ahead, while the caller loads kernels or sums."""
 
         def advance() -> pl.DataFrame | bytes | None:
             block = lines.read(BLOCK)
-            return self._fast_path(block, set(as_floats)) if block else None
+            return self._fast_path(block, as_numbers.copy()) if block else None
 
         pool = ThreadPoolExecutor(1)
         try:
@@ -77,13 +77,13 @@ class Tokeniser:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _fast_path(self, block: bytes, as_floats: Collection[str]) -> pl.DataFrame | bytes:
+    def _fast_path(self, block: bytes, as_numbers: Types) -> pl.DataFrame | bytes:
         """The cells if Polars can read them, and otherwise the block again."""
         if self.separator != WHITESPACE:
-            # Floats fail on any NA, and Polars as a whole on irregular lines.
-            for floats in ([as_floats] if as_floats else []) + [()]:
+            # Numbers fail on any NA, and Polars as a whole on irregular lines.
+            for types in [as_numbers] * any(as_numbers.values()) + [{}]:
                 with suppress(pl.exceptions.PolarsError, OSError):
-                    if (frame := self._read_regular(block, floats)) is not None:
+                    if (frame := self._read_regular(block, types)) is not None:
                         return frame
         return block
 
@@ -94,7 +94,7 @@ class Tokeniser:
         self.lines_read += cells.height
         return numbered(cells, self.lines_read + 1 - cells.height)
 
-    def _read_regular(self, block: bytes, floats: Collection[str]) -> pl.DataFrame | None:
+    def _read_regular(self, block: bytes, types: Types) -> pl.DataFrame | None:
         """The cells, if each line is one row of the table's width."""
         has_quotes = self.dialect.quotes is not False and b'"' in block
         if has_quotes and self.is_padded:
@@ -104,7 +104,7 @@ class Tokeniser:
             has_header=False,
             separator=self.separator,
             quote_char='"' if has_quotes else None,
-            schema={key: pl.Float64 if key in floats else pl.String for key in keys(self.fields)},
+            schema={key: types.get(key) or pl.String for key in keys(self.fields)},
         )
         if has_quotes and frame.height != block.count(b"\n") + (not block.endswith(b"\n")):
             return None
