@@ -8,9 +8,9 @@ import pytest
 from polars.testing import assert_series_equal
 
 from nearfit.cli.io import bundles, output
-from nearfit.cli.io.cells import NumberParser
-from nearfit.cli.io.checks import parse, parse_plain
-from nearfit.cli.io.faults import BadCell
+from nearfit.cli.io.parsers.batch import parse, parse_plain
+from nearfit.cli.io.parsers.faults import BadCell
+from nearfit.cli.io.parsers.numbers import NumberParser
 
 SPELLINGS = [
     ["1", "-20", "900", "0", None],

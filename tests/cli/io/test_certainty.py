@@ -82,7 +82,7 @@ def test_total_may_be_a_group(nearfit, save):
 @pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize("rows", range(700, 740, 7))
 def test_summaries_of_a_table_too_long_to_remember(save, monkeypatch, rows):
-    monkeypatch.setattr("nearfit.cli.io.totals._MOST_CELLS", 100)
+    monkeypatch.setattr("nearfit.cli.io.rows.totals._MOST_CELLS", 100)
     text = "c,x,y\n" + "a,1.5,2\n" * rows + f"Total,{1.5 * rows},{2 * rows}\nMean,1.5,2\n"
     assert len(read(save(text))["x"]) == rows
 

@@ -18,7 +18,7 @@ import pytest
 import xlsxwriter
 
 import nearfit as nf
-from nearfit.cli.io.cells import NumberParser
+from nearfit.cli.io.parsers.numbers import NumberParser
 from tests.cli.io.tables import notes, read
 
 PLAIN = "x,y\n1,3\n2,5\n3,7\n"
@@ -44,6 +44,7 @@ def workbook(rows):
         "x,y,site\n[s],(°C),\n,Avg,\n1,3,a\n2,5,b\n3,7,c\n",
         "site  x     y\n         degC\nab    1   3.0\ncd    2   5.0\nef    3   7.0\n",
         "x y  sun\n  m  hour\n1 3  ---\n2 5  5.5#\n3 7  6.5#\n",
+        "x   y\n--- ---\n1   3\n2   5\n3   7\n",
         "x,y\n1/s,10^3\n1,3\n2,5\n3,7\n",
         PLAIN + "\nSource: a survey\n",
         PLAIN + ",\nNotes:,rounded\nSee this, that, and the other\n\nEnd\n",

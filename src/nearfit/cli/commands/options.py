@@ -9,10 +9,12 @@ from typing import Annotated, Any, Literal
 import polars as pl
 import typer
 
-from nearfit.cli.io.cells import BitsParser, LabelParser, NumberParser
-from nearfit.cli.io.dates import DateParser
 from nearfit.cli.io.dialect import Dialect
-from nearfit.cli.io.faults import BadCell, first_row
+from nearfit.cli.io.parsers.dates import DateParser
+from nearfit.cli.io.parsers.faults import BadCell, first_row
+from nearfit.cli.io.parsers.labels import LabelParser
+from nearfit.cli.io.parsers.numbers import NumberParser
+from nearfit.cli.io.parsers.vectors import BitsParser
 from nearfit.core.errors import InputError
 
 

@@ -21,8 +21,8 @@ from nearfit.cli.commands.variables import (
     note_failures,
 )
 from nearfit.cli.io import output
-from nearfit.cli.io.cells import NumberParser
 from nearfit.cli.io.dialect import Dialect
+from nearfit.cli.io.parsers.numbers import NumberParser
 from nearfit.cli.io.source import stacked
 from nearfit.cli.io.table import open_table
 from nearfit.cli.preload import preloading

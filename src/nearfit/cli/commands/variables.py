@@ -8,9 +8,11 @@ import numpy as np
 import polars as pl
 
 from nearfit.cli.commands.options import CurveOutput, typed_points
-from nearfit.cli.io.cells import NumberParser, tidy
-from nearfit.cli.io.source import LINE
-from nearfit.cli.io.table import ROW, InputTable
+from nearfit.cli.io.parsers.cells import tidy
+from nearfit.cli.io.parsers.numbers import NumberParser
+from nearfit.cli.io.rows.reader import as_written
+from nearfit.cli.io.source import LINE, ROW
+from nearfit.cli.io.table import InputTable
 from nearfit.cli.terminal import console
 from nearfit.core.errors import InputError, Message, Translation
 from nearfit.core.inputs.predictors import to_floats
@@ -57,7 +59,7 @@ class Variables:
     def shown(self, rows: pl.DataFrame) -> pl.DataFrame:
         """All columns of `rows` as they are written out."""
         by_key = rows.to_dict()
-        columns = (self.table.as_written(by_key, key, self.parsers) for key in self.names)
+        columns = (as_written(by_key, key, self.parsers) for key in self.names)
         return pl.DataFrame(list(map(pl.Series.alias, columns, self.names.values())))
 
     def arguments(self, rows: pl.DataFrame) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from nearfit.cli.io.cells import NUMBER
+from nearfit.cli.io.parsers.cells import NUMBER
 from nearfit.core.errors import InputError
 
 WHITESPACE = " "

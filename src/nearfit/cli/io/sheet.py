@@ -10,7 +10,7 @@ import polars as pl
 import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
-from nearfit.cli.io.cells import in_days, ticks_a_day
+from nearfit.cli.io.parsers.cells import in_days, ticks_a_day
 from nearfit.cli.io.text import flat, is_foreign
 from nearfit.cli.terminal import console
 from nearfit.core.errors import InputError

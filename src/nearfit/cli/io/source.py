@@ -18,6 +18,9 @@ SPREADSHEET_ERROR = r"^#(?i:n/a|\S+[!?])"
 LINE = "line"
 """The column of a batch that says where each row is in the file."""
 
+ROW = "row"
+"""The column that counts data rows from 0, including those that were dropped."""
+
 TYPED = "typed"
 """Before a key: the numbers of a workbook's column that also holds text."""
 

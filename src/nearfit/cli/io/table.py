@@ -3,45 +3,29 @@
 import re
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from nearfit.cli.io.cells import LabelParser, tidy
-from nearfit.cli.io.checks import (
-    DataChecks,
-    LineCount,
-    Parser,
-    Parsers,
-    assumed,
-    parse,
-    parse_plain,
-)
 from nearfit.cli.io.dialect import Dialect
-from nearfit.cli.io.ending import TableEnd
-from nearfit.cli.io.faults import AmbiguousCell, BadCell
 from nearfit.cli.io.formats.archives import DAMAGE
 from nearfit.cli.io.formats.detect import open_source
 from nearfit.cli.io.formats.header import fold
-from nearfit.cli.io.kinds import ColumnKinds
-from nearfit.cli.io.selection import RowSelection, Step, in_file
-from nearfit.cli.io.source import LINE, NoSuchColumn, Types, keys, stacked, without_comments
-from nearfit.cli.io.text import flat
-from nearfit.cli.io.totals import SummaryRows
+from nearfit.cli.io.parsers.batch import Parsers
+from nearfit.cli.io.parsers.kinds import ColumnKinds
+from nearfit.cli.io.rows.checks import LineCount
+from nearfit.cli.io.rows.ending import TableEnd
+from nearfit.cli.io.rows.reader import RowReader
+from nearfit.cli.io.selecting.selection import RowSelection, in_file
+from nearfit.cli.io.source import NoSuchColumn, keys, stacked, without_comments
 from nearfit.cli.terminal import console, progress
 from nearfit.core.errors import InputError, Message
 from nearfit.core.inputs.checks import near_match
 
-ROW = "row"
-"""The column that counts data rows from 0, including those that were dropped."""
-
 _SAMPLE_ROWS = 10_000
-_MOST_UNSETTLED = 20_000_000  # rows held while waiting for one that settles a spelling
-_UNPARSED = "unparsed"  # before a key: the cells of a column in use, as they were in the file
 
 
 @contextmanager
@@ -79,15 +63,6 @@ def note_passed_over(tables: Sequence["InputTable"]) -> None:
             console.note(f"{table.label}: passed over {typed}, whose columns it lacks")
 
 
-def _offer_types(types: Types, uses: list[tuple[str, Parser]]) -> None:
-    """Let the format parse those columns on whose type all their parsers agree."""
-    offered: dict[str, Any] = {}
-    for key, parser in uses:
-        dtype = getattr(parser, "plain_type", None)
-        offered[key] = dtype if offered.get(key, dtype) == dtype else None
-    types.update(offered)
-
-
 class InputTable:
     """Columns are known by their keys, "0", "1" and so on. The rows can be read once."""
 
@@ -106,7 +81,7 @@ class InputTable:
             for key, name in zip(keys(len(names)), names, strict=True)
         }
         sample = source.first[:_SAMPLE_ROWS] if self.is_typed else without_comments(source.first)[0]
-        self._end, self._rows_read = TableEnd(source, dialect), 0
+        self._end = TableEnd(source, dialect)
         self.kinds = ColumnKinds(
             label, self.names, source, self._end.uninterrupted(sample), dialect
         )
@@ -195,125 +170,18 @@ class InputTable:
         A row that lacks a value is dropped, unless that is in an `optional` column. Some faults
         show only in the whole table, and are raised after the last batch.
         """
-        checks = DataChecks(self.names, parsers, self._source.line_word)
-        steps, derived = self.selection.steps, self.selection.derived
-        uses = [
-            each for group in (*(step.parsers for step in steps), parsers) for each in group.items()
-        ]
-        watched = {key: parser for key, parser in uses if key not in derived}
-        summaries = SummaryRows(watched, self._dialect.totals, self._source.line_word)
-        carried, optional = set(carried), set(optional)
-        both = [key for key in parsers if key in carried]
-        fragile = self.kinds.fragile(both)
-        unparsed = [key for key in both if isinstance(parsers[key], LabelParser) or key in fragile]
-        columns = [key for key in self.names if key in parsers or key in carried]
-        columns += [*(_UNPARSED + key for key in unparsed), ROW, LINE]
-        as_numbers, as_text = Types(), {*unparsed, *(carried - parsers.keys())}
+        reader = RowReader(
+            self._source, self._end, self.names, self.selection, parsers, self._dialect
+        )
+        fragile = self.kinds.fragile(parsers.keys() & carried)
         with self._naming_the_file(), progress.reading(self.label, self._stream) as tick:
-            rows = summaries.removed_from(self._end.data_of(self._data_rows(as_numbers, checks)))
-            rows = self._with_row_numbers(summaries.watching(rows) if steps else rows)
-            for step in steps:
-                rows = self._after(rows, step, checks)
-            for cells, values in self._parsed(rows, parsers):
-                _offer_types(as_numbers, [use for use in uses if use[0] not in as_text])
-                own = cells.to_dict()
-                originals = {_UNPARSED + key: own[key].alias(_UNPARSED + key) for key in unparsed}
-                batch = pl.DataFrame(list((own | values | originals).values()))
-                if not steps:
-                    summaries.add(batch)
-                batch = checks.complete(batch, [key for key in parsers if key not in optional])
+            for batch in reader.batches(set(carried), fragile, set(optional)):
                 tick()
                 if batch.height:
-                    yield batch[columns]
-            if (late := self._source.late_names) and carried >= self.names.keys():
-                raise InputError(
-                    f"the field {late[0]!r} first occurs far down, and would be lost; add it to "
-                    "the first record, as null"
-                )
-            checks.require_rows(self._rows_read, self._dialect.where_flag)
-            summaries.refuse_remaining()
-            checks.refuse_codes(self._dialect.not_na or (), is_robust)
-        remarks = [remark for step in steps for remark in assumed(step.parsers, self.names)]
-        if self._end.notes.count:
-            remarks.append(f"left out the text below the table ({self._end.notes})")
-        if checks.rows < self._rows_read:
-            remarks.append(
-                f"{self._dialect.where_flag} kept {checks.rows:,} of {self._rows_read:,} rows"
-            )
-        remarks += checks.remarks(keeps_gaps)
-        if summaries.dropped.count:
-            remarks.append(f"left out {summaries.dropped}, for summing up other rows")
-        for remark in remarks:
+                    yield batch
+            reader.check_whole(is_robust)
+        for remark in reader.remarks(keeps_gaps):
             console.note(f"{self.label}: {remark}")
-
-    @staticmethod
-    def as_written(rows: Mapping[str, pl.Series], key: str, parsers: Parsers) -> pl.Series:
-        """A carried column of rows that were read, as it is to be written out."""
-        if _UNPARSED + key in rows:
-            return rows[_UNPARSED + key]
-        return tidy(rows[key]) if key in parsers else rows[key]
-
-    def _data_rows(self, as_numbers: Types, checks: DataChecks) -> Iterator[pl.DataFrame]:
-        for batch in chain([self._source.first], self._source.rest(as_numbers)):
-            if not self.is_typed:
-                batch, comments = without_comments(batch)
-                checks.comments.add(comments)
-            yield batch
-
-    def _with_row_numbers(self, batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        for batch in batches:
-            yield batch.with_row_index(ROW, self._rows_read)
-            self._rows_read += batch.height
-
-    def _after(
-        self, batches: Iterator[pl.DataFrame], step: Step, checks: DataChecks
-    ) -> Iterator[pl.DataFrame]:
-        """The batches with a derived column, or without the rows that fail a test."""
-        for cells, values in self._parsed(batches, step.parsers):
-            try:
-                result = step.compute(values, cells.height)
-            except BadCell as fault:
-                raise self._bad_cell(cells, list(step.parsers), fault) from None
-            if step.key:
-                checks.look_for_codes({key: values[key] for key in step.inputs})
-            yield cells.with_columns(result.alias(step.key)) if step.key else cells.filter(result)
-
-    def _parsed(
-        self, batches: Iterator[pl.DataFrame], parsers: Parsers
-    ) -> Iterator[tuple[pl.DataFrame, dict[str, pl.Series]]]:
-        """Batches and their values. One with an ambiguous cell waits for rows that settle it."""
-        held: list[pl.DataFrame] = []
-        while (batch := next(batches, None)) is not None or held:
-            if batch is not None:
-                held.append(batch)
-                if len(held).bit_count() > 1:  # trying again at each doubling keeps this linear
-                    continue
-            cells = pl.concat(held, how="vertical_relaxed")
-            columns = cells.to_dict()
-            values = parse_plain(parsers, columns)
-            try:
-                for key, parser in parsers.items():
-                    if key not in values:
-                        values[key] = parse(parser, columns, key)
-            except BadCell as fault:
-                can_wait = batch is not None and cells.height < _MOST_UNSETTLED
-                if isinstance(fault, AmbiguousCell) and can_wait:
-                    continue
-                raise self._bad_cell(cells, [key], fault) from None
-            held = []
-            yield cells, values
-
-    def _bad_cell(self, cells: pl.DataFrame, keys: list[str], fault: BadCell) -> InputError:
-        cell = ",".join(str(flat(cells[key].slice(fault.row, 1))[0]) for key in keys)
-        line, names = cells[LINE][fault.row], ",".join(self.names[key] for key in keys)
-        if keys[0] in self.selection.derived:
-            advice = ", or leave out its row with --where"
-        elif re.match(r"(%|//|!|;|\*)", str(cells["0"][fault.row])) and not self.is_typed:
-            advice = f"; if it is a comment, pass --comment '{cells['0'][fault.row][0]}'"
-        else:  # words where a value should be may be no part of the table
-            advice = self._end.way_out(line) if re.search(r"^[^\W\d]{2}", cell.strip()) else ""
-        place = f"{self._source.line_word} {line}: {cell!r:.60} in column {names!r}"
-        return InputError(f"{place} {fault.problem}{advice}")
 
     @contextmanager
     def _naming_the_file(self) -> Iterator[None]:

@@ -7,8 +7,8 @@ from typing import Any
 import polars as pl
 
 from nearfit.cli.commands.options import typed_points
-from nearfit.cli.io.cells import NumberParser
-from nearfit.cli.io.checks import Parser
+from nearfit.cli.io.parsers.batch import Parser
+from nearfit.cli.io.parsers.numbers import NumberParser
 from nearfit.cli.io.source import NoSuchColumn
 from nearfit.cli.io.table import InputTable
 from nearfit.core.errors import InputError

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from nearfit.cli.io.cells import in_days, ticks_a_day
+from nearfit.cli.io.parsers.cells import in_days, ticks_a_day
 from nearfit.core.arrays import Array
 from nearfit.core.errors import InputError
 from nearfit.core.inputs.convert import as_floats

@@ -12,12 +12,16 @@ from nearfit.cli.commands.options import typed_points
 from nearfit.cli.commands.search.columns import ColumnChoice, coordinate_keys, kept_keys
 from nearfit.cli.commands.search.conditions import ConditionColumns
 from nearfit.cli.commands.search.coordinates import Scale, as_coordinates, as_table, as_times
-from nearfit.cli.io.cells import BitsParser, LabelParser, NumberParser, VectorParser, in_days
-from nearfit.cli.io.checks import Parser
-from nearfit.cli.io.dates import DateParser
 from nearfit.cli.io.dialect import Dialect
-from nearfit.cli.io.source import LINE, stacked
-from nearfit.cli.io.table import ROW, InputTable, note_passed_over, open_table
+from nearfit.cli.io.parsers.batch import Parser
+from nearfit.cli.io.parsers.cells import in_days
+from nearfit.cli.io.parsers.dates import DateParser
+from nearfit.cli.io.parsers.labels import LabelParser
+from nearfit.cli.io.parsers.numbers import NumberParser
+from nearfit.cli.io.parsers.vectors import BitsParser, VectorParser
+from nearfit.cli.io.rows.reader import as_written
+from nearfit.cli.io.source import LINE, ROW, stacked
+from nearfit.cli.io.table import InputTable, note_passed_over, open_table
 from nearfit.cli.terminal import console
 from nearfit.core.errors import InputError, Translation
 from nearfit.core.inputs.frames import as_series
@@ -236,7 +240,7 @@ def _read(
         [table.names[key] for key in parsers],
         rows[ROW].cast(pl.Int64).to_numpy(),
         [table.names[key] for key in kept],
-        pl.DataFrame({key: table.as_written(rows, key, in_use) for key in kept}),
+        pl.DataFrame({key: as_written(rows, key, in_use) for key in kept}),
         table,
         rows[LINE],
         conditions.arguments(rows),

@@ -12,10 +12,11 @@ from nearfit.cli.commands.search.points import (
     typed_queries,
     with_coordinates,
 )
-from nearfit.cli.io.cells import LabelParser, NumberParser
-from nearfit.cli.io.checks import Parser
-from nearfit.cli.io.dates import DateParser
 from nearfit.cli.io.dialect import Dialect
+from nearfit.cli.io.parsers.batch import Parser
+from nearfit.cli.io.parsers.dates import DateParser
+from nearfit.cli.io.parsers.labels import LabelParser
+from nearfit.cli.io.parsers.numbers import NumberParser
 from nearfit.core.errors import InputError
 from nearfit.core.storage import _MAGIC
 from nearfit.frames.indexed import Indexed

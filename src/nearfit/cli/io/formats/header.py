@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from nearfit.cli.io.cells import MISSING, NUMBER
-from nearfit.cli.io.dates import DATE
-from nearfit.cli.io.durations import DURATION
+from nearfit.cli.io.parsers.cells import MISSING, NUMBER
+from nearfit.cli.io.parsers.dates import DATE
+from nearfit.cli.io.parsers.durations import DURATION
+from nearfit.cli.io.parsers.units import without_unit
 from nearfit.cli.io.source import SPREADSHEET_ERROR
-from nearfit.cli.io.units import without_unit
 from nearfit.core.errors import InputError
 
 Cells = list[str]
@@ -176,7 +176,8 @@ def _below_units(rows: Sequence[Cells], layout: TableLayout) -> TableLayout:
     for count, row in enumerate(rest[: top[0]], 1):
         if is_data(row):
             words = {each for each in enumerate(row) if not MISSING.match(each[1].strip("-"))}
-            if not words or words & cells or not columns.issuperset(dict(words)):
+            is_blank = not words and "-" not in "".join(row)  # a rule of dashes is left out too
+            if is_blank or words & cells or not columns.issuperset(dict(words)):
                 break
             units = [dict(words).get(place, "").strip("()[]") for place in range(layout.width)]
             layout = replace(

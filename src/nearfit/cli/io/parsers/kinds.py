@@ -10,17 +10,10 @@ from typing import Any
 import polars as pl
 
 from nearfit.cli.io.bundles import names_where, text_columns
-from nearfit.cli.io.cells import (
-    MISSING,
-    NUMBER,
-    BitsParser,
-    LabelParser,
-    NumberParser,
-    decimal_marks,
-    tidy,
-    unsigned_type,
-)
-from nearfit.cli.io.dates import (
+from nearfit.cli.io.dialect import Dialect
+from nearfit.cli.io.formats.header import HEAD_ROWS, fold, value_columns, weight
+from nearfit.cli.io.parsers.cells import MISSING, NUMBER, tidy
+from nearfit.cli.io.parsers.dates import (
     COMPACT,
     COMPACT_SHORT,
     DATE,
@@ -29,12 +22,13 @@ from nearfit.cli.io.dates import (
     SERIAL_ORIGINS,
     DateParser,
 )
-from nearfit.cli.io.dialect import Dialect
-from nearfit.cli.io.durations import DURATION
-from nearfit.cli.io.formats.header import HEAD_ROWS, fold, value_columns, weight
+from nearfit.cli.io.parsers.durations import DURATION
+from nearfit.cli.io.parsers.labels import LabelParser
+from nearfit.cli.io.parsers.numbers import NumberParser, decimal_marks
+from nearfit.cli.io.parsers.units import UNIT, usual_unit
+from nearfit.cli.io.parsers.vectors import BitsParser, unsigned_type
 from nearfit.cli.io.source import LINE, TYPED, TableSource
 from nearfit.cli.io.text import flat
-from nearfit.cli.io.units import UNIT, usual_unit
 from nearfit.core.errors import InputError
 
 _DATE_NAME = r"(?<!up)(?<!li)(?<!candi)date|datum|yy"  # not update, validated or candidate

@@ -1,7 +1,4 @@
-"""Turning a column's cells into numbers or labels.
-
-A parser is called on one batch after another, and remembers what the earlier ones settled.
-"""
+"""Numbers, whichever way they are written."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -12,47 +9,15 @@ import numpy as np
 import polars as pl
 
 from nearfit.cli.io.bundles import Bundle
-from nearfit.cli.io.durations import read_durations
-from nearfit.cli.io.faults import AmbiguousCell, BadCell, first_row, refuse_cells
-from nearfit.cli.io.text import flat, is_foreign
-from nearfit.cli.io.units import stripped, with_minus
-
-MISSING = re.compile(r"(?i)^(|na|n/a|#n/a|<na>|-?nan|nat|null|none|\\N|\*+)$")
-NUMBER = re.compile(r"[-+−]?((\d{1,3}([\s'’,.]\d{3})+|\d+)([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+from nearfit.cli.io.parsers.cells import NUMBER, blanked, in_days, present
+from nearfit.cli.io.parsers.durations import read_durations
+from nearfit.cli.io.parsers.faults import AmbiguousCell, BadCell, first_row, refuse_cells
+from nearfit.cli.io.parsers.units import stripped, with_minus
+from nearfit.cli.io.text import is_foreign
 
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{0}]\d{{3}})+([{1}]\d*)?$"
 _EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 _OTHER_MARK = {".": ",", ",": "."}
-_WHOLE = r"^(-?\d+)(\.0+)?$"
-_TICKS_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
-
-
-def blanked(cells: pl.Series, where: pl.Series) -> pl.Series:
-    """The cells, with null wherever `where` holds."""
-    return cells.set(where.fill_null(False), None)
-
-
-def present(cells: pl.Series, codes: Sequence[str]) -> pl.Series:
-    """The cells as text without padding, and null where they spell a missing value."""
-    text = flat(cells).cast(pl.String).str.strip_chars()
-    return blanked(text, text.str.contains(MISSING.pattern) | text.is_in(codes))
-
-
-def tidy(values: pl.Series) -> pl.Series:
-    """Parsed values as people write them: whole numbers without .0, and days without a time."""
-    dtype = values.dtype
-    if dtype.is_float():
-        numbers = (values.drop_nulls() if values.has_nulls() else values).to_numpy()
-        is_whole = _are_whole(numbers[:100]) and (len(numbers) <= 100 or _are_whole(numbers))
-        return values.cast(pl.Int64) if is_whole else values
-    if not isinstance(dtype, pl.Datetime) or dtype.time_zone:
-        return values
-    are_days = all(part.cast(pl.Date).cast(dtype).equals(part) for part in (values[:100], values))
-    return values.cast(pl.Date) if are_days else values
-
-
-def _are_whole(numbers: Any) -> bool:
-    return bool((np.trunc(numbers) == numbers).all() and (np.abs(numbers) <= 2**53).all())
 
 
 def decimal_marks(cells: pl.Series) -> set[str]:
@@ -70,17 +35,6 @@ def _with_mark(text: pl.Series, mark: str) -> pl.Series:
     if mark == ",":
         text = text.str.replace_many([",", "."], [".", "?"])
     return text.cast(pl.Float64, strict=False)
-
-
-def ticks_a_day(times: pl.Series) -> int:
-    """How many of a temporal column's units make a day."""
-    return _TICKS_A_DAY[getattr(times.dtype, "time_unit", "ns")]
-
-
-def in_days(durations: pl.Series) -> pl.Series:
-    """Durations, times of day, or the times since 1970, as numbers of days."""
-    days = durations.to_physical().to_numpy() / ticks_a_day(durations)
-    return pl.Series(durations.name, days, nan_to_null=True)
 
 
 @dataclass
@@ -290,81 +244,3 @@ def plain_numbers(bundle: Bundle, parsers: Mapping[str, NumberParser]) -> dict[s
 def _largest(values: pl.Series) -> float:
     ends: Any = values.min() or 0, values.max() or 0
     return float(max(-ends[0], ends[1]))
-
-
-@dataclass
-class VectorParser:
-    """Reads lists of numbers that have one length, such as embeddings, or else any."""
-
-    length: int | None = None
-    is_ragged: bool = False
-
-    def __call__(self, cells: pl.Series) -> pl.Series:
-        lists = cells.arr.to_list() if cells.dtype == pl.Array else cells
-        if self.is_ragged:
-            return lists
-        if isinstance(lists.dtype, pl.List) and lists.dtype.inner.is_nested():
-            raise BadCell(0, "is a list of lists; choose a metric that takes such series")
-        lengths = lists.list.len()
-        self.length = self.length or next(iter(lengths.drop_nulls()), None)
-        if (differs := lengths.ne(self.length or 0) | lengths.eq(0)).any():
-            raise BadCell(first_row(differs), "must be as long as the first list, and not empty")
-        return lists
-
-
-@dataclass
-class BitsParser:
-    """Reads packed bits: integers of the cells' own size, or in text of the size of `word`."""
-
-    codes: Sequence[str] = ()
-    word: Any = pl.UInt64
-
-    def __call__(self, cells: pl.Series) -> pl.Series:
-        if cells.dtype.is_integer():
-            return cells.cast(unsigned_type(cells.dtype), wrap_numerical=True)
-        text = present(cells, self.codes)
-        words = text.cast(self.word, strict=False)
-        if self.word == pl.UInt64:  # databases store such hashes with a sign
-            words = words.fill_null(self(text.cast(pl.Int64, strict=False)))
-        refuse_cells(
-            words.is_null() & text.is_not_null(), f"is no whole number that {self.word} holds"
-        )
-        return words
-
-
-def unsigned_type(dtype: Any) -> Any:
-    """The unsigned integers of the size of a type, or of its lists' items; by default 64 bits."""
-    dtype = getattr(dtype, "inner", dtype)
-    sizes = [(pl.UInt8, pl.Int8), (pl.UInt16, pl.Int16), (pl.UInt32, pl.Int32)]
-    return next((pair[0] for pair in sizes if dtype in pair), pl.UInt64)
-
-
-@dataclass
-class LabelParser:
-    """Reads names of groups, or words. NA and null are names like any other.
-
-    Among the names of groups, 1 and 1.0 are the same, and are spelled as the first such label is.
-    """
-
-    codes: Sequence[str] = ()
-    are_words: bool = False
-    as_text: bool = False  # whatever the type of the cells, so that two files can be compared
-    are_numbers: bool = False  # mostly, so that NA and its like are gaps
-    _zeros: str | None = None
-
-    def __call__(self, cells: pl.Series) -> pl.Series:
-        cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
-        is_text = cells.dtype == pl.String or isinstance(cells.dtype, pl.Categorical | pl.Enum)
-        if not (is_text or self.as_text or self.are_words or is_foreign(cells)):
-            return cells
-        text = flat(cells).cast(pl.String)
-        spellings = text.unique(maintain_order=True).drop_nulls()
-        labels = spellings.str.normalize("NFC").str.replace_many(["\xa0", "\0"], [" ", ""])
-        labels = labels.str.strip_chars()
-        labels = labels.set(labels.is_in(["", r"\N", *self.codes]), None)
-        if self.are_numbers:
-            labels = blanked(labels, labels.str.contains(MISSING.pattern))
-        if not self.are_words and len(whole := labels.filter(labels.str.contains(_WHOLE))):
-            self._zeros = whole[0].lstrip("-0123456789") if self._zeros is None else self._zeros
-            labels = labels.str.replace(_WHOLE, "${1}" + self._zeros)
-        return text if labels.equals(spellings) else text.replace(spellings, labels)

@@ -13,14 +13,14 @@ import numpy as np
 import polars as pl
 
 from nearfit.cli.io.bundles import rows_where
-from nearfit.cli.io.cells import MISSING, NUMBER
-from nearfit.cli.io.checks import LineCount
-from nearfit.cli.io.dates import DATE
 from nearfit.cli.io.dialect import Dialect
-from nearfit.cli.io.durations import DURATION
 from nearfit.cli.io.formats.header import FLAGGED, HEAD_ROWS, is_reading
+from nearfit.cli.io.parsers.cells import MISSING, NUMBER
+from nearfit.cli.io.parsers.dates import DATE
+from nearfit.cli.io.parsers.durations import DURATION
+from nearfit.cli.io.parsers.units import UNIT
+from nearfit.cli.io.rows.checks import LineCount
 from nearfit.cli.io.source import LINE, TableSource
-from nearfit.cli.io.units import UNIT
 from nearfit.core.errors import InputError
 
 # As `is_reading`, for a whole column at once.

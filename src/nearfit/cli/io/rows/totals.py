@@ -15,12 +15,15 @@ import numpy as np
 import polars as pl
 
 from nearfit.cli.io.bundles import bundles, names_where, text_columns
-from nearfit.cli.io.cells import NUMBER, LabelParser, NumberParser, blanked
-from nearfit.cli.io.checks import LineCount, Parsers, parse, parse_plain
-from nearfit.cli.io.dates import DateParser
-from nearfit.cli.io.faults import BadCell
+from nearfit.cli.io.parsers.batch import Parsers, parse, parse_plain
+from nearfit.cli.io.parsers.cells import NUMBER, blanked
+from nearfit.cli.io.parsers.dates import DateParser
+from nearfit.cli.io.parsers.faults import BadCell
+from nearfit.cli.io.parsers.labels import LabelParser
+from nearfit.cli.io.parsers.numbers import NumberParser
+from nearfit.cli.io.parsers.units import without_unit
+from nearfit.cli.io.rows.checks import LineCount
 from nearfit.cli.io.source import LINE
-from nearfit.cli.io.units import without_unit
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import InputError
 

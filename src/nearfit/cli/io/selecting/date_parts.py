@@ -6,11 +6,12 @@ from functools import reduce
 
 import polars as pl
 
-from nearfit.cli.io.cells import LabelParser, ticks_a_day
-from nearfit.cli.io.checks import Parser
-from nearfit.cli.io.dates import DateParser
-from nearfit.cli.io.faults import BadCell, first_row
-from nearfit.cli.io.kinds import ColumnKinds
+from nearfit.cli.io.parsers.batch import Parser
+from nearfit.cli.io.parsers.cells import ticks_a_day
+from nearfit.cli.io.parsers.dates import DateParser
+from nearfit.cli.io.parsers.faults import BadCell, first_row
+from nearfit.cli.io.parsers.kinds import ColumnKinds
+from nearfit.cli.io.parsers.labels import LabelParser
 from nearfit.core.errors import InputError
 
 _ORDER = "year, month, day, hour, minute, second"

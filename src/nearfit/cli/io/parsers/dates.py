@@ -8,8 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from nearfit.cli.io.cells import blanked, present
-from nearfit.cli.io.faults import AmbiguousCell, BadCell, first_row
+from nearfit.cli.io.parsers.cells import blanked, present
+from nearfit.cli.io.parsers.faults import AmbiguousCell, BadCell, first_row
 from nearfit.cli.io.text import flat
 
 _NAMES = "january february march april may june july august september october november december"

@@ -9,16 +9,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearfit.cli.io.bundles import bundles, rows_where
-from nearfit.cli.io.cells import BitsParser, LabelParser, NumberParser, VectorParser, plain_numbers
-from nearfit.cli.io.dates import DateParser
-from nearfit.cli.io.source import LINE, TYPED
+from nearfit.cli.io.bundles import rows_where
+from nearfit.cli.io.parsers.batch import Parsers, assumed
+from nearfit.cli.io.parsers.numbers import NumberParser
+from nearfit.cli.io.source import LINE
 from nearfit.cli.terminal.console import counted, listed
 from nearfit.core.errors import InputError
-
-Parser = NumberParser | DateParser | LabelParser | VectorParser | BitsParser
-Parsers = Mapping[str, Parser]
-"""How to read each column in use, by its key."""
 
 _NINES = re.compile(r"-(999+(\.9+|\.25)?|99\.9+|9\.99+)")
 # The null of well logs; nines; a negative round number or repeated digit; the ends of integer
@@ -29,42 +25,6 @@ _CODE_LIKE = re.compile(
 )
 _MOST_CODES = 4  # at each end of a batch's values
 _SHOWN = 5
-_MANY_COLUMNS = 16
-
-
-def parse(parser: Parser, cells: Mapping[str, pl.Series], key: str) -> pl.Series:
-    """The values of one column of a batch."""
-    if isinstance(parser, NumberParser) and TYPED + key in cells:
-        return parser(cells[key], cells[TYPED + key]).alias(key)
-    return parser(cells[key]).alias(key)
-
-
-def parse_plain(parsers: Parsers, cells: Mapping[str, pl.Series]) -> dict[str, pl.Series]:
-    """The values of some columns of a wide batch, far sooner than `parse` would give them."""
-    numeric = {
-        key: parser
-        for key, parser in parsers.items()
-        if isinstance(parser, NumberParser)
-        and not (parser.sign or parser.unit or parser.reads_durations or TYPED + key in cells)
-    }
-    values: dict[str, pl.Series] = {}
-    if len(numeric) < _MANY_COLUMNS:
-        return values
-    for bundle in bundles(cells[key] for key in numeric):
-        dtype = bundle.cells.dtype
-        if len(bundle.columns) > 1 and (dtype.is_numeric() or dtype in (pl.String, pl.Boolean)):
-            values |= plain_numbers(bundle, numeric)
-    return values
-
-
-def assumed(parsers: Parsers, names: Mapping[str, str]) -> list[str]:
-    """What some parsers have assumed."""
-    return [
-        remark.format(repr(names[key]))
-        for key, parser in parsers.items()
-        if isinstance(parser, NumberParser | DateParser)
-        for remark in parser.remarks()
-    ]
 
 
 class LineCount:

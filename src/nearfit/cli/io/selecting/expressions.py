@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import polars as pl
 
-from nearfit.cli.io.cells import LabelParser
-from nearfit.cli.io.checks import Parser
-from nearfit.cli.io.dates import DateParser
-from nearfit.cli.io.kinds import ColumnKinds
+from nearfit.cli.io.parsers.batch import Parser
+from nearfit.cli.io.parsers.dates import DateParser
+from nearfit.cli.io.parsers.kinds import ColumnKinds
+from nearfit.cli.io.parsers.labels import LabelParser
 from nearfit.cli.io.source import NoSuchColumn
 from nearfit.cli.terminal.console import listed
 from nearfit.core.errors import InputError

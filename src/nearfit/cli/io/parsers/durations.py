@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from nearfit.cli.io.faults import BadCell, first_row, refuse_cells
+from nearfit.cli.io.parsers.faults import BadCell, first_row, refuse_cells
 
 _CLOCK = (
     r"(?:(?P<days>-?\d+) days?,? \+?)?(?P<sign>-)?(?P<first>\d{1,6}):(?P<second>[0-5]\d)"

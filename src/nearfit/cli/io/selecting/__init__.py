@@ -1,0 +1,1 @@
+"""--where, --let and --date."""
