@@ -138,7 +138,8 @@ def of_fits(fits):
 
 
 def of_smooth(s):
-    return s.fitted, s.origin
+    """Times in nanoseconds are counted in them, which changes how a smooth is rounded."""
+    return s.fitted if s.origin is None else s.fitted.round(13), s.origin
 
 
 def of_join(joined):

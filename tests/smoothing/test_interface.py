@@ -151,8 +151,8 @@ def test_frames_keep_their_names(library):
 def test_dates_count_in_days():
     smooth, plain = nf.loess(DAYS, Y), nf.loess(X, Y)
     assert smooth.origin == DAYS[0]
-    assert smooth(np.datetime64("2024-01-03T12")) == plain(2.5)
-    assert_array_equal(smooth.slope(DAYS.astype("M8[ns]")), plain.slope())
+    assert smooth(np.datetime64("2024-01-03T12")) == smooth(2.5) == pytest.approx(plain(2.5), 1e-14)
+    assert_allclose(smooth.slope(DAYS.astype("M8[ns]")), plain.slope(), 0, 1e-14)
 
 
 def test_changing_the_input_later_changes_nothing():

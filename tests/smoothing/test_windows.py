@@ -72,6 +72,16 @@ def test_window_101_at_degree_6(x_kind, side):
     assert worst_error(*hard.make(random, 1000, x_kind, "offset"), options, 6, random, 2) <= 1e-9
 
 
+def test_tied_rows_far_from_zero_cost_only_the_rounding_of_y():
+    """They are merged into their mean, which is one more float of y's size."""
+    x, y, weights = hard.make(np.random.default_rng(0), 200, "few ties", "step", "mild")
+    options = {"window": 40, "kernel": "uniform", "side": "past"}
+    smooth = nf.loess(x, y, degree=1, weights=weights, **options)
+    for order in 0, 1:
+        expected = [exact_fit(x, y, weights, z, options, 1, order)[0] for z in (5, 6)]
+        assert_allclose(smooth.derivative([5, 6], order), expected, 0, 4 * np.spacing(1e8))
+
+
 @pytest.mark.parametrize("x_kind", ["uniform", "loose clusters"])
 def test_degree_6_on_quadrature_nodes(x_kind, monkeypatch):
     make, made = fallback.make_nodes, []
@@ -119,7 +129,16 @@ def test_dates_keep_their_ties_with_the_edge(width, kernel):
     y, dates = random.normal(size=301), np.datetime64("2000-01-01") + minutes.astype("m8[m]")
     plain = nf.loess(minutes, y, kernel=kernel, **width)
     width = {"radius": np.timedelta64(2, "m")} if "radius" in width else width
-    assert_allclose(nf.loess(dates, y, kernel=kernel, **width).fitted, plain.fitted, 0, 1e-7)
+    assert_allclose(nf.loess(dates, y, kernel=kernel, **width).fitted, plain.fitted, 0, 1e-12)
+
+
+@pytest.mark.parametrize("kernel", ["uniform", "tricube"])
+def test_a_point_that_is_asked_for_again_keeps_its_ties_with_the_edge(kernel):
+    points, options = X.repeat(11), {"window": 6, "kernel": kernel}
+    expected = nf.loess(X, Y, **options).fitted.repeat(11)
+    for count in 2, 200:  # a batch, and shared coefficients
+        smooths = nf.loess_many(X, np.tile(Y, (count, 1)), axis=1, **options)
+        assert_allclose(smooths(points)[-1], expected, 0, 1e-9)
 
 
 @pytest.mark.parametrize("tiny", [-1e-30, 0, 1e-30])
@@ -188,7 +207,7 @@ def test_a_window_with_no_row_gives_nan():
         {"kernel": "uniform", "window": 14, "degree": 6},
         {"kernel": "uniform", "radius": 9, "side": "past", "degree": 2},
         {"kernel": "tricube", "window": 15, "side": "past", "degree": 2},
-        {"kernel": "epanechnikov", "radius": 7, "degree": 2},
+        {"kernel": "tricube", "radius": 7, "degree": 2},
     ],
     ids=str,
 )
@@ -205,7 +224,7 @@ def test_bands_and_statistics(options):
     assert_allclose([smooth.trace, smooth.delta2], [np.trace(hat), np.square(product).sum()], 1e-7)
 
 
-@pytest.mark.parametrize("kernel", ["uniform", "epanechnikov"])
+@pytest.mark.parametrize("kernel", ["uniform", "tricube"])
 @pytest.mark.parametrize("width", [{"window": 20}, {"radius": 2}, {"radius": 1}, {"radius": 1e200}])
 def test_several_predictors(width, kernel):
     random, options = np.random.default_rng(0), {"kernel": kernel, **width}
@@ -221,10 +240,10 @@ def test_several_predictors(width, kernel):
 def test_robust_windows_shed_outliers_and_keep_their_values():
     x, y = np.r_[X, 50, 50, 70], np.r_[Y, 40, -30, 9]
     y[12] += 100
-    smooth = nf.loess(x, y, radius=6, kernel="epanechnikov", robust=True)
+    smooth = nf.loess(x, y, radius=6, robust=True)
     assert_array_equal(np.flatnonzero(smooth.robustness_weights == 0), [12, 30, 31])
     assert_allclose(smooth.fitted[30:], [5, 5, 9])  # the pair is shed, but has no other rows near
-    weights, options = smooth.robustness_weights, {"radius": 6, "kernel": "epanechnikov"}
+    weights, options = smooth.robustness_weights, {"radius": 6}
     assert smooth.fitted[12] == pytest.approx(exact_fit(x, y, weights, 12, options, 2)[0])
     assert np.isfinite(smooth.interval()).all()
 

@@ -138,6 +138,15 @@ def _smooth(predictors: int, degree: Any) -> None:
             smooth.fitted, smooth(rows[:20]), smooth.interval(rows[:20]), smooth.slope(rows[:20])
 
 
+def _windows(kernel: Any, *degrees: int) -> None:
+    x, _, y = _rows(5000)
+    for degree in degrees:
+        for rows, side in (x, "both"), (x, "past"), (np.arange(len(x)), "both"):
+            options: Any = {"degree": degree, "kernel": kernel, "side": side}
+            smooth = nf.loess(rows, y, window=21, **options)
+            smooth.fitted, smooth.derivative(order=degree), smooth.interval()
+
+
 def _many_smooths() -> None:
     x, z, y = _rows(5000)
     nf.loess(np.arange(len(y)), y, window=21).interval()
@@ -155,6 +164,9 @@ JOBS: dict[str, Callable[[], None]] = {
     "fit of groups": _grouped_fits,
     "fit with a ridge, points or other errors": _restrained_fits,
     "smooth of degree 1": partial(_smooth, 1, 1),
+    "smooth by Savitzky-Golay": partial(_windows, "uniform", 2, 3),
+    "smooth by a rolling mean or slope": partial(_windows, "uniform", 0, 1),
+    "smooth by Epanechnikov's kernel": partial(_windows, "epanechnikov", 1),
     "smooth of groups and series": _many_smooths,
     "nearest in 1 column": partial(_search, "euclidean", 1, method="auto"),
     "nearest in time": _search_times,

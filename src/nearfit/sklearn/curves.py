@@ -11,13 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import InputError, NoUniqueFit, Translation
 from nearfit.core.inputs.convert import as_array
-from nearfit.core.inputs.samples import ArrayOrFrame, Columns, read_columns, read_samples
+from nearfit.core.inputs.samples import ArrayOrFrame, Columns, read_columns
 from nearfit.polynomial.fit import fit_table
 from nearfit.polynomial.results.fit import Fit
 from nearfit.polynomial.spec import Errors, FitSpec, Points, Powers
 from nearfit.sklearn.validation import finite, read_features, read_targets
 from nearfit.smoothing.loess import smooth_of
 from nearfit.smoothing.spec import KernelName, Radius, Side, SmoothSpec, Span
+from nearfit.smoothing.ticks import samples_in_ticks
 
 _IN_SKLEARN_TERMS = Translation({"x": "X", "weights": "sample_weight"})
 _AS_X = Translation({"x": "X"})
@@ -265,6 +266,8 @@ class LoessRegressor(_CurveRegressor):
             raise InputError("a smooth needs more than 1 sample")
         spec = SmoothSpec.of(vars(self))
         with _AS_X:
-            self.curve_ = smooth_of(read_samples(X, y, weights), spec)
+            table = read_columns(X, y, weights)
+            table.check()
+            self.curve_ = smooth_of(samples_in_ticks(table), spec)
         self.span_ = self.curve_.span
         return self

@@ -33,7 +33,7 @@ def derivatives(fit: SpanFit, points: Floats, shape: tuple[int, ...], order: int
     if order == 0:
         return problem.as_y(evaluate(fit, points, shape, ESTIMATE)[0])
     if problem.predictors == 1:
-        return problem.in_y_units(evaluate(fit, points, shape, ESTIMATE, term=order)[0])
+        return problem.as_derivatives(evaluate(fit, points, shape, ESTIMATE, term=order)[0], order)
     terms = range(1, problem.predictors + 1)
     slopes = [evaluate(fit, points, shape, ESTIMATE, term=term)[0] for term in terms]
     return problem.in_y_units(np.stack(slopes, axis=-1))

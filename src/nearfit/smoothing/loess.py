@@ -2,13 +2,14 @@
 
 from numpy.typing import ArrayLike
 
-from nearfit.core.inputs.samples import NanPolicy, Samples, read_columns, samples_of
+from nearfit.core.inputs.samples import NanPolicy, Samples, read_columns
 from nearfit.smoothing.inference.span_fit import SpanFit
 from nearfit.smoothing.inference.span_search import best_span
 from nearfit.smoothing.problem import MAX_SPAN, SmoothingProblem, count_given_as_span
 from nearfit.smoothing.result import Smooth
 from nearfit.smoothing.shared.survey import Survey, survey_rows
 from nearfit.smoothing.spec import KernelName, Radius, Side, SmoothSpec, Span
+from nearfit.smoothing.ticks import samples_in_ticks
 
 
 def loess(
@@ -92,7 +93,7 @@ def loess(
     if surveyed := survey_rows(table, threads):
         return smooth_of(surveyed[0], spec, surveyed[1])
     table.check()
-    return smooth_of(samples_of(table), spec)
+    return smooth_of(samples_in_ticks(table), spec)
 
 
 def smooth_of(samples: Samples, spec: SmoothSpec, survey: Survey | None = None) -> Smooth:

@@ -18,6 +18,7 @@ from nearfit.smoothing.local.smoother import DesignPoints, Smoother
 from nearfit.smoothing.shared.even import LEAST_ROWS, EvenSmoother
 from nearfit.smoothing.shared.survey import Spacing, Survey, find_spacing
 from nearfit.smoothing.spec import SmoothSpec
+from nearfit.smoothing.ticks import Clock
 from nearfit.smoothing.univariate.design import UnivariatePoints
 
 MAX_TERMS = 500
@@ -32,7 +33,7 @@ _NEGLIGIBLE = 1e-70  # standard deviations; the squares of smaller differences w
 SAFE_RATIO = 1e20
 _MAX_DISTANCE = 1e140  # with several predictors, in the unit that distances are measured in
 _MAX_RADIUS = 1e150  # likewise; its square must not overflow
-_DATE_ROUNDING = 2.0**-51  # two counts of days and a radius, each rounded twice
+_DATE_ROUNDING = 2.0**-51  # two counts of ticks and a radius, once they are too large to be exact
 
 
 def count_given_as_span(span: float) -> InputError:
@@ -52,11 +53,14 @@ def _neighbours(span: float, n: int) -> int:
     return max(1, int(min(span, 1) * n + 1e-5))
 
 
-def local_model(spec: SmoothSpec, span: float | None, n: int, has_dates: bool) -> LocalModel:
+def local_model(spec: SmoothSpec, span: float | None, n: int, clock: Clock) -> LocalModel:
     """The local fits of `n` rows at `span`, or without one at the window or radius asked for."""
     neighbours = _neighbours(span, n) if span else min(int(spec.window or n), n)
     widening = min(math.sqrt(max(span or 1, 1)), _MAX_WIDENING)
-    shape = int(spec.degree), KERNELS[spec.kernel], float(spec.reach or 0)
+    radius = float(spec.reach or 0)
+    if has_dates := clock.origin is not None:
+        radius = min(float(clock.from_days(radius)), _MAX_RADIUS)
+    shape = int(spec.degree), KERNELS[spec.kernel], radius
     return LocalModel(neighbours, widening, *shape, spec.is_past, _DATE_ROUNDING * has_dates)
 
 
@@ -131,7 +135,8 @@ class WeightedRows:
 class SmoothingProblem(WeightedRows):
     """Everything about a smooth but its span.
 
-    `y` is measured from `y_offset` in `y_unit`s, and `weights` in `weight_unit`s.
+    `x` is as the `clock` counts it, `y` is measured from `y_offset` in `y_unit`s, and `weights`
+    in `weight_unit`s.
     """
 
     def __init__(self, samples: Samples, spec: SmoothSpec, survey: Survey | None = None) -> None:
@@ -143,8 +148,9 @@ class SmoothingProblem(WeightedRows):
         samples = samples if survey else samples._replace(y=samples.y.copy(), weights=weights)
         self.samples, self._survey = samples, survey
         self.n, self.predictors = samples.x.shape
-        self._has_dates = samples.predictors.origins[0] is not None
-        spec.check_predictors(self.predictors, self._has_dates)
+        self.clock = Clock(samples.predictors, spec.is_past)
+        spec.check_predictors(self.predictors, self.clock.origin is not None)
+        self.x = self.clock.rows(samples)
         self.terms = math.comb(self.predictors + degree, degree)
         if self.terms > MAX_TERMS:
             raise InputError(
@@ -152,7 +158,7 @@ class SmoothingProblem(WeightedRows):
                 f" {degree} in {self.predictors} predictors has {self.terms} terms, and the "
                 f"limit is {MAX_TERMS}; use a lower degree or fewer predictors",
             )
-        self._ranges = [survey.x_range] if survey else list(map(_extremes, samples.x.T))
+        self._ranges = [survey.x_range] if survey else list(map(_extremes, self.x.T))
         self._check_ranges()
         self.design = self._make_design()
         self._scale_weights(None if weights is None else self.arrange(weights))
@@ -195,6 +201,15 @@ class SmoothingProblem(WeightedRows):
     def in_y_units(self, values: Floats) -> Floats:
         """Differences in `y`, as differences in the y given."""
         return values if self.y_unit == 1 else values * self.y_unit
+
+    def as_derivatives(self, estimates: Floats, order: int) -> Floats:
+        """Derivatives of `y` by `x`, in the units given."""
+        return self.in_y_units(self.clock.per_days(estimates, order))
+
+    def read(self, x: Any) -> tuple[Floats, tuple[int, ...]]:
+        """A user's points as rows of `x`, and the shape that a result should have."""
+        columns, shape = self.samples.predictors.columns(x)
+        return self.clock.points(columns), shape
 
     def as_y(self, estimates: Floats) -> Floats:
         """Values of `y`, as values of the y given."""
@@ -247,7 +262,7 @@ class SmoothingProblem(WeightedRows):
     def _make_design(self) -> DesignPoints:
         if self.predictors == 1:
             rises = bool(self._survey and self._survey.spacing)
-            return UnivariatePoints(self.samples.x, self.spec.is_past, self.threads, rises)
+            return UnivariatePoints(self.x, self.spec.is_past, self.threads, rises)
         from nearfit.smoothing.multivariate.design import MultivariatePoints, check_memory
 
         check_memory(self.n, self.predictors, self.degree)
@@ -255,7 +270,7 @@ class SmoothingProblem(WeightedRows):
 
     def model(self, span: float | None) -> LocalModel:
         """The local fits at `span`, or without one at the window or radius that was asked for."""
-        model = local_model(self.spec, span, self.n, self._has_dates)
+        model = local_model(self.spec, span, self.n, self.clock)
         if model.radius and self.predictors > 1:
             radius = model.radius * (1.0 if self.normalize else float(self._scales[0]))
             model = model._replace(radius=min(max(radius, 1 / _MAX_RADIUS), _MAX_RADIUS))

@@ -342,8 +342,8 @@ class Smooth(SmoothedRows, CurveTable):
         problem = self._problem
         if x is None and problem.predictors == 1 and problem.spec.check_order(order, 1):
             (values,) = self._fit.smoother.at_rows(ESTIMATE, term=int(order))
-            return problem.in_y_units(problem.restore(values))
-        points = (self._samples.x, (self.n,)) if x is None else self._samples.predictors.read(x)
+            return problem.as_derivatives(problem.restore(values), int(order))
+        points = (problem.x, (self.n,)) if x is None else problem.read(x)
         return derivatives(self._fit, *points, order)
 
     @overload
@@ -457,7 +457,9 @@ class Smooth(SmoothedRows, CurveTable):
         return summarise(self)
 
     def _own_table(self, band: dict[str, Any]) -> Named:
-        return [*self._x_columns(list(self._samples.x.T)), *results_at(self, None, band)]
+        times = self._samples.times
+        x = list(self.x.reshape(self.n, -1).T) if times is None else [times.copy()]
+        return [*self._x_columns(x), *results_at(self, None, band)]
 
     def plot(
         self,
@@ -553,4 +555,4 @@ class Smooth(SmoothedRows, CurveTable):
         return self._problem.in_y_units(self._scale * np.sqrt(variances))
 
     def _evaluate(self, x: ArrayLike, *results: int) -> list[Floats]:
-        return evaluate(self._fit, *self._samples.predictors.read(x), *results)
+        return evaluate(self._fit, *self._problem.read(x), *results)

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from nearfit.core.arrays import Floats, read_only
 from nearfit.core.inputs.dates import Origin
 from nearfit.core.inputs.samples import Samples
+from nearfit.core.lazy import lazy
+from nearfit.smoothing.ticks import Clock
 
 
 class PredictorInfo(NamedTuple):
@@ -40,7 +42,7 @@ class SmoothedRows:
         self._samples = samples
         self.n: int = len(samples.y)
 
-    @property
+    @lazy
     def x(self) -> Floats:
         """The predictors.
 
@@ -54,7 +56,8 @@ class SmoothedRows:
         >>> nf.loess([4, 1, 2], [5, 6, 8]).x
         array([4., 1., 2.])
         """
-        x = self._samples.x
+        x, per_day = self._samples.x, Clock(self._samples.predictors).per_day
+        x = x if per_day == 1 else x / per_day
         return read_only(x[:, 0] if x.shape[1] == 1 else x)
 
     @property

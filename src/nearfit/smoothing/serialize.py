@@ -4,11 +4,12 @@ import numpy as np
 
 from nearfit.core.arrays import Floats
 from nearfit.core.inputs.predictors import Predictors
-from nearfit.core.inputs.samples import read_samples
+from nearfit.core.inputs.samples import read_columns, read_samples
 from nearfit.core.storage import State
 from nearfit.smoothing.inference.span_fit import SpanFit
 from nearfit.smoothing.problem import SmoothingProblem
 from nearfit.smoothing.spec import SmoothSpec
+from nearfit.smoothing.ticks import samples_in_ticks
 
 
 def state_of(fit: SpanFit, robustness: Floats | None) -> State:
@@ -16,7 +17,7 @@ def state_of(fit: SpanFit, robustness: Floats | None) -> State:
     problem, samples, spec = fit.problem, fit.problem.samples, fit.problem.spec
     robustness = problem.restore(robustness) if problem.robust and robustness is not None else None
     return {
-        "x": samples.x,
+        "x": samples.x / problem.clock.per_day if samples.times is None else samples.times,
         "y": samples.y,
         "weights": samples.weights,
         "kept": samples.kept,
@@ -30,11 +31,11 @@ def state_of(fit: SpanFit, robustness: Floats | None) -> State:
 
 def fit_from_state(state: State, threads: int | None) -> SpanFit:
     """The inverse of `state_of`. All is checked as new input is, and nothing is fitted yet."""
-    samples = read_samples(state["x"], state["y"], state["weights"])._replace(
-        kept=None if state["kept"] is None else np.array(state["kept"], bool),
-        predictors=Predictors.from_state(state["predictors"]),
-        y_name=state["y_name"],
-    )
+    table = read_columns(state["x"], state["y"], state["weights"])
+    table.check()
+    table.predictors = Predictors.from_state(state["predictors"])
+    kept = None if state["kept"] is None else np.array(state["kept"], bool)
+    samples = samples_in_ticks(table)._replace(kept=kept, y_name=state["y_name"])
     problem = SmoothingProblem(samples, SmoothSpec.of({**state, "threads": threads}))
     # The "robustness" of older files may have been misled by a wild row, so it is worked out anew.
     robustness = state.get("robustness_weights")

@@ -36,8 +36,9 @@ MODELS = [lambda x, y: nf.fit(x, y, 1), nf.loess]
 def test_durations_count_in_days_from_zero(model, make, tmp_path):
     model(make(SPANS), Y).save(tmp_path / "model")
     f, plain = nf.load(tmp_path / "model"), model(K / 4, Y)
-    assert_array_equal(f(make(SPANS)), plain(K / 4))
-    assert f(SPANS[3]) == f(np.timedelta64(1, "D")) == f(1) == plain(1)
+    rounding = 1e-14 * (model is nf.loess)  # a smooth works in the ticks of its times
+    assert f(make(SPANS)) == pytest.approx(plain(K / 4), 0, rounding)
+    assert f(SPANS[3]) == f(np.timedelta64(1, "D")) == f(1) == pytest.approx(plain(1), 0, rounding)
     with pytest.raises(nf.InputError, match="holds dates, but the model was made from durations"):
         f(DAYS)
     with pytest.raises(nf.InputError, match="holds durations, but the model was made from numbers"):

@@ -39,7 +39,8 @@ def test_shared_coefficients_agree_with_the_sweep(grid, kernel, width):
     step = abs(np.diff(nf.loess(x, y).x[[0, -1]])[0]) / (N - 1)
     options = {name: int(size) if name == "window" else float(size) * step}
     smooth = nf.loess(x, y, kernel=kernel, **options)
-    may_tie = kernel == "uniform" and width in ("window 20", "radius 7") and grid != "whole"
+    is_exact = grid in ("whole", "hours")
+    may_tie = kernel == "uniform" and width in ("window 20", "radius 7") and not is_exact
     is_narrow = kernel == "tricube" and width == "window 3"
     assert is_shared(smooth) == (not (may_tie or is_narrow or grid in ("coarse", "one astray")))
     # Points that are given are always swept.

@@ -137,6 +137,11 @@ def _ticks(dates: Any) -> tuple[Array, Fraction]:
     return native.view(np.int64), Fraction(per_day, multiple)
 
 
+def ticks_in_a_day(dates: Array | Origin) -> Fraction:
+    """The ticks of their unit in a day. Weeks, months and years tick in days."""
+    return _ticks(np.empty(0, dates.dtype))[1]
+
+
 def exact_days(date: Origin) -> Fraction:
     """The days from 1970 to `date`."""
     ticks, per_day = _ticks(date)
@@ -152,17 +157,20 @@ def origin_of(dates: Array) -> Origin:
     return np.datetime64(0, "D") if np.isnat(first) else np.datetime64(first)
 
 
-def days_from(origin: Origin, dates: Array) -> Floats:
-    """The days from `origin` to each date, whatever their units; NaN for NaT."""
+def days_from(origin: Origin, dates: Array, parts: Fraction | int = 1) -> Floats:
+    """The days, or these `parts` of a day, from `origin` to each date in any unit; NaN for NaT."""
     ticks, per_day = _ticks(dates)
     whole, part = divmod(exact_days(origin) * per_day, 1)
+    # Of a division and a multiplication, this takes the one whose factor is exact.
+    scale = np.divide if per_day >= parts else np.multiply
+    factor = float(max(per_day / parts, parts / per_day))
     # The usual case, in a third of the time. NaT is the least int64, so it fails the test.
     if ticks.size and not part and max(-int(ticks.min()), int(ticks.max()), abs(whole)) < 1 << 62:
-        return np.asarray((ticks - whole) / float(per_day))
+        return np.asarray(scale(ticks - whole, factor))
     # Subtracting by halves neither overflows nor rounds before the origin is taken off.
     upper, lower = divmod(whole, 1 << 32)
     elapsed = ((ticks >> 32) - float(upper)) * 2.0**32 + ((ticks & 0xFFFFFFFF) - lower)
-    return np.where(np.isnat(dates), np.nan, (elapsed - float(part)) / float(per_day))
+    return np.where(np.isnat(dates), np.nan, scale(elapsed - float(part), factor))
 
 
 def has_part_days(origin: Origin, dates: Array) -> bool:

@@ -4,7 +4,7 @@
 time. `read_samples` goes on to check every value, and gives whole float64 arrays.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -145,6 +145,7 @@ class Samples(NamedTuple):
     kept: Array | None  # a mask over the input's rows, if any were dropped
     predictors: Predictors
     y_name: str | None
+    times: Array | None = None  # a smooth's only predictor as given, if that holds times
 
 
 def _per_row(values: Any, name: str, rows: int) -> Array | None:
@@ -242,8 +243,8 @@ def read_samples(x: Any, y: Any, weights: Any = None, nan_policy: str = "raise")
     return samples_of(table)
 
 
-def samples_of(table: Columns) -> Samples:
-    """The same for a table that has been checked."""
+def samples_of(table: Columns, count: Callable[[Array, Any], Floats] = to_floats) -> Samples:
+    """The same for a table that has been checked. `count` takes a column of x and its origin."""
     kept = table.complete() if table.omit else None
     if kept is not None and kept.all():
         kept = None
@@ -251,8 +252,6 @@ def samples_of(table: Columns) -> Samples:
     values = to_floats(table.y[rows])
     if not len(values):
         raise InputError("there are no rows" + ("" if kept is None else " without a missing value"))
-    columns = [
-        to_floats(c[rows], o) for c, o in zip(table.x, table.predictors.origins, strict=True)
-    ]
+    columns = [count(c[rows], o) for c, o in zip(table.x, table.predictors.origins, strict=True)]
     weights = None if table.weights is None else to_floats(table.weights[rows])
     return Samples(np.column_stack(columns), values, weights, kept, table.predictors, table.y_name)

@@ -7,7 +7,6 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError
 from nearfit.core.inputs.dates import days_from
-from nearfit.core.inputs.predictors import to_floats
 from nearfit.core.lazy import lazy
 from nearfit.core.stats.runs import Runs
 from nearfit.smoothing.inference.span_fit import LocalFit
@@ -17,6 +16,7 @@ from nearfit.smoothing.many.rows import GroupedPoints, GroupedRows
 from nearfit.smoothing.many.single import Unsuited
 from nearfit.smoothing.problem import SAFE_RATIO, WeightedRows, exact_offset, local_model
 from nearfit.smoothing.spec import SmoothSpec
+from nearfit.smoothing.ticks import Clock
 
 _MODERATE = 1e60  # numbers within this factor of 1 need no rescaling
 _LARGEST_MATRIX = 96  # rows; BLAS would start threads of its own for more
@@ -78,8 +78,11 @@ class GroupBatch:
         self._runs, self._origins = Runs.of_sizes(rows.counts[places]), None
         self._known: tuple[_GroupFit, slice | Ints] | None = None
         runs, (_, column, y, weights) = self._runs, self._gather()
+        predictors = rows.predictors
         if column.dtype.kind == "M":
             self._origins = runs.min(column)
+            predictors = predictors._replace(origins=(self._origins.min(),))
+        self._clock = Clock(predictors, spec.is_past)
         x, low, high = self._as_numbers(column, runs), runs.min(y), runs.max(y)
         if (unusual := _are_unusual(x, np.maximum(-low, high), weights, runs, spec)).any():
             raise Unsuited(places[unusual])
@@ -116,8 +119,7 @@ class GroupBatch:
             x, y, weights = (each.take(order) if len(each) else each for each in (x, y, weights))
             flat = order + flat.start if isinstance(flat, slice) else flat.take(order)
         sizes, size_of = np.unique(runs.sizes, return_inverse=True)
-        are_times = self._rows.predictors.origins[0] is not None
-        models = [local_model(spec, spec.share, size, are_times) for size in sizes.tolist()]
+        models = [local_model(spec, spec.share, size, self._clock) for size in sizes.tolist()]
         neighbours = np.array([model.neighbours for model in models])[size_of]
         y = y - self._spread_offsets(runs)
         known = _GroupFit(_GroupProblem(x, y, weights, runs, neighbours, spec), models[-1]), flat
@@ -130,6 +132,7 @@ class GroupBatch:
             runs, flat, values = self._at_points(at, ESTIMATE, order)
         else:
             values = fit.smoother.at_rows(ESTIMATE, term=order)[0] if order else fit.fitted
+        values = self._clock.per_days(values, order)
         out[flat] = values if order else values + self._spread_offsets(runs)
 
     def put_stderr(self, at: GroupedPoints | None, out: Floats) -> None:
@@ -179,15 +182,23 @@ class GroupBatch:
         return runs, flat, values
 
     def _as_numbers(self, column: Array, runs: Runs) -> Floats:
-        """Dates count days from the first of their own group, as in `loess`."""
-        if self._origins is None or column.dtype.kind != "M":
-            return to_floats(column, self._rows.predictors.origins[0])
-        kind = np.result_type(column, self._origins, _EPOCH)
+        """Dates count from the first of their own group, as in `loess`."""
+        if self._origins is not None and column.dtype.kind == "M":
+            column = self._from_one_origin(column, runs, self._origins)
+        x = self._clock.count(column)
+        if (errors := self._clock.rounding(column, x)) is not None:
+            raise Unsuited(self.places[runs.count(errors != 0) > 0])
+        return x
+
+    def _from_one_origin(self, column: Array, runs: Runs, origins: Array) -> Array:
+        """The dates, with each group moved back to start when the first does."""
+        kind = np.result_type(column, origins, _EPOCH)
         most_days = 2.0**62 / (_DAY / (np.ones((), kind) - np.zeros((), kind)))
-        for dates in column, self._origins:  # whose differences must not overflow
+        for dates in column, origins:  # whose differences must not overflow
             if len(dates) and np.any(np.abs(days_from(_EPOCH, _extremes(dates))) > most_days):
                 raise Unsuited(self.places)
-        return np.asarray((column.astype(kind) - runs.repeat(self._origins.astype(kind))) / _DAY)
+        origins = origins.astype(kind)
+        return np.asarray(column.astype(kind) - runs.repeat(origins - origins.min()))
 
 
 def _extremes(dates: Array) -> Array:

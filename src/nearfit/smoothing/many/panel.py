@@ -6,7 +6,6 @@ from collections.abc import Callable
 import numpy as np
 
 from nearfit.core.arrays import Floats, Ints
-from nearfit.core.inputs.predictors import to_floats
 from nearfit.core.lazy import lazy
 from nearfit.core.simd import LANES
 from nearfit.core.threads import run_chunks
@@ -101,7 +100,7 @@ class Panel:
             gains = np.abs(rows.hat).sum(axis=1) * radii**term / math.factorial(term)
         if not gains.max() <= _MOST_GAIN:
             raise Unsuited(self.places)
-        return rows
+        return rows._replace(hat=problem.clock.per_days(rows.hat, term))
 
     def _prepare(
         self, at: GroupedPoints | None, term: int, out: Floats
@@ -112,7 +111,7 @@ class Panel:
             return hat, out[self._first :].reshape(self._count, -1), self._columns
         if not at.are_shared:
             raise Unsuited(self.places)
-        z = to_floats(at.columns[0], self._problem.samples.predictors.origins[0])
+        z = self._problem.clock.count(at.columns[0])
         order = z.argsort()[: np.count_nonzero(~np.isnan(z))]
         self._refuse_unless_faster(z[order])
         return self._hat_rows(z[order], term), out.reshape(self._count, -1), order

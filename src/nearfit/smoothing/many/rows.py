@@ -21,11 +21,12 @@ from nearfit.core.inputs.groups import (
 )
 from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.inputs.rounding import coarse_integers, is_coarse
-from nearfit.core.inputs.samples import Columns, Samples, read_columns, samples_of, with_origins
+from nearfit.core.inputs.samples import Columns, Samples, read_columns, with_origins
 from nearfit.core.lazy import lazy
 from nearfit.core.stats.runs import Runs
 from nearfit.core.storage import State
 from nearfit.core.threads import run_chunks
+from nearfit.smoothing.ticks import samples_in_ticks
 
 _COPY_CHUNK = 1 << 16  # values; they are checked while they are still in the cache
 _LEAST_SERIES = 16  # in a chunk, so that whole lines of the cache are read from a matrix of columns
@@ -201,7 +202,7 @@ class GroupedRows:
             omit=self.kept is not None,
         )
         table.predictors = with_origins(table)
-        return samples_of(table)
+        return samples_in_ticks(table)
 
     def state(self) -> State:
         """The rows as plain data, in the order given."""

@@ -5,7 +5,8 @@ from typing import Protocol
 import numpy as np
 
 from nearfit.core.arrays import Floats, Ints
-from nearfit.core.inputs.predictors import to_floats
+from nearfit.smoothing.evaluation import derivatives, evaluate
+from nearfit.smoothing.local.layout import VARIANCE
 from nearfit.smoothing.many.rows import GroupedPoints, GroupedRows
 from nearfit.smoothing.result import Smooth
 
@@ -49,14 +50,17 @@ class OneSmooth:
         self._rows, self._place = rows, place
 
     def put_estimates(self, at: GroupedPoints | None, order: int, out: Floats) -> None:
-        smooth, x = self.smooth, self._points(at)
-        if order:
-            self._put(smooth.derivative(x, order), at, out)
+        smooth = self.smooth
+        if at is not None:
+            self._put(derivatives(smooth._fit, *self._points(at), order), at, out)
         else:
-            self._put(smooth.fitted if x is None else smooth(x), at, out)
+            self._put(smooth.derivative(order=order) if order else smooth.fitted, at, out)
 
     def put_stderr(self, at: GroupedPoints | None, out: Floats) -> None:
-        self._put(self.smooth.stderr_at(self._points(at)), at, out)
+        smooth = self.smooth
+        if at is not None:
+            (variances,) = evaluate(smooth._fit, *self._points(at), VARIANCE)
+        self._put(smooth.stderr if at is None else smooth._stderr(variances), at, out)
 
     def put_robustness(self, out: Floats) -> None:
         self._put(self.smooth.robustness_weights, None, out)
@@ -69,11 +73,9 @@ class OneSmooth:
     def df(self) -> Floats:
         return np.array([self.smooth.df])
 
-    def _points(self, at: GroupedPoints | None) -> Floats | None:
-        if at is None:
-            return None
-        columns = (column[at.own(self._place)] for column in at.columns)
-        return np.column_stack(list(map(to_floats, columns, self.smooth.predictors.origins)))
+    def _points(self, at: GroupedPoints) -> tuple[Floats, tuple[int, ...]]:
+        columns = [column[at.own(self._place)] for column in at.columns]
+        return self.smooth._problem.clock.points(columns), columns[0].shape
 
     def _put(self, values: Floats, at: GroupedPoints | None, out: Floats) -> None:
         flat, kept = (at or self._rows.x).flat(self._place), self._rows.kept

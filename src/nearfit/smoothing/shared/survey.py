@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nearfit.core.arrays import Floats
-from nearfit.core.inputs.predictors import to_floats
 from nearfit.core.inputs.samples import Columns, Samples
 from nearfit.core.lazy import lazy
 from nearfit.core.threads import run_chunks, thread_count
 from nearfit.smoothing.local.normal_equations import EPSILON
+from nearfit.smoothing.ticks import Clock, with_times
 
 MOST_REACH = 700
 """Windows share coefficients up to so many rows to each side. Beyond, the sweep is faster."""
@@ -76,13 +76,13 @@ def survey_rows(table: Columns, threads: int | None) -> tuple[Samples, Survey] |
     """A copy of many rows of one predictor, without weights. None for any others, or for a gap."""
     if len(table.y) <= _STRETCH or len(table.x) > 1 or table.weights is not None:
         return None
-    (column,), (origin,) = table.x, table.predictors.origins
-    first, last = to_floats(column[[0, -1]], origin).tolist()
+    (column,), count = table.x, Clock(table.predictors).count
+    first, last = count(column[[0, -1]]).tolist()
     ruler = _Ruler(first, last, len(column))
     x, y = np.empty((2, len(column)))  # one block, which the allocator is likelier to keep at hand
 
     def read(start: int, stop: int) -> tuple[float, ...]:
-        own, stretch = slice(start, stop), to_floats(column[start : stop + _OVERLAP], origin)
+        own, stretch = slice(start, stop), count(column[start : stop + _OVERLAP])
         x[own], y[own] = stretch[: stop - start], table.y[own]
         ends = stretch.min(), stretch.max(), y[own].min(), y[own].max()
         return *ends, ruler.stray(stretch) if np.isfinite(ends).all() else math.nan
@@ -91,5 +91,5 @@ def survey_rows(table: Columns, threads: int | None) -> tuple[Samples, Survey] |
     if np.isnan(found).any():
         return None
     lows, highs = found.min(axis=0).tolist(), found.max(axis=0).tolist()
-    samples = Samples(x[:, None], y, None, None, table.predictors, table.y_name)
+    samples = with_times(Samples(x[:, None], y, None, None, table.predictors, table.y_name), table)
     return samples, Survey((lows[0], highs[1]), (lows[2], highs[3]), ruler.spacing(highs[4:]))

@@ -53,6 +53,12 @@ def next_up(x: Lanes) -> Lanes:
 
 
 @inline
+def _slack(rounding: float, ticks: Lanes) -> Lanes:
+    """How far rounding may have moved a distance between times of about this many ticks."""
+    return select(ticks < 2.0**53, 0.0, rounding * ticks)
+
+
+@inline
 def _farther_by(low: Lanes, z: Lanes, high: Lanes, slack: Lanes) -> Lanes:
     """(z − low) − (high − z), with its exact sign; 0 if it is within `slack`."""
     excess = (z - low) - (high - z)
@@ -71,15 +77,17 @@ def _nearest_rows(
     The neighbours are a run of `x`, which slides on from the row `left`.
     """
     low, high = splat(x[left]), splat(x[left + neighbours - 1])
-    slack = 2 * rounding * (abs(z) + abs(z - low))
+    slack = _slack(4 * rounding, abs(z))
+    first = left  # the next target may be the same, so it starts before the ties
     while left + neighbours < len(x):
         beyond = splat(item(x, left + neighbours))
         excess = _farther_by(splat(item(x, left)), z, beyond, slack)
         if excess[LANES - 1] < 0:
             break
         left += 1
+        first = left if excess[LANES - 1] > 0 else first
         low, high = select(excess > 0.0, item(x, left), low), select(excess >= 0.0, beyond, high)
-    return low, high, left
+    return low, high, first
 
 
 @inline
@@ -128,7 +136,7 @@ def fill_edges(
     for first in range(0, len(targets), LANES):
         z = batch_at(targets, first, len(targets))
         if radius:
-            slack = rounding * (abs(z) + radius)
+            slack = _slack(rounding, abs(z) + radius)
             reach = radius + slack if is_flat else maximum(radius - slack, radius / 2)
             low = maximum(_least_within(z, reach, is_flat), x[0])
             last = maximum(low, x[-1])  # beyond all the rows, the window must not end at one

@@ -59,9 +59,9 @@ from nearfit.smoothing.univariate.power_sums import (
     zero_totals,
 )
 from nearfit.smoothing.univariate.windows import (
-    Batch,
     Cuts,
     Layout,
+    WindowBatch,
     central_y,
     is_empty,
     next_batch,
@@ -165,7 +165,7 @@ def _add_fringes(
     rows: Floats,
     layout: Layout,
     cuts: Cuts,
-    batch: Batch,
+    batch: WindowBatch,
     frame: VectorTuple,
     as_one: bool,
 ) -> LocalSums:

@@ -27,7 +27,7 @@ PADDING = 16
 """The merged rows are followed by this many of no weight at x = ∞."""
 
 
-class Batch(NamedTuple):
+class WindowBatch(NamedTuple):
     """`size` targets and their windows. The last fills any other lanes."""
 
     size: int
@@ -77,7 +77,7 @@ def _fringe_end(rows: Floats, start: int, layout: Layout) -> float:
 @inline
 def next_batch(
     rows: Floats, layout: Layout, before: Cuts, targets: Floats, edges: Floats, first: int
-) -> tuple[Batch, Cuts]:
+) -> tuple[WindowBatch, Cuts]:
     """As many targets from `first` on as keep the fringes short, and their cuts.
 
     For windows of the past, the core depends only on the first target. So no target's arithmetic
@@ -107,11 +107,11 @@ def next_batch(
     outer_high = _skip(rows, inner_high, high[LANES - 1], True)
     inner_low, inner_high = minimum(inner_low, low_middle), maximum(inner_high, high_middle)
     cuts = Cuts(outer_low, inner_low, low_middle, high_middle, inner_high, outer_high)
-    return Batch(size, z, low, high, radii), cuts
+    return WindowBatch(size, z, low, high, radii), cuts
 
 
 @inline
-def is_empty(rows: Floats, cuts: Cuts, batch: Batch) -> bool:
+def is_empty(rows: Floats, cuts: Cuts, batch: WindowBatch) -> bool:
     """Whether no row lies in any of the windows, nor on their edges."""
     if cuts.outer_low < cuts.outer_high:
         return False
@@ -121,7 +121,7 @@ def is_empty(rows: Floats, cuts: Cuts, batch: Batch) -> bool:
 
 
 @inline
-def central_y(rows: Floats, cuts: Cuts, batch: Batch, has_one_core: bool) -> Lanes:
+def central_y(rows: Floats, cuts: Cuts, batch: WindowBatch, has_one_core: bool) -> Lanes:
     """The y of a row in each window: the nearest, or one in the middle of the only core."""
     start, stop = maximum(cuts.low_middle - 1, 0), cuts.high_middle + 1
     if has_one_core:
