@@ -105,6 +105,14 @@ def test_a_first_row_that_may_be_names(advised, save):
     assert [each.column("coef") for each in outcomes] == [[5], [3.25]]
 
 
+def test_rows_of_text_are_data_where_text_is_compared(nearfit, advised, save):
+    command = "nearest data.csv --metric levenshtein --on code"
+    save("code,size\na,1\nb,2\n\nc,\nd,\n")
+    assert nearfit(command).column("query_code", str) == list("abcd")
+    save("code,name\nK1A 0B1,\n10001,Ann\n10002,Bo\nSW1A 1AA,\n")
+    assert [len(each.rows) for each in advised(command, "--lines 3-", "--lines 2-")] == [3, 4]
+
+
 def test_sections_are_one_table(save):
     text = "name,x,y\nNorth,,\na,1,3\nb,2,5\n\nSouth,,\nc,3,7\n"
     assert read(save(text)) == VALUES

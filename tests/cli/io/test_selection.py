@@ -1,7 +1,11 @@
 """--where, --let and --date."""
 
+import math
 import re
+import sqlite3
+from contextlib import closing
 from datetime import datetime
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -50,6 +54,8 @@ def test_rows_that_are_dropped_are_not_read(save):
         ({"where": ["day >= 20200601"]}, "holds dates"),
         ({"where": ["2020 < day"]}, "holds dates"),
         ({"where": ["country <> 1"]}, "holds text"),
+        ({"where": ["year < time '12:00:00'"]}, "holds numbers"),
+        ({"where": ["day < '31/01/2024'"]}, "'2024-01-31'"),
         ({"where": ["year > avg(year)"]}, "each row's own"),
         ({"let": ["a=sum(year)"]}, "each row's own"),
         ({"let": ["a=lag(year) over (order by day)"]}, "each row's own"),
@@ -118,6 +124,31 @@ def test_parts_that_make_no_date(row, save):
 )
 def test_digits_that_are_used_as_text(test, save):
     assert read(save(TEXT), "year", where=[test]) == {"year": [1978, 1981]}
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "x / y > 0.5",
+        'not x / -"y" < 0',
+        "x / (y - abs(x)) >= 0 and k <> 'a/b'",
+        "ln(x) > 0 or sqrt (y) / 2 > 0.6",
+        "1 / sqrt(x) > 0",
+        "power(x, 0.5) > 1e-3 / 2",
+        "x % y >= 0",
+    ],
+)
+def test_what_is_undefined_passes_no_test(test, save):
+    rows = [(k, x, y) for k, (x, y) in enumerate(product([-2.0, 0.0, 2.0], repeat=2))]
+    with closing(sqlite3.connect(":memory:")) as oracle:
+        oracle.create_function("ln", 1, lambda x: math.log(x) if x > 0 else None)
+        oracle.create_function("sqrt", 1, lambda x: x**0.5 if x >= 0 else None)
+        oracle.create_function("power", 2, lambda x, p: x**p if x >= 0 else None)
+        oracle.execute("create table t (i, x, y, k default 'a')")
+        oracle.executemany("insert into t (i, x, y) values (?, ?, ?)", rows)
+        expected = [i for (i,) in oracle.execute(f"select i from t where {test}")]
+    path = save("i,x,y,k\n" + "".join(f"{i},{x},{y},a\n" for i, x, y in rows))
+    assert read(path, "i", where=[test]) == {"i": expected}
 
 
 def test_a_code_for_missing_is_not_disguised(advised, save):

@@ -76,7 +76,7 @@ class Variables:
 
     def labels(self, rows: pl.DataFrame) -> list[Group]:
         """Those of each group, in the file's order. Times are NumPy's, as in the library."""
-        firsts = rows[self.by].unique(maintain_order=True) if self.by else []
+        firsts = rows[self.by].unique(maintain_order=True) if self.by else pl.DataFrame()
         columns = (each.to_numpy() if each.dtype.is_temporal() else each for each in firsts)
         return list(zip(*columns, strict=True))
 

@@ -49,6 +49,7 @@ class TableSource:
     index_names: Collection[str] = ()  # the columns that were a pandas index
     late_names: list[str] = field(default_factory=list)  # fields met too late to be columns
     units: list[str] = field(default_factory=list)  # of each column, or none at all
+    units_line: int = 0  # the first below the header
     may_have_notes: bool = False  # or further tables, below the data
     misfits: dict[int, str] = field(default_factory=dict)  # what is wrong with lines read so far
 

@@ -82,6 +82,7 @@ def open_delimited(stream: BinaryIO, wanted: Sequence[str], dialect: Dialect) ->
         separator,
         assumed,
         units=layout.units,
+        units_line=dialect.skipped + ends[(layout.header or 0) + 1] + 1,
         misfits=tokeniser.misfits,
         may_have_notes=True,
     )

@@ -302,8 +302,8 @@ def _header_above(rows: Sequence[Cells], start: int, columns: list[int], width: 
     ]
     if candidates:
         block = [place for place in candidates if all(map(any, rows[place : candidates[-1]]))]
-        names = {place: min(width, len({*rows[place]} - {""})) for place in block}
-        return max(block, key=lambda place: (names[place], filled_width(rows[place]) <= width))
+        counts = {place: min(width, len({*rows[place]} - {""})) for place in block}
+        return max(block, key=lambda place: (counts[place], filled_width(rows[place]) <= width))
     if above and is_comment(rows[above[-1]]):
         names = _as_names(rows[above[-1]], width)
         if len(names) == width > 1 and not any(map(is_value, names)):

@@ -55,7 +55,12 @@ def open_workbook(content: bytes, wanted: Sequence[str], dialect: Dialect) -> Ta
     assumed += layout.assumptions(lambda row: dialect.skipped + row + 1, "row")
     batch = _as_batch(rows[layout.start :], layout, start + 1)
     return TableSource(
-        layout.names, batch, assumptions=assumed, units=layout.units, may_have_notes=True
+        layout.names,
+        batch,
+        assumptions=assumed,
+        units=layout.units,
+        units_line=dialect.skipped + (layout.header or 0) + 2,
+        may_have_notes=True,
     )
 
 

@@ -43,8 +43,13 @@ class TableEnd:
             cells = cells[:start].vstack(cells[stop:])
         return cells
 
-    def data_of(self, batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        """The batches up to the table's end. Text waits until it is known what follows it."""
+    def data_of(
+        self, batches: Iterable[pl.DataFrame], needs_values: bool
+    ) -> Iterator[pl.DataFrame]:
+        """The batches up to the table's end. Text waits until it is known what follows it.
+
+        Closing text is data, unless the reader `needs_values` in each row.
+        """
         held, given = pl.DataFrame(), 0  # the last row that was given, and then that text
         for batch in batches:
             if given == held.height == 1:  # or its text would turn the batch's numbers into text
@@ -53,7 +58,7 @@ class TableEnd:
             end, interruptions = cells.height, self._interruptions(cells)
             for start, stop in interruptions:
                 if stop == cells.height:
-                    end = start
+                    end = start if needs_values else end
                 elif self._has_header(cells[start - 1 : stop]):
                     self._refuse_misfits(cells[:start])
                     raise self._second_table(*cells[LINE][start - 1 : start + 1])
@@ -123,6 +128,16 @@ class TableEnd:
         misfits = self._source.misfits
         if misfits and cells.height and min(misfits) <= cells[LINE][-1]:
             raise InputError(misfits[min(misfits)], self.way_out(min(misfits)))
+
+    def refuse_units_in(self, keys: Iterable[str]) -> None:
+        """Raise if what was taken for units may be data, since these columns are read as text."""
+        units, line = self._source.units, self._source.units_line
+        if any("".join(units[int(key) : int(key) + 1]) for key in keys):
+            first, last = self._source.first[LINE][0], self._dialect.last_line or ""
+            raise InputError(
+                f"{self._source.line_word} {line} may be units or data; pass --lines "
+                f"{first}-{last} to leave it out, or --lines {line}-{last} to read it"
+            )
 
     def way_out(self, line: int) -> str:
         """Advice for a bad line, in case it is not part of the table."""

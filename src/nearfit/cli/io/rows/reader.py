@@ -61,13 +61,15 @@ class RowReader:
     ) -> Iterator[pl.DataFrame]:
         """As `InputTable.batches`, but some are empty. `fragile` columns keep their own cells."""
         parsers, steps, summaries = self._parsers, self._selection.steps, self._summaries
-        labels = {key for key in carried if isinstance(parsers.get(key), LabelParser)}
-        unparsed = [key for key in parsers if key in labels or key in fragile]
+        words = {key for key in parsers if isinstance(parsers[key], LabelParser)}
+        unparsed = sorted(words & carried | fragile)
         columns = [key for key in self._names if key in parsers or key in carried]
         columns += [*(_UNPARSED + key for key in unparsed), ROW, LINE]
         required = [key for key in parsers if key not in optional]
         as_numbers, as_text = Types(), {*unparsed, *(carried - parsers.keys())}
-        rows = summaries.removed_from(self._end.data_of(self._data_rows(as_numbers)))
+        if not (needs_values := bool(set(required) - words)):
+            self._end.refuse_units_in(words)
+        rows = summaries.removed_from(self._end.data_of(self._data_rows(as_numbers), needs_values))
         rows = self._with_row_numbers(summaries.watching(rows) if steps else rows)
         for cells, values in self._parsed(reduce(self._after, steps, rows), parsers):
             as_numbers |= _agreed_types([use for use in self._uses if use[0] not in as_text])

@@ -23,22 +23,24 @@ _OF_TEXT = (
     r'\s*\(|\bconcat\w*\s*\((?:[^()]*,)?)\s*"?'
 )
 _AS_TEXT = r'(?:"?\s*(?:\|\||(?:as\s|::)\s*(?:text|varchar|char|string)))'
+_UNDEFINED_IN_PLACES = r"(?i)\b(?=(?:sqrt|ln|log\w*|pow(?:er)?|a(?:sin|cos)\w*)\s*\()"
+_BEFORE_DIVISOR = r"(?i)[/%][-\s]*(?=(?!case\b)[^\W\d]|\()"
 
 
 class Expression:
     """A value for each row, from the columns in `parsers`. `dtype` is the type of that value."""
 
     def __init__(self, text: str, flag: str, names: Mapping[str, str], kinds: ColumnKinds) -> None:
-        self.label, self._sql = (
-            f'{flag} "{text}"',
-            f'SELECT "{_ROW}", ({text}\n) AS value FROM self',
-        )
+        self.label = f'{flag} "{text}"'
+        self._sql = f'SELECT "{_ROW}", ({_with_null_for_nan(text)}\n) AS value FROM self'
         self._code = re.sub(_TEXT, "''", text)
         if re.search(r"(?i)\bover\s*\(|\(\s*select\b", self._code):
             raise InputError(f"{self.label} uses other rows; it may use only each row's own cells")
         self._keys = _spellings(self._code, names)
         parsers = {key: self._parser(spelling, key, kinds) for spelling, key in self._keys.items()}
         blank = {key: _blank(parser) for key, parser in parsers.items()}
+        for spelling, key in self._keys.items():
+            self._refuse_mismatch(spelling, blank[key].dtype)
         try:
             self.dtype = self(blank, 1).dtype
         except NoSuchColumn as error:
@@ -53,7 +55,6 @@ class Expression:
                 self(blank, 1)
             except InputError:
                 self._keys[spelling] = key
-                self._refuse_number(spelling, blank[key].dtype)
         self.parsers = {key: parsers[key] for key in self._keys.values()}
 
     def __call__(self, values: Mapping[str, pl.Series], height: int) -> pl.Series:
@@ -63,9 +64,11 @@ class Expression:
             return frame.sql(self._sql)["value"]
         except pl.exceptions.PolarsError as error:
             reason = str(error).partition("\n")[0].partition("; valid columns")[0]
+            is_unknown = isinstance(error, pl.exceptions.ColumnNotFoundError)
             if "GROUP BY" in reason:
                 reason = "it may use only each row's own cells"
-            is_unknown = isinstance(error, pl.exceptions.ColumnNotFoundError)
+            elif not is_unknown:
+                reason += "; write SQL, as in power(x, 2), ln(y) or day >= '2024-01-31'"
             kind = NoSuchColumn if is_unknown else InputError
             raise kind(f"{self.label} cannot be computed: {reason}") from None
 
@@ -82,18 +85,50 @@ class Expression:
             return replace(kinds.labels(), are_words=True)
         return kinds.numbers(key)
 
-    def _refuse_number(self, spelling: str, dtype: pl.DataType) -> None:
-        """Polars would take a date for its microseconds, and find no text equal to a number."""
+    def _refuse_mismatch(self, spelling: str, dtype: pl.DataType) -> None:
+        """Polars would take a date or a time for its ticks, and find no text equal to a number."""
+        if dtype.is_float():
+            wrong, holds = r"(?:(?:time\w*|date|interval)\s*)?''", "numbers"
+            example = "5, or for a time or a duration in days, as in 12.5/24 for 12:30"
+        elif dtype == pl.String:
+            wrong, holds, example = r"-?[\d.]+", "text", "'5'"
+        elif dtype.is_temporal():
+            wrong, holds, example = r"-?[\d.]+", "dates", "'2024-01-31'"
+        else:
+            return
         name = re.escape(spelling)
-        compared = (
-            rf'(?i)(?<!\w){name}{_COMPARED}-?[\d.]|(?<![\w.])[\d.]+\s*[<>=!]+\s*"?{name}(?!\w)'
+        after, before = (
+            rf"(?<!\w){name}{_COMPARED}{wrong}",
+            rf'(?<![\w.]){wrong}\s*[<>=!]+\s*"?{name}',
         )
-        if (dtype.is_temporal() or dtype == pl.String) and re.search(compared, self._code):
-            holds, example = ("text", "'5'") if dtype == pl.String else ("dates", "'2024-01-31'")
+        if re.search(rf"(?i){after}|{before}(?!\w|\s*\()", self._code):
             raise InputError(
-                f"{self.label} compares {spelling!r}, which holds {holds}, with a number; write "
-                f"the value as in {example}"
+                f"{self.label} compares {spelling!r}, which holds {holds}, with something else; "
+                f"write the value as in {example}"
             )
+
+
+def _with_null_for_nan(text: str) -> str:
+    """SQL in which 0/0 and ln(-1) are null. To Polars they are NaN, which exceeds every number."""
+    code = re.sub(f'{_TEXT}|"[^"]*"', lambda quoted: "_" * len(quoted[0]), text)
+    additions = []
+    for pattern, undefined in (_BEFORE_DIVISOR, "0"), (_UNDEFINED_IN_PLACES, "'NaN'::double"):
+        for found in re.finditer(pattern, code):
+            end = _end_of_operand(code, found.end())
+            additions += [(found.end(), "nullif("), (end, f", {undefined})")]
+    for place, addition in sorted(additions, reverse=True):
+        text = text[:place] + addition + text[place:]
+    return text
+
+
+def _end_of_operand(code: str, start: int) -> int:
+    """Where a name, a call or a pair of brackets ends."""
+    depth = 0
+    for token in re.finditer(r"\w+\s*\(|\w+|[()]", code[start:]):
+        depth += token[0].endswith("(") - (token[0] == ")")
+        if not depth:
+            return start + token.end()
+    return len(code)
 
 
 def _spellings(code: str, names: Mapping[str, str]) -> dict[str, str]:
