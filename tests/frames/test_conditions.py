@@ -168,3 +168,25 @@ def test_objects_in_polars_get_nulls_too():
     right = pl.DataFrame({"x": [0], "thing": pl.Series([thing := object()], dtype=pl.Object)})
     joined = nf.join(pl.DataFrame({"x": [5, 0]}), right, "x", within=1, how="left")
     assert joined["thing"].to_list() == [None, thing]
+
+
+def test_columns_of_labels_face_each_other_in_their_order(frame):
+    trips = frame({"x": [0, 1, 5, 6], "start": list("aabb"), "end": list("bbab")})
+    for right in trips, None:
+        back = nf.join(trips, right, "x", by=["start", "end"], right_by=["end", "start"])
+        expected = [(0, 2, "b"), (1, 2, "b"), (2, 1, "a"), (3, 3, "b")]
+        assert rows(back, "query_row", "row", "start") == expected[: 3 if right is None else 4]
+    loops = nf.join(trips, trips, "x", by=["start", "start"], right_by=["start", "end"])
+    assert rows(loops, "query_row", "row") == [(2, 3), (3, 3)]
+
+
+def test_names_of_groups_may_be_as_many_as_the_rows(frame):
+    table = frame({"x": [0, 1], "a": [1, 1], "b": [2, 2]})
+    assert not len(nf.join(table, on="x", groups=["a", "b"]))
+    assert len(nf.join(table, frame({"x": [0], "a": [2]}), "x", groups=["a"])) == 2
+
+
+def test_large_integers_are_not_mistaken_for_times(frame):
+    left, right = frame({"x": [2**60 + 3]}), frame({"x": [2**60, 2**60 + 5]})
+    pairs = nf.join(left, right, "x", direction="backward", metric="sqeuclidean")
+    assert rows(pairs, "row", "distance") == [(0, 9)]

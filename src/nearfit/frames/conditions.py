@@ -45,9 +45,11 @@ def named_conditions(left: Any, right: Any, given: dict[str, Any]) -> dict[str, 
         if len(own) != len(theirs):
             end = f" names {len(theirs)}; name as many for each"
             raise InputError(Name("by"), f" names {len(own)} columns, but ", Name("right_by"), end)
-        options["by"] = _columns(points[0], theirs)
+        # A search matches columns by name, but these face each other in their order.
+        names = None if own == theirs else list(map(str, range(len(own))))
+        options["by"] = _columns(points[0], theirs, names)
         if right is not None or own != theirs:
-            options["query_by"] = _columns(left, own)
+            options["query_by"] = _columns(left, own, names)
     if right is not None and _are_names(options.get("groups"), right):
         options.setdefault("query_groups", options["groups"])
     for name, side in {"mask": points, "groups": points, "query_groups": queries}.items():
@@ -82,9 +84,11 @@ def conditions_beside_index(left: Any, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _are_names(given: Any, frame: Any) -> bool:
-    """Whether these name columns. A list with an entry for each row holds the rows' own labels."""
-    if isinstance(given, list | tuple) and given and len(given) != len(frame):
-        return all(isinstance(each, str) and each in frame.columns for each in given)
+    """Whether these name different columns, rather than hold the rows' own labels."""
+    if isinstance(given, list | tuple) and given and len(given) <= len(frame.columns):
+        return len({name for name in given if isinstance(name, str)} & {*frame.columns}) == len(
+            given
+        )
     return isinstance(given, str)
 
 
@@ -94,10 +98,13 @@ def _column_or_values(given: Any, argument: str, frame: Any, side: str) -> Any:
     return given
 
 
-def _columns(frame: Any, labels: list[Any]) -> Any:
+def _columns(frame: Any, labels: list[Any], names: list[str] | None = None) -> Any:
     if len(labels) == 1:
         return frame.get_column(labels[0]).to_native()
-    return frame[:, [frame.columns.index(label) for label in dict.fromkeys(labels)]].to_native()
+    if names is None:
+        return frame[:, [frame.columns.index(label) for label in dict.fromkeys(labels)]].to_native()
+    first, *others = (frame.get_column(a).alias(b) for a, b in zip(labels, names, strict=True))
+    return first.to_frame().with_columns(others).to_native()
 
 
 def for_side(values: Any, argument: str, frame: Any, owner: str, side: JoinSide) -> Any:

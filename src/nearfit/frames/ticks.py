@@ -10,6 +10,7 @@ import numpy as np
 
 from nearfit.core.arrays import Array
 from nearfit.core.inputs.frames import has_large_integers
+from nearfit.neighbours.metrics.lookup import resolve
 
 _TICKS = "m8[ns]"
 
@@ -23,7 +24,10 @@ def need_ticks(points: Any, queries: Any, options: dict[str, Any]) -> bool:
         isinstance(s, np.ndarray) and s.dtype.kind in "iu" and s.shape[1:] == (1,) for s in sides
     ):
         return False
-    return has_large_integers(points) and all(side.max(initial=0) < 2**63 for side in sides)
+    if not has_large_integers(points):
+        return False
+    is_length = resolve(options.get("metric"), {}).length_power == 1
+    return is_length and all(-(2**63) < s.min(initial=0) <= s.max(initial=0) < 2**63 for s in sides)
 
 
 def as_ticks(points: Array, queries: Array | None, radius: Any) -> tuple[Any, Any, Any]:

@@ -123,3 +123,9 @@ def test_saved_indexes_of_other_points(nearfit, save):
     assert nearfit("nearest rows m.npz").column("row") == [1]
     nf.Index([0, 5]).save("numbers")
     assert "the index has numbers" in nearfit("nearest numbers t.csv --on time").error
+
+
+def test_columns_of_labels_face_each_other_in_their_order(nearfit, save):
+    save("x,start,end\n0,a,b\n1,a,b\n5,b,a\n", "trips.csv")
+    back = nearfit("nearest trips.csv trips.csv --on x --by start,end --query-by end,start")
+    assert back.column("row") == [2, 2, 1]

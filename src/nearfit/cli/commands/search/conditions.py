@@ -26,8 +26,8 @@ class ConditionColumns:
 
     def arguments(self, rows: Mapping[str, pl.Series]) -> dict[str, Any]:
         """From the rows that `parsers` read."""
-        given = self.typed | {
-            name: pl.DataFrame({key: rows[key].cast(pl.String) for key in keys})
+        given = self.typed | {  # by place, or the search would match the two sides' by name
+            name: pl.DataFrame({str(i): rows[key].cast(pl.String) for i, key in enumerate(keys)})
             for name, keys in self.labels.items()
         }
         if self.valid:
