@@ -64,8 +64,9 @@ def _in_polars(
         distance = pl.Series(distance.view(np.int64)).cast(pl.Duration(unit))
     numbers = pl.DataFrame({"rank": found.rank, "row": found.row, "distance": distance})
     own, theirs = take(*left), pl.DataFrame() if right[0] is None else right[0]
-    # Text is slow to gather, and the left side's labels can stand in for it.
-    same = {a: own[b] for a, b in equal.items() if theirs[a].dtype == own[b].dtype == pl.String}
+    # The left side's labels spare a gather, where equal values are the same value.
+    alike = {a: own[b] for a, b in equal.items() if theirs[a].dtype == own[b].dtype}
+    same = {a: b for a, b in alike.items() if b.dtype == pl.String or b.dtype.is_integer()}
     rest = pl.DataFrame([column for column in theirs if column.name not in same])
     rest = take(rest, right[1]) if rest.width else rest
     taken = pl.DataFrame(

@@ -14,6 +14,8 @@ from nearfit.core.inputs.frames import (
     as_series,
     frame_to_array,
     is_numpy_series,
+    is_polars_series,
+    polars_to_array,
     series_to_array,
     with_missing,
 )
@@ -35,6 +37,8 @@ def as_array(values: Any, argument: str) -> Array:
         return values
     if is_numpy_series(values):
         return np.asarray(values.to_numpy())
+    if is_polars_series(values):
+        return polars_to_array(values)
     if is_sparse(values):
         raise InputError(Name(argument), " is a sparse matrix; pass a dense one, from .toarray()")
     if isinstance(values, list | tuple):
@@ -94,7 +98,18 @@ def _items_converted(values: Any, argument: str) -> Any:
 
 
 def _unchanged(values: Any, array: Array) -> Array:
-    """The array of a list: of objects, if NumPy has rounded an integer or made a number text."""
+    """The array of a list: of objects, if NumPy has rounded an integer or made a number text.
+
+    So too if it has changed a time: to give them all one type, it wraps them around, and makes
+    dates of durations and durations of numbers.
+    """
+    if array.dtype.kind in "mM":
+        items = list(values)
+        for _ in range(array.ndim - 1):
+            items = [item for row in items for item in row]
+        if all(map(_is_same_time, items, array.flat)):
+            return array
+        return np.fromiter(items, object, len(items)).reshape(array.shape)
     if array.dtype.kind == "U":
         objects = np.array(values, object)
         return array if all(isinstance(value, str) for value in objects.flat) else objects
@@ -102,6 +117,14 @@ def _unchanged(values: Any, array: Array) -> Array:
         return array
     objects = np.array(values, object)
     return objects if any(isinstance(v, int | np.integer) for v in objects[is_large]) else array
+
+
+def _is_same_time(given: Any, converted: Any) -> bool:
+    if type(given) is not type(converted):
+        return False
+    if given.dtype == converted.dtype or np.isnat(given):
+        return True
+    return bool(converted.astype(given.dtype) == given)
 
 
 def as_floats(

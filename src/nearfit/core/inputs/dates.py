@@ -6,6 +6,7 @@ A date with a time zone becomes UTC, and one without stays as it is. Since they 
 
 import datetime
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from fractions import Fraction
 from typing import Any
@@ -15,7 +16,7 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import InputError, Name, in_row
 from nearfit.core.inputs.convert import as_array, is_missing
-from nearfit.core.inputs.frames import as_series, decoded
+from nearfit.core.inputs.frames import as_series, decoded, is_numpy_series, is_polars_series
 
 Origin = np.datetime64 | np.timedelta64
 
@@ -35,21 +36,32 @@ def as_column(values: Any, name: str) -> Array:
     first = next((value for value in array.flat if not is_missing(value)), None)
     if not isinstance(first, datetime.date | np.datetime64):
         return array
-    instants = [_instant(value, name, place) for place, value in np.ndenumerate(array)]
-    dates = np.array(instants)
-    for unit in {instant.dtype for instant in instants} - {dates.dtype}:
-        # NumPy wraps a date around that the finest unit cannot count.
-        rows = np.flatnonzero([instant.dtype == unit for instant in instants])
-        own = np.array([instants[row] for row in rows])
-        for row in rows[(dates[rows].astype(unit) != own) & ~np.isnat(own)][:1]:
+    return _in_one_unit(array, _instant, name)
+
+
+def as_durations(values: Any, argument: str) -> Array:
+    """Durations of any library as timedelta64."""
+    array = as_array(values, argument)
+    return array if array.dtype.kind == "m" else _in_one_unit(array, _duration, argument)
+
+
+def _in_one_unit(objects: Array, read: Callable[..., Any], argument: str) -> Array:
+    """What `read` makes of each object, as an array in the finest of their units."""
+    times = [read(value, argument, place) for place, value in np.ndenumerate(objects)]
+    joined = np.array(times, None if times else "m8[D]")
+    for unit in {time.dtype for time in times} - {joined.dtype}:
+        # NumPy wraps a time around that the finest unit cannot count.
+        rows = np.flatnonzero([time.dtype == unit for time in times])
+        own = np.array([times[row] for row in rows])
+        for row in rows[(joined[rows].astype(unit) != own) & ~np.isnat(own)][:1]:
             raise InputError(
-                Name(name),
-                f" has {instants[row]}",
-                in_row(tuple(map(int, np.unravel_index(row, array.shape)))),
-                f", which is beyond the range of {dates.dtype}, the unit of other dates in it; "
+                Name(argument),
+                f" has {times[row]}",
+                in_row(tuple(map(int, np.unravel_index(row, objects.shape)))),
+                f", which is beyond the range of {joined.dtype}, the unit of other times in it; "
                 "give those a longer unit, such as microseconds",
             )
-    return dates.reshape(array.shape)
+    return joined.reshape(objects.shape)
 
 
 def _instant(value: Any, name: str, place: tuple[int, ...]) -> Any:
@@ -80,8 +92,7 @@ def as_times(given: Any, argument: str, takes_text: bool) -> Any:
         return given if array.dtype.kind == "M" else array  # an array would have lost the zone
     first = next((value for value in array.flat if not is_missing(value)), None)
     if isinstance(first, datetime.timedelta | np.timedelta64):
-        spans = [_duration(value, argument, place) for place, value in np.ndenumerate(array)]
-        return np.array(spans).reshape(array.shape)
+        return as_durations(array, argument)
     has_text = takes_text and any(isinstance(value, str) for value in array.flat)
     if not (has_text or type(first).__name__ == "Period"):
         return array
@@ -94,9 +105,26 @@ def _duration(value: Any, argument: str, place: tuple[int, ...]) -> Any:
         return np.timedelta64("NaT", "D")
     if hasattr(value, "to_timedelta64"):  # pandas' Timedelta, which has nanoseconds
         return value.to_timedelta64()
-    if isinstance(value, datetime.timedelta | np.timedelta64):
-        return np.timedelta64(value)
-    raise InputError(Name(argument), f" holds durations, but also {value!r}", in_row(place))
+    if isinstance(value, datetime.timedelta):  # the longest are too many microseconds
+        return np.timedelta64(value) if abs(value.days) < 10**8 else np.timedelta64(value.days, "D")
+    if isinstance(value, np.timedelta64):
+        refuse_unfixed_length(value, argument)
+        return value
+    raise InputError(
+        Name(argument),
+        " must be a duration, such as datetime.timedelta(seconds=2), but has ",
+        repr(str(value)) if isinstance(value, str) else str(value),
+        in_row(place),
+    )
+
+
+def refuse_unfixed_length(durations: Any, argument: str) -> None:
+    """Refuse durations in months, years or no unit."""
+    unit = np.datetime_data(durations.dtype)[0]
+    if unit in ("Y", "M", "generic") and not np.isnat(durations).all():
+        raise InputError(
+            Name(argument), f" is {durations.dtype}, which has no fixed length; use days or less"
+        )
 
 
 def _time(value: Any, argument: str, place: tuple[int, ...]) -> Any:
@@ -115,6 +143,10 @@ def _time(value: Any, argument: str, place: tuple[int, ...]) -> Any:
 
 def has_time_zone(dates: Any, argument: str) -> bool | None:
     """Whether a column of dates, as the user gave it, has a time zone. None if all are missing."""
+    if is_polars_series(dates) and dates.dtype.is_temporal():
+        return bool(getattr(dates.dtype, "time_zone", None))
+    if is_numpy_series(dates) and dates.dtype.kind == "M":
+        return False
     if (series := as_series(dates)) is not None and (kind := decoded(series).dtype).is_temporal():
         return bool(getattr(kind, "time_zone", None))
     array = as_array(dates, argument)

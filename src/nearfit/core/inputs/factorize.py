@@ -10,8 +10,15 @@ from nearfit.core.arrays import Array, Ints, read_only
 from nearfit.core.errors import InputError, Name
 from nearfit.core.hashing import distinct_rows
 from nearfit.core.inputs.convert import is_null
-from nearfit.core.inputs.dates import as_column, exact_days, has_time_zone
-from nearfit.core.inputs.frames import as_frame, as_series, column_names, decoded
+from nearfit.core.inputs.dates import as_column, as_durations, exact_days, has_time_zone
+from nearfit.core.inputs.frames import (
+    as_frame,
+    as_series,
+    column_names,
+    decoded,
+    is_polars_series,
+    only_column,
+)
 from nearfit.core.jit.decorators import kernel
 from nearfit.core.threads import run_chunks
 
@@ -69,7 +76,12 @@ def number_together(columns: dict[str, Any], threads: int) -> tuple[list[Ints], 
         return _number_rows(frames, threads)
     given = list(columns.items())
     sizes = [len(column) if hasattr(column, "__len__") else 0 for column in columns.values()]
-    threads = threads if max(sizes) > _TEXT_CHUNK else 1
+    if max(sizes) <= _TEXT_CHUNK:
+        if min(sizes) and all(
+            is_polars_series(each) and str(each.dtype) == "String" for _, each in given
+        ):
+            return _number_polars_text(list(columns.values()))
+        threads = 1
 
     def encode_one(i: int, _: int) -> tuple[Array, Ints]:
         share = round(threads * sizes[i] / max(sum(sizes), 1))
@@ -77,7 +89,7 @@ def number_together(columns: dict[str, Any], threads: int) -> tuple[list[Ints], 
 
     encoded = run_chunks(encode_one, len(given), 1, threads)
     zoned = {
-        has_time_zone(_only_column(column), argument): argument
+        has_time_zone(only_column(column), argument): argument
         for (argument, column), (labels, _) in zip(given, encoded, strict=True)
         if labels.dtype.kind == "M" and len(labels)
     }
@@ -92,6 +104,16 @@ def number_together(columns: dict[str, Any], threads: int) -> tuple[list[Ints], 
     tables = [np.append(own + 1, 0) for own in numbers]  # the last is for MISSING
     coded = run_chunks(lambda i, _: tables[i].take(encoded[i][1]), len(given), 1, threads)
     return coded, count + 1
+
+
+def _number_polars_text(columns: list[Any]) -> tuple[list[Ints], int]:
+    """The same in one go, since for short columns each call to Polars costs more than its work."""
+    text = columns[0].clone()
+    for column in columns[1:]:
+        text.append(column)
+    labels, codes = _hashed(text)
+    codes = np.where(text.is_null().to_numpy(), 0, codes + 1) if text.has_nulls() else codes + 1
+    return np.split(codes, np.cumsum([len(column) for column in columns])[:-1]), len(labels) + 1
 
 
 def _number_distinct(sets: list[Array]) -> tuple[list[Ints], int]:
@@ -127,11 +149,6 @@ def _number_rows(frames: dict[str, Any], threads: int) -> tuple[list[Ints], int]
     return coded, count
 
 
-def _only_column(labels: Any) -> Any:
-    frame = as_frame(labels)
-    return labels if frame is None else next(frame.iter_columns()).to_native()
-
-
 def by_value(label: Any) -> Any:
     """A key that equals another's, and hashes alike, exactly if the labels mean the same."""
     if isinstance(label, tuple):
@@ -139,8 +156,7 @@ def by_value(label: Any) -> Any:
     if isinstance(label, datetime.date | np.datetime64):
         return np.datetime64, exact_days(as_column([label], "a label")[0])
     if isinstance(label, datetime.timedelta | np.timedelta64):
-        # pandas' Timedelta has nanoseconds, which NumPy's constructor would drop.
-        span = label.to_timedelta64() if hasattr(label, "to_timedelta64") else np.timedelta64(label)
+        span = as_durations([label], "a label")[0]
         return np.timedelta64, exact_days(np.datetime64(0, "D") + span)
     return label.item() if isinstance(label, np.generic) else label
 

@@ -66,9 +66,15 @@ def is_numpy_series(values: Any) -> bool:
     return _is_of(values, "pandas", "Series") and isinstance(values.dtype, np.dtype)
 
 
+def is_polars_series(values: Any) -> bool:
+    """Whether this is a Polars series other than one of structs, which counts as a frame."""
+    return _is_of(values, "polars", "Series") and type(values.dtype).__name__ != "Struct"
+
+
 def as_frame(values: Any) -> Any:
     """`values` as a narwhals frame, or None if it is not a frame."""
-    return None if is_numpy_series(values) else _wrapped(values, "DataFrame")
+    is_column = _is_of(values, "pandas", "Series") or is_polars_series(values)
+    return None if is_column else _wrapped(values, "DataFrame")
 
 
 def as_series(values: Any) -> Any:
@@ -108,6 +114,15 @@ def frame_names(values: Any) -> Names:
     if len(set(labels)) < len(labels):
         raise _named_twice(labels)
     return tuple(map(str, labels))
+
+
+def only_column(values: Any) -> Any:
+    """The series of a frame of one column, which knows its time zone; anything else as it is."""
+    if len(frame_names(values) or ()) != 1:
+        return values
+    if _is_of(values, "polars", "DataFrame"):
+        return values.to_series()
+    return next(as_frame(values).iter_columns()).to_native()
 
 
 def column_names(values: Any) -> Names:
@@ -161,7 +176,7 @@ def frame_to_array(values: Any) -> Array | None:
         if (table := _at_once(values)) is not None:
             return table
     elif names and _is_of(values, "polars", "DataFrame"):
-        return side_by_side(list(map(_polars_to_array, values.get_columns())))
+        return side_by_side(list(map(polars_to_array, values.get_columns())))
     elif names and _is_of(values, "pyarrow", "Table"):
         return side_by_side(list(map(_arrow_to_array, values.columns)))
     frame = as_frame(values)
@@ -190,10 +205,13 @@ def _at_once(frame: Any) -> Array | None:
     )
 
 
-def _polars_to_array(column: Any) -> Array:
+def polars_to_array(column: Any) -> Array:
+    """`series_to_array` for a series of Polars' own."""
     kind = type(column.dtype).__name__
     is_whole = kind.startswith(("Int", "UInt", "Boolean")) and not kind.endswith("128")
-    is_plain = kind.startswith("Float") or (is_whole and not column.has_nulls())
+    is_plain = kind.startswith(("Float", "Date", "Duration")) or (
+        is_whole and not column.has_nulls()
+    )
     return np.asarray(column.to_numpy()) if is_plain else series_to_array(as_series(column))
 
 

@@ -20,8 +20,8 @@ from nearfit.neighbours.points.times import (
     MOST_TICKS,
     NAT,
     TimePoints,
-    as_durations,
     duration_type,
+    read_durations,
     tick,
 )
 
@@ -75,7 +75,7 @@ class Elapsed(BaseMetric):
         assert isinstance(queries, TimePoints)
         if isinstance(limits, float | int) and limits in (0, np.inf):  # which need no unit
             return limits or as_keys(np.array(0))
-        durations = as_durations(limits, argument)
+        durations = read_durations(limits, argument)
         ticks = durations.view(np.int64)
         _refuse_limits(ticks < 0, durations, argument, "it must be a duration of at least 0")
         own, theirs = tick(durations.dtype), tick(queries.dtype)

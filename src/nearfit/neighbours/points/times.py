@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from nearfit.core.arrays import Array
-from nearfit.core.errors import InputError, Name, in_row
+from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.convert import as_array, is_missing
-from nearfit.core.inputs.dates import as_column, has_time_zone
-from nearfit.core.inputs.frames import as_frame, as_series, decoded, frame_names
+from nearfit.core.inputs.dates import as_column, as_durations, has_time_zone, refuse_unfixed_length
+from nearfit.core.inputs.frames import as_series, decoded, is_polars_series, only_column
 from nearfit.core.inputs.labelled import own_names, select_columns
 from nearfit.core.lazy import lazy
 from nearfit.core.storage import State
@@ -110,7 +110,10 @@ def holds_times(values: Any) -> bool:
         if isinstance(first, list | tuple | np.ndarray):
             return len(first) == 1 and holds_times(first)
         return isinstance(first, datetime.date | np.datetime64 | _DURATION)
-    if len(frame_names(values) or ()) > 1 or (series := as_series(_only_column(values))) is None:
+    column = only_column(values)
+    if is_polars_series(column) and column.dtype.is_temporal():
+        return str(column.dtype) != "Time"
+    if len(getattr(column, "shape", ())) > 1 or (series := as_series(column)) is None:
         return False
     kind = str(decoded(series).dtype)
     if kind in ("Object", "Categorical", "Unknown"):  # the last is Arrow's date64
@@ -118,16 +121,9 @@ def holds_times(values: Any) -> bool:
     return kind.startswith(("Date", "Duration"))
 
 
-def _only_column(values: Any) -> Any:
-    """The series of a frame of one column, which knows its time zone; anything else as it is."""
-    if len(frame_names(values) or ()) != 1:
-        return values
-    return next(as_frame(values).iter_columns()).to_native()
-
-
 def read_times(values: Any, argument: str) -> tuple[Array, str | None]:
     """An array of dates in UTC or of durations, and which they are; None if there is no value."""
-    column = _only_column(values)
+    column = only_column(values)
     array = as_array(column, argument)
     array = array if column is values else array[:, None]
     if array.dtype.kind not in "mM":
@@ -137,9 +133,10 @@ def read_times(values: Any, argument: str) -> tuple[Array, str | None]:
         if isinstance(first, _DURATION):
             array = as_durations(array, argument)
         elif (array := as_column(array, argument)).dtype.kind != "M":
+            shown = repr(str(first)) if isinstance(first, str) else first
             raise InputError(
                 Name(argument),
-                f" must hold dates or durations, as the other side does, but has {_shown(first)}; "
+                f" must hold dates or durations, as the other side does, but has {shown}; "
                 "convert it, as np.datetime64 or pd.to_datetime does",
             )
     if array.dtype.kind == "m":
@@ -148,44 +145,16 @@ def read_times(values: Any, argument: str) -> tuple[Array, str | None]:
     return _in_plain_unit(array, argument), ZONED if is_zoned else NAIVE
 
 
-def as_durations(values: Any, argument: str) -> Array:
-    """Durations of any library as timedelta64."""
-    array = as_array(values, argument)
-    if array.dtype.kind != "m":
-        each = [_duration(value, argument, place) for place, value in np.ndenumerate(array)]
-        finest = np.result_type("m8[D]", *{duration.dtype for duration in each})
-        exact = [in_unit(np.asarray(duration), finest, argument) for duration in each]
-        array = np.array(exact, finest).reshape(array.shape)
-    return _in_plain_unit(array, argument)
-
-
-def _duration(value: Any, argument: str, place: tuple[int, ...]) -> Any:
-    if is_missing(value):
-        return np.timedelta64("NaT", "D")
-    if hasattr(value, "to_timedelta64"):  # pandas' Timedelta, which has nanoseconds
-        return value.to_timedelta64()
-    if isinstance(value, datetime.timedelta):  # the longest are too many microseconds
-        return np.timedelta64(value) if abs(value.days) < 10**8 else np.timedelta64(value.days, "D")
-    if isinstance(value, np.timedelta64):
-        return _in_plain_unit(np.asarray(value), argument)
-    raise InputError(
-        Name(argument),
-        f" must be a duration, such as datetime.timedelta(seconds=2), but has {_shown(value)}",
-        in_row(place),
-    )
-
-
-def _shown(value: Any) -> str:
-    return repr(str(value)) if isinstance(value, str) else str(value)
+def read_durations(values: Any, argument: str) -> Array:
+    """Durations of any library as timedelta64 in a plain unit."""
+    return _in_plain_unit(as_durations(values, argument), argument)
 
 
 def _in_plain_unit(times: Array, argument: str) -> Array:
     """`times` in days or a finer unit, which is no multiple, and in this machine's byte order."""
     unit = np.datetime_data(times.dtype)[0]
-    if times.dtype.kind == "m" and unit in ("Y", "M", "generic") and not np.isnat(times).all():
-        raise InputError(
-            Name(argument), f" is {times.dtype}, which has no fixed length; use days or less"
-        )
+    if times.dtype.kind == "m":
+        refuse_unfixed_length(times, argument)
     plain = f"{times.dtype.kind}8[{unit if unit in _ATTOSECONDS else 'D'}]"
     return times.astype(plain, copy=False)
 
