@@ -1,6 +1,7 @@
 """Labels and times are compared by value, exactly, and afresh whenever they have changed."""
 
 import datetime
+import zoneinfo
 from fractions import Fraction
 
 import numpy as np
@@ -178,3 +179,47 @@ def test_windows_list_all_that_is_open_and_little_else(longest):
         is_open = (labels == label) & (starts <= time) & (time <= stops)
         assert set(np.flatnonzero(is_open)) <= listed
         assert len(listed) <= 2 * is_open.sum() + 16
+
+
+def test_a_read_only_array_may_change_through_an_earlier_view():
+    index, by = nf.Index(POINTS), np.array([9, 9, 9, 0])
+    view, by.flags.writeable = by[:], False
+    assert found(index, 1, by=by, query_by=0) == [3]
+    view[1] = 0
+    assert found(index, 1, by=by, query_by=0) == [1]
+    assert found(index, 1, by=np.frombuffer(by.tobytes(), by.dtype), query_by=9) == [0]
+
+
+@pytest.mark.parametrize("wrap", [lambda start: start, lambda start: [start] * 4])
+def test_times_that_python_calls_equal_may_differ(wrap):
+    index = nf.Index(POINTS)
+    early = datetime.datetime(2024, 10, 27, 2, 30, tzinfo=zoneinfo.ZoneInfo("Europe/Oslo"))
+    for time, later in (early, early.replace(fold=1)), (0.1, np.float32(0.1)):
+        assert found(index, 2, valid=(wrap(time), None), at=[time] * 2) == [0, 0]
+        assert found(index, 2, valid=(wrap(later), None), at=[time] * 2) == [EMPTY, EMPTY]
+
+
+@pytest.mark.parametrize(
+    ("times", "says"),
+    [
+        ([np.datetime64("2500-01-01"), np.datetime64(1, "ns")], "beyond the range"),
+        ([np.timedelta64(200_000, "D"), np.timedelta64(1, "ns")], "beyond the range"),
+        ([datetime.timedelta(200_000), pd.Timedelta(1)], "beyond the range"),
+        ([np.datetime64("2020-01-01"), np.timedelta64(2, "D")], "holds dates, but also"),
+        ([np.timedelta64(2, "D"), 5], "must be a duration"),
+    ],
+)
+def test_times_that_no_one_type_holds_are_refused(times, says):
+    for call in (
+        lambda: nf.Index(times),
+        lambda: nf.Index([[time] for time in times]),
+        lambda: nf.nearest([0, 1], [0], valid=(times, None), at=times[0]),
+        lambda: nf.fit(times, [0, 1], 1),
+    ):
+        with pytest.raises(nf.InputError, match=says):
+            call()
+
+
+def test_a_list_of_times_in_several_units_gets_the_finest():
+    times = [np.datetime64("2020-03"), np.datetime64("2020-03-01T00:00:01")]
+    assert nf.nearest(times).distances.ravel().tolist() == [datetime.timedelta(seconds=1)] * 2

@@ -110,7 +110,7 @@ def _read_labels(
 def _read_times(snapshot: Snapshot, queries: int, given: dict[str, Any]) -> tuple[Ints, Ints]:
     """The points' spans, and the time of each query or of all."""
     at, count = read_instants(given["at"], "at", queries, "queries"), snapshot.next_id
-    values = [given["valid[0]"], given["valid[1]"], at.unit]
+    values = [given["valid[0]"], given["valid[1]"], str(at.unit)]
     if (spans := _recalled(snapshot, "valid", values)) is None:
         starts, stops = (read_instants(values[i], f"valid[{i}]", count, "points") for i in (0, 1))
         spans = plain(spans_of(starts, stops, at, count), np.int64)

@@ -6,7 +6,7 @@ The same object may have changed since, so values are compared.
 import operator
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -54,25 +54,28 @@ def _pieces(values: Any) -> list[Any]:
 
 def _test_for(piece: Any) -> Callable[[Any], bool]:
     if type(piece) is np.ndarray:
-        if _is_frozen(piece):
-            return lambda other: other is piece and _is_frozen(piece)
+        # The flag alone proves nothing: an earlier view may still write, or it may be reset.
+        if isinstance(cast(Any, piece.base), bytes) and not piece.flags.writeable:
+            return lambda other: other is piece
         array = piece.copy()
         return lambda other: type(other) is np.ndarray and _are_identical(array, other)
     if hasattr(piece, "equals"):
         text = piece.clone() if hasattr(piece, "clone") else piece  # Polars' may change in place
         return lambda other: other is text or (type(other) is type(text) and text.equals(other))
-    kept = piece.copy() if type(piece) is list else piece
+    if type(piece) not in (list, tuple):
+        return lambda other: repr(other) == repr(piece) and type(other) is type(piece)
+    kept = piece[:]
+    # Other things may be equal and yet differ, as the two 02:30s of a night in autumn do.
+    are_plain = set(map(type, kept)) <= {str, int, type(None)}
 
     def is_equal(other: Any) -> bool:
+        if type(other) is not type(kept) or len(other) != len(kept):
+            return False
         with suppress(TypeError, ValueError):  # pandas' NA and arrays are neither equal nor not
-            return type(other) is type(kept) and bool(other == kept)
+            return bool(other == kept) if are_plain else all(map(operator.is_, other, kept))
         return False
 
     return is_equal
-
-
-def _is_frozen(array: Array) -> bool:
-    return array.flags.owndata and not array.flags.writeable
 
 
 def _are_identical(kept: Array, other: Array) -> bool:
