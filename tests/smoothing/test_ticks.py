@@ -1,6 +1,7 @@
 """Times are counted exactly, and no rounding lets the past see a later one."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -87,3 +88,14 @@ def test_a_radius_in_nanoseconds_keeps_its_ties_after_years():
     options = {"kernel": "uniform", "degree": 0, "side": "past"}
     found = nf.loess(times, y, radius=np.timedelta64(5, "us"), **options).fitted
     assert_allclose(found, nf.loess(ticks, y, radius=5, **options).fitted, 0, 1e-12)
+
+
+@pytest.mark.parametrize("make", [np.array, list])
+def test_integers_that_would_merge_are_refused_for_the_past(make):
+    ticks, y = 17 * 10**17 + np.array([0, 1, 2, 10**13, 10**13 + 5]), np.arange(5.0)
+    options = LINE | {"side": "past", "window": 1}
+    for call in nf.loess, partial(nf.loess_many, by=[0] * 5):
+        with pytest.raises(nf.InputError, match="the first would see the second"):
+            call(make(ticks.tolist()), y, **options)
+        for x in ticks - ticks[0], ticks.astype("M8[ns]"), ticks + 1000 * np.arange(5):
+            assert_array_equal(call(x, y, **options).fitted, y)

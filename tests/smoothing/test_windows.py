@@ -187,6 +187,19 @@ def test_nor_does_it_among_many_chunks(width):
     assert_unmoved_by_later_rows(*hard.make(random, 150_000, "uniform"), options | width, random)
 
 
+@pytest.mark.parametrize("width", [{"window": 3}, {"radius": 2}])
+def test_the_first_rows_of_the_past_need_no_later_one(width):
+    x, y, options = [5, 5, 6], [1, 3, 8], {"side": "past", "kernel": "uniform", "degree": 1} | width
+    for count, expected in (1, [1]), (2, [2, 2]), (3, [2, 2, 8]):
+        smooth = nf.loess(x[:count], y[:count], **options)
+        assert_allclose([*smooth.fitted, *smooth([4, 5])], [*expected, np.nan, expected[0]])
+        assert len(smooth.table()) == count and "past" in str(smooth.summary())
+    smooths = nf.loess_many([5, 5, 5, *x], [1, 1, 3, *y], by=list("abbccc"), **options)
+    assert_allclose(smooths.fitted, [1, 2, 2, 2, 2, 8])
+    assert_allclose(smooths.stderr[:3], [np.nan, 1, 1])
+    assert_allclose(smooths.df, [0, 1, 1])
+
+
 def test_a_window_with_no_row_gives_nan():
     for options, points in [
         ({"radius": 3.5}, [-4, 40, -3.5]),
@@ -262,6 +275,7 @@ def test_saving_and_pickling(tmp_path):
     ("ask", "message"),
     [
         (lambda: nf.loess(X, Y, radius=timedelta(1)), "x holds plain numbers"),
+        (lambda: nf.loess(X, Y, window="7d"), "for a length of time give radius="),
         (lambda: nf.loess(np.c_[X, Y], Y, side="past"), "needs one predictor"),
         (lambda: nf.loess(np.c_[X, Y], Y, degree=3), "at most 2 with several"),
         (lambda: nf.loess(np.c_[X, Y], Y).derivative(order=2), "at most 1 with several"),

@@ -145,6 +145,7 @@ def _windows(kernel: Any, *degrees: int) -> None:
             options: Any = {"degree": degree, "kernel": kernel, "side": side}
             smooth = nf.loess(rows, y, window=21, **options)
             smooth.fitted, smooth.derivative(order=degree), smooth.interval()
+        _ = nf.loess((1e17 * x).astype("M8[ns]"), y, window=21, **options | {"side": "past"}).fitted
 
 
 def _many_smooths() -> None:

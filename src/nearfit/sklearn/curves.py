@@ -16,9 +16,8 @@ from nearfit.polynomial.fit import fit_table
 from nearfit.polynomial.results.fit import Fit
 from nearfit.polynomial.spec import Errors, FitSpec, Points, Powers
 from nearfit.sklearn.validation import finite, read_features, read_targets
-from nearfit.smoothing.loess import smooth_of
+from nearfit.smoothing.loess import smooth_table
 from nearfit.smoothing.spec import KernelName, Radius, Side, SmoothSpec, Span
-from nearfit.smoothing.ticks import samples_in_ticks
 
 _IN_SKLEARN_TERMS = Translation({"x": "X", "weights": "sample_weight"})
 _AS_X = Translation({"x": "X"})
@@ -266,8 +265,6 @@ class LoessRegressor(_CurveRegressor):
             raise InputError("a smooth needs more than 1 sample")
         spec = SmoothSpec.of(vars(self))
         with _AS_X:
-            table = read_columns(X, y, weights)
-            table.check()
-            self.curve_ = smooth_of(samples_in_ticks(table), spec)
+            self.curve_ = smooth_table(read_columns(X, y, weights), spec)
         self.span_ = self.curve_.span
         return self

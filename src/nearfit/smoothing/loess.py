@@ -2,14 +2,14 @@
 
 from numpy.typing import ArrayLike
 
-from nearfit.core.inputs.samples import NanPolicy, Samples, read_columns
+from nearfit.core.inputs.samples import Columns, NanPolicy, Samples, read_columns
 from nearfit.smoothing.inference.span_fit import SpanFit
 from nearfit.smoothing.inference.span_search import best_span
 from nearfit.smoothing.problem import MAX_SPAN, SmoothingProblem, count_given_as_span
 from nearfit.smoothing.result import Smooth
 from nearfit.smoothing.shared.survey import Survey, survey_rows
 from nearfit.smoothing.spec import KernelName, Radius, Side, SmoothSpec, Span
-from nearfit.smoothing.ticks import samples_in_ticks
+from nearfit.smoothing.ticks import refuse_merged_integers, samples_in_ticks
 
 
 def loess(
@@ -89,8 +89,13 @@ def loess(
     3.59
     """
     spec = SmoothSpec.of(locals())
-    table = read_columns(x, y, weights, None, nan_policy)
-    if surveyed := survey_rows(table, threads):
+    return smooth_table(read_columns(x, y, weights, None, nan_policy), spec)
+
+
+def smooth_table(table: Columns, spec: SmoothSpec) -> Smooth:
+    """What `loess` returns, for columns that have not been checked."""
+    refuse_merged_integers((table.exact or {}).get(0), spec.is_past)
+    if surveyed := survey_rows(table, spec.threads):
         return smooth_of(surveyed[0], spec, surveyed[1])
     table.check()
     return smooth_of(samples_in_ticks(table), spec)

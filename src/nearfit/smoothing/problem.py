@@ -181,7 +181,7 @@ class SmoothingProblem(WeightedRows):
 
     def _check_ranges(self) -> None:
         for axis, (low, high) in enumerate(self._ranges):
-            if low == high:
+            if low == high and not self.spec.is_past:  # whose first row cannot wait for a second
                 rows = "there is only 1 sample" if self.n == 1 else "it is the same in every row"
                 advice = "a smooth needs it to vary, so add rows or leave it out"
                 raise self._error_in(axis, f"is constant, as {rows}; {advice}")

@@ -77,6 +77,9 @@ class SmoothSpec:
             raise InputError("give only one of ", _SPAN, ", ", _WINDOW, " and ", _RADIUS)
         if isinstance(self.window, _Duration) or isinstance(self.span, _Duration):
             raise InputError("a duration is the window's ", _RADIUS, "; give it as that")
+        if isinstance(self.window, str):
+            fault = f" must be a number of rows, not {self.window!r}; for a length of time give "
+            raise InputError(_WINDOW, fault, Name("radius", "radius=timedelta(days=7)"))
         if self.window is not None:
             whole_number(self.window, "window", least=1)
         elif self.radius is not None:

@@ -8,11 +8,15 @@ from fractions import Fraction
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats
+from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.errors import InputError, Name
+from nearfit.core.inputs.convert import as_floats
 from nearfit.core.inputs.dates import Origin, days_from, ticks_in_a_day
 from nearfit.core.inputs.frames import EXACT_INTEGERS
 from nearfit.core.inputs.predictors import Predictors, to_floats
+from nearfit.core.inputs.rounding import first_rounded
 from nearfit.core.inputs.samples import Columns, Samples, samples_of
+from nearfit.core.jit.decorators import kernel
 
 _MICROSECONDS = Fraction(86400 * 10**6)  # in a day
 _DAY_ROUNDING = 2.0**-51  # of a number of days that was made from ticks, and is turned back
@@ -59,21 +63,27 @@ class Clock:
     def rows(self, samples: Samples) -> Floats:
         """The rows' x. For the past they are rounded up, and times that differ stay apart."""
         x, times = samples.x[:, 0], samples.times
-        if times is None or (errors := self.rounding(times, x)) is None:
+        if times is None or self.origin is None or not self._keeps_order:
+            return samples.x
+        if max(-x.min(), x.max()) < EXACT_INTEGERS:
             return samples.x
         order = slice(None) if (times[1:] >= times[:-1]).all() else times.argsort()
-        times, x = times[order], np.array(x)
-        # As these integers, floats are in order and neighbours differ by 1.
-        places = (abs(x).view(np.int64) * np.where(x < 0, -1, 1) + (errors > 0))[order]
-        ranks = np.append(0, times[1:] != times[:-1]).cumsum()
-        places = np.maximum.accumulate(places - ranks) + ranks
-        x[order] = rounded = np.copysign(abs(places).view(np.float64), places)
+        times, rounded = times[order].astype(self._unit, copy=False), np.empty(len(x))
+        origin, nearest = int(self.origin.view(np.int64)), x[order]
+        _round_up(
+            times.view(np.int64), origin, nearest, nearest.view(np.int64), rounded.view(np.int64)
+        )
         self._rounded = times, rounded
-        return x[:, None]
+        if not isinstance(order, slice):
+            nearest[order] = rounded
+            return nearest[:, None]
+        return rounded[:, None]
 
     def points(self, columns: list[Array]) -> Floats:
         """New x, of shape (m, predictors). For the past they lie with the last row up to them."""
         points = np.column_stack(list(map(self.count, columns, self._origins)))
+        if not self._keeps_order:
+            return points
         (times, *_), z = columns, points[:, 0]
         if (errors := self.rounding(times, z)) is not None:
             np.nextafter(z, -np.inf, out=z, where=errors < 0)
@@ -97,8 +107,37 @@ class Clock:
         return errors if errors.any() else None
 
 
+@kernel
+def _round_up(times: Ints, origin: int, x: Floats, bits: Ints, out: Ints) -> None:
+    """Raise the `bits` of the nearest floats `x` to the sorted times, and above earlier times."""
+    for row in range(len(x)):
+        own = bits[row]
+        if abs(x[row]) >= EXACT_INTEGERS:
+            step = 1 if x[row] > 0 else -1  # to the next float
+            own += step * (times[row] - origin - 2 * int(x[row] / 2) > 0)
+            if row and (own <= out[row - 1] if step > 0 else own >= out[row - 1]):
+                own = out[row - 1] + step * (times[row] != times[row - 1])
+        out[row] = own
+
+
+def refuse_merged_integers(exact: Array | None, is_past: bool) -> None:
+    """Refuse windows of the past on an x whose integers differ, but not as floats."""
+    if not is_past or exact is None or first_rounded(exact) is None:
+        return
+    distinct = np.unique(exact[~np.isnan(as_floats(exact, "x"))])
+    for i in np.flatnonzero(np.diff(distinct.astype(np.float64)) == 0)[:1]:
+        raise InputError(
+            Name("x"),
+            f" has {distinct[i]} and {distinct[i + 1]}, which float64 cannot tell apart, so the "
+            "first would see the second; subtract an origin",
+            Name("datetime64", ", or pass nanoseconds as datetime64[ns]"),
+        )
+
+
 def samples_in_ticks(table: Columns) -> Samples:
     """The complete rows of a table that has been checked."""
+    if table.predictors.origins[0] is None:
+        return samples_of(table)
     return with_times(samples_of(table, Clock(table.predictors).count), table)
 
 

@@ -212,7 +212,7 @@ def _are_unusual(
     widths, sizes = runs.max(x) / 2 - runs.min(x) / 2, [y_sizes + (y_sizes == 0)]
     if len(weights):
         sizes += [runs.max(weights), runs.min(np.where(weights > 0, weights, 1))]
-    table = np.array([widths, *sizes])
+    table = np.array([widths + (widths == 0) * spec.is_past, *sizes])
     unusual = ((table < 1 / _MODERATE) | (table > _MODERATE)).any(axis=0)
     if len(weights) or spec.robust:
         unusual |= runs.min(np.where(x == 0, np.inf, np.abs(x))) < widths / SAFE_RATIO * 2

@@ -16,6 +16,7 @@ from nearfit.smoothing.many.single import OneSmooth, SomeSmooths, Unsuited
 from nearfit.smoothing.result import Smooth
 from nearfit.smoothing.shared.even import LEAST_ROWS, shares_coefficients
 from nearfit.smoothing.spec import SmoothSpec
+from nearfit.smoothing.ticks import refuse_merged_integers
 
 _LARGEST_IN_BATCH = 1 << 14  # rows of a group; a larger one has threads of its own
 _BATCH_ROWS = 1 << 15  # as if all its groups were the longest
@@ -31,6 +32,7 @@ class GroupedFit:
     def __init__(self, rows: GroupedRows, spec: SmoothSpec) -> None:
         self.rows, self.spec, self.threads = rows, spec, thread_count(spec.threads)
         spec.check_predictors(len(rows.x.columns), rows.predictors.origins[0] is not None)
+        refuse_merged_integers(rows.exact_x, spec.is_past)
         self.failures: dict[int, str] = {}
         self._singles: dict[int, OneSmooth] = {}
         self._fallbacks: dict[SomeSmooths, list[SomeSmooths]] = {}
@@ -101,9 +103,8 @@ class GroupedFit:
     @property
     def _shares_work(self) -> bool:
         """Whether groups can be smoothed together at all."""
-        spec, rows = self.spec, self.rows
-        is_special = spec.chooses_span or (spec.robust and spec.is_past)
-        return len(rows.x.columns) == 1 and len(rows.labels) > 1 and not is_special
+        rows = self.rows
+        return len(rows.x.columns) == 1 and len(rows.labels) > 1 and not self.spec.chooses_span
 
     def _series(self) -> list[SomeSmooths]:
         """The series that have all the rows, if they can share coefficients to any profit.
@@ -128,7 +129,8 @@ class GroupedFit:
     def _batches(self, places: Ints) -> list[SomeSmooths]:
         """Batches of the groups that suit them, and the others alone."""
         counts = self.rows.counts[places]
-        are_small = (counts > 1) & (counts <= _LARGEST_IN_BATCH) & self._shares_work
+        least = 1 if self.spec.is_past else 2  # which `loess` accepts
+        are_small = (counts >= least) & (counts <= _LARGEST_IN_BATCH) & self._shares_work
         cuts, alone = list(_cut(places[are_small], counts[are_small])), [places[~are_small]]
 
         def make(cut: int, _: int) -> list[SomeSmooths]:

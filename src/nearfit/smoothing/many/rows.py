@@ -98,6 +98,7 @@ class GroupedRows:
         refuse_empty(len(table.y), len(labels), has_labels=bool(by))
         self.labels, self.layout, self.by = labels, layout, by
         self.predictors, self.y_names, self._omit = table.predictors, table.y_names, table.omit
+        self.exact_x = (table.exact or {}).get(0)
         weights, self.weights = table.weights, None
         if isinstance(layout, RowGroups):
             table.check()
