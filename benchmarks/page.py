@@ -30,25 +30,28 @@ is the fastest peer's time over nearfit's, so below 1× is a loss.
 
 
 def machine():
+    """What a table was measured on. Suites may be run on different machines."""
     import numpy  # noqa: F401 (which loads its BLAS)
     from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
     from threadpoolctl import threadpool_info
 
     features = get_host_cpu_features()
     vectors = "AVX-512" if features.get("avx512f") else "AVX2" if features.get("avx2") else "no AVX"
-    versions = ", ".join(f"{name} {version(name)}" for name in LIBRARIES.split())
     kernels = {pool["architecture"] for pool in threadpool_info() if "architecture" in pool}
-    blas = f" OpenBLAS ran its {' and '.join(sorted(kernels))} kernels." * bool(kernels)
-    return textwrap.fill(
-        f"Measured on {THREADS} threads of a {get_host_cpu_name()} processor ({vectors}), under "
-        f"{platform.system()} and Python {platform.python_version()}, with {versions}.{blas}",
-        100,
-    )
+    blas = f", with OpenBLAS's {' and '.join(sorted(kernels))} kernels" * bool(kernels)
+    return f"On {THREADS} threads of a {get_host_cpu_name()} processor ({vectors}){blas}."
+
+
+def software():
+    versions = ", ".join(f"{name} {version(name)}" for name in LIBRARIES.split())
+    python = f"{platform.system()} and Python {platform.python_version()}"
+    return textwrap.fill(f"Measured under {python}, with {versions}.", 100)
 
 
 def update(name, section, order):
     """Replace one suite's section, and keep the others."""
     parts = re.split(r"<!-- (\w+) -->", PAGE.read_text("utf-8") if PAGE.exists() else "")
-    sections = dict(zip(parts[1::2], parts[2::2], strict=True)) | {name: section}
+    sections = dict(zip(parts[1::2], parts[2::2], strict=True))
+    sections[name] = f"{section}\n\n{machine()}"
     body = [f"<!-- {each} -->\n{sections[each].strip()}" for each in order if each in sections]
-    PAGE.write_text("\n\n".join([INTRODUCTION.strip(), machine(), *body]) + "\n", "utf-8")
+    PAGE.write_text("\n\n".join([INTRODUCTION.strip(), software(), *body]) + "\n", "utf-8")
