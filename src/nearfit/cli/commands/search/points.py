@@ -234,7 +234,7 @@ def _read(
     in_use = conditions.parsers | parsers
     open_ends = set(filter(None, conditions.valid)) - parsers.keys() - {conditions.at}
     may_have_gaps = set(optional) - conditions.parsers.keys() | open_ends
-    rows = stacked(table.batches(in_use, kept, may_have_gaps, keeps_gaps=keeps_gaps)).to_dict()
+    rows = stacked(table.batches(in_use, kept, may_have_gaps, keeps_gaps=True)).to_dict()
     return PointTable(
         [rows[key] for key in parsers],
         [table.names[key] for key in parsers],
