@@ -10,7 +10,6 @@ import numpy as np
 
 from nearfit.core.arrays import Array
 from nearfit.core.inputs.frames import has_large_integers
-from nearfit.neighbours.metrics.lookup import resolve
 
 _TICKS = "m8[ns]"
 
@@ -26,6 +25,8 @@ def need_ticks(points: Any, queries: Any, options: dict[str, Any]) -> bool:
         return False
     if not has_large_integers(points):
         return False
+    from nearfit.neighbours.metrics.lookup import resolve  # which loads Numba
+
     is_length = resolve(options.get("metric"), {}).length_power == 1
     return is_length and all(-(2**63) < s.min(initial=0) <= s.max(initial=0) < 2**63 for s in sides)
 

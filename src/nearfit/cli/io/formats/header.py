@@ -56,7 +56,7 @@ def fold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-@lru_cache(maxsize=1 << 13)  # the same cells are judged several times
+@lru_cache(maxsize=1 << 17)  # the same cells are judged several times
 def is_value(cell: str) -> bool:
     """Whether a cell looks like a number, perhaps with its unit, a date or a duration."""
     if len(cell) > 400:
