@@ -99,6 +99,7 @@ def _column_or_values(given: Any, argument: str, frame: Any, side: str) -> Any:
 
 
 def _columns(frame: Any, labels: list[Any], names: list[str] | None = None) -> Any:
+    """One column or a frame of several, which get these `names` if any."""
     if len(labels) == 1:
         return frame.get_column(labels[0]).to_native()
     if names is None:

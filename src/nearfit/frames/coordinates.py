@@ -21,7 +21,7 @@ GapPolicy = Literal["keep", "omit", "raise"]
 
 
 class Coordinates(NamedTuple):
-    points: Any  # an array, which may hold whole points as objects, or a narwhals frame
+    points: Any  # an array, which may hold whole points as objects, or a narwhals frame or series
     gaps: list[Array]  # by column: the rows that lack a value
 
     @property
@@ -79,6 +79,11 @@ def read_text(column: Any) -> Coordinates:
     """A column for a metric of text, which names any value that is something else."""
     column = decoded(column)
     return Coordinates(np.fromiter(column.to_list(), object, len(column)), [_is_null(column)])
+
+
+def read_time_column(column: Any) -> Coordinates:
+    """Dates or durations stay a series, which knows its zone."""
+    return Coordinates(column, [_is_null(decoded(column))])
 
 
 def are_mixed(frame: Any, labels: Sequence[Any]) -> bool:

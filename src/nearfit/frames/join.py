@@ -19,7 +19,14 @@ from nearfit.frames.conditions import (
     listed,
     named_conditions,
 )
-from nearfit.frames.coordinates import GapPolicy, are_mixed, are_times, read_coordinates, read_text
+from nearfit.frames.coordinates import (
+    GapPolicy,
+    are_mixed,
+    are_times,
+    read_coordinates,
+    read_text,
+    read_time_column,
+)
 from nearfit.frames.indexed import Indexed, refuse_beside_index
 from nearfit.frames.matching import (
     PER_POINT,
@@ -174,8 +181,12 @@ def _sides(
     columns, metric = tuple(map(str, right_labels)), options.get("metric")
     resolved = resolve(metric, {name: options.get(name) for name in _METRIC_OPTIONS})
     check_names(columns, list(map(str, labels)), None if metric is None else resolved)
-    is_table = _is_table(left, labels, resolved) or _is_table(point_frame, right_labels, resolved)
-    side_of = partial(_side, like=left, metric=resolved, omit=omit, as_table=columns * is_table)
+    both = (left, labels), (point_frame, right_labels)
+    as_times = not resolved.takes_mixed and all(are_times(*side) for side in both)
+    as_table = columns * (not as_times and any(_is_table(*side, resolved) for side in both))
+    side_of = partial(
+        _side, like=left, metric=resolved, omit=omit, as_table=as_table, as_times=as_times
+    )
     points = queries = side_of(left, labels, "left")
     if right is not None or right_labels != labels:
         points = side_of(point_frame, right_labels, searched)
@@ -242,6 +253,7 @@ def _side(
     metric: BaseMetric,
     omit: bool,
     as_table: Sequence[str],
+    as_times: bool = False,
 ) -> JoinSide:
     """A frame's rows to search, with its columns carried in the same kind of frame as `like`."""
     import narwhals as nw
@@ -252,6 +264,8 @@ def _side(
             end = f" names {len(labels)} columns, but {metric.name} takes one; concatenate them"
             raise InputError(Name("on"), end)
         coordinates = read_text(frame.get_column(labels[0]))
+    elif as_times:
+        coordinates = read_time_column(frame.get_column(labels[0]))
     else:
         coordinates = read_coordinates(frame, labels, argument, gaps, as_table, metric.takes_series)
     rows: Ints | range = range(len(frame))

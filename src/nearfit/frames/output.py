@@ -62,20 +62,18 @@ def _in_polars(
     if distance.dtype.kind == "m":  # which spares a search for NaT
         unit: Any = np.datetime_data(distance.dtype)[0]
         distance = pl.Series(distance.view(np.int64)).cast(pl.Duration(unit))
-    numbers = pl.DataFrame({"rank": found.rank, "row": found.row, "distance": distance})
+    numbers = [pl.Series(each) for each in (found.rank, found.row, distance)]
     own, theirs = take(*left), pl.DataFrame() if right[0] is None else right[0]
     # The left side's labels spare a gather, where equal values are the same value.
     alike = {a: own[b] for a, b in equal.items() if theirs[a].dtype == own[b].dtype}
     same = {a: b for a, b in alike.items() if b.dtype == pl.String or b.dtype.is_integer()}
     rest = pl.DataFrame([column for column in theirs if column.name not in same])
     rest = take(rest, right[1]) if rest.width else rest
-    taken = pl.DataFrame(
-        {name: same[name] if name in same else rest[name] for name in theirs.columns}
-    )
+    taken = [*numbers, *(same[name] if name in same else rest[name] for name in theirs.columns)]
     if is_null is not None:  # gathering by an index that has nulls is several times slower
-        masked = pl.when(pl.Series(~is_null)).then(pl.all()).name.keep()
-        numbers, taken = numbers.select(masked), taken.select(masked) if taken.width else taken
-    return [found.query_row, *numbers, *own, *taken]
+        table = pl.DataFrame([column.alias(str(place)) for place, column in enumerate(taken)])
+        taken = table.select(pl.when(pl.Series(~is_null)).then(pl.all()).name.keep()).get_columns()
+    return [found.query_row, *taken[:3], *own, *taken[3:]]
 
 
 def _in_arrow(found: Matches, left: _Rows, right: _Rows, is_null: Array | None) -> list[Any]:
