@@ -148,7 +148,7 @@ def test_bad_problems_are_refused():
         nfd.fit_many(tiled(X), Y, 1)
 
 
-@pytest.mark.parametrize("name", nfd.__all__)
+@pytest.mark.parametrize("name", [name for name in nfd.__all__ if name.islower()])
 def test_arguments_are_those_in_memory(name):
     def arguments(module):
         parameters = signature(getattr(module, name)).parameters.values()
@@ -176,3 +176,31 @@ def test_arrays_from_a_merged_frame_are_refused(degree):
     table, kept = merged[["x", "y"]].values, merged.persist()
     for x, y in [(merged.x, merged.y), (table[:, 0], table[:, 1]), (kept.x.values, kept.y.values)]:
         assert_allclose(nfd.fit(x, y, degree).coef, [1, 2])
+
+
+@pytest.mark.parametrize("options", [{}, {"errors": "autocorrelated"}])
+@pytest.mark.parametrize(("shape", "axis"), [((3, 60, 4), 1), ((60, 2, 3), 0), ((5, 60), -1)])
+@pytest.mark.parametrize(
+    "lay_out", [np.asarray, lambda y: da.from_array(y, 2 if y.ndim > 2 else 25)]
+)
+def test_series_along_an_axis(lay_out, shape, axis, options):
+    y = np.random.default_rng(0).normal(size=shape)
+    found = nfd.fit_many(X, lay_out(y), 2, axis=axis, **options)
+    expected = nf.fit_many(X, y, 2, axis=axis, **options)
+    assert_same(found, expected)
+    assert list(found) == list(expected)
+    assert_allclose(found.residuals(X, y), expected.residuals(X, y), 1e-9)
+
+
+def test_a_chunked_cube_names_its_cells():
+    import xarray as xr
+
+    values = np.ones((2, 60, 3))
+    values[1, :, 2] = np.nan
+    cube = xr.DataArray(values, dims=("lat", "time", "lon")).chunk(lat=1)
+    with pytest.warns(UserWarning, match=r"group \(1, 2\) has no fit"):
+        assert nfd.fit_many(X, cube, 1, axis=1, nan_policy="omit").coef.shape == (2, 3, 2)
+    with pytest.raises(nf.InputError, match=r"column \(1, 2\)"):
+        nfd.fit_many(X, cube, 1, axis=1)
+    with pytest.raises(nf.InputError, match="axis is 3"):
+        nfd.fit_many(X, cube, 1, axis=3)

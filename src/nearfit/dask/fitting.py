@@ -3,13 +3,24 @@
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
 
 import nearfit as nf
+from nearfit.core.inputs.axes import SeriesAxes, series_along
+from nearfit.core.inputs.checks import whole_number
 from nearfit.core.inputs.groups import check_grouped_once
 from nearfit.core.inputs.samples import ArrayOrFrame, NanPolicy
 from nearfit.dask.graph import Graph
-from nearfit.dask.partitions import cut, dimensions, partitions
+from nearfit.dask.partitions import (
+    as_dask_array,
+    cut,
+    dimensions,
+    is_partitioned,
+    moved,
+    partitions,
+)
 from nearfit.dask.passes import Chunk, fit_groups_of_partitions, fit_partitions
 from nearfit.dask.shuffles import refuse_separate_shuffles
 from nearfit.polynomial.results.fit import Fit
@@ -86,6 +97,7 @@ def fit_many(
     degree: Degree = None,
     *,
     by: ArrayOrFrame | None = None,
+    axis: int = 0,
     weights: ArrayOrFrame | None = None,
     sigma: ArrayOrFrame | None = None,
     intercept: bool = True,
@@ -109,6 +121,8 @@ def fit_many(
     ----------
     x, y, by, weights, sigma : Dask array, Dask frame or array_like
         As for `nearfit.fit_many`. Each may be partitioned in its own way.
+    axis : int, default 0
+        The axis of y along which each series runs.
     degree, intercept, terms, max_error, max_degree, robust, nan_policy : optional
         As for `nearfit.fit_many`. Choosing degrees and `robust` gather the columns on one worker.
     ridge, through, errors, lags : optional
@@ -133,11 +147,33 @@ def fit_many(
     spec = FitSpec.of(locals())
     columns = {"x": x, "y": y, "weights": weights, "sigma": sigma, "by": by}
     refuse_separate_shuffles(columns)
-    if spec.needs_all_rows or spec.chooses_degree:  # a worker's warnings do not reach the caller
-        return warn_of_failures(_on_one_worker(nf.fit_many, columns, spec))
-    if by is None:
-        check_grouped_once(by, dimensions(y))
-    return warn_of_failures(fit_groups_of_partitions(columns, spec))
+    count = max(dimensions(y), 1)
+    if count <= 2 and whole_number(axis, "axis", -count) in (0, -count):  # a frame stays one
+        return warn_of_failures(_fit_columns(columns, spec))
+    columns["y"], axes = _series_along(y, axis)
+    with axes.naming_series():
+        flat = _fit_columns(columns, spec)
+    labels = axes.labels(flat.groups)
+    return warn_of_failures(Fits(flat._estimates, labels, flat._failures, axes.axis))
+
+
+def _fit_columns(columns: Chunk, spec: FitSpec) -> Fits:
+    """The fits of rows that run down y. A worker's warnings do not reach the caller."""
+    if spec.needs_all_rows or spec.chooses_degree:
+        return _on_one_worker(nf.fit_many, columns, spec)
+    if columns["by"] is None:
+        check_grouped_once(None, dimensions(columns["y"]))
+    return fit_groups_of_partitions(columns, spec)
+
+
+def _series_along(y: Any, axis: int) -> tuple[Any, SeriesAxes]:
+    """As `series_along`, but what is lazy stays so, in blocks that have all the series."""
+    if not is_partitioned(y):
+        return series_along(y, axis)
+    array = as_dask_array(y, "y")
+    matrix, axes = series_along(np.broadcast_to(0.0, array.shape), axis)
+    rows = moved(array, axes.axis, 0).rechunk(("auto", *[-1] * len(axes.others)))
+    return rows.reshape(matrix.shape), axes
 
 
 def _on_one_worker(function: Callable[..., Fitted], columns: Chunk, spec: FitSpec) -> Fitted:

@@ -54,6 +54,21 @@ def is_partitioned(values: Any) -> bool:
     return dimensions(values) > 0 and bool(dask.is_dask_collection(values))
 
 
+def as_dask_array(values: Any, name: str) -> Any:
+    """An array of known shape. What was lazy stays so."""
+    if hasattr(values, "to_dask_array"):
+        return values.to_dask_array(lengths=True)
+    array = da.asarray(values) if is_partitioned(values) else da.from_array(as_array(values, name))
+    return array[...].compute_chunk_sizes() if math.isnan(array.size) else array
+
+
+def moved(array: Any, source: int, destination: int) -> Any:
+    """As by `moveaxis`, which Dask's arrays lack when they are expressions."""
+    axes = list(range(array.ndim))
+    axes.insert(destination, axes.pop(source))
+    return array.transpose(axes)
+
+
 def partitions(values: Any, name: str) -> Partitions:
     """The partitions that `values` has, or if it is in memory, slices of a suitable size."""
     if not dimensions(values):

@@ -10,19 +10,17 @@ from operator import itemgetter
 from typing import Any
 
 import dask
-import dask.array as da
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import Translation
 from nearfit.core.inputs.axes import series_along
-from nearfit.core.inputs.convert import as_array
 from nearfit.core.inputs.factorize import label_array
 from nearfit.core.inputs.frames import column_names
 from nearfit.core.inputs.groups import RowGroups, check_grouped_once, group_rows
 from nearfit.core.inputs.samples import Columns, read_columns
 from nearfit.dask.graph import Graph
-from nearfit.dask.partitions import cut, dimensions, partitions
+from nearfit.dask.partitions import as_dask_array, cut, dimensions, moved, partitions
 from nearfit.dask.shuffles import refuse_shuffled
 from nearfit.smoothing.many.fitting import GroupedFit
 from nearfit.smoothing.many.rows import GroupedRows, refuse_empty
@@ -34,13 +32,6 @@ Outcome = Callable[[Smooths], Floats]
 
 def _in_memory(values: Any) -> Any:
     return values.compute() if dask.is_dask_collection(values) else values
-
-
-def _moved(array: Any, source: int, destination: int) -> Any:
-    """As by `moveaxis`, which Dask's arrays lack when they are expressions."""
-    axes = list(range(array.ndim))
-    axes.insert(destination, axes.pop(source))
-    return array.transpose(axes)
 
 
 def _mapped(array: Any, function: Callable[..., Floats], shape: tuple[int, ...]) -> Any:
@@ -59,19 +50,14 @@ class SeriesBlocks:
         check_grouped_once(None, min(dimensions(y), 2))
         self._spec, self._x, self._weights = spec, _in_memory(x), _in_memory(weights)
         self._names = column_names(getattr(y, "_meta", y))
-        if hasattr(y, "to_dask_array"):
-            y = y.to_dask_array(lengths=True)
-        elif not isinstance(y, da.Array):
-            y = da.from_array(as_array(y, "y"))
-        elif math.isnan(y.size):
-            y = y[...].compute_chunk_sizes()
+        y = as_dask_array(y, "y")
         # An array that takes no memory stands in for y while the shapes and x are checked.
         matrix, self._axes = series_along(np.broadcast_to(0.0, y.shape), axis)
         refuse_empty(len(matrix), matrix.shape[1], has_labels=False)
         table = read_columns(self._x, matrix[:, 0], self._weights, None, spec.nan_policy)
         table.check()
         self.predictors = len(table.x)
-        y = _moved(y, self._axes.axis, y.ndim - 1)
+        y = moved(y, self._axes.axis, y.ndim - 1)
         is_split = y.numblocks[-1] > 1
         self._y = y.rechunk((*["auto"] * (y.ndim - 1), -1)) if is_split else y
 
@@ -84,7 +70,7 @@ class SeriesBlocks:
         by_series = self.at_points(
             lambda each: result(each).swapaxes(0, 1), (self._y.shape[-1], *last)
         )
-        return _moved(by_series, self._y.ndim - 1, self._axes.axis)
+        return moved(by_series, self._y.ndim - 1, self._axes.axis)
 
     def at_points(self, result: Outcome, shape: tuple[int, ...]) -> Any:
         """`result` has a first axis over the series, and then `shape`."""
