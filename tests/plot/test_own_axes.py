@@ -85,3 +85,19 @@ def test_the_command_shows_the_file_s_units(command, tmp_path):
     with plt.rc_context({"svg.fonttype": "none"}):
         run([*command, str(table), "-x", "t", "-y", "cost", "--plot", str(picture)])
     assert all(label in picture.read_text() for label in ("t (s)", "cost ($)"))
+
+
+def test_series_are_matched_to_their_curves_by_name():
+    frame = pd.DataFrame({"up": Y, "down": -Y})
+    ax = nf.fit_many(X, frame, 2).plot(X, frame.assign(other=0).iloc[:, ::-1]).axes[0]
+    dots = [each for each in ax.collections if len(each.get_offsets()) == len(X)]
+    assert [each.get_offsets()[0, 1] for each in dots] == [Y[0], -Y[0]]
+
+
+@pytest.mark.parametrize("weights", [np.ones(60), X])
+def test_a_row_of_no_weight_is_a_cross_and_has_no_residual_of_zero(weights):
+    weights, y = np.append(0, weights[1:]), np.append(100, Y[1:])
+    figure = nf.fit(X, y, 2, weights=weights).plot(X, y, weights=weights)
+    main, below = figure.axes
+    assert [[X[0], 100]] in [each.get_offsets().tolist() for each in main.collections]
+    assert all((each.get_offsets()[:, 1] != 0).filled(True).all() for each in below.collections)

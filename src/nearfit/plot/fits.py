@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.axes import series_along
 from nearfit.core.inputs.groups import check_grouped_once
+from nearfit.core.inputs.labelled import select_columns
 from nearfit.core.inputs.predictors import to_floats
 from nearfit.core.inputs.samples import read_columns
 from nearfit.plot import style
@@ -115,7 +116,9 @@ def _by_degree(axes: Any, comparison: Comparison, values: Any, colour: str) -> A
 
 def _split(fits: Fits, rows: GivenRows, by: Any) -> Callable[[int], GivenRows]:
     """What gives the rows of the group at some place."""
-    y = rows.y if by is not None else series_along(rows.y, fits._axis)[0]
+    y = rows.y
+    if by is None:
+        y = series_along(select_columns(y, fits._series_names, "y"), fits._axis)[0]
     table = read_columns(
         rows.x, y, rows.weights, rows.sigma, "omit", by=by, series=by is None, like=fits._predictors
     )
@@ -139,11 +142,11 @@ def _subject(fit: Fit, rows: GivenRows) -> Subject:
         return bare
     x, roots = diagnosis._x[kept], diagnosis._roots[kept]
     subject = bare._replace(ranges=ranges_of(x), x=x, y=diagnosis._y[kept])
+    is_shed = (roots == 0) | (diagnosis.robustness_weight[kept] == 0)
+    roots = np.where(roots > 0, roots, np.nan)  # a row of no weight has no weighted residual
     if fit._estimates.schema.known_errors and not np.isnan(roots).all():
-        subject = subject._replace(root_weights=roots)
+        subject = subject._replace(root_weights=roots, noise=fit._estimates.sigma_scale[0])
     elif np.fmin.reduce(roots) < np.fmax.reduce(roots):
         noise = 1 if rows.weights is None else fit.residual_sd
         subject = subject._replace(root_weights=roots, noise=noise)
-    if fit.outliers is None:
-        return subject
-    return subject._replace(is_shed=diagnosis.robustness_weight[kept] == 0)
+    return subject._replace(is_shed=is_shed)

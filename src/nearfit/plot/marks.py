@@ -31,7 +31,7 @@ def draw_rows(axes: Any, subject: Subject, along: Floats, colour: Any = style.GR
 
 
 def _draw_dots(axes: Any, subject: Subject, x: Floats, y: Floats, colour: Any) -> Entries:
-    """Dots, and crosses for the rows that a robust fit shed."""
+    """Dots, and crosses for the rows that have no weight."""
     shed = np.zeros(len(x), bool) if subject.is_shed is None else subject.is_shed
     dots = style.dots(axes, x[~shed], y[~shed], colour, zorder=2)
     entries = [(dots, style.sample_label("data", int((~shed).sum())))]

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from nearfit.core.arrays import Floats, read_only
 from nearfit.core.inputs.dates import Origin
+from nearfit.core.inputs.predictors import GivenOrigin
 from nearfit.core.inputs.samples import Samples
 from nearfit.core.lazy import lazy
 from nearfit.smoothing.ticks import Clock
@@ -22,7 +23,7 @@ class PredictorInfo(NamedTuple):
     labels : tuple of str
         The names, or else x, or x1, x2, …
     origins : tuple of numpy.datetime64 or None
-        For each column of dates, the one from which it counts its days.
+        For each column of dates, the one from which it counts its days; in UTC if it has a zone.
 
     Examples
     --------
@@ -142,12 +143,13 @@ class SmoothedRows:
         return self._samples.y_name
 
     @property
-    def origin(self) -> Origin | None:
+    def origin(self) -> GivenOrigin | None:
         """The date from which the first predictor with dates counts its days.
 
         Returns
         -------
-        numpy.datetime64 or None
+        numpy.datetime64, datetime.datetime or None
+            Python's `datetime` in UTC if x has a time zone.
 
         Examples
         --------
@@ -155,6 +157,5 @@ class SmoothedRows:
         >>> print(nf.loess(days, [5, 6, 8]).origin)
         2024-03-01
         """
-        return next(
-            (origin for origin in self._samples.predictors.origins if origin is not None), None
-        )
+        origins = self._samples.predictors.given_origins
+        return next((origin for origin in origins if origin is not None), None)

@@ -1,6 +1,7 @@
 """Whatever is asked of many groups at once is what each group's own fit says."""
 
 import pickle
+import re
 import shutil
 import subprocess
 
@@ -12,6 +13,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearfit as nf
+from tests.polynomial.formulas.test_export import run_c
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearfit.core.errors.NoFitWarning")
 
@@ -178,3 +180,64 @@ def test_exports_of_odd_groups():
     assert fits.export("excel", cells="B7") == "group '2024-01-01'\t=1+B7*2\n"
     with pytest.raises(nf.InputError, match="export each group's own"):
         nf.fit_many(np.linspace(0, 1, 90), Y[:, None], 30).export()
+
+
+@pytest.mark.parametrize("case", sorted(set(EXPORTS) - {"epoch seconds"}))
+def test_c_in_float32_keeps_within_its_stated_error(case, tmp_path):
+    x, options = EXPORTS[case]
+    y = np.where(CODES == 3, np.nan, Y)  # one group has no fit
+    fits = nf.fit_many(x, y, by=CODES, nan_policy="omit", **options)
+    code = fits.export("c", dtype="float32")
+    assert "double" not in code and not re.search(
+        r"\d\.\d+(?![\df]|e[-+]\d+f)", code.split("/* group")[0]
+    )
+    stated = float(re.search(r"up to (\S+)", code)[1])
+    calls = [
+        [*row, group] for row, group in zip(x.reshape(90, -1).tolist(), CODES.tolist(), strict=True)
+    ]
+    found, exact = run_c(code, calls, tmp_path), fits(x, by=CODES)
+    assert_allclose(found, exact, 0, stated)
+    assert stated < 20 * np.nanmax(abs(found - exact))
+
+
+def test_an_origin_with_a_zone_loses_no_nanoseconds():
+    times = pd.to_datetime(1_700_000_000_000_000_123 + 100 * np.arange(90), utc=True)
+    fit = nf.fit(times, np.arange(90) + 1.23, 1)
+    assert fit.origin == times[0].floor("us") and abs(fit.coef[0]) < 1e-13
+    assert_allclose(
+        nf.loess_many(times, Y, by=BY)(0.0)[0], nf.loess(times[BY == "a"], Y[BY == "a"])(0.0)
+    )
+
+
+def test_series_along_another_axis_are_refused_with_the_way_out():
+    with pytest.raises(nf.InputError, match="along another axis of y"):
+        nf.fit_many(X, np.ones((3, 90, 2)), 1)
+
+
+def test_a_table_takes_no_other_options_of_interval():
+    with pytest.raises(TypeError, match="'by'"):
+        nf.fit_many(X, Y, 1, by=BY).table(X, by=BY)
+
+
+def test_float32_is_refused_where_it_loses_a_group():
+    fits = nf.fit_many(X + 1.7e9 * (BY == "c"), Y, 1, by=BY)
+    with pytest.raises(nf.InputError, match=r"misses the curve of group 'c'.*leave out dtype"):
+        fits.export("c", dtype=np.float32)
+    with pytest.raises(nf.InputError, match="only C can be float32"):
+        fits.export("excel", dtype="float32")
+
+
+def test_times_with_a_zone_have_an_origin_that_is_taken_back(tmp_path):
+    times = pd.date_range("2020-01-01", periods=90, tz="Europe/Paris")
+    fit, fits = nf.fit(times, Y, 1, through=[(times[0], 5)]), nf.fit_many(times, Y, 1, by=BY)
+    fit.save(tmp_path / "fit")
+    smooth = nf.loess(times, Y)
+    assert (
+        fit.origin == fits.origin == nf.load(tmp_path / "fit").origin == smooth.origin == times[0]
+    )
+    assert fit(fit.origin) == 5 and smooth(smooth.origin) == smooth(0)
+    assert_array_equal(fits(fits.origin), fits.coef[:, 0])
+    assert nf.fit(pd.DataFrame({"t": times, "w": W}), Y, 1).origin == (times[0], None)
+    for text in fit, fit.export("c"), fits, fits.export("python"):
+        assert "days since 2019-12-31T23:00Z" in str(text)
+    assert "through (2019-12-31T23:00Z, 5)" in fit.summary()

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 import nearfit as nf
@@ -140,3 +141,34 @@ def test_refusals(options):
     with pytest.raises(nf.InputError) as caught:
         nf.fit(X, Y, 1, **options)
     assert caught.value.argument in options
+
+
+@pytest.mark.parametrize("errors", ["unequal", "autocorrelated"])
+@pytest.mark.parametrize("ridge", [0, 3])
+def test_only_the_ratios_of_sigmas_count(errors, ridge):
+    rng = np.random.default_rng(0)
+    x, sigma = np.linspace(0, 2, 30), rng.uniform(0.1, 1, 30)
+    y = rng.normal(5 * x, sigma)
+    weighted = nf.fit(x, y, 2, weights=sigma**-2, errors=errors, ridge=ridge)
+    band = weighted.interval(1, kind="prediction", weights=4)
+    for unit in 1, 10:
+        options = {"sigma": unit * sigma, "errors": errors, "ridge": ridge / unit**2}
+        fit, fits = nf.fit(x, y, 2, **options), nf.fit_many(x, y[:, None], 2, **options)
+        assert_allclose(fit.cov, weighted.cov, 1e-10)
+        for each in fit, fits:
+            assert_allclose(
+                np.ravel(each.interval(1, kind="prediction", sigma=unit / 2)), band, 1e-10
+            )
+        found = fit.inverse_interval(5, sigma=unit / 2)
+        assert_allclose(found, weighted.inverse_interval(5, weights=4), 1e-9)
+
+
+def test_prediction_and_inverse_intervals_cover_with_chosen_lags():
+    rng = np.random.default_rng(0)
+    noise = lfilter([0.8], [1, -0.6], rng.normal(size=(170, 4000)), axis=0)[50:]
+    x = np.arange(120.0)
+    fits = nf.fit_many(x, x[:, None] + noise, 1, errors="autocorrelated")
+    (lower, upper), new = fits.interval(90, kind="prediction"), rng.normal(90, 1, 4000)
+    assert 0.93 < np.mean((lower < new) & (new < upper)) < 0.96
+    assert_allclose(fits[0].inverse_interval(upper[0]).lower, 90)
+    assert "With the chosen lags, t has" in fits[0].summary()

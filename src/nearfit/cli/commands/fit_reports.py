@@ -88,9 +88,10 @@ def _diagnoses(result: FittedFile) -> dict[Group, "ResidualTests"]:
 def note_context(result: FittedFile, request: "FitOptions") -> None:
     """Say what a table has no place for."""
     model = result.model
-    for name, origin in zip(model.x_names, _origins(model), strict=True):
+    for axis, origin in enumerate(_origins(model)):
         if isinstance(origin, np.datetime64):
-            console.note(f"{name!r} counts in days from {np.datetime_as_string(origin, 'auto')}")
+            date = model._predictors.as_text(origin, axis)
+            console.note(f"{model.x_names[axis]!r} counts in days from {date}")
     if not result.label_names:
         figures = f"residual sd {model.residual_sd:.6g}, R² {model.r2:.6g}"
         outliers = f", {model.outliers:,} given no weight" if model.outliers else ""
@@ -104,7 +105,7 @@ def note_context(result: FittedFile, request: "FitOptions") -> None:
 
 
 def _origins(fit: Any) -> tuple[Any, ...]:
-    return tuple(fit.origin) if isinstance(fit.origin, tuple) else (fit.origin,) * len(fit.x_names)
+    return tuple(fit._predictors.origins)
 
 
 def _coefficients(fit: Any, request: "FitOptions") -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """What the columns of x are, and reading them: for a model, or where it is evaluated."""
 
+from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -24,6 +25,8 @@ from nearfit.core.inputs.labelled import (
     select_columns,
 )
 from nearfit.core.storage import State
+
+GivenOrigin = Origin | datetime
 
 
 class Predictors(NamedTuple):
@@ -50,16 +53,26 @@ class Predictors(NamedTuple):
         return self.names or (("x",) if count == 1 else tuple(f"x{i + 1}" for i in range(count)))
 
     @property
-    def origin(self) -> Origin | tuple[Origin | None, ...] | None:
-        """The origin of one predictor, or those of several; None if none holds dates."""
-        has_several = len(self.origins) > 1 and any(each is not None for each in self.origins)
-        return self.origins if has_several else self.origins[0]
+    def has_times(self) -> bool:
+        return any(each is not None for each in self.origins)
+
+    @property
+    def given_origins(self) -> tuple[GivenOrigin | None, ...]:
+        """The origins as the model takes them back: with a zone, if x had one."""
+        return tuple(
+            in_utc(np.array(origin)).item() if zoned else origin
+            for origin, zoned in zip(self.origins, self.zoned, strict=True)
+        )
+
+    def as_origin(self, first: Any, axis: int = 0) -> Any:
+        """The origin for an earliest time. With a zone, Python's `datetime` must hold it."""
+        return first.astype("M8[us]") if self.zoned[axis] and first.dtype == "M8[ns]" else first
 
     def unit(self, axis: int = 0) -> str | None:
         """What a predictor of dates or durations counts, in words."""
         origin = self.origins[axis]
         if isinstance(origin, np.datetime64):
-            return f"days since {origin}"
+            return f"days since {self.as_text(origin, axis)}"
         return None if origin is None else "days"
 
     def as_given(self, values: Floats, axis: int = 0, strict: bool = True) -> Array:
@@ -75,8 +88,12 @@ class Predictors(NamedTuple):
     def shown(self, value: float, axis: int = 0) -> str:
         """One value of a predictor, in a message."""
         if isinstance(origin := self.origins[axis], np.datetime64):
-            return str(np.datetime_as_string(dates_at(origin, np.array(value), False), "auto"))
+            return self.as_text(dates_at(origin, np.array(value), False), axis)
         return f"{value:.10g}" + " days" * (origin is not None)
+
+    def as_text(self, date: Any, axis: int) -> str:
+        """A date as ISO text that the model takes back."""
+        return str(np.datetime_as_string(date, "auto", "UTC" if self.zoned[axis] else "naive"))
 
     def columns(self, x: Any) -> tuple[list[Array], tuple[int, ...]]:
         """New x values as one flat column for each predictor, and the shape of a result."""

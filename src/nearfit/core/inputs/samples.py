@@ -203,9 +203,9 @@ def read_columns(
         )
     rows = len(values)
     if len(columns[0]) != rows:
-        raise InputError(
-            f"x has {len(columns[0])} rows but y has {rows}; they must be as many", argument="y"
-        )
+        fault = f"x has {len(columns[0])} rows but y has {rows}; they must be as many"
+        advice = "; if x runs along another axis of y, fit_many and loess_many take axis="
+        raise InputError(fault + advice * (values.ndim > 1), argument="y")
     predictors = like
     if predictors is None:
         names = own_names(x) if type(x) in (list, tuple) else column_names(x)
@@ -226,6 +226,7 @@ def with_origins(table: Columns) -> Predictors:
     for axis, (column, known) in enumerate(zip(table.x, origins, strict=True)):
         if column.dtype.kind in "mM":
             first = origin_of(column[table.complete()] if table.omit else column)
+            first = table.predictors.as_origin(first, axis)
             origins[axis] = first if known is None else min(known, first, key=exact_days)
         elif known is not None:
             label = table.predictors.labels[axis]

@@ -75,6 +75,8 @@ class CurveTable:
         >>> nf.fit([0, 1, 2, 3], [1, 3, 4, 7], 1).table([0, 10]).columns
         ['x', 'fitted', 'lower', 'upper']
         """
+        for name in noise.keys() - {"weights", "sigma"}:
+            raise TypeError(f"table() got an unexpected keyword argument {name!r}")
         chosen: Any = library
         if isinstance(at, str) and at in get_args(Library):
             at, chosen = None, at

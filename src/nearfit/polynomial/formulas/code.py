@@ -38,11 +38,8 @@ def python(curve: NamedPolynomial, name: str) -> str:
 def c(curve: NamedPolynomial, name: str, is_single: bool) -> str:
     notes, arguments = _notes(curve), arguments_of(curve.predictors)
     if is_single:
-        kind, number, (form, error) = "float", _single, single_form(curve)
-        notes += [
-            f"error against the exact curve: up to {error:.2g}",
-            f"(measured at {SAMPLES:,} points of that range, with their rounding to float)",
-        ]
+        kind, number, (form, error) = "float", single_literal, single_form(curve)
+        notes += error_notes(error, SAMPLES)
     else:
         kind, number, form = "double", _double, best_form(curve.polynomial)
     statements, result = _statements(curve, form, number)
@@ -102,6 +99,13 @@ def _notes(curve: NamedPolynomial) -> list[str]:
     return notes
 
 
+def error_notes(error: float, points: int) -> list[str]:
+    return [
+        f"error against the exact curve: up to {error:.2g}",
+        f"(measured at {points:,} points of that range, with their rounding to float)",
+    ]
+
+
 def quoted(text: str) -> str:
     """Text that cannot end a comment or line in Python or C."""
     return json.dumps(text).replace("*/", "*\\/").replace("/*", "/\\*").replace("??", "?\\?")
@@ -111,5 +115,5 @@ def _double(value: float) -> str:
     return repr(float(value))
 
 
-def _single(value: float) -> str:
+def single_literal(value: float) -> str:
     return f"{float(str(np.float32(value)))!r}f"

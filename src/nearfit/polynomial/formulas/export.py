@@ -23,7 +23,8 @@ _C_RESERVED = re.compile(
 )
 
 
-def check_names(language: str, name: str) -> None:
+def check_options(language: str, name: str, dtype: Any) -> bool:
+    """Refuse bad ones, and say whether the code is to be in float32."""
     one_of(language, "language", get_args(Language))
     is_reserved = _C_RESERVED.fullmatch if language == "c" else keyword.iskeyword
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", str(name)) or is_reserved(str(name)):
@@ -31,16 +32,17 @@ def check_names(language: str, name: str) -> None:
             Name("name"),
             f" must be an identifier that is not reserved, such as 'calibrate', not {name!r}",
         )
+    type_name = str(getattr(dtype, "__name__", dtype))
+    is_single = one_of(type_name, "dtype", ("float64", "float32")) == "float32"
+    if is_single and language != "c":
+        raise InputError("only C can be float32; leave out ", Name("dtype"), " or export C")
+    return is_single
 
 
 def export(curve: NamedPolynomial, language: str, name: str, cells: Any, dtype: Any) -> str:
-    check_names(language, name)
-    type_name = str(getattr(dtype, "__name__", dtype))
-    is_single = one_of(type_name, "dtype", ("float64", "float32")) == "float32"
+    is_single = check_options(language, name, dtype)
     if language == "c":
         return code.c(curve, name, is_single)
-    if is_single:
-        raise InputError("only C can be float32; leave out ", Name("dtype"), " or export C")
     if language == "python":
         return code.python(curve, name)
     if language == "excel":

@@ -10,9 +10,21 @@ from nearfit.core.inputs.predictors import Predictors
 from nearfit.polynomial.basis.model import AXIS, HIGHER, LOWER, POWER, Model
 from nearfit.polynomial.basis.recurrence import SCALE
 from nearfit.polynomial.calculus.polynomial import Polynomial
-from nearfit.polynomial.formulas.code import arguments_of, meanings, quoted
-from nearfit.polynomial.formulas.forms import REFUSED, TOLERATED, NoFormula, y_size
+from nearfit.polynomial.formulas import single
+from nearfit.polynomial.formulas.code import (
+    arguments_of,
+    error_notes,
+    meanings,
+    quoted,
+    single_literal,
+)
+from nearfit.polynomial.formulas.forms import REFUSED, TOLERATED, NoFormula, centred_form, y_size
 from nearfit.polynomial.formulas.notation import Factor, horner
+
+_LEAST_SAMPLES = 200  # of each group
+
+Form = tuple[Floats, Floats | None]
+"""Each group's coefficients; and unless they are of plain powers, each axis's centre and width."""
 
 
 class GroupCurves(NamedTuple):
@@ -25,7 +37,7 @@ class GroupCurves(NamedTuple):
 
 
 def python(curves: GroupCurves, name: str) -> str:
-    table, notes, statements, result = _parts(curves)
+    table, notes, statements, result = _parts(curves, _form(curves), "0.0")
     entries = zip(map(_literal, curves.labels), _rows(table, "float('nan')"), strict=True)
     body = [f"# {note}" for note in ("group: its label", *notes)]
     body += [
@@ -43,25 +55,34 @@ def python(curves: GroupCurves, name: str) -> str:
     return "\n".join([*lines, *(f"    {line}" for line in (*body, f"return {result}")), ""])
 
 
-def c(curves: GroupCurves, name: str) -> str:
-    table, notes, statements, result = _parts(curves)
-    entries = zip(_rows(table, "NAN"), map(quoted, map(str, curves.labels)), strict=True)
-    lines = ["#include <math.h>", "", f"static const double {name}_table[][{table.shape[1]}] = {{"]
+def c(curves: GroupCurves, name: str, is_single: bool) -> str:
+    if is_single:
+        kind, (form, measured) = "float", _single_form(curves)
+        table, notes, statements, result = _parts(curves, form, "0.0f")
+        notes += measured
+        rows = [", ".join(map(single_literal, row)).replace("nanf", "NAN") for row in table]
+    else:
+        table, notes, statements, result = _parts(curves, _form(curves), "0.0")
+        kind, rows = "double", _rows(table, "NAN")
+    entries = zip(rows, map(quoted, map(str, curves.labels)), strict=True)
+    lines = ["#include <math.h>", "", f"static const {kind} {name}_table[][{table.shape[1]}] = {{"]
     lines += [f"    {{{row}}}, /* {i}: {label} */" for i, (row, label) in enumerate(entries)]
     lines += ["};", "", *(f"/* {note} */" for note in ("group: its row in the table", *notes))]
-    arguments = ", ".join(f"double {each}" for each in arguments_of(curves.predictors))
+    arguments = ", ".join(f"{kind} {each}" for each in arguments_of(curves.predictors))
     body = [f"if (group < 0 || group >= {len(table)}) return NAN;"]
-    body += [f"const double *c = {name}_table[group];"]
-    body += [f"double {variable};" for variable in dict(statements)]
+    body += [f"const {kind} *c = {name}_table[group];"]
+    body += [f"{kind} {variable};" for variable in dict(statements)]
     body += [*(f"{variable} = {value};" for variable, value in statements), f"return {result};"]
-    lines += [f"double {name}({arguments}, int group)", "{", *(f"    {line}" for line in body), "}"]
+    lines += [f"{kind} {name}({arguments}, int group)", "{", *(f"    {line}" for line in body), "}"]
     return "\n".join([*lines, ""])
 
 
-def _parts(curves: GroupCurves) -> tuple[Floats, list[str], list[tuple[str, str]], str]:
+def _parts(
+    curves: GroupCurves, form: Form, zero: str
+) -> tuple[Floats, list[str], list[tuple[str, str]], str]:
     """The table, the comments, the statements that use a row `c` of the table, and their result."""
     model, arguments = curves.polynomials.model, arguments_of(curves.predictors)
-    coef, scaling = _form(curves)
+    coef, scaling = form
     variables, statements = list(arguments), []
     if scaling is not None:
         variables = [each.replace("x", "t") for each in arguments]
@@ -78,7 +99,7 @@ def _parts(curves: GroupCurves) -> tuple[Floats, list[str], list[tuple[str, str]
     unused = (
         each for each, used in zip(variables, model.exponents.sum(axis=0), strict=True) if not used
     )
-    result += "".join(f" + 0.0 * {each}" for each in unused)
+    result += "".join(f" + {zero} * {each}" for each in unused)
     ranges = curves.polynomials.bounds[:, :-2].reshape(len(coef), -1)
     table = np.column_stack([coef, *([] if scaling is None else [scaling]), ranges])
     notes = meanings(curves.predictors, curves.y_name)
@@ -89,15 +110,24 @@ def _parts(curves: GroupCurves) -> tuple[Floats, list[str], list[tuple[str, str]
 
 
 @np.errstate(all="ignore")
-def _form(curves: GroupCurves) -> tuple[Floats, Floats | None]:
-    """Plain powers if they do for all groups; else centred ones, with each centre and width."""
-    model, basis, bounds, series, coef = curves.polynomials
+def _form(curves: GroupCurves) -> Form:
+    """Plain powers if they do for all groups; else centred ones."""
+    model, _, bounds, _, coef = curves.polynomials
     low, high = bounds[:, :-2, 0], bounds[:, :-2, 1]
     allowed = y_size(bounds[:, -2, 0], bounds[:, -2, 1])
     reach = (np.maximum(-low, high)[:, None] ** model.exponents).prod(axis=2)
     if not (np.where(coef != 0, abs(coef) * reach, 0).sum(axis=1) > TOLERATED * allowed).any():
         return coef, None
-    centres, widths = low / 2 + high / 2, np.where(high > low, high / 2 - low / 2, 1.0)
+    return _centred(curves, np.float64)
+
+
+def _centred(curves: GroupCurves, dtype: type[np.floating[Any]]) -> Form:
+    """Powers of each variable, less a centre and over a width that `dtype` holds."""
+    model, basis, bounds, series, _ = curves.polynomials
+    low, high = bounds[:, :-2, 0], bounds[:, :-2, 1]
+    allowed = y_size(bounds[:, -2, 0], bounds[:, -2, 1])
+    halves = low / 2 + high / 2, np.where(high > low, high / 2 - low / 2, 1.0)
+    centres, widths = np.array(halves, dtype).astype(np.float64)
     matrix, series = (
         _expansions(model, basis, centres, widths),
         series[..., 0].T / basis[:, -2, 0, SCALE],
@@ -108,8 +138,44 @@ def _form(curves: GroupCurves) -> tuple[Floats, Floats | None]:
             f"powers in float64 would lose the curve of group {curves.labels[group]!r}, whose "
             "terms cancel too far; export each group's own fit, or lower the degree"
         )
-    scaling = np.stack([centres, widths], axis=2).reshape(len(coef), -1)
+    scaling = np.stack([centres, widths], axis=2).reshape(len(basis), -1)
     return np.einsum("ig,ijg->gj", series, matrix), scaling
+
+
+@np.errstate(all="ignore")
+def _single_form(curves: GroupCurves) -> tuple[Form, list[str]]:
+    """The form that does better in float32, and the comments that state its error."""
+    model, _, bounds, _, coef = curves.polynomials
+    count = max(single.SAMPLES // len(coef), _LEAST_SAMPLES)
+    points = single.trial_points(bounds[:, :-2, 0], bounds[:, :-2, 1], count)
+    exact = _values(model, _form(curves), points, np.float64)
+    allowed, has_fit = single.allowed_error(exact), ~np.isnan(coef[:, 0])
+    tried = []
+    for form, handicap in (
+        ((coef, None), 1),
+        (_centred(curves, np.float32), single.HANDICAPS[centred_form]),
+    ):
+        errors = abs(_values(model, form, points, np.float32) - exact).max(axis=0)
+        errors = np.where(has_fit, np.where(np.isnan(errors), np.inf, errors), 0.0)
+        shares = np.where(errors > 0, errors / allowed, 0.0)
+        tried.append((handicap * shares.max(), errors, form))
+    _, errors, form = min(tried, key=lambda each: each[0])
+    for group in np.flatnonzero(errors > allowed)[:1]:
+        raise single.too_coarse(f"the curve of group {curves.labels[group]!r}", errors[group])
+    return form, error_notes(single.rounded_up(errors.max()), count)
+
+
+def _values(model: Model, form: Form, points: Floats, dtype: type[np.floating[Any]]) -> Array:
+    """What the exported code computes at `points`, of shape (points, groups, predictors)."""
+    coef, variables = form[0].astype(dtype), points.astype(dtype)
+    if (scaling := form[1]) is not None:
+        variables = (variables - scaling[:, ::2].astype(dtype)) / scaling[:, 1::2].astype(dtype)
+
+    def step(_: int, addend: Array | None, factor: Factor, inner: Array) -> Array:
+        return np.asarray(addend + variables[..., factor[0]] * inner)
+
+    values = horner(model, np.arange(1.0, model.size + 1), lambda i: coef[:, int(i) - 1], step)
+    return np.broadcast_to(values, points.shape[:2])
 
 
 def _expansions(model: Model, basis: Floats, centres: Floats, widths: Floats) -> Floats:

@@ -19,7 +19,7 @@ from nearfit.polynomial.formulas.notation import Factor, NamedPolynomial, horner
 
 SAMPLES = 200_000
 # How many times more accurate a form must be than plain powers to be worth its further work.
-_HANDICAPS = {raw_form: 1, centred_form: 2, newton_form: 100}
+HANDICAPS = {raw_form: 1, centred_form: 2, newton_form: 100}
 _REFUSED = 0.01  # of the curve's range
 
 
@@ -28,26 +28,44 @@ def single_form(curve: NamedPolynomial) -> tuple[WrittenForm, float]:
     """The form to write, and its largest error rounded up."""
     polynomial = curve.polynomial
     low, high = polynomial.bounds[:-2].T
-    # Rounding is worst where terms are largest, so the points crowd towards the edges.
-    shares = np.sin(np.random.default_rng(0).uniform(0, np.pi / 2, (SAMPLES, len(low)))) ** 2
-    shares[:2] = [[0], [1]]
-    points = low * (1 - shares) + high * shares
+    points = trial_points(low, high, SAMPLES)
     exact = np.ravel(curve.exact(points))
     tried = []
-    for make, handicap in _HANDICAPS.items():
+    for make, handicap in HANDICAPS.items():
         if form := _with_single_factors(polynomial, make(polynomial)):
             misses = np.abs(_values(polynomial, form, points) - exact)
             error = np.inf if np.isnan(misses).any() else float(misses.max())
             tried.append((handicap * error, error, form))
     _, error, form = min(tried, key=lambda each: each[0])
-    if error > _REFUSED * (np.ptp(exact) or abs(exact[0])):
-        raise NoFormula(
-            f"in float32 the formula misses the curve by {error:.2g}, over 1% of its range; "
-            "leave out ",
-            Name("dtype"),
-            ", or fit x and y in units that make them near 1, from an origin near the data",
-        )
-    return form, float(Context(2, ROUND_UP).create_decimal(error))
+    if error > allowed_error(exact):
+        raise too_coarse("the curve", error)
+    return form, rounded_up(error)
+
+
+def trial_points(low: Floats, high: Floats, count: int) -> Floats:
+    """Points between two corners, along a new first axis."""
+    # Rounding is worst where terms are largest, so the points crowd towards the edges.
+    shares = np.sin(np.random.default_rng(0).uniform(0, np.pi / 2, (count, *low.shape))) ** 2
+    shares[0], shares[1] = 0, 1
+    return np.asarray(low * (1 - shares) + high * shares)
+
+
+def allowed_error(exact: Floats) -> Floats:
+    """For curves whose values lie along the first axis."""
+    spans = np.ptp(exact, axis=0)
+    return np.asarray(_REFUSED * np.where(spans > 0, spans, abs(exact[0])))
+
+
+def too_coarse(curve: str, error: float) -> NoFormula:
+    return NoFormula(
+        f"in float32 the formula misses {curve} by {error:.2g}, over 1% of its range; leave out ",
+        Name("dtype"),
+        ", or fit x and y in units that make them near 1, from an origin near the data",
+    )
+
+
+def rounded_up(error: float) -> float:
+    return float(Context(2, ROUND_UP).create_decimal(error))
 
 
 def _with_single_factors(polynomial: Polynomial, form: WrittenForm) -> WrittenForm | None:

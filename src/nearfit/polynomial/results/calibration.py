@@ -53,7 +53,7 @@ def inverse_interval(
     for place in np.argwhere((counts < 1) | (counts != np.rint(counts)))[:1]:
         rule = "; it must be a whole number of at least 1"
         raise InputError(Name("replicates"), f" has {counts[tuple(place)]}", in_row(place), rule)
-    noise = quantile * fit._noise(weights, sigma, readings.shape) / np.sqrt(counts)
+    noise = quantile * fit._noise(level, weights, sigma, readings.shape) / np.sqrt(counts)
     flat = readings.ravel()
     if fit._polynomial.coef[1:].any():
         x = _solve(fit, readings, _EVERY_Y)[0]

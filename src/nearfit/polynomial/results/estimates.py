@@ -199,6 +199,12 @@ class Estimates:
             return self._estimated_error * self.solution.stats[:, ROOT_WEIGHT]
 
     @property
+    def sigma_scale(self) -> Floats:
+        """What turns a sigma into noise: 1, unless the residuals measure that."""
+        is_relative = self.schema.known_errors and self.errors != "equal"
+        return self.residual_sd if is_relative else np.ones(len(self.solution.stats))
+
+    @property
     def _estimated_error(self) -> Floats:
         df = self.df
         df_if_known = np.where((df > 0) & ~self.has_collapsed, df, np.nan)

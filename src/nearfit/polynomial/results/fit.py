@@ -492,12 +492,11 @@ class Fit(Curve, CurveTable):
         predicts, quantile = is_prediction(kind), self._quantile(level)
         refuse_misaligned(x=x, weights=weights, sigma=sigma)
         values = self(x)
-        noise = self._noise(weights, sigma, np.shape(values)) if predicts else None
+        noise = self._noise(level, weights, sigma, np.shape(values)) if predicts else None
         return interval_around(values, self.stderr_at(x), quantile, noise)
 
-    def _noise(self, weights: Any, sigma: Any, shape: tuple[int, ...]) -> Floats:
-        """The standard deviation of new observations."""
-        return inference.new_noise(self._estimates, weights, sigma, shape, itemgetter(0))
+    def _noise(self, level: float, weights: Any, sigma: Any, shape: tuple[int, ...]) -> Floats:
+        return inference.new_noise(self._estimates, level, weights, sigma, shape, itemgetter(0))
 
     @property
     def _y_range(self) -> tuple[float, float]:

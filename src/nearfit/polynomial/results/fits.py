@@ -28,7 +28,7 @@ from nearfit.core.text import counted
 from nearfit.polynomial.basis.model import Term
 from nearfit.polynomial.calculus.polynomial import Polynomial
 from nearfit.polynomial.formulas import groups as tables
-from nearfit.polynomial.formulas.export import Language, check_names
+from nearfit.polynomial.formulas.export import CodeType, Language, check_options
 from nearfit.polynomial.results import inference
 from nearfit.polynomial.results.estimates import Estimates
 from nearfit.polynomial.results.fit import Fit
@@ -89,6 +89,12 @@ class Fits(ByGroup, NamedTerms, CurveTable, Summarised):
         self.groups, self._estimates, self._failures = groups, estimates, failures
         self._model, schema = estimates.model, estimates.schema
         self._predictors, self._y_name, self._by = schema.predictors, schema.y_name, schema.by
+
+    @property
+    def _series_names(self) -> tuple[str, ...] | None:
+        """The columns of y, by which those of a later frame are matched."""
+        has_names = self._by is None and self.groups.dtype.kind == "U"
+        return tuple(self.groups.tolist()) if has_names else None
 
     @property
     def failed(self) -> dict[Hashable, str]:
@@ -416,7 +422,7 @@ class Fits(ByGroup, NamedTerms, CurveTable, Summarised):
         points, noise = GroupPoints(self, x, by), None
         if is_prediction(kind):
             noise = inference.new_noise(
-                self._estimates, weights, sigma, points.shape, points.spread
+                self._estimates, level, weights, sigma, points.shape, points.spread
             )
         quantiles = points.spread(inference.quantiles(self._estimates, level))
         return interval_around(points.values(), points.stderr(), quantiles, noise)
@@ -449,6 +455,7 @@ class Fits(ByGroup, NamedTerms, CurveTable, Summarised):
         *,
         name: str = "f",
         cells: str | Sequence[str] | None = None,
+        dtype: CodeType = "float64",
     ) -> str:
         """Write the curves as code, or as a formula each.
 
@@ -458,7 +465,7 @@ class Fits(ByGroup, NamedTerms, CurveTable, Summarised):
 
         Parameters
         ----------
-        language, name, cells : optional
+        language, name, cells, dtype : optional
             As for `Curve.export`.
 
         Returns
@@ -473,7 +480,7 @@ class Fits(ByGroup, NamedTerms, CurveTable, Summarised):
         >>> code["f"](10, "b")
         -5.0
         """
-        check_names(language, name)
+        is_single = check_options(language, name, dtype)
         if language not in ("python", "c"):
             return "".join(
                 f"group {str(label)!a}\t{fit.export(language, cells=cells)}\n"
@@ -483,7 +490,7 @@ class Fits(ByGroup, NamedTerms, CurveTable, Summarised):
         arrays = found.basis, found.bounds, found.series[:, 0], found.coef
         polynomials = Polynomial(self._model, *arrays)
         curves = tables.GroupCurves(polynomials, self._predictors, self.y_name, list(self))
-        return (tables.c if language == "c" else tables.python)(curves, name)
+        return tables.c(curves, name, is_single) if language == "c" else tables.python(curves, name)
 
     def columns(self) -> dict[str, Array]:
         """Collect the results as named columns, with a row for each group.
@@ -526,9 +533,9 @@ class Fits(ByGroup, NamedTerms, CurveTable, Summarised):
         degree = f"{'up to ' * self._estimates.has_own_terms}{self.degree}"
         kind = f"{kind_of_fit(estimates)} fits".replace("Least-squares fits", "Fits")
         title = f"{kind} of degree {degree} to {counted(len(self), 'group')}"
-        return lay_out(
-            [title, *conditions(estimates)], [["group", "n", *self.term_names, "R²"], *rows], below
-        )
+        units = ((name, self._predictors.unit(axis)) for axis, name in enumerate(self.x_names))
+        above = [title, *conditions(estimates), *(f"{x} in {unit}" for x, unit in units if unit)]
+        return lay_out(above, [["group", "n", *self.term_names, "R²"], *rows], below)
 
     def _own_table(self, band: dict[str, Any]) -> Named:
         return list(self.columns().items())

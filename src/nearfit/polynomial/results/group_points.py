@@ -71,7 +71,7 @@ class GroupPoints:
             return self._compute(given.reshape(-1), is_norm=False)
         if fits._by is not None:
             raise InputError("give ", Name("by", "by="), " with a label for each row")
-        names = tuple(fits.groups.tolist()) if fits.groups.dtype.kind == "U" else None
+        names = fits._series_names
         given = as_floats(select_columns(y, names, "y"), "y")
         shape = list(fits._shaped(fits.groups).shape)
         shape.insert(fits._axis, self._count)

@@ -10,6 +10,9 @@ from nearfit.core.errors import InputError, Name
 from nearfit.core.stats.intervals import for_new_rows, noise_of_new_rows, t_quantile
 from nearfit.polynomial.results.estimates import Estimates
 
+Spread = Callable[[Floats], Any]
+"""Takes a value for each group to the points."""
+
 
 @np.errstate(all="ignore")
 def tvalues(estimates: Estimates) -> Floats:
@@ -25,24 +28,36 @@ def pvalues(estimates: Estimates) -> Floats:
 
 def quantiles(estimates: Estimates, level: float) -> Floats:
     """The half-width of an interval in standard errors; NaN where no freedom is left."""
+    return _quantiles(estimates.error_df, level)
+
+
+def _quantiles(freedom: Floats, level: float) -> Floats:
     from scipy.special import stdtrit
 
     normal = t_quantile(level, np.inf)
-    df, places = np.unique(estimates.error_df, return_inverse=True)
+    df, places = np.unique(freedom, return_inverse=True)
     return np.asarray(np.where(df == np.inf, normal, -stdtrit(df, (1 - level) / 2))[places])
 
 
 def new_noise(
     estimates: Estimates,
+    level: float,
     weights: Any,
     sigma: Any,
     shape: tuple[int, ...],
-    spread: Callable[[Floats], Any],
+    spread: Spread,
 ) -> Floats:
-    """The standard deviation of new observations at points of this shape.
+    """The noise of new observations at points of this shape, to be multiplied by `quantiles`."""
+    noise = _standard_deviation(estimates, weights, sigma, shape, spread)
+    if estimates.lags is None:
+        return noise
+    # Chosen lags leave the curve's error few degrees of freedom, but the noise has them all.
+    return np.asarray(noise * spread(_quantiles(estimates.df, level) / quantiles(estimates, level)))
 
-    `spread` takes a value for each group to those points.
-    """
+
+def _standard_deviation(
+    estimates: Estimates, weights: Any, sigma: Any, shape: tuple[int, ...], spread: Spread
+) -> Floats:
     least, most = estimates.solution.bounds[:, -1].T  # of √weight, or of 1 / sigma
     own = None if (least < most).any() else 1.0  # stands for the fitted rows' weight or sigma
     if sigma is None and not estimates.schema.known_errors:
@@ -53,4 +68,4 @@ def new_noise(
         advice = "give ", Name("sigma"), " for the new points, not ", Name("weights")
         raise InputError("where errors are known, ", *advice, argument="weights")
     given = for_new_rows(sigma, "sigma", own, shape)
-    return np.asarray(given / spread(least)) if sigma is None else given
+    return np.asarray(given * spread(estimates.sigma_scale / (least if sigma is None else 1.0)))

@@ -1,7 +1,6 @@
 """What the coefficients of a curve, or of many, stand for."""
 
-from nearfit.core.inputs.dates import Origin
-from nearfit.core.inputs.predictors import Predictors
+from nearfit.core.inputs.predictors import GivenOrigin, Predictors
 from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.terms import term_name
 
@@ -89,13 +88,14 @@ class NamedTerms:
         return self._y_name or "y"
 
     @property
-    def origin(self) -> Origin | tuple[Origin | None, ...] | None:
-        """The date from which x counts days: the earliest, in UTC if x has a time zone.
+    def origin(self) -> GivenOrigin | tuple[GivenOrigin | None, ...] | None:
+        """The date from which x counts days: the earliest.
 
         Returns
         -------
-        numpy.datetime64, numpy.timedelta64, tuple or None
-            0 for durations, and None for numbers. With several predictors, one for each.
+        numpy.datetime64, datetime.datetime, numpy.timedelta64, tuple or None
+            Python's `datetime` in UTC if x has a time zone, 0 for durations, and None for
+            numbers. With several predictors, one for each.
 
         Examples
         --------
@@ -103,4 +103,5 @@ class NamedTerms:
         >>> print(nf.fit(days, [1, 5], 1).origin)
         2024-03-01
         """
-        return self._predictors.origin
+        origins = self._predictors.given_origins
+        return origins if len(origins) > 1 and self._predictors.has_times else origins[0]

@@ -45,6 +45,8 @@ def summarise(fit: "Fit", level: float, findings: Sequence[str] = ()) -> Summary
         f"{noise} {fit.residual_sd:.6g} on {freedom} of freedom, "
         f"RMS {fit.rms:.6g}, {'R²' if model.chosen[0] else 'uncentred R²'} {fit.r2:.8g}"
     ]
+    if (error_df := fit._estimates.error_df[0]) < fit.df:
+        below.append(f"With the chosen lags, t has {error_df:.3g} degrees of freedom")
     if (table := fit.comparison) is not None and fit.outliers is None:
         largest = table.max_residual[table.degree == fit.degree][0]
         below.append(f"Largest residual at the rows: {largest:.6g}")

@@ -77,6 +77,7 @@ class Measurement:
         y_scale, total = solution.basis[:, -2, 0, SCALE], self._meat
         if plain.ridge:  # it counts as rows, which have the usual noise
             share = np.sqrt(plain.ridge) / solution.stats[:, ROOT_WEIGHT] * y_scale
+            share *= replace(plain, errors=self.spec.errors).sigma_scale
             is_penalised = plain.model.exponents[plain.model.shown].any(axis=1)
             root = plain.root_cov[:, :, is_penalised] * share[:, None, None]
             products = np.einsum("gik,gjk->gij", root, root)

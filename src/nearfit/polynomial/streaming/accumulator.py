@@ -151,10 +151,10 @@ class Accumulator:
         if table.omit and not table.complete().any():  # such a chunk gives dates no origin
             table.check()
             return self._add(None, () if by is None else keys_of(group(table, by, 1).labels))
-        if known and known.origin is not None:
+        if known and known.has_times:
             table.predictors = with_origins(table)
         model = self._state.model if self._state else spec.model(len(table.x))
-        if not (self._state or spec.chooses_degree) and table.predictors.origin is None:
+        if not (self._state or spec.chooses_degree or table.predictors.has_times):
             spec.restrained(model, table.predictors)  # bad points are refused before a long stream
         return self._add(state_of_chunk(model, table, by, spec.threads))
 

@@ -80,7 +80,7 @@ class GroupBatch:
         runs, (_, column, y, weights) = self._runs, self._gather()
         predictors = rows.predictors
         if column.dtype.kind == "M":
-            self._origins = runs.min(column)
+            self._origins = predictors.as_origin(runs.min(column))
             predictors = predictors._replace(origins=(self._origins.min(),))
         self._clock = Clock(predictors, spec.is_past)
         x, low, high = self._as_numbers(column, runs), runs.min(y), runs.max(y)
