@@ -275,6 +275,7 @@ def test_saving_and_pickling(tmp_path):
     ("ask", "message"),
     [
         (lambda: nf.loess(X, Y, radius=timedelta(1)), "x holds plain numbers"),
+        (lambda: nf.loess(X, np.c_[X, Y]), "loess_many takes several series"),
         (lambda: nf.loess(X, Y, window="7d"), "for a length of time give radius="),
         (lambda: nf.loess(np.c_[X, Y], Y, side="past"), "needs one predictor"),
         (lambda: nf.loess(np.c_[X, Y], Y, degree=3), "at most 2 with several"),

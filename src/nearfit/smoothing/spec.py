@@ -54,7 +54,7 @@ class SmoothSpec:
     @staticmethod
     def of(arguments: Mapping[str, Any]) -> "SmoothSpec":
         """The options among `arguments`, such as a function's `locals()`. The rest is ignored."""
-        options = [arguments.get(name, default) for name, default in _DEFAULTS.items()]
+        options = list(map(arguments.get, _DEFAULTS, _DEFAULTS.values()))
         try:  # checking anew would take a tenth of the time of a small smooth
             return _remembered(*options)
         except (TypeError, ValueError):  # an option that cannot be hashed, which the checks name
@@ -136,22 +136,22 @@ class SmoothSpec:
             raise InputError(Name("order"), fault, "; take differences of the slopes")
         return int(order)
 
-    @property
+    @lazy
     def chooses_span(self) -> bool:
         return isinstance(self.span, str) and self.span == "auto"
 
-    @property
+    @lazy
     def is_past(self) -> bool:
         return self.side == "past"
 
-    @property
+    @lazy
     def share(self) -> float | None:
         """The span as a number. None if it is to be chosen, or a window or radius stands for it."""
         if self.span is None:
             return DEFAULT_SPAN if self.window is self.radius is None else None
         return None if isinstance(self.span, str) else float(self.span)
 
-    @property
+    @lazy
     def has_duration(self) -> bool:
         """Whether the radius was given as a duration."""
         return isinstance(self.radius, _Duration)

@@ -57,8 +57,10 @@ class Clock:
             return np.where(abs(ticks - whole) <= _DAY_ROUNDING * abs(ticks), whole, ticks)
 
     def per_days(self, derivatives: Floats, order: int) -> Floats:
-        """Derivatives by ticks as derivatives by days."""
-        return derivatives * self.per_day**order if order and self.per_day != 1 else derivatives
+        """Derivatives by ticks as derivatives by days, in place."""
+        if order and self.per_day != 1:
+            derivatives *= self.per_day**order
+        return derivatives
 
     def rows(self, samples: Samples) -> Floats:
         """The rows' x. For the past they are rounded up, and times that differ stay apart."""

@@ -65,6 +65,9 @@ class Columns:
         end = len(self.y) if stop is None else min(stop, len(self.y))
         for first in range(start, end, _BLOCK):
             rows = slice(first, min(first + _BLOCK, end))
+            is_bare = self.weights is self.sigma is None and self.y.ndim == 1
+            if is_bare and all(np.isfinite(each[rows]).all() for each in (*self.x, self.y)):
+                continue  # the usual case, in half the time
             faults = (self._fault(*column, rows) for column in self._columns())
             if found := [fault for fault in faults if fault]:
                 raise min(found, key=lambda fault: fault.rows)
@@ -197,7 +200,7 @@ def read_columns(
     if values.shape[1:] == (1,) and not series:
         values = values[:, 0]
     if values.ndim != 1 and not (series and values.ndim == 2):
-        advice = "; fit_many takes several series" if values.ndim == 2 else ""
+        advice = "; fit_many or loess_many takes several series" if values.ndim > 1 else ""
         raise InputError(
             Name("y"), f" has shape {values.shape}; it must have one value for each row{advice}"
         )
@@ -255,4 +258,5 @@ def samples_of(table: Columns, count: Callable[[Array, Any], Floats] = to_floats
         raise InputError("there are no rows" + ("" if kept is None else " without a missing value"))
     columns = [count(c[rows], o) for c, o in zip(table.x, table.predictors.origins, strict=True)]
     weights = None if table.weights is None else to_floats(table.weights[rows])
-    return Samples(np.column_stack(columns), values, weights, kept, table.predictors, table.y_name)
+    x = np.column_stack(columns) if len(columns) > 1 else columns[0][:, None].copy()
+    return Samples(x, values, weights, kept, table.predictors, table.y_name)

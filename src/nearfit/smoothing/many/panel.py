@@ -100,7 +100,8 @@ class Panel:
             gains = np.abs(rows.hat).sum(axis=1) * radii**term / math.factorial(term)
         if not gains.max() <= _MOST_GAIN:
             raise Unsuited(self.places)
-        return rows._replace(hat=problem.clock.per_days(rows.hat, term))
+        problem.clock.per_days(rows.hat, term)
+        return rows
 
     def _prepare(
         self, at: GroupedPoints | None, term: int, out: Floats
