@@ -101,7 +101,7 @@ def note_context(result: FittedFile, request: "FitOptions") -> None:
         )
         for tests in _diagnoses(result).values() if request.summary else ():
             for line in tests.lines():
-                console.note(console.in_options(line))
+                console.note(console.in_options(line.removeprefix("Note: ")))
 
 
 def _origins(fit: Any) -> tuple[Any, ...]:
