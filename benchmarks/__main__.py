@@ -11,11 +11,13 @@ from benchmarks.harness import THREADS, run
 
 DRAWN = "searches fits smooths"
 SEARCHES = """few_dimensions everyday many_dimensions custom_metrics sparse strings tables series
-conditions as_of one_to_one fingerprints choice"""
+fingerprints choice"""
+JOINS = "conditions as_of one_to_one"
 OTHERS = "fits using_fits loess windows many_smooths command estimators kdtree avx2 startup growth"
 SUITES = (
     {f"drawn_{name}": f"benchmarks.drawn.{name}" for name in DRAWN.split()}
     | {name: f"benchmarks.searches.{name}" for name in SEARCHES.split()}
+    | {name: f"benchmarks.joins.{name}" for name in JOINS.split()}
     | {name: f"benchmarks.suites.{name}" for name in OTHERS.split()}
 )
 """The module of each, in the order of the page."""

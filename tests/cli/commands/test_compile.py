@@ -39,7 +39,7 @@ def test_typical_jobs_need_no_kernel_beyond_those_of_the_list():
 def test_workers_do_the_jobs_of_the_kinds_asked_for(nearfit):
     outcome = nearfit("compile fit --processes 2")
     assert (outcome.status, outcome.err) == (0, "")
-    assert outcome.out.startswith("Compiled 2 jobs into ")
+    assert outcome.out.startswith("Compiled 3 jobs into ")
 
 
 def test_a_job_that_fails_is_named(nearfit, monkeypatch):

@@ -20,9 +20,9 @@ def answered(monkeypatch):
     """For each query that was offered to packets, whether they answered it."""
     outcomes, search = [], BVH._search_packets
 
-    def watched(self, queries, *arguments):
-        left = search(self, queries, *arguments)
-        outcomes.extend(~np.isin(np.arange(len(queries)), left))
+    def watched(self, chunk, *arguments):
+        left = search(self, chunk, *arguments)
+        outcomes.extend(~np.isin(np.arange(len(chunk.indices)), left))
         return left
 
     monkeypatch.setattr(BVH, "_search_packets", watched)

@@ -1,0 +1,1 @@
+"""Searches with conditions, and the joins that are made of them."""
