@@ -57,12 +57,12 @@ nav:
       - loess.md
       - loess/windows.md
       - loess/many.md
-      - plots.md
+      - recipes/plots.md
       - command.md
       - frames.md
-      - recipes.md
-      - scikit-learn.md
-      - scipy.md
+      - recipes/neighbours.md
+      - drop-ins/scikit-learn.md
+      - drop-ins/scipy.md
       - scaling-out.md
       - saving.md
       - errors.md

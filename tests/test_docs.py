@@ -18,7 +18,9 @@ def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", list(filter(examples, PAGES)), ids=lambda page: str(page.relative_to(ROOT))
+)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")
@@ -33,7 +35,7 @@ def test_recipes_that_need_another_package(package):
     """In a process of its own, where UMAP may run as Python rather than compile for a minute."""
     if not find_spec(package):
         pytest.skip(f"{package} comes with the extra `recipes`")
-    imports, *recipes = examples(ROOT / "docs/recipes.md")
+    imports, *recipes = examples(ROOT / "docs/recipes/neighbours.md")
     (recipe,) = (each for each in recipes if f"from {package}" in each)
     variables = os.environ | {"NUMBA_DISABLE_JIT": "1"}
     subprocess.run([sys.executable, "-c", imports + recipe], env=variables, check=True)

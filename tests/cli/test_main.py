@@ -11,7 +11,8 @@ import polars as pl
 import pytest
 
 import nearfit as nf
-from nearfit.cli.commands import fit, nearest, smooth
+from nearfit.cli.commands import fit, smooth
+from nearfit.cli.commands.search import request
 
 COMMAND = [sys.executable, "-m", "nearfit"]
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals, limits and terminals")
@@ -44,7 +45,8 @@ def test_reading_loads_no_numba(save):
     """It runs while another thread imports Numba."""
     script = """
 import sys
-from nearfit.cli.commands import fit, nearest, smooth
+from nearfit.cli.commands import fit, smooth
+from nearfit.cli.commands.search import request
 from nearfit.cli.commands.search.columns import ColumnChoice
 from nearfit.cli.commands.search.conditions import ConditionChoice
 from nearfit.cli.commands.search.points import read_point_tables
@@ -64,7 +66,7 @@ def test_python_m_nearfit_is_the_command(nearfit):
 def test_help_has_examples_whose_options_exist(nearfit):
     assert nearfit("--version").out == f"nearfit {nf.__version__}\n"
     assert "nearfit demo" in nearfit("").out
-    for module in nearest, fit, smooth:
+    for module in request, fit, smooth:
         assert "Examples" in nearfit(module.EXAMPLES[0].split()[0], "-h").out
         for example in module.EXAMPLES:
             assert re.search("No such file|a file that exists", nearfit(example).error)

@@ -4,7 +4,7 @@ Each is a regular expression for a test's name, which stands for all its cases u
 """
 
 DIFFERENCES = {
-    # docs/scikit-learn.md
+    # docs/drop-ins/scikit-learn.md
     "`algorithm`, `leaf_size`": [
         r"test_auto_algorithm\[X[34].*",
         r"test_neighbors_metrics\[.*-(braycurtis|canberra|haversine|mahalanobis|minkowski|seuclidean)\]",
@@ -22,7 +22,7 @@ DIFFERENCES = {
         "test_KNeighborsClassifier_raise_on_all_zero_weights",
         "test_neighbors_validate_parameters",
     ],
-    # docs/scipy.md
+    # docs/drop-ins/scipy.md
     "`eps`": ["test_query_pairs_eps"],
     "`workers=-1`": ["test_ckdtree_parallel"],
 }

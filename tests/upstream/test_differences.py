@@ -4,7 +4,7 @@ import pytest
 
 from tests.upstream.differences import DIFFERENCES
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs/drop-ins"
 
 
 @pytest.mark.parametrize("row", DIFFERENCES)

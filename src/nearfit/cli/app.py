@@ -7,12 +7,13 @@ import typer
 from nearfit import __version__
 from nearfit.cli.commands import compile, demo, fit, nearest, smooth
 from nearfit.cli.commands.options import command, examples
+from nearfit.cli.commands.search import request
 
 app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog=examples("demo", nearest.EXAMPLES[0], fit.EXAMPLES[0], smooth.EXAMPLES[0]),
+    epilog=examples("demo", request.EXAMPLES[0], fit.EXAMPLES[0], smooth.EXAMPLES[0]),
 )
 
 
@@ -33,7 +34,7 @@ def nearfit(
 
 
 app.command()(demo.demo)
-app.command(cls=nearest.NearestCommand, epilog=examples(*nearest.EXAMPLES))(
+app.command(cls=request.NearestCommand, epilog=examples(*request.EXAMPLES))(
     command(nearest.nearest)
 )
 app.command(epilog=examples(*fit.EXAMPLES))(command(fit.fit))

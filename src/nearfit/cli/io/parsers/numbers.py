@@ -62,10 +62,9 @@ class NumberParser:
         if self.reads_durations and cells.dtype == pl.String:
             cells = read_durations(present(cells, self.codes), self.clock)
         if cells.dtype in (pl.Duration, pl.Time):
-            self._has_durations = True
             if self.keeps_durations:
                 return cells.cast(pl.Duration("ns")) if cells.dtype == pl.Time else cells
-            values = in_days(cells)
+            values, self._has_durations = in_days(cells), True
         elif cells.dtype.is_float():
             values = cells
         elif cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
