@@ -138,8 +138,7 @@ def of_fits(fits):
 
 
 def of_smooth(s):
-    """Times in nanoseconds are counted in them, which changes how a smooth is rounded."""
-    return s.fitted if s.origin is None else s.fitted.round(13), s.origin
+    return s.fitted, s.origin
 
 
 def of_join(joined):

@@ -9,7 +9,7 @@ from nearfit.smoothing.problem import MAX_SPAN, SmoothingProblem, count_given_as
 from nearfit.smoothing.result import Smooth
 from nearfit.smoothing.shared.survey import Survey, survey_rows
 from nearfit.smoothing.spec import KernelName, Radius, Side, SmoothSpec, Span
-from nearfit.smoothing.ticks import refuse_merged_integers, samples_in_ticks
+from nearfit.smoothing.ticks import in_coarsest_ticks, refuse_merged_integers, samples_in_ticks
 
 
 def loess(
@@ -95,6 +95,7 @@ def loess(
 def smooth_table(table: Columns, spec: SmoothSpec) -> Smooth:
     """What `loess` returns, for columns that have not been checked."""
     refuse_merged_integers((table.exact or {}).get(0), spec.is_past)
+    table = in_coarsest_ticks(table, spec.is_past)
     if surveyed := survey_rows(table, spec.threads):
         return smooth_of(surveyed[0], spec, surveyed[1])
     table.check()

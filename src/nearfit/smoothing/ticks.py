@@ -1,9 +1,10 @@
-"""Times along one predictor, counted in ticks: microseconds, or their own unit if that is finer.
+"""Times along one predictor, counted in ticks: microseconds, or their own unit if they need it.
 
 Days would round every time. Float64 holds 2⁵³ ticks exactly: 285 years of microseconds, or 104 days
 of nanoseconds. Beyond that, windows of the past round so that no time sees a later one.
 """
 
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -134,6 +135,23 @@ def refuse_merged_integers(exact: Array | None, is_past: bool) -> None:
             "first would see the second; subtract an origin",
             Name("datetime64", ", or pass nanoseconds as datetime64[ns]"),
         )
+
+
+def in_coarsest_ticks(table: Columns, is_past: bool) -> Columns:
+    """The table with whole microseconds as such, so that a container's unit changes no bit.
+
+    Windows of the past keep their unit, which a later row could otherwise change.
+    """
+    (column, *others), origin = table.x, table.predictors.origins[0]
+    if is_past or others or origin is None or column.dtype.str[-4:] != "[ns]":
+        return table
+    ticks, unit = column.view(column.dtype.byteorder + "i8"), f"{column.dtype.kind}8[us]"
+    coarse = ticks // 1000
+    if len(odd := np.flatnonzero(coarse * 1000 != ticks)) and not np.isnat(column[odd]).all():
+        return table
+    coarse[odd] = ticks[odd]  # NaT
+    predictors = table.predictors._replace(origins=(origin.astype(unit),))
+    return replace(table, x=[coarse.view(unit)], predictors=predictors)
 
 
 def samples_in_ticks(table: Columns) -> Samples:
