@@ -128,7 +128,7 @@ def test_every_container(column, start):
     step = 24 * HOUR if type(start) is date else HOUR
     times = [start + n * step for n in (0, 30, 10)]
     index = nf.Index(column(times))
-    assert index.nearest(column([start + 21 * step])).distances.tolist() == [[9 * step]]
+    assert index.nearest(column([start + 21 * step])).distances == np.timedelta64(9 * step)
     assert index.nearest(start + 12 * step).indices.tolist() == [2]
     assert index.count(times, column([10 * step, 19 * step, 20 * step])).tolist() == [2, 1, 3]
     assert index.nearest([]).distances.shape == (0, 1)
@@ -146,7 +146,7 @@ def test_zones_are_instants_and_survive_saving(tmp_path):
     nf.Index(oslo).save(tmp_path / "zoned")
     index = nf.load(tmp_path / "zoned")
     found = index.nearest(datetime(2024, 3, 30, 7, tzinfo=ZoneInfo("America/New_York")), 2)
-    assert found.distances.tolist() == [0 * HOUR, 23 * HOUR]
+    assert found.distances.astype("m8[us]").tolist() == [0 * HOUR, 23 * HOUR]
     for call in index.nearest, index.add:
         with pytest.raises(nf.InputError, match=r"without a time zone.*tz_localize"):
             call(NOON)

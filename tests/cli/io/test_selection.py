@@ -113,6 +113,11 @@ def test_a_date_from_its_parts(row, moment, save):
     assert read(save(f"{parts}\n{row}\n"), "date", date=parts) == {"date": [moment]}
 
 
+def test_derived_days_are_written_as_days(nearfit, save):
+    save("a,b,y\n" + "".join(f"2024,{month},{month}\n" for month in range(1, 9)))
+    assert nearfit("smooth data.csv --date a,b -x date -y y").rows[0]["date"] == "2024-01-01"
+
+
 @pytest.mark.parametrize("row", ["2023,2,29,0", "2024,1,1,1330", "1,2,2024,0", "2024,13,1,0"])
 def test_parts_that_make_no_date(row, save):
     with pytest.raises(nf.InputError, match=f"line 3: '{row}'.*the order is year"):

@@ -65,7 +65,7 @@ class SmoothOptions(options.CurveOutput):
         option("NAME", "tricube (default), uniform, epanechnikov or triangular."),
     ] = "tricube"
     side: Annotated[
-        Literal["both", "past"], option("SIDE", "both (default), or past to see no later row.")
+        Literal["both", "past"], option("WHICH", "both (default), or past to see no later row.")
     ] = "both"
     robust: options.Robust = False
     weights: options.Weights = None

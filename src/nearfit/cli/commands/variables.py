@@ -147,7 +147,16 @@ def labelled(tables: dict[Group, pl.DataFrame], names: Sequence[str]) -> pl.Data
     """Each group's table, one under another, after the group's labels."""
     labels = [group for group, table in tables.items() for _ in range(table.height)]
     whole = pl.concat(tables.values(), how="diagonal_relaxed")
-    return beside(pl.DataFrame(labels, list(names), orient="row"), whole) if names else whole
+    if not names:
+        return whole
+    columns = {name: [group[place] for group in labels] for place, name in enumerate(names)}
+    # Polars 2.0 takes NumPy's times only as an array.
+    arrays = {
+        name: np.array(own)
+        for name, own in columns.items()
+        if own and isinstance(own[0], np.datetime64 | np.timedelta64)
+    }
+    return beside(pl.DataFrame(columns | arrays), whole)
 
 
 def note_failures(failures: Mapping[Group, str], groups: int, noun: str) -> None:

@@ -173,7 +173,7 @@ class InputTable:
         reader = RowReader(
             self._source, self._end, self.names, self.selection, parsers, self._dialect
         )
-        fragile = self.kinds.fragile(parsers.keys() & carried)
+        fragile = self.kinds.fragile((parsers.keys() & carried) - self.selection.derived)
         with self._naming_the_file(), progress.reading(self.label, self._stream) as tick:
             for batch in reader.batches(set(carried), fragile, set(optional)):
                 tick()

@@ -49,6 +49,7 @@ def _in_one_unit(objects: Array, read: Callable[..., Any], argument: str) -> Arr
     """What `read` makes of each object, as an array in the finest of their units."""
     times = [read(value, argument, place) for place, value in np.ndenumerate(objects)]
     joined = np.array(times, None if times else "m8[D]")
+    joined[[time != time for time in times]] = "NaT"  # which NumPy 2.0 makes 0 in another unit
     for unit in {time.dtype for time in times} - {joined.dtype}:
         # NumPy wraps a time around that the finest unit cannot count.
         rows = np.flatnonzero([time.dtype == unit for time in times])

@@ -198,7 +198,7 @@ def _part_scan_kernel(measure: Measure, holds_gil: bool) -> Callable[..., None]:
         for i in range(query_indices.size):
             prefetch(offsets, parts[unsigned(query_indices[minimum(i + 2 * _AHEAD, last)])])
             soon = offsets[unsigned(parts[unsigned(query_indices[minimum(i + _AHEAD, last)])])]
-            if soon < len(points):  # the last parts may be empty
+            if soon < len(points) and points.size:  # a part may be empty, and objects have no row
                 prefetch(points, (soon, 0))
             number = query_indices[i]
             part = parts[unsigned(number)]

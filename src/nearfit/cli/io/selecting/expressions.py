@@ -24,6 +24,10 @@ _OF_TEXT = (
 )
 _AS_TEXT = r'(?:"?\s*(?:\|\||(?:as\s|::)\s*(?:text|varchar|char|string)))'
 _UNDEFINED_IN_PLACES = r"(?i)\b(?=(?:sqrt|ln|log\w*|pow(?:er)?|a(?:sin|cos)\w*)\s*\()"
+_OF_MANY_ROWS = (
+    r"(?i)\(\s*select\b|\b(over|sum|avg|min|max|count|median|mode|first|last|corr|\w+_agg"
+    r"|(stdd?ev|var|covar|quantile|bool|approx)(_\w+|iance)?)\s*\("
+)
 _BEFORE_DIVISOR = r"(?i)[/%][-\s]*(?=(?!case\b)[^\W\d]|\()"
 
 
@@ -34,7 +38,7 @@ class Expression:
         self.label = f'{flag} "{text}"'
         self._sql = f'SELECT "{_ROW}", ({_with_null_for_nan(text)}\n) AS value FROM self'
         self._code = re.sub(_TEXT, "''", text)
-        if re.search(r"(?i)\bover\s*\(|\(\s*select\b", self._code):
+        if re.search(_OF_MANY_ROWS, self._code):
             raise InputError(f"{self.label} uses other rows; it may use only each row's own cells")
         self._keys = _spellings(self._code, names)
         parsers = {key: self._parser(spelling, key, kinds) for spelling, key in self._keys.items()}
