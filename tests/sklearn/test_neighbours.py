@@ -13,7 +13,7 @@ from sklearn import neighbors as theirs
 from sklearn.cluster import DBSCAN
 from sklearn.exceptions import NotFittedError
 from sklearn.manifold import TSNE, locally_linear_embedding
-from sklearn.metrics import DistanceMetric, pairwise_distances
+from sklearn.metrics import DistanceMetric, _dist_metrics, pairwise_distances
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -297,6 +297,8 @@ def test_a_declared_function_gets_keywords_and_objects():
 )
 @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 def test_a_distance_metric_object_keeps_its_meaning(name, options):
+    if name not in _dist_metrics.METRIC_MAPPING64:
+        pytest.skip("scikit-learn has dropped this metric")
     metric, points = DistanceMetric.get_metric(name, **options), np.maximum(X[:12], 0)
     model = pickle.loads(pickle.dumps(ours.NearestNeighbors(metric=metric).fit(points)))
     assert_allclose(model.kneighbors(points)[0], np.sort(metric.pairwise(points))[:, :5])

@@ -42,7 +42,7 @@ def search(
     np.add(indices, first_row, out=indices, where=indices != EMPTY)
     if available < k:
         room = (0, 0), (0, k - available)
-        empty = np.timedelta64("NaT") if distances.dtype.kind == "m" else np.inf
+        empty = np.array("NaT", distances.dtype) if distances.dtype.kind == "m" else np.inf
         distances = np.pad(distances, room, constant_values=empty)
         indices = np.pad(indices, room, constant_values=EMPTY)
     return Neighbours(distances, indices)

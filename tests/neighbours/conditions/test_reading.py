@@ -203,6 +203,7 @@ def test_times_that_python_calls_equal_may_differ(wrap):
     ("times", "says"),
     [
         ([np.datetime64("2500-01-01"), np.datetime64(1, "ns")], "beyond the range"),
+        ([np.datetime64("1600", "Y"), np.datetime64(1, "ns")], "beyond the range"),
         ([np.timedelta64(200_000, "D"), np.timedelta64(1, "ns")], "beyond the range"),
         ([datetime.timedelta(200_000), pd.Timedelta(1)], "beyond the range"),
         ([np.datetime64("2020-01-01"), np.timedelta64(2, "D")], "holds dates, but also"),

@@ -57,6 +57,8 @@ def as_array(values: Any, argument: str) -> Array:
         return series_to_array(series)
     try:
         array = np.asarray(values)
+    except OverflowError:  # times that no one unit holds, which their reader names
+        return np.array(values, object)
     except ValueError as error:  # NumPy has no narrower type for ragged lists
         raise InputError(
             "the rows of ", Name(argument), " differ in length; give each the same"

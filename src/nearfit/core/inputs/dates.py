@@ -48,13 +48,13 @@ def as_durations(values: Any, argument: str) -> Array:
 def _in_one_unit(objects: Array, read: Callable[..., Any], argument: str) -> Array:
     """What `read` makes of each object, as an array in the finest of their units."""
     times = [read(value, argument, place) for place, value in np.ndenumerate(objects)]
-    joined = np.array(times, None if times else "m8[D]")
-    joined[[time != time for time in times]] = "NaT"  # which NumPy 2.0 makes 0 in another unit
-    for unit in {time.dtype for time in times} - {joined.dtype}:
-        # NumPy wraps a time around that the finest unit cannot count.
+    units = {time.dtype for time in times}
+    joined = np.empty(len(times), np.result_type(*units) if units else "m8[D]")
+    for unit in units:
         rows = np.flatnonzero([time.dtype == unit for time in times])
-        own = np.array([times[row] for row in rows])
-        for row in rows[(joined[rows].astype(unit) != own) & ~np.isnat(own)][:1]:
+        own = np.array([times[row] for row in rows], unit)
+        # NumPy wraps a time around that the finest unit cannot count, or since 2.5 raises.
+        for row in rows[_is_beyond(own, joined.dtype)][:1]:
             raise InputError(
                 Name(argument),
                 f" has {times[row]}",
@@ -62,7 +62,16 @@ def _in_one_unit(objects: Array, read: Callable[..., Any], argument: str) -> Arr
                 f", which is beyond the range of {joined.dtype}, the unit of other times in it; "
                 "give those a longer unit, such as microseconds",
             )
+        joined[rows] = own
     return joined.reshape(objects.shape)
+
+
+def _is_beyond(times: Array, finer: np.dtype[Any]) -> Array:
+    """Which times lie outside the range of a finer unit."""
+    if times.dtype == finer or np.isnat(times).all():
+        return np.zeros(len(times), bool)
+    last = np.array(2**63 - 1).view(finer).astype(times.dtype).view(np.int64)
+    return np.asarray((np.abs(times.view(np.int64)) > last) & ~np.isnat(times))
 
 
 def _instant(value: Any, name: str, place: tuple[int, ...]) -> Any:
