@@ -46,6 +46,9 @@ nav:
   - Home: index.md
   - Guide:
       - neighbours.md
+      - neighbours/metrics.md
+      - neighbours/conditions.md
+      - neighbours/methods.md
       - data/tables.md
       - data/series.md
       - data/text.md

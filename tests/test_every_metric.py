@@ -27,7 +27,8 @@ OF_NUMBERS = [name for name, kind in NAMED.items() if not kind.point_set.takes_t
 @pytest.mark.parametrize("name", NAMED)
 def test_it_is_public_and_in_the_manual(name):
     assert getattr(nf.metrics, NAMED[name].__name__) is NAMED[name]
-    assert f"`{name}`" in (Path(__file__).parents[1] / "docs/neighbours.md").read_text("utf-8")
+    page = Path(__file__).parents[1] / "docs/neighbours/metrics.md"
+    assert f"`{name}`" in page.read_text("utf-8")
 
 
 @pytest.mark.parametrize("name", OF_NUMBERS)
