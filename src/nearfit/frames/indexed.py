@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import nearfit as nf
 from nearfit.core.errors import InputError, Name
 from nearfit.core.files import PathLike
-from nearfit.frames.matching import JoinSide, check_names
+from nearfit.frames.checks import check_names
+from nearfit.frames.matching import JoinSide
 
 if TYPE_CHECKING:
     from nearfit.neighbours.metrics.base import BaseMetric

@@ -12,6 +12,7 @@ from nearfit.core.errors import InputError, Name, Translation, in_row
 from nearfit.core.files import PathLike
 from nearfit.core.inputs.checks import one_of
 from nearfit.core.inputs.frames import as_frame
+from nearfit.frames.checks import check_channels, check_names
 from nearfit.frames.conditions import (
     column_labels,
     conditions_beside_index,
@@ -32,8 +33,6 @@ from nearfit.frames.matching import (
     PER_POINT,
     PER_QUERY,
     JoinSide,
-    check_channels,
-    check_names,
     gathered,
     match,
 )

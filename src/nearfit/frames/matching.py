@@ -3,7 +3,6 @@
 Numba is imported only by the search itself, so the command can read its files meanwhile.
 """
 
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,13 +11,12 @@ import numpy as np
 
 import nearfit as nf
 from nearfit.core.arrays import Array, Ints
-from nearfit.core.errors import InputError, Name, Translation
+from nearfit.core.errors import Translation
 from nearfit.core.inputs.checks import one_of, whole_number
 from nearfit.core.inputs.convert import row_count
 from nearfit.core.inputs.frames import frame_names
 from nearfit.frames.ticks import as_ticks, need_ticks
 from nearfit.neighbours.collector.results import EMPTY, Hits
-from nearfit.neighbours.metrics.axes import axis_named, refuse_swapped, refuse_unnamed_metric
 
 MOST_HITS = 1_000_000
 """How many pairs a search by radius makes at a time."""
@@ -190,68 +188,3 @@ def with_unpaired(found: Matches, queries: int) -> Matches:
     places = np.searchsorted(found.query_row, alone)
     fillers: list[Any] = [alone, 1, EMPTY, 0]
     return Matches(*(np.insert(a, places, b) for a, b in zip(found, fillers, strict=True)))
-
-
-def joined_columns(found: Matches, queries: JoinSide, points: JoinSide) -> dict[Any, Any]:
-    """The joined table by column: arrays for `Matches`, then the series of both sides."""
-    names = joined_names(queries.names, points.names)
-    columns = [
-        *found._replace(
-            query_row=queries.in_table(found.query_row), row=points.in_table(found.row)
-        ),
-        *queries.take(found.query_row),
-        *points.take(found.row),
-    ]
-    return dict(zip(names, columns, strict=True))
-
-
-def joined_names(query_names: Sequence[Any], point_names: Sequence[Any]) -> list[Any]:
-    """Distinct names for the columns of `Matches`, then the queries', then the points'."""
-    fixed, clashing = Matches._fields, {*Matches._fields, *point_names}
-    queries = [f"query_{name}" if name in clashing else name for name in query_names]
-    points = [f"point_{name}" if name in fixed else name for name in point_names]
-    names = distinct([*fixed, *points, *queries])
-    split = len(fixed) + len(points)
-    return [*fixed, *names[split:], *names[len(fixed) : split]]
-
-
-def distinct(names: Sequence[Any]) -> list[Any]:
-    """`names`, with _2, _3 and so on after those that have come before."""
-    taken: dict[Any, None] = {}
-    for name in names:
-        numbered = (f"{name}_{count}" for count in itertools.count(2))
-        taken[next(each for each in itertools.chain([name], numbered) if each not in taken)] = None
-    return list(taken)
-
-
-def check_channels(points: Any, queries: Any) -> None:
-    """Refuse plain series beside ones with channels, where they would pass for a single query."""
-    from nearfit.neighbours.points.series import axis_count
-
-    if axis_count(points, "points") > axis_count(queries, "queries") == 2:
-        end = " has none; give both a column of lists for each channel"
-        raise InputError(Name("points"), " has series with channels, but ", Name("queries"), end)
-
-
-def check_names(names: Sequence[str], query_names: Sequence[str], metric: Any) -> None:
-    """Refuse coordinates that do not pair up, or whose names contradict the metric or each other.
-
-    `metric` is a metric object, or None if the user has named none.
-    """
-    if metric is not None and metric.takes_series:  # whose steps need not pair up
-        return
-    if len(names) != len(query_names):
-        raise InputError(
-            f"the points have the columns {list(names)}, but the queries {list(query_names)}; "
-            "name as many for each"
-        )
-    for name, query_name in zip(names, query_names, strict=True):
-        if len({axis_named(name), axis_named(query_name)} - {None}) == 2:
-            raise InputError(
-                f"the points' {name!r} would be compared with the queries' {query_name!r}, which "
-                "looks swapped; give latitude and longitude in the same order for both"
-            )
-    for argument, own in ("points", names), ("queries", query_names):
-        refuse_unnamed_metric(own, metric)
-        if metric is not None:
-            refuse_swapped(own, metric, argument)

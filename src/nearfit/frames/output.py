@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from nearfit.core.arrays import Array, Ints
-from nearfit.frames.matching import JoinSide, Matches, joined_names, with_unpaired
+from nearfit.frames.columns import joined_names
+from nearfit.frames.matching import JoinSide, Matches, with_unpaired
 from nearfit.neighbours.collector.results import EMPTY
 
 _Rows = tuple[Any, Any]

@@ -10,7 +10,7 @@ from nearfit.cli.commands.fit_reports import x_column
 from nearfit.cli.commands.fitting import FitInput, FittedFile
 from nearfit.cli.commands.variables import Group, Variables, beside
 from nearfit.cli.io import output
-from nearfit.frames.matching import distinct
+from nearfit.frames.columns import distinct
 
 _PLACE = "place"
 _RESULTS = "fitted", "residual", "weighted_residual", "leverage", "robustness_weight"

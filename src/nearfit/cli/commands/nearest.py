@@ -33,6 +33,7 @@ from nearfit.cli.terminal import console, progress
 from nearfit.core.errors import InputError, Name, Translation
 from nearfit.core.inputs.checks import near_match
 from nearfit.frames import matching
+from nearfit.frames.columns import joined_columns, joined_names
 from nearfit.frames.indexed import Indexed
 
 _OF_COLUMNS, _OF_POINTS = ("on", "query_on", "to", "keep"), ("other", "by", "valid")
@@ -291,11 +292,11 @@ def _write(
         if side.table and not side.table.is_typed:
             side.carried = output.with_types(side.carried, path)
     # A narrow terminal shows the first columns of both files, those of the points found first.
-    names = matching.joined_names(queries.names, points.names)
+    names = joined_names(queries.names, points.names)
     fixed, split = len(matching.Matches._fields), len(names) - len(points.names)
     pairs = zip(names[split:], names[fixed:split], strict=False)
     essential = [*names[:fixed], *chain.from_iterable(pairs)]
-    parts = (pl.DataFrame(matching.joined_columns(found, queries, points)) for found in runs)
+    parts = (pl.DataFrame(joined_columns(found, queries, points)) for found in runs)
     if output.suffix(path) != ".parquet":
         parts = (
             rows.with_columns(spelled(rows["distance"]))

@@ -30,7 +30,7 @@ from nearfit.cli.terminal import console, progress
 from nearfit.core.arrays import Floats
 from nearfit.core.errors import InputError, NoFitWarning, Translation
 from nearfit.core.inputs.predictors import to_floats
-from nearfit.frames.matching import distinct
+from nearfit.frames.columns import distinct
 
 EXAMPLES = (
     "smooth weather.csv -x date -y temperature --span 0.1 --plot trend.png",

@@ -16,7 +16,7 @@ from nearfit.cli.io.table import InputTable
 from nearfit.cli.terminal import console
 from nearfit.core.errors import InputError, Message, Translation
 from nearfit.core.inputs.predictors import to_floats
-from nearfit.frames.matching import distinct
+from nearfit.frames.columns import distinct
 
 Group = tuple[Any, ...]
 """The labels of a group of rows, one for each column of --by."""

@@ -26,6 +26,8 @@ from nearfit.cli.terminal import console
 from nearfit.core.errors import InputError, Translation
 from nearfit.core.inputs.frames import as_series
 from nearfit.frames import matching
+from nearfit.frames.checks import check_channels, check_names
+from nearfit.frames.columns import distinct
 
 _KINDS = {
     NumberParser: "numbers",
@@ -78,7 +80,7 @@ def read_point_tables(
         conditions = chosen.conditions.columns(tables, bool(typed))
         keys = coordinate_keys(tables, given, codes, [c.parsers for c in conditions], chosen)
         names = [[table.names[key] for key in own] for table, own in zip(tables, keys, strict=True)]
-        matching.check_names(names[0], names[-1], chosen.resolved)
+        check_names(names[0], names[-1], chosen.resolved)
         bits = tables[0].kinds.bits(keys[0][0]) if chosen.are_packed else None
         parsers = [_parsers(*side, chosen, bits) for side in zip(tables, keys, strict=True)]
         if chosen.takes("mixed") and queries:
@@ -107,9 +109,9 @@ def with_coordinates(
     columns, scale = [side.coordinates for side in sides], Scale()
     if chosen.takes("series"):
         arrays: list[Any] = [_as_series(side) for side in sides]
-        matching.check_channels(arrays[0], arrays[-1])
+        check_channels(arrays[0], arrays[-1])
     elif sides[0].is_mixed:
-        names = matching.distinct(sides[0].on)
+        names = distinct(sides[0].on)
         arrays = [pl.DataFrame(dict(zip(names, own, strict=True))) for own in columns]
     elif len(columns[0]) == 1 and not all(_fit_a_table(column) for (column,) in columns):
         arrays = [whole_points.to_list() for (whole_points,) in columns]
