@@ -99,3 +99,20 @@ def test_integers_that_would_merge_are_refused_for_the_past(make):
             call(make(ticks.tolist()), y, **options)
         for x in ticks - ticks[0], ticks.astype("M8[ns]"), ticks + 1000 * np.arange(5):
             assert_array_equal(call(x, y, **options).fitted, y)
+
+
+@pytest.mark.parametrize(
+    ("radius", "words"),
+    [
+        (np.timedelta64(50, "ms"), "50 ms"),
+        (np.timedelta64(60, "s"), "1 min"),
+        (np.timedelta64(90, "m"), "1.5 h"),
+        (np.timedelta64(24, "h"), "1 day"),
+        (7, "7 days"),
+    ],
+)
+def test_a_radius_of_time_prints_in_its_own_unit(radius, words, tmp_path):
+    times, y = np.arange(9).astype("M8[ms]"), np.arange(18).reshape(9, 2)
+    for model in nf.loess(times, y[:, 0], radius=radius), nf.loess_many(times, y, radius=radius):
+        model.save(tmp_path / "saved")
+        assert f"radius={words}," in repr(model) == repr(nf.load(tmp_path / "saved"))

@@ -12,6 +12,7 @@ from nearfit.core.inputs.axes import SeriesAxes, series_along
 from nearfit.core.inputs.checks import whole_number
 from nearfit.core.inputs.groups import check_grouped_once
 from nearfit.core.inputs.samples import ArrayOrFrame, NanPolicy
+from nearfit.core.tables.by_group import warn_of_failures
 from nearfit.dask.graph import Graph
 from nearfit.dask.partitions import (
     as_dask_array,
@@ -24,7 +25,7 @@ from nearfit.dask.partitions import (
 from nearfit.dask.passes import Chunk, fit_groups_of_partitions, fit_partitions
 from nearfit.dask.shuffles import refuse_separate_shuffles
 from nearfit.polynomial.results.fit import Fit
-from nearfit.polynomial.results.fits import Fits, warn_of_failures
+from nearfit.polynomial.results.fits import Fits
 from nearfit.polynomial.spec import Degree, Errors, FitSpec, Points, Powers
 
 Fitted = TypeVar("Fitted", Fit, Fits)

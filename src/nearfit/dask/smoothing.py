@@ -10,7 +10,6 @@ from nearfit.core.arrays import Array, Floats
 from nearfit.core.inputs.samples import ArrayOrFrame, NanPolicy
 from nearfit.dask.smoothing_blocks import GroupBlocks, SeriesBlocks
 from nearfit.smoothing.many.smooths import Smooths
-from nearfit.smoothing.problem import MAX_SPAN, count_given_as_span
 from nearfit.smoothing.spec import KernelName, Radius, Side, SmoothSpec, Span
 
 
@@ -182,8 +181,6 @@ def loess_many(
     1.0
     """
     spec = SmoothSpec.of(locals() | {"threads": 1 if threads is None else threads})
-    if spec.share and spec.share > MAX_SPAN:
-        raise count_given_as_span(spec.share)
     if by is None:
         return LazySmooths(SeriesBlocks(x, y, axis, weights, spec), spec)
     return LazySmooths(GroupBlocks({"x": x, "y": y, "weights": weights}, by, axis, spec), spec)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def plot_smooth(smooth: Smooth, band: Shading, look: Look, rows: bool = True) -> Figure:
     """The rows with the smooth and its band, or with its contours for two predictors."""
     subject = _subject(smooth, rows)
-    title = f"LOESS, {smooth._problem.spec.describe(smooth.span)}"
+    title = f"LOESS, {smooth._settings}"
     return plot_one(subject, title, band, look, residuals=len(subject.ranges) > 2)
 
 

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from nearfit.core.inputs.samples import Columns, NanPolicy, Samples, read_columns
 from nearfit.smoothing.inference.span_fit import SpanFit
 from nearfit.smoothing.inference.span_search import best_span
-from nearfit.smoothing.problem import MAX_SPAN, SmoothingProblem, count_given_as_span
+from nearfit.smoothing.problem import SmoothingProblem
 from nearfit.smoothing.result import Smooth
 from nearfit.smoothing.shared.survey import Survey, survey_rows
 from nearfit.smoothing.spec import KernelName, Radius, Side, SmoothSpec, Span
@@ -106,8 +106,6 @@ def smooth_of(samples: Samples, spec: SmoothSpec, survey: Survey | None = None) 
     """What `loess` returns, for rows that have been read."""
     problem = SmoothingProblem(samples, spec, survey)
     share = best_span(problem) if spec.chooses_span else spec.share
-    if share and share > MAX_SPAN:
-        raise count_given_as_span(share)
     smooth = Smooth(SpanFit(problem, share))
     if problem.may_overflow():
         _ = smooth.fitted  # only fitting the rows tells whether they must be refused

@@ -22,7 +22,6 @@ from nearfit.smoothing.ticks import Clock
 from nearfit.smoothing.univariate.design import UnivariatePoints
 
 MAX_TERMS = 500
-MAX_SPAN = 4
 
 _MAX_WIDENING = 1e6  # a wider window gives every row the weight 1 all the same
 _MAX_Y_EXPONENT = 300  # powers of two; beyond these, y and the weights are rescaled
@@ -34,18 +33,6 @@ SAFE_RATIO = 1e20
 _MAX_DISTANCE = 1e140  # with several predictors, in the unit that distances are measured in
 _MAX_RADIUS = 1e150  # likewise; its square must not overflow
 _DATE_ROUNDING = 2.0**-51  # two counts of ticks and a radius, once they are too large to be exact
-
-
-def count_given_as_span(span: float) -> InputError:
-    """The refusal of a span so wide that it was probably meant as a number of rows."""
-    return InputError(
-        Name("span"),
-        f" is a share of the rows, not a number of them, and may be at most {MAX_SPAN}, not "
-        f"{span:g}; for windows of {int(span)} rows give ",
-        Name("window"),
-        f"={int(span)}, or for one polynomial through all the rows use ",
-        Name("fit", "nf.fit"),
-    )
 
 
 def _neighbours(span: float, n: int) -> int:

@@ -75,7 +75,11 @@ class Smooth(SmoothedRows, CurveTable):
 
     def __repr__(self) -> str:
         formula = f"{self.y_name or 'y'} ~ {' + '.join(self.predictors.labels)}"
-        return f"Smooth({formula}, n={self.n}, {self._problem.spec.describe(self.span)})"
+        return f"Smooth({formula}, n={self.n}, {self._settings})"
+
+    @property
+    def _settings(self) -> str:
+        return self._problem.spec.describe(self.span, self._predictors)
 
     @lazy
     def fitted(self) -> Floats:

@@ -8,7 +8,7 @@ from nearfit.core.inputs.samples import read_columns, read_samples
 from nearfit.core.storage import State
 from nearfit.smoothing.inference.span_fit import SpanFit
 from nearfit.smoothing.problem import SmoothingProblem
-from nearfit.smoothing.spec import SmoothSpec
+from nearfit.smoothing.spec import MAX_SPAN, SmoothSpec
 from nearfit.smoothing.ticks import samples_in_ticks
 
 
@@ -36,9 +36,12 @@ def fit_from_state(state: State, threads: int | None) -> SpanFit:
     table.predictors = Predictors.from_state(state["predictors"])
     kept = None if state["kept"] is None else np.array(state["kept"], bool)
     samples = samples_in_ticks(table)._replace(kept=kept, y_name=state["y_name"])
-    problem = SmoothingProblem(samples, SmoothSpec.of({**state, "threads": threads}))
+    span = state["span"]
+    is_too_wide = isinstance(span, float) and MAX_SPAN < span < np.inf  # as 0.1.0 allowed
+    spec = SmoothSpec.of({**state, "span": MAX_SPAN if is_too_wide else span, "threads": threads})
+    problem = SmoothingProblem(samples, spec)
     # The "robustness" of older files may have been misled by a wild row, so it is worked out anew.
     robustness = state.get("robustness_weights")
     if robustness is not None:
         robustness = problem.arrange(read_samples(samples.y, robustness).y.copy())
-    return SpanFit(problem, problem.spec.share, robustness)
+    return SpanFit(problem, span if is_too_wide else spec.share, robustness)

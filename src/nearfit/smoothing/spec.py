@@ -18,6 +18,7 @@ import numpy as np
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.checks import one_of, true_or_false, whole_number
 from nearfit.core.inputs.dates import exact_days
+from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.inputs.samples import NanPolicy
 from nearfit.core.lazy import lazy
 from nearfit.core.storage import State
@@ -31,8 +32,10 @@ KernelName = Literal["tricube", "uniform", "epanechnikov", "triangular"]
 Side = Literal["both", "past"]
 
 DEFAULT_SPAN = 0.75
+MAX_SPAN = 4
 MAX_DEGREE = 6
 
+_UNITS_IN_A_DAY = {"h": 24, "min": 1440, "s": 86400, "ms": 86400e3, "us": 86400e6, "ns": 86400e9}
 _SPAN, _WINDOW, _RADIUS = Name("span"), Name("window"), Name("radius")
 
 
@@ -71,6 +74,8 @@ class SmoothSpec:
             fault = f" may be at most {MAX_DEGREE}, not {self.degree}"
             raise InputError(Name("degree"), fault, "; a narrower window bends more")
         self._check_width()
+        if self.is_past:
+            self._refuse_looking_ahead()
 
     def _check_width(self) -> None:
         if sum(each is not None for each in (self.span, self.window, self.radius)) > 1:
@@ -93,7 +98,18 @@ class SmoothSpec:
             raise InputError(
                 _SPAN, f" must be a positive number, such as 0.3, or 'auto', not {self.span!r}"
             )
-        if self.robust and self.is_past:
+        elif self.share and self.share > MAX_SPAN:
+            raise InputError(
+                _SPAN,
+                f" is a share of the rows, not a number of them, and may be at most {MAX_SPAN}, "
+                f"not {self.share:g}; for windows of {int(self.share)} rows give ",
+                _WINDOW,
+                f"={int(self.share)}, or for one polynomial through all the rows use ",
+                Name("fit", "nf.fit"),
+            )
+
+    def _refuse_looking_ahead(self) -> None:
+        if self.robust:
             raise InputError(
                 Name("robust"),
                 " judges each row against all others, so later ones would change the values of ",
@@ -102,7 +118,7 @@ class SmoothSpec:
                 Name("weights"),
                 " instead",
             )
-        if self.chooses_span and self.is_past:
+        if self.chooses_span:
             raise InputError(
                 Name("span", "span='auto'"),
                 " is chosen from all the rows, so later ones would change the values of ",
@@ -174,10 +190,13 @@ class SmoothSpec:
             "normalize": bool(self.normalize),
         }
 
-    def describe(self, span: float | None) -> str:
+    def describe(self, span: float | None, predictors: Predictors | None = None) -> str:
         """The width and degree, and the options that are not the usual ones, as arguments."""
         if self.radius is not None:
-            width = f"radius={float(self.reach):.4g}{' days' * self.has_duration}"
+            radius = float(self.reach)
+            is_of_times = predictors and len(predictors.origins) == 1 and predictors.has_times
+            is_time = self.has_duration or is_of_times
+            width = f"radius={_in_words(radius)}" if is_time else f"radius={radius:.4g}"
         elif self.window is not None:
             width = f"window={self.window}"
         else:
@@ -194,6 +213,14 @@ _remembered = lru_cache(maxsize=64, typed=True)(SmoothSpec)
 def _is_positive(value: Any) -> bool:
     is_number = isinstance(value, Real) and not isinstance(value, bool)
     return is_number and 0 < value < math.inf
+
+
+def _in_words(days: float) -> str:
+    """A duration in the longest unit that it fills, such as "50 ms"."""
+    if days >= 1:
+        return f"{days:.4g} day{'s' * (days != 1)}"
+    unit = next((unit for unit, count in _UNITS_IN_A_DAY.items() if days * count > 0.99995), "ns")
+    return f"{days * _UNITS_IN_A_DAY[unit]:.4g} {unit}"
 
 
 def _days(duration: Any) -> float:

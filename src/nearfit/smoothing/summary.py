@@ -28,7 +28,7 @@ def summarise(smooth: "Smooth") -> Summary:
         "got no weight": int((smooth.robustness_weights == 0).sum()),
     }
     return lay_out(
-        [title, smooth._problem.spec.describe(smooth.span)],
+        [title, smooth._settings],
         [["statistic", "value"], *([name, f"{value:.6g}"] for name, value in statistics.items())],
         [f"{counted(count, 'row')} {what}" for what, count in counts.items() if count],
     )

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import nearfit as nf
-from nearfit.smoothing import loess
+from nearfit.smoothing import spec
 from nearfit.smoothing.inference import delta2 as delta2_module
 from nearfit.smoothing.inference import span_fit
 from tests.smoothing import hard
@@ -105,7 +105,7 @@ def test_intervals_are_right_when_a_few_directions_hold_the_variance(predictors,
     basis = np.linalg.qr(np.hstack([design, shares.T]))[0]
     delta1, delta2 = np.add(deltas(basis.T @ design @ (shares @ basis)), n - basis.shape[1])
     monkeypatch.setattr(span_fit, "_MAX_BIAS", np.inf)  # keep L, however far from unbiased
-    monkeypatch.setattr(loess, "MAX_SPAN", np.inf)
+    monkeypatch.setattr(spec, "MAX_SPAN", np.inf)
     df = nf.loess(x, random.normal(size=n), 1e9, 1, weights).df
     assert df == pytest.approx(delta1**2 / delta2, rel=1e-4)
 

@@ -75,9 +75,11 @@ class Variables:
         return dict(zip(self.labels(rows), rows.partition_by(self.by), strict=True))
 
     def labels(self, rows: pl.DataFrame) -> list[Group]:
-        """Those of each group, in the file's order. Times are NumPy's, as in the library."""
+        """Those of each group, in the file's order. Times are as the library gives them."""
+        from nearfit.core.inputs.groups import with_zone  # not at the top, as it loads Numba
+
         firsts = rows[self.by].unique(maintain_order=True) if self.by else pl.DataFrame()
-        columns = (each.to_numpy() if each.dtype.is_temporal() else each for each in firsts)
+        columns = (with_zone(c.to_numpy(), c) if c.dtype.is_temporal() else c for c in firsts)
         return list(zip(*columns, strict=True))
 
     def series(self, rows: pl.DataFrame) -> Iterator[tuple[Group, dict[str, Any]]]:

@@ -92,6 +92,7 @@ class CurveTable:
         raise NotImplementedError
 
     def _label_columns(self) -> Named:
+        """The labels of the curves, if there are many."""
         return []
 
     def _table_at(self, at: Any, band: dict[str, Any]) -> Named:
@@ -133,10 +134,3 @@ def even_steps(domain: Array) -> Array:
     if domain.ndim > 1:
         raise InputError("with several predictors, give the points: ", Name("at"))
     return np.linspace(domain[0], domain[1], _STEPS)
-
-
-def labels_at(labels: Array, places: Array) -> Array:
-    """Each row's label, from its place among them. A place of −1 gives a missing one."""
-    if places.min(initial=0) >= 0:
-        return np.asarray(labels[places])
-    return np.where(places < 0, np.array(None), labels.astype(object)[places])

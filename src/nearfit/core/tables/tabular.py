@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args, overload
 
 from nearfit.core.arrays import Array
 from nearfit.core.inputs.checks import one_of
-from nearfit.core.inputs.groups import frame_column
+from nearfit.core.tables.labels import frame_column
 from nearfit.core.tables.summary import Summarised
 
 if TYPE_CHECKING:

@@ -6,11 +6,11 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError
+from nearfit.core.tables.by_group import Failure
 from nearfit.core.threads import run_chunks
 from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.rows import LARGEST_IN_BATCH, GroupedData
 from nearfit.polynomial.grouped.grouping import Grouping
-from nearfit.polynomial.results.fits import Failure
 from nearfit.polynomial.solver.rank import no_rows
 
 # A batch costs its rows, as if all its groups were the longest, and the entries of its matrices.

@@ -7,6 +7,7 @@ from nearfit.core.inputs.axes import series_along
 from nearfit.core.inputs.factorize import label_names
 from nearfit.core.inputs.samples import ArrayOrFrame, NanPolicy, read_columns
 from nearfit.core.simd import LANES
+from nearfit.core.tables.by_group import Failure, warn_of_failures
 from nearfit.core.threads import thread_count
 from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.rows import GroupedData, RowChunk, schema_of
@@ -19,7 +20,7 @@ from nearfit.polynomial.grouped.grouping import (
     refuse_coarse_groups,
 )
 from nearfit.polynomial.results.estimates import Estimates
-from nearfit.polynomial.results.fits import Failure, Fits, warn_of_failures
+from nearfit.polynomial.results.fits import Fits
 from nearfit.polynomial.sandwich.covariance import Measurement
 from nearfit.polynomial.selection.candidates import highest_model, up_to
 from nearfit.polynomial.solver import residuals

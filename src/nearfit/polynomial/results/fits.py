@@ -1,31 +1,24 @@
 """Many fits of one model, held as arrays."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nearfit.core import storage
 from nearfit.core.arrays import Array, Floats, Ints
-from nearfit.core.errors import InputError, NoUniqueFit
 from nearfit.core.files import PathLike
-from nearfit.core.inputs.factorize import keys_of
-from nearfit.core.inputs.groups import (
-    ByGroup,
-    restored,
-    restored_labels,
-    saved_labels,
-    warn_of_failed,
-)
 from nearfit.core.inputs.labelled import refuse_misaligned
 from nearfit.core.inputs.samples import ArrayOrFrame
+from nearfit.core.lazy import lazy
 from nearfit.core.stats.intervals import Interval, IntervalKind, interval_around, is_prediction
-from nearfit.core.tables.curves import CurveTable, Named
-from nearfit.core.tables.summary import Summarised, Summary, lay_out
+from nearfit.core.tables.by_group import ROWS_SHOWN, ByGroup, Failure
+from nearfit.core.tables.curves import Named
+from nearfit.core.tables.labels import restored, restored_labels, saved_labels
+from nearfit.core.tables.summary import Summarised, Summary
 from nearfit.core.tables.tabular import named_columns
 from nearfit.core.text import counted
-from nearfit.polynomial.basis.model import Term
 from nearfit.polynomial.calculus.polynomial import Polynomial
 from nearfit.polynomial.formulas import groups as tables
 from nearfit.polynomial.formulas.export import CodeType, Language, check_options
@@ -40,27 +33,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_ROWS_SHOWN = 10
 
-
-class Failure(NamedTuple):
-    """Why a group has no fit. Unlike the error itself, it keeps no frames and so no rows."""
-
-    reason: str
-    dependent_terms: tuple[Term, ...] | None  # if the error was `NoUniqueFit`
-
-    @classmethod
-    def of(cls, error: InputError) -> "Failure":
-        return cls(error.args[0], error.terms if isinstance(error, NoUniqueFit) else None)
-
-    def error(self, label: Any) -> InputError:
-        parts = f"group {label!r} has no fit: ", self.reason
-        if self.dependent_terms is None:
-            return InputError(*parts)
-        return NoUniqueFit(*parts, terms=self.dependent_terms)
-
-
-class Fits(ByGroup, NamedTerms, CurveTable, Summarised):
+class Fits(ByGroup[Fit], NamedTerms, Summarised):
     """Many fits of one model: the result of `fit_many`.
 
     Its arrays have a row for each of `groups`. Like a dict, it has a length and iterates over the
@@ -82,6 +56,8 @@ class Fits(ByGroup, NamedTerms, CurveTable, Summarised):
     <Fit y = 1 + 2*x>
     """
 
+    _noun = "fit"
+
     def __init__(
         self, estimates: Estimates, groups: Array, failures: dict[int, Failure], axis: int = 0
     ) -> None:
@@ -90,31 +66,11 @@ class Fits(ByGroup, NamedTerms, CurveTable, Summarised):
         self._model, schema = estimates.model, estimates.schema
         self._predictors, self._y_name, self._by = schema.predictors, schema.y_name, schema.by
 
-    @property
+    @lazy
     def _series_names(self) -> tuple[str, ...] | None:
         """The columns of y, by which those of a later frame are matched."""
         has_names = self._by is None and self.groups.dtype.kind == "U"
         return tuple(self.groups.tolist()) if has_names else None
-
-    @property
-    def failed(self) -> dict[Hashable, str]:
-        """For each group that has no fit, the reason.
-
-        Returns
-        -------
-        dict of label to str
-
-        Examples
-        --------
-        >>> import warnings
-        >>> with warnings.catch_warnings(action="ignore"):
-        ...     fits = nf.fit_many([0, 1, 0], [1, 3, 5], 1, by=["a", "a", "b"])
-        >>> fits.failed
-        {'b': '1 row supports degree 0 at most, not 1; lower the degree or add rows'}
-        """
-        places = sorted(self._failures)
-        labels = keys_of(self.groups[places])
-        return {label: self._failures[i].reason for label, i in zip(labels, places, strict=True)}
 
     @property
     def coef(self) -> Floats:
@@ -292,28 +248,11 @@ class Fits(ByGroup, NamedTerms, CurveTable, Summarised):
         """
         return self._shaped(self._estimates.r2)
 
-    def __getitem__(self, label: Any) -> Fit:
-        place = self._place(label)
-        if place in self._failures:
-            raise self._failures[place].error(label)
-        y_name = self._y_name or (label if self._by is None and isinstance(label, str) else None)
+    def _model_at(self, place: int) -> Fit:
+        names = self._series_names
+        y_name = self._y_name or (names[place] if names else None)
         schema = replace(self._estimates.schema, y_name=y_name, is_grouped=False, by=None)
         return Fit(replace(self._estimates.one(place), schema=schema))
-
-    def items(self) -> Iterator[tuple[Hashable, Fit]]:
-        """Go through the groups that have a fit.
-
-        Returns
-        -------
-        iterator of (label, Fit)
-
-        Examples
-        --------
-        >>> fits = nf.fit_many([0, 1, 2], [[1, 5], [3, 4], [4, 2]], 1)
-        >>> [(label, f.n) for label, f in fits.items()]
-        [(0, 3), (1, 3)]
-        """
-        return ((label, self[label]) for i, label in enumerate(self) if i not in self._failures)
 
     def __call__(self, x: ArrayOrFrame, *, by: ArrayOrFrame | None = None) -> Floats:
         """Evaluate every group's curve at the same points, or each point on its own group's.
@@ -520,22 +459,32 @@ class Fits(ByGroup, NamedTerms, CurveTable, Summarised):
         ]
         return named_columns((name, values.reshape(-1)) for name, values in named)
 
+    def summary(self) -> Summary:
+        """Tabulate the model, and the coefficients of the first ten groups.
+
+        Returns
+        -------
+        Summary
+            Text, which a notebook shows as a table. The fits themselves print as this.
+
+        Examples
+        --------
+        >>> print(nf.fit_many([0, 1, 2], [[1, 5], [3, 4], [4, 2]], 1).summary())
+        Fits of degree 1 to 2 groups
+        ...
+        """
+        return self._summary()
+
     def _summary(self) -> Summary:
-        first, estimates = slice(_ROWS_SHOWN), self._estimates
-        coef = estimates.solution.coef[first, self._model.shown]
-        numbers = np.column_stack([estimates.n[first], coef, estimates.r2[first]])
-        rows = [
-            [str(label), *(f"{value:.7g}" for value in row)]
-            for label, row in zip(self.groups[first], numbers, strict=True)
-        ]
-        below = [f"… and {len(self) - _ROWS_SHOWN:,} more"] * (len(self) > _ROWS_SHOWN)
-        below += [f"No fit for {label!r}: {why}" for label, why in self.failed.items()][first]
-        degree = f"{'up to ' * self._estimates.has_own_terms}{self.degree}"
+        first, estimates = slice(ROWS_SHOWN), self._estimates
+        degree = f"{'up to ' * estimates.has_own_terms}{self.degree}"
         kind = f"{kind_of_fit(estimates)} fits".replace("Least-squares fits", "Fits")
         title = f"{kind} of degree {degree} to {counted(len(self), 'group')}"
         units = ((name, self._predictors.unit(axis)) for axis, name in enumerate(self.x_names))
         above = [title, *conditions(estimates), *(f"{x} in {unit}" for x, unit in units if unit)]
-        return lay_out(above, [["group", "n", *self.term_names, "R²"], *rows], below)
+        coef = estimates.solution.coef[first, self._model.shown]
+        numbers = np.column_stack([estimates.n[first], coef, estimates.r2[first]])
+        return self._tabulate(above, [*self.term_names, "R²"], numbers.tolist())
 
     def _own_table(self, band: dict[str, Any]) -> Named:
         return list(self.columns().items())
@@ -565,8 +514,7 @@ class Fits(ByGroup, NamedTerms, CurveTable, Summarised):
         by : array_like or frame, optional
             The rows' labels, unless y has a column for each series.
         weights, sigma : float or array_like, optional
-            Those of the rows, for error bars. One number is also that of
-            the new y that a prediction band is for.
+            Those of the rows, for error bars. A single number also serves for a prediction band.
         level : float, default 0.95
             The share of such bands that hold the truth at a point.
         kind : {"confidence", "prediction"}, default "confidence"
@@ -627,9 +575,3 @@ class Fits(ByGroup, NamedTerms, CurveTable, Summarised):
         terms = dict(state.get("dependent_terms", ()))  # format 1 has none
         failures = {i: Failure(why, restored(terms.get(i))) for i, why in state["reasons"]}
         return cls(estimates, groups, failures, int(state.get("axis", 0)))
-
-
-def warn_of_failures(fits: Fits) -> Fits:
-    """Name the first group without a fit, on behalf of the function that calls this."""
-    warn_of_failed(fits.failed, "fit", stacklevel=3)
-    return fits

@@ -8,13 +8,14 @@ from typing import Any, Literal, Self
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.factorize import keys_of
 from nearfit.core.inputs.samples import ArrayOrFrame, NanPolicy, read_columns, with_origins
+from nearfit.core.tables.by_group import warn_of_failures
 from nearfit.polynomial.basis.rows import ChunkedData
 from nearfit.polynomial.fit import fit_data
 from nearfit.polynomial.grouped.grouping import group
 from nearfit.polynomial.results.comparison import Comparison
 from nearfit.polynomial.results.estimates import GIVE_AGAIN
 from nearfit.polynomial.results.fit import Fit
-from nearfit.polynomial.results.fits import Fits, warn_of_failures
+from nearfit.polynomial.results.fits import Fits
 from nearfit.polynomial.selection.compare import compare
 from nearfit.polynomial.solver.gram import blank_gram
 from nearfit.polynomial.solver.rank import no_rows

@@ -9,6 +9,7 @@ from nearfit.core.arrays import Ints
 from nearfit.core.errors import InputError, Message, NoUniqueFit
 from nearfit.core.inputs.factorize import label_array, label_order
 from nearfit.core.inputs.samples import Columns
+from nearfit.core.tables.by_group import Failure
 from nearfit.polynomial.basis.recurrence import HIGH, SCALE
 from nearfit.polynomial.basis.rows import ChunkedData, RowChunk
 from nearfit.polynomial.basis.terms import term_name
@@ -16,7 +17,7 @@ from nearfit.polynomial.fit import fit_data
 from nearfit.polynomial.grouped.fit_many import mark_failed
 from nearfit.polynomial.results.estimates import GIVE_AGAIN, Estimates
 from nearfit.polynomial.results.fit import Fit
-from nearfit.polynomial.results.fits import Failure, Fits
+from nearfit.polynomial.results.fits import Fits
 from nearfit.polynomial.sandwich.covariance import Measurement
 from nearfit.polynomial.solver import residuals
 from nearfit.polynomial.solver.gram import Gram

@@ -7,6 +7,7 @@ import numpy as np
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.errors import InputError
 from nearfit.core.lazy import lazy
+from nearfit.core.tables.by_group import Failure
 from nearfit.core.threads import run_chunks, thread_count
 from nearfit.smoothing.loess import smooth_of
 from nearfit.smoothing.many.batch import GroupBatch
@@ -33,7 +34,7 @@ class GroupedFit:
         self.rows, self.spec, self.threads = rows, spec, thread_count(spec.threads)
         spec.check_predictors(len(rows.x.columns), rows.predictors.origins[0] is not None)
         refuse_merged_integers(rows.exact_x, spec.is_past)
-        self.failures: dict[int, str] = {}
+        self.failures: dict[int, Failure] = {}
         self._singles: dict[int, OneSmooth] = {}
         self._fallbacks: dict[SomeSmooths, list[SomeSmooths]] = {}
         others, self._parts = np.ones(len(rows.labels), bool), self._series()
@@ -151,7 +152,7 @@ class GroupedFit:
             try:
                 self._singles[place] = OneSmooth(self.rows, place, self.smooth(place))
             except InputError as error:
-                self.failures[place] = error.args[0]
+                self.failures[place] = Failure.of(error)
         return [self._singles[place] for place in places.tolist() if place not in self.failures]
 
 

@@ -1,12 +1,11 @@
 """`loess_many`: the same smooth of many groups or series."""
 
-from nearfit.core.inputs.groups import warn_of_failed
 from nearfit.core.inputs.samples import ArrayOrFrame, NanPolicy
+from nearfit.core.tables.by_group import warn_of_failures
 from nearfit.core.threads import thread_count
 from nearfit.smoothing.many.fitting import GroupedFit
 from nearfit.smoothing.many.rows import GroupedRows
 from nearfit.smoothing.many.smooths import Smooths
-from nearfit.smoothing.problem import MAX_SPAN, count_given_as_span
 from nearfit.smoothing.spec import KernelName, Radius, Side, SmoothSpec, Span
 
 
@@ -73,9 +72,5 @@ def loess_many(
            [ 3. ,  3. ,  3. , -1.5]])
     """
     spec = SmoothSpec.of(locals())
-    if spec.share and spec.share > MAX_SPAN:
-        raise count_given_as_span(spec.share)
     rows = GroupedRows.read(x, y, by, axis, weights, nan_policy, thread_count(threads))
-    smooths = Smooths(GroupedFit(rows, spec))
-    warn_of_failed(smooths.failed, "smooth", stacklevel=2)
-    return smooths
+    return warn_of_failures(Smooths(GroupedFit(rows, spec)))

@@ -11,20 +11,14 @@ from nearfit.core.errors import InputError
 from nearfit.core.inputs.axes import SeriesAxes, series_along
 from nearfit.core.inputs.factorize import label_names
 from nearfit.core.inputs.frames import EXACT_INTEGERS
-from nearfit.core.inputs.groups import (
-    RowGroups,
-    check_grouped_once,
-    group_rows,
-    restored_labels,
-    saved_labels,
-    series_labels,
-)
+from nearfit.core.inputs.groups import RowGroups, check_grouped_once, group_rows, series_labels
 from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.inputs.rounding import coarse_integers, is_coarse
 from nearfit.core.inputs.samples import Columns, Samples, read_columns, with_origins
 from nearfit.core.lazy import lazy
 from nearfit.core.stats.runs import Runs
 from nearfit.core.storage import State
+from nearfit.core.tables.labels import restored_labels
 from nearfit.core.threads import run_chunks
 from nearfit.smoothing.ticks import samples_in_ticks
 
@@ -75,7 +69,7 @@ def arranged(column: Array, groups: RowGroups) -> Array:
     kind = column.dtype.newbyteorder("=") if is_time else np.dtype(np.float64)
     if groups.is_sorted:
         return np.array(column, kind)
-    return groups.arrange(np.ascontiguousarray(column, kind).view(np.float64)).view(kind)
+    return groups.arrange(np.ascontiguousarray(column, kind))
 
 
 def refuse_empty(rows: int, groups: int, has_labels: bool) -> None:
@@ -206,10 +200,10 @@ class GroupedRows:
         return samples_in_ticks(table)
 
     def state(self) -> State:
-        """The rows as plain data, in the order given."""
+        """The rows in the order given. All but the labels are plain data."""
         x, y, weights = self.x.columns, self.y, self.weights
         if isinstance(groups := self.layout, RowGroups):
-            x = [groups.restore(column.view(np.float64)).view(column.dtype) for column in x]
+            x = list(map(groups.restore, x))
             y, weights = groups.restore(y), None if weights is None else groups.restore(weights)
         return {
             "x": x,
@@ -217,7 +211,7 @@ class GroupedRows:
             "weights": weights,
             "predictors": self.predictors.state(),
             "y_names": self.y_names,
-            "groups": saved_labels(self.labels),
+            "groups": self.labels,
             "by": self.by,
             "layout": groups.codes if isinstance(groups, RowGroups) else list(groups),
         }

@@ -1,19 +1,18 @@
 """Many smooths, with results that line up with their rows."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from nearfit.core import storage
-from nearfit.core.arrays import Floats, Ints, read_only
+from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.errors import InputError, Name
 from nearfit.core.files import PathLike
-from nearfit.core.inputs.factorize import keys_of
-from nearfit.core.inputs.groups import ByGroup, RowGroups
+from nearfit.core.inputs.groups import RowGroups
 from nearfit.core.inputs.labelled import refuse_misaligned
-from nearfit.core.inputs.predictors import to_floats
+from nearfit.core.inputs.predictors import kind_of, to_floats
 from nearfit.core.inputs.samples import ArrayOrFrame
 from nearfit.core.lazy import lazy
 from nearfit.core.stats.intervals import (
@@ -25,7 +24,10 @@ from nearfit.core.stats.intervals import (
     noise_of_new_rows,
     t_quantile,
 )
-from nearfit.core.tables.curves import CurveTable, Named, labels_at, results_at
+from nearfit.core.tables.by_group import ROWS_SHOWN, ByGroup
+from nearfit.core.tables.curves import Named, results_at
+from nearfit.core.tables.labels import labels_at, saved_labels
+from nearfit.core.tables.summary import Summary
 from nearfit.core.text import counted
 from nearfit.core.threads import thread_count
 from nearfit.smoothing.evaluation import complete_points
@@ -41,7 +43,7 @@ if TYPE_CHECKING:
 _Arranger = Callable[[Floats], Floats]
 
 
-class Smooths(ByGroup, CurveTable):
+class Smooths(ByGroup[Smooth]):
     """Many smooths with the same settings: the result of `loess_many`.
 
     Values at the rows have the shape of y, with NaN where a row was left out or its group has no
@@ -64,56 +66,23 @@ class Smooths(ByGroup, CurveTable):
     Smooth(y ~ x, n=5, span=1, degree=1)
     """
 
+    _noun = "smooth"
+
     def __init__(self, fit: GroupedFit) -> None:
         self._fit, self._rows, self._predictors = fit, fit.rows, fit.rows.predictors
-        self.groups, self._by = fit.rows.labels, fit.rows.by
+        self.groups, self._by, self._failures = fit.rows.labels, fit.rows.by, fit.failures
         self.degree: int = int(fit.spec.degree)
 
     def __repr__(self) -> str:
-        spec = self._fit.spec
-        return f"Smooths({counted(len(self), 'group')}, {spec.describe(spec.share)})"
-
-    def __getitem__(self, label: Any) -> Smooth:
-        place = self._place(label)
-        if place in self._fit.failures:
-            raise InputError(f"group {label!r} has no smooth: ", self._fit.failures[place])
-        return self._fit.smooth(place)
-
-    def items(self) -> Iterator[tuple[Hashable, Smooth]]:
-        """Go through the groups that have a smooth.
-
-        Returns
-        -------
-        iterator of (label, Smooth)
-
-        Examples
-        --------
-        >>> smooths = nf.loess_many(range(5), [[1, 9], [3, 7], [2, 6], [5, 5], [4, 2]], 1, 1)
-        >>> [(label, smooth.n) for label, smooth in smooths.items()]
-        [(0, 5), (1, 5)]
-        """
-        fit = self._fit
-        return ((label, fit.smooth(i)) for i, label in enumerate(self) if i not in fit.failures)
+        return f"Smooths({counted(len(self), 'group')}, {self._settings})"
 
     @property
-    def failed(self) -> dict[Hashable, str]:
-        """For each group that has no smooth, the reason.
+    def _settings(self) -> str:
+        spec = self._fit.spec
+        return spec.describe(spec.share, self._predictors)
 
-        Returns
-        -------
-        dict of label to str
-
-        Examples
-        --------
-        >>> import warnings
-        >>> with warnings.catch_warnings(action="ignore"):
-        ...     smooths = nf.loess_many([0, 1, 0], [1, 3, 5], by=["a", "a", "b"])
-        >>> smooths.failed
-        {'b': 'the predictor x is constant, as there is only 1 sample; ...'}
-        """
-        places = sorted(self._fit.failures)
-        reasons = (self._fit.failures[place] for place in places)
-        return dict(zip(keys_of(self.groups[places]), reasons, strict=True))
+    def _model_at(self, place: int) -> Smooth:
+        return self._fit.smooth(place)
 
     @lazy
     def fitted(self) -> Floats:
@@ -371,14 +340,43 @@ class Smooths(ByGroup, CurveTable):
             noise = noise_of_new_rows(scales, weights, None, centre.shape)
         return interval_around(centre, stderr, arrange(points.spread(quantiles)), noise)
 
+    def summary(self) -> Summary:
+        """Tabulate the options, and the statistics of the first ten groups.
+
+        Returns
+        -------
+        Summary
+            Text, which a notebook shows as a table.
+
+        Examples
+        --------
+        >>> smooths = nf.loess_many(range(5), [[1, 9], [3, 7], [2, 6], [5, 5], [4, 2]], 1, 1)
+        >>> print(smooths.summary())
+        Smooths of 2 groups
+        span=1, degree=1
+        ...
+        """
+        names = ["span"] * self._fit.spec.chooses_span + ["residual_sd", "df", "enp"]
+        numbers = []
+        for place, n in enumerate(self._rows.counts[:ROWS_SHOWN].tolist()):
+            smooth = None if place in self._failures else self._model_at(place)
+            numbers.append([n, *(getattr(smooth, name) if smooth else np.nan for name in names)])
+        title = f"Smooths of {counted(len(self), 'group')}"
+        return self._tabulate([title, self._settings], names, numbers)
+
     def _own_table(self, band: dict[str, Any]) -> Named:
         layout, x, results = self._rows.layout, self._rows.x.columns, results_at(self, None, band)
         if not isinstance(layout, RowGroups):
             turned = [(name, np.moveaxis(each, layout.axis, -1)) for name, each in results]
             return self._in_turn(self._x_columns(x), turned)
         labels = [(name, labels_at(each, layout.codes)) for name, each in self._label_columns()]
-        x = [layout.restore(column.view(np.float64)).view(column.dtype) for column in x]
-        return [*labels, *self._x_columns(x), *results]
+        return [*labels, *self._x_columns(list(map(layout.restore, x))), *results]
+
+    def _x_columns(self, columns: list[Array]) -> Named:
+        if "dates" not in map(kind_of, self._predictors.origins):
+            return super()._x_columns(columns)
+        # A number of days counts from each group's own first date, so it stays a number.
+        return list(zip(self._predictors.labels, columns, strict=True))
 
     def plot(
         self,
@@ -441,7 +439,7 @@ class Smooths(ByGroup, CurveTable):
         >>> nf.load("smooths.nearfit")
         Smooths(2 groups, span=1, degree=1)
         """
-        storage.write(path, "smooths", self._state())
+        storage.write(path, "smooths", self._state() | {"groups": saved_labels(self.groups)})
 
     def _state(self) -> storage.State:
         return self._rows.state() | self._fit.spec.state()

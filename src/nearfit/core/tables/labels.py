@@ -1,0 +1,71 @@
+"""Groups' labels in the forms that data frames and saved files can hold."""
+
+import datetime
+from typing import Any
+
+import numpy as np
+
+from nearfit.core.arrays import Array, Ints
+from nearfit.core.inputs.axes import grid_labels, grid_lengths
+from nearfit.core.inputs.dates import as_column
+from nearfit.core.inputs.factorize import label_array
+
+
+def is_date(label: Any) -> bool:
+    return isinstance(label, datetime.date | np.datetime64)
+
+
+def without_zones(labels: Array) -> Array:
+    """Labels that are all times as `datetime64`, in UTC if they have a zone. Others are kept."""
+    are_times = labels.dtype.kind == "O" and all(map(is_date, labels))
+    return as_column(labels, "by") if are_times else labels
+
+
+def frame_column(labels: Array) -> Array:
+    """Labels in a type that every library of frames takes. Objects but times become text."""
+    if labels.dtype.kind in "mM" and np.datetime_data(labels.dtype)[0] not in ("D", "us", "ns"):
+        return labels.astype(f"{labels.dtype.kind}8[us]")
+    if labels.dtype.kind != "O":
+        return labels
+    if set(map(type, labels)) in ({datetime.datetime}, {datetime.date}, {datetime.timedelta}):
+        return labels.copy()
+    return np.array([str(label) for label in labels])
+
+
+def labels_at(labels: Array, places: Ints) -> Array:
+    """Each row's label, from its place among them. A place of −1 gives a missing one."""
+    if places.min(initial=0) >= 0:
+        return labels.take(places)
+    if labels.dtype.kind in "mM":
+        return np.append(labels, np.array("NaT", labels.dtype)).take(places)
+    return np.append(labels.astype(object), np.array(None)).take(places)
+
+
+def saved_labels(labels: Array) -> Any:
+    """Labels in a form that the file format holds, which has no time zones."""
+    if labels.dtype.names:
+        return {"grid": list(grid_lengths(labels).items())}
+    labels = without_zones(labels)
+    return labels if labels.dtype.kind != "O" else list(map(_saved, labels))
+
+
+def restored_labels(saved: Any) -> Array:
+    """The inverse of `saved_labels`."""
+    if isinstance(saved, dict):
+        return grid_labels(dict(saved["grid"]))
+    return label_array(list(map(restored, saved))) if isinstance(saved, list) else np.array(saved)
+
+
+def _saved(label: Any) -> Any:
+    """Tuples become lists, and times and bytes become arrays of one."""
+    if isinstance(label, tuple):
+        return list(map(_saved, label))
+    is_array = is_date(label) or isinstance(label, np.timedelta64 | bytes)
+    return as_column([label], "by") if is_array else label
+
+
+def restored(label: Any) -> Any:
+    """One saved label, or any other nest of tuples, as it was."""
+    if isinstance(label, list):
+        return tuple(map(restored, label))
+    return label[0] if isinstance(label, np.ndarray) else label
