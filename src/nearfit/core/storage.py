@@ -9,10 +9,11 @@ is ever run.
 
 import json
 import mmap
+import os
 import struct
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -40,17 +41,19 @@ def _padding(size: int) -> bytes:
 def write(path: PathLike, kind: str, state: State) -> None:
     """Save `state` under `path`, whole or not at all."""
     blocks: list[Any] = []
+    size = 0
 
     def place(array: Any) -> Any:
+        nonlocal size
         if isinstance(array, np.generic):
             return array.item()
         if not isinstance(array, np.ndarray) or array.dtype.hasobject:
             raise InputError(f"cannot save {type(array).__name__} objects as data; use pickle")
         array = array.astype(array.dtype.newbyteorder("<"), copy=False)
-        order = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
-        offset = sum(map(len, blocks))
-        flat = array.ravel("F" if order == "F" else "C").view(np.uint8)
-        blocks.extend([flat, _padding(array.nbytes)])
+        order: Literal["C", "F"] = "F" if np.isfortran(array) else "C"
+        offset, padding = size, _padding(array.nbytes)
+        blocks.extend([array.ravel(order).view(np.uint8), padding])
+        size += array.nbytes + len(padding)
         return {"$array": [array.dtype.str, array.shape, order, offset]}
 
     header = json.dumps({"kind": kind, "state": state}, default=place).encode()
@@ -66,7 +69,7 @@ def write(path: PathLike, kind: str, state: State) -> None:
 def read(path: PathLike) -> tuple[str, State, int]:
     """The kind, state and format of a file. Arrays are read-only, and mapped if they are large."""
     with Path(path).open("rb") as file:
-        size = Path(path).stat().st_size
+        size = os.fstat(file.fileno()).st_size  # by now, `path` may name a newer file
         prefix = file.read(_PREFIX.size)
         if not _MAGIC.startswith(prefix[: len(_MAGIC)]):
             raise InputError(f"{path} is not a file saved by nearfit")
