@@ -13,12 +13,15 @@ Choice = TypeVar("Choice", bound=str)
 
 def whole_number(value: Any, argument: str, least: int = 0) -> int:
     """`value` as an int, if it is an integer of at least `least`."""
-    is_whole = hasattr(value, "__index__") and not getattr(value, "ndim", 0)  # arrays have one too
-    if isinstance(value, bool) or not is_whole or value < least:
+    try:
+        number = None if isinstance(value, bool | np.bool_) else operator.index(value)
+    except TypeError:
+        number = None
+    if number is None or number < least:
         raise InputError(
             Name(argument), f" must be a whole number of at least {least}, not {value!r}"
         )
-    return operator.index(value)
+    return number
 
 
 def true_or_false(value: Any, argument: str) -> bool:
