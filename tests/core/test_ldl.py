@@ -3,7 +3,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from nearfit.core import ldl
+from nearfit.core.doubledouble import ldl
 
 
 def exact_factors(matrix):

@@ -9,6 +9,7 @@ results are the same on every machine, but for the rounding of `multiply_add`.
 from nearfit.core.simd import operators
 from nearfit.core.simd.across import bits, highest, lane_numbers, lowest, shift_in, splat, total
 from nearfit.core.simd.halves import for_kernel
+from nearfit.core.simd.hints import align_stack, as_index, never_inline, rolled, unsigned
 from nearfit.core.simd.lanewise import (
     convert,
     fma,
@@ -24,13 +25,14 @@ from nearfit.core.simd.lanewise import (
     trailing_zeros,
     widen,
 )
-from nearfit.core.simd.memory import as_index, load, never_inline, prefetch, rolled, store, unsigned
+from nearfit.core.simd.memory import load, prefetch, room_for, store
 from nearfit.core.simd.vector import LANES, Lanes, Vector, call_llvm, primitive, repeat, shuffle
 
 __all__ = [
     "LANES",
     "Lanes",
     "Vector",
+    "align_stack",
     "as_index",
     "bits",
     "call_llvm",
@@ -54,6 +56,7 @@ __all__ = [
     "repeat",
     "rint",
     "rolled",
+    "room_for",
     "select",
     "shift_in",
     "shuffle",

@@ -13,7 +13,7 @@ from llvmlite import ir
 
 from nearfit.core.arrays import Array, read_only
 from nearfit.core.jit.numba_private.machine import cpu_features
-from nearfit.core.simd.vector import filled
+from nearfit.core.simd.vector import filled, shaped_like
 
 _HALF, _RECORD = np.dtype(np.float16), np.dtype([("half", np.uint16)], align=True)
 HALF = numba.from_dtype(_RECORD)
@@ -27,14 +27,9 @@ def for_kernel(rows: Array) -> Array:
 
 def emit_float32(builder: Any, bits: Any) -> Any:
     """Emit the value of a half, or of a vector of them, from its bits. That is always exact."""
-
-    def shaped(element: Any) -> Any:
-        is_vector = isinstance(bits.type, ir.VectorType)
-        return ir.VectorType(element, bits.type.count) if is_vector else element
-
-    floats, words = shaped(ir.FloatType()), shaped(ir.IntType(32))
+    floats, words = shaped_like(bits, ir.FloatType()), shaped_like(bits, ir.IntType(32))
     if {"f16c", "avx"} <= cpu_features() or platform.machine().lower() in ("arm64", "aarch64"):
-        return builder.fpext(builder.bitcast(bits, shaped(ir.HalfType())), floats)
+        return builder.fpext(builder.bitcast(bits, shaped_like(bits, ir.HalfType())), floats)
     # Elsewhere LLVM would call a library that Numba does not link.
     signed = builder.sext(bits, words)
     size, sign = (builder.and_(signed, filled(words, mask)) for mask in (0x7FFF, -(2**31)))

@@ -5,6 +5,7 @@ means a row for each lane. Otherwise the item is a scalar. No index counts from 
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from numba import types
@@ -39,20 +40,11 @@ def _pointers(
         rows = [builder.extract_element(index[0], INT32(i)) for i in range(kinds[0].lanes)]
     else:
         rows = [context.cast(builder, index[0], kinds[0], types.intp)]
+    pointer = partial(cgutils.get_item_pointer, context, builder, kind, view)
+    is_checked = context.enable_boundscheck
     for part in range(parts):
         last = [cgutils.intp_t(part), cgutils.intp_t(0)][: kind.ndim - len(kinds)]
-        yield [
-            cgutils.get_item_pointer(
-                context,
-                builder,
-                kind,
-                view,
-                [row, *others, *last],
-                False,
-                context.enable_boundscheck,
-            )
-            for row in rows
-        ]
+        yield [pointer([row, *others, *last], boundscheck=is_checked) for row in rows]
 
 
 def _reader(array: Any, index: tuple[Any, ...], parts: int) -> Any:
@@ -60,11 +52,8 @@ def _reader(array: Any, index: tuple[Any, ...], parts: int) -> Any:
     result = kind if parts == 1 else types.UniTuple(kind, parts)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        codes, held, read = (
-            cgutils.unpack_tuple(builder, values[1]),
-            context.get_value_type(kind),
-            [],
-        )
+        codes, held = cgutils.unpack_tuple(builder, values[1]), context.get_value_type(kind)
+        read = []
         for pointers in _pointers(context, builder, array, values[0], index, codes, parts):
             if len(pointers) == 1:
                 value = builder.load(builder.bitcast(pointers[0], held.as_pointer()), align=1)

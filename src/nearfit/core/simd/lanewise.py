@@ -21,6 +21,7 @@ from nearfit.core.simd.vector import (
     filled,
     like,
     primitive,
+    shaped_like,
     suffix,
 )
 
@@ -54,9 +55,7 @@ def emit_intrinsic(builder: Any, name: str, *operands: Any) -> Any:
 
 def _without_bits(builder: Any, value: Any, count: int) -> Any:
     """Emit a float64 with its last bits cleared. Unlike Veltkamp's split, this cannot overflow."""
-    words = ir.IntType(64)
-    if isinstance(value.type, ir.VectorType):
-        words = ir.VectorType(words, value.type.count)
+    words = shaped_like(value, ir.IntType(64))
     cleared = builder.and_(builder.bitcast(value, words), filled(words, -1 << count))
     return builder.bitcast(cleared, value.type)
 
@@ -132,13 +131,10 @@ def popcount(typing: Any, a: Any) -> Any:
 
 
 def _pick(symbol: str, a: Any, b: Any) -> Any:
-    kind = common(a, b)
+    def pick(builder: Any, x: Any, y: Any) -> Any:
+        return builder.select(compare(builder, symbol, common(a, b), x, y), x, y)
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        x, y = coerce(context, builder, values, signature.args, kind)
-        return builder.select(compare(builder, symbol, kind, x, y), x, y)
-
-    return kind(a, b), emit
+    return _lanewise(pick, (a, b))
 
 
 @primitive

@@ -1,5 +1,6 @@
-"""Moving vectors to and from arrays, and hints to the compiler."""
+"""Moving vectors to and from memory."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -16,22 +17,27 @@ def _index_type(index: Any) -> Any:
     )
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any, lanes: int) -> Any:
-    """A pointer to `lanes` elements that lie side by side in memory, from `array[index]` on."""
-    kind, index = signature.args[:2]
-    array = context.make_array(kind)(context, builder, values[0])
-    is_tuple = isinstance(index, types.BaseTuple)
-    indices = list(cgutils.unpack_tuple(builder, values[1])) if is_tuple else [values[1]]
-    if context.enable_boundscheck:
-        # Check the first lane and the last.
-        along = 0 if kind.layout == "F" else -1
-        last = list(indices)
+def emit_address(
+    context: Any, builder: Any, kind: Any, array: Any, indices: Sequence[Any], lanes: int
+) -> Any:
+    """Emit a pointer to `lanes` elements that lie side by side, from `array[indices]` on."""
+    view = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:  # of the first lane and the last
+        along, last = 0 if kind.layout == "F" else -1, list(indices)
         last[along] = builder.add(last[along], last[along].type(lanes - 1))
         for end in (indices, last):
-            cgutils.get_item_pointer(context, builder, kind, array, end, boundscheck=True)
-    pointer = cgutils.get_item_pointer(context, builder, kind, array, indices)
+            cgutils.get_item_pointer(context, builder, kind, view, end, boundscheck=True)
+    pointer = cgutils.get_item_pointer(context, builder, kind, view, indices)
     element = HALF_BITS if kind.dtype == HALF else context.get_data_type(kind.dtype)
     return builder.bitcast(pointer, ir.VectorType(element, lanes).as_pointer())
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, lanes: int) -> Any:
+    """`emit_address` for an operation whose first arguments are an array and an index."""
+    kind, index = signature.args[:2]
+    is_tuple = isinstance(index, types.BaseTuple)
+    indices = cgutils.unpack_tuple(builder, values[1]) if is_tuple else [values[1]]
+    return emit_address(context, builder, kind, values[0], indices, lanes)
 
 
 @primitive
@@ -76,33 +82,10 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 
 @primitive
-def unsigned(typing: Any, index: Any) -> Any:
-    """Mark an index as not negative, which spares the test for counting from the end."""
-    return types.uint64(types.int64), lambda context, builder, signature, values: values[0]
+def room_for(typing: Any, example: Any, count: Any) -> Any:
+    """A pointer to room on the stack for a constant `count` of values like `example`."""
 
+    def emit(context: Any, builder: Any, signature: Any, codes: Any) -> Any:
+        return cgutils.alloca_once(builder, codes[0].type, size=count.literal_value)
 
-@primitive
-def never_inline(typing: Any) -> Any:
-    """Stop the calling function from being inlined, so that its own callers compile sooner."""
-    return types.none(), lambda context, builder, *_: builder.function.attributes.add("noinline")
-
-
-@primitive
-def rolled(typing: Any) -> Any:
-    """Stop the enclosing loop from being vectorised or partly unrolled.
-
-    For a loop of few turns that gains nothing, and takes long to compile. This emits no
-    instruction, only a call of the kind that LLVM may not put under a new condition.
-    """
-
-    def emit(context: Any, builder: Any, *_: Any) -> None:
-        nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
-        builder.call(nothing, [], attrs=("convergent", "nounwind"))
-
-    return types.none(), emit
-
-
-@primitive
-def as_index(typing: Any, number: Any) -> Any:
-    """Any integer as an int64, so that a function that receives it is compiled only once."""
-    return types.int64(types.int64), lambda context, builder, signature, values: values[0]
+    return types.CPointer(example)(example, count), emit

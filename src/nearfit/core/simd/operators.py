@@ -7,15 +7,8 @@ from typing import Any
 from numba import types
 from numba.extending import lower_builtin, type_callable
 
-from nearfit.core.simd.vector import (
-    Vector,
-    call_llvm,
-    coerce,
-    common,
-    compare,
-    like,
-    suffix,
-)
+from nearfit.core.simd.lanewise import emit_intrinsic
+from nearfit.core.simd.vector import Vector, coerce, common, compare, like
 
 
 def _define_operator(
@@ -66,22 +59,12 @@ for _name in ("and_", "or_", "xor"):
 _define_arithmetic("truediv", "fdiv", "fdiv")
 _define_arithmetic("lshift", "shl", "shl")
 _define_arithmetic("rshift", "lshr", "lshr")  # shifts in zeros, even for signed lanes
-for _name, _symbol in {
-    "lt": "<",
-    "le": "<=",
-    "gt": ">",
-    "ge": ">=",
-    "eq": "==",
-    "ne": "!=",
-}.items():
+_COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
+for _name, _symbol in _COMPARISONS.items():
     _define_comparison(_name, _symbol)
 _define_operator([operator.neg], lambda builder, kind, a: builder.fneg(a), arity=1)
 _define_operator([operator.invert], lambda builder, kind, a: builder.not_(a), arity=1)
-_define_operator(
-    [abs],
-    lambda builder, kind, a: call_llvm(builder, f"llvm.fabs.{suffix(kind)}", a.type, [a]),
-    arity=1,
-)
+_define_operator([abs], lambda builder, kind, a: emit_intrinsic(builder, "fabs", a), arity=1)
 
 
 @type_callable(operator.getitem)  # type: ignore[untyped-decorator]

@@ -17,7 +17,8 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable, typeof_impl
 
 from nearfit.core.simd import LANES, Lanes, Vector, primitive, repeat, shuffle
-from nearfit.core.simd.lanewise import emit_fma, emit_intrinsic, emit_product_error
+from nearfit.core.simd.lanewise import emit_intrinsic
+from nearfit.core.simd.memory import emit_address
 from nearfit.core.simd.vector import filled
 
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
@@ -97,14 +98,6 @@ class Traced:
         """self + a·b, as `multiply_add` rounds it."""
         return self.emit("llvm.fmuladd", a, b, self)
 
-    def cancelled_by(self, a: Lanes, b: Lanes) -> "Traced":
-        """self + a·b, where the product cancels this value: see `fma`."""
-        return self.emit(emit_fma, a, b, self)
-
-    def short_of(self, a: Lanes, b: Lanes) -> "Traced":
-        """a·b − self, exactly, where this value is that product rounded."""
-        return self.emit(emit_product_error, a, b, self)
-
     def maximum(self, other: Lanes) -> Lanes:
         return (self > other).select(self, other)
 
@@ -136,18 +129,11 @@ class TracedArray:
         return Traced(self._builder, repeat(self._builder, entry, LANES))
 
     def _read(self, index: Sequence[Any], value_type: Any) -> Any:
-        context, builder, kind = self._context, self._builder, self._kind
         if self._code is None:
             return value_type(ir.Undefined)
-        array = context.make_array(kind)(context, builder, self._code)
-        *outer, first = (cgutils.intp_t(i) if isinstance(i, int) else i for i in index)
-        last = builder.add(first, first.type(getattr(value_type, "count", 1) - 1))
-        pointer, _ = (  # that to the last lane is made only to be checked
-            cgutils.get_item_pointer(
-                context, builder, kind, array, [*outer, i], boundscheck=context.enable_boundscheck
-            )
-            for i in (first, last)
-        )
+        builder, lanes = self._builder, getattr(value_type, "count", 1)
+        indices = [cgutils.intp_t(i) if isinstance(i, int) else i for i in index]
+        pointer = emit_address(self._context, builder, self._kind, self._code, indices, lanes)
         return builder.load(builder.bitcast(pointer, value_type.as_pointer()), align=1)
 
 
@@ -279,24 +265,3 @@ def unrolled(formula: Callable[..., Any]) -> Callable[..., Any]:
     define.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     define.__name__ = formula.__name__
     return primitive(define)
-
-
-@primitive
-def room_for(typing: Any, example: Any, count: Any) -> Any:
-    """A pointer to room on the stack for a constant `count` of values like `example`."""
-
-    def emit(context: Any, builder: Any, signature: Any, codes: Any) -> Any:
-        return cgutils.alloca_once(builder, codes[0].type, size=count.literal_value)
-
-    return types.CPointer(example)(example, count), emit
-
-
-@primitive
-def align_stack(typing: Any) -> Any:
-    """Align the calling kernel's stack, so that no vector spilled there straddles cache lines."""
-
-    def emit(context: Any, builder: Any, signature: Any, codes: Any) -> None:
-        builder.function.attributes.alignstack = 64
-        builder.function.attributes.add("noredzone")  # llvmlite prints no set that it finds empty
-
-    return types.none(), emit

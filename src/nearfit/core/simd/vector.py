@@ -66,6 +66,12 @@ def filled(kind: Any, value: float) -> Any:
     return kind([value] * kind.count if isinstance(kind, ir.VectorType) else value)
 
 
+def shaped_like(value: Any, element: Any) -> Any:
+    """The LLVM type with as many lanes as `value`, which may be a scalar, but of `element`."""
+    is_vector = isinstance(value.type, ir.VectorType)
+    return ir.VectorType(element, value.type.count) if is_vector else element
+
+
 def element_of(kind: Any) -> Any:
     """The type of a vector's lanes, or a scalar's own type."""
     return kind.dtype if isinstance(kind, Vector) else types.unliteral(kind)

@@ -14,8 +14,8 @@ import numpy as np
 
 from nearfit.core import doubledouble as dd
 from nearfit.core.arrays import Array, Floats, Ints, aligned_zeros
+from nearfit.core.doubledouble.ldl import factor_row, subtract_row
 from nearfit.core.jit.decorators import inline, kernel
-from nearfit.core.ldl import factor_row, subtract_row
 from nearfit.core.simd import LANES, Lanes, maximum, minimum, rint, select, sqrt, widen
 from nearfit.core.simd.items import entry, item, set_entry, set_item
 from nearfit.polynomial.basis.blocks import BLOCK

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.doubledouble.ldl import factor_row
 from nearfit.core.errors import Name, NoUniqueFit
 from nearfit.core.jit.decorators import inline, kernel
-from nearfit.core.ldl import factor_row
 from nearfit.core.simd import sqrt
 from nearfit.core.simd.items import entry, set_entry
 from nearfit.core.text import counted

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nearfit.core import doubledouble as dd
-from nearfit.core import ldl
 from nearfit.core.arrays import Floats, Ints
+from nearfit.core.doubledouble import ldl
 from nearfit.core.jit.decorators import inline
 from nearfit.core.memory import refuse_beyond_memory
 from nearfit.core.simd import (

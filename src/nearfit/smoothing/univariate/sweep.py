@@ -19,6 +19,7 @@ from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import (
     LANES,
     Lanes,
+    align_stack,
     bits,
     highest,
     lane_numbers,
@@ -26,12 +27,13 @@ from nearfit.core.simd import (
     maximum,
     minimum,
     rolled,
+    room_for,
     select,
     splat,
     store,
 )
 from nearfit.core.simd.items import item
-from nearfit.core.simd.tracing import VectorTuple, align_stack, room_for
+from nearfit.core.simd.tracing import VectorTuple
 from nearfit.smoothing.local.kernels import Kernel
 from nearfit.smoothing.local.layout import (
     EMPTY,
