@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from nearfit.core.stats.bisquare import bisquare_weights, has_collapsed, residual_scale
+from nearfit.core.stats.bisquare import bisquare_weights, has_collapsed, residual_scales
+from nearfit.core.stats.runs import Runs
 
 NOISE = np.random.default_rng(0).normal(size=50)
 LINE = np.arange(50.0)
@@ -25,7 +26,8 @@ def test_a_fill_value_hides_no_other_outlier(noise, fill):
 
 def test_rounding_is_no_residual():
     residuals = np.where(LINE < 30, 0, 1e-15 * NOISE)
-    assert residual_scale(residuals, LINE) == pytest.approx(49e-12, rel=1e-9, abs=0)
+    (scale,) = residual_scales(abs(residuals), LINE, Runs.of_sizes([len(LINE)]))
+    assert scale == pytest.approx(49e-12, rel=1e-9, abs=0)
     assert_array_equal(bisquare_weights(residuals, LINE), 1)
 
 

@@ -32,7 +32,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """The same for an array that will be written before it is read."""
+    """Like `aligned_zeros`, for an array that will be written before it is read."""
     return _aligned(np.empty, shape, dtype)
 
 
@@ -41,3 +41,10 @@ def _aligned(allocate: Callable[..., Array], shape: tuple[int, ...], dtype: DTyp
     memory = allocate(size + _CACHE_LINE, np.uint8)
     start = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % _CACHE_LINE
     return np.ndarray(shape, dtype, memory, start)
+
+
+def concatenated_ranges(starts: Ints, lengths: Ints) -> Ints:
+    """`range(start, start + length)` for each start and length, one after another."""
+    positions: Ints = (starts + lengths - lengths.cumsum()).repeat(lengths)
+    positions += np.arange(len(positions))
+    return positions

@@ -58,10 +58,15 @@ def in_row(place: Sequence[int], names: Sequence[str] | None = None) -> Message:
     """The words " in row 3, column 'x'" for an index into an array; nothing for a scalar."""
     if not len(place):
         return Message()
-    row = Message(" in row ", Row(int(place[0])))
     if len(place) == 1:
-        return row
-    return Message(row, ", column ", Column(names[place[1]] if names else int(place[1])))
+        return in_cell(place[0], None)
+    return in_cell(place[0], names[place[1]] if names else int(place[1]))
+
+
+def in_cell(row: int, column: str | int | None) -> Message:
+    """Like `in_row`, given the column's name or position, or None if there is only one."""
+    words = Message(" in row ", Row(int(row)))
+    return words if column is None else Message(words, ", column ", Column(column))
 
 
 class InputError(ValueError):

@@ -11,7 +11,7 @@ PathLike = str | os.PathLike[str]
 
 def _descriptor_named(path: Path) -> int | None:
     """The open stream that a path such as /dev/stdout stands for, if any."""
-    for _ in range(8):  # links, which might go round in a circle
+    for _ in range(8):  # follow a few links; they might form a loop
         if path.name.isdecimal() and path.parent.resolve() == Path("/dev/fd").resolve():
             return int(path.name)
         if not path.is_symlink():

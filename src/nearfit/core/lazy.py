@@ -7,10 +7,10 @@ Value = TypeVar("Value")
 
 
 class lazy(Generic[Value]):
-    """Like `functools.cached_property`, whose lock on Python 3.11 is shared by all instances.
+    """Like `functools.cached_property`, but without a lock: threads that race both compute.
 
-    Threads that work on different objects would take turns under it. Here, two that race for one
-    attribute both compute it.
+    On Python 3.11 that lock is shared by all instances, so threads that work on different objects
+    would take turns.
     """
 
     def __init__(self, compute: Callable[[Any], Value]) -> None:

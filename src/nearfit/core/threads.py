@@ -80,7 +80,7 @@ def run_chunks(
             if report:
                 report(len(results) / len(starts))
 
-    # Reading the quota first takes 20 ms, which a job of one chunk for each thread may not repay.
+    # The first reading of the quota takes 20 ms, so a job of one chunk for each thread skips it.
     if len(starts) > threads or _cpu_quota.cache_info().currsize:
         threads = int(within_cpu_quota(threads))
     helpers = []

@@ -15,6 +15,8 @@ from nearfit.core.inputs.checks import one_of, whole_number
 from nearfit.core.inputs.convert import is_sparse, row_count
 from nearfit.core.inputs.frames import Names
 from nearfit.core.inputs.labelled import own_names, pandas_index, select_columns
+from nearfit.core.inputs.times.read import holds_times
+from nearfit.core.inputs.times.units import duration_type
 from nearfit.core.threads import thread_count
 from nearfit.dask import answers
 from nearfit.dask.graph import Graph
@@ -31,7 +33,7 @@ from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.neighbours.metrics.lookup import MetricLike, for_sparse, resolve
 from nearfit.neighbours.planner import METHOD_CHOICES, MethodChoice
 from nearfit.neighbours.points.series import axis_count
-from nearfit.neighbours.points.times import TimePoints, duration_type, holds_times
+from nearfit.neighbours.points.times import TimePoints
 from nearfit.neighbours.query import TIES, Ties, checked_k
 
 

@@ -12,10 +12,10 @@ from nearfit.core.errors import InputError, Translation
 from nearfit.core.inputs.convert import as_array, as_floats, is_missing
 from nearfit.core.inputs.frames import decoded, series_to_array, side_by_side, with_missing
 from nearfit.core.inputs.rounding import first_rounded
+from nearfit.core.inputs.times.read import holds_times
 from nearfit.neighbours.points.dense import refuse_non_numbers
 from nearfit.neighbours.points.rows import row_blocks
 from nearfit.neighbours.points.series import holds_lists, of_channels
-from nearfit.neighbours.points.times import holds_times
 
 GapPolicy = Literal["keep", "omit", "raise"]
 

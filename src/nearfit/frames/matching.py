@@ -122,7 +122,8 @@ def _search(
 
 
 def _none(queries: Any) -> Matches:
-    from nearfit.neighbours.points.times import duration_type, holds_times, read_times
+    from nearfit.core.inputs.times.read import holds_times, read_times
+    from nearfit.core.inputs.times.units import duration_type
 
     kind = duration_type(read_times(queries, "queries")[0].dtype) if holds_times(queries) else float
     query_row, rank, row = np.empty((3, 0), np.int64)

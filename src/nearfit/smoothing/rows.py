@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearfit.core.arrays import Floats, read_only
-from nearfit.core.inputs.dates import Origin
 from nearfit.core.inputs.predictors import GivenOrigin
 from nearfit.core.inputs.samples import Samples
+from nearfit.core.inputs.times.days import Origin
 from nearfit.core.lazy import lazy
 from nearfit.smoothing.ticks import Clock
 

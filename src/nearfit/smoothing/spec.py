@@ -17,9 +17,9 @@ import numpy as np
 
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.checks import one_of, true_or_false, whole_number
-from nearfit.core.inputs.dates import exact_days
 from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.inputs.samples import NanPolicy
+from nearfit.core.inputs.times.days import exact_days
 from nearfit.core.lazy import lazy
 from nearfit.core.storage import State
 from nearfit.core.threads import thread_count

@@ -12,11 +12,11 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.convert import as_floats
-from nearfit.core.inputs.dates import Origin, days_from, ticks_in_a_day
 from nearfit.core.inputs.frames import EXACT_INTEGERS
 from nearfit.core.inputs.predictors import Predictors, to_floats
 from nearfit.core.inputs.rounding import first_rounded
 from nearfit.core.inputs.samples import Columns, Samples, samples_of
+from nearfit.core.inputs.times.days import Origin, days_from, ticks_in_a_day
 from nearfit.core.jit.decorators import kernel
 
 _MICROSECONDS = Fraction(86400 * 10**6)  # in a day

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pytest
 
 from nearfit.core.inputs import factorize
-from nearfit.core.inputs.factorize import MISSING, encode, shared_codes
+from nearfit.core.inputs.factorize import MISSING, encode
+from nearfit.core.inputs.shared_codes import shared_codes
 
 WORDS = ["b", None, "é", "a", "b", "", "a", None, "c"]
 
@@ -30,7 +31,7 @@ WORDS = ["b", None, "é", "a", "b", "", "a", None, "c"]
 @pytest.mark.parametrize("few", [0, 99])
 def test_text_in_any_container(column, few, monkeypatch):
     monkeypatch.setattr(factorize, "_FEW_STRINGS", few)
-    monkeypatch.setattr(factorize, "_TEXT_CHUNK", 1)
+    monkeypatch.setattr(factorize, "TEXT_CHUNK", 1)
     labels, codes = encode(column, threads=3)
     assert labels.tolist() == ["", "a", "b", "c", "é"]
     assert codes.tolist() == [2, MISSING, 4, 1, 2, 0, 1, MISSING, 3]

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 
 import nearfit as nf
-from nearfit.core.inputs.dates import dates_at, days_from
 from nearfit.core.inputs.samples import read_samples
+from nearfit.core.inputs.times.days import dates_at, days_from
 
 DAYS = [datetime.datetime(2024, 3, day, 6) for day in (30, 31, 28)]
 ZONED = pd.Series(DAYS).dt.tz_localize("UTC").dt.tz_convert("Europe/Paris")
@@ -41,7 +41,7 @@ def test_dates_are_days_from_the_earliest(dates):
 
 def test_dates_keep_their_digits_and_never_overflow():
     origin = np.datetime64("2024-01-01T23:59:59.999999999")
-    assert days_from(origin, origin + np.arange(2)).tolist() == [0, 1 / 86400e9]
+    assert days_from(origin, origin + np.arange(2).astype("m8[ns]")).tolist() == [0, 1 / 86400e9]
     assert days_from(np.datetime64("1000-01-01"), np.array(["2200-01-01"], "M8[ns]")) == 438291
     assert dates_at(np.datetime64("2024-01-01"), 1.5) == np.datetime64("2024-01-02T12")
 

@@ -14,7 +14,7 @@ import nearfit as nf
 K = np.arange(1, 13)
 Y = 2.0 * K - 7 + 0.1 * (-1) ** K
 SPANS = [datetime.timedelta(hours=6 * int(k)) for k in K]
-DAYS = np.datetime64("2024-01-01") + K
+DAYS = np.datetime64("2024-01-01") + K.astype("m8[D]")
 MODELS = [lambda x, y: nf.fit(x, y, 1), nf.loess]
 
 
@@ -90,7 +90,7 @@ def test_a_model_of_dates_takes_text(model):
         assert_array_equal(f(x), f([1, 2.5, np.nan]))
     assert_array_equal(f([DAYS[1], "2024-01-04"]), f([1, 2]))
     assert f.interval("2024-01-03T06") == f.interval(1.25)
-    for bad in "01/03/2024", "2024", "today", "2024-02-30":
+    for bad in "01/03/2024", "2024", "today", "2024-02-30", "2024-01-03-05:00":
         with pytest.raises(nf.InputError, match="in row 1; write a date as"):
             f(["2024-01-03", bad])
     with pytest.raises(nf.InputError, match="has a time zone"):
@@ -121,3 +121,18 @@ def test_times_with_a_zone_come_back_with_one():
     table = f.diagnose(times, Y).table()
     assert table["x"].dtype.time_zone == table["back_calculated"].dtype.time_zone == "UTC"
     assert_allclose(f(table["back_calculated"]), Y, atol=1e-10)
+
+
+@pytest.mark.parametrize("times", [DAYS, DAYS.tolist(), SPANS, np.array(SPANS, "m8[h]")])
+@pytest.mark.parametrize("number", [int, float, np.int64])
+def test_a_list_of_rows_may_hold_times_beside_numbers(times, number):
+    rows = list(zip(times, map(number, K % 3), strict=True))
+    f = nf.fit(rows, K + K % 3, 1)
+    assert_allclose([*f(rows), f(rows[0])], [*(K + K % 3), 2])
+
+
+def test_a_time_that_the_finest_unit_cannot_count_is_refused_by_row():
+    fine, far = np.datetime64(1, "ns"), np.datetime64("9999-01-01")
+    for job in (lambda: nf.fit([fine, far], [1, 2], 1), lambda: nf.nearest([fine], [DAYS[0], far])):
+        with pytest.raises(nf.InputError, match="9999-01-01 in row 1, which is beyond the range"):
+            job()

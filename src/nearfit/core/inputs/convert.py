@@ -1,7 +1,9 @@
 """Turning what users pass (lists, arrays, columns, frames) into NumPy arrays."""
 
 import datetime
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -57,7 +59,7 @@ def as_array(values: Any, argument: str) -> Array:
         return series_to_array(series)
     try:
         array = np.asarray(values)
-    except OverflowError:  # times that no one unit holds, which their reader names
+    except OverflowError:  # no single unit holds all these times; `in_unit` will say which
         return np.array(values, object)
     except ValueError as error:  # NumPy has no narrower type for ragged lists
         raise InputError(
@@ -100,10 +102,10 @@ def _items_converted(values: Any, argument: str) -> Any:
 
 
 def _unchanged(values: Any, array: Array) -> Array:
-    """The array of a list: of objects, if NumPy has rounded an integer or made a number text.
+    """`array`, which NumPy made from a list; or an array of objects if that changed any value.
 
-    So too if it has changed a time: to give them all one type, it wraps them around, and makes
-    dates of durations and durations of numbers.
+    To give all values one type, NumPy rounds large integers, turns numbers into text or durations
+    and durations into dates, and wraps around the times that the finest unit cannot count.
     """
     if array.dtype.kind in "mM":
         items = list(values)
@@ -181,3 +183,8 @@ def is_null(value: Any) -> bool:
 def is_missing(value: Any) -> bool:
     """Whether a Python object is a null, NaN or NaT."""
     return is_null(value) or (isinstance(value, float | np.generic) and bool(value != value))
+
+
+def first_present(values: Iterable[Any]) -> Any:
+    """The first value that is not missing, or None."""
+    return next(filterfalse(is_missing, values), None)

@@ -1,6 +1,5 @@
 """Factorising: labels of any kind as integer codes, for groups of fits and of neighbours."""
 
-import datetime
 import itertools
 from typing import Any
 
@@ -10,22 +9,15 @@ from nearfit.core.arrays import Array, Ints, read_only
 from nearfit.core.errors import InputError, Name
 from nearfit.core.hashing import distinct_rows
 from nearfit.core.inputs.convert import is_null
-from nearfit.core.inputs.dates import as_column, as_durations, exact_days, has_time_zone
-from nearfit.core.inputs.frames import (
-    as_frame,
-    as_series,
-    column_names,
-    decoded,
-    is_polars_series,
-    only_column,
-)
+from nearfit.core.inputs.frames import as_frame, as_series, column_names, decoded
+from nearfit.core.inputs.times.read import as_column
 from nearfit.core.jit.decorators import kernel
 from nearfit.core.threads import run_chunks
 
 MISSING = -1
 
-_TEXT_CHUNK = 1 << 17
-_FEW_STRINGS = 2000  # are numbered in Python sooner than a library has begun
+TEXT_CHUNK = 1 << 17
+_FEW_STRINGS = 2000  # up to which Python numbers them faster than their own library does
 
 
 def encode(by: Any, threads: int = 1, argument: str = "by") -> tuple[Array, Ints]:
@@ -57,108 +49,6 @@ def encode(by: Any, threads: int = 1, argument: str = "by") -> tuple[Array, Ints
     if column.dtype.kind in "biufmMSU":
         return _in_order(*_encode_bytes(column))
     return _in_order(*_encode_objects(column, argument))
-
-
-def shared_codes(**columns: Any) -> list[Ints]:
-    """Codes for each argument's labels that are equal where the labels are, or MISSING.
-
-    Labels are compared by value, whatever their containers: 1 equals 1.0, and a time equals the
-    same time in another unit or type.
-    """
-    return [codes + MISSING for codes in number_together(columns, 1)[0]]
-
-
-def number_together(columns: dict[str, Any], threads: int) -> tuple[list[Ints], int]:
-    """`shared_codes` counted from 1, with 0 for no label, and a number above them all."""
-    frames = {argument: as_frame(column) for argument, column in columns.items()}
-    widths = {0 if frame is None else frame.shape[1] for frame in frames.values()}
-    if len(widths) == 1 and min(widths) > 1:
-        return _number_rows(frames, threads)
-    given = list(columns.items())
-    sizes = [len(column) if hasattr(column, "__len__") else 0 for column in columns.values()]
-    if max(sizes) <= _TEXT_CHUNK:
-        if min(sizes) and all(
-            is_polars_series(each) and str(each.dtype) == "String" for _, each in given
-        ):
-            return _number_polars_text(list(columns.values()))
-        threads = 1
-
-    def encode_one(i: int, _: int) -> tuple[Array, Ints]:
-        share = round(threads * sizes[i] / max(sum(sizes), 1))
-        return encode(given[i][1], max(share, 1), given[i][0])
-
-    encoded = run_chunks(encode_one, len(given), 1, threads)
-    zoned = {
-        has_time_zone(only_column(column), argument): argument
-        for (argument, column), (labels, _) in zip(given, encoded, strict=True)
-        if labels.dtype.kind == "M" and len(labels)
-    }
-    if len(zoned) > 1:
-        raise InputError(
-            Name(zoned[False]),
-            " has no time zone, but ",
-            Name(zoned[True]),
-            " has one; say which, as t.tz_localize(zone) does",
-        )
-    numbers, count = _number_distinct([labels for labels, _ in encoded])
-    tables = [np.append(own + 1, 0) for own in numbers]  # the last is for MISSING
-    coded = run_chunks(lambda i, _: tables[i].take(encoded[i][1]), len(given), 1, threads)
-    return coded, count + 1
-
-
-def _number_polars_text(columns: list[Any]) -> tuple[list[Ints], int]:
-    """The same in one go, since for short columns each call to Polars costs more than its work."""
-    text = columns[0].clone()
-    for column in columns[1:]:
-        text.append(column)
-    labels, codes = _hashed(text)
-    codes = np.where(text.is_null().to_numpy(), 0, codes + 1) if text.has_nulls() else codes + 1
-    return np.split(codes, np.cumsum([len(column) for column in columns])[:-1]), len(labels) + 1
-
-
-def _number_distinct(sets: list[Array]) -> tuple[list[Ints], int]:
-    """Numbers for the labels of each set that are equal where those are, and how many there are."""
-    present = [labels for labels in sets if len(labels)]
-    dtypes = {labels.dtype for labels in present}
-    kinds = {dtype.kind for dtype in dtypes}
-    if kinds in ({"i"}, {"u"}, {"U"}) or (len(dtypes) == 1 and kinds <= set("mM")):
-        firsts, codes = distinct_rows(np.concatenate(present), sum(map(len, present)))
-        return np.split(codes, np.cumsum([len(labels) for labels in sets[:-1]])), len(firsts)
-    numbers: dict[Any, int] = {}
-    numbered = []
-    for labels in sets:
-        keys = map(by_value, keys_of(labels)) if labels.dtype.kind in "mMO" else keys_of(labels)
-        numbered.append(np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64))
-    return numbered, len(numbers)
-
-
-def _number_rows(frames: dict[str, Any], threads: int) -> tuple[list[Ints], int]:
-    """The same for frames of equal width, a column at a time."""
-    columns = zip(*(frame.iter_columns() for frame in frames.values()), strict=True)
-    numbered = (
-        number_together(dict(zip(frames, (one.to_native() for one in own), strict=True)), threads)
-        for own in columns
-    )
-    coded, count = next(numbered)
-    for more, extra in numbered:
-        both = zip(coded, more, strict=True)
-        coded, count = [np.where(a * b, a * extra + b, 0) for a, b in both], count * extra
-        if count > max(map(len, coded)):  # too many to have a place each
-            dense, count = number_together(dict(zip(frames, coded, strict=True)), threads)
-            coded = [np.where(a, b, 0) for a, b in zip(coded, dense, strict=True)]
-    return coded, count
-
-
-def by_value(label: Any) -> Any:
-    """A key that equals another's, and hashes alike, exactly if the labels mean the same."""
-    if isinstance(label, tuple):
-        return tuple(map(by_value, label))
-    if isinstance(label, datetime.date | np.datetime64):
-        return np.datetime64, exact_days(as_column([label], "a label")[0])
-    if isinstance(label, datetime.timedelta | np.timedelta64):
-        span = as_durations([label], "a label")[0]
-        return np.timedelta64, exact_days(np.datetime64(0, "D") + span)
-    return label.item() if isinstance(label, np.generic) else label
 
 
 def label_names(by: Any) -> tuple[str, ...] | None:
@@ -223,7 +113,7 @@ def _encode_dense(column: Array, low: int, high: int) -> tuple[Array, Ints]:
 
 
 def _encode_text(series: Any, threads: int) -> tuple[Array, Ints]:
-    """Strings are numbered in their own library, far faster than they become Python's."""
+    """Number strings in their own library, which is far faster than making Python's of them."""
     native = series.to_native()
     if len(series) < _FEW_STRINGS:
         return _in_order(*_encode_objects(np.array(series.to_list(), object), "by"))
@@ -232,7 +122,7 @@ def _encode_text(series: Any, threads: int) -> tuple[Array, Ints]:
         return _in_order(np.asarray(labels, object), codes)
     if series.implementation.is_polars() and str(series.dtype) != "String":
         return _encode_polars_categories(native)
-    size = max(_TEXT_CHUNK, -(-len(series) // threads))
+    size = max(TEXT_CHUNK, -(-len(series) // threads))
     # Polars could number Arrow's strings too, but it hangs in a forked process.
     encoder = _encode_arrow if series.implementation.is_pyarrow() else _encode_polars
     return encoder(native, size, threads)
@@ -257,8 +147,10 @@ def _encode_polars(text: Any, size: int, threads: int) -> tuple[Array, Ints]:
     import polars as pl
 
     text = text.cast(pl.String)
-    parts = run_chunks(lambda start, stop: _hashed(text[start:stop]), len(text), size, threads)
-    found, places = _hashed(pl.concat([labels for labels, _ in parts]))
+    parts = run_chunks(
+        lambda start, stop: factorize_polars(text[start:stop]), len(text), size, threads
+    )
+    found, places = factorize_polars(pl.concat([labels for labels, _ in parts]))
     order = found.arg_sort().to_numpy()[found.null_count() :]  # a null comes first
     ends = np.cumsum([len(labels) for labels, _ in parts])
     own_ranks = np.split(_ranks(order, len(found))[places], ends)
@@ -272,7 +164,7 @@ def _encode_polars(text: Any, size: int, threads: int) -> tuple[Array, Ints]:
 
 
 def _encode_polars_categories(column: Any) -> tuple[Array, Ints]:
-    """Their numbers may be those of a table that the whole program shares."""
+    """Polars' own codes may come from a table that the whole program shares, so renumber them."""
     labels = column.unique().drop_nulls()
     own = labels.to_physical().to_numpy().astype(np.int64)
     places = np.full(own.max(initial=0) + 2, MISSING)
@@ -280,10 +172,10 @@ def _encode_polars_categories(column: Any) -> tuple[Array, Ints]:
     return labels, places.take(column.to_physical().fill_null(len(places) - 1).to_numpy())
 
 
-def _hashed(text: Any) -> tuple[Any, Ints]:
+def factorize_polars(text: Any) -> tuple[Any, Ints]:
     """The distinct values of a Polars series, and the position of each row's among them."""
-    # In short pieces, Polars uses its memory again rather than waiting for new pages.
-    pieces = [slice(start, start + _TEXT_CHUNK) for start in range(0, len(text), _TEXT_CHUNK)]
+    # With short pieces Polars reuses its memory, and does not wait for new pages.
+    pieces = [slice(start, start + TEXT_CHUNK) for start in range(0, len(text), TEXT_CHUNK)]
     hashes = np.empty(len(text), np.uint64)
     for seed in itertools.count():  # until no two labels share a hash, which is all but certain
         for piece in pieces:

@@ -1,7 +1,7 @@
 """pandas, Polars and Arrow data as NumPy arrays. Frames are converted here alone, by column.
 
 Converting a whole frame at once would give all its columns one type, which rounds large integers
-and turns dates into counts of ticks. Plain numbers go around narwhals, which takes tens of
+and turns dates into counts of ticks. Plain numbers bypass narwhals, which takes tens of
 microseconds for each frame or column that it wraps.
 """
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.errors import InputError, Name, in_row
-from nearfit.core.inputs.dates import has_time_zone, in_utc
 from nearfit.core.inputs.factorize import MISSING, encode, keys_of, label_array
 from nearfit.core.inputs.frames import as_frame
 from nearfit.core.inputs.samples import Columns
+from nearfit.core.inputs.times.days import in_utc
+from nearfit.core.inputs.times.read import has_time_zone
 from nearfit.core.jit.decorators import kernel
 
 

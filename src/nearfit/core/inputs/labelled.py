@@ -22,7 +22,7 @@ def refuse_misaligned(**arguments: Any) -> None:
 
 
 def refuse_different_indexes(indexes: Mapping[str, Any]) -> None:
-    """The same, given each argument's index or None. Other checks refuse different lengths."""
+    """Refuse indexes that differ, None aside. Different lengths are left to other checks."""
     given = [(name, index) for name, index in indexes.items() if index is not None]
     for name, index in given[1:]:
         first_name, first = given[0]

@@ -9,21 +9,11 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import Column, InputError, Name
 from nearfit.core.inputs.convert import as_array, as_floats
-from nearfit.core.inputs.dates import (
-    Origin,
-    as_column,
-    as_times,
-    dates_at,
-    days_from,
-    has_time_zone,
-    in_utc,
-)
 from nearfit.core.inputs.frames import as_frame
-from nearfit.core.inputs.labelled import (
-    is_record,
-    pandas_index,
-    select_columns,
-)
+from nearfit.core.inputs.labelled import is_record, pandas_index, select_columns
+from nearfit.core.inputs.times.days import Origin, dates_at, days_from, in_utc
+from nearfit.core.inputs.times.read import as_column, as_times, has_time_zone
+from nearfit.core.inputs.times.units import refuse_unfixed_length
 from nearfit.core.storage import State
 
 GivenOrigin = Origin | datetime
@@ -58,14 +48,14 @@ class Predictors(NamedTuple):
 
     @property
     def given_origins(self) -> tuple[GivenOrigin | None, ...]:
-        """The origins as the model takes them back: with a zone, if x had one."""
+        """The origins in a form that the model accepts as x: with a zone, if x had one."""
         return tuple(
             in_utc(np.array(origin)).item() if zoned else origin
             for origin, zoned in zip(self.origins, self.zoned, strict=True)
         )
 
     def as_origin(self, first: Any, axis: int = 0) -> Any:
-        """The origin for an earliest time. With a zone, Python's `datetime` must hold it."""
+        """The origin for times that start at `first`. With a zone, it must fit a `datetime`."""
         return first.astype("M8[us]") if self.zoned[axis] and first.dtype == "M8[ns]" else first
 
     def unit(self, axis: int = 0) -> str | None:
@@ -76,9 +66,9 @@ class Predictors(NamedTuple):
         return None if origin is None else "days"
 
     def as_given(self, values: Floats, axis: int = 0, strict: bool = True) -> Array:
-        """Values of a predictor as the kind of thing that it holds, which the model takes back.
+        """Values of a predictor as dates or durations, if it held those.
 
-        One that is too far for a time is refused, or unless `strict` left missing.
+        One that is out of range for a time is refused if `strict`, and otherwise missing.
         """
         if (origin := self.origins[axis]) is None:
             return values
@@ -92,7 +82,7 @@ class Predictors(NamedTuple):
         return f"{value:.10g}" + " days" * (origin is not None)
 
     def as_text(self, date: Any, axis: int) -> str:
-        """A date as ISO text that the model takes back."""
+        """A date as ISO text that the model accepts as x."""
         return str(np.datetime_as_string(date, "auto", "UTC" if self.zoned[axis] else "naive"))
 
     def columns(self, x: Any) -> tuple[list[Array], tuple[int, ...]]:
@@ -118,7 +108,7 @@ class Predictors(NamedTuple):
         return columns
 
     def _check_times(self, axis: int, kind: str, zoned: bool | None) -> None:
-        """Refuse dates or durations for a predictor of anything else, or of the other dates."""
+        """Refuse times of another kind than the predictor's, or that differ in having a zone."""
         if kind != (own := kind_of(self.origins[axis])):
             fault = f"holds {kind}, but the model was made from {own}"
         elif {zoned, self.zoned[axis]} != {True, False}:
@@ -179,7 +169,7 @@ def are_plain(x: Any, y: Any) -> bool:
 
 
 class ReadColumn(NamedTuple):
-    """A column of x or y as numbers or dates, with what was lost in making it so."""
+    """A column of x or y as numbers or dates, with what that conversion loses."""
 
     values: Array
     zoned: bool | None = None
@@ -189,17 +179,12 @@ class ReadColumn(NamedTuple):
 def read_column(
     given: Any, argument: str, column: str | int | None = None, takes_text: bool = False
 ) -> ReadColumn:
-    """Only x may hold times, and text only if it `takes_text`. An error names the `column`."""
+    """Read one column. Only x may hold times, and only with `takes_text` as ISO text."""
     try:
         given = as_times(given, argument, takes_text) if argument == "x" else given
         array = as_column(given, argument)
         if array.dtype.kind == "m" and argument == "x":
-            if (
-                np.datetime_data(array.dtype)[0] in ("Y", "M", "generic")
-                and not np.isnat(array).all()
-            ):
-                advice = "; pass their number, as x.astype(float)"
-                raise InputError(Name("x"), f" is {array.dtype}, of no fixed length", advice)
+            refuse_unfixed_length(array, "x", ", or pass their number, as x.astype(float)")
             return ReadColumn(array)
         if array.dtype.kind == "M" and argument == "x":
             return ReadColumn(array, has_time_zone(given, argument))
@@ -213,12 +198,12 @@ def read_column(
 
 
 def split_columns(x: Any, single_point: bool = False, takes_text: bool = False) -> list[ReadColumn]:
-    """The columns of x. A 1-D x is one column, or else a single point."""
+    """The columns of x. A 1-D x is one column, or with `single_point` one row."""
     read = partial(read_column, takes_text=takes_text)
     if (frame := as_frame(x)) is not None:
         return [read(each.to_native(), "x", str(each.name)) for each in frame.iter_columns()]
     if isinstance(x, list | tuple):
-        x = np.asarray(x, object) if _mixes_dates(x) else as_array(x, "x")
+        x = as_array(x, "x")
     if np.ndim(x) == 0 or (np.ndim(x) == 1 and not single_point):
         return [read(x, "x")]
     array = as_array(x, "x")
@@ -244,12 +229,3 @@ def _new_columns(
     column = read_column(x, "x", None, takes_text)  # one predictor takes points in any shape
     is_upright = column.values.shape[1:] == (1,)
     return [column._replace(values=column.values[:, 0]) if is_upright else column]
-
-
-def _mixes_dates(x: Any) -> bool:
-    """Whether x is a list whose first point has a date or duration beside a number."""
-    if not isinstance(x, list | tuple) or not x:
-        return False
-    point = x[0] if isinstance(x[0], list | tuple) else x[:8]
-    is_date = {hasattr(value, "year") or isinstance(value, Origin) for value in point}
-    return len(is_date) == 2

@@ -10,11 +10,11 @@ from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.frames import EXACT_INTEGERS, has_large_integers
 
-_LEAST_STEPS = 1e6  # of float64, across a variable's range
+_LEAST_STEPS = 1e6  # distinct float64 values that a variable's range must span
 
 
 def rounding_errors(exact: Array) -> Floats:
-    """What float64 would take from each integer, of an array of numbers or of objects."""
+    """`value - float(value)` for each integer in an array of numbers or objects; 0 for others."""
     if exact.dtype.kind == "O":
         return np.fromiter(map(_rounding_error, exact.flat), float).reshape(exact.shape)
     if not has_large_integers(exact):
@@ -24,7 +24,7 @@ def rounding_errors(exact: Array) -> Floats:
 
 
 def _rounding_error(value: object) -> int:
-    if not isinstance(value, Integral | Decimal):  # as which databases hand over their integers
+    if not isinstance(value, Integral | Decimal):  # databases give their integers as Decimal
         return 0
     rounded = float(value)
     return int(value) - int(rounded) if EXACT_INTEGERS <= abs(rounded) < math.inf else 0
@@ -47,7 +47,7 @@ def is_coarse(low: Floats | float, high: Floats | float) -> Array:
 def coarse_integers(argument: str, value: object, place: str = "") -> InputError:
     """The error for a variable whose integers are too close together for float64.
 
-    It has no `place` if they are a group's, which would be too close together as dates too.
+    A group's integers have no `place`. They would be too close as dates too, so none are advised.
     """
     dates = ", or pass nanoseconds as datetime64[ns]" * bool(argument == "x" and place)
     return InputError(

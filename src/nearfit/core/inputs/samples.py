@@ -11,15 +11,10 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats
-from nearfit.core.errors import Column, InputError, Message, Name, in_row
+from nearfit.core.errors import InputError, Message, Name, in_cell
 from nearfit.core.inputs.checks import one_of
-from nearfit.core.inputs.dates import exact_days, origin_of
 from nearfit.core.inputs.frames import EXACT_INTEGERS, column_names
-from nearfit.core.inputs.labelled import (
-    in_first_order,
-    own_names,
-    refuse_misaligned,
-)
+from nearfit.core.inputs.labelled import in_first_order, own_names, refuse_misaligned
 from nearfit.core.inputs.predictors import (
     Predictors,
     are_plain,
@@ -29,6 +24,7 @@ from nearfit.core.inputs.predictors import (
     to_floats,
 )
 from nearfit.core.inputs.rounding import coarse_integers, first_rounded, is_coarse
+from nearfit.core.inputs.times.days import exact_days, origin_of
 
 ArrayOrFrame: TypeAlias = Any
 """A list, an array, or a column or frame of pandas, Polars or Arrow. These share no type."""
@@ -37,8 +33,6 @@ NanPolicy = Literal["raise", "omit"]
 
 _BLOCK = 1 << 16
 _SIGNS = {"weights": "zero or more", "sigma": "positive"}
-
-
 _PLAIN = Predictors(None, (None,), (None,))
 
 
@@ -53,7 +47,7 @@ class Columns:
     predictors: Predictors
     y_names: tuple[str, ...] | None
     omit: bool
-    # By their place among x and then y, the columns that may hold integers beyond 2⁵³, unrounded.
+    # Unrounded copies of the columns that may hold integers beyond 2⁵³, by position in [*x, y].
     exact: dict[int, Array] | None = None
 
     @property
@@ -101,11 +95,11 @@ class Columns:
             found = f"a missing value ({'NaT' if values.dtype.kind in 'mM' else 'NaN'})"
             omit = Name("nan_policy", "nan_policy='omit'")
             advice = Message("fill it, or pass ", omit, " to drop such rows")
-        place = _place(rows.start + row, column)
+        place = in_cell(rows.start + row, column)
         return InputError(Name(argument), f" has {found}", place, "; ", advice)
 
     def rounded_variables(self) -> set[int]:
-        """The places, among x and then y, of the columns with an integer that float64 changes."""
+        """The positions in [*x, y] of the columns with an integer that float64 would change."""
         exact = self.exact or {}
         return {axis for axis, values in exact.items() if first_rounded(values) is not None}
 
@@ -115,14 +109,14 @@ class Columns:
         for axis, exact in (self.exact or {}).items():
             values = [*self.x, self.y][axis]
             if uses_all and not (len(values) and abs(float(values[0])) >= EXACT_INTEGERS):
-                continue  # spares a pass: beside this value, large ones make a wide range
+                continue  # any large integer lies far from this small one, so the range is wide
             used = np.flatnonzero(self.complete() & (self.weights is None or self.weights != 0))
             exact = exact.reshape(-1)
             if (row := first_rounded(exact[used])) is None or (exact[used] == exact[used[0]]).all():
                 continue
             if is_coarse(float(values[used].min()), float(values[used].max())):
                 argument, column, _ = list(self._columns())[axis]
-                raise coarse_integers(argument, exact[used[row]], _place(int(used[row]), column))
+                raise coarse_integers(argument, exact[used[row]], in_cell(int(used[row]), column))
 
     def complete(self, rows: slice = slice(None)) -> Array:
         """Which rows have no missing value; with several series, in at least one of them."""
@@ -133,10 +127,6 @@ class Columns:
             if column is not None:
                 missing |= np.isnan(column[rows])
         return np.asarray(~missing)
-
-
-def _place(row: int, column: str | int | None) -> Message:
-    return in_row([row]) if column is None else Message(in_row([row]), ", column ", Column(column))
 
 
 class Samples(NamedTuple):
@@ -177,8 +167,9 @@ def read_columns(
     """Line up the arguments of a model. With `series`, y may have several columns.
 
     With `like`, these are more rows for a model: x is matched to its columns and origins. With
-    that or `is_part`, the rows of a model are more or fewer than these, so it is left to the caller
-    to judge the rounding of integers. Labels `by` are only checked to be in line.
+    `is_part`, they are not all the rows of exactly one model, as in a stream or a table of groups.
+    In both cases the caller must refuse coarse integers itself. Of `by`, only the pandas index is
+    checked.
     """
     omit = nan_policy != "raise" and one_of(nan_policy, "nan_policy", ("raise", "omit")) == "omit"
     if weights is sigma is None and like in (None, _PLAIN) and are_plain(x, y):
@@ -224,7 +215,7 @@ def read_columns(
 
 
 def with_origins(table: Columns) -> Predictors:
-    """The table's predictors, with the origin of dates moved back to those of its complete rows."""
+    """The table's predictors, with each origin moved back to the first date of a complete row."""
     origins = list(table.predictors.origins)
     for axis, (column, known) in enumerate(zip(table.x, origins, strict=True)):
         if column.dtype.kind in "mM":
@@ -248,7 +239,7 @@ def read_samples(x: Any, y: Any, weights: Any = None, nan_policy: str = "raise")
 
 
 def samples_of(table: Columns, count: Callable[[Array, Any], Floats] = to_floats) -> Samples:
-    """The same for a table that has been checked. `count` takes a column of x and its origin."""
+    """The complete rows of a checked table. `count(column, origin)` makes floats of x."""
     kept = table.complete() if table.omit else None
     if kept is not None and kept.all():
         kept = None

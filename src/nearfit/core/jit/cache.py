@@ -22,7 +22,7 @@ from nearfit.core.jit.numba_private.machine import processor, user_cache_folder
 _SOURCE_ROOT = Path(__file__).parents[3]
 _CHECKSUM_BYTES = 32
 
-# Parsing every module would slow start-up, so imports are found by a pattern. A test holds that it
+# Parsing every module would slow start-up, so imports are found by a pattern. A test checks that it
 # finds all that a parser does at the top level. An import inside a function can reach a kernel
 # only through a closure, which is part of the kernel's name.
 _OWN_IMPORT = re.compile(r"\n(?:from|import) (nearfit[\w.]*)(?: import (\([^)]*|.*))?")

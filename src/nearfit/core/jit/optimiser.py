@@ -24,8 +24,8 @@ def tidy(module: Any, builder: Any) -> None:
 def optimise(module: Any, builder: Any) -> None:
     """Inline the helpers and run LLVM's whole pipeline.
 
-    Helpers get this too: left to their kernel's turn, they compile a tenth sooner, but some loops
-    run a fifth slower.
+    Helpers are optimised too. Optimising them only as part of their kernel would save a tenth of
+    the time to compile, but make some loops a fifth slower.
     """
     builder.getModulePassManager().run(module, builder)
 
@@ -33,7 +33,7 @@ def optimise(module: Any, builder: Any) -> None:
 def hide_foreign_functions(module: Any) -> None:
     """Keep Numba's own functions, such as its `min`, from being linked by name.
 
-    A counter tells their variants apart, so another process may give a name to other code.
+    Their names hold a counter, so in another process the same name may mean other code.
     """
     for function in module.functions:
         if function.linkage == llvm.Linkage.linkonce_odr and not function.name.startswith(_OWN):

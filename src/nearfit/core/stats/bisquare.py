@@ -20,10 +20,10 @@ def _as_one_run(y: Floats) -> Runs:
 
 
 def residual_scales(sizes: Floats, y: Floats, runs: Runs) -> Floats:
-    """Each run's median of the absolute residuals `sizes`, or the rounding of a fit to `y` if more.
+    """Each run's median of the absolute residuals `sizes`, but at least the rounding error of `y`.
 
-    That floor keeps exact data from shedding rows for their rounding. It is measured on the rows
-    that it keeps, so that a fill value such as 1e37 cannot hide the smaller outliers.
+    That floor stops exact data from losing rows to rounding error. It is measured on the rows
+    that are kept, so that a fill value such as 1e37 cannot hide the smaller outliers.
     """
     typical = runs.median(sizes)
     if typical.min() >= _rounding(y[y.argmin()], y[y.argmax()]):  # which no run's floor exceeds
@@ -38,13 +38,8 @@ def residual_scales(sizes: Floats, y: Floats, runs: Runs) -> Floats:
     return np.maximum(floor, typical)
 
 
-def residual_scale(residuals: Floats, y: Floats) -> float:
-    """`residual_scales` of all the rows."""
-    return float(residual_scales(np.abs(residuals), y, _as_one_run(y))[0])
-
-
 def have_collapsed(residuals: Floats, y: Floats, runs: Runs) -> Array:
-    """Where half the rows are fitted exactly and some are not, so that no noise can be seen."""
+    """For each run, whether half its rows but not all are fitted exactly, which hides the noise."""
     sizes = np.abs(residuals)
     scales = residual_scales(sizes, y, runs)
     return np.asarray((runs.max(sizes) / CUTOFF > scales) & (runs.median(sizes) < scales))

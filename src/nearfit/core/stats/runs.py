@@ -108,7 +108,7 @@ class Runs:
 
 
 def median(values: Floats) -> float:
-    """The median of finite values, which are reordered. NumPy's partitions twice."""
+    """The median of finite values, which are reordered. `np.median` is slower."""
     half = len(values) // 2
     values.partition(half)
     return float(values[half] if len(values) % 2 else values[half] / 2 + values[:half].max() / 2)

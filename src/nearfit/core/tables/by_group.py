@@ -11,10 +11,11 @@ import numpy as np
 from nearfit.core.arrays import Array
 from nearfit.core.errors import InputError, Message, Name, NoFitWarning, NoUniqueFit, in_row
 from nearfit.core.inputs.axes import grid_lengths
-from nearfit.core.inputs.factorize import MISSING, by_value, encode, keys_of, shared_codes
+from nearfit.core.inputs.factorize import MISSING, encode, keys_of
 from nearfit.core.inputs.frames import frame_names
 from nearfit.core.inputs.groups import RowGroups, label_parts
 from nearfit.core.inputs.labelled import select_columns
+from nearfit.core.inputs.shared_codes import by_value, shared_codes
 from nearfit.core.lazy import lazy
 from nearfit.core.tables.curves import CurveTable, Named
 from nearfit.core.tables.labels import frame_column, is_date, without_zones

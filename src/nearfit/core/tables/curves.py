@@ -6,9 +6,9 @@ import numpy as np
 
 from nearfit.core.arrays import Array
 from nearfit.core.errors import InputError, Name
-from nearfit.core.inputs.dates import dates_at
 from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.inputs.samples import ArrayOrFrame
+from nearfit.core.inputs.times.days import dates_at
 from nearfit.core.stats.intervals import IntervalKind
 from nearfit.core.tables.tabular import Library, as_frame_of, named_columns
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Ints
 from nearfit.core.inputs.axes import grid_labels, grid_lengths
-from nearfit.core.inputs.dates import as_column
 from nearfit.core.inputs.factorize import label_array
+from nearfit.core.inputs.times.read import as_column
 
 
 def is_date(label: Any) -> bool:

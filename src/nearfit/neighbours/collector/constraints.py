@@ -71,7 +71,8 @@ def read_groups(groups: Any, query_groups: Any, ids: int, queries: int) -> tuple
     if all(map(_are_own_codes, given.values())):
         coded = list(given.values())
     else:
-        from nearfit.core.inputs.factorize import MISSING, shared_codes
+        from nearfit.core.inputs.factorize import MISSING
+        from nearfit.core.inputs.shared_codes import shared_codes
 
         coded = shared_codes(**given)
         for name, codes in zip(given, coded, strict=True):

@@ -10,10 +10,11 @@ import numpy as np
 from nearfit.core.arrays import Ints
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.convert import is_missing
-from nearfit.core.inputs.dates import has_time_zone
-from nearfit.core.inputs.factorize import by_value, encode, keys_of, number_together, shared_codes
+from nearfit.core.inputs.factorize import encode, keys_of
 from nearfit.core.inputs.frames import frame_names
 from nearfit.core.inputs.labelled import select_columns
+from nearfit.core.inputs.shared_codes import by_value, number_together, shared_codes
+from nearfit.core.inputs.times.read import has_time_zone
 from nearfit.neighbours.collector.constraints import as_labels
 from nearfit.neighbours.conditions.shapes import is_scalar
 

@@ -11,8 +11,9 @@ import numpy as np
 from nearfit.core.arrays import Array, Ints
 from nearfit.core.errors import InputError, Name, in_row
 from nearfit.core.inputs.convert import as_array, as_floats, is_missing
+from nearfit.core.inputs.times.read import NAIVE, ZONED, holds_times, read_times
+from nearfit.core.inputs.times.units import tick
 from nearfit.neighbours.conditions.shapes import is_scalar
-from nearfit.neighbours.points.times import NAIVE, ZONED, holds_times, read_times, tick
 
 NEVER, EARLIEST, LATEST = -(2**63), -(2**63) + 1, 2**63 - 1
 

@@ -11,19 +11,14 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, read_only
 from nearfit.core.errors import InputError, Name, in_row
+from nearfit.core.inputs.times.read import read_durations
+from nearfit.core.inputs.times.units import MOST_TICKS, NAT, duration_type, tick
 from nearfit.core.jit.decorators import inline
 from nearfit.core.simd import as_index, maximum, minimum, reinterpret, select, unsigned
 from nearfit.neighbours.metrics.base import BaseMetric, NormBound, Operands, Role
 from nearfit.neighbours.metrics.formulas import add_absolute
 from nearfit.neighbours.points.base import PointSet
-from nearfit.neighbours.points.times import (
-    MOST_TICKS,
-    NAT,
-    TimePoints,
-    duration_type,
-    read_durations,
-    tick,
-)
+from nearfit.neighbours.points.times import TimePoints
 
 _ZERO = 1 << 52  # the key of no time: those below are subnormal, which some libraries flush to 0
 _INF = 0x7FF << 52

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from nearfit.core.arrays import Array, Floats, read_only
 from nearfit.core.errors import InputError, Name
+from nearfit.core.inputs.times.read import holds_times
 from nearfit.core.jit.decorators import inline
 from nearfit.core.simd import sqrt
 from nearfit.neighbours.metrics import formulas
@@ -19,7 +20,6 @@ from nearfit.neighbours.metrics.tables.weights import ColumnWeights, Weighted
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.dense import DensePoints
 from nearfit.neighbours.points.rows import row_blocks
-from nearfit.neighbours.points.times import holds_times
 
 _NO_BOX = read_only(np.empty(0))
 _WRAP_ROUNDING = 4e-16  # 2⁻⁵³ for each side of a triangle

@@ -22,11 +22,11 @@ class Schema(NamedTuple):
     are_sequences: bool = False  # objects that are themselves lists, tuples or arrays
     dtype: str | None = None  # of an array of numbers
     sparse_class: str | None = None  # SciPy's, in which a user's function gets sparse rows
-    times: str | None = None  # of one column of times: whether they are dates, and have a zone
+    times: str | None = None  # for one column of times: DURATIONS, NAIVE or ZONED
 
 
 def number_type(values: Any) -> str | None:
-    """`Schema.dtype` for an array or a sparse matrix. An empty one says nothing of what follows."""
+    """`Schema.dtype` for an array or a sparse matrix. None if it is empty or not of numbers."""
     dtype = getattr(values, "dtype", None)
     has_numbers = isinstance(dtype, np.dtype) and dtype.kind in "biuf" and 0 not in values.shape
     return values.dtype.name if has_numbers else None
@@ -79,14 +79,15 @@ class PointSet:
         return read_only(self.array)
 
     def as_given(self, schema: Schema, shape: tuple[int, ...]) -> Any:
-        """The inverse of `read`, for points that were just taken from a set, in `shape`.
+        """The inverse of `read`: these points in the user's own form, arranged in `shape`.
 
-        The caller may change the result. With the shape (), it is a single point.
+        The shape () gives a single point. The result may share this set's memory, so call it only
+        on a fresh selection.
         """
         return self.values().reshape(shape).tolist()
 
     def take(self, rows: Array, threads: int = 1) -> Self:
-        """`self[rows]`, where there are many."""
+        """`self[rows]` for many rows, on several threads where that helps."""
         return self[rows]
 
     def owned(self, threads: int, borrow: bool) -> Self:

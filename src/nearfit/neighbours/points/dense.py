@@ -11,6 +11,7 @@ from nearfit.core.inputs.convert import as_array, as_floats, is_sparse
 from nearfit.core.inputs.frames import Names
 from nearfit.core.inputs.labelled import in_first_order, is_record, own_names, select_columns
 from nearfit.core.memory import refuse_beyond_memory
+from nearfit.core.text import counted
 from nearfit.neighbours.points.base import PointSet, Schema, as_type_if_exact, number_type
 from nearfit.neighbours.points.rows import contiguous, take
 
@@ -85,17 +86,19 @@ def is_one_point(shape: tuple[int, ...], argument: str, schema: Schema) -> bool:
     dim = schema.dim
     if shape[1:] == (dim,):
         return False
-    if shape in ((dim,), (0,)) or (schema.are_scalars and len(shape) < 2):
-        return len(shape) == (0 if schema.are_scalars else 1) and shape != (0,)
+    if schema.are_scalars and len(shape) < 2:
+        return not shape
+    if shape in ((dim,), (0,)):
+        return shape == (dim,)
     raise InputError(
         Name(argument),
-        f" has the shape {shape}, but the points have {dim} column{'s' * (dim != 1)}; "
+        f" has the shape {shape}, but the points have {counted(dim, 'column')}; "
         f"pass one point of {dim} or rows of them",
     )
 
 
 def refuse_non_numbers(rows: Array, argument: str, names: Names) -> None:
-    """Raise for text or times, with the metrics that take them."""
+    """Refuse text or times, and name the metrics that take them."""
     if rows.dtype.kind in "biuf":
         return
     has_text = any(issubclass(kind, str) for kind in set(map(type, rows.flat)))

@@ -15,7 +15,7 @@ from nearfit.neighbours.points.rows import contiguous
 class PackedPoints(PointSet):
     """An (n, words) array of int64, whose bytes are those of `np.packbits` padded with zeros.
 
-    Points that came packed keep their own bytes, and `word` is the type that they came in.
+    Points that the user packed keep their own bytes, and `word` is the integer type they had.
     """
 
     kind = "packed"

@@ -1,4 +1,4 @@
-"""Sampling, sizing up and copying rows of points."""
+"""Sampling and copying rows of points, and estimating their centre and scale."""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from nearfit.core.simd import LANES, Lanes, load, minimum, prefetch, unsigned, w
 from nearfit.core.simd.tracing import VectorTuple, unrolled
 from nearfit.core.threads import run_chunks
 
-_VALUES_A_CHUNK = 1 << 18
+_CHUNK_VALUES = 1 << 18
 _TWENTY_SEVEN = np.arange(27)[:, None]
 
 
@@ -35,11 +35,11 @@ def sample_rows(count: int, most: int) -> Ints:
 
 def rows_per_chunk(points: Array) -> int:
     """How many rows make a piece of work that is worth a thread and fits in a cache."""
-    return max(_VALUES_A_CHUNK // points.shape[1], 1)
+    return max(_CHUNK_VALUES // points.shape[1], 1)
 
 
 def row_blocks(points: Array) -> Iterator[tuple[int, Array]]:
-    """Each such piece and its first row, so that NumPy's temporaries stay small."""
+    """The points a chunk at a time, each with its first row, so that temporaries stay small."""
     step = rows_per_chunk(points)
     return ((first, points[first : first + step]) for first in range(0, len(points), step))
 
@@ -60,7 +60,7 @@ def contiguous(points: Array, threads: int, borrow: bool) -> Array:
     """`points` in row order: a copy, unless they may be borrowed as they are."""
     if borrow and points.flags.c_contiguous:
         return points
-    if points.size < _VALUES_A_CHUNK:
+    if points.size < _CHUNK_VALUES:
         return points.copy()
     out = np.empty(points.shape, points.dtype)
     run_chunks(
@@ -80,7 +80,7 @@ def prefetch_row(points: Array, row: int) -> None:
 
 @unrolled
 def _transposed(vectors: VectorTuple) -> VectorTuple:
-    """Swap ever larger blocks across the diagonal."""
+    """Transpose an 8 × 8 matrix, by swapping ever larger blocks across its diagonal."""
     swapped = list(vectors)
     for size in (1, 2, 4):
         lower = [lane - size + LANES if lane & size else lane for lane in range(LANES)]

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints, read_only
+from nearfit.core.arrays import Array, Floats, Ints, concatenated_ranges, read_only
 from nearfit.core.errors import Column, InputError, Name, Translation, in_row
 from nearfit.core.inputs.convert import as_array, as_floats
 from nearfit.core.inputs.frames import as_frame, as_series, frame_names
@@ -19,7 +19,7 @@ START, LENGTH = 0, 1  # the columns of `SeriesPoints.array`
 
 
 class SeriesPoints(PointSet):
-    """Series that lie one after another in `steps`, a row for each step and a column a channel.
+    """Series that lie one after another in `steps`, which has shape (steps, channels).
 
     `array` holds where each starts and how long it is, so a selection shares the steps.
     """
@@ -96,14 +96,12 @@ class SeriesPoints(PointSet):
     def own_steps(self) -> Floats:
         """The steps of just these series, in their order."""
         starts, lengths = self.array.T
-        shifts = starts - (np.cumsum(lengths) - lengths)
-        if lengths.sum() == len(self.steps) and not shifts.any():
+        if lengths.sum() == len(self.steps) and (starts + lengths == lengths.cumsum()).all():
             return self.steps
-        places: Ints = np.repeat(shifts, lengths) + np.arange(lengths.sum())
-        return self.steps[places]
+        return self.steps[concatenated_ranges(starts, lengths)]
 
     def owned(self, threads: int, borrow: bool) -> Self:
-        return self.of(self.array[:, LENGTH], self.own_steps())  # reading has copied the user's
+        return self.of(self.array[:, LENGTH], self.own_steps())  # `read` has made a copy
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:

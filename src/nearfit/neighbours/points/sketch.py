@@ -1,4 +1,7 @@
-"""What a small sample says about the shape of a set of points."""
+"""What a small sample says about a set of points: its intrinsic dimension and its clusters.
+
+Both are estimated from a *sketch*, a random projection of the sample to few coordinates.
+"""
 
 import math
 from functools import lru_cache
@@ -28,17 +31,17 @@ from nearfit.core.simd import (
 from nearfit.neighbours.points.rows import pseudo_random, typical_size
 
 _SKETCH = 32  # coordinates, which keep distances to within about an eighth
-_LARGEST = 1e17  # of those, so that float32 holds the sum of their squares
+_LARGEST = 1e17  # coordinate, so that float32 holds the sum of their squares
 _GROUP = 64  # points whose distances are found at once
 MOST_CLUSTERS = 128
-PROBES = 64
-_RANK = 8
-_WIDER = 1.25
+PROBES = 64  # points whose neighbours are examined
+_RANK = 8  # nearest neighbours of each probe
+_WIDER = 1.25  # the radius in which neighbours are counted, over that of the nearest
 _ODD_PROBES = 32  # of so many probes, one may be an outlier
 
 
 def sketch(sample: Array) -> Floats:
-    """The sample in few coordinates of moderate size, one to a row: sums with random signs."""
+    """The projected sample, centred and scaled, with shape (coordinates, points)."""
     sums = _folded(sample)
     return _placed(sums, *_frame(sums))
 
@@ -49,6 +52,7 @@ def _signs(size: int) -> Floats:
 
 
 def _folded(rows: Array) -> Floats:
+    """Project rows by giving each column a random sign and summing every 32nd."""
     sums = np.empty((len(rows), min(rows.shape[1], _SKETCH)))
     _fold(for_kernel(np.ascontiguousarray(rows)), _signs(rows.shape[1]), sums)
     return sums
@@ -127,12 +131,12 @@ def _fill_distances(grouped: Array, spacing: int, distances: Array) -> None:
 
 
 def intrinsic_dimension(distances: Array, if_all_tie: float) -> float:
-    """How fast the number of neighbours grows with distance, as far as that slows a tree.
+    """The power of the radius with which the number of neighbours grows.
 
-    Each row of `distances` is from one point of a sample to all of them. The estimate by maximum
-    likelihood follows the points whose neighbours grow slowest, and sees no ties. A tree's time
-    goes to the others. So the mean count in a slightly wider ball gives a second estimate, and the
-    larger stands.
+    Each row of `distances` is from one point of a sample to all of them. The maximum-likelihood
+    estimate is dominated by the points of lowest dimension and ignores ties, whereas a tree spends
+    its time on the other points. So the mean count in a slightly wider ball gives a second
+    estimate, and the larger of the two is returned.
     """
     apart = np.where(distances > 0, distances, np.inf)
     nearest = np.sort(apart)[:, :_RANK]
@@ -149,8 +153,8 @@ def intrinsic_dimension(distances: Array, if_all_tie: float) -> float:
 def clusters(columns: Floats, most: int) -> Ints | None:
     """Number the points by cluster, if there are clusters that lie far apart.
 
-    Each cluster's seed is the point farthest from the seeds before it. There are none unless more
-    seeds bring the points much closer to one.
+    Each cluster's seed is the point farthest from the seeds before it. The result is None unless
+    the seeds more than halve the typical distance from a point to its nearest seed.
     """
     grouped, count = _in_groups(columns), columns.shape[1]
     squares, spreads = np.empty((most + 1, grouped.shape[1]), np.float32), np.empty(most)
@@ -164,7 +168,7 @@ def clusters(columns: Floats, most: int) -> Ints | None:
 
 @kernel
 def _seed(grouped: Array, count: int, squares: Array, spreads: Floats) -> None:
-    """For each seed, the squares from it, and the mean log₂ distance to the closest so far."""
+    """For each seed: squared distances from it, and the mean log₂ distance to the nearest yet."""
     closest, seed = squares[spreads.size], 0
     for turn in range(spreads.size):
         for first in range(0, closest.size, _GROUP):
@@ -201,7 +205,8 @@ def _assign(
         for axis in range(origin.size):
             point[axis] = _moderate(sums[row, axis], origin[axis], scale)
         least = splat(np.int32(2**31 - 1), _GROUP)
-        for first in range(0, centres.shape[1], _GROUP):  # a square's last bits become its number
+        # A centre's number replaces the last bits of its squared distance, so one minimum finds it.
+        for first in range(0, centres.shape[1], _GROUP):
             squares = reinterpret(_squares_from(point, centres, first), np.int32)
             least = minimum(least, squares & -MOST_CLUSTERS | numbers + first)
         out[row] = lowest(least) & MOST_CLUSTERS - 1

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints, read_only
+from nearfit.core.arrays import Array, Floats, Ints, concatenated_ranges, read_only
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.convert import as_floats, is_sparse
 from nearfit.core.jit.decorators import inline, kernel
@@ -26,7 +26,7 @@ class Entries(NamedTuple):
 
 
 class SparsePoints(PointSet):
-    """Rows that are spans of `entries`, which a selection of them shares but no user does."""
+    """Rows that are spans of `entries`. A selection shares those; they are never the user's."""
 
     kind = "sparse"
 
@@ -113,8 +113,7 @@ class SparsePoints(PointSet):
         """New arrays of the rows' offsets, columns and values, in row order."""
         lengths = self.lengths()
         offsets = np.concatenate([[0], np.cumsum(lengths)])
-        shifts = self.array[:, START].astype(np.int64) - offsets[:-1]
-        chosen = np.arange(offsets[-1]) + np.repeat(shifts, lengths)
+        chosen = concatenated_ranges(self.array[:, START].astype(np.int64), lengths)
         return offsets, self.entries.columns[chosen], self.entries.values[chosen]
 
     def owned(self, threads: int = 1, borrow: bool = True) -> Self:
@@ -207,3 +206,19 @@ def _fill_sizes(rows: Floats, entries: Entries, power: int, sizes: Floats) -> No
     for row in range(len(rows)):
         start, stop = span(rows, row)
         sizes[row] = size(entries, start, stop, power)
+
+
+@inline
+def sort_span(keys: Ints, start: int, stop: int) -> None:
+    """Sort `keys[start:stop]` by Shell's method, which for a short row is plain insertion."""
+    gap = 1
+    while 9 * gap < stop - start - 16:
+        gap = 3 * gap + 1
+    while gap:
+        for at in range(start + gap, stop):
+            key, place = keys[unsigned(at)], at
+            while place - gap >= start and keys[unsigned(place - gap)] > key:
+                keys[unsigned(place)] = keys[unsigned(place - gap)]
+                place -= gap
+            keys[unsigned(place)] = key
+        gap //= 3

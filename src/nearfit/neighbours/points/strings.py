@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Ints, read_only
+from nearfit.core.arrays import Array, Ints, concatenated_ranges, read_only
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.lazy import lazy
 from nearfit.core.simd import bits, load, maximum, trailing_zeros, unsigned
@@ -61,7 +61,7 @@ def _split(characters: Array, spans: Ints) -> tuple[int, int]:
 class StringPoints(PointSet):
     """Each row of `array` is the start and length of a string in `characters`.
 
-    A selection shares the characters of the whole, so it costs nothing for their length.
+    A selection shares the characters of the whole, so making one copies no text.
     """
 
     kind = "strings"
@@ -78,7 +78,7 @@ class StringPoints(PointSet):
         text = "\0".join(strings) + "\0" * (min(len(strings), 1) + PADDING)
         characters = np.frombuffer(text.encode(*_CODEC), "<i4")
         spans = np.empty((len(strings), 2), np.int64)
-        # Splitting is far quicker than asking each its length, unless they hold zeros themselves.
+        # Splitting at the zeros is far quicker than `len`, but fails if the strings hold zeros.
         end, longest = _split(characters, spans)
         if end < len(text) - PADDING:
             lengths = np.fromiter(map(len, strings), np.int64, len(strings))
@@ -130,9 +130,7 @@ class StringPoints(PointSet):
         if len(self.characters) <= total + self.count + PADDING:
             return self
         starts, characters = np.cumsum(lengths) - lengths, np.zeros(total + PADDING, np.int32)
-        sources = np.repeat(self.array[:, 0] - starts, lengths)
-        sources += np.arange(total)
-        characters[:total] = self.characters[sources]
+        characters[:total] = self.characters[concatenated_ranges(self.array[:, 0], lengths)]
         return type(self)(np.column_stack([starts, lengths]), characters)
 
     @classmethod

@@ -13,7 +13,7 @@ MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)  # odd, with bits that look random
 
 
 class Vocabulary(NamedTuple):
-    """Distinct columns, and a hash table of their places among those, which are called terms."""
+    """Distinct columns, and a hash table from each to its position among them: its *term*."""
 
     columns: Ints
     slots: Array
@@ -55,19 +55,3 @@ def _fill(columns: Ints, slots: Array) -> None:
 def _look_up(vocabulary: Vocabulary, columns: Ints, terms: Array) -> None:
     for at in range(columns.size):
         terms[at] = term_of(vocabulary, columns[at])
-
-
-@inline
-def sort_span(keys: Ints, start: int, stop: int) -> None:
-    """Sort `keys[start:stop]` by Shell's method, which for a short row is plain insertion."""
-    gap = 1
-    while 9 * gap < stop - start - 16:
-        gap = 3 * gap + 1
-    while gap:
-        for at in range(start + gap, stop):
-            key, place = keys[unsigned(at)], at
-            while place - gap >= start and keys[unsigned(place - gap)] > key:
-                keys[unsigned(place)] = keys[unsigned(place - gap)]
-                place -= gap
-            keys[unsigned(place)] = key
-        gap //= 3

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints, read_only
-from nearfit.core.inputs.dates import Origin
 from nearfit.core.inputs.predictors import Predictors, to_floats
 from nearfit.core.inputs.samples import Columns
+from nearfit.core.inputs.times.days import Origin
 from nearfit.core.jit.decorators import kernel
 from nearfit.core.lazy import lazy
 from nearfit.core.simd import LANES, lane_numbers, minimum, select, store, unsigned

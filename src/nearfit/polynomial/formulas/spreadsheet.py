@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearfit.core.errors import InputError, Name
-from nearfit.core.inputs.dates import exact_days
+from nearfit.core.inputs.times.days import exact_days
 from nearfit.polynomial.formulas.forms import best_form
 from nearfit.polynomial.formulas.notation import (
     Factor,

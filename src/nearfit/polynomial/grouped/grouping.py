@@ -8,12 +8,12 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError, Name
-from nearfit.core.inputs.dates import Origin
 from nearfit.core.inputs.frames import EXACT_INTEGERS
 from nearfit.core.inputs.groups import RowGroups, check_grouped_once, group_rows, series_labels
 from nearfit.core.inputs.predictors import to_floats
 from nearfit.core.inputs.rounding import coarse_integers, is_coarse
 from nearfit.core.inputs.samples import Columns
+from nearfit.core.inputs.times.days import Origin
 from nearfit.core.stats.runs import Runs
 from nearfit.core.threads import run_chunks
 from nearfit.polynomial.basis.model import Model

@@ -10,9 +10,9 @@ from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import InputError, Name, in_row
 from nearfit.core.inputs.checks import one_of, whole_number
 from nearfit.core.inputs.convert import as_floats
-from nearfit.core.inputs.dates import Origin
 from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.inputs.samples import ArrayOrFrame
+from nearfit.core.inputs.times.days import Origin
 from nearfit.core.lazy import lazy
 from nearfit.core.threads import run_chunks, thread_count
 from nearfit.polynomial.basis.conversion import precision

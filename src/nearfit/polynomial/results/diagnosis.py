@@ -8,9 +8,9 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import Message, Name
 from nearfit.core.hashing import distinct_rows
-from nearfit.core.inputs.dates import in_utc
 from nearfit.core.inputs.predictors import to_floats
 from nearfit.core.inputs.samples import read_columns
+from nearfit.core.inputs.times.days import in_utc
 from nearfit.core.lazy import lazy
 from nearfit.core.tables.labels import frame_column
 from nearfit.core.tables.summary import Summary, lay_out

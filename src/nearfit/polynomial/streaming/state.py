@@ -10,10 +10,10 @@ import numpy as np
 
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.errors import InputError
-from nearfit.core.inputs.dates import exact_days, has_part_days
 from nearfit.core.inputs.factorize import keys_of, label_names
 from nearfit.core.inputs.predictors import kind_of
 from nearfit.core.inputs.samples import Columns
+from nearfit.core.inputs.times.days import exact_days, has_part_days
 from nearfit.core.threads import thread_count
 from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.rows import FitSchema, data_of, schema_of

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError
-from nearfit.core.inputs.dates import days_from
+from nearfit.core.inputs.times.days import days_from
 from nearfit.core.lazy import lazy
 from nearfit.core.stats.runs import Runs
 from nearfit.smoothing.inference.span_fit import LocalFit

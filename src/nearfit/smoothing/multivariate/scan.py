@@ -17,6 +17,7 @@ from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import (
     LANES,
     Lanes,
+    align_stack,
     bits,
     convert,
     lane_numbers,
@@ -33,7 +34,6 @@ from nearfit.core.simd.tracing import (
     Traced,
     TracedArray,
     VectorTuple,
-    align_stack,
     packed_totals,
     unpacked,
     unrolled,

@@ -66,7 +66,7 @@ def sides_with_index(
 
 
 def _typed(indexed: Indexed, texts: list[str], chosen: ColumnChoice) -> PointTable:
-    from nearfit.neighbours.points.times import DURATIONS, ZONED
+    from nearfit.core.inputs.times.read import DURATIONS, ZONED
 
     schema = indexed.schema
     parser: Parser

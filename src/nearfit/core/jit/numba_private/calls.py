@@ -1,4 +1,4 @@
-"""Ways into and out of machine code that pass by Numba's dispatch."""
+"""Ways into and out of machine code that bypass Numba's dispatch."""
 
 import inspect
 from collections.abc import Callable
@@ -19,7 +19,7 @@ def emit_reraise(context: Any, builder: Any) -> None:
 
 
 def call_unchanged(dispatcher: Any, is_given: list[bool]) -> Any:
-    """For compiled code: from a tuple of arguments to the function's float, or NaN if it raises.
+    """An operation that calls `dispatcher` on a tuple of arguments: its float, or NaN if it raises.
 
     It runs the very code that a call from Python does. An ordinary call would be inlined, and under
     `fastmath` then round differently. Parameters that are not given keep their defaults.

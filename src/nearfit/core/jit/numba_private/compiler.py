@@ -1,4 +1,4 @@
-"""Numba's compiler, with less to do for kernels than for the code that it is made for."""
+"""Numba's compiler, without the work that kernels do not need."""
 
 import copy
 import gc
@@ -49,7 +49,7 @@ _PASSES_FOR_CLOSURES = {"inline_closure_likes", "make_function_op_code_to_jit_fu
 
 @cache
 def _compiler_class(python_calls_it: bool) -> Any:
-    """Numba's compiler, less the work that kernels do not need. Users' code never meets it."""
+    """A compiler with fewer passes and our own optimiser. It is never used on users' code."""
     from numba.core.compiler import Compiler
 
     class LeanCompiler(Compiler):  # type: ignore[misc]

@@ -1,4 +1,8 @@
-"""What Numba knows of this machine."""
+"""What Numba knows of this machine.
+
+`user_cache_folder` and `processor` raise if Numba has moved what they use. So call them only from a
+`ByteStore`, where such an error just turns the cache off.
+"""
 
 from functools import cache
 
@@ -18,7 +22,7 @@ def cpu_features() -> set[str]:
 
 
 def user_cache_folder(application: str) -> str:
-    """Where this platform keeps an application's cache. Only a `ByteStore` may call this."""
+    """Where this platform keeps an application's cache."""
     from numba.misc.appdirs import user_cache_dir
 
     return str(user_cache_dir(application))
@@ -26,7 +30,7 @@ def user_cache_folder(application: str) -> str:
 
 @cache
 def processor() -> object:
-    """What says which processor machine code is made for. Only a `ByteStore` may call this."""
+    """A value that identifies the processor for which code is compiled."""
     from numba.core.registry import cpu_target
 
     return cpu_target.target_context.codegen().magic_tuple()

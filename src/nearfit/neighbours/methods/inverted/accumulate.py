@@ -31,8 +31,8 @@ from nearfit.neighbours.methods.inverted.postings import (
     coordinate,
     is_frequent,
 )
-from nearfit.neighbours.points.sparse import Entries
-from nearfit.neighbours.points.vocabulary import ABSENT, Vocabulary, sort_span, term_of
+from nearfit.neighbours.points.sparse import Entries, sort_span
+from nearfit.neighbours.points.vocabulary import ABSENT, Vocabulary, term_of
 
 BLOCK = 1 << 16
 """The most rows whose sums are held at once."""

@@ -8,8 +8,7 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import unsigned
-from nearfit.neighbours.points.sparse import SparsePoints, spans
-from nearfit.neighbours.points.vocabulary import sort_span
+from nearfit.neighbours.points.sparse import SparsePoints, sort_span, spans
 
 _BITS = 21  # of a code point
 COLUMNS = 2 ** (3 * _BITS) - 1

@@ -1,7 +1,7 @@
 """One column of a mixed table as floats that lose nothing, and back.
 
-A number, or a time in nanoseconds, is the nearest float and what that leaves over. Text and
-categories are positions in a list of labels. A gap is NaN.
+A number, or a time in nanoseconds, is held as `high + low`: the nearest float and its rounding
+error. Text and categories are held as positions in a list of labels. A gap is NaN.
 """
 
 import datetime
@@ -15,20 +15,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats
-from nearfit.core.errors import Column, InputError, Name, Row
+from nearfit.core.errors import Column, InputError, Name, in_cell
 from nearfit.core.inputs.convert import as_floats, is_missing
 from nearfit.core.inputs.frames import EXACT_INTEGERS, decoded, series_to_array
 from nearfit.core.inputs.rounding import rounding_errors
+from nearfit.core.inputs.times.read import DURATIONS, NAIVE, ZONED, Date, Duration
+from nearfit.core.inputs.times.units import DAY, MOST_TICKS, NANOSECOND, in_plain_unit, tick
 from nearfit.core.lazy import lazy
 
-# The kinds of column, as errors and saved files call them.
+# The kinds of column, beside dates and durations, as errors and saved files call them.
 EMPTY, NUMBERS, TEXT, CATEGORIES = "gaps", "numbers", "text", "categories"
-DATES, ZONED = "dates without a time zone", "dates with a time zone"
-DURATIONS, CLOCK = "durations", "times of day"
+CLOCK = "times of day"
 
-_DAY, _MICROSECOND = 86_400 * 10**9, datetime.timedelta(microseconds=1)
+_MICROSECOND = datetime.timedelta(microseconds=1)
 _EPOCH = datetime.datetime(1970, 1, 1)
-_FEW_ROWS = 256  # are labelled sooner by Python than by their library
+_FEW_ROWS = 256  # up to which Python numbers labels faster than their own library does
 
 
 class Labels:
@@ -92,13 +93,13 @@ def _of_array(values: Array, argument: str, name: str | int) -> Encoded:
     if values.dtype == bool:
         return _with_labels([False, True], values.astype(np.float64))
     if values.dtype.kind in "iuf":
-        return _exactly(ColumnType(NUMBERS, values.dtype.kind != "f"), values)
+        return _exactly(ColumnType(NUMBERS, values.dtype.kind != "f"), values, argument)
     if values.dtype.kind in "mM":
         return _of_times(values, argument)
     return _of_objects(values.tolist(), argument, name)
 
 
-def _exactly(kind: ColumnType, values: Array, argument: str = "points") -> Encoded:
+def _exactly(kind: ColumnType, values: Array, argument: str) -> Encoded:
     high = as_floats(values, argument)
     may_round = values.dtype.kind != "f" and (np.abs(high) >= EXACT_INTEGERS).any()
     return Encoded(kind, high, rounding_errors(values) if may_round else None)
@@ -108,32 +109,27 @@ def _of_times(times: Array, argument: str) -> Encoded:
     ticks, factor = _ticks(times, argument)
     is_gap = np.isnat(times)
     ticks = np.where(is_gap, 0, ticks)
-    fits = np.abs(ticks).max(initial=0) <= np.iinfo(np.int64).max // factor
-    kind = ColumnType(DATES if times.dtype.kind == "M" else DURATIONS, factor >= _DAY)
-    encoded = _exactly(kind, (ticks if fits else ticks.astype(object)) * factor)
+    fits = np.abs(ticks).max(initial=0) <= MOST_TICKS // factor
+    kind = ColumnType(NAIVE if times.dtype.kind == "M" else DURATIONS, factor * NANOSECOND >= DAY)
+    encoded = _exactly(kind, (ticks if fits else ticks.astype(object)) * factor, argument)
     encoded.high[is_gap] = np.nan
     return encoded
 
 
 def _ticks(times: Any, argument: str) -> tuple[Any, int]:
-    """NumPy's times as integers, and the nanoseconds in one."""
-    unit, multiple = np.datetime_data(times.dtype)
-    if unit in ("Y", "M") and times.dtype.kind == "m":
-        raise InputError(Name(argument), " has months or years, whose length varies; use days")
-    if unit in ("Y", "M", "generic", "ps", "fs", "as"):
-        unit, multiple = "D" if unit in "YM" else "ns", 1
-        times = times.astype(f"{times.dtype.kind}8[{unit}]")
-    return times.astype(np.int64), int(
-        np.ones((), f"m8[{unit}]") / np.timedelta64(1, "ns")
-    ) * multiple
+    """NumPy's times as counts of a nanosecond or more, and the nanoseconds in one count."""
+    times = in_plain_unit(times, argument)
+    if tick(times.dtype) < NANOSECOND:
+        times = times.astype(f"{times.dtype.kind}8[ns]")
+    return times.view(np.int64), tick(times.dtype) // NANOSECOND
 
 
 def _kind_of(value: Any) -> str:
     if isinstance(value, str):
         return TEXT
-    if isinstance(value, datetime.date | np.datetime64):
-        return DATES if getattr(value, "tzinfo", None) is None else ZONED
-    if isinstance(value, datetime.timedelta | np.timedelta64):
+    if isinstance(value, Date):
+        return NAIVE if getattr(value, "tzinfo", None) is None else ZONED
+    if isinstance(value, Duration):
         return DURATIONS
     if isinstance(value, datetime.time):
         return CLOCK
@@ -144,6 +140,7 @@ def _kind_of(value: Any) -> str:
 def _of_objects(values: list[Any], argument: str, name: str | int) -> Encoded:
     if not set(map(type, values)) <= {str, int, bool, type(None)}:
         values = [None if is_missing(value) else value for value in values]
+    # One value of each type, with a time zone and without, stands for all the others.
     forms = {(type(v), getattr(v, "tzinfo", None) is None): v for v in values if v is not None}
     examples = list(forms.values())
     kinds = set(map(_kind_of, examples))
@@ -160,7 +157,7 @@ def _of_objects(values: list[Any], argument: str, name: str | int) -> Encoded:
     kind = kinds.pop()
     zone = str(examples[0].tzinfo) if kind == ZONED else None
     ticks = [None if value is None else _nanoseconds(value, argument) for value in values]
-    return _exactly(ColumnType(kind, is_whole, zone), np.array(ticks, object))
+    return _exactly(ColumnType(kind, is_whole, zone), np.array(ticks, object), argument)
 
 
 def as_numbers(values: list[Any], argument: str) -> Encoded:
@@ -178,10 +175,8 @@ def _two_kinds(values: list[Any], argument: str, name: str | int) -> InputError:
     (usual, _), (_, row) = list(firsts.items())[:2]
     return InputError(
         Name(argument),
-        f" has {values[row]!r} in row ",
-        Row(row),
-        ", column ",
-        Column(name),
+        f" has {values[row]!r}",
+        in_cell(row, name),
         f", among {usual}; give a column one kind of value, such as text for codes, with "
         "None for a gap",
     )
@@ -251,4 +246,4 @@ def _time(nanoseconds: int, kind: str, is_whole: bool, zone: datetime.tzinfo) ->
         return time
     if kind == ZONED:
         return plain.replace(tzinfo=datetime.UTC).astimezone(zone)
-    return plain.time() if kind == CLOCK else plain.date() if kind == DATES and is_whole else plain
+    return plain.time() if kind == CLOCK else plain.date() if kind == NAIVE and is_whole else plain

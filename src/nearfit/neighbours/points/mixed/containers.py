@@ -71,7 +71,7 @@ def split_columns(values: Any, argument: str, names: Names) -> tuple[list[Any], 
 
 
 def _row(row: Any, argument: str, names: Names) -> Any:
-    """A row's values. A dict may leave its gaps out, unless it has a key that could be a slip."""
+    """A row's values. A dict may leave out its gaps, unless it also has an unknown key."""
     if type(row) in (list, tuple, np.ndarray):
         return row
     if isinstance(row, np.void):

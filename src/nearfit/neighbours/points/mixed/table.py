@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats
-from nearfit.core.errors import Column, InputError, Name, in_row
+from nearfit.core.errors import InputError, Name, in_cell
 from nearfit.core.inputs.frames import Names
 from nearfit.core.storage import State
+from nearfit.core.text import counted
 from nearfit.neighbours.points.base import PointSet, Schema, number_type
 from nearfit.neighbours.points.dense import DensePoints
 from nearfit.neighbours.points.mixed import columns
@@ -18,10 +19,10 @@ from nearfit.neighbours.points.mixed.containers import column_names, is_one_poin
 
 
 class MixedPoints(PointSet):
-    """`array` has the floats of each of the `columns`, and then what they leave over, if any does.
+    """`array` has the `high` part of each column, and then the `low` parts unless all are zero.
 
-    Each set codes labels in its own way. So none need be known beforehand, and sets that were read
-    apart still agree.
+    Each set has its own codes for labels, so that no label need be known beforehand. Two sets are
+    compared through `in_codes_of`.
     """
 
     kind = "mixed"
@@ -65,8 +66,8 @@ class MixedPoints(PointSet):
         if len(table) != dim:
             raise InputError(
                 Name(argument),
-                f" has {len(table)} values in a row, but the points have {dim} "
-                f"column{'s' * (dim != 1)}; pass one point of {dim} or rows of them",
+                f" has {len(table)} values in a row, but the points have "
+                f"{counted(dim, 'column')}; pass one point of {dim} or rows of them",
             )
         return cls._encoded(table, argument, names), is_single
 
@@ -80,7 +81,7 @@ class MixedPoints(PointSet):
         return Encoded(self.types[place], self.array[:, place], low)
 
     def as_kinds(self, kinds: Sequence[str], argument: str, names: Names) -> Self:
-        """These points with columns of the given kinds. Where none is known, values are labels."""
+        """These points with columns of the given kinds. One whose kind is EMPTY becomes labels."""
         if all(
             own.kind in (due, columns.EMPTY) for own, due in zip(self.types, kinds, strict=True)
         ):
@@ -91,7 +92,7 @@ class MixedPoints(PointSet):
         )
 
     def in_codes_of(self, other: Self) -> Floats:
-        """These rows, with all that is left over, and with the codes that `other` gives labels."""
+        """These rows, always with their `low` parts, and with `other`'s codes for the labels."""
         rows = np.zeros((self.count, 2 * self.dim))
         rows[:, : self.array.shape[1]] = self.array
         for place, (own, theirs) in enumerate(zip(self.types, other.types, strict=True)):
@@ -171,8 +172,6 @@ def _as_kind(column: Encoded, due: str, argument: str, name: str | int) -> Encod
     raise InputError(
         Name(argument),
         f" has {values[row]!r}",
-        in_row([row]),
-        ", column ",
-        Column(name),
+        in_cell(row, name),
         f", where the points have {due}; convert that column, which has {own}",
     )
