@@ -95,6 +95,7 @@ def run(row: Row, budget: float = _BUDGET) -> Timing:
 
 
 def format_time(seconds: float) -> str:
+    seconds = float(f"{seconds:.3g}")  # or 999.7 ms would be written as 1e+03 ms
     unit, size = ("s", 1) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
     return f"{seconds / size:.3g} {unit}"
 

@@ -4,13 +4,17 @@ import os
 import re
 import subprocess
 import sys
+from importlib.metadata import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
+import nearfit
+
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+INSTALLED = Path(nearfit.__file__).parent / "manual"
 EXTRAS = "imblearn", "umap"
 
 
@@ -41,10 +45,22 @@ def test_recipes_that_need_another_package(package):
     subprocess.run([sys.executable, "-c", imports + recipe], env=variables, check=True)
 
 
+def relative_links(text):
+    return re.findall(r"\]\((?!https?:)([^)#]+)", text)
+
+
+def assert_links_lead_somewhere(pages):
+    links = [(page, link) for page in pages for link in relative_links(page.read_text("utf-8"))]
+    assert links and not [(page, link) for page, link in links if not (page.parent / link).exists()]
+
+
 def test_links_lead_somewhere():
-    links = [
-        (page, target)
-        for page in PAGES
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
-    ]
-    assert links and not [link for link in links if not (link[0].parent / link[1]).exists()]
+    assert_links_lead_somewhere(PAGES)
+
+
+@pytest.mark.skipif(Path(nearfit.__file__).is_relative_to(ROOT / "src"), reason="not a built copy")
+def test_a_built_package_has_the_manual_and_no_dead_link():
+    assert_links_lead_somewhere(INSTALLED.rglob("*.md"))
+    assert (INSTALLED / "docs/images/overview.png").is_file()
+    description = metadata("nearfit")["Description"]
+    assert "## Manual" in description and not relative_links(description)
