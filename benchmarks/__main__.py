@@ -52,6 +52,10 @@ def main():
         parser.error("--write replaces whole tables, so it does not go with -k")
     for library in ("NUMBA_NUM", "OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "RAYON_NUM", "POLARS_MAX"):
         os.environ[f"{library}_THREADS"] = str(THREADS)
+    if options.write and not page.sections() and set(options.suites) != set(SUITES):
+        parser.error(
+            "the page is from another machine or other versions; name no suite to renew it"
+        )
     for name in options.suites:
         lines = []
         for line in section(import_module(SUITES[name]), options):

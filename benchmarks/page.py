@@ -3,6 +3,7 @@
 import platform
 import re
 import textwrap
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -29,8 +30,9 @@ is the fastest peer's time over nearfit's, so below 1× is a loss.
 """
 
 
-def machine():
-    """What a table was measured on. Suites may be run on different machines."""
+@cache
+def setting():
+    """The machine and the libraries, which are the same for every table of the page."""
     import numpy  # noqa: F401 (which loads its BLAS)
     from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
     from threadpoolctl import threadpool_info
@@ -39,19 +41,28 @@ def machine():
     vectors = "AVX-512" if features.get("avx512f") else "AVX2" if features.get("avx2") else "no AVX"
     kernels = {pool["architecture"] for pool in threadpool_info() if "architecture" in pool}
     blas = f", with OpenBLAS's {' and '.join(sorted(kernels))} kernels" * bool(kernels)
-    return f"On {THREADS} threads of a {get_host_cpu_name()} processor ({vectors}){blas}."
-
-
-def software():
-    versions = ", ".join(f"{name} {version(name)}" for name in LIBRARIES.split())
+    machine = f"{THREADS} threads of a {get_host_cpu_name()} processor ({vectors}){blas}"
     python = f"{platform.system()} and Python {platform.python_version()}"
-    return textwrap.fill(f"Measured under {python}, with {versions}.", 100)
+    versions = ", ".join(f"{name} {version(name)}" for name in LIBRARIES.split())
+    return textwrap.fill(f"Measured on {machine}, under {python}, with {versions}.", 100)
+
+
+def sections():
+    """The page's tables by suite, or none if they were measured in another setting."""
+    head, *parts = re.split(r"<!-- (\w+) -->", PAGE.read_text("utf-8"))
+    return dict(zip(parts[::2], parts[1::2], strict=True)) if setting() in head else {}
+
+
+def _link(section):
+    title = section.strip().partition("\n")[0].removeprefix("## ")
+    anchor = re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
+    return f"- [{title}](#{anchor})"
 
 
 def update(name, section, order):
     """Replace one suite's section, and keep the others."""
-    parts = re.split(r"<!-- (\w+) -->", PAGE.read_text("utf-8") if PAGE.exists() else "")
-    sections = dict(zip(parts[1::2], parts[2::2], strict=True))
-    sections[name] = f"{section}\n\n{machine()}"
-    body = [f"<!-- {each} -->\n{sections[each].strip()}" for each in order if each in sections]
-    PAGE.write_text("\n\n".join([INTRODUCTION.strip(), software(), *body]) + "\n", "utf-8")
+    known = sections() | {name: section}
+    names = [each for each in order if each in known]
+    contents = "\n".join(_link(known[each]) for each in names)
+    body = [f"<!-- {each} -->\n{known[each].strip()}" for each in names]
+    PAGE.write_text("\n\n".join([INTRODUCTION.strip(), setting(), contents, *body]) + "\n", "utf-8")

@@ -3,6 +3,7 @@
 The time runs from starting Python to the written result, so it includes imports and parsing the
 CSV. The compile cache and the operating system's file cache are warm. Values have six decimals.
 Both fits give coefficients, their standard errors, the residual deviation and R².
+Polars' script checks nothing in the file and loads no Numba, so it shows what reading alone costs.
 The aim for 8,000 columns is two seconds, of which the scripts take about a third.
 """
 
@@ -23,18 +24,27 @@ TITLE = "The command"
 
 _COMMAND = "from nearfit.cli.main import main; main()"
 _FIT = """
-import numpy as np, pandas as pd
-table = pd.read_csv("points.csv", usecols=["x", "y"])
-coef, cov = np.polyfit(table.x, table.y, 3, cov=True)
-residuals = table.y - np.polyval(coef, table.x)
+import numpy as np
+x, y = table["x"].to_numpy(), table["y"].to_numpy()
+coef, cov = np.polyfit(x, y, 3, cov=True)
+residuals = y - np.polyval(coef, x)
 squares = residuals @ residuals
-print(np.sqrt(squares / (len(table) - 4)), 1 - squares / (table.y.var() * (len(table) - 1)))
-pd.DataFrame({"coef": coef, "stderr": np.sqrt(np.diag(cov))})[::-1].to_csv("theirs.csv")
+print(np.sqrt(squares / (len(y) - 4)), 1 - squares / (y.var() * len(y)))
+report = np.column_stack([coef, np.sqrt(np.diag(cov))])[::-1]
+np.savetxt("theirs.csv", report, delimiter=",", header="coef,stderr", comments="")
 """
-_SELECTED = """
+_READ = 'import pandas as pd; table = pd.read_csv("points.csv", usecols=["x", "y"])'
+_READ_SELECTED = {
+    "pandas": """
+import pandas as pd
 table = pd.read_csv("panel.csv")
 table = table[(table.country == "Peru") & (table.year >= 1979)]
-"""
+""",
+    "Polars": """
+import polars as pl
+table = pl.scan_csv("panel.csv").filter(pl.col("year") >= 1979, country="Peru").collect()
+""",
+}
 _NEAREST = f"""
 import numpy as np, pandas as pd
 from scipy.spatial import KDTree
@@ -104,15 +114,14 @@ def _race(rows: int, words: str, peer: str, script: str, columns: list[str]) -> 
 
 
 def _fit(rows: int) -> Race:
-    return _race(
-        rows, "fit points.csv -x x -y y --degree 3", "pandas + NumPy", _FIT, ["coef", "stderr"]
-    )
+    words = "fit points.csv -x x -y y --degree 3"
+    return _race(rows, words, "pandas + NumPy", _READ + _FIT, ["coef", "stderr"])
 
 
-def _fit_where(rows: int) -> Race:
+def _fit_where(rows: int, reader: str) -> Race:
     words = """fit panel.csv -x x -y y --degree 3 --where "country = 'Peru' and year >= 1979" """
-    script = _FIT.replace('table = pd.read_csv("points.csv", usecols=["x", "y"])', _SELECTED)
-    return _race(rows, words, "pandas + NumPy", script, ["coef", "stderr"])
+    script = _READ_SELECTED[reader] + _FIT
+    return _race(rows, words, f"{reader} + NumPy", script, ["coef", "stderr"])
 
 
 def _nearest(rows: int) -> Race:
@@ -128,7 +137,8 @@ def _wide(words: str, columns: list[str]) -> Race:
 
 ROWS = [
     Row("`fit`, degree 3, a CSV of 5M rows", 3, partial(_fit, 5_000_000)),
-    Row("the same, `--where` on a label and a year", 2, partial(_fit_where, 5_000_000)),
+    Row("the same, `--where` on a label and a year", 2, partial(_fit_where, 5_000_000, "pandas")),
+    Row("the same, against a bare Polars script", 1, partial(_fit_where, 5_000_000, "Polars")),
     Row("`nearest`, CSVs of 5M 3-D points and 1M queries", 3, partial(_nearest, 5_000_000)),
     Row("`fit`, degree 3, a CSV of 1,000 rows", 1, partial(_fit, 1000)),
     Row("`nearest`, CSVs of 1,000 3-D points and 200 queries", 1, partial(_nearest, 1000)),
