@@ -16,6 +16,7 @@ from nearfit.cli.io.table import InputTable
 from nearfit.cli.terminal import console
 from nearfit.core.errors import InputError, Message, Translation
 from nearfit.core.inputs.predictors import to_floats
+from nearfit.core.inputs.times.labels import with_zone
 from nearfit.frames.columns import distinct
 
 Group = tuple[Any, ...]
@@ -76,8 +77,6 @@ class Variables:
 
     def labels(self, rows: pl.DataFrame) -> list[Group]:
         """Those of each group, in the file's order. Times are as the library gives them."""
-        from nearfit.core.inputs.groups import with_zone  # not at the top, as it loads Numba
-
         firsts = rows[self.by].unique(maintain_order=True) if self.by else pl.DataFrame()
         columns = (with_zone(c.to_numpy(), c) if c.dtype.is_temporal() else c for c in firsts)
         return list(zip(*columns, strict=True))

@@ -10,8 +10,7 @@ from nearfit.core.errors import InputError, Name, in_row
 from nearfit.core.inputs.factorize import MISSING, encode, keys_of, label_array
 from nearfit.core.inputs.frames import as_frame
 from nearfit.core.inputs.samples import Columns
-from nearfit.core.inputs.times.days import in_utc
-from nearfit.core.inputs.times.read import has_time_zone
+from nearfit.core.inputs.times.labels import with_zone
 from nearfit.core.jit.decorators import kernel
 
 
@@ -91,17 +90,6 @@ def _with_zones(labels: Array, by: Any) -> Array:
         return labels
     parts = map(with_zone, label_parts(labels), columns)
     return np.fromiter(zip(*map(keys_of, parts), strict=True), object, len(labels))
-
-
-def with_zone(labels: Array, column: Any) -> Array:
-    """The same for the labels of one column."""
-    if labels.dtype.kind != "M" or not has_time_zone(column, "by"):
-        return labels
-    times = in_utc(labels, strict=False)
-    # A time that `datetime` cannot hold, such as one with nanoseconds, stays as it is.
-    for place in np.flatnonzero((labels != labels.astype("M8[us]")) | ~times.astype(bool)):
-        times[place] = labels[place]
-    return times
 
 
 def label_parts(labels: Array) -> list[Array]:
