@@ -1,5 +1,7 @@
 """`fit_many`: the same model for many groups or series, solved together."""
 
+from typing import Any
+
 import numpy as np
 
 from nearfit.core.arrays import Floats, Ints
@@ -106,12 +108,19 @@ def fit_many(
     y = 5 - 1*x
     """
     spec = FitSpec.of(locals())
+    return warn_of_failures(fit_each_group(x, y, spec, by, axis, weights, sigma))
+
+
+def fit_each_group(
+    x: Any, y: Any, spec: FitSpec, by: Any, axis: int = 0, weights: Any = None, sigma: Any = None
+) -> Fits:
+    """What `fit_many` returns, without its warning."""
     y, axes = series_along(y, axis)
     with axes.naming_series():
         table = read_columns(
-            x, y, weights, sigma, nan_policy, by=by, series=by is None, is_part=True
+            x, y, weights, sigma, spec.nan_policy, by=by, series=by is None, is_part=True
         )
-    model, threads = spec.model(len(table.x)), thread_count(threads)
+    model, threads = spec.model(len(table.x)), thread_count(spec.threads)
     grouping = group(table, by, threads)
     if not len(table.y) or not len(grouping.labels):
         raise no_rows(model)
@@ -131,7 +140,7 @@ def fit_many(
     estimates = Estimates(model, solution, schema, spec.robust, spec.chooses_degree)
     if spec.errors != "equal":
         estimates = _with_errors(grouping, estimates, spec, failures)
-    return warn_of_failures(Fits(estimates, axes.labels(grouping.labels), failures, axes.axis))
+    return Fits(estimates, axes.labels(grouping.labels), failures, axes.axis)
 
 
 def _solve_all(model: Model, grouping: Grouping, threads: int) -> tuple[Solution, Ints]:
