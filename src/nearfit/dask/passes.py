@@ -12,8 +12,9 @@ from nearfit.core.errors import InputError, Name, Translation
 from nearfit.core.inputs.samples import NanPolicy, read_columns
 from nearfit.dask.graph import Graph
 from nearfit.dask.partitions import cut, dimensions, is_partitioned, partitions
+from nearfit.polynomial.basis.data import ChunkedData, Reduced
 from nearfit.polynomial.basis.model import Model
-from nearfit.polynomial.basis.rows import ChunkedData, Reduced, RowChunk
+from nearfit.polynomial.basis.rows import RowChunk
 from nearfit.polynomial.fit import fit_data
 from nearfit.polynomial.results.fit import Fit
 from nearfit.polynomial.results.fits import Fits

@@ -1,28 +1,15 @@
-"""`fit`: one polynomial by least squares."""
+"""`fit`: one polynomial by least squares.
 
-from typing import NamedTuple
+What only an option needs is imported when that option is used, so that a plain fit starts sooner.
+"""
 
-import numpy as np
-
-from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.inputs.samples import ArrayOrFrame, Columns, NanPolicy, read_columns
-from nearfit.polynomial.basis.model import MAX_DEGREE, Model, full_model
-from nearfit.polynomial.basis.rows import ChunkedData, GroupedData, data_of, held_data_of
-from nearfit.polynomial.results.comparison import Comparison
+from nearfit.polynomial.basis.data import ChunkedData, data_of, held_data_of
 from nearfit.polynomial.results.estimates import Estimates
 from nearfit.polynomial.results.fit import Fit
-from nearfit.polynomial.robust.reweighting import fit_robustly
-from nearfit.polynomial.robust.rows import RobustRows
-from nearfit.polynomial.robust.start import start
-from nearfit.polynomial.sandwich.covariance import with_errors
-from nearfit.polynomial.selection.compare import choose_models
 from nearfit.polynomial.solver.gram import Gram
 from nearfit.polynomial.solver.least_squares import least_squares
-from nearfit.polynomial.solver.normal_equations import Solution, part_of
-from nearfit.polynomial.solver.rank import no_rows
 from nearfit.polynomial.spec import Degree, Errors, FitSpec, Points, Powers
-
-_MOST_ALTERNATIONS = 6
 
 
 def fit(
@@ -118,92 +105,31 @@ def fit(
     return fit_table(read_columns(x, y, weights, sigma, nan_policy), spec)
 
 
-class SomeFits(NamedTuple):
-    """The fits of those groups that have the same terms."""
-
-    places: Ints
-    model: Model
-    solution: Solution
-
-
 def fit_table(table: Columns, spec: FitSpec) -> Fit:
     """The fit of rows that are in memory."""
     if not spec.needs_all_rows:
         return fit_data(data_of(table, spec.threads), spec)
     data = held_data_of(table, spec.threads)
-    if not len(data.rows.y):
-        raise no_rows(spec.model(len(table.x)))
-    if not spec.robust:
+    if not (spec.robust and len(data.rows.y)):  # which also refuses a table with no usable row
         return fit_data(data, spec)
-    [(_, model, solution)], comparison = _fit_robustly(data, spec)
+    from nearfit.polynomial.adaptive import robust_fits
+
+    [(_, model, solution)], comparison = robust_fits(data, spec)
     return Fit(Estimates(model, solution, data.schema, is_robust=True), spec.threads, comparison)
 
 
 def fit_data(data: ChunkedData, spec: FitSpec, sums: Gram | None = None) -> Fit:
     """The fit of rows that may be read anew for each pass. `sums` spares the first pass."""
     if spec.chooses_degree:
+        from nearfit.polynomial.selection.compare import choose_models
+
         [(_, model)], comparison = choose_models(data, spec)
     else:
         model, comparison = spec.equations(data.schema.predictors), None
     solution = least_squares(model, data, None if comparison else sums)
-    estimates = with_errors(Estimates(model, solution, data.schema), data, spec)
+    estimates = Estimates(model, solution, data.schema)
+    if spec.errors != "equal":
+        from nearfit.polynomial.sandwich.covariance import with_errors
+
+        estimates = with_errors(estimates, data, spec)
     return Fit(estimates, spec.threads, comparison)
-
-
-def fit_groups(data: GroupedData, spec: FitSpec) -> list[SomeFits]:
-    """The fits of groups that are robust or choose their degree. It raises if any has none."""
-    if spec.robust:
-        return _fit_robustly(data, spec)[0]
-    return [
-        SomeFits(places, model, least_squares(model, data.some(_mask(places, data.groups))))
-        for places, model in choose_models(data, spec)[0]
-    ]
-
-
-def _mask(places: Ints, size: int) -> Array:
-    mask = np.zeros(size, bool)
-    mask[places] = True
-    return mask
-
-
-def _fit_robustly(data: GroupedData, spec: FitSpec) -> tuple[list[SomeFits], Comparison | None]:
-    """With an automatic degree, choosing it and reweighting alternate until a degree repeats."""
-    rows, groups = RobustRows.of(data), data.groups
-    if not spec.chooses_degree:
-        model = spec.equations(data.schema.predictors)
-        solution = fit_robustly(rows, model, np.ones(len(rows.y)))[0]
-        return [SomeFits(np.arange(groups), model, solution)], None
-    weights, found = _first_weights(rows, spec), list[SomeFits]()
-    latest = np.zeros(groups, np.int64)  # each group's place in `found`
-    is_tried, goes_on = np.zeros((groups, MAX_DEGREE + 1), bool), np.ones(groups, bool)
-    for _ in range(_MOST_ALTERNATIONS):
-        some, index = rows.some(goes_on)
-        models, comparison = choose_models(some.data(weights[index]), spec)
-        active, goes_on = np.flatnonzero(goes_on), np.zeros(groups, bool)
-        for chosen, model in models:
-            places = active[chosen][~is_tried[active[chosen], model.degree]]
-            if len(places):
-                some, index = rows.some(_mask(places, groups))
-                solution, weights[index] = fit_robustly(some, model, weights[index])
-                is_tried[places, model.degree] = goes_on[places] = True
-                latest[places] = len(found)
-                found.append(SomeFits(places, model, solution))
-        if not goes_on.any():
-            break
-    return [
-        SomeFits(places[is_latest], model, part_of(solution, is_latest))
-        for i, (places, model, solution) in enumerate(found)
-        if (is_latest := latest[places] == i).any()
-    ], comparison
-
-
-def _first_weights(rows: RobustRows, spec: FitSpec) -> Floats:
-    """The first choice leaves out the rows that a cubic, or failing that a line, finds wild."""
-    weights, pending = np.ones(len(rows.y)), np.ones(len(rows.runs), bool)
-    for degree in (3, 1) if len(rows.x) == 1 else (1,):
-        if pending.any():
-            some, index = rows.some(pending)
-            kept, _, is_found = start(some, full_model(len(rows.x), degree, spec.intercept))
-            weights[index] = kept | ~some.runs.spread(is_found)
-            pending[np.flatnonzero(pending)[is_found]] = False
-    return weights

@@ -2,18 +2,13 @@
 
 import keyword
 import re
-from typing import Any, Literal, get_args
-
-import numpy as np
+from typing import Any, get_args
 
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.checks import one_of
 from nearfit.polynomial.formulas import code, text
-from nearfit.polynomial.formulas.notation import NamedPolynomial
+from nearfit.polynomial.formulas.notation import Language, NamedPolynomial
 from nearfit.polynomial.formulas.spreadsheet import spreadsheet
-
-Language = Literal["python", "c", "excel", "latex", "text"]
-CodeType = Literal["float64", "float32"] | type[np.floating[Any]]
 
 _C_RESERVED = re.compile(
     r"_[A-Z_]\w*|alignas|alignof|asm|auto|bool|break|case|char|const|constexpr|continue|default|do"

@@ -1,13 +1,18 @@
 """What every way of writing a polynomial shares: names, factors and Horner's scheme."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import numpy as np
 
 from nearfit.core.arrays import Floats
 from nearfit.core.inputs.predictors import Predictors
 from nearfit.polynomial.basis.model import AXIS, LOWER, POWER, Model
 from nearfit.polynomial.calculus.polynomial import Polynomial
 from nearfit.polynomial.formulas.forms import WrittenForm
+
+Language = Literal["python", "c", "excel", "latex", "text"]
+CodeType = Literal["float64", "float32"] | type[np.floating[Any]]
 
 Number = Callable[[float], str]
 """Writes a number in some language."""

@@ -8,8 +8,9 @@ from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError
 from nearfit.core.tables.by_group import Failure
 from nearfit.core.threads import run_chunks
+from nearfit.polynomial.basis.data import GroupedData
 from nearfit.polynomial.basis.model import Model
-from nearfit.polynomial.basis.rows import LARGEST_IN_BATCH, GroupedData
+from nearfit.polynomial.basis.rows import LARGEST_IN_BATCH
 from nearfit.polynomial.grouped.grouping import Grouping
 from nearfit.polynomial.solver.rank import no_rows
 

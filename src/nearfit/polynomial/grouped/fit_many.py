@@ -11,9 +11,10 @@ from nearfit.core.inputs.samples import ArrayOrFrame, NanPolicy, read_columns
 from nearfit.core.simd import LANES
 from nearfit.core.tables.by_group import Failure, warn_of_failures
 from nearfit.core.threads import thread_count
+from nearfit.polynomial.adaptive import SomeFits, fit_groups
+from nearfit.polynomial.basis.data import GroupedData, schema_of
 from nearfit.polynomial.basis.model import Model
-from nearfit.polynomial.basis.rows import GroupedData, RowChunk, schema_of
-from nearfit.polynomial.fit import SomeFits, fit_groups
+from nearfit.polynomial.basis.rows import RowChunk
 from nearfit.polynomial.grouped.batches import in_batches
 from nearfit.polynomial.grouped.grouping import (
     Grouping,
@@ -26,9 +27,12 @@ from nearfit.polynomial.results.fits import Fits
 from nearfit.polynomial.sandwich.covariance import Measurement
 from nearfit.polynomial.selection.candidates import highest_model, up_to
 from nearfit.polynomial.solver import residuals
+from nearfit.polynomial.solver.fallbacks import refine
 from nearfit.polynomial.solver.gram import Gram
-from nearfit.polynomial.solver.least_squares import refine, solve_sums
-from nearfit.polynomial.solver.normal_equations import (
+from nearfit.polynomial.solver.least_squares import solve_sums
+from nearfit.polynomial.solver.normal_equations import solve
+from nearfit.polynomial.solver.rank import no_rows
+from nearfit.polynomial.solver.solution import (
     NEARLY_EXACT,
     ROWS,
     SOLVED,
@@ -38,9 +42,7 @@ from nearfit.polynomial.solver.normal_equations import (
     copy_shared_terms,
     part_of,
     put_part,
-    solve,
 )
-from nearfit.polynomial.solver.rank import no_rows
 from nearfit.polynomial.spec import Degree, Errors, FitSpec, Points, Powers
 
 

@@ -16,8 +16,9 @@ from nearfit.core.inputs.samples import Columns
 from nearfit.core.inputs.times.days import Origin
 from nearfit.core.stats.runs import Runs
 from nearfit.core.threads import run_chunks
+from nearfit.polynomial.basis.data import GroupedData, schema_of
 from nearfit.polynomial.basis.model import Model
-from nearfit.polynomial.basis.rows import GroupedData, RowChunk, rows_of, schema_of, usable
+from nearfit.polynomial.basis.rows import RowChunk, rows_of, usable
 from nearfit.polynomial.solver.gram import Gram, sum_rows
 
 Reduced = TypeVar("Reduced")

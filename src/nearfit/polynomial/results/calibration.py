@@ -1,6 +1,6 @@
 """Reading x off a curve: which readings are answered, and why the rest are not."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
@@ -12,19 +12,17 @@ from nearfit.core.inputs.labelled import refuse_misaligned
 from nearfit.core.stats.intervals import Interval, for_new_rows
 from nearfit.core.threads import thread_count
 from nearfit.polynomial.calculus.band import InverseBand
+from nearfit.polynomial.results.curve import Curve, Outside
 
 if TYPE_CHECKING:
-    from nearfit.polynomial.results.curve import Curve
     from nearfit.polynomial.results.fit import Fit
-
-Outside = Literal["raise", "nan", "extend"]
 
 _EVERY_Y = -np.inf, np.inf
 
 
-def inverse(curve: "Curve", y: Any, outside: Outside) -> Any:
+def inverse(curve: Curve, y: Any, outside: Outside) -> Any:
     """What `Curve.inverse` returns."""
-    one_of(outside, "outside", ("raise", "nan", "extend"))
+    one_of(outside, "outside", get_args(Outside))
     readings = as_floats(y, "y")
     x, counts = _solve(curve, readings, _EVERY_Y if outside == "extend" else curve._y_range)
     if outside != "nan":
@@ -33,7 +31,7 @@ def inverse(curve: "Curve", y: Any, outside: Outside) -> Any:
     return curve._predictors.as_given(x.reshape(readings.shape))[()]
 
 
-def back_calculated(curve: "Curve", y: Floats) -> Array:
+def back_calculated(curve: Curve, y: Floats) -> Array:
     """The x of each y, however far out; missing where there is none, or several."""
     if not curve._polynomial.coef[1:].any():
         return curve._predictors.as_given(np.full(len(y), np.nan))
@@ -67,7 +65,7 @@ def inverse_interval(
     )
 
 
-def _solve(curve: "Curve", readings: Floats, followed: tuple[float, float]) -> tuple[Floats, Ints]:
+def _solve(curve: Curve, readings: Floats, followed: tuple[float, float]) -> tuple[Floats, Ints]:
     """The x of each reading and their number, which is refused if it is more than 1."""
     coef, flat = curve._single("solving for x").coef, readings.ravel()
     if not coef[1:].any():
@@ -93,7 +91,7 @@ def _solve(curve: "Curve", readings: Floats, followed: tuple[float, float]) -> t
     return x, counts
 
 
-def _unreached(curve: "Curve", readings: Floats, row: int) -> InputError:
+def _unreached(curve: Curve, readings: Floats, row: int) -> InputError:
     table, value = curve._inverse, readings.flat[row]
     start = Name("y"), f" has {value}", _place(readings, row)
     as_missing = Name("outside", "outside='nan'"), " to leave such x missing"

@@ -1,8 +1,11 @@
-"""A polynomial as a function: its values, calculus and formulas."""
+"""A polynomial as a function: its values, calculus and formulas.
+
+Solving for x and exporting are imported by the methods that need them, which speeds up start-up.
+"""
 
 from collections.abc import Callable, Sequence
 from datetime import date, timedelta
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
@@ -19,15 +22,15 @@ from nearfit.polynomial.basis.conversion import precision
 from nearfit.polynomial.basis.evaluation import evaluate
 from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.rows import ABSENT, RowChunk, floats_of, join_columns
-from nearfit.polynomial.calculus import roots
-from nearfit.polynomial.calculus.inverse import Inverse
 from nearfit.polynomial.calculus.polynomial import Polynomial
 from nearfit.polynomial.formulas import forms, text
-from nearfit.polynomial.formulas.export import CodeType, Language, export
-from nearfit.polynomial.formulas.notation import NamedPolynomial
-from nearfit.polynomial.results import calibration
-from nearfit.polynomial.results.calibration import Outside
+from nearfit.polynomial.formulas.notation import CodeType, Language, NamedPolynomial
 from nearfit.polynomial.results.named_terms import NamedTerms
+
+if TYPE_CHECKING:
+    from nearfit.polynomial.calculus.inverse import Inverse
+
+Outside = Literal["raise", "nan", "extend"]
 
 FoundX = float | date | Origin
 """A single value of one predictor, as a curve returns it."""
@@ -251,8 +254,10 @@ class Curve(NamedTerms):
         >>> nf.fit([0, 1, 3], [-4, -3, 5], 2).roots()
         array([-2.,  2.])
         """
+        from nearfit.polynomial.calculus.roots import real_roots
+
         self._refuse_constant(np.zeros(1))
-        return self._predictors.as_given(roots.real_roots(self._single("roots")))
+        return self._predictors.as_given(real_roots(self._single("roots")))
 
     def solve(self, y: float) -> Array:
         """Find every x inside the data's range at which the curve has a value.
@@ -272,6 +277,8 @@ class Curve(NamedTerms):
         >>> nf.fit([0, 1, 2], [1, 2, 5], 2).solve(2)
         array([1.])
         """
+        from nearfit.polynomial.calculus.roots import crossings
+
         values = as_floats(y, "y")
         if values.ndim or not np.isfinite(values):
             raise InputError(
@@ -279,7 +286,7 @@ class Curve(NamedTerms):
             )
         polynomial, level = self._single("solving for x"), values.reshape(1)
         self._refuse_constant(level)
-        found = roots.crossings(polynomial, level, *polynomial.bounds[0])[1]
+        found = crossings(polynomial, level, *polynomial.bounds[0])[1]
         return self._predictors.as_given(np.unique(found))
 
     @overload
@@ -310,11 +317,15 @@ class Curve(NamedTerms):
         >>> f.inverse([2, 3.25, 10], outside="extend")
         array([1. , 1.5, 3. ])
         """
-        x: FoundX | Array = calibration.inverse(self, y, outside)
+        from nearfit.polynomial.results.calibration import inverse
+
+        x: FoundX | Array = inverse(self, y, outside)
         return x
 
     @lazy
-    def _inverse(self) -> Inverse:
+    def _inverse(self) -> "Inverse":
+        from nearfit.polynomial.calculus.inverse import Inverse
+
         return Inverse(self._polynomial)
 
     @property
@@ -380,6 +391,8 @@ class Curve(NamedTerms):
         >>> print(nf.fit([0, 1], [1, 3], 1).export("excel", cells="B7"))
         =1+B7*2
         """
+        from nearfit.polynomial.formulas.export import export
+
         with precision():
             return export(self._named, language, name, cells, dtype)
 

@@ -16,8 +16,7 @@ from nearfit.core.tables.labels import frame_column
 from nearfit.core.tables.summary import Summary, lay_out
 from nearfit.core.tables.tabular import Tabular, named_columns
 from nearfit.polynomial.basis.rows import RowChunk, floats_of
-from nearfit.polynomial.results.calibration import back_calculated
-from nearfit.polynomial.solver.normal_equations import ROOT_WEIGHT
+from nearfit.polynomial.solver.solution import ROOT_WEIGHT
 
 if TYPE_CHECKING:
     from nearfit.polynomial.results.fit import Fit
@@ -151,6 +150,8 @@ class Diagnosis(Tabular):
         >>> nf.fit(x, y, 1).diagnose(x, y).back_calculated.round(2)
         array([0.93, 2.13, 2.93])
         """
+        from nearfit.polynomial.results.calibration import back_calculated
+
         return back_calculated(self._fit, self._y) if self._x.shape[1] == 1 else None
 
     @lazy

@@ -11,12 +11,13 @@ from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.stats.bisquare import bisquare_weights
 from nearfit.core.stats.runs import Runs
 from nearfit.core.storage import State
+from nearfit.polynomial.basis.data import FitSchema
 from nearfit.polynomial.basis.evaluation import residuals_of
 from nearfit.polynomial.basis.model import Model, restrained_model
 from nearfit.polynomial.basis.recurrence import LEAST_EXPONENT
-from nearfit.polynomial.basis.rows import FitSchema, RowChunk, root_weights
+from nearfit.polynomial.basis.rows import RowChunk, root_weights
 from nearfit.polynomial.solver.influence import influence_of
-from nearfit.polynomial.solver.normal_equations import (
+from nearfit.polynomial.solver.solution import (
     DF,
     EXPLAINED,
     INFLATION,

@@ -26,18 +26,18 @@ from nearfit.polynomial.basis.evaluation import evaluate_norm
 from nearfit.polynomial.basis.rows import RowChunk
 from nearfit.polynomial.calculus.polynomial import Polynomial
 from nearfit.polynomial.results import inference
-from nearfit.polynomial.results.calibration import inverse_interval
 from nearfit.polynomial.results.comparison import Comparison
 from nearfit.polynomial.results.curve import Curve, FoundX, OneX
-from nearfit.polynomial.results.diagnosis import Diagnosis
 from nearfit.polynomial.results.estimates import GIVE_AGAIN, Estimates
 from nearfit.polynomial.results.summary import summarise
-from nearfit.polynomial.solver.normal_equations import OUTLIERS
+from nearfit.polynomial.solver.solution import OUTLIERS
 from nearfit.polynomial.spec import Errors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+    from nearfit.polynomial.results.diagnosis import Diagnosis
 
 
 class Fit(Curve, CurveTable):
@@ -537,6 +537,8 @@ class Fit(Curve, CurveTable):
         >>> print(f"{lower:.2f} to {upper:.2f}")
         -0.17 to 3.58
         """
+        from nearfit.polynomial.results.calibration import inverse_interval
+
         return inverse_interval(self, y, level, replicates, weights, sigma)
 
     def diagnose(
@@ -546,7 +548,7 @@ class Fit(Curve, CurveTable):
         *,
         weights: ArrayOrFrame | None = None,
         sigma: ArrayOrFrame | None = None,
-    ) -> Diagnosis:
+    ) -> "Diagnosis":
         """Check the fit against its rows: their residuals and leverage, and two tests.
 
         Parameters
@@ -566,6 +568,8 @@ class Fit(Curve, CurveTable):
         >>> round(nf.fit(x, y, 1).diagnose(x, y).lack_of_fit.F, 1)
         24.0
         """
+        from nearfit.polynomial.results.diagnosis import Diagnosis
+
         return Diagnosis(self, x, y, weights, sigma)
 
     def summary(self, level: float = 0.95) -> Summary:

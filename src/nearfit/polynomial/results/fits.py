@@ -21,7 +21,8 @@ from nearfit.core.tables.tabular import named_columns
 from nearfit.core.text import counted
 from nearfit.polynomial.calculus.polynomial import Polynomial
 from nearfit.polynomial.formulas import groups as tables
-from nearfit.polynomial.formulas.export import CodeType, Language, check_options
+from nearfit.polynomial.formulas.export import check_options
+from nearfit.polynomial.formulas.notation import CodeType, Language
 from nearfit.polynomial.results import inference
 from nearfit.polynomial.results.estimates import Estimates
 from nearfit.polynomial.results.fit import Fit

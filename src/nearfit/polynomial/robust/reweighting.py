@@ -9,7 +9,7 @@ from nearfit.polynomial.basis.rows import root_weights
 from nearfit.polynomial.robust.rows import RobustRows, iterate
 from nearfit.polynomial.robust.start import start
 from nearfit.polynomial.solver.least_squares import least_squares
-from nearfit.polynomial.solver.normal_equations import (
+from nearfit.polynomial.solver.solution import (
     DF,
     INFLATION,
     OUTLIERS,

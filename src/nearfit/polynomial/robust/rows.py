@@ -8,11 +8,12 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.lazy import lazy
 from nearfit.core.stats.runs import Runs
+from nearfit.polynomial.basis.data import GroupedData
 from nearfit.polynomial.basis.evaluation import evaluate_norm, residuals_of
 from nearfit.polynomial.basis.model import Model
-from nearfit.polynomial.basis.rows import ABSENT, GroupedData, floats_of, root_weights, subset
+from nearfit.polynomial.basis.rows import ABSENT, floats_of, root_weights, subset
 from nearfit.polynomial.solver.least_squares import least_squares_each
-from nearfit.polynomial.solver.normal_equations import ROOT_WEIGHT, Solution, part_of, put_part
+from nearfit.polynomial.solver.solution import ROOT_WEIGHT, Solution, part_of, put_part
 
 _WORTH_DROPPING = 2000  # rows; fitting fewer once more costs less than taking them out
 

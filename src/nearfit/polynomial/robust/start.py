@@ -14,7 +14,7 @@ from nearfit.polynomial.basis.evaluation import evaluate_each
 from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.robust.rows import RobustRows, iterate
 from nearfit.polynomial.robust.trimming import best_halves
-from nearfit.polynomial.solver.normal_equations import Solution, blank_solutions, part_of, put_part
+from nearfit.polynomial.solver.solution import Solution, blank_solutions, part_of, put_part
 
 _SAMPLE = 200  # the rows among which a start is sought
 _MOST_ADMISSIONS = 7

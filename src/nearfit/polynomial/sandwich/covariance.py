@@ -12,19 +12,16 @@ from nearfit.core.jit.decorators import kernel
 from nearfit.core.simd.items import entry, set_entry
 from nearfit.core.stats.runs import Runs
 from nearfit.core.text import counted
+from nearfit.polynomial.basis.data import ChunkedData, GroupedData
 from nearfit.polynomial.basis.evaluation import residuals_of
 from nearfit.polynomial.basis.recurrence import SCALE
-from nearfit.polynomial.basis.rows import ChunkedData, GroupedData, RowChunk, root_weights
+from nearfit.polynomial.basis.rows import RowChunk, root_weights
 from nearfit.polynomial.results.estimates import Estimates, Sandwich
 from nearfit.polynomial.sandwich import meat
 from nearfit.polynomial.sandwich.lags import choose_lags
 from nearfit.polynomial.sandwich.order import in_order_of_x
-from nearfit.polynomial.solver.normal_equations import (
-    LEAST_PIVOT,
-    ROOT_WEIGHT,
-    Solution,
-    part_of,
-)
+from nearfit.polynomial.solver.normal_equations import LEAST_PIVOT
+from nearfit.polynomial.solver.solution import ROOT_WEIGHT, Solution, part_of
 from nearfit.polynomial.spec import FitSpec
 
 
@@ -95,8 +92,6 @@ class Measurement:
 
 def with_errors(estimates: Estimates, data: ChunkedData, spec: FitSpec) -> Estimates:
     """One fit's estimates, with the errors that `spec` asks for."""
-    if spec.errors == "equal":
-        return estimates
     measurement = Measurement(estimates, spec)
     measurement.add(np.zeros(1, np.int64), data)
     return measurement.result()

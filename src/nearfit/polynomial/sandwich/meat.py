@@ -17,9 +17,9 @@ from nearfit.core.stats.runs import Runs
 from nearfit.core.threads import run_chunks
 from nearfit.polynomial.basis.blocks import load_some
 from nearfit.polynomial.basis.model import Model
-from nearfit.polynomial.basis.rows import RowChunk, take
+from nearfit.polynomial.basis.rows import RowChunk, between
 from nearfit.polynomial.solver.influence import influence_of
-from nearfit.polynomial.solver.normal_equations import Solution
+from nearfit.polynomial.solver.solution import Solution
 
 _SCORES_AT_ONCE = 1 << 16  # so that they stay in the cache
 
@@ -52,7 +52,7 @@ def hc3(model: Model, solution: Solution, rows: RowChunk) -> Floats:
     count, step = len(rows.y), _step(model)
     if len(rows.starts) > 2 or count <= step:
         return of_some(rows)
-    return add_up([of_some(_rows(rows, i, min(i + step, count))) for i in range(0, count, step)])
+    return add_up([of_some(between(rows, i, min(i + step, count))) for i in range(0, count, step)])
 
 
 def newey_west(
@@ -70,7 +70,7 @@ def newey_west(
     def of_windows(start: int, stop: int) -> Floats:
         """Those that end at these rows, or beyond the last."""
         first = max(start - lag, 0)
-        sums = _window_sums(model, solution, _rows(rows, first, stop), lags)[0]
+        sums = _window_sums(model, solution, between(rows, first, stop), lags)[0]
         return _products(sums, np.array((start, stop + lag * (stop == count))) - first)
 
     step = max(_step(model), min(4 * lag, max(lag, count // 2 + 1)))
@@ -79,10 +79,6 @@ def newey_west(
 
 def _step(model: Model) -> int:
     return max(_SCORES_AT_ONCE // model.size, 1024)
-
-
-def _rows(rows: RowChunk, start: int, stop: int) -> RowChunk:
-    return take(rows, slice(start, stop), np.array((0, stop - start)))
 
 
 def _window_sums(

@@ -5,8 +5,8 @@ import numpy as np
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.errors import InputError, Message, Name, Translation
 from nearfit.core.inputs.samples import ArrayOrFrame, Columns, NanPolicy, read_columns
+from nearfit.polynomial.basis.data import ChunkedData, data_of
 from nearfit.polynomial.basis.model import Model
-from nearfit.polynomial.basis.rows import ChunkedData, data_of
 from nearfit.polynomial.results.comparison import Comparison
 from nearfit.polynomial.selection.candidates import (
     USUAL_DEGREE,

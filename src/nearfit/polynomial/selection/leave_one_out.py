@@ -35,9 +35,9 @@ from nearfit.polynomial.basis.blocks import BLOCK, get, load_some, scratch_block
 from nearfit.polynomial.basis.evaluation import combine, fill_terms
 from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.recurrence import NODE, SCALE
-from nearfit.polynomial.basis.rows import Fields, RowChunk, take
+from nearfit.polynomial.basis.rows import Fields, RowChunk, between
 from nearfit.polynomial.solver.gram import fill_root_weights
-from nearfit.polynomial.solver.normal_equations import ROWS, Solution
+from nearfit.polynomial.solver.solution import ROWS, Solution
 
 # What is scored. Means are weighted, and y is scaled as in the basis.
 MEAN_SQUARE, LOO_SQUARE, CAPPED_SQUARE, CAPPED_FOURTH = range(4)
@@ -88,8 +88,7 @@ def score(
     )
     _score(rows[:], model.tables[:], fit, start, ends, with_steps, table, known, work)
     found = np.flatnonzero(known < top) if lists_rows else ()
-    one = np.array((0, 1))
-    return Scores(table, [(int(known[i]), take(rows, slice(i, i + 1), one)) for i in found])
+    return Scores(table, [(int(known[i]), between(rows, i, i + 1)) for i in found])
 
 
 def join_scores(parts: list[Scores]) -> Scores:

@@ -9,16 +9,10 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.samples import Columns
+from nearfit.polynomial.basis.data import ChunkedData, data_of
 from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.recurrence import SCALE
-from nearfit.polynomial.basis.rows import (
-    ABSENT,
-    ChunkedData,
-    RowChunk,
-    data_of,
-    root_weights,
-    subset,
-)
+from nearfit.polynomial.basis.rows import ABSENT, RowChunk, root_weights, subset
 from nearfit.polynomial.selection.leave_one_out import (
     LARGEST,
     LOO_SQUARE,
@@ -29,19 +23,17 @@ from nearfit.polynomial.selection.leave_one_out import (
 )
 from nearfit.polynomial.solver.least_squares import sum_data
 from nearfit.polynomial.solver.newton import newton_basis
-from nearfit.polynomial.solver.normal_equations import (
+from nearfit.polynomial.solver.normal_equations import TOLERANCE, solve
+from nearfit.polynomial.solver.restrained.solve import solve_nested
+from nearfit.polynomial.solver.solution import (
     NOISE,
     RANK,
     ROOT_WEIGHT,
     ROWS,
-    TOLERANCE,
     Solution,
     part_of,
     put_part,
-    solve,
 )
-from nearfit.polynomial.solver.restrained.in_decimals import rescue_nested
-from nearfit.polynomial.solver.restrained.in_pairs import solve_nested
 
 
 @dataclass
@@ -72,8 +64,6 @@ class NestedFits:
         sums = sum_data(model, data, bases)
         if model.restraints:
             solution, shares = solve_nested(model, sums, data.are_many)
-            for place in np.flatnonzero(solution.stats[:, RANK] != model.size).tolist():
-                shares[place] = rescue_nested(model, sums, place, solution)
         else:
             solution = solve(model, sums, are_many=data.are_many)[0]
             shares = np.ones((data.groups, 1)) * model.chosen

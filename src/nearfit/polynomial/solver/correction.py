@@ -16,26 +16,29 @@ from nearfit.core.simd import LANES, Lanes, splat
 from nearfit.core.simd.items import entry, item, set_entry, set_item
 from nearfit.core.simd.tracing import for_lanes
 from nearfit.polynomial.basis.blocks import load_some, store_some
+from nearfit.polynomial.basis.data import ChunkedData
 from nearfit.polynomial.basis.model import AXIS, LOWER, Model
 from nearfit.polynomial.basis.recurrence import NODE, SCALE, change_of_basis
-from nearfit.polynomial.basis.rows import ChunkedData, Fields, RowChunk, floats_of
+from nearfit.polynomial.basis.rows import Fields, RowChunk, floats_of
 from nearfit.polynomial.solver.exact import exact_centres
 from nearfit.polynomial.solver.gram import Gram, sum_rows
 from nearfit.polynomial.solver.merge import add_up
 from nearfit.polynomial.solver.normal_equations import (
-    ILL_CONDITIONED,
     LAST_PLACE,
     MOST_AMPLIFICATION,
+    TOLERANCE,
+    solve,
+)
+from nearfit.polynomial.solver.solution import (
+    ILL_CONDITIONED,
     NEARLY_EXACT,
     NOISE,
     RESOLUTION,
     RMS,
     ROWS,
     STATUS,
-    TOLERANCE,
     Solution,
     part_of,
-    solve,
 )
 
 _MOST_EXPONENT = 400  # of 2, in y and in any term, so that no small part underflows

@@ -8,12 +8,13 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import InputError
 from nearfit.polynomial.basis.conversion import decimals, expansion, from_fractions, precision
+from nearfit.polynomial.basis.data import ChunkedData
 from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.recurrence import LEAST_EXPONENT, NODE, SCALE
-from nearfit.polynomial.basis.rows import ChunkedData
 from nearfit.polynomial.solver.exact_moments import exact_moments, product_places
 from nearfit.polynomial.solver.newton import store_polynomials
-from nearfit.polynomial.solver.normal_equations import (
+from nearfit.polynomial.solver.rank import dependent_terms_error
+from nearfit.polynomial.solver.solution import (
     EXPLAINED,
     RANK,
     RMS,
@@ -23,7 +24,6 @@ from nearfit.polynomial.solver.normal_equations import (
     Solution,
     blank_solution,
 )
-from nearfit.polynomial.solver.rank import dependent_terms_error
 
 DIGITS = (150, 300, 600, 2400)  # the precisions tried
 MARGIN = Decimal("1e-80")  # an error this small cannot be told from an exact zero

@@ -15,7 +15,7 @@ from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.recurrence import SCALE
 from nearfit.polynomial.basis.rows import Fields, RowChunk
 from nearfit.polynomial.solver.gram import fill_root_weights
-from nearfit.polynomial.solver.normal_equations import ROOT_WEIGHT, ROOT_WEIGHT_REST, Solution
+from nearfit.polynomial.solver.solution import ROOT_WEIGHT, ROOT_WEIGHT_REST, Solution
 
 # Single floats give 13 digits where the polynomials cancel little and no leverage is near 1.
 _LONGEST_IN_FLOATS, _LEAST_IN_FLOATS = 64.0, 0.25

@@ -17,10 +17,11 @@ from nearfit.core.simd import LANES, highest, lane_numbers, maximum, minimum, se
 from nearfit.core.simd.items import item, set_item
 from nearfit.polynomial.basis.blocks import load_some
 from nearfit.polynomial.basis.conversion import collect, decimals, expansion, to_pairs
+from nearfit.polynomial.basis.data import ChunkedData
 from nearfit.polynomial.basis.model import Model, model_of
 from nearfit.polynomial.basis.recurrence import BACK, LEAST_EXPONENT, NODE, SCALE
-from nearfit.polynomial.basis.rows import ABSENT, ChunkedData, RowChunk, floats_of, root_weights
-from nearfit.polynomial.solver.normal_equations import NOISE, Solution
+from nearfit.polynomial.basis.rows import ABSENT, RowChunk, floats_of, root_weights
+from nearfit.polynomial.solver.solution import NOISE, Solution
 
 # A lighter row counts as this heavy, or the polynomials would be too large there to evaluate.
 _LEAST_ROOT = 1e-10

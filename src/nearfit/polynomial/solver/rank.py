@@ -12,8 +12,9 @@ from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import sqrt
 from nearfit.core.simd.items import entry, set_entry
 from nearfit.core.text import counted
+from nearfit.polynomial.basis.data import ChunkedData
 from nearfit.polynomial.basis.model import Model
-from nearfit.polynomial.basis.rows import ABSENT, ChunkedData, RowChunk
+from nearfit.polynomial.basis.rows import ABSENT, RowChunk
 from nearfit.polynomial.basis.terms import term_name
 from nearfit.polynomial.solver.gram import COUNT, Gram, sum_rows
 from nearfit.polynomial.solver.merge import add_up

@@ -12,7 +12,7 @@ from nearfit.polynomial.basis.evaluation import residuals_of
 from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.recurrence import SCALE
 from nearfit.polynomial.basis.rows import ABSENT, RowChunk, floats_of, root_weights
-from nearfit.polynomial.solver.normal_equations import (
+from nearfit.polynomial.solver.solution import (
     ILL_CONDITIONED,
     NEARLY_EXACT,
     RESOLUTION,

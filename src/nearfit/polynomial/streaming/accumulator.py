@@ -9,7 +9,7 @@ from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.factorize import keys_of
 from nearfit.core.inputs.samples import ArrayOrFrame, NanPolicy, read_columns, with_origins
 from nearfit.core.tables.by_group import warn_of_failures
-from nearfit.polynomial.basis.rows import ChunkedData
+from nearfit.polynomial.basis.data import ChunkedData
 from nearfit.polynomial.fit import fit_data
 from nearfit.polynomial.grouped.grouping import group
 from nearfit.polynomial.results.comparison import Comparison

@@ -10,8 +10,9 @@ from nearfit.core.errors import InputError, Message, NoUniqueFit
 from nearfit.core.inputs.factorize import label_array, label_order
 from nearfit.core.inputs.samples import Columns
 from nearfit.core.tables.by_group import Failure
+from nearfit.polynomial.basis.data import ChunkedData
 from nearfit.polynomial.basis.recurrence import HIGH, SCALE
-from nearfit.polynomial.basis.rows import ChunkedData, RowChunk
+from nearfit.polynomial.basis.rows import RowChunk
 from nearfit.polynomial.basis.terms import term_name
 from nearfit.polynomial.fit import fit_data
 from nearfit.polynomial.grouped.fit_many import mark_failed
@@ -20,9 +21,11 @@ from nearfit.polynomial.results.fit import Fit
 from nearfit.polynomial.results.fits import Fits
 from nearfit.polynomial.sandwich.covariance import Measurement
 from nearfit.polynomial.solver import residuals
+from nearfit.polynomial.solver.fallbacks import refine
 from nearfit.polynomial.solver.gram import Gram
-from nearfit.polynomial.solver.least_squares import refine, solve_sums
-from nearfit.polynomial.solver.normal_equations import (
+from nearfit.polynomial.solver.least_squares import solve_sums
+from nearfit.polynomial.solver.rank import too_few_rows
+from nearfit.polynomial.solver.solution import (
     ILL_CONDITIONED,
     NEARLY_EXACT,
     OSCILLATING,
@@ -34,7 +37,6 @@ from nearfit.polynomial.solver.normal_equations import (
     Solution,
     part_of,
 )
-from nearfit.polynomial.solver.rank import too_few_rows
 from nearfit.polynomial.spec import FitSpec
 from nearfit.polynomial.streaming.second_pass import SecondPass
 from nearfit.polynomial.streaming.state import AccumulatorState

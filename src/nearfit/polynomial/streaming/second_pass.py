@@ -11,7 +11,7 @@ from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.factorize import keys_of
 from nearfit.core.inputs.samples import Columns, read_columns
 from nearfit.core.threads import thread_count
-from nearfit.polynomial.basis.rows import ChunkedData
+from nearfit.polynomial.basis.data import ChunkedData
 from nearfit.polynomial.grouped.grouping import Grouping, group
 from nearfit.polynomial.solver.gram import blank_gram
 from nearfit.polynomial.spec import FitSpec

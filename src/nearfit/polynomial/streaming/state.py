@@ -15,8 +15,8 @@ from nearfit.core.inputs.predictors import kind_of
 from nearfit.core.inputs.samples import Columns
 from nearfit.core.inputs.times.days import exact_days, has_part_days
 from nearfit.core.threads import thread_count
+from nearfit.polynomial.basis.data import FitSchema, data_of, schema_of
 from nearfit.polynomial.basis.model import Model
-from nearfit.polynomial.basis.rows import FitSchema, data_of, schema_of
 from nearfit.polynomial.grouped.grouping import check_group_count, group, refuse_coarse_groups
 from nearfit.polynomial.solver.gram import COUNT, Gram, blank_gram
 from nearfit.polynomial.solver.least_squares import sum_data

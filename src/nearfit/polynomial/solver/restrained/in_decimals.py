@@ -22,18 +22,19 @@ from nearfit.polynomial.basis.conversion import (
     precision,
     to_pairs,
 )
+from nearfit.polynomial.basis.data import ChunkedData
 from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.recurrence import NODE, SCALE
-from nearfit.polynomial.basis.rows import ChunkedData
 from nearfit.polynomial.solver import exact
 from nearfit.polynomial.solver.exact_moments import exact_moments, product_places
 from nearfit.polynomial.solver.gram import Gram
 from nearfit.polynomial.solver.newton import store_polynomials, write_polynomials
-from nearfit.polynomial.solver.normal_equations import (
+from nearfit.polynomial.solver.normal_equations import LAST_PLACE, MOST_AMPLIFICATION, TOLERANCE
+from nearfit.polynomial.solver.rank import undetermined
+from nearfit.polynomial.solver.restrained.in_pairs import LEAST_DIGITS
+from nearfit.polynomial.solver.solution import (
     DF,
     ILL_CONDITIONED,
-    LAST_PLACE,
-    MOST_AMPLIFICATION,
     NEARLY_EXACT,
     NOISE,
     OSCILLATING,
@@ -43,12 +44,9 @@ from nearfit.polynomial.solver.normal_equations import (
     ROWS,
     SOLVED,
     STATUS,
-    TOLERANCE,
     TOTAL,
     Solution,
 )
-from nearfit.polynomial.solver.rank import undetermined
-from nearfit.polynomial.solver.restrained.in_pairs import LEAST_DIGITS
 
 _ZERO = Decimal(0)
 _TINY = Decimal("1e-350")  # below every float

@@ -18,24 +18,15 @@ from nearfit.polynomial.basis.recurrence import BACK, NODE, SCALE, binary_expone
 from nearfit.polynomial.basis.rows import Fields
 from nearfit.polynomial.solver.gram import Gram
 from nearfit.polynomial.solver.normal_equations import (
-    DF,
     FACTORS,
     INVERSE,
     LAST_PLACE,
     MAGNIFICATION,
     MOST_AMPLIFICATION,
-    NOISE,
-    RANK,
     RAW,
-    RESOLUTION,
-    RMS,
-    ROWS,
-    STATUS,
     TERMS,
     TOLERANCE,
-    TOTAL,
     UNITS,
-    Solution,
     eliminate,
     expand,
     noise_of,
@@ -45,6 +36,17 @@ from nearfit.polynomial.solver.normal_equations import (
     unscale,
     write_root_weight,
     write_series,
+)
+from nearfit.polynomial.solver.solution import (
+    DF,
+    NOISE,
+    RANK,
+    RESOLUTION,
+    RMS,
+    ROWS,
+    STATUS,
+    TOTAL,
+    Solution,
 )
 
 # More matrices in `work`. Two keep the Gram matrix and the expansions as they were at first, and
@@ -56,24 +58,10 @@ LEAST_DIGITS = 2.0**-34
 """The relative error allowed in a statistic that is all but 0."""
 
 
-def solve_restrained(
-    model: Model, sums: Gram, out: Solution | None = None, *, are_many: bool = False
-) -> Solution:
-    """Like `solve`, for a model that has restraints."""
-    return _solve(model, sums, out, are_many, is_nested=False)[0]
-
-
-def solve_nested(model: Model, sums: Gram, are_many: bool) -> tuple[Solution, Floats]:
-    """What the fits of all lower degrees share, and each polynomial's sum of leverages.
-
-    `series` is the curve that they all start from, and RANK counts the terms that are right.
-    """
-    return _solve(model, sums, None, are_many, is_nested=True)
-
-
-def _solve(
-    model: Model, sums: Gram, out: Solution | None, are_many: bool, is_nested: bool
+def solve_in_pairs(
+    model: Model, sums: Gram, out: Solution | None, are_many: bool, *, is_nested: bool
 ) -> tuple[Solution, Floats]:
+    """The solution, and each polynomial's sum of leverages. `is_nested` is for `solve_nested`."""
     assert model.restraints
     shape = _USES + 1, model.size + 1, model.size + 1, 2
     out, lanes, work = prepare(model, sums, out, are_many, shape)
