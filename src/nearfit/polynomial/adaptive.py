@@ -1,4 +1,4 @@
-"""Fits that adapt to their rows, a batch of groups at a time: by reweighting, or by their degree."""
+"""Fits that are robust or choose their own degree, for one group or a batch of them."""
 
 from typing import NamedTuple
 

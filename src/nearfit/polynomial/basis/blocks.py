@@ -62,7 +62,7 @@ def load_some(column: Floats, first: int, count: int, filler: float) -> Lanes:
 
 @inline
 def store_some(out: Floats, first: int, count: int, values: Lanes) -> Lanes:
-    """Write up to `count` values. The result has a NaN if one of them is not finite."""
+    """Write up to `count` values. Returns zeros, with a NaN for each value that is not finite."""
     if count >= LANES:
         store(out, first, values)
         return values * 0.0

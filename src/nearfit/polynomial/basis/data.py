@@ -40,13 +40,13 @@ def schema_of(
 class ChunkedData:
     """The rows of one fit, which can be gone through any number of times.
 
-    What takes it also takes `GroupedData`, so its results have a first axis over groups.
+    Any function that takes this also takes `GroupedData`, so results have a first axis over groups.
     """
 
     tables: Iterable[Columns]
     schema: FitSchema
     threads: int
-    row_filter: Callable[[RowChunk], RowChunk] | None = None  # leaves some more rows out
+    row_filter: Callable[[RowChunk], RowChunk] | None = None  # leaves out more rows
     are_many: bool = field(default=False, kw_only=True)  # whether the job is one of many groups
 
     @property
@@ -54,10 +54,11 @@ class ChunkedData:
         return 1
 
     def some(self, chosen: Array) -> "ChunkedData":
-        """The groups that a mask picks, of which there must be one."""
+        """The groups that a mask picks. It must pick at least one."""
         return self
 
     def one(self, place: int) -> "ChunkedData":
+        """The group at a place."""
         return self
 
     def reduce(

@@ -21,13 +21,14 @@ from nearfit.polynomial.basis.recurrence import (
     BACK,
     NODE,
     SCALE,
+    Y,
     binary_exponent,
     change_of_basis,
     power_of_two,
 )
 from nearfit.polynomial.basis.rows import ABSENT, LARGEST_IN_BATCH, Fields, RowChunk
 
-# The coefficients of T₁₂ add up to less than 2¹⁵, which is what cancelling costs of 106 bits.
+# The coefficients of T₁₂ add up to less than 2¹⁵, so cancelling costs at most 15 of the 106 bits.
 _HORNER_DEGREE = 12
 
 
@@ -46,7 +47,8 @@ def evaluate(model: Model, basis: Floats, series: Floats, rows: RowChunk, out: F
 def residuals_of(model: Model, basis: Floats, series: Floats, rows: RowChunk) -> Floats:
     """y minus each group's polynomial; infinite where that overflows.
 
-    Horner's rule rounds differently, so it is kept for groups too large to be fitted together.
+    Horner's rule rounds differently. So that a group gets the same bits alone as among others, it
+    is used only for groups that are too large to be fitted together.
     """
     out = np.empty(len(rows.y))
     if len(basis) == 1 and len(out) > LARGEST_IN_BATCH:
@@ -126,7 +128,7 @@ def _evaluate(
     nan_if_not_finite = splat(0.0)
     for group in range(len(starts) - 1):
         basis, own = bases[group], polynomials[group]
-        scale = basis[-2, 0, SCALE]
+        scale = basis[Y, 0, SCALE]
         for first in range(starts[group], starts[group + 1], BLOCK):
             count = minimum(BLOCK, starts[group + 1] - first)
             fill_terms(block, links, roles, basis, x, first - is_shared * starts[group], count)
@@ -163,9 +165,7 @@ def _horner(
     for j in range(degree + 1):  # the block takes the coefficients, highest first
         coef = 0.0, 0.0
         for k in range(j, degree + 1):
-            coef = dd.add_product(
-                coef, (series[0, 0, k, 0], series[0, 0, k, 1]), entry(change, k, j)
-            )
+            coef = dd.add_product(coef, entry(series, 0, 0, k), entry(change, k, j))
         put(block, degree - j, 0, (splat(coef[0]), splat(coef[1])))
     nan_if_not_finite = splat(0.0)
     for i in range(0, len(x), LANES):

@@ -76,11 +76,21 @@ class Model:
         return 1 if self.ridge else max(self.free, 1)
 
     @lazy
+    def degrees(self) -> Ints:
+        """The total degree of each term."""
+        return np.asarray(self.exponents.sum(axis=1))
+
+    @lazy
+    def ends(self) -> Ints:
+        """For each degree, how many terms have at most that degree, chosen or not."""
+        return np.bincount(self.degrees).cumsum()
+
+    @lazy
     def lowest_degree(self) -> int:
-        """The lowest at which the terms can be cut off, and leave enough to meet the points."""
+        """The lowest degree at which the terms can be cut off and still meet the points."""
         last = np.flatnonzero(self.chosen)[max(len(self.points), 1) - 1]
         last = self.restraints.pivots.max(initial=last) if self.restraints else last
-        return int(self.exponents[last].sum())
+        return int(self.degrees[last])
 
     def with_terms(self, terms: tuple[Term, ...]) -> "Model":
         """The model of other terms under the same restraints."""

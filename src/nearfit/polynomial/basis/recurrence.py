@@ -19,9 +19,10 @@ from nearfit.core.simd import Lanes, maximum, minimum, reinterpret, select, wide
 from nearfit.core.simd.items import entry, item, set_entry, set_item
 from nearfit.polynomial.basis.model import AXIS, HIGHER, LOWER, POWER
 
+Y, WEIGHT = -2, -1  # the last two rows of a basis, and of `bounds`; the predictors are `:Y`
 NODE, SCALE, BACK = range(3)
 NODE_REST = 3  # only in the old basis of `change_of_basis`: the low part of a node that is a pair
-LOW, HIGH = range(2)  # the last axis of `bounds`, which has a row for each row of a basis
+LOW, HIGH = range(2)  # the last axis of `bounds`, which holds the range of each variable
 
 LEAST_EXPONENT = -1021  # so that a scale, doubled, is finite
 
@@ -60,6 +61,7 @@ def choose_steps(
 
 @inline
 def add_product(matrix: Floats, i: int, j: int, a: dd.Pair, b: dd.Pair) -> None:
+    """Add a·b to an entry of a matrix of pairs."""
     set_entry(matrix, i, j, dd.add_product(entry(matrix, i, j), a, b))
 
 

@@ -46,10 +46,8 @@ def _scattered(
             high, low = dd.two_sum(at, -item(bases, own, 0, level, NODE))
             high, error = dd.two_product(high, scale)
             factor = high, multiply_add(low, scale, error)
-            before, term = (
-                term,
-                dd.add_product((-back * before[0], -back * before[1]), factor, term),
-            )
+            following = dd.add_product((-back * before[0], -back * before[1]), factor, term)
+            before, term = term, following
             value = dd.add_product(value, entry(series, own, 0, level + 1), term)
         (high, low), scale = value, item(bases, own, 1, 0, SCALE)
         if len(y):

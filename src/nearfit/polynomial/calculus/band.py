@@ -20,15 +20,14 @@ _LARGEST_TERM = 2.0**400  # whose square, in a standard error, is finite
 
 
 class InverseBand:
-    """The band on the outline of an `Inverse`. `half_width` gives that of the curve's own band."""
+    """A band, tabulated on the outline of an `Inverse`. `half_width` is the confidence band's."""
 
     def __init__(self, inverse: Inverse, half_width: Callable[[Floats], Floats]) -> None:
         self._polynomial, self._half_width = inverse.polynomial, half_width
         (low, high), degree = self._polynomial.bounds[0], self._polynomial.model.degree
         reach = min(_FARTHEST, _LARGEST_TERM ** (1 / degree) / 4) * inverse.span
-        self._x = inverse.outline[
-            (inverse.outline >= low - reach) & (inverse.outline <= high + reach)
-        ]
+        outline = inverse.outline
+        self._x = outline[(outline >= low - reach) & (outline <= high + reach)]
         self._values, self._widths = self._polynomial.at(self._x), half_width(self._x)
         searched = self._x[[0, -1]] if degree == 1 else (low, high)
         self._first, self._last = self._x.searchsorted(searched).tolist()

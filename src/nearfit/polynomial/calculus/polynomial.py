@@ -19,7 +19,7 @@ from nearfit.polynomial.basis.conversion import (
 )
 from nearfit.polynomial.basis.evaluation import evaluate
 from nearfit.polynomial.basis.model import Model, Term, model_of, moved
-from nearfit.polynomial.basis.recurrence import LEAST_EXPONENT, NODE, SCALE
+from nearfit.polynomial.basis.recurrence import LEAST_EXPONENT, NODE, SCALE, Y
 from nearfit.polynomial.basis.rows import ABSENT, RowChunk
 
 
@@ -38,19 +38,18 @@ class Polynomial(NamedTuple):
 
     @property
     def centres(self) -> Floats:
-        return self.basis[:-2, 0, NODE]
+        return self.basis[:Y, 0, NODE]
 
     def powers(self) -> Array:
         """The coefficients of the powers of x − centre, as Decimals."""
         matrix = expansion(self.model, decimals(self.basis), self.centres)
-        return np.asarray(from_pairs(self.series).dot(matrix) / Decimal(self.basis[-2, 0, SCALE]))
+        return np.asarray(from_pairs(self.series).dot(matrix) / Decimal(self.basis[Y, 0, SCALE]))
 
     def at(self, x: Floats, subtracted_from: Floats = ABSENT) -> Floats:
-        """The values at some x, or their shortfall from given values. For one predictor."""
+        """The values at some x, or `subtracted_from` minus those values. For one predictor."""
         out = np.empty(len(x))
-        rows = RowChunk(
-            read_only(x), read_only(subtracted_from), ABSENT, np.array((0, len(x))), False
-        )
+        x, y = read_only(x), read_only(subtracted_from)
+        rows = RowChunk(x, y, ABSENT, np.array((0, len(x))), False)
         evaluate(self.model, self.basis[None], self.series[None, None], rows, out)
         return out
 
@@ -59,7 +58,7 @@ class Polynomial(NamedTuple):
             return self._termwise(axis, -1, lambda value, power: value * power)
 
     def antiderivative(self, start: float) -> "Polynomial":
-        """The one that is 0 at `start`. For one predictor."""
+        """The antiderivative that is 0 at `start`. For one predictor."""
         with precision():
             return self._termwise(0, 1, lambda value, power: value / (power + 1), start)
 
@@ -89,8 +88,8 @@ class Polynomial(NamedTuple):
         size = float(sum(abs(series)))
         if size == np.inf:
             raise InputError("the result is beyond the range of float64; rescale x or y")
-        basis[-2, 0, SCALE] = np.ldexp(1.0, -max(int(np.frexp(size)[1]), LEAST_EXPONENT))
+        basis[Y, 0, SCALE] = np.ldexp(1.0, -max(int(np.frexp(size)[1]), LEAST_EXPONENT))
         bounds = self.bounds.copy()
-        bounds[-2] = -size, size
-        scaled = to_pairs(series * Decimal(basis[-2, 0, SCALE]))
+        bounds[Y] = -size, size
+        scaled = to_pairs(series * Decimal(basis[Y, 0, SCALE]))
         return Polynomial(model, basis, bounds, scaled, coef.astype(np.float64))

@@ -12,7 +12,7 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError
 from nearfit.polynomial.basis.conversion import precision
-from nearfit.polynomial.basis.recurrence import SCALE
+from nearfit.polynomial.basis.recurrence import SCALE, Y
 from nearfit.polynomial.calculus.polynomial import Polynomial
 
 _MAGNITUDE_BITS = np.iinfo(np.int64).max
@@ -83,14 +83,14 @@ def without_noise(polynomial: Polynomial, x: Floats, y: Floats) -> Floats:
 
 
 def slack(polynomial: Polynomial, x: Floats, low: float, high: float) -> Floats:
-    """How far from its value a y may be, if each x is as near to a solution as a float can be."""
+    """How far y may be from the value at each x, with that x still the float nearest a solution."""
     values = polynomial.at(x)
     beside = (abs(polynomial.at(np.nextafter(x, to), values)) for to in (low, high))
     return np.asarray(np.maximum(*beside) + _noise(polynomial))
 
 
 def _noise(polynomial: Polynomial) -> float:
-    return float(np.abs(polynomial.series).sum() * 2.0**-96 / polynomial.basis[-2, 0, SCALE])
+    return float(np.abs(polynomial.series).sum() * 2.0**-96 / polynomial.basis[Y, 0, SCALE])
 
 
 def _degree(polynomial: Polynomial) -> int:

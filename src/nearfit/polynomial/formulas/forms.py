@@ -10,7 +10,7 @@ import numpy as np
 from nearfit.core.arrays import Floats
 from nearfit.core.errors import InputError
 from nearfit.polynomial.basis.conversion import collect, decimals, expansion
-from nearfit.polynomial.basis.recurrence import BACK, NODE, SCALE
+from nearfit.polynomial.basis.recurrence import BACK, NODE, SCALE, Y
 from nearfit.polynomial.calculus.polynomial import Polynomial
 
 # How far the terms of a formula may exceed y before another form is tried. Three digits may go,
@@ -47,7 +47,7 @@ def raw_form(polynomial: Polynomial) -> WrittenForm:
 def centred_form(polynomial: Polynomial) -> WrittenForm:
     """Powers of (x − centre) / width, for a round centre and width."""
     nodes, widths, _ = raw_form(polynomial)
-    for axis, (low, high) in enumerate(polynomial.bounds[:-2].tolist()):
+    for axis, (low, high) in enumerate(polynomial.bounds[:Y].tolist()):
         if half := high / 2 - low / 2:
             digits = -math.floor(math.log10(half))
             nodes[axis] = round(low / 2 + high / 2, digits + 2)
@@ -96,7 +96,7 @@ def _is_newton(steps: Floats) -> bool:
 def _probes(polynomial: Polynomial) -> list[Floats]:
     """For each predictor, values that stand for the data: a Newton basis's nodes, or a spread."""
     probes = []
-    for steps, (low, high) in zip(polynomial.basis[:-2], polynomial.bounds[:-2], strict=True):
+    for steps, (low, high) in zip(polynomial.basis[:Y], polynomial.bounds[:Y], strict=True):
         if _is_newton(steps):
             probes.append(np.append(steps[:, NODE], [low, high]))
         else:
@@ -124,7 +124,7 @@ def y_size(low: Any, high: Any) -> Any:
 @np.errstate(all="ignore")
 def _growth(polynomial: Polynomial, form: WrittenForm) -> float:
     """How many times larger than y's range a form's terms get: what it magnifies rounding by."""
-    sizes, size = term_sizes(polynomial, form), y_size(*polynomial.bounds[-2])
+    sizes, size = term_sizes(polynomial, form), y_size(*polynomial.bounds[Y])
     if polynomial.model.predictors == 1 and _is_newton(polynomial.basis[0]):
         size = max(size, np.abs(polynomial.at(_probes(polynomial)[0])).max())
     ratio = sizes.sum() / size if sizes.any() else 0.0

@@ -8,7 +8,7 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.inputs.predictors import Predictors
 from nearfit.polynomial.basis.model import AXIS, HIGHER, LOWER, POWER, Model
-from nearfit.polynomial.basis.recurrence import SCALE
+from nearfit.polynomial.basis.recurrence import HIGH, LOW, SCALE, Y
 from nearfit.polynomial.calculus.polynomial import Polynomial
 from nearfit.polynomial.formulas import single
 from nearfit.polynomial.formulas.code import (
@@ -100,7 +100,7 @@ def _parts(
         each for each, used in zip(variables, model.exponents.sum(axis=0), strict=True) if not used
     )
     result += "".join(f" + {zero} * {each}" for each in unused)
-    ranges = curves.polynomials.bounds[:, :-2].reshape(len(coef), -1)
+    ranges = curves.polynomials.bounds[:, :Y].reshape(len(coef), -1)
     table = np.column_stack([coef, *([] if scaling is None else [scaling]), ranges])
     notes = meanings(curves.predictors, curves.y_name)
     for axis, argument in enumerate(arguments):
@@ -113,8 +113,8 @@ def _parts(
 def _form(curves: GroupCurves) -> Form:
     """Plain powers if they do for all groups; else centred ones."""
     model, _, bounds, _, coef = curves.polynomials
-    low, high = bounds[:, :-2, 0], bounds[:, :-2, 1]
-    allowed = y_size(bounds[:, -2, 0], bounds[:, -2, 1])
+    low, high = bounds[:, :Y, LOW], bounds[:, :Y, HIGH]
+    allowed = y_size(bounds[:, Y, LOW], bounds[:, Y, HIGH])
     reach = (np.maximum(-low, high)[:, None] ** model.exponents).prod(axis=2)
     if not (np.where(coef != 0, abs(coef) * reach, 0).sum(axis=1) > TOLERATED * allowed).any():
         return coef, None
@@ -124,14 +124,12 @@ def _form(curves: GroupCurves) -> Form:
 def _centred(curves: GroupCurves, dtype: type[np.floating[Any]]) -> Form:
     """Powers of each variable, less a centre and over a width that `dtype` holds."""
     model, basis, bounds, series, _ = curves.polynomials
-    low, high = bounds[:, :-2, 0], bounds[:, :-2, 1]
-    allowed = y_size(bounds[:, -2, 0], bounds[:, -2, 1])
+    low, high = bounds[:, :Y, LOW], bounds[:, :Y, HIGH]
+    allowed = y_size(bounds[:, Y, LOW], bounds[:, Y, HIGH])
     halves = low / 2 + high / 2, np.where(high > low, high / 2 - low / 2, 1.0)
     centres, widths = np.array(halves, dtype).astype(np.float64)
-    matrix, series = (
-        _expansions(model, basis, centres, widths),
-        series[..., 0].T / basis[:, -2, 0, SCALE],
-    )
+    matrix = _expansions(model, basis, centres, widths)
+    series = series[..., 0].T / basis[:, Y, 0, SCALE]
     sizes = np.einsum("ig,ijg->g", abs(series), abs(matrix))
     for group in np.flatnonzero(~(sizes <= REFUSED * allowed) & ~np.isnan(allowed))[:1]:
         raise NoFormula(
@@ -147,7 +145,7 @@ def _single_form(curves: GroupCurves) -> tuple[Form, list[str]]:
     """The form that does better in float32, and the comments that state its error."""
     model, _, bounds, _, coef = curves.polynomials
     count = max(single.SAMPLES // len(coef), _LEAST_SAMPLES)
-    points = single.trial_points(bounds[:, :-2, 0], bounds[:, :-2, 1], count)
+    points = single.trial_points(bounds[:, :Y, LOW], bounds[:, :Y, HIGH], count)
     exact = _values(model, _form(curves), points, np.float64)
     allowed, has_fit = single.allowed_error(exact), ~np.isnan(coef[:, 0])
     tried = []

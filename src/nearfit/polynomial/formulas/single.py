@@ -6,6 +6,7 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import Name
+from nearfit.polynomial.basis.recurrence import Y
 from nearfit.polynomial.calculus.polynomial import Polynomial
 from nearfit.polynomial.formulas.forms import (
     NoFormula,
@@ -27,7 +28,7 @@ _REFUSED = 0.01  # of the curve's range
 def single_form(curve: NamedPolynomial) -> tuple[WrittenForm, float]:
     """The form to write, and its largest error rounded up."""
     polynomial = curve.polynomial
-    low, high = polynomial.bounds[:-2].T
+    low, high = polynomial.bounds[:Y].T
     points = trial_points(low, high, SAMPLES)
     exact = np.ravel(curve.exact(points))
     tried = []

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearfit.core.text import printable
+from nearfit.polynomial.basis.recurrence import Y
 from nearfit.polynomial.calculus.polynomial import Polynomial
 from nearfit.polynomial.formulas.forms import (
     NoFormula,
@@ -87,7 +88,7 @@ def short(curve: NamedPolynomial) -> str:
 @np.errstate(all="ignore")
 def _rounded(polynomial: Polynomial, form: WrittenForm) -> WrittenForm:
     """Six digits of each coefficient, or more if its term would move by 1e-5 of y's range."""
-    low, high = polynomial.bounds[-2]
+    low, high = polynomial.bounds[Y]
     excess = np.log10(term_sizes(polynomial, form) / (high - low or abs(high)))
     digits = np.clip(np.ceil(np.nan_to_num(excess, nan=0) + 5.7), _LEAST_DIGITS, 17).astype(int)
     coef = [float(f"{value:.{kept}g}") for value, kept in zip(form.coef, digits, strict=True)]

@@ -21,6 +21,7 @@ from nearfit.core.threads import run_chunks, thread_count
 from nearfit.polynomial.basis.conversion import precision
 from nearfit.polynomial.basis.evaluation import evaluate
 from nearfit.polynomial.basis.model import Model
+from nearfit.polynomial.basis.recurrence import Y
 from nearfit.polynomial.basis.rows import ABSENT, RowChunk, floats_of, join_columns
 from nearfit.polynomial.calculus.polynomial import Polynomial
 from nearfit.polynomial.formulas import forms, text
@@ -90,7 +91,7 @@ class Curve(NamedTerms):
         >>> nf.fit([0, 1, 2], [1, 2, 5], 2).domain
         array([0., 2.])
         """
-        bounds = self._polynomial.bounds[:-2]
+        bounds = self._polynomial.bounds[:Y]
         return (bounds[0] if len(bounds) == 1 else bounds).copy()
 
     @overload

@@ -15,6 +15,7 @@ from nearfit.core.lazy import lazy
 from nearfit.core.tables.labels import frame_column
 from nearfit.core.tables.summary import Summary, lay_out
 from nearfit.core.tables.tabular import Tabular, named_columns
+from nearfit.polynomial.basis.recurrence import WEIGHT
 from nearfit.polynomial.basis.rows import RowChunk, floats_of
 from nearfit.polynomial.solver.solution import ROOT_WEIGHT
 
@@ -73,7 +74,7 @@ class Diagnosis(Tabular):
         self._x = np.column_stack(list(map(to_floats, table.x, fit._predictors.origins)))
         self._y = np.array(table.y, np.float64)
         self.fitted, self.residual = fit(self._x), fit.residuals(self._x, self._y)
-        least, most = fit._estimates.solution.bounds[0, -1]  # of √weight
+        least, most = fit._estimates.solution.bounds[0, WEIGHT]  # of √weight
         self._lacks_weights = weights is None and sigma is None and least != most
         if table.sigma is not None:
             self._roots = 1 / to_floats(table.sigma)

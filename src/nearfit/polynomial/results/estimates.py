@@ -14,7 +14,7 @@ from nearfit.core.storage import State
 from nearfit.polynomial.basis.data import FitSchema
 from nearfit.polynomial.basis.evaluation import residuals_of
 from nearfit.polynomial.basis.model import Model, restrained_model
-from nearfit.polynomial.basis.recurrence import LEAST_EXPONENT
+from nearfit.polynomial.basis.recurrence import LEAST_EXPONENT, WEIGHT, Y
 from nearfit.polynomial.basis.rows import RowChunk, root_weights
 from nearfit.polynomial.solver.influence import influence_of
 from nearfit.polynomial.solver.solution import (
@@ -155,7 +155,7 @@ class Estimates:
     def degrees(self) -> Ints:
         if not self.has_own_terms:
             return np.full(len(self.solution.stats), self.model.degree)
-        degrees = self.model.exponents.sum(axis=1)
+        degrees = self.model.degrees
         lowest = degrees[self.model.chosen][0]
         return np.asarray((degrees * self._is_fitted).max(axis=1, initial=lowest))
 
@@ -239,7 +239,7 @@ class Estimates:
     @property
     def root_cov(self) -> Floats:
         """A matrix R for which Rᵀ·R is the covariance of the coefficients that are shown."""
-        sizes = np.abs(self.solution.bounds[:, :-2]).max(axis=2)
+        sizes = np.abs(self.solution.bounds[:, :Y]).max(axis=2)
         shifts = np.maximum(np.frexp(sizes)[1], LEAST_EXPONENT) @ self.model.exponents.T
         factor = (self.sandwich or self.solution).cov_factor
         # Exponents are added apart, lest a product overflow on the way to a result that does not.
@@ -302,7 +302,7 @@ class Estimates:
             np.copyto(target, state[name])
         if is_format_1 and state["robust"] and not state["known_errors"]:
             # Format 1 mixed the robustness weights into these, and gave new rows the weight 1.
-            solution.bounds[:, -1] = 1.0
+            solution.bounds[:, WEIGHT] = 1.0
         return loaded
 
     def _saved_arrays(self) -> dict[str, Floats]:

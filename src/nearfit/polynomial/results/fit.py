@@ -23,6 +23,7 @@ from nearfit.core.stats.intervals import (
 from nearfit.core.tables.curves import CurveTable, Named, even_steps
 from nearfit.core.tables.summary import Summary
 from nearfit.polynomial.basis.evaluation import evaluate_norm
+from nearfit.polynomial.basis.recurrence import Y
 from nearfit.polynomial.basis.rows import RowChunk
 from nearfit.polynomial.calculus.polynomial import Polynomial
 from nearfit.polynomial.results import inference
@@ -500,7 +501,7 @@ class Fit(Curve, CurveTable):
 
     @property
     def _y_range(self) -> tuple[float, float]:
-        low, high = self._polynomial.bounds[-2]
+        low, high = self._polynomial.bounds[Y]
         return low, high
 
     def inverse_interval(

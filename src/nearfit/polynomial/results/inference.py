@@ -8,6 +8,7 @@ import numpy as np
 from nearfit.core.arrays import Floats
 from nearfit.core.errors import InputError, Name
 from nearfit.core.stats.intervals import for_new_rows, noise_of_new_rows, t_quantile
+from nearfit.polynomial.basis.recurrence import WEIGHT
 from nearfit.polynomial.results.estimates import Estimates
 
 Spread = Callable[[Floats], Any]
@@ -58,7 +59,7 @@ def new_noise(
 def _standard_deviation(
     estimates: Estimates, weights: Any, sigma: Any, shape: tuple[int, ...], spread: Spread
 ) -> Floats:
-    least, most = estimates.solution.bounds[:, -1].T  # of √weight, or of 1 / sigma
+    least, most = estimates.solution.bounds[:, WEIGHT].T  # of √weight, or of 1 / sigma
     own = None if (least < most).any() else 1.0  # stands for the fitted rows' weight or sigma
     if sigma is None and not estimates.schema.known_errors:
         relative = noise_of_new_rows(1.0, weights, own, shape)

@@ -9,6 +9,7 @@ from nearfit.core.arrays import Floats
 from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.tables.summary import Summary, lay_out
 from nearfit.core.text import counted
+from nearfit.polynomial.basis.recurrence import WEIGHT
 from nearfit.polynomial.results.estimates import Estimates
 from nearfit.polynomial.results.inference import quantiles
 
@@ -59,7 +60,7 @@ def summarise(fit: "Fit", level: float, findings: Sequence[str] = ()) -> Summary
 
 def kind_of_fit(estimates: Estimates) -> str:
     """Such as "Least-squares" or "Weighted robust"."""
-    roots = estimates.solution.bounds[:, -1]  # of the weights; NaN in a group without a fit
+    roots = estimates.solution.bounds[:, WEIGHT]  # of the weights; NaN in a group without a fit
     is_weighted = estimates.schema.known_errors or ((roots < 1) | (roots > 1)).any()
     kind = "weighted " * bool(is_weighted) + ("robust" if estimates.is_robust else "least-squares")
     return kind.capitalize()

@@ -5,6 +5,7 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.stats.bisquare import bisquare_weights, have_collapsed
 from nearfit.polynomial.basis.model import Model, model_of
+from nearfit.polynomial.basis.recurrence import WEIGHT, Y
 from nearfit.polynomial.basis.rows import root_weights
 from nearfit.polynomial.robust.rows import RobustRows, iterate
 from nearfit.polynomial.robust.start import start
@@ -82,7 +83,7 @@ def _restate(rows: RobustRows, model: Model, solution: Solution, weights: Floats
     mean_weight = runs.mean(weights)
     mean_prior = runs.mean(rows.weighted(rows.weighted(weights))) / mean_weight
     stats[OUTLIERS] = sizes - runs.count(kept)
-    low, high = solution.bounds[:, -2].T
+    low, high = solution.bounds[:, Y].T
     may_be_exact = (stats[OUTLIERS] > 0) & (stats[RMS] <= 1e-6 * high - 1e-6 * low)
     if may_be_exact.any():
         stats[RMS, may_be_exact & have_collapsed(residuals, rows.y, runs)] = 0.0
@@ -90,7 +91,7 @@ def _restate(rows: RobustRows, model: Model, solution: Solution, weights: Floats
     influence = np.where(kept, residuals, 0.0) / runs.spread(unit) * weights
     stats[RMS] *= np.sqrt(runs.mean(np.square(influence)) / mean_prior) / mean_slope
     stats[ROWS], stats[ROOT_WEIGHT] = sizes, stats[ROOT_WEIGHT] / np.sqrt(mean_weight)
-    solution.bounds[:, -1] = 1.0
+    solution.bounds[:, WEIGHT] = 1.0
     if rows.roots is not None:
         prior = root_weights(rows.held.rows)
-        solution.bounds[:, -1] = np.transpose([runs.min(prior), runs.max(prior)])
+        solution.bounds[:, WEIGHT] = np.transpose([runs.min(prior), runs.max(prior)])

@@ -12,6 +12,7 @@ from nearfit.core.arrays import Array, Floats
 from nearfit.core.stats.bisquare import residual_scales
 from nearfit.polynomial.basis.evaluation import evaluate_each
 from nearfit.polynomial.basis.model import Model
+from nearfit.polynomial.basis.recurrence import Y
 from nearfit.polynomial.robust.rows import RobustRows, iterate
 from nearfit.polynomial.robust.trimming import best_halves
 from nearfit.polynomial.solver.solution import Solution, blank_solutions, part_of, put_part
@@ -159,7 +160,7 @@ def _is_predicted(
         doubted = rows.subset(is_doubted)
         wider = doubted.runs.spread(limit) * np.sqrt(1 + doubted.leverages(model, solution))
         is_predicted[is_doubted] = sizes[is_doubted] <= wider
-    low, high = solution.bounds[:, :-2].T
+    low, high = solution.bounds[:, :Y].T
     is_near = _is_near(rows, low, high, _FAR)
     are_many_far = runs.sizes - runs.count(is_near) > 1 + runs.sizes // 20
     return np.asarray(is_predicted & (is_near | runs.spread(are_many_far)))

@@ -26,7 +26,7 @@ from nearfit.core.simd.items import item, set_item
 from nearfit.core.stats.runs import Runs
 from nearfit.core.threads import run_chunks
 
-# With a third of the rows wild, all of 54 starts of a cubic have one of them once in 140,000 fits.
+# If a third of the rows are wild, all 54 random starts of a cubic hold one in 1 of 140,000 fits.
 _VECTORS_OF_STARTS = 7
 _FITS_OF_EACH = 2
 _FITS_OF_THE_BEST = 3  # the best start of each lane goes on
@@ -46,7 +46,8 @@ def best_halves(design: Floats, y: Floats, sizes: Ints, threads: int) -> Array:
     usual = runs.median(magnitudes)
     usual = np.where(usual > 0, usual, np.maximum(runs.max(magnitudes), 5e-324))
     columns = np.vstack([design, np.clip(y / runs.spread(usual), -1e100, 1e100)])
-    # Start from all rows, from none (so from those of ordinary y), and from as few as will do.
+    # How many rows each start has: all; none, which leads to the rows of ordinary y; and for the
+    # rest, as many as there are terms.
     wanted = np.full((max(1, min(_VECTORS_OF_STARTS, (1 << 19) // terms**3)), LANES), float(terms))
     wanted[0, :2] = np.inf, 0.0
     chosen, (draws, pairs) = np.empty(len(y)), _tables(longest)
@@ -121,7 +122,7 @@ def _fit(columns: Floats, first: int, rows: int, marks: Floats, gram: Floats) ->
 
 @inline
 def _use_least(rows: int, half: int, pairs: Ints, marks: Floats) -> Lanes:
-    """Use the `half` rows of least squares, and return the sum of those."""
+    """Use the `half` rows whose squared residuals are least, and return the sum of those."""
     for pair in range(len(pairs)):
         i, j = item(pairs, pair, 0), item(pairs, pair, 1)
         if j < rows:
@@ -135,12 +136,8 @@ def _use_least(rows: int, half: int, pairs: Ints, marks: Floats) -> Lanes:
     for row in range(rows):
         square = item(marks, _SQUARES, row)
         ties -= select(square == limit, 1.0, 0.0)
-        set_item(
-            marks,
-            _USED,
-            row,
-            select((square < limit) | (square == limit) & (ties >= 0.0), 1.0, 0.0),
-        )
+        is_used = (square < limit) | (square == limit) & (ties >= 0.0)
+        set_item(marks, _USED, row, select(is_used, 1.0, 0.0))
     return total
 
 

@@ -14,7 +14,7 @@ from nearfit.core.stats.runs import Runs
 from nearfit.core.text import counted
 from nearfit.polynomial.basis.data import ChunkedData, GroupedData
 from nearfit.polynomial.basis.evaluation import residuals_of
-from nearfit.polynomial.basis.recurrence import SCALE
+from nearfit.polynomial.basis.recurrence import SCALE, WEIGHT, add_product
 from nearfit.polynomial.basis.rows import RowChunk, root_weights
 from nearfit.polynomial.results.estimates import Estimates, Sandwich
 from nearfit.polynomial.sandwich import meat
@@ -27,7 +27,7 @@ from nearfit.polynomial.spec import FitSpec
 
 @dataclass
 class Measurement:
-    """What the residuals show, gathered some groups or some rows at a time."""
+    """The meat of each group's sandwich, which `add` gathers some groups or some rows at a time."""
 
     estimates: Estimates
     spec: FitSpec
@@ -39,7 +39,7 @@ class Measurement:
         self._terms = np.maximum(self.estimates.n - self._df, 1.0)
 
     def add(self, places: Ints, data: ChunkedData) -> None:
-        """Rows of the groups at `places`. Autocorrelation needs all of them, in memory."""
+        """Add rows of the groups at `places`. Autocorrelation needs all their rows at once."""
         model, own = self.estimates.model, part_of(self.estimates.solution, places)
         if self.spec.errors == "unequal":
             more = data.reduce(model, partial(meat.hc3, model, own), meat.add_up)
@@ -54,9 +54,9 @@ class Measurement:
         runs = Runs(rows.starts)
         if (lags := self.spec.lags) is None:
             residuals = residuals_of(self.estimates.model, own.basis, own.series, rows)
-            residuals *= runs.spread(own.basis[:, -2, 0, SCALE])
+            residuals *= runs.spread(own.y_scale)
             if len(rows.weights):
-                residuals *= root_weights(rows) * runs.spread(own.basis[:, -1, 0, SCALE])
+                residuals *= root_weights(rows) * runs.spread(own.basis[:, WEIGHT, 0, SCALE])
             chosen = choose_lags(residuals, rows.starts, self._terms[places])
             self._lags[places], self._df[places] = chosen
         elif lags < (fewest := int(runs.sizes.min())):
@@ -70,9 +70,10 @@ class Measurement:
 
     @np.errstate(all="ignore")
     def result(self) -> Estimates:
+        """The estimates, with the covariance that was measured."""
         plain, solution = self.estimates, self.estimates.solution
-        y_scale, total = solution.basis[:, -2, 0, SCALE], self._meat
-        if plain.ridge:  # it counts as rows, which have the usual noise
+        y_scale, total = solution.y_scale, self._meat
+        if plain.ridge:  # the penalty counts as more rows, which have the average noise
             share = np.sqrt(plain.ridge) / solution.stats[:, ROOT_WEIGHT] * y_scale
             share *= replace(plain, errors=self.spec.errors).sigma_scale
             is_penalised = plain.model.exponents[plain.model.shown].any(axis=1)
@@ -99,9 +100,9 @@ def with_errors(estimates: Estimates, data: ChunkedData, spec: FitSpec) -> Estim
 
 @kernel
 def _take_root(meats: Floats, orthonormals: Floats, diagonal: Floats, out: Floats) -> None:
-    """Overwrite each meat with the lower triangle K for which it is Kᵀ·K, and apply that."""
+    """Overwrite each meat M with the lower triangle K for which M = Kᵀ·K; write K·orthonormal."""
     for group in range(len(meats)):
-        matrix, orthonormal = meats[group], orthonormals[group]
+        matrix, orthonormal, polynomials = meats[group], orthonormals[group], out[group]
         for k in range(len(matrix)):
             diagonal[k] = matrix[k, k, 0]
         for k in range(len(matrix) - 1, -1, -1):
@@ -114,11 +115,5 @@ def _take_root(meats: Floats, orthonormals: Floats, diagonal: Floats, out: Float
                 high, low = entry(matrix, k, i)
                 for j in range(i + 1):
                     if i < k:
-                        rest = dd.add_product(
-                            entry(matrix, i, j), (-high, -low), entry(matrix, k, j)
-                        )
-                        set_entry(matrix, i, j, rest)
-                    more = dd.add_product(
-                        entry(out, group, k, j), (high, low), entry(orthonormal, i, j)
-                    )
-                    set_entry(out, group, k, j, more)
+                        add_product(matrix, i, j, (-high, -low), entry(matrix, k, j))
+                    add_product(polynomials, k, j, (high, low), entry(orthonormal, i, j))

@@ -38,9 +38,8 @@ def _add(a: Floats, b: Floats) -> Floats:
 
 @np.errstate(all="ignore")
 def hc3(model: Model, solution: Solution, rows: RowChunk) -> Floats:
-    """Each residual is that of the fit of the other rows. NaN if some row has no such fit."""
-    condition = np.square(np.abs(solution.orthonormal[..., 0]).sum(axis=2)).sum(axis=1)
-    least = np.minimum(2.0**-76 * condition, 2.0**-30)  # a smaller 1 − h may be only rounding
+    """The meat from leave-one-out residuals, r / (1 − h). It is NaN if some leverage h is 1."""
+    least = np.minimum(2.0**-76 * solution.condition, 2.0**-30)  # a smaller 1 − h may be rounding
 
     def of_some(some: RowChunk) -> Floats:
         scores, residuals, one_minus_h = influence_of(model, solution, some)
@@ -58,7 +57,7 @@ def hc3(model: Model, solution: Solution, rows: RowChunk) -> Floats:
 def newey_west(
     model: Model, solution: Solution, rows: RowChunk, lags: Ints, threads: int
 ) -> Floats:
-    """For rows in order of x, and so many lags for each group.
+    """The meat for rows in order of x, given the number of lags for each group.
 
     Two rows j apart share lags + 1 − j of the windows of lags + 1 rows, which is Bartlett's weight.
     So the products of the windows' sums give the answer, at a cost that does not grow with lags.
@@ -68,7 +67,7 @@ def newey_west(
     count, lag = len(rows.y), int(lags[0])
 
     def of_windows(start: int, stop: int) -> Floats:
-        """Those that end at these rows, or beyond the last."""
+        """The share of the windows that end at these rows, or beyond the last row."""
         first = max(start - lag, 0)
         sums = _window_sums(model, solution, between(rows, first, stop), lags)[0]
         return _products(sums, np.array((start, stop + lag * (stop == count))) - first)
@@ -84,7 +83,7 @@ def _step(model: Model) -> int:
 def _window_sums(
     model: Model, solution: Solution, rows: RowChunk, lags: Ints
 ) -> tuple[Floats, Ints]:
-    """Those of every window that holds a row, and where each group's start."""
+    """The sum of the scores in every window that holds a row, and where each group's sums start."""
     design, residuals, _ = influence_of(model, solution, rows)
     starts = Runs.of_sizes(np.diff(rows.starts) + lags).starts
     sums = np.empty((model.size, starts[-1]))

@@ -30,10 +30,8 @@ _Points = tuple[Floats, Runs]  # a line for each predictor, and the groups along
 
 def highest_model(predictors: Predictors, spec: FitSpec) -> Model:
     """The model at which a search ends."""
-    count, terms = (
-        len(predictors.origins),
-        _RESTRAINED_TERMS if spec.is_restrained else _USUAL_TERMS,
-    )
+    count = len(predictors.origins)
+    terms = _RESTRAINED_TERMS if spec.is_restrained else _USUAL_TERMS
     top = _usual_degree(count, terms) if spec.max_degree is None else int(spec.max_degree)
     return spec.restrained(full_model(count, top, spec.intercept), predictors)
 
@@ -105,19 +103,20 @@ def _independent_terms(model: Model, data: ChunkedData) -> tuple[Term, ...]:
     return model.terms_at(model.chosen & ~is_multiple)
 
 
-def parameters_by_degree(model: Model) -> Ints:
-    return np.bincount(model.exponents[model.chosen].sum(axis=1)).cumsum()
+def _parameters_by_degree(model: Model) -> Ints:
+    return np.bincount(model.degrees[model.chosen]).cumsum()
 
 
 def up_to(model: Model, degree: int) -> Model:
+    """The model without its terms above a degree."""
     if degree == model.degree:
         return model
-    return model.with_terms(model.terms[: parameters_by_degree(model)[degree]])
+    return model.with_terms(model.terms[: _parameters_by_degree(model)[degree]])
 
 
 def _degree_within(model: Model, parameters: Ints) -> Ints:
     """The highest degree that has at most so many terms, or else the lowest."""
-    degrees = parameters_by_degree(model).searchsorted(parameters, "right") - 1
+    degrees = _parameters_by_degree(model).searchsorted(parameters, "right") - 1
     return np.maximum(degrees, model.lowest_degree)
 
 

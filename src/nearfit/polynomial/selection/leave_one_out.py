@@ -74,7 +74,7 @@ def score(
     Means are over `weight`, a pair scaled as in the basis.
     """
     top = int(degrees.max())
-    ends = np.searchsorted(model.exponents.sum(axis=1), np.arange(top), "right")
+    ends = model.ends[:top]
     # As the terms use up the rows, every leverage nears 1 for good reason, so the cap is lifted.
     count, taken = solution.stats[:, ROWS, None], model.parameters - model.free
     caps = _CAP * (count / np.maximum(count + taken - model.chosen.cumsum()[ends - 1], 1)) ** 3
@@ -82,10 +82,8 @@ def score(
     fit = solution.basis, solution.orthonormal, solution.projections, weight, degrees, caps
     work = scratch_block(model.size + 2), aligned_zeros((top, _PREVIOUS + 1, LANES), np.float64)
     # With restraints, every degree's fit starts from the first few terms of `series`.
-    start = (
-        solution.series,
-        int(model.restraints.pivots.max(initial=0)) + 1 if model.restraints else 0,
-    )
+    first_terms = int(model.restraints.pivots.max(initial=0)) + 1 if model.restraints else 0
+    start = solution.series, first_terms
     _score(rows[:], model.tables[:], fit, start, ends, with_steps, table, known, work)
     found = np.flatnonzero(known < top) if lists_rows else ()
     return Scores(table, [(int(known[i]), between(rows, i, i + 1)) for i in found])
@@ -138,7 +136,7 @@ def _score(
         basis, orthonormal = bases[group], orthonormals[group]
         start, stop = item(starts, group), item(starts, group + 1)
         y_node, y_scale = item(basis, y_axis, 0, NODE), item(basis, y_axis, 0, SCALE)
-        y_node = select(first_curve[1] > 0, 0.0, y_node)  # which that curve includes
+        y_node = select(first_curve[1] > 0, 0.0, y_node)  # the first curve includes the node
         gain = item(basis, y_axis + 1, 0, SCALE)
         share = dd.divide((1.0, 0.0), dd.square_root(entry(total_weights, group)))
         fewest = splat(np.inf)  # the degrees whose errors are known for every row
@@ -158,18 +156,16 @@ def _score(
                     for k in range(item(ends, degree - 1) if degree else 0, item(ends, degree)):
                         high, low = combine(block, i, orthonormal, k, k + 1)
                         high, low = dd.two_sum(-high, -low)
-                        residual = dd.add_product(
-                            residual, (high, low), entry(projections, group, 0, k)
-                        )
+                        projection = entry(projections, group, 0, k)
+                        residual = dd.add_product(residual, (high, low), projection)
                         high, low = dd.multiply((high, low), root)
                         one_minus_h = dd.add_product(one_minus_h, (high, low), (-high, -low))
                     error = select(is_row, residual[0], 0.0)
                     is_known = one_minus_h[0] > _LEAST_ONE_MINUS_H
                     known += select(is_known, 1.0, 0.0)
                     inflation = select(is_known, 1.0 / one_minus_h[0], 0.0)
-                    _record(
-                        lanes, degree, abs(error), root[0], inflation, item(caps, group, degree)
-                    )
+                    cap = item(caps, group, degree)
+                    _record(lanes, degree, abs(error), root[0], inflation, cap)
                     if with_steps:
                         weighted = error * root[0]
                         step = weighted - shift_in(item(lanes, degree, _PREVIOUS), weighted)
@@ -182,12 +178,7 @@ def _score(
         for degree in range(item(degrees, group)):
             for what in range(LARGEST + 1):
                 values = item(lanes, degree, what)
-                set_item(
-                    table,
-                    group,
-                    degree,
-                    what,
-                    highest(values) if what == LARGEST else total(values),
-                )
+                over_lanes = highest(values) if what == LARGEST else total(values)
+                set_item(table, group, degree, what, over_lanes)
                 set_item(lanes, degree, what, 0.0)
             set_item(table, group, degree, UNKNOWN, select(lowest(fewest) > degree, 0.0, 1.0))

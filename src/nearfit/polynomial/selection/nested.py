@@ -11,7 +11,7 @@ from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.samples import Columns
 from nearfit.polynomial.basis.data import ChunkedData, data_of
 from nearfit.polynomial.basis.model import Model
-from nearfit.polynomial.basis.recurrence import SCALE
+from nearfit.polynomial.basis.recurrence import WEIGHT, Y
 from nearfit.polynomial.basis.rows import ABSENT, RowChunk, root_weights, subset
 from nearfit.polynomial.selection.leave_one_out import (
     LARGEST,
@@ -68,10 +68,10 @@ class NestedFits:
             solution = solve(model, sums, are_many=data.are_many)[0]
             shares = np.ones((data.groups, 1)) * model.chosen
         with np.errstate(over="ignore"):
-            condition = np.cumsum(np.abs(solution.orthonormal[..., 0]).sum(axis=2) ** 2, axis=1)
+            condition = np.cumsum(solution.lengths**2, axis=1)
             is_trusted = condition * solution.stats[:, NOISE, None] <= TOLERANCE
         trusted = np.minimum(solution.stats[:, RANK].astype(np.int64), is_trusted.sum(axis=1))
-        degrees = np.append(model.exponents.sum(axis=1), model.degree + 1)[trusted]
+        degrees = np.append(model.degrees, model.degree + 1)[trusted]
         return cls(model, data, solution, sums.gram[:, 0, 0].copy(), degrees, shares)
 
     def some(self, chosen: Array, terms: int | None = None) -> "NestedFits":
@@ -90,9 +90,8 @@ class NestedFits:
         return self.model.lowest_degree
 
     def parameters(self, degrees: int) -> Floats:
-        """Each group's effective number of them, at each of the first few degrees."""
-        ends = self.model.exponents.sum(axis=1).searchsorted(np.arange(degrees), "right")
-        return self.shares.cumsum(axis=1)[:, ends - 1]
+        """Each group's effective number of parameters, at each of the first few degrees."""
+        return self.shares.cumsum(axis=1)[:, self.model.ends[:degrees] - 1]
 
     @property
     def rows(self) -> Floats:
@@ -100,12 +99,12 @@ class NestedFits:
 
     @property
     def y_scale(self) -> Floats:
-        return self.solution.basis[:, -2, 0, SCALE]
+        return self.solution.y_scale
 
     @property
     def y_size(self) -> Floats:
         """The largest |y|, scaled."""
-        return np.asarray(np.abs(self.solution.bounds[:, -2]).max(axis=1) * self.y_scale)
+        return np.asarray(np.abs(self.solution.bounds[:, Y]).max(axis=1) * self.y_scale)
 
     def scores(self, lists_rows: bool) -> Scores:
         work = partial(
@@ -122,7 +121,7 @@ class NestedFits:
     def _unweighted_scores(self, count: int, rows: RowChunk) -> Scores:
         """The scores of some of `count` rows that were not fitted."""
         plain = self.solution._replace(basis=self.solution.basis.copy())
-        plain.basis[0, -1] = 1.0
+        plain.basis[0, WEIGHT] = 1.0
         unweighted = rows._replace(weights=ABSENT, is_sigma=False)
         return score(self.model, plain, np.array([[count, 0.0]]), self.degrees, unweighted)
 
@@ -150,7 +149,7 @@ class NestedFits:
     def deviance(self, rms: Floats, known_errors: bool) -> Floats:
         """−2 times the logarithm of the likelihood, for normal errors."""
         rows, root_weight = self.rows[0], self.solution.stats[0, ROOT_WEIGHT]
-        least, most = self.solution.bounds[0, -1]
+        least, most = self.solution.bounds[0, WEIGHT]
         log_roots = rows * np.log(least)
         if least != most:
             log_roots = self.data.reduce(

@@ -18,7 +18,7 @@ from nearfit.core.simd.tracing import for_lanes
 from nearfit.polynomial.basis.blocks import load_some, store_some
 from nearfit.polynomial.basis.data import ChunkedData
 from nearfit.polynomial.basis.model import AXIS, LOWER, Model
-from nearfit.polynomial.basis.recurrence import NODE, SCALE, change_of_basis
+from nearfit.polynomial.basis.recurrence import NODE, SCALE, WEIGHT, change_of_basis
 from nearfit.polynomial.basis.rows import Fields, RowChunk, floats_of
 from nearfit.polynomial.solver.exact import exact_centres
 from nearfit.polynomial.solver.gram import Gram, sum_rows
@@ -57,20 +57,18 @@ def correct(model: Model, data: ChunkedData, solution: Solution) -> None:
     if not (chosen.any() and model.chosen.all()):
         return
     with np.errstate(all="ignore"):
-        lengths = np.abs(solution.orthonormal[..., 0]).sum(axis=2)
-        sizes = np.abs(solution.bounds[:, :-1]).max(axis=2)
+        sizes = np.abs(solution.bounds[:, :WEIGHT]).max(axis=2)
         exponents = np.frexp(sizes)[1]
-        chosen &= stats[NOISE] * np.square(lengths).sum(axis=1) <= TOLERANCE
+        chosen &= stats[NOISE] * solution.condition <= TOLERANCE
         chosen &= np.abs(solution.series[:, 0, 1:, 0]).sum(axis=1) <= MOST_AMPLIFICATION
         chosen &= stats[RMS] <= _SMALL * sizes[:, -1]
         chosen &= np.abs(exponents).max(axis=1) * max(model.degree, 1) <= _MOST_EXPONENT
     if not chosen.any():
         return
-    own = part_of(solution, chosen)
-    lengths, sizes, exponents = lengths[chosen], sizes[chosen], exponents[chosen]
-    coef, errors = _corrected(model, data.some(chosen), own, lengths, exponents[:, :-1])
+    own, sizes, exponents = part_of(solution, chosen), sizes[chosen], exponents[chosen]
+    coef, errors = _corrected(model, data.some(chosen), own, exponents[:, :-1])
     coef[np.abs(coef) <= errors] = 0.0
-    y_scales = own.basis[:, -2, :1, SCALE]
+    y_scales = own.y_scale[:, None]
     reach = (sizes[:, None, :-1] ** model.exponents).prod(axis=2)
     negligible = sizes[:, -1:] * y_scales / reach
     are_right = (errors <= LAST_PLACE * np.maximum(np.abs(coef), negligible)).all(axis=1)
@@ -79,29 +77,26 @@ def correct(model: Model, data: ChunkedData, solution: Solution) -> None:
 
 
 def _corrected(
-    model: Model, data: ChunkedData, solution: Solution, lengths: Floats, exponents: Ints
+    model: Model, data: ChunkedData, solution: Solution, exponents: Ints
 ) -> tuple[Floats, Floats]:
-    """The coefficients of y times its scale, and their errors.
-
-    `lengths` are the 1-norms of the orthonormal polynomials, and 2^`exponents` exceed each |x|.
-    """
+    """The coefficients of y times its scale, and their errors. 2^`exponents` exceed each |x|."""
     # Two bases of powers: of x − centre, which is exact and scaled to at most 1, and of x itself.
-    centres, bounds = exact_centres(model, solution.bounds), solution.bounds[:, :-1]
+    centres, bounds = exact_centres(model, solution.bounds), solution.bounds[:, :WEIGHT]
     powers = np.zeros((2, len(centres), model.predictors + 1, model.levels, 4))
     reach = np.abs(bounds - centres[..., None]).max(axis=2)
     powers[0, ..., NODE], powers[1, ..., SCALE] = centres[..., None], 1.0
     powers[0, ..., SCALE] = np.ldexp(1.0, -np.frexp(reach)[1])[..., None]
-    near, raw = np.empty(lengths.shape), np.empty((*lengths.shape, 3))
+    near, raw = np.empty(solution.coef.shape), np.empty((*solution.coef.shape, 3))
     work = np.empty((2, model.size + 1, model.size + 1, 2))
     _round_in_powers(model.tables[:], solution.basis, solution.series, powers, near, raw, work)
 
-    y_scales = solution.basis[:, -2, 0, SCALE].copy()
+    y_scales = solution.y_scale.copy()
     visit = partial(_sum_remainders, model, powers[0], near, y_scales)
     parts = data.reduce(model, visit, partial(_add_up_both, model))
     high, low = (solve(model, sums, are_many=data.are_many)[0] for sums in parts)
     error = 2 * np.sqrt(high.stats[:, NOISE]) * (high.stats + low.stats)[:, RESOLUTION]
     error += 2.0**-152 * (model.size + model.degree) * (1 + np.abs(near).sum(axis=1))
-    magnification = (np.abs(solution.cov_factor) * lengths[..., None]).sum(axis=1)
+    magnification = (np.abs(solution.cov_factor) * solution.lengths[..., None]).sum(axis=1)
     errors = np.ldexp(error[:, None] * magnification, -exponents @ model.exponents.T)
     errors += LAST_PLACE * (np.abs(high.coef) + np.abs(low.coef)) + 2.0**-100 * raw[..., 2]
     return raw[..., 0] + (high.coef + (raw[..., 1] + low.coef)), errors
@@ -185,16 +180,12 @@ def _subtract(
                 value = zero + 1.0, zero, zero
                 if term:
                     axis = item(roles, term, AXIS)
-                    node, parent = (
-                        item(powers, group, axis, 0, NODE),
-                        item(links, term, axis, LOWER),
-                    )
+                    node = item(powers, group, axis, 0, NODE)
                     factor = load_some(x, axis * len(y) + i, stop - i, node) - node
                     factor *= item(powers, group, axis, 0, SCALE)
-                    high, middle = entry(values, parent)
-                    value = _add_product(
-                        (zero, zero, zero), factor, (high, middle, item(values, parent, 2))
-                    )
+                    parent = item(links, term, axis, LOWER)
+                    (high, middle), low = entry(values, parent), item(values, parent, 2)
+                    value = _add_product((zero, zero, zero), factor, (high, middle, low))
                 set_entry(values, term, (value[0], value[1]))
                 set_item(values, term, 2, value[2])
                 rest = _add_product(rest, -item(near, group, term), value)

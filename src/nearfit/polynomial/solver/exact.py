@@ -10,7 +10,7 @@ from nearfit.core.errors import InputError
 from nearfit.polynomial.basis.conversion import decimals, expansion, from_fractions, precision
 from nearfit.polynomial.basis.data import ChunkedData
 from nearfit.polynomial.basis.model import Model
-from nearfit.polynomial.basis.recurrence import LEAST_EXPONENT, NODE, SCALE
+from nearfit.polynomial.basis.recurrence import HIGH, LEAST_EXPONENT, LOW, NODE, WEIGHT, Y
 from nearfit.polynomial.solver.exact_moments import exact_moments, product_places
 from nearfit.polynomial.solver.newton import store_polynomials
 from nearfit.polynomial.solver.rank import dependent_terms_error
@@ -43,10 +43,9 @@ def orthonormal_rows(gram: Array, tolerance: Decimal) -> Array:
 
 def solve_exactly(model: Model, data: ChunkedData, attempt: Solution) -> Solution:
     """The solution in place of an ill-conditioned `attempt`, found in powers of x − centre."""
-    centres, fitted = exact_centres(model, attempt.bounds)[0], np.append(model.chosen, True)
-    moments = data.reduce(model, partial(exact_moments, model, centres), partial(np.sum, axis=0))
+    basis, moments = exact_sums(model, data, attempt.bounds)
+    centres, fitted = basis[:, 0, NODE], np.append(model.chosen, True)
     places = product_places(model)[np.ix_(fitted, fitted)]
-    powers = decimals([[(centre, 1.0, 0.0)] * model.levels for centre in centres])
     solution = blank_solution(model, attempt.basis, attempt.bounds)
     kept = [ROWS, ROOT_WEIGHT, ROOT_WEIGHT_REST]
     solution.stats[0, kept] = attempt.stats[0, kept]
@@ -58,7 +57,7 @@ def solve_exactly(model: Model, data: ChunkedData, attempt: Solution) -> Solutio
             dependent = np.flatnonzero(model.chosen)[rows.diagonal() == 0]
             if len(dependent):
                 continue
-            polynomials = _write_if_accurate(model, powers, gram, rows, noise, solution)
+            polynomials = _write_if_accurate(model, decimals(basis), gram, rows, noise, solution)
             if polynomials is not None:
                 return store_polynomials(model, data, solution, centres, polynomials)
     if len(dependent):
@@ -68,9 +67,16 @@ def solve_exactly(model: Model, data: ChunkedData, attempt: Solution) -> Solutio
     )
 
 
+def exact_sums(model: Model, data: ChunkedData, bounds: Floats) -> tuple[Floats, Array]:
+    """A basis of centred powers of the predictors and y, and one group's `exact_moments` in it."""
+    centres = exact_centres(model, bounds)[0]
+    moments = data.reduce(model, partial(exact_moments, model, centres), partial(np.sum, axis=0))
+    return np.array([[(centre, 1.0, 0.0)] * model.levels for centre in centres]), moments
+
+
 def exact_centres(model: Model, bounds: Floats) -> Floats:
     """For each group and variable, y too: its lowest value if that subtracts exactly, or 0."""
-    low, high = bounds[:, :-1, 0], bounds[:, :-1, 1]
+    low, high = bounds[:, :WEIGHT, LOW], bounds[:, :WEIGHT, HIGH]
     is_narrow = np.where(low > 0, high / 2 < low, low / 2 > high)
     return np.where(is_narrow & (model.tables.uncentred == 0), low, 0.0)
 
@@ -79,7 +85,7 @@ def _write_if_accurate(
     model: Model, basis: Array, gram: Array, rows: Array, noise: Decimal, solution: Solution
 ) -> Array | None:
     """If the error is small enough, write the numbers and return the polynomials."""
-    y_node = basis[-1, 0, NODE]
+    y_node = basis[model.predictors, 0, NODE]
     orthonormal = np.full((model.size, model.size), Decimal(0), object)
     orthonormal[np.ix_(model.chosen, model.chosen)] = rows
     projections = np.full(model.size, Decimal(0), object)
@@ -104,12 +110,12 @@ def _write_if_accurate(
     solution.stats[0, RMS] = squares.sqrt() if squares > noise * amplification**2 else 0
     solution.stats[0, EXPLAINED] = sum(projections[1:] ** 2, Decimal(0)).sqrt()
     solution.stats[0, RANK] = model.size
-    return np.vstack([orthonormal, series * Decimal(solution.basis[0, -2, 0, SCALE])])
+    return np.vstack([orthonormal, series * Decimal(solution.y_scale[0])])
 
 
 def reach_of(model: Model, bounds: Floats) -> Array:
     """The largest that each power can be on the rows."""
-    sizes = decimals(np.maximum(np.abs(bounds[:-2]).max(axis=1), 5e-324))  # Decimal has no 0⁰
+    sizes = decimals(np.maximum(np.abs(bounds[:Y]).max(axis=1), 5e-324))  # Decimal has no 0⁰
     return np.asarray((sizes ** model.exponents.astype(object)).prod(axis=1))
 
 
@@ -121,8 +127,8 @@ def write_coefficients(
     coef = coef.copy()
     coef[abs(coef) <= errors] = Decimal(0)
     solution.coef[0] = coef.astype(np.float64)
-    _check_range(coef, solution.coef[0], reach_of(model, solution.bounds[0]), sizes[-2])
-    units = Decimal(2) ** np.maximum(np.frexp(sizes[:-2])[1], LEAST_EXPONENT).astype(object)
+    _check_range(coef, solution.coef[0], reach_of(model, solution.bounds[0]), sizes[Y])
+    units = Decimal(2) ** np.maximum(np.frexp(sizes[:Y])[1], LEAST_EXPONENT).astype(object)
     solution.cov_factor[0] = cov_factor * (units ** model.exponents.astype(object)).prod(axis=1)
 
 

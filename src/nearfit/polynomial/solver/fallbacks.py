@@ -39,7 +39,7 @@ _Ending = Callable[[Model, ChunkedData, Solution], Solution]
 
 
 def refine(model: Model, data: ChunkedData, solution: Solution) -> dict[int, NoUniqueFit]:
-    """Finish the groups that the fast path left unsolved, by more passes over their rows."""
+    """Finish the unsolved groups in place. Returns the errors of any that have no fit."""
     if ILL_CONDITIONED in solution.stats[:, STATUS] and not model.restraints:
         correct(model, data, solution)
     _measure_residuals(model, data, solution)
@@ -50,7 +50,7 @@ def refine(model: Model, data: ChunkedData, solution: Solution) -> dict[int, NoU
     needs_digits = (status == ILL_CONDITIONED) & (rows >= model.parameters)
     needs_digits &= _is_well_conditioned(model, solution)
     needs_basis = (status != SOLVED) & (rows > 0) & ~needs_digits
-    # What is left for each group goes a group at a time.
+    # The last steps take one group at a time.
     endings = dict.fromkeys(np.flatnonzero(needs_digits).tolist(), cast(_Ending, solve_exactly))
     if needs_basis.any():
         endings |= _in_newton_basis(model, data, solution, needs_basis)
@@ -64,7 +64,7 @@ def refine(model: Model, data: ChunkedData, solution: Solution) -> dict[int, NoU
 
 
 def _is_well_conditioned(model: Model, solution: Solution) -> Array:
-    """Where a Newton basis would do no better."""
+    """Which groups a Newton basis would suit no better than their own."""
     is_plain = model.predictors == 1 and model.chosen.all() and not model.restraints
     return np.asarray(is_plain & (np.abs(solution.orthonormal).max(axis=(1, 2, 3)) < 100))
 
@@ -77,10 +77,9 @@ def _in_newton_basis(
     bases, distinct = newton_basis(model, some, solution.basis[chosen])
     second = solve_sums(model, sum_data(model, some, bases), are_many=data.are_many)[0]
     stats = second.stats.T
-    has_points = (stats[ROWS] >= model.parameters) & (distinct > model.exponents.max(axis=0)).all(
-        axis=1
-    )
-    has_points |= model.restraints is not None  # which stand in for rows
+    has_points = (distinct > model.exponents.max(axis=0)).all(axis=1)
+    has_points &= stats[ROWS] >= model.parameters
+    has_points |= model.restraints is not None  # a ridge or points can make up for missing rows
     is_sound = (stats[STATUS] <= OSCILLATING) & has_points & holds_at_light_rows(second)
     accepted = np.where(stats[RESOLUTION] > 0, NEARLY_EXACT, SOLVED)
     stats[STATUS] = np.where(is_sound, accepted, np.maximum(stats[STATUS], ILL_CONDITIONED))
@@ -98,7 +97,7 @@ def _in_newton_basis(
 def _refuse_or_solve_exactly(
     distinct: Ints, model: Model, data: ChunkedData, attempt: Solution
 ) -> Solution:
-    """The end of one group's `attempt` in a Newton basis."""
+    """The last step for one group whose `attempt` in a Newton basis has failed too."""
     basis = attempt.basis[0]
     if model.restraints:
         if attempt.stats[0, ROWS] < model.least_rows:

@@ -64,7 +64,6 @@ def sum_rows(
     if basis is not None:
         sums.basis[:] = basis
     block = scratch_block(model.size + 2)
-    # Numba takes plain tuples four times faster than named ones, which shows in a small fit.
     if not _sum_groups(rows[:], model.tables[:], sums[:], basis is None, block):
         return None
     if repeats_x and basis is None and len(rows.x) != model.predictors * len(rows.y):
@@ -149,12 +148,13 @@ def _locate(rows: RowChunk, length: int, y: int, axis: int, group: int) -> tuple
 def _sum_groups(
     columns: Fields, tables: Fields, out: Fields, chooses_basis: bool, block: Floats
 ) -> bool:
-    """Series that share x and its basis are one team, whose leader does what does not involve y."""
-    rows, (grams, bases, bounds, counts), (links, roles, uncentred) = (
-        RowChunk(*columns),
-        out,
-        tables,
-    )
+    """Find each group's bounds and basis, and then its sums. False if a row is unusable.
+
+    Series that share x form a team, in which only the leader does the work that does not involve y.
+    Any other group is a team of one.
+    """
+    rows, (links, roles, uncentred) = RowChunk(*columns), tables
+    grams, bases, bounds, counts = out
     y, y_term = len(uncentred) - 1, len(links) - 1
     is_chebyshev = chooses_basis & (y == 1) & (item(uncentred, 0) == 0)
     length = len(rows.x) // y
@@ -168,9 +168,8 @@ def _sum_groups(
                     set_entry(bounds, group, axis, entry(bounds, leader, axis))
                     for level in range(bases.shape[2]):
                         set_entry(bases, group, axis, level, entry(bases, leader, axis, level))
-                        set_item(
-                            bases, group, axis, level, BACK, item(bases, leader, axis, level, BACK)
-                        )
+                        back = item(bases, leader, axis, level, BACK)
+                        set_item(bases, group, axis, level, BACK, back)
                     continue
                 column, first = _locate(rows, length, y, axis, group)
                 low, high, is_usable = 1.0, 1.0, True

@@ -22,7 +22,7 @@ _LONGEST_IN_FLOATS, _LEAST_IN_FLOATS = 64.0, 0.25
 
 
 class Influence(NamedTuple):
-    """Values for each row. The first two are times the root of its share of the weight."""
+    """Values for each row. The first two are multiplied by √(the row's share of the weight)."""
 
     design: Floats  # (terms, rows): the orthonormal polynomials
     residuals: Floats  # scaled as y is in the basis
@@ -34,7 +34,7 @@ class Influence(NamedTuple):
 
 
 def influence_of(model: Model, solution: Solution, rows: RowChunk) -> Influence:
-    """For usable rows that have an x each, and the solution of each of their groups."""
+    """The influence of each row on its own group's solution. The rows must not share their x."""
     out = np.empty((model.size + 2, len(rows.y)))
     fit = solution.basis, solution.series, solution.orthonormal, solution.stats
     _measure(rows[:], model.tables[:], fit, out, scratch_block(model.size + 2))

@@ -14,6 +14,7 @@ from nearfit.polynomial.basis.recurrence import (
     NODE,
     NODE_REST,
     SCALE,
+    WEIGHT,
     add_product,
     change_of_basis,
     choose_steps,
@@ -106,13 +107,11 @@ def _merge(
             for level in range(old.shape[1]):
                 for field in range(3):
                     old[axis, level, field] = parts.basis[part, axis, level, field]
-                if (
-                    chooses_basis
-                    and bounds[axis, LOW] == old[axis, level, NODE] == bounds[axis, HIGH]
-                ):
-                    old[axis, level, SCALE] = 0.0  # a constant, whose scale was arbitrary
+                is_constant = bounds[axis, LOW] == old[axis, level, NODE] == bounds[axis, HIGH]
+                if chooses_basis and is_constant:
+                    old[axis, level, SCALE] = 0.0  # its scale was arbitrary
                 node = dd.add((old[axis, level, NODE], 0.0), (shift[axis, 0], shift[axis, 1]))
                 old[axis, level, NODE], old[axis, level, NODE_REST] = node
         change_of_basis(tables.links, tables.roles, new, old, work[0])
-        gain = new[-1, 0, SCALE] / old[-1, 0, SCALE]
+        gain = new[WEIGHT, 0, SCALE] / old[WEIGHT, 0, SCALE]
         _add_converted(parts.gram[part], work[0], gain, totals.gram[owners[part]], work[1])

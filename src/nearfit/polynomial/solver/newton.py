@@ -19,7 +19,7 @@ from nearfit.polynomial.basis.blocks import load_some
 from nearfit.polynomial.basis.conversion import collect, decimals, expansion, to_pairs
 from nearfit.polynomial.basis.data import ChunkedData
 from nearfit.polynomial.basis.model import Model, model_of
-from nearfit.polynomial.basis.recurrence import BACK, LEAST_EXPONENT, NODE, SCALE
+from nearfit.polynomial.basis.recurrence import BACK, LEAST_EXPONENT, NODE, SCALE, WEIGHT, Y
 from nearfit.polynomial.basis.rows import ABSENT, RowChunk, floats_of, root_weights
 from nearfit.polynomial.solver.solution import NOISE, Solution
 
@@ -61,11 +61,10 @@ def _greatest(parts: list[Floats]) -> Floats:
 
 def holds_at_light_rows(solution: Solution) -> Array:
     """Which fits in a Newton basis are accurate even where weights let the basis grow large."""
-    least, most = solution.bounds[:, -1].T
+    least, most = solution.bounds[:, WEIGHT].T
     with np.errstate(over="ignore", invalid="ignore"):
         growth = most / np.maximum(least, most * _LEAST_ROOT)
-        condition = np.square(np.abs(solution.orthonormal[..., 0]).sum(axis=2)).sum(axis=1)
-        return np.asarray(solution.stats[:, NOISE] * condition * growth <= 2.0**-36)
+        return np.asarray(solution.stats[:, NOISE] * solution.condition * growth <= 2.0**-36)
 
 
 def store_polynomials(
@@ -83,9 +82,9 @@ def store_polynomials(
 
 
 def write_polynomials(model: Model, solution: Solution, centres: Floats, powers: Array) -> Solution:
-    """`store_polynomials` without the rows. It changes the basis only to reach far points."""
-    basis, y_size = solution.basis[0], np.abs(solution.bounds[0, -2]).max()
-    y_size = max([y_size, *(abs(point[-1]) for point in model.points)]) * basis[-2, 0, SCALE]
+    """`store_polynomials` without the rows. The basis changes only if a point lies far out."""
+    basis, y_size = solution.basis[0], np.abs(solution.bounds[0, Y]).max()
+    y_size = max([y_size, *(abs(point[-1]) for point in model.points)]) * basis[Y, 0, SCALE]
     terms = expansion(model, decimals(basis), centres)
     polynomials = collect(powers, terms)
     if model.predictors == 1 and model.points and model.degree:
@@ -135,11 +134,8 @@ def _find_largest(
 ) -> None:
     for group in range(len(bases)):
         first, last = item(starts, group), item(starts, group + 1)
-        gain, sizes, places = (
-            item(bases, group, bases.shape[1] - 1, 0, SCALE),
-            splat(0.0),
-            splat(0.0),
-        )
+        gain = item(bases, group, bases.shape[1] - 1, 0, SCALE)
+        sizes, places = splat(0.0), splat(0.0)
         for i in range(first, last, LANES):
             points, values = load_some(x, i, last - i, 0.0), splat(1.0)
             if len(roots):

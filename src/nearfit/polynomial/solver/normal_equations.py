@@ -49,7 +49,7 @@ MOST_AMPLIFICATION = 1e4  # of the fit's coefficients in the basis over y, befor
 TOLERANCE = 2.0**-44
 """The relative error allowed in a statistic."""
 
-# The matrices in `work`. The last has a row for each term, with these two pairs.
+# The matrices in `work`: L and D; L⁻¹; the terms in powers of x; and two pairs for each term.
 FACTORS, INVERSE, RAW, TERMS = range(4)
 MAGNIFICATION = 0  # how much the coefficient magnifies an error in the sums
 UNITS = 1  # the coefficient at which the term reaches 1, and the exponent that unscales it
@@ -68,13 +68,13 @@ def solve(
 ) -> tuple[Solution, int]:
     """Solve each group, into `out` if it is given. Also returns the worst status.
 
-    `are_many` picks the kernel, and holds for every call of a job, so that only one is compiled.
-    With `shares_x`, what does not involve y is read from the first group, and written for few.
+    `are_many` picks the kernel that has a group in each lane. It is the same in every call of a
+    job, so that only one kernel is compiled. With `shares_x`, the sums that do not involve y are
+    read from the first group, and what follows from them is written only for the first vector.
     """
     out, lanes, work = prepare(model, sums, out, are_many, (4, model.size + 1, model.size + 1, 2))
-    return out, _solve_groups(
-        model.tables[:], sums.gram, sums.counts, out[:], shares_x, lanes, work
-    )
+    worst = _solve_groups(model.tables[:], sums.gram, sums.counts, out[:], shares_x, lanes, work)
+    return out, worst
 
 
 def prepare(
@@ -92,7 +92,7 @@ def prepare(
 
 @inline
 def expand(links: Ints, roles: Ints, out: Solution, group: Lanes, known: int, work: Floats) -> None:
-    """Write each term that is not `known` in scaled powers of x, and its units."""
+    """Write each term but the first `known` in scaled powers of x, and note its UNITS."""
     set_entry(work, TERMS, 0, UNITS, (1.0, 0.0))
     set_entry(work, RAW, 0, 0, (1.0, 0.0))
     for term in range(maximum(known, 1), len(links)):
@@ -104,19 +104,13 @@ def expand(links: Ints, roles: Ints, out: Solution, group: Lanes, known: int, wo
         unit = power_of_two(-exponent)
         size, shift = entry(work, TERMS, parent, UNITS)
         set_entry(work, TERMS, term, UNITS, (size / (maximum(-low, high) * unit), shift - exponent))
-        scale, back = (
-            item(out.basis, group, axis, level, SCALE),
-            item(out.basis, group, axis, level, BACK),
-        )
-        constant, slope = (
-            dd.two_product(-item(out.basis, group, axis, level, NODE), scale),
-            scale / unit,
-        )
+        node, scale = entry(out.basis, group, axis, level)
+        back = item(out.basis, group, axis, level, BACK)
+        constant, slope = dd.two_product(-node, scale), scale / unit
         for j in range(term + 1):
             high, low = entry(work, RAW, before, j)
-            value = dd.add_product(
-                (-back * high, -back * low), constant, entry(work, RAW, parent, j)
-            )
+            value = -back * high, -back * low
+            value = dd.add_product(value, constant, entry(work, RAW, parent, j))
             lower = item(links, j, axis, LOWER)
             if lower >= 0:
                 value = dd.add_product(value, (slope, 0.0), entry(work, RAW, parent, lower))
@@ -149,13 +143,8 @@ def _orthogonalise(
             set_entry(work, INVERSE, i, j, unit)
             set_entry(work, FACTORS, i, j, unit)
             if item(roles, i, CHOSEN) & item(roles, j, CHOSEN):
-                set_entry(
-                    work,
-                    FACTORS,
-                    i,
-                    j,
-                    entry(grams, select(i < len(roles) - 1, leader, group), i, j),
-                )
+                source = select(i < len(roles) - 1, leader, group)  # y's row is the group's own
+                set_entry(work, FACTORS, i, j, entry(grams, source, i, j))
         rank += select(eliminate(work, i) & (rank == i), 1.0, 0.0)
     return minimum(rank, len(roles) - 1.0)
 
@@ -170,9 +159,8 @@ def normalise(
     length = weight[0] * 0.0
     for j in range(k + 1):
         high, low = dd.multiply(entry(work, INVERSE, k, j), gain)
-        set_entry(
-            out.orthonormal, group, k, j, (select(is_sound, high, 0.0), select(is_sound, low, 0.0))
-        )
+        kept = select(is_sound, high, 0.0), select(is_sound, low, 0.0)
+        set_entry(out.orthonormal, group, k, j, kept)
         length += abs(high)
     for j in range(k + 1):
         spread = select(is_sound, item(work, RAW, k, j, 0) * gain[0], 0.0)
@@ -192,10 +180,8 @@ def unscale(
     """
     size, are_right, y_exponent = coef.shape[1], noise == noise, binary_exponent(0.5 / y_scale)
     for j in range(size):
-        error, value = (
-            noise * item(work, TERMS, j, MAGNIFICATION, 0),
-            -item(work, RAW, size, j, 0),
-        )
+        error = noise * item(work, TERMS, j, MAGNIFICATION, 0)
+        value = -item(work, RAW, size, j, 0)
         value = select(abs(value) > error, value, 0.0)
         unit, shift = entry(work, TERMS, j, UNITS)
         # 2^shift may be out of range though the result is not, so it is applied in three steps.
@@ -292,9 +278,8 @@ def _solve_groups(
         mean_square = maximum(item(work, FACTORS, size, size, 0) / weight[0], 0.0)
         rms = select(df != 0, sqrt(mean_square) / y_scale, 0.0)
         resolution = select(df != 0, sqrt(noise) * amplification / y_scale, 0.0)
-        are_right = unscale(
-            work, noise * amplification, maximum(-least, most), y_scale, out.coef, group
-        )
+        y_size = maximum(-least, most)
+        are_right = unscale(work, noise * amplification, y_size, y_scale, out.coef, group)
 
         oscillates = amplification > select(y == 1, MOST_AMPLIFICATION, np.inf)
         are_right &= noise * condition <= TOLERANCE

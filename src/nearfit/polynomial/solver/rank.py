@@ -14,6 +14,7 @@ from nearfit.core.simd.items import entry, set_entry
 from nearfit.core.text import counted
 from nearfit.polynomial.basis.data import ChunkedData
 from nearfit.polynomial.basis.model import Model
+from nearfit.polynomial.basis.recurrence import WEIGHT
 from nearfit.polynomial.basis.rows import ABSENT, RowChunk
 from nearfit.polynomial.basis.terms import term_name
 from nearfit.polynomial.solver.gram import COUNT, Gram, sum_rows
@@ -35,7 +36,7 @@ def collinear_terms(model: Model, data: ChunkedData, newton: Floats) -> Array:
     dependent, but extreme ones could make a term look so, and they are ignored.
     """
     basis = newton.copy()
-    basis[-1] = 1.0
+    basis[WEIGHT] = 1.0
 
     def work(rows: RowChunk) -> Gram | None:
         return sum_rows(model, rows._replace(weights=ABSENT, is_sigma=False), basis)

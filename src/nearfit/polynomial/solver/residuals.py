@@ -10,7 +10,7 @@ from nearfit.core.simd.items import item, set_entry
 from nearfit.polynomial.basis.blocks import load_some
 from nearfit.polynomial.basis.evaluation import residuals_of
 from nearfit.polynomial.basis.model import Model
-from nearfit.polynomial.basis.recurrence import SCALE
+from nearfit.polynomial.basis.recurrence import Y
 from nearfit.polynomial.basis.rows import ABSENT, RowChunk, floats_of, root_weights
 from nearfit.polynomial.solver.solution import (
     ILL_CONDITIONED,
@@ -38,11 +38,9 @@ def measure(model: Model, solution: Solution, rows: RowChunk) -> Floats:
     if len(rows.y):
         with np.errstate(all="ignore"):  # groups without a fit are measured too, and ignored
             residuals = residuals_of(model, solution.basis, solution.series, rows)
-            y_scales, root_weight = solution.basis[:, -2, 0, SCALE], solution.stats[:, ROOT_WEIGHT]
+            scales = np.array([solution.y_scale, solution.stats[:, ROOT_WEIGHT]])
             roots = floats_of(root_weights(rows)) if len(rows.weights) else ABSENT
-            _measure(
-                residuals, rows.y, roots, rows.starts, np.array([y_scales, root_weight]), measures
-            )
+            _measure(residuals, rows.y, roots, rows.starts, scales, measures)
     return measures
 
 
@@ -76,10 +74,10 @@ def join_measures(parts: list[Floats]) -> Floats:
 
 def settle(solution: Solution, measures: Floats) -> None:
     """Give the nearly exact groups their measured residuals, or mark them as needing more."""
-    stats, (low, high) = solution.stats.T, solution.bounds[:, -2].T
+    stats, (low, high) = solution.stats.T, solution.bounds[:, Y].T
     is_pending, largest = stats[STATUS] == NEARLY_EXACT, np.maximum(-low, high)
     with np.errstate(all="ignore"):  # for the groups that are not pending
-        rms = np.sqrt(measures[:, _SQUARES]) / solution.basis[:, -2, 0, SCALE]
+        rms = np.sqrt(measures[:, _SQUARES]) / solution.y_scale
     # The fit is good to 2⁻⁹⁷ of the largest y times an amplification of up to 2¹³, so a residual
     # below 2⁻⁸⁴ of it is none. One that small may still matter beside a far smaller y.
     is_unclear = (rms < largest * 2.0**-62) & (measures[:, _LEAST_Y] < largest * 2.0**-45)

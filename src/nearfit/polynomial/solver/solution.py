@@ -1,4 +1,4 @@
-"""What every solver returns: the fitted polynomials of some groups, and how far each has got."""
+"""What every solver returns: the fitted polynomials of some groups, with a status for each."""
 
 from typing import Any, NamedTuple
 
@@ -6,10 +6,13 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.polynomial.basis.model import Model
+from nearfit.polynomial.basis.recurrence import SCALE, Y
 from nearfit.polynomial.solver.gram import blank_basis_and_bounds
 
 # The columns of `Solution.stats`. Means are weighted, and in the units of y.
-ROWS, STATUS, RANK, NOISE = range(4)  # NOISE bounds the rounding in a mean of the Gram matrix
+ROWS, STATUS = range(2)
+RANK = 2  # how many of the first terms are independent
+NOISE = 3  # a bound on the rounding in a mean of the Gram matrix
 ROOT_WEIGHT = 4  # √Σw
 RMS = 5  # the root mean square residual
 RESOLUTION = 6  # its square bounds the error in the square of RMS
@@ -31,7 +34,8 @@ RANK_DEFICIENT = 4  # the term numbered RANK is, to rounding, a combination of e
 class Solution(NamedTuple):
     """Fitted polynomials. The first axis of each array runs over groups.
 
-    Polynomials are pairs of coefficients in `basis`, and y is times its scale in `basis`.
+    A polynomial is a double-double coefficient for each term of `basis`. Those of the fit are for y
+    times `y_scale`.
     """
 
     basis: Floats
@@ -42,6 +46,20 @@ class Solution(NamedTuple):
     coef: Floats
     cov_factor: Floats  # (terms, terms): `orthonormal` in powers of x / 2^binary_exponent(max |x|)
     stats: Floats
+
+    @property
+    def y_scale(self) -> Floats:
+        return self.basis[:, Y, 0, SCALE]
+
+    @property
+    def lengths(self) -> Floats:
+        """The 1-norm of each orthonormal polynomial: how much it magnifies an error in the sums."""
+        return np.asarray(np.abs(self.orthonormal[..., 0]).sum(axis=2))
+
+    @property
+    def condition(self) -> Floats:
+        """How much the variances magnify an error in the sums."""
+        return np.asarray(np.square(self.lengths).sum(axis=1))
 
 
 def blank_solution(model: Model, basis: Floats, bounds: Floats) -> Solution:

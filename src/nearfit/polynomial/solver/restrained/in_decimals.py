@@ -6,7 +6,6 @@ the rows beside the ridge. The sums themselves are then still good, so no other 
 
 from collections.abc import Callable
 from decimal import Decimal
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,9 +23,9 @@ from nearfit.polynomial.basis.conversion import (
 )
 from nearfit.polynomial.basis.data import ChunkedData
 from nearfit.polynomial.basis.model import Model
-from nearfit.polynomial.basis.recurrence import NODE, SCALE
+from nearfit.polynomial.basis.recurrence import NODE, SCALE, WEIGHT, Y
 from nearfit.polynomial.solver import exact
-from nearfit.polynomial.solver.exact_moments import exact_moments, product_places
+from nearfit.polynomial.solver.exact_moments import product_places
 from nearfit.polynomial.solver.gram import Gram
 from nearfit.polynomial.solver.newton import store_polynomials, write_polynomials
 from nearfit.polynomial.solver.normal_equations import LAST_PLACE, MOST_AMPLIFICATION, TOLERANCE
@@ -79,7 +78,8 @@ def _solve(model: Model, basis: Array, bounds: Floats, gram: Array, digits: int)
     assert model.restraints
     pivots, equations = model.restraints.pivots, from_fractions(model.restraints.equations)
     free = np.array([j for j in np.flatnonzero(model.chosen) if j not in pivots], np.int64)
-    # A row for each of those curves, and for minus the first: in powers of x, and in the basis.
+    # A row for each curve that vanishes, then one for minus the lowest curve. `powers` has them in
+    # powers of x, and `terms` in the basis.
     powers = np.full((len(free) + 1, model.size), _ZERO, object)
     powers[np.arange(len(free)), free] = Decimal(1)
     powers[:, pivots] = -equations[:, np.append(free, -1)].T
@@ -102,7 +102,7 @@ def _solve(model: Model, basis: Array, bounds: Floats, gram: Array, digits: int)
     squares = both[-1, -1] - projections.dot(projections) - ridge * sum(coef[1:] ** 2, _ZERO)
 
     # The error estimate of the fast path, with the noise of these many digits.
-    reach, y_size = exact.reach_of(model, bounds), Decimal(np.abs(bounds[-2]).max())
+    reach, y_size = exact.reach_of(model, bounds), Decimal(np.abs(bounds[Y]).max())
     norms = abs(powers).dot(reach + ridge.sqrt())
     lengths, multiples = abs(rows).dot(norms[:-1]), abs(projections).dot(abs(rows))
     amplification = multiples.dot(norms[:-1]) + norms[-1] + y_size
@@ -155,7 +155,7 @@ def _from_sums(model: Model, sums: Gram, place: int) -> _Solved:
     basis = sums.basis[place]
 
     def gram() -> Array:
-        lower = from_pairs(sums.gram[place]) / Decimal(basis[-1, 0, SCALE]) ** 2
+        lower = from_pairs(sums.gram[place]) / Decimal(basis[WEIGHT, 0, SCALE]) ** 2
         return np.asarray(np.where(np.tri(len(lower), dtype=bool), lower, lower.T))
 
     return _with_enough_digits(model, basis, sums.bounds[place], gram)
@@ -169,7 +169,7 @@ def _write(model: Model, solved: _Solved, errors: Array, solution: Solution) -> 
     stats[RMS], stats[TOTAL] = solved.mean_square.sqrt(), solved.total.sqrt()
     df = Decimal(stats[ROWS]) - solved.shares.sum()
     stats[DF] = df if df > exact.MARGIN else 0
-    return np.vstack([solved.cov_factor, solved.coef * Decimal(solution.basis[0, -2, 0, SCALE])])
+    return np.vstack([solved.cov_factor, solved.coef * Decimal(solution.y_scale[0])])
 
 
 def rescue(model: Model, sums: Gram, place: int, solution: Solution) -> None:
@@ -180,13 +180,13 @@ def rescue(model: Model, sums: Gram, place: int, solution: Solution) -> None:
         return
     stats, bounds = solution.stats[0], solution.bounds[0]
     with precision(solved.digits):
-        noise, y_scale = Decimal(stats[NOISE]), Decimal(solution.basis[0, -2, 0, SCALE])
-        varies = bool((bounds[-2] != solution.basis[0, -2, 0, NODE]).any())
+        noise, y_scale = Decimal(stats[NOISE]), Decimal(solution.y_scale[0])
+        varies = bool((bounds[Y] != solution.basis[0, Y, 0, NODE]).any())
         lengths = abs(solved.orthonormal).sum(axis=1)
         amplification = abs(solved.series).sum() + varies / y_scale
         responses = abs(solved.cov_factor.T.dot(solved.orthonormal)).sum(axis=1)  # to the sums
         errors = solved.errors + noise * amplification * responses
-        allowed = np.maximum(abs(solved.coef), solved.units * Decimal(np.abs(bounds[-2]).max()))
+        allowed = np.maximum(abs(solved.coef), solved.units * Decimal(np.abs(bounds[Y]).max()))
         doubt, df = noise * lengths.dot(lengths), Decimal(stats[ROWS]) - solved.shares.sum()
         if not (
             doubt <= min(TOLERANCE, LEAST_DIGITS * float(df) if model.ridge else 1)
@@ -195,10 +195,9 @@ def rescue(model: Model, sums: Gram, place: int, solution: Solution) -> None:
         ):
             return
         try:
-            write_polynomials(
-                model, solution, np.zeros(model.predictors), _write(model, solved, errors, solution)
-            )
-        except InputError:  # the rows' own turn will come, and refuse this group alone
+            polynomials = _write(model, solved, errors, solution)
+            write_polynomials(model, solution, np.zeros(model.predictors), polynomials)
+        except InputError:  # the fallbacks will meet it again, and refuse just this group
             stats[STATUS] = ILL_CONDITIONED
             return
         stats[RESOLUTION] = noise.sqrt() * amplification if df else 0.0
@@ -212,9 +211,7 @@ def rescue(model: Model, sums: Gram, place: int, solution: Solution) -> None:
 
 def solve_exactly(model: Model, data: ChunkedData, attempt: Solution) -> Solution:
     """The solution in place of an ill-conditioned `attempt`, from exact sums."""
-    centres = exact.exact_centres(model, attempt.bounds)[0]
-    moments = data.reduce(model, partial(exact_moments, model, centres), partial(np.sum, axis=0))
-    basis = np.array([[(centre, 1.0, 0.0)] * model.levels for centre in centres])
+    basis, moments = exact.exact_sums(model, data, attempt.bounds)
     solved = _with_enough_digits(
         model, basis, attempt.bounds[0], lambda: from_fractions(moments)[product_places(model)]
     )
@@ -240,7 +237,7 @@ def rescue_nested(model: Model, sums: Gram, place: int, solution: Solution) -> A
     """Write one group's part of `solve_nested` anew, and return its sums of leverages."""
     solved = _from_sums(model, sums, place)
     with precision(solved.digits), np.errstate(over="ignore"):
-        y_node, y_scale = decimals(solution.basis[place, -2, 0, [NODE, SCALE]])
+        y_node, y_scale = decimals(solution.basis[place, Y, 0, [NODE, SCALE]])
         solved.start[0] += y_node
         solution.orthonormal[place] = to_pairs(solved.orthonormal)
         solution.projections[place, 0] = to_pairs(solved.projections * y_scale)

@@ -188,7 +188,7 @@ def _pass_through(free: Ints, last: int, work: Floats) -> Lanes:
 
 @inline
 def _sum_of_squares(work: Floats, k: int) -> dd.Pair:
-    """That of term k, as it is by now, over the rows alone."""
+    """The sum of the squares of term k, as it is by now, over the rows and without the ridge."""
     zero = item(work, _SIZES, 0, 0, 1)
     total = zero, zero
     for i in range(k + 1):
@@ -232,7 +232,10 @@ def _write_polynomials(
     shares: Floats,
     group: Lanes,
 ) -> tuple[Lanes, Lanes, dd.Pair]:
-    """Returns the terms whose variances are right, the error of all, and the hat matrix's trace.
+    """Write the orthonormal polynomials, and y's projections on them.
+
+    Returns how many terms have a variance that is right, the error of all the variances, and the
+    trace of the hat matrix.
 
     Each term's _SENSITIVITIES are how much its coefficient moves with y and with the noise, and
     its _USES are its part in the polynomials.
@@ -277,18 +280,15 @@ def _write_coefficients(
     out: Solution,
     group: Lanes,
 ) -> Lanes:
-    """Tell whether they and their variances are right.
+    """Write the coefficients, and tell whether they and their variances are right.
 
     A ridge can make a coefficient far less sensitive to y than usual, and so demands more of it.
     """
     (ridge, points, fixed, chosen), size = restraints, work.shape[1] - 1
     y, are_right = out.basis.shape[1] - 2, noise == noise
     for j in chosen:
-        (sensitivity, spread), powers, used = (
-            entry(work, _SENSITIVITIES, 0, j),
-            noise * 0,
-            noise * 0,
-        )
+        sensitivity, spread = entry(work, _SENSITIVITIES, 0, j)
+        powers, used = noise * 0, noise * 0
         for k in chosen:
             powers += abs(item(work, _POWERS, k, j, 0))
             used += abs(item(work, _POWERS, k, j, 0)) * item(work, _USES, 0, k, 0)
@@ -297,15 +297,14 @@ def _write_coefficients(
         if ridge > 0:
             unit = minimum(item(work, TERMS, j, UNITS, 0), sensitivity)
             set_item(work, TERMS, j, UNITS, 0, unit)
-        if fixed[j] == fixed[j]:
+        if fixed[j] == fixed[j]:  # not NaN, so the points decide this coefficient
             set_entry(work, RAW, size, j, (0.0, 0.0))
             set_item(work, TERMS, j, MAGNIFICATION, 0, 0.0)
         else:
             are_right &= noise * used <= TOLERANCE * spread
     (least, most), y_scale = entry(out.bounds, group, y), item(out.basis, group, y, 0, SCALE)
-    are_right &= unscale(
-        work, noise * amplification, maximum(-least, most), y_scale, out.coef, group
-    )
+    y_size = maximum(-least, most)
+    are_right &= unscale(work, noise * amplification, y_size, y_scale, out.coef, group)
     for j in chosen:
         if fixed[j] == fixed[j]:
             set_item(out.coef, group, j, fixed[j])
@@ -331,7 +330,7 @@ def _meets(tables: Fields, point: Floats, work: Floats, out: Solution, group: La
 def _write_statistics(
     df: Lanes, doubt: Lanes, amplification: Lanes, work: Floats, out: Solution, group: Lanes
 ) -> tuple[Lanes, Lanes, Lanes]:
-    """Returns the scaled RMS and resolution, and whether y's own variation is resolved."""
+    """Also returns the scaled RMS and resolution, and whether the sums resolve y's variation."""
     size, weight, stats = work.shape[1] - 1, entry(work, _WEIGHT, 0, 0), out.stats
     y_scale = item(out.basis, group, out.basis.shape[1] - 2, 0, SCALE)
     rms = select(df != 0, sqrt(maximum(_sum_of_squares(work, size)[0] / weight[0], 0.0)), 0.0)

@@ -1,4 +1,4 @@
-"""From the sums of a model with a ridge or points to its solution: in pairs, or else in decimals."""
+"""Solving the sums of a restrained model: in pairs of floats, or failing that in decimals."""
 
 import numpy as np
 
