@@ -103,6 +103,24 @@ def test_residuals_that_one_pass_cannot_resolve_are_nan():
         accumulator.fit(lambda: [])
 
 
+@pytest.mark.parametrize("name", ["weights", "sigma", "by"])
+def test_chunks_that_come_again_without_an_argument_are_refused(name):
+    chunks = chunked(100, x=X, y=Y, **{name: 1 + CODES})
+    accumulator = accumulate(chunks, 1, errors="unequal")
+    with pytest.raises(nf.InputError, match=f"again gave rows without {name}"):
+        accumulator.fit(lambda: [(chunk["x"], chunk["y"]) for chunk in chunks])
+    whole = (nf.fit_many if name == "by" else nf.fit)(
+        X, Y, 1, errors="unequal", **{name: 1 + CODES}
+    )
+    assert_allclose(accumulator.fit(lambda: [*chunks, ([], [])]).stderr, whole.stderr, 1e-12)
+
+
+@pytest.mark.parametrize("chunks", [(X, Y), [1.0], [{"x": X}], [{"x": X, "y": Y, "w": 1}]])
+def test_what_comes_again_must_be_chunks(chunks):
+    with pytest.raises(nf.InputError, match="again must return chunks"):
+        nf.Accumulator(2).update(X, Y).fit(lambda: chunks, degree="auto")
+
+
 def test_groups_with_a_second_pass():
     by = np.array(list("ihgfedcba"))[CODES]
     x, y = X.copy(), np.where(CODES == 1, X / 3, Y)

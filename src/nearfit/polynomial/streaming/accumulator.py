@@ -84,7 +84,7 @@ class Accumulator:
 
     @classmethod
     def _of(cls, spec: FitSpec) -> Self:
-        """An empty accumulator of `spec.model`."""
+        """An empty accumulator of `spec.model`, without the checks of `__init__`."""
         return cls.__new__(cls)._start(spec)
 
     @property

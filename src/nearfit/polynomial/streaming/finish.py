@@ -138,9 +138,8 @@ def _finish_with_rows(solution: Solution, second_pass: SecondPass) -> dict[int, 
     model, schema = second_pass.state.model, second_pass.state.schema
     if NEARLY_EXACT in solution.stats[:, STATUS]:
         _measure_residuals(solution, second_pass)
-    needs_rows = (solution.stats[:, STATUS] != SOLVED) & (
-        solution.stats[:, ROWS] >= model.least_rows
-    )
+    stats = solution.stats.T
+    needs_rows = (stats[STATUS] != SOLVED) & (stats[ROWS] >= model.least_rows)
     gathered: dict[int, list[Columns]] = {i: [] for i in np.flatnonzero(needs_rows).tolist()}
     for grouping, places in second_pass.groupings() if gathered else ():
         for i in np.flatnonzero(needs_rows[places]).tolist():  # a view would keep the whole chunk

@@ -1,5 +1,6 @@
 """Reading again the chunks that an accumulator was given."""
 
+import reprlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,7 @@ from nearfit.polynomial.streaming.state import AccumulatorState, state_of_chunk
 Chunks = Callable[[], Iterable[Any]]
 
 _AGAIN = Name("again")
+_ARGUMENTS = "x", "y", "weights", "sigma", "by"
 
 
 @dataclass
@@ -80,8 +82,13 @@ class SecondPass:
             raise InputError(
                 _AGAIN, " must be a function that returns the chunks, such as lambda: chunks"
             )
+        has_weights = False
         for chunk in self.again():
-            yield self._read(**chunk) if isinstance(chunk, Mapping) else self._read(*chunk)
+            table, by = self._read(**_arguments_of(chunk))
+            has_weights |= table.weights is not None or table.sigma is not None
+            yield table, by
+        if self.state.is_weighted and not has_weights:
+            raise _unlike("without weights")
 
     def _read(
         self, x: Any, y: Any, weights: Any = None, sigma: Any = None, by: Any = None
@@ -91,4 +98,26 @@ class SecondPass:
         table = read_columns(
             x, y, weights, sigma, nan_policy, by=by, series=series, like=schema.predictors
         )
+        for name, given, is_due in ("sigma", sigma, schema.known_errors), ("by", by, schema.by):
+            if len(table.y) and (given is not None) != bool(is_due):
+                raise _unlike(f"{'without' if is_due else 'with'} {name}")
         return table, by
+
+
+def _arguments_of(chunk: Any) -> Mapping[str, Any]:
+    """A chunk as the arguments of `update`."""
+    if isinstance(chunk, Mapping):
+        if {"x", "y"} <= chunk.keys() <= set(_ARGUMENTS):
+            return chunk
+    elif np.iterable(chunk) and 2 <= len(values := tuple(chunk)) <= len(_ARGUMENTS):
+        return dict(zip(_ARGUMENTS, values, strict=False))
+    raise InputError(
+        _AGAIN,
+        " must return chunks that are each a tuple (x, y) or a dict of update's arguments, not ",
+        reprlib.repr(chunk),
+    )
+
+
+def _unlike(how: str) -> InputError:
+    advice = "give each chunk as a dict of the arguments that update had"
+    return InputError(_AGAIN, f" gave rows {how}, unlike those that were added; {advice}")

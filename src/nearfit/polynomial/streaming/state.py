@@ -17,6 +17,7 @@ from nearfit.core.inputs.times.days import exact_days, has_part_days
 from nearfit.core.threads import thread_count
 from nearfit.polynomial.basis.data import FitSchema, data_of, schema_of
 from nearfit.polynomial.basis.model import Model
+from nearfit.polynomial.basis.recurrence import WEIGHT
 from nearfit.polynomial.grouped.grouping import check_group_count, group, refuse_coarse_groups
 from nearfit.polynomial.solver.gram import COUNT, Gram, blank_gram
 from nearfit.polynomial.solver.least_squares import sum_data
@@ -26,7 +27,7 @@ _ENTRIES_AT_ONCE = 1 << 13  # of Gram matrices: so few that they stay in the cac
 
 
 class AccumulatorState:
-    """The sums of each group, which lie at `places[label]` in `sums`. That has room to spare.
+    """The sums of each group, which lie at `places[label]` in `sums`. `sums` may have spare room.
 
     Dates count from the earliest so far. When an earlier one comes, the sums are shifted to it.
     """
@@ -48,12 +49,17 @@ class AccumulatorState:
         return int(sum(each.counts[:, COUNT].sum() for each in (self.sums, *self._waiting)))
 
     @property
+    def is_weighted(self) -> bool:
+        """For a copy: whether any row had a weight other than 1."""
+        return bool((self.sums.bounds[self.sums.counts[:, COUNT] > 0, WEIGHT] != 1).any())
+
+    @property
     def rounds_unlike_fit(self) -> bool:
         """Whether a date may have been rounded to days from another origin than the final one."""
         return self.has_part_days and self.was_shifted
 
     def refuse_coarse_rounding(self) -> None:
-        """For a copy. Dates that were rounded unlike `fit`'s have a stricter test when solved."""
+        """For a copy. Dates that rounded unlike `fit`'s are left to a stricter test in `finish`."""
         origins = () if self.rounds_unlike_fit else self.schema.predictors.origins
         refuse_coarse_groups(self.sums.bounds, self.sums.counts[:, COUNT], {*self.rounded}, origins)
 
@@ -101,7 +107,7 @@ class AccumulatorState:
         self.places.update(zip(new_labels, range(len(self.places), count), strict=True))
 
     def _shifted(self, part: "AccumulatorState", schema: FitSchema) -> Gram:
-        """The sums of `part` with dates counted from the origins of `schema`, which is noted."""
+        """The sums of `part` with dates counted from the origins of `schema`. Notes any shift."""
         shift: Floats = np.zeros((self.model.predictors + 2, 2))
         origins = zip(part.schema.predictors.origins, schema.predictors.origins, strict=True)
         for axis, (old, new) in enumerate(origins):
@@ -141,13 +147,13 @@ def _joined(first: FitSchema, second: FitSchema) -> FitSchema:
     origins, other_origins = first.predictors.origins, second.predictors.origins
     pairs = list(zip(origins, other_origins, strict=False))
     names_agree = names == other_names or not (names and other_names)
+    groupings = {(each.is_grouped, not each.by) for each in (first, second)}
     agreements = {
         "predictors": len(origins) == len(other_origins) and names_agree,
         "whether x holds dates or durations": all(kind_of(a) == kind_of(b) for a, b in pairs),
         "whether x has a time zone": first.predictors.zoned == second.predictors.zoned,
         "whether sigma is given": first.known_errors == second.known_errors,
-        "how they are grouped": (first.is_grouped, not first.by)
-        == (second.is_grouped, not second.by),
+        "how they are grouped": len(groupings) == 1,
     }
     for what, agrees in agreements.items():
         if not agrees:
