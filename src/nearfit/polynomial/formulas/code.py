@@ -4,6 +4,7 @@ Column names appear only in comments, as escaped text.
 """
 
 import json
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -29,10 +30,7 @@ def python(curve: NamedPolynomial, name: str) -> str:
     statements, result = _statements(curve, form, _double)
     if not statements:  # an array still gives an array
         result += f" + 0.0 * {arguments[0]}"
-    lines = [f"# {note}" for note in _notes(curve)]
-    lines += [f"{variable} = {value}" for variable, value in statements]
-    body = [f"    {line}" for line in (*lines, f"return {result}")]
-    return "\n".join([f"def {name}({', '.join(arguments)}):", *body, ""])
+    return python_function(name, arguments, _notes(curve), statements, result)
 
 
 def c(curve: NamedPolynomial, name: str, is_single: bool) -> str:
@@ -45,13 +43,31 @@ def c(curve: NamedPolynomial, name: str, is_single: bool) -> str:
     statements, result = _statements(curve, form, number)
     is_used = curve.polynomial.model.exponents[form.coef != 0].any(axis=0)
     lines = [f"(void){each};" for each, used in zip(arguments, is_used, strict=True) if not used]
-    declared: set[str] = set()
+    lines += c_statements(kind, statements, result)
+    return c_function(f"{kind} {name}", [f"{kind} {each}" for each in arguments], notes, lines)
+
+
+def python_function(
+    name: str, arguments: Sequence[str], notes: list[str], statements: list[Statement], result: str
+) -> str:
+    lines = [f"# {note}" for note in notes]
+    lines += [f"{variable} = {value}" for variable, value in statements]
+    body = [f"    {line}" for line in (*lines, f"return {result}")]
+    return "\n".join([f"def {name}({', '.join(arguments)}):", *body, ""])
+
+
+def c_function(typed_name: str, parameters: list[str], notes: list[str], lines: list[str]) -> str:
+    comments, body = [f"/* {note} */" for note in notes], [f"    {line}" for line in lines]
+    return "\n".join([*comments, f"{typed_name}({', '.join(parameters)})", "{", *body, "}", ""])
+
+
+def c_statements(kind: str, statements: list[Statement], result: str) -> list[str]:
+    """Each variable is declared where it is first set."""
+    lines, declared = [], set()
     for variable, value in statements:
         lines.append(f"{kind} " * (variable not in declared) + f"{variable} = {value};")
         declared.add(variable)
-    signature = f"{kind} {name}({', '.join(f'{kind} {each}' for each in arguments)})"
-    body = [f"    {line}" for line in (*lines, f"return {result};")]
-    return "\n".join([*(f"/* {note} */" for note in notes), signature, "{", *body, "}", ""])
+    return [*lines, f"return {result};"]
 
 
 def _statements(

@@ -117,7 +117,7 @@ def term_sizes(polynomial: Polynomial, form: WrittenForm) -> Floats:
 
 
 def y_size(low: Any, high: Any) -> Any:
-    """What the terms of a formula are held against: half of y's range, and a little of its size."""
+    """The size that a formula's terms are compared with: half y's range, and a little of |y|."""
     return high / 2 - low / 2 + np.maximum(-low, high) / TOLERATED * 4
 
 
@@ -152,12 +152,12 @@ def to_numpy(polynomial: Polynomial) -> "np.polynomial.Polynomial":
 def _first_good(
     polynomial: Polynomial, limits: Mapping[Callable[..., WrittenForm], float], noun: str
 ) -> WrittenForm:
-    """The first form whose growth is within its limit, or else that with the least."""
+    """Try forms until one's growth is within its limit, and take the one that grew least."""
     tried = []
     for make, limit in limits.items():
         form = make(polynomial)
-        tried.append((_growth(polynomial, form), form))
-        if tried[-1][0] <= limit:
+        tried.append((growth := _growth(polynomial, form), form))
+        if growth <= limit:
             break
     growth, form = min(tried, key=lambda pair: pair[0])
     if growth > REFUSED:

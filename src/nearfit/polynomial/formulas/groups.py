@@ -12,9 +12,13 @@ from nearfit.polynomial.basis.recurrence import HIGH, LOW, SCALE, Y
 from nearfit.polynomial.calculus.polynomial import Polynomial
 from nearfit.polynomial.formulas import single
 from nearfit.polynomial.formulas.code import (
+    Statement,
     arguments_of,
+    c_function,
+    c_statements,
     error_notes,
     meanings,
+    python_function,
     quoted,
     single_literal,
 )
@@ -39,20 +43,10 @@ class GroupCurves(NamedTuple):
 def python(curves: GroupCurves, name: str) -> str:
     table, notes, statements, result = _parts(curves, _form(curves), "0.0")
     entries = zip(map(_literal, curves.labels), _rows(table, "float('nan')"), strict=True)
-    body = [f"# {note}" for note in ("group: its label", *notes)]
-    body += [
-        f"c = {name}_table[group]",
-        *(f"{variable} = {value}" for variable, value in statements),
-    ]
-    lines = [
-        f"{name}_table = {{",
-        *(f"    {label}: [{row}]," for label, row in entries),
-        "}",
-        "",
-        "",
-    ]
-    lines.append(f"def {name}({', '.join(arguments_of(curves.predictors))}, group):")
-    return "\n".join([*lines, *(f"    {line}" for line in (*body, f"return {result}")), ""])
+    lines = [f"{name}_table = {{", *(f"    {label}: [{row}]," for label, row in entries), "}"]
+    arguments, notes = [*arguments_of(curves.predictors), "group"], ["group: its label", *notes]
+    statements.insert(0, ("c", f"{name}_table[group]"))
+    return "\n".join([*lines, "", "", python_function(name, arguments, notes, statements, result)])
 
 
 def c(curves: GroupCurves, name: str, is_single: bool) -> str:
@@ -67,19 +61,19 @@ def c(curves: GroupCurves, name: str, is_single: bool) -> str:
     entries = zip(rows, map(quoted, map(str, curves.labels)), strict=True)
     lines = ["#include <math.h>", "", f"static const {kind} {name}_table[][{table.shape[1]}] = {{"]
     lines += [f"    {{{row}}}, /* {i}: {label} */" for i, (row, label) in enumerate(entries)]
-    lines += ["};", "", *(f"/* {note} */" for note in ("group: its row in the table", *notes))]
-    arguments = ", ".join(f"{kind} {each}" for each in arguments_of(curves.predictors))
-    body = [f"if (group < 0 || group >= {len(table)}) return NAN;"]
-    body += [f"const {kind} *c = {name}_table[group];"]
-    body += [f"{kind} {variable};" for variable in dict(statements)]
-    body += [*(f"{variable} = {value};" for variable, value in statements), f"return {result};"]
-    lines += [f"{kind} {name}({arguments}, int group)", "{", *(f"    {line}" for line in body), "}"]
-    return "\n".join([*lines, ""])
+    parameters = [*(f"{kind} {each}" for each in arguments_of(curves.predictors)), "int group"]
+    notes.insert(0, "group: its row in the table")
+    body = [
+        f"if (group < 0 || group >= {len(table)}) return NAN;",
+        f"const {kind} *c = {name}_table[group];",
+        *c_statements(kind, statements, result),
+    ]
+    return "\n".join([*lines, "};", "", c_function(f"{kind} {name}", parameters, notes, body)])
 
 
 def _parts(
     curves: GroupCurves, form: Form, zero: str
-) -> tuple[Floats, list[str], list[tuple[str, str]], str]:
+) -> tuple[Floats, list[str], list[Statement], str]:
     """The table, the comments, the statements that use a row `c` of the table, and their result."""
     model, arguments = curves.polynomials.model, arguments_of(curves.predictors)
     coef, scaling = form
@@ -96,10 +90,8 @@ def _parts(
 
     # Each term's "coefficient" is its column, counted from 1 since a 0 would be left out.
     result = horner(model, np.arange(1.0, model.size + 1), lambda i: f"c[{i - 1:.0f}]", step)
-    unused = (
-        each for each, used in zip(variables, model.exponents.sum(axis=0), strict=True) if not used
-    )
-    result += "".join(f" + {zero} * {each}" for each in unused)
+    for axis in np.flatnonzero(~model.exponents.any(axis=0)):  # every argument must be used
+        result += f" + {zero} * {variables[axis]}"
     ranges = curves.polynomials.bounds[:, :Y].reshape(len(coef), -1)
     table = np.column_stack([coef, *([] if scaling is None else [scaling]), ranges])
     notes = meanings(curves.predictors, curves.y_name)

@@ -45,13 +45,13 @@ def scaled(form: WrittenForm, factor: Factor, variable: str, number: Number) -> 
     """(variable − node) / width, without the parts that do nothing."""
     node, width = form.nodes[factor], form.widths[factor]
     text = f"{variable}{added(-node, number)}" if node else variable
-    return (
-        text if width == 1 else f"{bracketed(text) if node else text} / {bracketed(number(width))}"
-    )
+    if width == 1:
+        return text
+    return f"{bracketed(text) if node else text} / {bracketed(number(width))}"
 
 
 def bracketed(text: str) -> str:
-    """`text` as an operand. Whatever has an operator has a space."""
+    """`text` as an operand. Operators are written with spaces, so a space calls for brackets."""
     return f"({text})" if " " in text else text
 
 

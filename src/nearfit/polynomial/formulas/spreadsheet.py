@@ -7,6 +7,7 @@ import numpy as np
 
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.times.days import exact_days
+from nearfit.core.text import counted
 from nearfit.polynomial.formulas.forms import best_form
 from nearfit.polynomial.formulas.notation import (
     Factor,
@@ -47,10 +48,12 @@ def _variables(curve: NamedPolynomial, cells: Any) -> list[str]:
     origins = curve.predictors.origins
     if cells is None:
         cells = [f"{_column_letters(axis)}2" for axis in range(len(origins))]
-    cells = [cells] if isinstance(cells, str) else list(cells)
-    if len(cells) != len(origins) or not all(_CELL.fullmatch(str(cell)) for cell in cells):
+    cells = list(cells) if np.iterable(cells) and not isinstance(cells, str) else [cells]
+    are_cells = all(isinstance(cell, str) and _CELL.fullmatch(cell) for cell in cells)
+    if len(cells) != len(origins) or not are_cells:
         raise InputError(
-            Name("cells"), f" must name {len(origins)} cells, such as 'A2', not {cells!r}"
+            Name("cells"),
+            f" must name {counted(len(origins), 'cell')}, such as 'A2', not {cells!r}",
         )
     pairs = zip(cells, origins, strict=True)
     return [
