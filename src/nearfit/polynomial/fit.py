@@ -9,6 +9,7 @@ from nearfit.polynomial.results.estimates import Estimates
 from nearfit.polynomial.results.fit import Fit
 from nearfit.polynomial.solver.gram import Gram
 from nearfit.polynomial.solver.least_squares import least_squares
+from nearfit.polynomial.solver.rank import no_rows
 from nearfit.polynomial.spec import Degree, Errors, FitSpec, Points, Powers
 
 
@@ -110,7 +111,9 @@ def fit_table(table: Columns, spec: FitSpec) -> Fit:
     if not spec.needs_all_rows:
         return fit_data(data_of(table, spec.threads), spec)
     data = held_data_of(table, spec.threads)
-    if not (spec.robust and len(data.rows.y)):  # which also refuses a table with no usable row
+    if not len(data.rows.y):
+        raise no_rows(spec.model(len(table.x)))
+    if not spec.robust:
         return fit_data(data, spec)
     from nearfit.polynomial.adaptive import robust_fits
 

@@ -60,15 +60,13 @@ class FitSpec:
     @staticmethod
     def of(arguments: Mapping[str, Any]) -> "FitSpec":
         """The options among `arguments`, such as a function's `locals()`. The rest is ignored."""
+        terms, through = arguments.get("terms"), arguments.get("through")
+        if terms is not None or through is not None:
+            arguments = {**arguments, "terms": _read_terms(terms), "through": _read_points(through)}
         try:
             options = _pick_options(arguments)
         except KeyError:  # not every entry point has every option
             options = _pick_options({**_DEFAULTS, **arguments})
-        if (terms := options[_TERMS_PLACE]) is not None:
-            options = (*options[:_TERMS_PLACE], _read_terms(terms), *options[_TERMS_PLACE + 1 :])
-        if (points := options[_THROUGH_PLACE]) is not None:
-            after = options[_THROUGH_PLACE + 1 :]
-            options = (*options[:_THROUGH_PLACE], _read_points(points), *after)
         try:  # checking anew would take a tenth of the time of a small fit
             return _remembered(*options)
         except TypeError:  # an option that cannot be hashed, which the checks will name
@@ -125,7 +123,9 @@ class FitSpec:
             raise InputError("give only one of ", _DEGREE, ", ", _TERMS, " and ", _MAX_ERROR)
         if (bound := self.max_error) is None:
             return
-        if not (isinstance(bound, Real) and float(bound) >= 0):
+        if isinstance(bound, bool) or not (
+            isinstance(bound, Real) and as_floats(bound, "max_error") >= 0
+        ):
             raise InputError(_MAX_ERROR, f" must be a number of at least 0, not {bound!r}")
         if self.robust:
             conflict = " bounds every residual, and ", Name("robust"), " ignores some"
@@ -152,9 +152,9 @@ class FitSpec:
 
     @lazy
     def _first_degree(self) -> int:
-        return (
-            self.lowest_degree if self.degree is None or self.degree == "auto" else int(self.degree)
-        )
+        if self.degree is None or self.degree == "auto":
+            return self.lowest_degree
+        return int(self.degree)
 
     def model(self, predictors: int) -> Model:
         """The terms to fit. If the degree is still to be chosen, those of the lowest."""
@@ -178,11 +178,11 @@ class FitSpec:
         return bool(self.ridge or self.through)
 
     def equations(self, predictors: Predictors) -> Model:
-        """All that the solver needs of a fit whose terms are known."""
+        """The model with its restraints, for a fit whose terms are known."""
         return self.restrained(self.model(len(predictors.origins)), predictors)
 
     def restrained(self, model: Model, predictors: Predictors) -> Model:
-        """The terms of `model` with the ridge and the points, whose dates need their origins."""
+        """`model` with the ridge and the points. `predictors` turn the points' dates into days."""
         if not self.is_restrained:
             return model
         points = _numeric_points(self.through, predictors) if self.through else ()
@@ -190,17 +190,17 @@ class FitSpec:
 
 
 _DEFAULTS = {field.name: field.default for field in fields(FitSpec)}
-_TERMS_PLACE = list(_DEFAULTS).index("terms")
-_THROUGH_PLACE, _THROUGH = list(_DEFAULTS).index("through"), Name("through")
+_DEGREE, _TERMS, _MAX_ERROR, _THROUGH = map(Name, ("degree", "terms", "max_error", "through"))
 _OF_THROUGH = Translation({"x": Name("through", "the x of through")})
-_DEGREE, _TERMS, _MAX_ERROR = Name("degree"), Name("terms"), Name("max_error")
 
 _pick_options = itemgetter(*_DEFAULTS)
 _remembered = lru_cache(maxsize=64, typed=True)(FitSpec)
 
 
-def _read_terms(terms: Any) -> tuple[Term, ...]:
+def _read_terms(terms: Any) -> tuple[Term, ...] | None:
     """A user's `terms` as rows of exponents."""
+    if terms is None:
+        return None
     if isinstance(terms, str) or not np.iterable(terms):
         raise InputError(
             _TERMS, f" must list powers, such as [0, 2] or [(0, 0), (1, 1)], not {terms!r}"
@@ -218,6 +218,8 @@ def _read_terms(terms: Any) -> tuple[Term, ...]:
 
 def _read_points(through: Any) -> tuple[tuple[Any, ...], ...] | None:
     """A user's `through` as flat rows. A point is (x, y), ((a, b), y) or (a, b, y)."""
+    if through is None:
+        return None
     if hasattr(through, "columns"):
         raise InputError(_THROUGH, " must list points (x, y), not be a frame; zip its columns")
     points: list[Any] = list(through) if _is_sequence(through) else [None]

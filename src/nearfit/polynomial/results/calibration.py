@@ -66,7 +66,7 @@ def inverse_interval(
 
 
 def _solve(curve: Curve, readings: Floats, followed: tuple[float, float]) -> tuple[Floats, Ints]:
-    """The x of each reading and their number, which is refused if it is more than 1."""
+    """An x for each reading, and how many it has. A reading with several is refused."""
     coef, flat = curve._single("solving for x").coef, readings.ravel()
     if not coef[1:].any():
         raise InputError(f"the curve is {coef[0]} everywhere, so y says nothing of x")
@@ -92,6 +92,7 @@ def _solve(curve: Curve, readings: Floats, followed: tuple[float, float]) -> tup
 
 
 def _unreached(curve: Curve, readings: Floats, row: int) -> InputError:
+    """The error for a reading that got no x."""
     table, value = curve._inverse, readings.flat[row]
     start = Name("y"), f" has {value}", _place(readings, row)
     as_missing = Name("outside", "outside='nan'"), " to leave such x missing"

@@ -131,21 +131,16 @@ class Curve(NamedTerms):
         """Run an evaluating kernel over new points, and give its results their shape."""
         columns, shape = self._predictors.columns(x)
         out = np.empty(len(columns[0]))
-        if y is not None and y.size != len(out):
-            raise InputError(
-                f"x has {len(out)} rows but y has {y.size}; they must be as many", argument="y"
-            )
+        if y is not None:
+            refuse_other_length(y, len(out))
 
         def fill(start: int, stop: int) -> None:
             part = slice(start, stop)
             points = join_columns(columns, self._predictors, part)
             given = ABSENT if y is None else floats_of(y[part])
-            if not work(
-                RowChunk(points, given, ABSENT, np.array((0, stop - start)), False), out[part]
-            ):
-                out[part][
-                    refuse_overflow(points, self._model, given, np.isfinite(out[part]), start)
-                ] = np.nan
+            rows = RowChunk(points, given, ABSENT, np.array((0, stop - start)), False)
+            if not work(rows, own := out[part]):
+                own[refuse_overflow(points, self._model, given, np.isfinite(own), start)] = np.nan
 
         threads = thread_count(self._threads if threads is None else threads)
         run_chunks(fill, len(out), self._model.chunk, threads)
@@ -206,9 +201,9 @@ class Curve(NamedTerms):
         integral of y = 1*x + 1*x^2
         """
         polynomial = self._single("an antiderivative")
-        points = (
-            polynomial.bounds[0, :1] if start is None else self._predictors.read(start)[0].ravel()
-        )
+        points = polynomial.bounds[0, :1]
+        if start is not None:
+            points = self._predictors.read(start)[0].ravel()
         if len(points) != 1 or not np.isfinite(points[0]):
             raise InputError(
                 f"an integral must start at one finite x, not {start!r}", argument="start"
@@ -257,8 +252,9 @@ class Curve(NamedTerms):
         """
         from nearfit.polynomial.calculus.roots import real_roots
 
-        self._refuse_constant(np.zeros(1))
-        return self._predictors.as_given(real_roots(self._single("roots")))
+        polynomial = self._single("roots")
+        self._refuse_constant(0.0)
+        return self._predictors.as_given(real_roots(polynomial))
 
     def solve(self, y: float) -> Array:
         """Find every x inside the data's range at which the curve has a value.
@@ -285,9 +281,9 @@ class Curve(NamedTerms):
             raise InputError(
                 Name("y"), f" must be one finite number, not {y!r}; inverse takes several"
             )
-        polynomial, level = self._single("solving for x"), values.reshape(1)
-        self._refuse_constant(level)
-        found = crossings(polynomial, level, *polynomial.bounds[0])[1]
+        polynomial = self._single("solving for x")
+        self._refuse_constant(float(values))
+        found = crossings(polynomial, values.reshape(1), *polynomial.bounds[0])[1]
         return self._predictors.as_given(np.unique(found))
 
     @overload
@@ -331,15 +327,16 @@ class Curve(NamedTerms):
 
     @property
     def _y_range(self) -> tuple[float, float]:
-        """That of the fitted rows, which only a fit has."""
+        """The least and greatest y of the fitted rows. A derived curve has none."""
         return np.nan, np.nan
 
-    def _refuse_constant(self, y: Floats) -> None:
+    def _refuse_constant(self, y: float) -> None:
         coef = self._polynomial.coef
-        if coef[0] in y and not coef[1:].any():
+        if coef[0] == y and not coef[1:].any():
             raise InputError(f"the curve is {coef[0]} everywhere, so every x is a solution")
 
     def _single(self, what: str) -> Polynomial:
+        """The polynomial, for something that needs it to have a single predictor."""
         if len(self.x_names) > 1:
             raise InputError(f"{what} needs a curve of one predictor, not {len(self.x_names)}")
         return self._polynomial
@@ -407,6 +404,13 @@ class Curve(NamedTerms):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self}>"
+
+
+def refuse_other_length(y: Array, rows: int) -> None:
+    if y.size != rows:
+        raise InputError(
+            f"x has {rows} rows but y has {y.size}; they must be as many", argument="y"
+        )
 
 
 def refuse_overflow(x: Floats, model: Model, y: Floats, is_finite: Array, first: int) -> Array:

@@ -103,11 +103,10 @@ class Estimates:
     def one(self, place: int) -> "Estimates":
         """One group, with only its own terms."""
         # A copy, since what series share is read-only, and kernels would compile anew for that.
-        own = replace(
-            self, solution=Solution(*(each[place : place + 1].copy() for each in self.solution))
-        )
+        group = slice(place, place + 1)
+        own = replace(self, solution=Solution(*(each[group].copy() for each in self.solution)))
         if self.sandwich:
-            own.sandwich = Sandwich(*(each[place : place + 1].copy() for each in self.sandwich))
+            own.sandwich = Sandwich(*(each[group].copy() for each in self.sandwich))
         if not self.has_own_terms:
             return own
         model = self.model.with_terms(self.model.terms_at(own._is_fitted[0]))
@@ -201,19 +200,20 @@ class Estimates:
 
     @property
     def sigma_scale(self) -> Floats:
-        """What turns a sigma into noise: 1, unless the residuals measure that."""
+        """The noise of a row over its sigma: 1, unless `errors` measures it from the residuals."""
         is_relative = self.schema.known_errors and self.errors != "equal"
         return self.residual_sd if is_relative else np.ones(len(self.solution.stats))
 
     @property
     def _estimated_error(self) -> Floats:
+        """`residual_sd` / √Σw: the standard error of a weighted mean of the rows."""
         df = self.df
         df_if_known = np.where((df > 0) & ~self.has_collapsed, df, np.nan)
         return self.rms / np.sqrt(df_if_known) * self._root_inflation
 
     @property
     def _root_inflation(self) -> Floats:
-        """Half of a robust fit's correction is for understating the noise, and half the curve's."""
+        """A robust fit's correction is split evenly between the noise and the curve's error."""
         return np.sqrt(1 + self.solution.stats[:, INFLATION])
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearfit.core import storage
 from nearfit.core.arrays import Array, Floats
-from nearfit.core.errors import InputError, Message, Name
+from nearfit.core.errors import InputError
 from nearfit.core.files import PathLike
 from nearfit.core.inputs.convert import as_floats
 from nearfit.core.inputs.labelled import refuse_misaligned
@@ -29,8 +29,8 @@ from nearfit.polynomial.calculus.polynomial import Polynomial
 from nearfit.polynomial.results import inference
 from nearfit.polynomial.results.comparison import Comparison
 from nearfit.polynomial.results.curve import Curve, FoundX, OneX
-from nearfit.polynomial.results.estimates import GIVE_AGAIN, Estimates
-from nearfit.polynomial.results.summary import summarise
+from nearfit.polynomial.results.estimates import Estimates
+from nearfit.polynomial.results.summary import notes_of, summarise
 from nearfit.polynomial.solver.solution import OUTLIERS
 from nearfit.polynomial.spec import Errors
 
@@ -199,9 +199,8 @@ class Fit(Curve, CurveTable):
         >>> nf.fit(range(8), [0, 1, 2, 99, 4, 5, 6, 7], 1, robust=True).outliers
         1
         """
-        return (
-            int(self._estimates.solution.stats[0, OUTLIERS]) if self._estimates.is_robust else None
-        )
+        count = int(self._estimates.solution.stats[0, OUTLIERS])
+        return count if self._estimates.is_robust else None
 
     @property
     def rms(self) -> float:
@@ -324,31 +323,7 @@ class Fit(Curve, CurveTable):
         >>> nf.fit([0, 1], [1, 3], 1).notes
         ['no degrees of freedom are left, so the noise cannot be estimated']
         """
-        if self.df <= 0:
-            return ["no degrees of freedom are left, so the noise cannot be estimated"]
-        if self._estimates.has_collapsed[0]:
-            return [
-                Message(
-                    "half the rows or more lie exactly on the curve, so the robust scale is 0 and "
-                    "the noise cannot be estimated; fit without ",
-                    Name("robust"),
-                )
-            ]
-        if np.isnan(self.rms):
-            return [
-                Message(
-                    "the residuals are too small beside y for one pass to resolve; ", GIVE_AGAIN
-                )
-            ]
-        if self.errors == "unequal" and np.isnan(self._estimates.unit_error[0]):
-            return [
-                Message(
-                    "the curve passes through some row whatever its y, so that row's noise cannot "
-                    "be seen; lower the degree, or fit without ",
-                    Name("errors"),
-                )
-            ]
-        return ["y does not vary, so R² is undefined"] if np.isnan(self.r2) else []
+        return notes_of(self._estimates)
 
     def _quantile(self, level: float) -> float:
         quantile = t_quantile(level, float(self._estimates.error_df[0]))
@@ -466,7 +441,7 @@ class Fit(Curve, CurveTable):
     ) -> Interval[float | Floats]:
         """Find a pointwise interval for the curve, or for new observations.
 
-        It uses Student's t, or the normal distribution if the fit was given `sigma`.
+        It uses Student's t, or the normal distribution if the standard errors come from `sigma`.
 
         Parameters
         ----------

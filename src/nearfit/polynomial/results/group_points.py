@@ -16,14 +16,17 @@ from nearfit.core.threads import thread_count
 from nearfit.polynomial.basis.evaluation import evaluate, evaluate_norm
 from nearfit.polynomial.basis.rows import ABSENT, RowChunk, floats_of, join_columns
 from nearfit.polynomial.basis.scattered import evaluate_scattered
-from nearfit.polynomial.results.curve import refuse_overflow
+from nearfit.polynomial.results.curve import refuse_other_length, refuse_overflow
 
 if TYPE_CHECKING:
     from nearfit.polynomial.results.fits import Fits
 
 
 class GroupPoints:
-    """Results have the `shape` of the points; without labels `by`, after the groups' axes."""
+    """Points, with or without a label `by` for each.
+
+    With labels, results have the `shape` of the points. Without, the groups' axes come before it.
+    """
 
     def __init__(self, fits: "Fits", x: Any, by: Any) -> None:
         refuse_misaligned(x=x, by=by)
@@ -63,11 +66,7 @@ class GroupPoints:
         """y less the curves, in the shape of y."""
         fits = self._fits
         if self._own is not None:
-            if (given := as_floats(y, "y")).size != self._count:
-                raise InputError(
-                    f"x has {self._count} rows but y has {given.size}; they must be as many",
-                    argument="y",
-                )
+            refuse_other_length(given := as_floats(y, "y"), self._count)
             return self._compute(given.reshape(-1), is_norm=False)
         if fits._by is not None:
             raise InputError("give ", Name("by", "by="), " with a label for each row")

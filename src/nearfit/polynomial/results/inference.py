@@ -12,7 +12,7 @@ from nearfit.polynomial.basis.recurrence import WEIGHT
 from nearfit.polynomial.results.estimates import Estimates
 
 Spread = Callable[[Floats], Any]
-"""Takes a value for each group to the points."""
+"""Given a value for each group, it returns the value of each point's group."""
 
 
 @np.errstate(all="ignore")

@@ -1,4 +1,4 @@
-"""The summary of a fit."""
+"""A fit in words: its summary, and the notes on what is undefined."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nearfit.core.arrays import Floats
+from nearfit.core.errors import Message, Name
 from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.tables.summary import Summary, lay_out
 from nearfit.core.text import counted
 from nearfit.polynomial.basis.recurrence import WEIGHT
-from nearfit.polynomial.results.estimates import Estimates
+from nearfit.polynomial.results.estimates import GIVE_AGAIN, Estimates
 from nearfit.polynomial.results.inference import quantiles
 
 if TYPE_CHECKING:
@@ -56,6 +57,22 @@ def summarise(fit: "Fit", level: float, findings: Sequence[str] = ()) -> Summary
     if fit.outliers is not None:
         title += f", of which {fit.outliers:,} got no weight"
     return lay_out([title, *conditions(fit._estimates), str(fit)], [heading, *rows], below)
+
+
+def notes_of(estimates: Estimates) -> list[str]:
+    """Why any statistic of one fit is NaN."""
+    if estimates.df[0] <= 0:
+        return ["no degrees of freedom are left, so the noise cannot be estimated"]
+    if estimates.has_collapsed[0]:
+        cause = "half the rows or more lie exactly on the curve, so the robust scale is 0"
+        return [Message(cause, " and the noise cannot be estimated; fit without ", Name("robust"))]
+    if np.isnan(estimates.rms[0]):
+        cause = "the residuals are too small beside y for one pass to resolve"
+        return [Message(cause, "; ", GIVE_AGAIN)]
+    if estimates.errors == "unequal" and np.isnan(estimates.unit_error[0]):
+        cause = "the curve passes through some row whatever its y, so that row's noise cannot"
+        return [Message(cause, " be seen; lower the degree, or fit without ", Name("errors"))]
+    return ["y does not vary, so R² is undefined"] if np.isnan(estimates.r2[0]) else []
 
 
 def kind_of_fit(estimates: Estimates) -> str:

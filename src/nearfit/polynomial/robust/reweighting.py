@@ -30,7 +30,7 @@ def fit_robustly(rows: RobustRows, model: Model, weights: Floats) -> tuple[Solut
 
     Reweighting ends when the weights settle, or when the rows that keep some would not suffice.
     """
-    # A row that restraints keep the curve from is not wild, so the start is found without them.
+    # Restraints may hold the curve away from a good row, so the start is found without them.
     kept, solution, is_found = start(rows, model_of(model.terms))
     weights = np.where(rows.runs.spread(is_found), kept, weights)
     if model.restraints:

@@ -20,7 +20,7 @@ from nearfit.polynomial.solver.solution import Solution, blank_solutions, part_o
 _SAMPLE = 200  # the rows among which a start is sought
 _MOST_ADMISSIONS = 7
 _FALSE_ALARM = 1e-4  # about how often normal noise keeps a row out of the start
-_FAR = 10  # how many times the others' range away in x a row cannot be vouched for by them
+_FAR = 10  # rows cannot vouch for another that lies over so many times their range away in x
 _MAD_TO_SD = 1.4826
 
 
@@ -77,7 +77,7 @@ def _sample(rows: RobustRows, size: int) -> Array:
 
 
 def _central(rows: RobustRows) -> Array:
-    """The rows that are not far out in any predictor. Even x spans two interquartile ranges."""
+    """The rows that are not far out in any predictor. Uniform x spans two interquartile ranges."""
     sizes = rows.runs.sizes
     ranks = np.array([sizes // 4, sizes - 1 - sizes // 4])
     quartiles = np.array([rows.runs.ranked(column, ranks) for column in rows.x])
@@ -152,7 +152,8 @@ def _is_predicted(
 ) -> Array:
     """Which rows lie within `limit` of a fit, allowing for its own error there.
 
-    Far out in x that error is so large that any y would pass, so a few rows there never do.
+    Far out in x that error is so large that any y would pass. So rows there never pass, unless
+    there are many of them.
     """
     runs, sizes = rows.runs, np.abs(residuals)
     is_predicted = sizes <= runs.spread(limit)

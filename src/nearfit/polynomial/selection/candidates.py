@@ -21,7 +21,7 @@ from nearfit.polynomial.solver.rank import collinear_terms, no_rows
 from nearfit.polynomial.solver.solution import RANK
 from nearfit.polynomial.spec import FitSpec
 
-USUAL_DEGREE = 20
+_USUAL_DEGREE = 20
 _USUAL_TERMS = 250
 _RESTRAINED_TERMS = 45  # these are compared in decimals, at a cost that grows as their cube
 
@@ -38,7 +38,7 @@ def highest_model(predictors: Predictors, spec: FitSpec) -> Model:
 
 @lru_cache(maxsize=64)
 def _usual_degree(predictors: int, terms: int) -> int:
-    usual = (d for d in range(2, USUAL_DEGREE + 1) if math.comb(predictors + d, d) <= terms)
+    usual = (d for d in range(2, _USUAL_DEGREE + 1) if math.comb(predictors + d, d) <= terms)
     return max(usual, default=1)
 
 
@@ -71,9 +71,9 @@ def candidates(data: ChunkedData, spec: FitSpec, spare: int) -> Iterator[tuple[I
 def _without_dependent_terms(
     highest: Model, fits: NestedFits, counts: Ints
 ) -> Iterator[tuple[Array, NestedFits]]:
-    """The square of a column of 0 and 1 is left out, rather than ending the search.
+    """Leave out dependent terms, such as the square of a column of 0 and 1, and search on.
 
-    `counts` are those of distinct points. Yields an index of groups, and their fits.
+    `counts` are each group's number of distinct points. Yields an index of groups, and their fits.
     """
     is_cut = (fits.degrees <= highest.degree) & (highest.predictors > 1 and not highest.ridge)
     if is_cut.any() and fits.model.degree < highest.degree:

@@ -9,8 +9,8 @@ from nearfit.polynomial.basis.data import ChunkedData, data_of
 from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.results.comparison import Comparison
 from nearfit.polynomial.selection.candidates import (
-    USUAL_DEGREE,
     candidates,
+    highest_model,
     up_to,
 )
 from nearfit.polynomial.selection.choice import best_degrees
@@ -83,7 +83,7 @@ def compare_degrees(
 def choose_models(
     data: ChunkedData, spec: FitSpec
 ) -> tuple[list[tuple[Ints, Model]], Comparison | None]:
-    """The terms of the best degree, or with `max_error` of the lowest that meets it.
+    """The model of the best degree, or with `max_error` of the lowest degree that meets it.
 
     Each model comes with the places of the groups that take it. One fit gets its table too.
     """
@@ -103,16 +103,18 @@ def choose_models(
 
 @np.errstate(over="ignore")
 def _lowest_within(fits: NestedFits, table: Floats, max_error: float, spec: FitSpec) -> Ints:
+    """Each group's lowest degree at which no residual exceeds `max_error`."""
     first = fits.lowest_degree
     largest = table[:, first:, LARGEST] / fits.y_scale[:, None]
     is_within = largest <= float(max_error)
     for place in np.flatnonzero(~is_within.any(axis=1)):
         best, top = largest[place].argmin(), fits.degrees[place] - 1
+        could_go_higher = top == highest_model(fits.data.schema.predictors, spec).degree
         raise InputError(
             f"no degree up to {top} keeps every residual within {max_error}: the best, "
             f"degree {first + best}, reaches {largest[place, best]:.6g}; raise ",
             Name("max_error"),
-            Message(" or ", Name("max_degree")) if top == (spec.max_degree or USUAL_DEGREE) else "",
+            Message(" or ", Name("max_degree")) if could_go_higher else "",
         )
     return np.asarray(first + is_within.argmax(axis=1))
 
@@ -127,7 +129,8 @@ def compare(data: ChunkedData, spec: FitSpec, test: Columns | None = None) -> Co
 def _scored(fits: NestedFits, may_refit: bool) -> Floats:
     """The scores of each group and degree, which are infinite where they are not known.
 
-    Unless `may_refit`, which is for one group, that includes errors that would need a refit.
+    A row whose leverage is all but 1 has a leave-one-out error only by a fit of the other rows.
+    `may_refit` allows those fits, and is for one group.
     """
     table, unit_leverage = fits.scores(lists_rows=may_refit)
     is_saturated = fits.parameters(table.shape[1]) == fits.rows[:, None]
