@@ -90,7 +90,7 @@ def _parts(
 
     # Each term's "coefficient" is its column, counted from 1 since a 0 would be left out.
     result = horner(model, np.arange(1.0, model.size + 1), lambda i: f"c[{i - 1:.0f}]", step)
-    for axis in np.flatnonzero(~model.exponents.any(axis=0)):  # every argument must be used
+    for axis in np.flatnonzero(~model.exponents.any(axis=0)).tolist():  # so that none is unused
         result += f" + {zero} * {variables[axis]}"
     ranges = curves.polynomials.bounds[:, :Y].reshape(len(coef), -1)
     table = np.column_stack([coef, *([] if scaling is None else [scaling]), ranges])

@@ -85,7 +85,7 @@ def score(
     first_terms = int(model.restraints.pivots.max(initial=0)) + 1 if model.restraints else 0
     start = solution.series, first_terms
     _score(rows[:], model.tables[:], fit, start, ends, with_steps, table, known, work)
-    found = np.flatnonzero(known < top) if lists_rows else ()
+    found = np.flatnonzero(known < top).tolist() if lists_rows else ()
     return Scores(table, [(int(known[i]), between(rows, i, i + 1)) for i in found])
 
 
