@@ -1,9 +1,9 @@
 """Matching by a chain of nearest neighbours, for queries that crowd around the same points.
 
-From a query go to its nearest free point, from that to its nearest waiting query, and so on. The
-pairs get ever less, so the chain ends in two that are each other's nearest, and the greedy matching
-must have that pair. The chain goes on from the link before. That takes about three searches a pair,
-however the rows lie.
+From a query go to its nearest free point, from that to its nearest waiting query, and so on. Each
+link is shorter than the last, so the chain ends in two that are each other's nearest. The greedy
+matching must have that pair, and the chain goes on from the link before. That takes about three
+searches a pair, however the rows lie.
 """
 
 import math
@@ -37,8 +37,8 @@ from nearfit.neighbours.one_to_one.shrinking import (
     STOP,
     ShrinkingTree,
     are_there,
+    build_tree,
     is_there,
-    plant,
     retire,
 )
 from nearfit.neighbours.points.base import PointSet
@@ -46,8 +46,9 @@ from nearfit.neighbours.points.times import TimePoints
 
 _QUERIES, _POINTS = range(2)
 _NONE = -1
-_STRIDE = 16
-_PLANTING, _SEARCHING, _BETWEEN_PAUSES = 200, 300, 1e8  # nanoseconds: a row, a search, and Ctrl-C
+_STRIDE = 16  # positions between the starts of two chains
+_BUILDING, _SEARCHING = 200, 300  # nanoseconds for each row, and for each search
+_BETWEEN_PAUSES = 1e8  # nanoseconds; the kernel returns this often, so that Ctrl-C works
 
 
 class Remainder(NamedTuple):
@@ -58,7 +59,7 @@ class Remainder(NamedTuple):
     parts: Ints
 
 
-class _Space(NamedTuple):
+class _Operands(NamedTuple):
     """The rows by position as the metric takes them, and how its distances become radii."""
 
     queries: Array
@@ -83,7 +84,7 @@ class _Links(NamedTuple):
 
 
 def _bound(metric: BaseMetric, dim: int) -> NormBound:
-    """What boxes can rule out by. If it has no norm, a search measures all the distinct rows."""
+    """The bound for pruning boxes. If it has no norm, a search measures all the distinct rows."""
     if isinstance(metric, Elapsed):
         return IN_TICKS
     return metric.bound if dim <= FEW_COLUMNS else NormBound()
@@ -99,7 +100,7 @@ def chain_cost(metric: BaseMetric, dim: int, pairs: int, queries: int, points: i
     if metric.why_not_compiled():
         return math.inf
     search = _search_cost(metric, dim, (queries + points) / 3)
-    return _PLANTING * (queries + points) + 3 * min(pairs, points) * search
+    return _BUILDING * (queries + points) + 3 * min(pairs, points) * search
 
 
 def match_by_chain(
@@ -118,18 +119,18 @@ def match_by_chain(
     part_count = 1 + max(int(side.parts[-1]) for side in sides)
     trees, orders = zip(
         *(
-            plant(table, codes_of(side.points), side.parts, part_count, threads)
+            build_tree(table, codes_of(side.points), side.parts, part_count, threads)
             for table, side in zip(tables, sides, strict=True)
         ),
         strict=True,
     )
     asked, held = queries.points.take(orders[0]), encoded.take(orders[1])
     metric = metric.prepare(held, asked, len(asked) * len(held))
-    operands = metric.operands(held, asked)
-    space = _Space(
-        operands.queries,
+    own = metric.operands(held, asked)
+    operands = _Operands(
+        own.queries,
         for_kernel(np.ascontiguousarray(held.array)),
-        operands.constants,
+        own.constants,
         dim,
         metric.constants if bound.norm else (),
         scale * (1 + RELATIVE_MARGIN + 8 * bound.rounding),
@@ -152,14 +153,14 @@ def match_by_chain(
     searches = int(_BETWEEN_PAUSES / _search_cost(metric, dim, size)) + 1
     ids = [side.ids[order].item for side, order in zip(sides, orders, strict=True)]
     with Translation(rows={"queries": ids[0], "points": ids[1]}):
-        while not follow(trees, space, constraints, ledger, links, searches):
+        while not follow(trees, operands, constraints, ledger, links, searches):
             pass
 
 
 def _tables(
     bound: NormBound, sides: tuple[Remainder, ...], has_direction: bool
 ) -> tuple[list[Floats], float]:
-    """The values that `plant` takes, and by how much their coordinates were scaled."""
+    """The values that `build_tree` takes, and by how much their coordinates were scaled."""
     places, scale = [np.empty((len(side.ids), 0)) for side in sides], 1.0
     queries, points = (side.points for side in sides)
     arrays = [queries.array, points.array]
@@ -179,7 +180,7 @@ def _tables(
 
 @inline
 def _next_origin(position: int, count: int) -> int:
-    """Chains start all over the place, since a search from inside a hole meets all of its rim."""
+    """Where the next chain starts. Starts are spread out, since searching from a hole is slow."""
     if position + _STRIDE < count:
         return position + _STRIDE
     return (position % _STRIDE + 1) % min(_STRIDE, count)
@@ -209,43 +210,43 @@ def _chain_kernel(measure: Measure, norm: Any, radius: Any, periodic: bool) -> C
         return bounds
 
     @inline
-    def between(space: _Space, side: int, own: int, other: int, limit: float) -> float:
+    def between(operands: _Operands, side: int, own: int, other: int, limit: float) -> float:
         """The metric always gets the query first, since it need not be symmetric."""
         query, point = (own, other) if side == _QUERIES else (other, own)
-        return measure(space.queries, query, space.points, point, limit, space.constants)
+        return measure(operands.queries, query, operands.points, point, limit, operands.constants)
 
     @inline
-    def reach_of(space: _Space, own: Floats, distance: float) -> float:
+    def pruning_bound(operands: _Operands, own: Floats, distance: float) -> float:
         """The greatest lower bound that something within this distance of a row can have."""
         length = 0.0
         for axis in range(FIRST_AXIS, own.size):
             length += abs(own[axis])
-        scaled = radius(distance, space.dim, space.radius_constants) * space.factor
-        return bound_to_prune(scaled + space.rounding * length)
+        scaled = radius(distance, operands.dim, operands.radius_constants) * operands.factor
+        return bound_to_prune(scaled + operands.rounding * length)
 
     @inline
     def nearest(
-        trees: Any, link: int, space: _Space, constraints: Constraints, links: _Links
+        trees: Any, link: int, operands: _Operands, constraints: Constraints, links: _Links
     ) -> tuple[float, int]:
         """The distance and position of the partner that makes the least pair with a link."""
         side, start = link % 2, links.positions[link]
-        tree, own, periods = trees[1 - side], links.own, space.periods
+        tree, own, periods = trees[1 - side], links.own, operands.periods
         for column in range(own.size):
             own[column] = trees[side].columns[column, start]
         way = constraints.direction if side == _QUERIES else -constraints.direction
-        # A point ignores the queries' limits. One that is out of its reach finds a nearer or none.
+        # A point ignores the queries' limits: each applies its own when the chain comes to it.
         best = limit_for(constraints.limits, int(own[ID])) if side == _QUERIES else np.inf
         best_id, partner = np.inf, _NONE
         if link and links.distances[link] <= best:
             best, partner = links.distances[link], links.positions[link - 1]
             best_id = tree.columns[ID, partner]
-        reach, twin, size = reach_of(space, own, best), start, 0
-        while not size or twin != start:
-            links.nodes[size], links.bounds[size] = trees[side].parts[twin], 0.0
-            twin, size = trees[side].twins[twin], size + 1
+        cutoff, entry, size = pruning_bound(operands, own, best), start, 0
+        while not size or entry != start:  # stack the root of each part that the row is in
+            links.nodes[size], links.bounds[size] = trees[side].parts[entry], 0.0
+            entry, size = trees[side].next_entry[entry], size + 1
         while size:
             size -= 1
-            if links.bounds[size] > reach:
+            if links.bounds[size] > cutoff:
                 continue
             node = links.nodes[size]
             first, stop = tree.links[node, START], tree.links[node, STOP]
@@ -253,40 +254,38 @@ def _chain_kernel(measure: Measure, norm: Any, radius: Any, periodic: bool) -> C
             if child:
                 # No bound can rule out a tie, but among copies one distance speaks for all.
                 if tree.runs[first] == tree.runs[stop - 1]:
-                    distance = between(space, side, start, first, best)
+                    distance = between(operands, side, start, first, best)
                     if not precedes(distance, tree.boxes[node, LOW, ID], best, best_id):
                         continue
                 to_one = box_bound(own, tree.boxes[child], periods, way)
                 to_other = box_bound(own, tree.boxes[child + 1], periods, way)
                 is_other_nearer = to_other < to_one
-                links.nodes[size], links.nodes[size + 1] = (
-                    child + 1 - is_other_nearer,
-                    child + is_other_nearer,
-                )
+                links.nodes[size] = child + 1 - is_other_nearer
+                links.nodes[size + 1] = child + is_other_nearer
                 links.bounds[size] = max(to_one, to_other)
                 links.bounds[size + 1] = min(to_one, to_other)
                 size += 2
                 continue
             bounds = leaf_bounds(own, tree, first, periods)
             ahead = (load(tree.columns, (RANK, first), LEAF_SIZE) - own[RANK]) * float(way)
-            close = bits(are_there(tree, first, stop) & (bounds <= reach) & (ahead >= 0.0))
+            close = bits(are_there(tree, first, stop) & (bounds <= cutoff) & (ahead >= 0.0))
             while close:
                 position = first + trailing_zeros(close)
                 close &= close - 1
                 other = tree.columns[ID, position]
                 query, point = (own[ID], other) if side == _QUERIES else (other, own[ID])
                 if is_allowed(constraints, int(query), int(point)):
-                    distance = between(space, side, start, position, best)
+                    distance = between(operands, side, start, position, best)
                     if precedes(distance, other, best, best_id):
                         best, best_id, partner = distance, other, position
-                        reach = reach_of(space, own, best)
-                        close &= bits(bounds <= reach)
+                        cutoff = pruning_bound(operands, own, best)
+                        close &= bits(bounds <= cutoff)
         return best, partner
 
     @kernel
     def follow(
         trees: Any,
-        space: _Space,
+        operands: _Operands,
         constraints: Constraints,
         ledger: Ledger,
         links: _Links,
@@ -302,8 +301,8 @@ def _chain_kernel(measure: Measure, norm: Any, radius: Any, periodic: bool) -> C
                 origin = _next_origin(origin, queries.parts.size)
                 links.positions[0], length = origin, int(is_there(queries, origin))
             last = length - 1
-            distance, partner = nearest(trees, last, space, constraints, links)
-            if partner == _NONE:  # only a query can be so alone, as a point has the link before
+            distance, partner = nearest(trees, last, operands, constraints, links)
+            if partner == _NONE:  # it is a query, since a point always has the link before
                 retire(queries, links.positions[last])
                 length, waiting = length - 1, waiting - 1
             elif last and partner == links.positions[last - 1]:

@@ -1,7 +1,8 @@
 """Matching from each query's list of its nearest free points, which ordinary searches make.
 
 Pairs are taken in order until a query's list runs out, since its next point might make the least
-pair. A rehearsal tells beforehand which lists will run out, so that all are searched for at once.
+pair. A rehearsal (deferred acceptance) tells beforehand which lists will run out, so that one
+search can renew them all.
 """
 
 import math
@@ -12,14 +13,16 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.jit.decorators import inline, kernel
-from nearfit.core.simd import prefetch
+from nearfit.core.simd import as_index, prefetch
+from nearfit.neighbours.collector.heap import push, sift_down
 from nearfit.neighbours.collector.results import EMPTY, Neighbours, offsets_of
 from nearfit.neighbours.collector.sort import Candidates, precedes
 from nearfit.neighbours.one_to_one.ledger import Ledger, enter
 
 _NONE = -1
-_GROWTH, _AHEAD = 4, 12
-_LEAST_ROOM, _ROOM_A_ROW = 1 << 18, 4  # candidates
+_GROWTH = 4  # a list that ran out is renewed up to this many times as long
+_AHEAD = 12  # lists to prefetch
+_LEAST_ROOM, _ROOM_A_ROW = 1 << 18, 4  # the candidates of one round
 
 
 class _SharedLists(NamedTuple):
@@ -47,7 +50,9 @@ class Shortlists:
         _link_copies(codes, turns, next_copy)
         pool = np.empty(0), np.empty(0, np.int64)
         self._lists = _SharedLists(*pool, cursors, cursors.copy(), turns, codes, next_copy)
-        self._needs, self._lengths, self._short = needs, needs + 1, np.arange(len(needs))
+        self._needs = needs  # by list: the partners that its queries still lack
+        self._lengths = needs + 1  # by list: how long to make it next
+        self._short = np.arange(len(needs))  # the lists to renew
         self._room = max(_ROOM_A_ROW * (len(codes) + len(ledger.is_free)), _LEAST_ROOM)
 
     @property
@@ -65,7 +70,7 @@ class Shortlists:
         self._renew(free)
         lists, ledger = self._lists, self._ledger
         short, holders = self._rehearsed(free)
-        is_exact = len(lists.turns) == len(lists.codes)
+        is_exact = len(lists.turns) == len(lists.codes)  # as a rehearsal is if no list is shared
         if is_exact and not len(short):
             _take_held(lists, ledger, holders)
         # While the short lists dwindle quickly, it is cheaper to rehearse again.
@@ -79,6 +84,7 @@ class Shortlists:
         self._short, self._lengths[short] = short, np.maximum(longer, self._needs[short])
 
     def _take_certain(self, free: int) -> int:
+        """Make pairs in order until a list runs out. Returns that list, or _NONE."""
         lists = self._lists
         live = np.flatnonzero(lists.turns != _NONE)
         least = lists.distances[np.minimum(lists.cursors[live], lists.stops[live] - 1)]
@@ -110,9 +116,8 @@ class Shortlists:
         powers = np.ceil(np.log2(self._lengths[short] / 2) / 2).astype(np.int64)
         for power in np.flatnonzero(np.bincount(powers)).tolist():
             chosen, length = np.sort(short[powers == power]), min(2 * 4**power, free + 1)
-            lists.cursors[chosen] = sum(len(rows) for _, rows in parts) + length * np.arange(
-                len(chosen)
-            )
+            start = sum(len(rows) for _, rows in parts)
+            lists.cursors[chosen] = start + length * np.arange(len(chosen))
             lists.stops[chosen] = lists.cursors[chosen] + length
             distances, rows = self._search(lists.turns[chosen], length)
             parts.append((distances.ravel(), rows.ravel()))
@@ -137,30 +142,6 @@ class Shortlists:
 def _link_copies(codes: Ints, firsts: Ints, next_copy: Ints) -> None:
     for query in range(codes.size - 1, -1, -1):
         next_copy[query], firsts[codes[query]] = firsts[codes[query]], query
-
-
-@inline
-def _push(heap: Candidates, size: int, distance: float, query: int) -> None:
-    distances, queries = heap
-    at = size
-    while at and precedes(distance, query, distances[(at - 1) >> 1], queries[(at - 1) >> 1]):
-        distances[at], queries[at] = distances[(at - 1) >> 1], queries[(at - 1) >> 1]
-        at = (at - 1) >> 1
-    distances[at], queries[at] = distance, query
-
-
-@inline
-def _replace_least(heap: Candidates, size: int, distance: float, query: int) -> None:
-    distances, queries = heap
-    at, child = 0, 1
-    while child < size:
-        other = min(child + 1, size - 1)
-        child += precedes(distances[other], queries[other], distances[child], queries[child])
-        if not precedes(distances[child], queries[child], distance, query):
-            break
-        distances[at], queries[at] = distances[child], queries[child]
-        at, child = child, 2 * child + 1
-    distances[at], queries[at] = distance, query
 
 
 @inline
@@ -191,7 +172,7 @@ def _take_pairs(
     while free:
         while queued < queue[0].size and (not size or queue[0][queued] <= heap[0][0]):
             _anticipate(lists, ledger, queue[1], queued)
-            _push(heap, size, queue[0][queued], lists.turns[queue[1][queued]])
+            push(heap, size, queue[0][queued], lists.turns[queue[1][queued]])
             size, queued = size + 1, queued + 1
         if not size:
             break
@@ -214,7 +195,7 @@ def _take_pairs(
         if query == _NONE:
             size -= 1
             distance, query = heap[0][size], heap[1][size]
-        _replace_least(heap, size, distance, query)
+        sift_down(heap, as_index(0), size, distance, query)
     return _NONE
 
 

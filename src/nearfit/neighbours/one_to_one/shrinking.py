@@ -26,13 +26,13 @@ class ShrinkingTree(NamedTuple):
     columns: Floats  # by position, and padded. A row that has retired has the id inf
     parts: Ints  # by position
     runs: Ints  # by position: the number of its run of identical points
-    twins: Ints  # by position: the next of the same row, round and round
+    next_entry: Ints  # by position: the same row's next position, in a cycle
     leaves: Ints  # by position
     links: Ints  # by node
     boxes: Floats  # by node, LOW or HIGH, and column: of the rows that are still there
 
 
-def plant(
+def build_tree(
     values: Floats, codes: Ints, parts: Ints, part_count: int, threads: int
 ) -> tuple[ShrinkingTree, Ints]:
     """The tree of rows that come by part and then by id, and the row at each position.
@@ -42,30 +42,30 @@ def plant(
     """
     has_axes = values.shape[1] > FIRST_AXIS
     places = values[:, FIRST_AXIS:] if has_axes else codes[:, None] / len(codes)
-    if parts[0] != parts[-1]:  # so far apart that they are the first to be parted
+    if parts[0] != parts[-1]:  # a wide axis of parts makes the order split them first
         places = np.column_stack([8.0 * parts, places])
     order, depths = morton_order(places, LEAF_SIZE, threads)
     count = len(order)
-    columns, twins = np.zeros((values.shape[1], count + LEAF_SIZE)), np.empty(count, np.int64)
+    columns, next_entry = np.zeros((values.shape[1], count + LEAF_SIZE)), np.empty(count, np.int64)
     columns[:, :count] = values.take(order, axis=0).T
     ids = columns[ID, :count].astype(np.int64)
-    _link_twins(ids, np.full(ids.max() + 1, -1), twins)
+    _link_entries(ids, np.full(ids.max() + 1, -1), next_entry)
     links, leaves = np.empty((part_count + 2 * count, 4), np.int64), np.empty(count, np.int64)
     nodes = _divide(offsets_of(np.bincount(parts, minlength=part_count)), depths, links, leaves)
     boxes = np.zeros((nodes, 2, values.shape[1]))
     runs = np.cumsum(np.diff(codes[order], prepend=0) != 0)
-    tree = ShrinkingTree(columns, parts, runs, twins, leaves, links, boxes)
+    tree = ShrinkingTree(columns, parts, runs, next_entry, leaves, links, boxes)
     _fit_all(tree)
     return tree, order.astype(np.int64)
 
 
 @kernel
-def _link_twins(ids: Ints, firsts: Ints, twins: Ints) -> None:
+def _link_entries(ids: Ints, firsts: Ints, next_entry: Ints) -> None:
     for position in range(ids.size):
         if firsts[ids[position]] < 0:
-            firsts[ids[position]] = twins[position] = position
+            firsts[ids[position]] = next_entry[position] = position
         first = firsts[ids[position]]
-        twins[position], twins[first] = twins[first], position
+        next_entry[position], next_entry[first] = next_entry[first], position
 
 
 @kernel
@@ -117,10 +117,8 @@ def _fit(tree: ShrinkingTree, node: int) -> bool:
             low = min(boxes[child, LOW, column], boxes[child + 1, LOW, column])
             high = max(boxes[child, HIGH, column], boxes[child + 1, HIGH, column])
         else:
-            values, present = (
-                load(tree.columns, (column, first), LEAF_SIZE),
-                are_there(tree, first, stop),
-            )
+            values = load(tree.columns, (column, first), LEAF_SIZE)
+            present = are_there(tree, first, stop)
             low = lowest(select(present, values, np.inf))
             high = highest(select(present, values, -np.inf))
         has_changed |= (low != boxes[node, LOW, column]) | (high != boxes[node, HIGH, column])
@@ -141,4 +139,4 @@ def retire(tree: ShrinkingTree, position: int) -> None:
         tree.columns[ID, position], node = np.inf, tree.leaves[position]
         while node != _NO_PARENT and _fit(tree, node):
             node = tree.links[node, PARENT]
-        position = tree.twins[position]
+        position = tree.next_entry[position]
