@@ -27,13 +27,15 @@ def need_ticks(points: Any, queries: Any, options: dict[str, Any]) -> bool:
         return False
     from nearfit.neighbours.metrics.lookup import resolve  # which loads Numba
 
-    is_length = resolve(options.get("metric"), {}).length_power == 1
+    metric = resolve(options.get("metric"), {})
+    has_options = any(getattr(metric, name) is not None for name in metric.column_options)
+    is_length = metric.length_power == 1 and not has_options
     return is_length and all(-(2**63) < s.min(initial=0) <= s.max(initial=0) < 2**63 for s in sides)
 
 
 def as_ticks(points: Array, queries: Array | None, radius: Any) -> tuple[Any, Any, Any]:
     """Both sides' coordinates, and the limit, as durations."""
-    from nearfit.neighbours.collector.constraints import read_limits
+    from nearfit.neighbours.conditions.reading import read_limits
 
     if radius is not None:
         shape = np.shape(radius)

@@ -9,7 +9,7 @@ from nearfit.core.inputs.checks import one_of, whole_number
 from nearfit.core.memory import refuse_beyond_memory
 from nearfit.core.threads import thread_count
 from nearfit.neighbours.collector.results import Hits, Neighbours
-from nearfit.neighbours.conditions.as_of import Sweep, pays_to_sweep
+from nearfit.neighbours.conditions.as_of import nearest_by_sweep, pays_to_sweep
 from nearfit.neighbours.conditions.keywords import Conditions, Limit, Restrictions
 from nearfit.neighbours.conditions.shapes import as_rows
 from nearfit.neighbours.dynamic.segment import Recipe
@@ -18,7 +18,7 @@ from nearfit.neighbours.inputs import read_points
 from nearfit.neighbours.methods.pairwise import all_distances
 from nearfit.neighbours.metrics.lookup import MetricLike
 from nearfit.neighbours.planner import METHOD_CHOICES, MethodChoice, Workload
-from nearfit.neighbours.query import OneShotKeywords, Ties, prepare
+from nearfit.neighbours.query import OneShotKeywords, Ties, prepare, read_queries
 
 
 @overload
@@ -96,26 +96,17 @@ def nearest(
     threads = thread_count(threads)
     reader, held, _ = read_points(points, metric, {"p": p, "VI": VI, "box": box}, threads)
     restrictions = Restrictions.of("max_distance", max_distance, conditions, queries is not None)
-    queries, shape = as_rows(queries, reader.metric, reader.schema.are_scalars)
-    restrictions = restrictions.for_shape(shape)
-    restrictions.refuse_misaligned(reader.row_labels, queries)
-    asked = held if queries is None else reader.queries(queries, threads=threads)
-    count = len(asked[0] if isinstance(asked, tuple) else asked)
-    given, sweep = restrictions.given, None
-    takes_one = whole_number(k, "k", 1) == 1 and (ties, unique, method) == ("first", False, "auto")
-    if (
-        takes_one
-        and isinstance(asked, tuple)
-        and pays_to_sweep(reader.metric, held, asked[0], given)
-    ):
-        sweep = Sweep(reader.metric, held, given.pop("by", None), given.pop("query_by", None))
-    is_masked = sweep is not None or not given.keys().isdisjoint(("mask", "by", "at"))
-    workload = Workload(count, k, is_masked)
-    recipe = Recipe(reader.metric, one_of(method, "method", METHOD_CHOICES), threads, workload)
-    query = prepare(Snapshot.of(recipe, held, True), asked, restrictions, threads)
-    if sweep is not None:  # which is asked for nothing but the nearest
-        query = query._replace(searched=sweep)  # type: ignore[arg-type]
-    return query.nearest(k, ties, unique)
+    asked, restrictions = read_queries(reader, queries, restrictions, threads)
+    k, method = whole_number(k, "k", 1), one_of(method, "method", METHOD_CHOICES)
+    takes_one = k == 1 and ties == "first" and unique is False and method == "auto"
+    if asked is None:
+        asked = held
+    elif takes_one and pays_to_sweep(reader.metric, held, asked, restrictions):
+        return nearest_by_sweep(reader.metric, held, asked, restrictions, threads)
+    is_masked = not restrictions.given.keys().isdisjoint(("mask", "by", "at"))
+    recipe = Recipe(reader.metric, method, threads, Workload(asked.count, k, is_masked))
+    snapshot = Snapshot.of(recipe, held, borrow=True)
+    return prepare(snapshot, asked, restrictions, threads).nearest(k, ties, unique)
 
 
 def distances(

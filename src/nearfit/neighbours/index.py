@@ -17,15 +17,21 @@ from nearfit.core.files import PathLike
 from nearfit.core.inputs.checks import one_of, whole_number
 from nearfit.core.threads import thread_count
 from nearfit.neighbours.collector.results import Hits, Neighbours
-from nearfit.neighbours.conditions.keywords import Conditions, Limit, Restrictions, are_unset
-from nearfit.neighbours.conditions.shapes import as_rows
+from nearfit.neighbours.conditions.keywords import (
+    Conditions,
+    Limit,
+    LimitName,
+    Restrictions,
+    are_unset,
+)
+from nearfit.neighbours.conditions.shapes import is_scalar
 from nearfit.neighbours.dynamic.segment import Recipe
 from nearfit.neighbours.dynamic.segments import Snapshot
 from nearfit.neighbours.inputs import PointReader, read_ids, read_points, refuse_too_many
 from nearfit.neighbours.methods.base import MethodName
 from nearfit.neighbours.metrics.lookup import MetricLike
 from nearfit.neighbours.planner import METHOD_CHOICES, MethodChoice
-from nearfit.neighbours.query import NearestKeywords, Query, Ties, prepare
+from nearfit.neighbours.query import NearestKeywords, Query, Ties, prepare, read_queries
 from nearfit.neighbours.saving import state
 from nearfit.neighbours.small_searches import COUNT, WITHIN, QueryKind, SmallSearches
 
@@ -106,22 +112,16 @@ class Index:
     def _prepare(
         self,
         queries: Any,
-        limit_name: Literal["max_distance", "radius"],
+        limit_name: LimitName,
         limit: Any,
         conditions: Conditions,
         threads: int | None,
     ) -> Query:
         restrictions = Restrictions.of(limit_name, limit, conditions, queries is not None)
-        queries, shape = as_rows(queries, self._reader.metric, self._reader.schema.are_scalars)
-        restrictions = restrictions.for_shape(shape)
-        restrictions.refuse_misaligned(self._reader.row_labels, queries)
-        snapshot = self._snapshot()
         count = thread_count(self._threads if threads is None else threads)
-        asked = (
-            snapshot.points(count)
-            if queries is None
-            else self._reader.queries(queries, "queries", count)
-        )
+        snapshot = self._snapshot()  # first, so that the reader is at least as new as the points
+        asked, restrictions = read_queries(self._reader, queries, restrictions, count)
+        asked = snapshot.points(count) if asked is None else asked
         return prepare(snapshot, asked, restrictions, count)
 
     def _expect_more(self, kind: QueryKind | None, query: Query) -> None:
@@ -381,8 +381,7 @@ class Index:
         """
         query = self._prepare(queries, "radius", radius, conditions, threads)
         # Batches are searched later, when the caller's arrays may have changed.
-        kept = query.copied()
-        return kept.batches(whole_number(max_hits, "max_hits", 1))
+        return query.copied().batches(whole_number(max_hits, "max_hits", 1))
 
     def count(
         self,
@@ -441,12 +440,15 @@ class Index:
         >>> nf.Index([0, 1, 5, 9]).pairs(4).tolist()
         [[0, 1], [1, 2], [2, 3]]
         """
-        if np.asarray(radius).ndim:
+        if not is_scalar(radius):
             raise InputError(
-                "pairs takes one ", Name("radius"), "; for one a point, use within(None, radii)"
+                "pairs takes one ",
+                Name("radius"),
+                "; to give each point its own, use within(None, radii)",
             )
-        for name in conditions.keys() & {"query_by", "query_groups"}:
-            raise TypeError(f"pairs has no queries, and so takes no {name}")
+        for name in "query_by", "query_groups":
+            if conditions.get(name) is not None:
+                raise TypeError(f"pairs has no queries, and so takes no {name}")
         return self._prepare(None, "radius", radius, conditions, threads).pairs()
 
     def add(self, points: Any) -> Ints:
@@ -455,12 +457,12 @@ class Index:
         Parameters
         ----------
         points : array_like or data frame
-            One point or several, in the form of the first.
+            One point or several, in the same form as those that the index was made from.
 
         Returns
         -------
         ndarray of int
-            Their ids, which follow all that were ever given.
+            Their ids, which are higher than any before, even of points that were removed.
 
         Examples
         --------

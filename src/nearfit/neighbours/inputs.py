@@ -32,12 +32,14 @@ class PointReader(NamedTuple):
         """The checked queries, and whether they were a single one."""
         self._check_names(values, argument)
         queries, is_single = self.metric.point_set.read(values, argument, self.schema)
-        return self.metric.check(
-            queries, Role(argument, self.schema.names, True, threads)
-        ), is_single
+        role = Role(argument, self.schema.names, True, threads)
+        return self.metric.check(queries, role), is_single
 
     def more_points(self, values: Any) -> tuple[Self, PointSet]:
-        """The checked points. A metric that has met none before learns from these."""
+        """The reader to use from now on, and the checked points to add.
+
+        If the index had none, the metric learns from these.
+        """
         self._check_names(values, "points")
         points = self.metric.point_set.read(values, "points", self.schema)[0]
         reader, role = self, Role("points", self.schema.names)
@@ -45,16 +47,17 @@ class PointReader(NamedTuple):
             dtype = number_type(points.array if isinstance(points, DensePoints) else values)
             schema = self.schema._replace(dtype=dtype)
             reader = self._replace(metric=self.metric.fit(points, role), schema=schema)
-        elif isinstance(points, TimePoints):  # whose unit later queries must be able to count
+        elif isinstance(points, TimePoints):  # later queries need at least as fine a unit
             reader = self._replace(schema=self.schema._replace(dtype=points.dtype))
         return reader, reader.metric.check(points, role)
 
     def as_given(self, points: PointSet, shape: tuple[int, ...]) -> object:
-        """Checked points that were just taken from an index, in the form of the first."""
+        """Points that were just taken from an index, in the form in which the user gave them."""
         return self.metric.restore(points, self.schema.dtype).as_given(self.schema, shape)
 
     def _check_names(self, values: Any, argument: str) -> None:
-        if self.schema.names or self.schema.dim < 2:  # matched by name, or not places
+        """Where the points had no names, check those of latitude and longitude in `values`."""
+        if self.schema.names or self.schema.dim < 2:
             return
         if self.is_metric_default:
             refuse_unnamed_metric(own_names(values), None)

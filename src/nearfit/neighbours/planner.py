@@ -41,18 +41,19 @@ METHOD_MODULES = {
 }
 _MOST_QUANTIZED_COLUMNS = 100_000  # beyond this, a sum of products of bytes could overflow 32 bits
 _USUAL_INTRINSIC_DIM = 3
-# In nanoseconds: the quickest build, and the work that is worth a thread or a look at the points.
-_LEAST_BUILD, _WORTH_A_THREAD, _WORTH_A_SAMPLE = 5e4, 1e6, 1.2e6
-_WORTH_A_LARGE_SAMPLE = 2e8
-_WORTH_READING_THE_QUOTA = 2e8  # which takes an import of 1e7
+# In nanoseconds.
+_LEAST_BUILD = 5e4  # no tree or filter is built faster
+_WORTH_A_THREAD = 1e6
+_WORTH_A_SAMPLE, _WORTH_A_LARGE_SAMPLE = 1.2e6, 2e8  # from which to estimate the dimension
+_WORTH_READING_THE_QUOTA = 2e8  # of CPU time; that needs an import, which takes 1e7
 
 
 class Workload(NamedTuple):
     """The searches to come."""
 
-    queries: float = math.inf
+    queries: float = math.inf  # inf for an index, which may be searched any number of times
     k: int = 10
-    is_masked: bool = False
+    is_masked: bool = False  # only some points may be found, so nothing is built over all of them
 
 
 @cache
@@ -168,7 +169,7 @@ def _quickest(
 
 
 def first_need(kind: type, metric: BaseMetric, points: PointSet) -> Marker:
-    """What is set once this machine has needed the code of `kind` for such points."""
+    """The marker that says whether this machine has needed `kind` for such points before."""
     is_wide = points.dim > FEW_COLUMNS
     variant = metric.name, metric.bound.box is None, is_wide, points.array.dtype.char
     return marker(kind.__module__, variant)

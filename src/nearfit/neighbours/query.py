@@ -10,20 +10,14 @@ from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.errors import InputError, Name, Translation
 from nearfit.core.inputs.checks import one_of, true_or_false, whole_number
 from nearfit.core.memory import refuse_beyond_memory
-from nearfit.neighbours.collector.constraints import (
-    UNCONSTRAINED,
-    of_queries,
-    plain,
-    read_groups,
-    read_limits,
-    read_mask,
-)
+from nearfit.neighbours.collector.constraints import of_queries, plain
 from nearfit.neighbours.collector.result_set import Constraints
 from nearfit.neighbours.collector.results import Hits, Neighbours, offsets_of
-from nearfit.neighbours.conditions.direction import read_direction
 from nearfit.neighbours.conditions.keywords import Conditions, Limit, Restrictions
-from nearfit.neighbours.conditions.shapes import Shape
+from nearfit.neighbours.conditions.reading import limit_and_direction, read_mask
+from nearfit.neighbours.conditions.shapes import Shape, as_rows
 from nearfit.neighbours.dynamic.segments import Snapshot
+from nearfit.neighbours.inputs import PointReader
 from nearfit.neighbours.planner import MethodChoice
 from nearfit.neighbours.points.base import PointSet
 
@@ -52,12 +46,14 @@ class OneShotKeywords(NearestKeywords, total=False):
 
 
 class Query(NamedTuple):
+    """A search that is ready to run."""
+
     snapshot: Snapshot
     queries: PointSet
-    shape: Shape  # of the queries as they were given, without the axes of one: () for a single one
+    shape: Shape  # the queries' leading shape: () for a single query
     constraints: Constraints
     threads: int
-    searched: "Snapshot | Partition"
+    searched: "Snapshot | Partition"  # the snapshot, or under `by` or `valid` its partition
 
     def _constrained(self, **changes: Any) -> Self:
         return self._replace(constraints=self.constraints._replace(**changes))
@@ -68,14 +64,8 @@ class Query(NamedTuple):
         if shape:
             what = f"{k:,} neighbours of {queries.count:,} queries"
             refuse_beyond_memory(16 * k * queries.count, what, "pass fewer queries at a time")
-        takes_ties = ties != "first" and one_of(ties, "ties", TIES) == "all"
-        if true_or_false(unique, "unique"):
-            if takes_ties:
-                raise InputError(
-                    Name("unique", "unique=True"),
-                    " gives a tie to the earlier row, so it cannot take them all; leave out ",
-                    Name("ties", "ties='all'"),
-                )
+        takes_ties = takes_all_ties(ties, unique)
+        if unique:
             from nearfit.neighbours.one_to_one.greedy import match_greedily
 
             found = match_greedily(snapshot, searched, queries, constraints, k, threads)
@@ -139,46 +129,61 @@ class Query(NamedTuple):
 def checked_k(k: Any, points: int, are_own_queries: bool) -> int:
     number = whole_number(k, "k", least=1)
     if number > points - are_own_queries:
-        others = ", so that each has one fewer others" * are_own_queries
+        others = ", and each finds only the others" * are_own_queries
         raise InputError(
             Name("k"), f" = {number} is too many: there are only {points} points{others}"
         )
     return number
 
 
+def takes_all_ties(ties: Any, unique: Any) -> bool:
+    """Whether `ties` is "all". It also checks `unique`, which does not go with that."""
+    takes_all = ties != "first" and one_of(ties, "ties", TIES) == "all"
+    if true_or_false(unique, "unique") and takes_all:
+        raise InputError(
+            Name("unique", "unique=True"),
+            " gives a tie to the earlier row, so it cannot take them all; leave out ",
+            Name("ties", "ties='all'"),
+        )
+    return takes_all
+
+
+def read_queries(
+    reader: PointReader, values: Any, restrictions: Restrictions, threads: int
+) -> tuple[PointSet | None, Restrictions]:
+    """The checked queries along one axis, if any were given, and the restrictions to match."""
+    values, shape = as_rows(values, reader.metric, reader.schema.are_scalars)
+    restrictions = restrictions.for_shape(shape)
+    restrictions.refuse_misaligned(reader.row_labels, values)
+    if values is None:
+        return None, restrictions
+    queries, is_single = reader.queries(values, "queries", threads)
+    return queries, restrictions._replace(shape=()) if is_single else restrictions
+
+
 def prepare(
-    snapshot: Snapshot,
-    queries: tuple[PointSet, bool] | PointSet,
-    restrictions: Restrictions,
-    threads: int,
+    snapshot: Snapshot, queries: PointSet, restrictions: Restrictions, threads: int
 ) -> Query:
-    """`queries` are what `PointReader.queries` gives, or else the snapshot's own points."""
-    limit_name, given, shape = restrictions
-    constraints, are_own, ids = UNCONSTRAINED, not isinstance(queries, tuple), snapshot.next_id
-    points, is_single = queries if isinstance(queries, tuple) else (queries, False)
-    metric = snapshot.recipe.metric
-    if limit_name in given:
-        limits = metric.as_limits(given[limit_name], limit_name, points)
-        limits = read_limits(limits, limit_name, points.count, metric.may_be_negative)
-        constraints = constraints._replace(limits=limits)
-    if "direction" in given:
-        direction = read_direction(given["direction"], snapshot, points)
-        constraints = constraints._replace(direction=direction)
-    if are_own:
+    """Check the restrictions' values. If the call had no queries, pass the snapshot's points."""
+    given, ids, metric = restrictions.given, snapshot.next_id, snapshot.recipe.metric
+    constraints = limit_and_direction(restrictions, metric, queries, lambda: snapshot.points(1))
+    if not restrictions.has_queries:
         constraints = constraints._replace(own_rows=plain(snapshot.ids(), np.int64))
     if "mask" in given:
         constraints = constraints._replace(allowed=read_mask(given["mask"], ids))
-    if "query_groups" in given:
-        labels, theirs = read_groups(given["groups"], given["query_groups"], ids, points.count)
-        constraints = constraints._replace(groups=labels, query_groups=theirs)
-    elif "groups" in given:
-        labels = read_groups(given["groups"], [], ids, 0)[0]
-        theirs = plain(labels[constraints.own_rows], np.int64)
-        constraints = constraints._replace(groups=labels, query_groups=theirs)
+    if "groups" in given:
+        from nearfit.neighbours.conditions.labels import read_groups
+
+        if "query_groups" in given:
+            own, theirs = read_groups(given["groups"], given["query_groups"], ids, queries.count)
+        else:
+            own = read_groups(given["groups"], [], ids, 0)[0]
+            theirs = plain(own[constraints.own_rows], np.int64)
+        constraints = constraints._replace(groups=own, query_groups=theirs)
     searched: Snapshot | Partition = snapshot
     if "by" in given or "at" in given:
         from nearfit.neighbours.conditions.arrange import arrange
 
-        searched, constraints = arrange(snapshot, points.count, given, constraints, threads)
-    shape = () if is_single else shape or (points.count,)
-    return Query(snapshot, points, shape, constraints, threads, searched)
+        searched, constraints = arrange(snapshot, queries.count, given, constraints, threads)
+    shape = (queries.count,) if restrictions.shape is None else restrictions.shape
+    return Query(snapshot, queries, shape, constraints, threads, searched)

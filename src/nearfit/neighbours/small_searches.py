@@ -1,6 +1,6 @@
 """Answering one small search after another, with the set-up done once.
 
-A few plain queries are searched in microseconds, and checking and allocating would take twenty.
+A few plain queries take a few microseconds to search, but twenty to check and allocate for.
 """
 
 import math
@@ -39,7 +39,7 @@ class SmallSearches:
         self._ready: dict[QueryKind | None, _Buffers] = {}
 
     def answer(self, kind: QueryKind | None, queries: Any, limit: Any, threads: Any) -> Any:
-        """The answer, or None if it takes the general path, which is where bad input is refused."""
+        """The answer, or None to leave the call to the general path, which refuses bad input."""
         if threads is not None and not (type(threads) is int and threads > 0):
             return None
         buffers = self._ready.pop(kind, None)
@@ -82,7 +82,7 @@ class _Buffers:
         self, reader: PointReader, method: SearchMethod, kind: QueryKind, count: int, points: int
     ) -> None:
         self._reader, self._method, self._kind, self._points = reader, method, kind, points
-        self.counts = {count}  # of queries so far: binding repays only a number that comes again
+        self.counts = {count}  # the batch sizes so far; only one that recurs is worth binding
         if isinstance(kind, int):
             size, dim, room = method.points.count, reader.schema.dim, 0
             cost = method.estimate(method.metric, size, dim, dim, kind).query

@@ -59,6 +59,17 @@ def test_several_columns(frame):
         found(index, 2, by=by, query_by=["a", "b"])
 
 
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_groups_are_read_as_labels_are(frame):
+    index, groups = nf.Index(POINTS), frame({"from": list("aabb"), "to": list("bbab")})
+    swapped = frame({"to": ["b", "a"], "from": ["a", "b"]})
+    assert found(index, 2, groups=groups, query_groups=swapped) == [2, 0]
+    assert found(index, 2, groups=groups, query_groups=("a", "b")) == [2, 2]
+    assert found(index, 2, groups=[7, 8, 7, 8], query_groups=7) == [1, 1]
+    with pytest.raises(nf.InputError, match="groups has 2 columns of labels, but query_groups"):
+        found(index, 2, groups=groups, query_groups=["a", "b"])
+
+
 @pytest.mark.parametrize(
     "container",
     [*(each for each in CONTAINERS if each not in (tuple, pa.array)), np.array],
@@ -133,6 +144,7 @@ def test_zones_and_gaps():
     [
         ({"by": [1] * 4}, "query_by= the queries; pass both"),
         ({"at": 1}, "valid= says when"),
+        ({"mask": pl.Series([True, None, True, True])}, "mask has a missing value in row 1"),
         ({"by": [1] * 3, "query_by": 1}, "by must hold 4 labels"),
         ({"by": [1] * 4, "query_by": [1] * 3}, "query_by must hold 2 labels"),
         ({"valid": [1] * 4, "at": 1}, r"pair \(starts, stops\)"),

@@ -21,7 +21,8 @@ from nearfit.neighbours.dynamic.segments import Snapshot
 from nearfit.neighbours.methods.sorting import by_part
 from nearfit.neighbours.points.rows import sample_rows
 
-_SAMPLE, _MASKED = 4096, 100  # points: the latter are masked in the time of one query
+_SAMPLE = 4096  # points
+_MASKED = 100  # points that can be masked in the time of one query
 _PARTITIONING, _PASSING = 100, 20  # nanoseconds for each point: to sort it, and to pass over it
 
 
@@ -48,7 +49,7 @@ def arrange(
     if "at" in given:
         spans, times = _read_times(snapshot, queries, given)
         if len(times) == 1 and (_is_one_shot(snapshot) or queries * _MASKED > snapshot.size):
-            # At one time for all, what is open is a mask, with which a search goes faster.
+            # With one time for all queries, a mask of the open points is quicker.
             is_open = (spans[:, 0] <= times) & (times <= spans[:, 1])
             is_open &= constraints.allowed if constraints.allowed.size else True
             spans, constraints = None, constraints._replace(allowed=plain(is_open, bool))
@@ -62,10 +63,11 @@ def arrange(
     if arrangement is None or arrangement.labels is not labels or arrangement.spans is not spans:
         arrangement = snapshot.kept[key] = _Arrangement(labels, spans)
     if labels is None and arrangement.parts is None:
+        # Pass over the closed points, until that has cost as much as making windows would.
         arrangement.spent += _time_without_parts(snapshot, constraints)
         if arrangement.spent < _PARTITIONING * snapshot.size:
             return snapshot, constraints
-    if _needs_own_parts(snapshot, labels, constraints, queries):
+    if _needs_own_parts(snapshot, constraints, queries):
         parts = _own_parts(snapshot, labels, codes, constraints, threads)
     else:
         if arrangement.parts is None:
@@ -77,6 +79,7 @@ def arrange(
 
 
 def _is_one_shot(snapshot: Snapshot) -> bool:
+    """Whether the snapshot serves one call of `nearfit.nearest`, and so need keep nothing."""
     return snapshot.recipe.workload.queries < math.inf
 
 
@@ -122,6 +125,7 @@ def _time_without_parts(snapshot: Snapshot, constraints: Constraints) -> float:
     """The nanoseconds of a search that passes over the points that are not open."""
     spans, times = constraints.spans, constraints.times
     starts, stops = spans.take(sample_rows(len(spans), _SAMPLE), axis=0).T
+    # A stride by a prime pairs each sampled point with an unrelated query.
     some = times[np.arange(len(starts)) * 7919 % len(times)] if len(times) > 1 else times
     met = len(starts) // (int(np.count_nonzero((starts <= some) & (some <= stops))) + 1) + 1
     method = snapshot.segments[0].structure.method
@@ -129,13 +133,13 @@ def _time_without_parts(snapshot: Snapshot, constraints: Constraints) -> float:
     return len(times) * method.estimate(method.metric, snapshot.size, dim, dim, met).query
 
 
-def _needs_own_parts(
-    snapshot: Snapshot, labels: PointLabels | None, constraints: Constraints, queries: int
-) -> bool:
+def _needs_own_parts(snapshot: Snapshot, constraints: Constraints, queries: int) -> bool:
     """Whether to partition only the points that this search may find, and keep nothing."""
     allowed, size = constraints.allowed, snapshot.size
-    if _is_one_shot(snapshot) or not allowed.size:
-        return _is_one_shot(snapshot)
+    if _is_one_shot(snapshot):
+        return True
+    if not allowed.size:
+        return False
     sample = allowed[sample_rows(len(allowed), _SAMPLE)]
     met = len(sample) / (np.count_nonzero(sample) + 1)
     return bool(queries * met * (_PASSING + snapshot.recipe.metric.cost) > _PARTITIONING * size)
@@ -148,7 +152,9 @@ def _own_parts(
     constraints: Constraints,
     threads: int,
 ) -> _Parts:
-    is_useful, spans = constraints.allowed if constraints.allowed.size else None, None
+    """Partition only the points that the mask allows, and that some query's label and time need."""
+    is_useful = constraints.allowed if constraints.allowed.size else None
+    spans = None
     if labels is not None and len(codes) < 4 * labels.count:
         is_asked = np.bincount(codes, minlength=labels.count).astype(bool)[labels.codes]
         is_useful = is_asked if is_useful is None else is_asked & is_useful
@@ -188,5 +194,4 @@ def _make_parts(
         ids, count = ids[rows], len(windows.starts)
     order, offsets = by_part(codes, count, threads)
     entries = order if ids is None else ids[order]
-    partition = Partition(snapshot, entries, offsets, spans, threads)
-    return _Parts(partition, windows)
+    return _Parts(Partition(snapshot, entries, offsets, spans, threads), windows)

@@ -1,6 +1,6 @@
-"""Telling whether a caller passed the same labels or times as before, far sooner than reading them.
+"""Telling whether a caller passed the same labels or times as before, without reading them again.
 
-The same object may have changed since, so values are compared.
+The same object may have been changed in place, so its values are compared with a copy.
 """
 
 import operator
@@ -54,7 +54,7 @@ def _pieces(values: Any) -> list[Any]:
 
 def _test_for(piece: Any) -> Callable[[Any], bool]:
     if type(piece) is np.ndarray:
-        # The flag alone proves nothing: an earlier view may still write, or it may be reset.
+        # Only bytes cannot change. Any other read-only array may be written through another view.
         if isinstance(cast(Any, piece.base), bytes) and not piece.flags.writeable:
             return lambda other: other is piece
         array = piece.copy()
@@ -65,7 +65,7 @@ def _test_for(piece: Any) -> Callable[[Any], bool]:
     if type(piece) not in (list, tuple):
         return lambda other: repr(other) == repr(piece) and type(other) is type(piece)
     kept = piece[:]
-    # Other things may be equal and yet differ, as the two 02:30s of a night in autumn do.
+    # Other types may compare equal and yet differ, like the two 02:30s when clocks go back.
     are_plain = set(map(type, kept)) <= {str, int, type(None)}
 
     def is_equal(other: Any) -> bool:

@@ -11,6 +11,7 @@ from nearfit.core.inputs.labelled import pandas_index, refuse_different_indexes
 from nearfit.neighbours.conditions.shapes import Shape, for_rows
 
 Direction = Literal["nearest", "backward", "forward"]
+LimitName = Literal["max_distance", "radius"]
 Limit = ArrayLike | timedelta | Sequence[timedelta]
 """One largest distance, or one for each query."""
 
@@ -36,6 +37,7 @@ OF_QUERIES = "max_distance", "radius", "query_by", "at", "query_groups"
 
 
 def are_unset(conditions: Mapping[str, Any]) -> bool:
+    """Whether all of these are known conditions, and None."""
     for value in conditions.values():
         if value is not None:
             return False
@@ -43,19 +45,16 @@ def are_unset(conditions: Mapping[str, Any]) -> bool:
 
 
 class Restrictions(NamedTuple):
-    """What a caller passed to restrict a search: names that go together, with unchecked values."""
+    """The limit and conditions of one call. Their names are checked, but not yet their values."""
 
-    limit_name: Literal["max_distance", "radius"]
-    given: dict[str, Any]  # the limit and the conditions but for None, with `valid` as its two ends
-    shape: Shape | None = None  # of the queries, if they have several leading axes
+    limit_name: LimitName
+    given: dict[str, Any]  # those that are not None, with `valid` split into its two ends
+    has_queries: bool  # or else each point is a query
+    shape: Shape | None = None  # of the queries, unless they lie along one axis: () for one query
 
     @classmethod
     def of(
-        cls,
-        limit_name: Literal["max_distance", "radius"],
-        limit: Any,
-        conditions: Mapping[str, Any],
-        has_queries: bool,
+        cls, limit_name: LimitName, limit: Any, conditions: Mapping[str, Any], has_queries: bool
     ) -> Self:
         if not _NAMES.issuperset(conditions):
             name, known = min(conditions.keys() - _NAMES), ", ".join(Conditions.__annotations__)
@@ -71,7 +70,7 @@ class Restrictions(NamedTuple):
             given["valid[0]"], given["valid[1]"] = _two_ends(given.pop("valid"))
         if limit is not None or limit_name == "radius":
             given[limit_name] = limit
-        return cls(limit_name, given)
+        return cls(limit_name, given, has_queries)
 
     def for_shape(self, shape: Shape | None) -> Self:
         """These restrictions for the rows that `as_rows` made of queries of this shape."""
@@ -82,7 +81,9 @@ class Restrictions(NamedTuple):
         return self._replace(given=self.given | rows, shape=shape)
 
     def refuse_misaligned(self, point_labels: Any, queries: Any) -> None:
-        """Refuse those whose pandas index is not that of the points, or of the queries."""
+        """Refuse values whose pandas index is not that of the points, or of the queries."""
+        if not self.given:
+            return
         indexes = {name: pandas_index(value) for name, value in self.given.items()}
         if all(index is None for index in indexes.values()):
             return

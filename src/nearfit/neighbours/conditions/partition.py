@@ -1,4 +1,4 @@
-"""Searching points that are sorted into parts, where each query has use for one part alone."""
+"""Searching points that are sorted into parts, where each query searches one part."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -9,7 +9,13 @@ import numpy as np
 from nearfit.core.arrays import Ints
 from nearfit.core.errors import Translation
 from nearfit.core.threads import run_chunks
-from nearfit.neighbours.collector.constraints import UNCONSTRAINED, of_queries, plain, with_rows
+from nearfit.neighbours.collector.constraints import (
+    UNCONSTRAINED,
+    of_queries,
+    own_rows_among,
+    plain,
+    with_rows,
+)
 from nearfit.neighbours.collector.pairs import LaterRows, table_of_pairs
 from nearfit.neighbours.collector.result_set import Constraints
 from nearfit.neighbours.collector.results import Hits, Neighbours, offsets_of
@@ -47,38 +53,33 @@ class _Share(NamedTuple):
 
 
 class Partition:
-    """A snapshot's points, searched as the snapshot would be but for `Constraints.parts`.
+    """Has the searches of a snapshot, but keeps each query to its part in `Constraints.parts`.
 
     An entry is a point in a part. Entries are in the order of their parts and then of their ids,
-    so ties between them fall as between points. One structure serves all the parts where a method
-    can do that, or else each part with much work gets its own, and the rest are scanned.
+    so ties between them fall as between points. If a method can hold all the parts, one structure
+    serves them. Otherwise each part with much work gets its own, and the rest are scanned.
     """
 
     def __init__(
-        self,
-        snapshot: Snapshot,
-        ids: Ints,
-        offsets: Ints,
-        spans: Ints | None,
-        threads: int,
+        self, snapshot: Snapshot, ids: Ints, offsets: Ints, spans: Ints | None, threads: int
     ) -> None:
         self._recipe, self._ids, self._offsets = snapshot.recipe, ids, offsets
         self._points = snapshot.points_of_living(ids, threads)
         self._metric, self._encoded = snapshot.recipe.metric.encode(self._points)
-        choose(self._metric, self._encoded[:0], self._recipe.method, Workload(), 1)  # to refuse it
+        # This raises if the user's method cannot serve the metric, even if no part needs it.
+        choose(self._metric, self._encoded[:0], self._recipe.method, Workload(), 1)
         self._sizes = np.diff(offsets)
         self._largest = int(self._sizes.max())
         self._spans = UNCONSTRAINED.spans if spans is None else plain(spans.take(ids, 0), np.int64)
         self._whole: dict[type[SearchMethod], Segment] = {}
-        self._own: dict[int, tuple[Segment, float]] = {}  # with the queries that it was made for
-        self._asked: Counter[int] = Counter()  # the queries of each of those so far
+        self._own: dict[int, tuple[Segment, float]] = {}  # by part, with the queries planned for
+        self._asked: Counter[int] = Counter()  # by part: its queries so far
         self._wasted = 0.0  # the nanoseconds that a structure would have saved so far
         self._shared = method_of_parts(self._metric, self._encoded.dim) if len(ids) else None
 
     def entries(self) -> tuple[Ints, Ints]:
         """The id and the part of each entry."""
-        sizes = np.diff(self._offsets)
-        return self._ids, np.repeat(np.arange(len(sizes)), sizes)
+        return self._ids, np.repeat(np.arange(len(self._sizes)), self._sizes)
 
     def nearest(
         self, queries: PointSet, constraints: Constraints, k: int, threads: int
@@ -87,10 +88,8 @@ class Partition:
         if shares[0].chosen is None:
             distances, entries = shares[0].answer
         else:
-            distances, entries = (
-                np.empty((queries.count, k)),
-                np.empty((queries.count, k), np.int64),
-            )
+            distances = np.empty((queries.count, k))
+            entries = np.empty((queries.count, k), np.int64)
             for chosen, found, segment in shares:
                 distances[chosen], entries[chosen] = found.distances, segment.ids_of(found.indices)
         return Neighbours(distances, self._ids_of(entries, threads))
@@ -140,6 +139,7 @@ class Partition:
         k: int,
         threads: int,
     ) -> list[_Share]:
+        """Run a search on each busy part by itself, and on all the other parts at once."""
         constraints = self._of_entries(constraints, threads)
         parts, recipe = constraints.parts, self._recipe._replace(threads=threads)
         kind = self._method_for_all(parts, k or 10, threads)
@@ -177,24 +177,20 @@ class Partition:
         return [*shares, search(None, np.flatnonzero(is_left), recipe)] if is_left.any() else shares
 
     def _of_entries(self, constraints: Constraints, threads: int) -> Constraints:
-        """Constraints that speak of ids, in terms of entries."""
+        """Convert constraints from ids to entries."""
         own, ids = constraints.own_rows, self._ids
         if own.size and ids.size:
             places = last_up_to(ids, self._offsets, constraints.parts, own, threads)
-            own = places if constraints.later_only else np.where(ids[places] == own, places, -1)
+            own = own_rows_among(ids, places, constraints)
         rest = with_rows(constraints._replace(spans=UNCONSTRAINED.spans), ids)
-        if rest.allowed.size and rest.allowed.all():  # as it is where the parts were made for it
+        if rest.allowed.size and rest.allowed.all():  # the parts were made for this mask
             rest = rest._replace(allowed=UNCONSTRAINED.allowed)
-        return rest._replace(own_rows=plain(own, np.int64), spans=self._spans)
+        return rest._replace(own_rows=own, spans=self._spans)
 
     def _method_for_all(self, parts: Ints, k: int, threads: int) -> type[SearchMethod]:
         """The method for all parts at once: the scan, until a structure repays its build."""
-        metric, points, choice, kind = (
-            self._metric,
-            self._encoded,
-            self._recipe.method,
-            self._shared,
-        )
+        metric, points = self._metric, self._encoded
+        choice, kind = self._recipe.method, self._shared
         if kind is None or choice not in ("auto", kind.name):
             return PartScan
         size, dim = int(mean_size(self._offsets, parts)), points.dim
@@ -207,7 +203,7 @@ class Partition:
         workload = Workload(len(parts) * size // points.count, k)
         if workload.queries * search < 4 * _WORTH_A_SEGMENT:
             return kind
-        # Parts with so much work may each have a method of their own, unless that is the same tree.
+        # Parts with so much work get methods of their own, unless a typical one would get a tree.
         some = parts[sample_rows(len(parts), 64)]
         typical = some[np.argsort(self._sizes[some])[len(some) // 2]]
         own = points[self._offsets[typical] : self._offsets[typical + 1]]
@@ -215,12 +211,11 @@ class Partition:
         return kind if is_same else PartScan
 
     def _waits_to_compile(self, parts: Ints, threads: int) -> bool:
-        """Whether to scan, as a segment does for a short search that a machine has not met."""
+        """Whether to scan, because the search is short and its method may need compiling."""
         if first_need(Partition, self._metric, self._encoded).set() or not may_wait(self._recipe):
             return False
-        return (
-            len(parts) * mean_size(self._offsets, parts) * self._metric.cost < COMPILING * threads
-        )
+        scanning = len(parts) * mean_size(self._offsets, parts) * self._metric.cost
+        return scanning < COMPILING * threads
 
     def _busy_parts(self, parts: Ints, threads: int) -> Iterator[tuple[int, Ints]]:
         """Each part that is worth a method of its own, and its queries."""
@@ -242,7 +237,7 @@ class Partition:
         return self._whole[kind]
 
     def _segment_of(self, part: int, recipe: Recipe, workload: Workload) -> Segment:
-        """A part's own segment, which is planned anew as its queries so far multiply."""
+        """A part's own segment, which is planned again once it has had eight times the queries."""
         self._asked[part] += int(workload.queries)
         segment, planned_for = self._own.get(part, (None, 0))
         if segment is None or self._asked[part] > 8 * planned_for:

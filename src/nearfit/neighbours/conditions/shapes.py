@@ -22,21 +22,22 @@ def as_rows(
     axes = _axis_count(queries, with_lists=not metric.takes_series)
     if axes < 2 or metric.point_set is ObjectPoints or is_sparse(queries):
         return queries, None
-    has_no_columns, steps = are_scalars or metric.point_set.takes_text, int(metric.takes_series)
+    has_no_columns = are_scalars or metric.point_set.takes_text
+    steps = int(metric.takes_series)  # a series has an axis of time as well
     if axes < 3 + steps - has_no_columns or hasattr(queries, "columns"):
         return queries, None
     array = _as_array(queries, argument)
-    # A last axis of one is that of the columns even so, as it is in a table of one column.
-    own = steps + (not has_no_columns or array.shape[-1] == 1)
-    shape = array.shape[: array.ndim - own]
+    # A last axis of length 1 always counts as the columns, as in a table of one column.
+    point_axes = steps + (not has_no_columns or array.shape[-1] == 1)
+    shape = array.shape[: array.ndim - point_axes]
     return (_flattened(array, shape), shape) if len(shape) > 1 else (queries, None)
 
 
 def for_rows(values: Any, shape: Shape, argument: str) -> Any:
-    """An argument with a value for each query, as `as_rows` leaves those.
+    """An argument with a value for each query, flattened as `as_rows` flattened the queries.
 
-    It may have their shape, or one that is broadcast to theirs along axes of length 1. Anything
-    else is left for the checks of a value for each row.
+    It may have their shape, or one that broadcasts to it along axes of length 1. Anything else is
+    returned as it is, for later checks to accept or refuse.
     """
     axes = _axis_count(values, with_lists=True)
     if axes < len(shape):

@@ -52,8 +52,9 @@ def read_instants(given: Any, argument: str, count: int, things: str) -> Times:
             f" must be one time or one for each of the {count} {things}, "
             f"not of shape {column.shape}",
         )
-    missing, length = column != column, tick(column.dtype) if column.dtype.kind in "mM" else 1
-    column = column.view(np.int64) if column.dtype.kind in "mM" else column
+    missing, length = column != column, 1
+    if column.dtype.kind in "mM":
+        column, length = column.view(np.int64), tick(column.dtype)
     column = np.where(missing, 0, column) if missing.any() else column
     values = column.astype(np.float64 if column.dtype.kind == "f" else np.int64, copy=False)
     return Times(argument, values, missing, None if missing.all() else kind, length)
@@ -74,7 +75,7 @@ def spans_of(starts: Times, stops: Times, at: Times, count: int) -> Ints:
 
 
 def _as_numbers(column: Array, argument: str) -> Array:
-    """Floats, or integers that int64 holds. Beside gaps those stay objects, and so exact."""
+    """Floats, or integers that int64 holds. Integers with gaps stay objects, and so exact."""
     kind = column.dtype.kind
     if kind in "if" or column.ndim > 1 or (kind == "u" and column.max(initial=0) <= LATEST):
         return column
@@ -102,25 +103,29 @@ def _unlike(first: Times, second: Times) -> InputError:
 
 
 def _rounded(ends: Times, at: Times, way: int) -> tuple[Array, Array]:
-    """`ends` in the unit of `at`, rounded up (1) or down (-1), and which lie past all times."""
+    """`ends` in the unit of `at`, rounded up (1) or down (-1).
+
+    The second array marks those that lie beyond the unit's range in that direction, so that their
+    points are never open.
+    """
     values, nowhere = ends.values, np.zeros(1, bool)
     if ends.unit == at.unit or not (ends.kind and at.kind):
         return values, nowhere
-    if at.values.dtype.kind == "f":
+    if at.values.dtype.kind == "f":  # integers to floats
         near = values.astype(np.float64)
         large = np.flatnonzero(np.abs(near) >= 2**53)
         short = large[way * near[large].astype(object) < way * values[large].astype(object)]
         near[short] = np.nextafter(near[short], way * np.inf)
         return near, nowhere
-    if values.dtype.kind == "f":
+    if values.dtype.kind == "f":  # floats to integers
         values = np.ceil(values) if way > 0 else np.floor(values)
         is_above, is_below = values >= 2.0**63, values <= -(2.0**63)
         whole = np.where(is_above | is_below, 0, values).astype(np.int64)
-    elif ends.tick < at.tick:
+    elif ends.tick < at.tick:  # to a coarser unit
         ratio = at.tick // ends.tick
         values = values.astype(object) if ratio > LATEST else values
         return (-way * (-way * values // ratio)).astype(np.int64), nowhere
-    else:
+    else:  # to a finer unit
         ratio = ends.tick // at.tick
         is_above, is_below = values > LATEST // ratio, values < -(LATEST // ratio)
         whole = values * min(ratio, LATEST)

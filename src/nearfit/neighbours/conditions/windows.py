@@ -1,8 +1,8 @@
 """Cutting time into windows, so that a query meets few points that are not open at its time.
 
-A window lists every point that is open at some time in it, and ends before those are over twice
-as many as are open at any one. All the lists together then hold each point only a few times on
-average. Each label has windows of its own.
+A window lists every point that is open at some time in it. It ends before that list grows to
+twice the fewest that are open at once. On average each point is then in only a few lists. Each
+label has windows of its own.
 """
 
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from nearfit.neighbours.collector.results import offsets_of
 from nearfit.neighbours.conditions.times import LATEST, NEVER
 from nearfit.neighbours.methods.sorting import by_part, last_up_to
 
-_SLACK = 16  # points, to pass over which is quicker than to have another window
+_SLACK = 16  # passing over so many closed points costs less than another window
 
 
 class TimeWindows(NamedTuple):
@@ -30,7 +30,7 @@ class TimeWindows(NamedTuple):
 def cut_windows(
     labels: Ints, count: int, spans: Ints, threads: int
 ) -> tuple[TimeWindows, Ints, Ints]:
-    """The windows of `count` labels, and then rising rows with the window that lists each.
+    """The windows of `count` labels, and their lists as two arrays: rising rows, and windows.
 
     No span may be empty.
     """

@@ -7,9 +7,10 @@ from nearfit.neighbours.methods.base import SearchMethod
 from nearfit.neighbours.planner import Workload
 from nearfit.neighbours.points.rows import sample_rows
 
-_SAMPLE, _FEW = 2048, 16
-_USUAL_GAPS = 12  # of a sample this large, a gap of so many times the mean is rarely chance
-# In nanoseconds.
+_SAMPLE = 2048  # rows
+_FEW = 16  # a sample with no more allowed rows than this says too little
+_USUAL_GAPS = 12  # in the sample, a gap of so many times the mean is rarely chance
+# In nanoseconds: once, and then for each point.
 _SETTING_UP, _READING_THE_MASK, _GATHERING, _PASSING = 3e4, 0.1, 10, 3
 
 
@@ -37,7 +38,7 @@ def is_subset_quicker(method: SearchMethod, allowed: Array, workload: Workload) 
 
 
 def _about_how_many(allowed: Array) -> int:
-    """Reading all of a long mask would take far longer than a few queries do."""
+    """About how many rows are allowed. Counting them all may take longer than the search."""
     sample = allowed[sample_rows(len(allowed), _SAMPLE)]
     seen = int(np.count_nonzero(sample))
     return len(allowed) * seen // len(sample) if seen > _FEW else int(np.count_nonzero(allowed))

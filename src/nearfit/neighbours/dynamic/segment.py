@@ -22,8 +22,8 @@ from nearfit.neighbours.points.base import PointSet
 Answer = TypeVar("Answer")
 
 # In nanoseconds.
-_QUICK_SCAN = 1e5  # a query
-_SMALL_BUILD = 6e5  # about what it takes to plan and build for so few points
+_QUICK_SCAN = 1e5  # points count as few if one query scans them in this time
+_SMALL_BUILD = 6e5  # about what it takes to plan and build for so few
 COMPILING = 1e9  # about what a tree or a filter takes to compile, beyond what a scan takes
 
 
@@ -39,8 +39,9 @@ class Recipe(NamedTuple):
 class Structure:
     """A segment's search method. While its build is deferred, the points are scanned.
 
-    That spares the build for a few points, which are often searched once or soon merged away. It
-    spares a first script the compiling of a tree, and a masked search the masked points.
+    A build is deferred for three reasons. A few points are often searched once, or soon merged
+    into another segment. A first short search takes less time than compiling a tree. And a masked
+    search may build over just the points that it may find.
     """
 
     def __init__(self, method: SearchMethod, deferred: Recipe | None = None) -> None:
@@ -56,7 +57,7 @@ class Structure:
 
     @lazy
     def line(self) -> SearchMethod:
-        """The method for a search in one direction, whichever serves the others."""
+        """The sorted line, which is the only method that can search in one direction."""
         kind, method = method_class("SortedLine"), self.method
         if isinstance(method, kind) or not method.points.count:
             return method
@@ -66,6 +67,7 @@ class Structure:
         return line
 
     def method_for(self, queries: int, threads: int) -> SearchMethod:
+        """The method for so many queries. A deferred one is built once that pays."""
         scan = self.method
         if (recipe := self.deferred) is None:
             return scan
@@ -97,10 +99,10 @@ class Structure:
 
 class Segment(NamedTuple):
     structure: Structure
-    size: int
-    living: int
-    ids: Ints | None = None  # rising; None where they are the rows themselves
-    alive: Array | None = None
+    size: int  # its rows
+    living: int  # those that have not been removed
+    ids: Ints | None = None  # by row, rising; None where they are the rows themselves
+    alive: Array | None = None  # by row; None if all are
 
     def all_ids(self) -> Ints:
         return np.arange(self.size) if self.ids is None else self.ids
@@ -132,7 +134,10 @@ class Segment(NamedTuple):
         constraints: Constraints,
         k: int,
     ) -> tuple[Answer, "Segment"]:
-        """What `run` gives under constraints that speak of ids, and whose rows it holds."""
+        """What `run` finds under `constraints`, which are in terms of ids.
+
+        The answer holds rows of the segment that comes with it: this one, or a masked subset.
+        """
         own, threads = self._own_constraints(constraints), recipe.threads
         if constraints.allowed.size and not constraints.parts.size:
             workload = Workload(queries.count, k or 10)
@@ -142,10 +147,10 @@ class Segment(NamedTuple):
                 unmasked = constraints._replace(allowed=UNCONSTRAINED.allowed)
                 return subset.search(run, recipe, queries, unmasked, k)
         try:
-            structure = self.structure
-            method = (
-                structure.line if own.direction else structure.method_for(queries.count, threads)
-            )
+            if own.direction:
+                method = self.structure.line
+            else:
+                method = self.structure.method_for(queries.count, threads)
             return run(Batch(method, queries, own, threads)), self
         except Exception as error:
             _name_ids(error, self.ids)
@@ -187,7 +192,7 @@ def build(
 
 def _structure(recipe: Recipe, points: PointSet, borrow: bool) -> Structure:
     metric, choice, threads, workload = recipe
-    scan = choose(metric, points, "scan", workload, threads)
+    scan = method_class("BruteForce")
     if workload.is_masked or _is_small(recipe, points):
         return Structure(scan.build(metric, points, threads, borrow), recipe)
     kind = choose(metric, points, choice, workload, threads)
@@ -201,12 +206,12 @@ def _structure(recipe: Recipe, points: PointSet, borrow: bool) -> Structure:
 
 def _is_small(recipe: Recipe, points: PointSet) -> bool:
     """Whether these are so few points that a build should wait to see how they are used."""
-    is_open = recipe.workload.queries == math.inf
-    return is_open and may_wait(recipe) and points.count * recipe.metric.cost < _QUICK_SCAN
+    is_index = recipe.workload.queries == math.inf
+    return is_index and may_wait(recipe) and points.count * recipe.metric.cost < _QUICK_SCAN
 
 
 def may_wait(recipe: Recipe) -> bool:
-    """Whether a scan may stand in. It would call a costly distance far more often than need be."""
+    """Whether a scan may stand in for now: not for a named method, nor for a costly distance."""
     metric = recipe.metric
     return recipe.method == "auto" and not metric.is_declared and not metric.has_lower_bound
 

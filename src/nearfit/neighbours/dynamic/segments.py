@@ -33,7 +33,7 @@ class Snapshot:
     size: int
     next_id: int
     lease: object = None  # lives as long as a search that relies on the masks staying as they are
-    kept: dict[Any, Any] = field(default_factory=dict)  # by searches, for the next of these points
+    kept: dict[Any, Any] = field(default_factory=dict)  # what searches leave for later ones
 
     @classmethod
     def of(cls, recipe: Recipe, points: PointSet, borrow: bool) -> Self:
@@ -45,8 +45,7 @@ class Snapshot:
         return np.concatenate([segment.living_ids() for segment in self.segments])
 
     def points(self, threads: int) -> PointSet:
-        parts = [segment.living_points(threads) for segment in self.segments]
-        return parts[0] if len(parts) == 1 else parts[0].concatenate(parts)
+        return _joined([segment.living_points(threads) for segment in self.segments])
 
     def points_of(self, ids: Ints, threads: int) -> PointSet:
         """A new set of the points with these ids, which may repeat and come in any order."""
@@ -55,8 +54,7 @@ class Snapshot:
             return self.points_of(distinct, threads)[places]
         located = zip(self.segments, self._locate(ids), strict=True)
         parts = [segment.points_at(rows, threads) for segment, rows in located if len(rows)]
-        parts = parts or [self.segments[0].points_at(ids, threads)]
-        return parts[0] if len(parts) == 1 else parts[0].concatenate(parts)
+        return _joined(parts or [self.segments[0].points_at(ids, threads)])
 
     def points_of_living(self, ids: Ints, threads: int) -> PointSet:
         """The same for many ids, which are known to be there."""
@@ -75,7 +73,7 @@ class Snapshot:
         absent = np.setdiff1d(ids, np.concatenate(found))[0]
         fault = "was already removed" if 0 <= absent < self.next_id else "is not in the index"
         if absent == EMPTY:
-            fault = "marks an empty slot of a result, so keep only indices[np.isfinite(distances)]"
+            fault = "marks an empty slot of a result, so keep only found.indices[found.filled]"
         raise InputError(f"id {absent} {fault}{outcome}", argument="ids")
 
     def _recipe(self, threads: int) -> Recipe:
@@ -102,8 +100,8 @@ class Snapshot:
     def count(self, queries: PointSet, constraints: Constraints, threads: int) -> Ints:
         own, allowed, metric = constraints.own_rows, constraints.allowed, self.recipe.metric
         finds_itself = metric.length_power and not metric.takes_gaps  # a row of gaps finds nothing
-        if own.size and not constraints.groups.size + constraints.times.size and finds_itself:
-            # Whole boxes can be counted only if all points count.
+        if own.size and finds_itself and not (constraints.groups.size or constraints.times.size):
+            # A tree counts whole boxes only if no row is left out. So count all, and subtract.
             counts = self.count(queries, constraints._replace(own_rows=own[:0]), threads)
             return counts - (allowed[own] if allowed.size else 1)
         arguments = count, self._recipe(threads), queries, constraints, 0
@@ -160,6 +158,10 @@ class Snapshot:
             segments.append(segment)
         left = [segment for segment in segments if segment.size] or segments[:1]
         return Snapshot(self.recipe, tuple(left), self.size - len(ids), self.next_id)
+
+
+def _joined(parts: list[PointSet]) -> PointSet:
+    return parts[0] if len(parts) == 1 else parts[0].concatenate(parts)
 
 
 def _living_rows(segment: Segment, ids: Ints) -> Ints:

@@ -124,9 +124,8 @@ def _decode_metric(state: State, given: Any) -> BaseMetric:
 
 def _decode_segment(recipe: Recipe, state: State, points: PointSet) -> Segment:
     cache, positions, ids = state["cache"], state["positions"], state["ids"]
-    if not np.allclose(
-        recipe.metric.fingerprint(points), state["fingerprint"], TRIANGLE_ROUNDING, 0
-    ):
+    fingerprint = recipe.metric.fingerprint(points)
+    if not np.allclose(fingerprint, state["fingerprint"], rtol=TRIANGLE_ROUNDING, atol=0):
         raise InputError(
             f"{recipe.metric.name} gives other distances than the function that this index was "
             "built under; pass that one",
