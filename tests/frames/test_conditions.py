@@ -180,6 +180,19 @@ def test_columns_of_labels_face_each_other_in_their_order(frame):
     assert rows(loops, "query_row", "row") == [(2, 3), (3, 3)]
 
 
+def test_columns_of_groups_face_each_other_in_their_order(frame):
+    trips = frame({"x": [0, 1, 5], "start": list("aba"), "end": list("baa")})
+    pairs = nf.join(trips, trips, "x", groups=["start", "end"], query_groups=["end", "start"])
+    assert rows(pairs, "row") == [(0,), (1,), (1,)]
+
+
+@pytest.mark.parametrize(("condition", "found"), [("by", [2, 1, 0]), ("groups", [1, 0, 1])])
+def test_a_frame_searches_its_own_other_columns_under_conditions(frame, condition, found):
+    trips = frame({"start": [0, 1, 5], "end": [1, 5, 0], "key": list("aba")})
+    pairs = nf.join(trips, on="start", right_on="end", **{condition: "key"})
+    assert rows(pairs, "row") == [(row,) for row in found]
+
+
 def test_names_of_groups_may_be_as_many_as_the_rows(frame):
     table = frame({"x": [0, 1], "a": [1, 1], "b": [2, 2]})
     assert not len(nf.join(table, on="x", groups=["a", "b"]))
@@ -190,3 +203,5 @@ def test_large_integers_are_not_mistaken_for_times(frame):
     left, right = frame({"x": [2**60 + 3]}), frame({"x": [2**60, 2**60 + 5]})
     pairs = nf.join(left, right, "x", direction="backward", metric="sqeuclidean")
     assert rows(pairs, "row", "distance") == [(0, 9)]
+    with pytest.raises(nf.InputError, match="under the default metric"):
+        nf.join(left, right, "x", direction="backward", metric=nf.metrics.Euclidean(w=[2]))

@@ -137,6 +137,7 @@ def test_pandas_labels_and_mixed_kinds():
         ({"on": ["lat", "lon"], "right_on": "lat"}, "as many"),
         ({"on": ["lat", "lon"]}, "name the metric"),
         ({"on": "latt"}, "did you mean 'lat'"),
+        ({"on": 1.5}, "no column 1.5"),
         ({"on": "name"}, "'a' in row 0"),
         ({}, "on must name"),
         ({"on": "lat", "within": 1, "max_distance": 1}, "not both"),
@@ -154,6 +155,25 @@ def test_bad_arguments(arguments, message):
     table = pl.DataFrame({"lat": [60.0, 61.5], "lon": [12, 10], "name": ["a", "b"]})
     with pytest.raises(ValueError, match=message):
         nf.join(table, table, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"treads": 2}, "did you mean 'threads'"),
+        ({"radius": 2}, "use within"),
+        ({"threads": 0}, "threads must be"),
+        ({"method": "kd"}, "method must be"),
+        ({"unique": "no"}, "unique must be"),
+        ({"unique": True, "ties": "all"}, "cannot take them all"),
+        ({"valid": ("x", "y")}, "pass both"),
+    ],
+)
+def test_options_are_checked_however_few_the_rows(options, message):
+    table = pl.DataFrame(HOMES)
+    for sides in (table, table), (table, table[:0]), (table[:1], None), (table[:0], None):
+        with pytest.raises((TypeError, nf.InputError), match=message):
+            nf.join(*sides, "x", **options)
 
 
 def test_arrays_are_not_frames():

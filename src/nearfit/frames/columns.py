@@ -10,13 +10,10 @@ from nearfit.frames.matching import JoinSide, Matches
 def joined_columns(found: Matches, queries: JoinSide, points: JoinSide) -> dict[Any, Any]:
     """The joined table by column: arrays for `Matches`, then the series of both sides."""
     names = joined_names(queries.names, points.names)
-    columns = [
-        *found._replace(
-            query_row=queries.in_table(found.query_row), row=points.in_table(found.row)
-        ),
-        *queries.take(found.query_row),
-        *points.take(found.row),
-    ]
+    pairs = found._replace(
+        query_row=queries.in_table(found.query_row), row=points.in_table(found.row)
+    )
+    columns = [*pairs, *queries.take(found.query_row), *points.take(found.row)]
     return dict(zip(names, columns, strict=True))
 
 

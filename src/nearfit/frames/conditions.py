@@ -1,5 +1,6 @@
 """The arguments of `join` that name columns, and those with a value for each row."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ from nearfit.frames.matching import JoinSide
 
 def listed(given: Any) -> list[Any]:
     """None, one column's label or several, as a list."""
-    return [given] if isinstance(given, str | int) else [] if given is None else list(given)
+    if given is None:
+        return []
+    return [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
 
 
 def column_labels(frame: Any, given: Any, argument: str, side: str) -> list[Any]:
@@ -32,11 +35,14 @@ def column_labels(frame: Any, given: Any, argument: str, side: str) -> list[Any]
 
 
 def named_conditions(left: Any, right: Any, given: dict[str, Any]) -> dict[str, Any]:
-    """`given` as a search takes it, with columns in place of their names. `right` may be None."""
-    queries, points = (left, "left"), (left, "left") if right is None else (right, "right")
+    """`given` as a search takes it, with columns in place of their names.
+
+    `right` is None if the rows of `left` search for each other, and `left` itself if they search
+    other columns of their own frame.
+    """
+    queries = left, "left"
+    points = queries if right is None or right is left else (right, "right")
     options = {name: value for name, value in given.items() if value is not None}
-    if "query_by" in options:
-        raise InputError("a join takes ", Name("by"), " for left, and ", Name("right_by"))
     by, right_by = options.pop("by", None), options.pop("right_by", None)
     if by is not None or right_by is not None:
         own = column_labels(left, by, "by", "left")
@@ -45,16 +51,19 @@ def named_conditions(left: Any, right: Any, given: dict[str, Any]) -> dict[str, 
         if len(own) != len(theirs):
             end = f" names {len(theirs)}; name as many for each"
             raise InputError(Name("by"), f" names {len(own)} columns, but ", Name("right_by"), end)
-        # A search matches columns by name, but these face each other in their order.
-        names = None if own == theirs else list(map(str, range(len(own))))
-        options["by"] = _columns(points[0], theirs, names)
+        options["by"] = _columns(points[0], theirs, numbered=own != theirs)
         if right is not None or own != theirs:
-            options["query_by"] = _columns(left, own, names)
+            options["query_by"] = _columns(left, own, numbered=own != theirs)
     if right is not None and _are_names(options.get("groups"), right):
         options.setdefault("query_groups", options["groups"])
-    for name, side in {"mask": points, "groups": points, "query_groups": queries}.items():
-        if _are_names(options.get(name), side[0]):
-            options[name] = _columns(side[0], column_labels(side[0], options[name], name, side[1]))
+    sides = {"mask": points, "groups": points, "query_groups": queries}
+    labels = {
+        name: column_labels(frame, options[name], name, side)
+        for name, (frame, side) in sides.items()
+        if _are_names(options.get(name), frame)
+    }
+    differ = "groups" in labels and labels["groups"] != labels.get("query_groups", labels["groups"])
+    options |= {name: _columns(sides[name][0], labels[name], numbered=differ) for name in labels}
     if isinstance(ends := options.get("valid"), tuple | list):
         options["valid"] = tuple(_column_or_values(end, "valid", *points) for end in ends)
     if "at" in options:
@@ -86,9 +95,8 @@ def conditions_beside_index(left: Any, given: dict[str, Any]) -> dict[str, Any]:
 def _are_names(given: Any, frame: Any) -> bool:
     """Whether these name different columns, rather than hold the rows' own labels."""
     if isinstance(given, list | tuple) and given and len(given) <= len(frame.columns):
-        return len({name for name in given if isinstance(name, str)} & {*frame.columns}) == len(
-            given
-        )
+        names = {name for name in given if isinstance(name, str)}
+        return len(names.intersection(frame.columns)) == len(given)
     return isinstance(given, str)
 
 
@@ -98,18 +106,21 @@ def _column_or_values(given: Any, argument: str, frame: Any, side: str) -> Any:
     return given
 
 
-def _columns(frame: Any, labels: list[Any], names: list[str] | None = None) -> Any:
-    """One column or a frame of several, which get these `names` if any."""
+def _columns(frame: Any, labels: list[Any], numbered: bool = False) -> Any:
+    """One column, or a frame of several.
+
+    A search matches two frames' columns by name. `numbered` renames them to match in their order.
+    """
     if len(labels) == 1:
         return frame.get_column(labels[0]).to_native()
-    if names is None:
+    if not numbered:
         return frame[:, [frame.columns.index(label) for label in dict.fromkeys(labels)]].to_native()
-    first, *others = (frame.get_column(a).alias(b) for a, b in zip(labels, names, strict=True))
+    first, *others = (frame.get_column(label).alias(str(i)) for i, label in enumerate(labels))
     return first.to_frame().with_columns(others).to_native()
 
 
 def for_side(values: Any, argument: str, frame: Any, owner: str, side: JoinSide) -> Any:
-    """An argument that may have a value for each row of `frame`, for those of `side` alone."""
+    """An argument that may have a value for each row of `frame`, cut down to the rows of `side`."""
     refuse_misaligned(**{owner: frame.to_native(), argument: values})
     if len(side.rows) == len(frame) or not len(getattr(values, "shape", None) or np.shape(values)):
         return values

@@ -1,7 +1,6 @@
 """The columns that `join` measures on, as points. What they may be is the metric's to judge."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import reduce
 from typing import Any, Literal, NamedTuple
 
@@ -46,8 +45,8 @@ def read_coordinates(
 ) -> Coordinates:
     """Numbers side by side, or one column of whole points, in the types that they have.
 
-    With names `as_table`, the columns stay a frame and get those. With `as_series`, several
-    columns of lists are channels. Unless gaps are kept, what stands in one is arbitrary.
+    If `as_table` has names, the columns stay a frame and are given those names. With `as_series`,
+    several columns of lists are channels. Unless gaps are kept, the value in a gap is arbitrary.
     """
     columns = [decoded(frame.get_column(label)) for label in labels]
     nulls = list(map(_is_null, columns))
@@ -76,7 +75,7 @@ def read_coordinates(
 
 
 def read_text(column: Any) -> Coordinates:
-    """A column for a metric of text, which names any value that is something else."""
+    """A column for a metric of text. The metric itself refuses any value that is not text."""
     column = decoded(column)
     return Coordinates(np.fromiter(column.to_list(), object, len(column)), [_is_null(column)])
 
@@ -135,8 +134,11 @@ def _block(column: Any, nulls: Array, argument: str, is_alone: bool) -> Array:
         return series_to_array(column.fill_null(0))[:, None]
     if not column.dtype.is_float():
         if holds_lists(column):
-            with suppress(*[InputError] * is_alone):
+            try:
                 return _stacked(column, nulls, argument)
+            except InputError:  # lists that do not stack may still be whole points
+                if not is_alone:
+                    raise
         if is_alone and (holds_lists(column) or _holds_text(column)):
             return np.fromiter(map(_as_lists, column.to_list()), object, len(column))
     values = series_to_array(column)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 class Indexed(NamedTuple):
     side: JoinSide
-    metric: "BaseMetric"  # as it takes queries
+    metric: "BaseMetric"  # with the point set in which it reads queries
     schema: "Schema"
     is_metric_default: bool
 

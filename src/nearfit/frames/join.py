@@ -10,7 +10,7 @@ import numpy as np
 from nearfit.core.arrays import Ints
 from nearfit.core.errors import InputError, Name, Translation, in_row
 from nearfit.core.files import PathLike
-from nearfit.core.inputs.checks import one_of
+from nearfit.core.inputs.checks import near_match, one_of
 from nearfit.core.inputs.frames import as_frame
 from nearfit.frames.checks import check_channels, check_names
 from nearfit.frames.conditions import (
@@ -30,14 +30,13 @@ from nearfit.frames.coordinates import (
 )
 from nearfit.frames.indexed import Indexed, refuse_beside_index
 from nearfit.frames.matching import (
-    PER_POINT,
-    PER_QUERY,
+    BUILDING_OPTIONS,
     JoinSide,
     gathered,
     match,
 )
 from nearfit.frames.output import joined_frame
-from nearfit.neighbours.conditions.keywords import Direction, Limit
+from nearfit.neighbours.conditions.keywords import OF_POINTS, OF_QUERIES, Direction, Limit
 from nearfit.neighbours.index import Index
 from nearfit.neighbours.metrics.base import BaseMetric, gap_advice
 from nearfit.neighbours.metrics.lookup import MetricLike, resolve
@@ -50,6 +49,7 @@ Frame = TypeVar("Frame", bound="IntoDataFrame")
 ColumnLabels = str | int | Sequence[str | int]
 
 _METRIC_OPTIONS = "p", "VI", "box"
+_OPTIONS = "groups", "query_groups", "mask", *_METRIC_OPTIONS, "ties", "method", "threads"
 
 
 def join(
@@ -87,7 +87,8 @@ def join(
         embeddings, is a whole point. On one column of dates or durations, limits and distances
         are durations. Under "dtw", several columns of lists are its channels.
     right_on : str or list of str, optional
-        Their names in `right`, where they differ.
+        Their names in `right`, where they differ. Without `right` they are other columns of
+        `left`, and a row may then be paired with itself.
     by : str or list of str, optional
         Pair only rows that are equal in these columns. A row with a gap in one finds nothing.
     right_by : str or list of str, optional
@@ -140,6 +141,7 @@ def join(
     >>> nf.join(homes, shops, on="x").select("who", "shop", "distance").rows()
     [('Ann', 'west', 2.0), ('Bo', 'east', 1.0)]
     """
+    _refuse_unknown(options)
     keeps_unpaired = one_of(how, "how", ("inner", "left")) == "left"
     omit = one_of(nan_policy, "nan_policy", ("raise", "omit")) == "omit"
     if within is not None and max_distance is not None:
@@ -166,6 +168,15 @@ def join(
     return cast(Frame, joined_frame(found, queries, points, query_frame, keeps_unpaired, equal))
 
 
+def _refuse_unknown(options: dict[str, Any]) -> None:
+    if options.get("query_by") is not None:
+        raise InputError("a join takes ", Name("by"), " for left, and ", Name("right_by"))
+    for name in options:
+        if name not in _OPTIONS:
+            hint = "; use within" if name == "radius" else near_match(name, _OPTIONS)
+            raise TypeError(f"join got an unexpected keyword argument {name!r}{hint}")
+
+
 def _sides(
     left: Any, right: Any, on: Any, right_on: Any, omit: bool, options: dict[str, Any]
 ) -> tuple[JoinSide, JoinSide, dict[str, Any]]:
@@ -176,56 +187,54 @@ def _sides(
     right_labels = column_labels(
         point_frame, labels if right_on is None else right_on, "on", searched
     )
-    options = named_conditions(left, None if right is None else point_frame, options)
+    are_own_points = right is None and right_labels == labels
+    options = named_conditions(left, None if are_own_points else point_frame, options)
     columns, metric = tuple(map(str, right_labels)), options.get("metric")
     resolved = resolve(metric, {name: options.get(name) for name in _METRIC_OPTIONS})
     check_names(columns, list(map(str, labels)), None if metric is None else resolved)
     both = (left, labels), (point_frame, right_labels)
     as_times = not resolved.takes_mixed and all(are_times(*side) for side in both)
-    as_table = columns * (not as_times and any(_is_table(*side, resolved) for side in both))
+    is_table = not as_times and any(_is_table(*side, resolved) for side in both)
+    as_table = columns if is_table else ()
     side_of = partial(
         _side, like=left, metric=resolved, omit=omit, as_table=as_table, as_times=as_times
     )
     points = queries = side_of(left, labels, "left")
-    if right is not None or right_labels != labels:
+    if not are_own_points:
         points = side_of(point_frame, right_labels, searched)
     if resolved.takes_series:
         check_channels(points.coordinates, queries.coordinates)
     if resolved.column_options:  # the search may see only arrays, so names are matched here
         options["metric"] = resolved.for_columns(columns if points.has_plain_columns else None)
         options |= dict.fromkeys(_METRIC_OPTIONS)
-    for name in options.keys() & set(PER_POINT):
-        of_points = partial(for_side, argument=name, frame=point_frame, owner="points", side=points)
-        is_pair = name == "valid" and isinstance(options[name], tuple)
-        options[name] = (
-            tuple(map(of_points, options[name])) if is_pair else of_points(options[name])
-        )
+    for name in options.keys() & OF_POINTS:
+        options[name] = for_side(options[name], name, point_frame, "points", points)
+    if isinstance(ends := options.get("valid"), tuple):
+        options["valid"] = [for_side(end, "valid", point_frame, "points", points) for end in ends]
     return points, queries, _for_queries(options, left, queries)
 
 
 def _sides_with_index(
     left: Any, right: Any, on: Any, right_on: Any, omit: bool, options: dict[str, Any]
 ) -> tuple[JoinSide, JoinSide, dict[str, Any]]:
-    is_built, metric = isinstance(right, Index), options.pop("metric")
-    function = metric if callable(metric) and not is_built else None
-    settled = {name: options.pop(name, None) for name in (*_METRIC_OPTIONS, "method")}
-    refuse_beside_index({"right_on": right_on, "metric": None if function else metric, **settled})
+    """The same where `right` is an index, or the path of one."""
+    is_built = isinstance(right, Index)
+    settled = {name: options.pop(name, None) for name in BUILDING_OPTIONS}
+    function = settled.pop("metric") if callable(settled["metric"]) and not is_built else None
+    refuse_beside_index({"right_on": right_on, **settled})
     indexed = Indexed.of(right) if is_built else Indexed.load(right, function)
     own = indexed.schema.names
     labels = column_labels(left, own if on is None else on, "on", "left")
     labels = [labels[place] for place in indexed.order_of(list(map(str, labels)))]
     columns = own if own and len(own) == len(labels) else tuple(map(str, labels))
-    as_table = columns * _is_table(left, labels, indexed.metric)
+    as_table = columns if _is_table(left, labels, indexed.metric) else ()
     queries = _side(left, labels, "left", left, indexed.metric, omit, as_table)
-    return (
-        indexed.side,
-        queries,
-        _for_queries(conditions_beside_index(left, options), left, queries),
-    )
+    options = conditions_beside_index(left, options)
+    return indexed.side, queries, _for_queries(options, left, queries)
 
 
 def _for_queries(options: dict[str, Any], left: Any, queries: JoinSide) -> dict[str, Any]:
-    names = options.keys() & set(PER_QUERY)
+    names = options.keys() & OF_QUERIES
     return options | {n: for_side(options[n], n, left, "queries", queries) for n in names}
 
 

@@ -15,18 +15,15 @@ from nearfit.core.errors import Translation
 from nearfit.core.inputs.checks import one_of, whole_number
 from nearfit.core.inputs.convert import row_count
 from nearfit.core.inputs.frames import frame_names
+from nearfit.core.threads import thread_count
 from nearfit.frames.ticks import as_ticks, need_ticks
 from nearfit.neighbours.collector.results import EMPTY, Hits
 
 MOST_HITS = 1_000_000
 """How many pairs a search by radius makes at a time."""
 
-PER_POINT = ("mask", "groups", "by", "valid")
-PER_QUERY = ("query_groups", "query_by", "at", "max_distance", "radius")
-"""The arguments of a search that may have a value for each point, or for each query."""
-
-CONDITIONS = (*PER_POINT, *PER_QUERY, "direction")
-"""Those that go to a search, and not to the making of an index."""
+BUILDING_OPTIONS = "metric", "p", "VI", "box", "method"
+"""The options that go to the making of an index, and not to its searches."""
 
 
 @dataclass
@@ -43,9 +40,8 @@ class JoinSide:
         """The carried columns at some of the rows."""
         if not self.names:
             return []
-        if len(rows) == len(self.rows) and (rows[:-1] < rows[1:]).all():  # each row once
-            return list(self.carried.iter_columns())
-        return list(self.carried[rows].iter_columns())
+        taken = self.carried if is_each_once(rows, len(self.rows)) else self.carried[rows]
+        return list(taken.iter_columns())
 
     def in_table(self, rows: Ints) -> Ints:
         """Where some of these rows are in the whole table. EMPTY gives an arbitrary place."""
@@ -62,6 +58,11 @@ class JoinSide:
         if isinstance(place, str):  # both sides' frames have the points' names
             place = (frame_names(self.coordinates) or ()).index(place)
         return self.on[place] if self.has_plain_columns else place
+
+
+def is_each_once(rows: Ints, count: int) -> bool:
+    """Whether `rows` are all of `count` rows in order, so that nothing need be gathered."""
+    return len(rows) == count and bool((rows[:-1] < rows[1:]).all())
 
 
 class Matches(NamedTuple):
@@ -85,16 +86,18 @@ def match(
 
     Without queries, they are each point's others. They come in one or more runs of queries.
     Too few points are no error. Errors name the rows and columns of the whole tables. With
-    `keeps_empty`, a query that finds nothing may have a match as `with_unpaired` would give it.
+    `keeps_empty`, a query that finds nothing may get an EMPTY match, which saves `with_unpaired`
+    from inserting one.
     """
-    sides = dict.fromkeys(["points", "valid[0]", "valid[1]", *PER_POINT], points)
-    sides |= dict.fromkeys(["queries", *PER_QUERY], queries or points)
+    from nearfit.neighbours.conditions.keywords import OF_POINTS, OF_QUERIES
+
+    sides = dict.fromkeys(["points", *OF_POINTS], points)
+    sides |= dict.fromkeys(["queries", *OF_QUERIES], queries or points)
     translation = Translation(
         rows={argument: side.rows.__getitem__ for argument, side in sides.items()},
         columns={argument: side.column_at for argument, side in sides.items()},
     )
     coordinates = points.coordinates, None if queries is None else queries.coordinates
-    one_of(options.get("ties", "first"), "ties", ("first", "all"))
     k = k if k is None else whole_number(k, "k", least=1)
     with translation:
         if not need_ticks(*coordinates, options):
@@ -113,15 +116,30 @@ def _search(
     options: dict[str, Any],
 ) -> Iterator[Matches]:
     available = row_count(points) - (queries is None)
-    if not row_count(points):  # whose type and width may be unknown
-        yield _none(points if queries is None else queries)
-    elif k is None or not available:
-        yield from _all_within(points, queries, 0 if radius is None else radius, options)
-    else:
+    if k is not None and available > 0:
         yield _nearest(points, queries, min(k, available), radius, keeps_empty, options)
+        return
+    _check_options(options, queries is not None)
+    if row_count(points):
+        yield from _all_within(points, queries, 0 if radius is None else radius, options)
+    else:  # no search can be made of points whose type and width may be unknown
+        yield _no_matches(points if queries is None else queries)
 
 
-def _none(queries: Any) -> Matches:
+def _check_options(options: dict[str, Any], has_queries: bool) -> None:
+    """Refuse the options that `nearest` would, where it is not called."""
+    from nearfit.neighbours.conditions.keywords import Conditions, Restrictions
+    from nearfit.neighbours.planner import METHOD_CHOICES
+    from nearfit.neighbours.query import takes_all_ties
+
+    takes_all_ties(options.get("ties", "first"), options.get("unique", False))
+    one_of(options.get("method", "auto"), "method", METHOD_CHOICES)
+    thread_count(options.get("threads"))
+    conditions = {name: options.get(name) for name in Conditions.__annotations__}
+    Restrictions.of("max_distance", None, conditions, has_queries)
+
+
+def _no_matches(queries: Any) -> Matches:
     from nearfit.core.inputs.times.read import holds_times, read_times
     from nearfit.core.inputs.times.units import duration_type
 
@@ -133,17 +151,17 @@ def _none(queries: Any) -> Matches:
 def _all_within(
     points: Any, queries: Any, radius: Any, options: dict[str, Any]
 ) -> Iterator[Matches]:
-    conditions = {name: options.pop(name) for name in (*CONDITIONS, "threads") if name in options}
+    building = {name: options.pop(name) for name in BUILDING_OPTIONS if name in options}
     options.pop("ties", None)  # every tie is within the radius
     options.pop("unique", None)  # which comes with a k
     is_built = isinstance(points, nf.Index)
-    index = points if is_built else nf.Index(points, threads=conditions.get("threads"), **options)
+    index = points if is_built else nf.Index(points, threads=options.get("threads"), **building)
     is_small = row_count(points) * row_count(points if queries is None else queries) <= MOST_HITS
     # Batches take a pass to count the hits, which a user's function may be too slow for.
-    if is_small or callable(options.get("metric")):
-        yield _of_hits(index.within(queries, radius, **conditions))
+    if is_small or callable(building.get("metric")):
+        yield _of_hits(index.within(queries, radius, **options))
     else:
-        batches = index.within_batches(queries, radius, max_hits=MOST_HITS, **conditions)
+        batches = index.within_batches(queries, radius, max_hits=MOST_HITS, **options)
         yield from (_of_hits(hits, first) for first, hits in batches)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Ints
 from nearfit.frames.columns import joined_names
-from nearfit.frames.matching import JoinSide, Matches, with_unpaired
+from nearfit.frames.matching import JoinSide, Matches, is_each_once, with_unpaired
 from nearfit.neighbours.collector.results import EMPTY
 
 _Rows = tuple[Any, Any]
@@ -34,7 +34,7 @@ def joined_frame(
         is_null = is_null if is_null.any() else None
     build = _in_arrow if library.is_pyarrow() else _in_pandas
     build = partial(_in_polars, equal=equal) if library.is_polars() else build
-    own = left.to_native(), None if _is_each_once(found.query_row, len(left)) else found.query_row
+    own = left.to_native(), None if is_each_once(found.query_row, len(left)) else found.query_row
     theirs = points.carried.to_native() if points.names else None, found.row
     columns = build(found._replace(row=points.in_table(found.row)), own, theirs, is_null)
     named = dict(zip(joined_names(left.columns, points.names), columns, strict=True))
@@ -42,10 +42,6 @@ def joined_frame(
     if library.is_pyarrow():
         return module.table(named)
     return module.DataFrame(named) if library.is_polars() else module.DataFrame(named, copy=False)
-
-
-def _is_each_once(rows: Ints, count: int) -> bool:
-    return len(rows) == count and bool((rows[:-1] < rows[1:]).all())
 
 
 def _in_polars(
@@ -56,7 +52,8 @@ def _in_polars(
     def take(frame: Any, rows: Any) -> Any:
         if rows is None or not len(frame):
             return frame if rows is None else frame.clear(len(rows))
-        index = np.empty(len(rows), np.uint32 if len(frame) < 2**32 else np.int64)  # as Polars' own
+        # Polars would convert an index of any other type.
+        index = np.empty(len(rows), np.uint32 if len(frame) < 2**32 else np.int64)
         return frame[pl.Series(np.minimum(rows, len(frame) - 1, out=index, casting="unsafe"))]
 
     distance = _in_unit_of_frames(found.distance, "ms")
@@ -65,7 +62,8 @@ def _in_polars(
         distance = pl.Series(distance.view(np.int64)).cast(pl.Duration(unit))
     numbers = [pl.Series(each) for each in (found.rank, found.row, distance)]
     own, theirs = take(*left), pl.DataFrame() if right[0] is None else right[0]
-    # The left side's labels spare a gather, where equal values are the same value.
+    # A column of `by` is the same on both sides, so the left's need not be gathered again.
+    # That holds for text and integers, whose equal values are identical.
     alike = {a: own[b] for a, b in equal.items() if theirs[a].dtype == own[b].dtype}
     same = {a: b for a, b in alike.items() if b.dtype == pl.String or b.dtype.is_integer()}
     rest = pl.DataFrame([column for column in theirs if column.name not in same])
@@ -111,6 +109,7 @@ def _in_pandas(found: Matches, left: _Rows, right: _Rows, is_null: Array | None)
 
 
 def _in_unit_of_frames(distances: Array, longest: str) -> Any:
+    """Durations in the unit `longest` or a finer one, since frames have no coarser."""
     if distances.dtype.kind != "m":
         return distances
     return distances.astype(np.promote_types(distances.dtype, f"m8[{longest}]"), copy=False)
