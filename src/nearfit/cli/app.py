@@ -6,8 +6,9 @@ import typer
 
 from nearfit import __version__
 from nearfit.cli.commands import compile, demo, fit, nearest, smooth
-from nearfit.cli.commands.options import command, examples
+from nearfit.cli.commands.options import command
 from nearfit.cli.commands.search import request
+from nearfit.cli.terminal.help import examples
 
 app = typer.Typer(
     add_completion=False,

@@ -12,9 +12,9 @@ from tempfile import TemporaryFile
 from typing import Annotated, Any
 
 from nearfit.cli import warmup
-from nearfit.cli.commands.options import argument, option
 from nearfit.cli.io import output
 from nearfit.cli.terminal import console, progress
+from nearfit.cli.terminal.help import argument, option
 from nearfit.core.errors import InputError
 from nearfit.core.inputs.checks import one_of, whole_number
 from nearfit.core.threads import thread_count, within_cpu_quota

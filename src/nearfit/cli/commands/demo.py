@@ -6,9 +6,9 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
-from nearfit.cli.commands.options import option
 from nearfit.cli.io import output
 from nearfit.cli.terminal import console, progress
+from nearfit.cli.terminal.help import option
 
 _PICTURE = Path("nearfit-demo.png")
 

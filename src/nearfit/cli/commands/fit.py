@@ -7,11 +7,12 @@ import polars as pl
 
 from nearfit.cli.commands import fit_reports, fit_rows, options
 from nearfit.cli.commands.fitting import FitInput, FittedFile, fit_file
-from nearfit.cli.commands.options import option
+from nearfit.cli.commands.values import number_or_auto
 from nearfit.cli.commands.variables import group_name, naming_new_rows
 from nearfit.cli.io import output
 from nearfit.cli.io.dialect import Dialect
 from nearfit.cli.terminal import console, progress
+from nearfit.cli.terminal.help import flag, option
 from nearfit.core.errors import InputError
 
 EXAMPLES = (
@@ -44,7 +45,9 @@ class FitOptions(options.CurveOutput):
     terms: Annotated[
         str | None, option("POWERS", "Only these, as 0,2 or, for two predictors, 0:0,1:1.")
     ] = None
-    intercept: Annotated[bool, option(None, "Fit a constant term, as by default.")] = True
+    intercept: Annotated[
+        bool, flag("--intercept/--no-intercept", "Fit a constant term, as by default.")
+    ] = True
     weights: options.Weights = None
     sigma: Annotated[str | None, option("COL", "Each y's known standard deviation.")] = None
     robust: options.Robust = False
@@ -80,7 +83,7 @@ class FitOptions(options.CurveOutput):
     replicates: Annotated[
         int | None, option("N", "How many readings each of those is the mean of.", panel="Output")
     ] = None
-    roots: Annotated[bool, option(None, "Find all real roots.", "--roots", panel="Output")] = False
+    roots: Annotated[bool, flag("--roots", "Find all real roots.", panel="Output")] = False
     integral: Annotated[
         str | None, option("A,B", "Integrate the curve from A to B.", panel="Output")
     ] = None
@@ -93,19 +96,18 @@ class FitOptions(options.CurveOutput):
         option("TYPE", "What exported C computes in: float64 or float32.", panel="Output"),
     ] = "float64"
     compare: Annotated[
-        bool, option(None, "List the errors of each degree.", "--compare", panel="Output")
+        bool, flag("--compare", "List the errors of each degree.", panel="Output")
     ] = False
     test: Annotated[
         str | None, option("FILE", "Compare degrees on these other rows too.", panel="Output")
     ] = None
     summary: Annotated[
-        bool, option(None, "Add t, p, intervals and the diagnosis.", "--summary", panel="Output")
+        bool, flag("--summary", "Add t, p, intervals and the diagnosis.", panel="Output")
     ] = False
     residuals: Annotated[
-        bool,
-        option(None, "Write each row with its residual and more.", "--residuals", panel="Output"),
+        bool, flag("--residuals", "Write each row with its residual and more.", panel="Output")
     ] = False
-    json: Annotated[bool, option(None, "Write it all as JSON.", "--json", panel="Output")] = False
+    json: Annotated[bool, flag("--json", "Write it all as JSON.", panel="Output")] = False
 
     def __post_init__(self) -> None:
         asked = self._given("at", "solve", "inverse", "roots", "integral", "export")
@@ -149,7 +151,7 @@ class FitOptions(options.CurveOutput):
         from nearfit.polynomial.spec import FitSpec
 
         values = vars(self) | {
-            "degree": self.degree and options.number_or_auto(self.degree, "--degree", int),
+            "degree": self.degree and number_or_auto(self.degree, "--degree", int),
             "terms": self.terms and _powers(self.terms),
         }
         defaults = {field.name: field.default for field in fields(FitSpec)}

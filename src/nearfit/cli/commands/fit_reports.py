@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from nearfit.cli.commands.fitting import FittedFile
-from nearfit.cli.commands.options import typed_points
+from nearfit.cli.commands.values import typed_points
 from nearfit.cli.commands.variables import (
     Group,
     beside,

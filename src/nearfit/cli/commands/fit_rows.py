@@ -10,6 +10,7 @@ from nearfit.cli.commands.fit_reports import x_column
 from nearfit.cli.commands.fitting import FitInput, FittedFile
 from nearfit.cli.commands.variables import Group, Variables, beside
 from nearfit.cli.io import output
+from nearfit.cli.io.numerals import common_types
 from nearfit.frames.columns import distinct
 
 _PLACE = "place"
@@ -30,7 +31,7 @@ def write_rows(data: FitInput, result: FittedFile, path: Path | None) -> None:
     types = None
     if result.is_sampled and output.has_types(path):
         shown = (own.shown(rows) for own, rows in batches())
-        types = output.common_types(shown, variables.table.is_typed)
+        types = common_types(shown, variables.table.is_typed)
 
     def given(own: Variables, rows: pl.DataFrame) -> pl.DataFrame:
         shown = own.shown(rows)

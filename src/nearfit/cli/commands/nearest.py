@@ -12,8 +12,6 @@ import numpy as np
 import polars as pl
 
 import nearfit as nf
-from nearfit.cli.commands.durations import number_or_duration, spelled
-from nearfit.cli.commands.options import typed_numbers
 from nearfit.cli.commands.search.columns import ColumnChoice
 from nearfit.cli.commands.search.conditions import ConditionChoice
 from nearfit.cli.commands.search.coordinates import Scale
@@ -25,6 +23,7 @@ from nearfit.cli.commands.search.points import (
 )
 from nearfit.cli.commands.search.request import NearestOptions
 from nearfit.cli.commands.search.saved_index import is_saved, sides_with_index
+from nearfit.cli.commands.values import number_or_duration, spelled, typed_numbers
 from nearfit.cli.io import output
 from nearfit.cli.io.dialect import Dialect
 from nearfit.cli.io.formats.matrix import is_matrix, read_matrix

@@ -1,38 +1,14 @@
-"""The options that several commands share, and the reading of values typed in options."""
+"""The options that several commands share, and how a dataclass of options becomes a command."""
 
 import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import polars as pl
-import typer
-
+from nearfit.cli.commands.values import typed_numbers
 from nearfit.cli.io.dialect import Dialect
-from nearfit.cli.io.parsers.dates import DateParser
-from nearfit.cli.io.parsers.faults import BadCell, first_row
-from nearfit.cli.io.parsers.labels import LabelParser
-from nearfit.cli.io.parsers.numbers import NumberParser
-from nearfit.cli.io.parsers.vectors import BitsParser
-from nearfit.core.errors import InputError
-
-
-def option(metavar: str | None, text: str, *flags: str, panel: str | None = None) -> Any:
-    """An option's declaration. Defaults are given in the text, where they can be explained."""
-    return typer.Option(
-        *flags, metavar=metavar or " ", help=text, rich_help_panel=panel, show_default=False
-    )
-
-
-def argument(metavar: str, text: str) -> Any:
-    """An argument's declaration."""
-    return typer.Argument(metavar=metavar, help=text, show_default=False)
-
-
-def examples(*commands: str) -> str:
-    """The end of a help page."""
-    return "Examples:\n\n" + "\n".join(f"  nearfit {command}" for command in commands)
+from nearfit.cli.terminal.help import argument, flag, option
 
 
 def command(body: Callable[[Any, Dialect], None]) -> Callable[..., None]:
@@ -55,7 +31,7 @@ File = Annotated[str, argument("FILE", "The table, or - for standard input.")]
 X = Annotated[list[str], option("COLS", "The predictors: numbers or dates.", "-x")]
 By = Annotated[list[str] | None, option("COLS", "Treat each group of rows on its own.", "--by")]
 Weights = Annotated[str | None, option("COL", "Relative weights, as 1/variance.")]
-Robust = Annotated[bool, option(None, "Give outliers little or no weight.", "--robust")]
+Robust = Annotated[bool, flag("--robust", "Give outliers little or no weight.")]
 At = Annotated[
     list[str] | None, option("X,...", "Give the curve at these points.", "--at", panel="Output")
 ]
@@ -95,52 +71,3 @@ class CurveOutput:
         sigma = getattr(self, "at_sigma", None)
         typed = ("weights", "--at-weight", self.at_weight), ("sigma", "--at-sigma", sigma)
         return {name: typed_numbers(text, flag) for name, flag, text in typed if text}
-
-
-def typed_numbers(text: str, flag: str) -> Any:
-    """One number, or an array of several, that were typed after `flag`."""
-    numbers = typed_points([text], flag)[0].to_numpy()
-    return numbers[0] if len(numbers) == 1 else numbers
-
-
-def number_or_auto(text: str, flag: str, kind: type) -> Any:
-    """The value of an option that takes a number of some `kind`, or "auto"."""
-    try:
-        return text if text == "auto" else kind(text)
-    except ValueError:
-        number = "whole number" if kind is int else "number"
-        raise InputError(f"{flag} must be a {number} or auto, not {text!r}") from None
-
-
-def typed_points(
-    texts: Sequence[str],
-    flag: str,
-    parsers: Sequence[Any] = (NumberParser(),),
-    takes_gaps: bool = False,
-) -> list[pl.Series]:
-    """The columns of points typed as "1,2,3", with a value for each of `parsers` in turn."""
-    cells = [cell for text in texts for cell in text.split(",")]
-    if any(len(text.split(",")) % len(parsers) for text in texts):
-        raise InputError(f"{flag} needs {len(parsers)} values for a point, not {' '.join(texts)}")
-    columns = []
-    for place, parser in enumerate(parsers):
-        column = pl.Series(cells[place :: len(parsers)])
-        own: Any = NumberParser(mark=".", strip=[getattr(parser, "unit", "")])
-        example = "a number such as -1.5"
-        if isinstance(parser, LabelParser):
-            own = replace(parser)
-        elif isinstance(parser, BitsParser):
-            own, example = parser, f"a whole number that {parser.word} holds"
-        elif getattr(parser, "reads_durations", False) and column.str.contains(":").any():
-            own, example = replace(parser, codes=()), "a duration such as 1:30:00"
-        elif isinstance(parser, DateParser):
-            own, example = replace(parser, codes=()), "a date such as 2024-01-31, with no time zone"
-            if parser.is_zoned:
-                example = "a time with a time zone, such as 2024-01-31T00:00Z"
-        try:
-            if (values := own(column)).has_nulls() and not takes_gaps:
-                raise BadCell(first_row(values.is_null()), "")
-        except BadCell as fault:
-            raise InputError(f"{flag}: {column[fault.row]!r} is not {example}") from None
-        columns.append(values)
-    return columns

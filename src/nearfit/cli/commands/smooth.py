@@ -9,8 +9,7 @@ import polars as pl
 
 import nearfit as nf
 from nearfit.cli.commands import options
-from nearfit.cli.commands.durations import number_or_duration
-from nearfit.cli.commands.options import option
+from nearfit.cli.commands.values import number_or_auto, number_or_duration
 from nearfit.cli.commands.variables import (
     Group,
     Variables,
@@ -27,6 +26,7 @@ from nearfit.cli.io.source import stacked
 from nearfit.cli.io.table import open_table
 from nearfit.cli.preload import preloading
 from nearfit.cli.terminal import console, progress
+from nearfit.cli.terminal.help import flag, option
 from nearfit.core.arrays import Floats
 from nearfit.core.errors import InputError, NoFitWarning, Translation
 from nearfit.core.inputs.predictors import to_floats
@@ -71,10 +71,11 @@ class SmoothOptions(options.CurveOutput):
     weights: options.Weights = None
     by: options.By = None
     normalize: Annotated[
-        bool, option(None, "Put several predictors on one scale, as by default.")
+        bool,
+        flag("--normalize/--no-normalize", "Put several predictors on one scale, as by default."),
     ] = True
     at: options.At = None
-    slope: Annotated[bool, option(None, "Add the local slope.", "--slope", panel="Output")] = False
+    slope: Annotated[bool, flag("--slope", "Add the local slope.", panel="Output")] = False
     derivative: Annotated[
         int | None, option("N", "Add the derivative of this order.", panel="Output")
     ] = None
@@ -87,7 +88,7 @@ class SmoothOptions(options.CurveOutput):
         names = "window", "degree", "kernel", "side", "robust", "normalize"
         settings = {name: getattr(self, name) for name in names}
         if self.span is not None:
-            settings["span"] = options.number_or_auto(self.span, "--span", float)
+            settings["span"] = number_or_auto(self.span, "--span", float)
         if self.radius is not None:
             settings["radius"] = number_or_duration(self.radius, "--radius")
         return settings

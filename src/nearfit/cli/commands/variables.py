@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearfit.cli.commands.options import CurveOutput, typed_points
+from nearfit.cli.commands.options import CurveOutput
+from nearfit.cli.commands.values import typed_points
 from nearfit.cli.io.parsers.cells import tidy
 from nearfit.cli.io.parsers.numbers import NumberParser
 from nearfit.cli.io.rows.reader import as_written

@@ -4,7 +4,7 @@ A call takes tens of microseconds however few its cells, which in a wide table i
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import reduce
 from itertools import compress
 
@@ -69,3 +69,8 @@ def rows_where(columns: Iterable[pl.Series], test: Callable[[pl.Series], pl.Seri
     """Which rows have a cell that passes `test`. There is at least one column."""
     masks = (bundle.table(test(bundle.cells).fill_null(False)) for bundle in bundles(columns))
     return pl.Series(reduce(np.logical_or, (np.asarray(mask.any(axis=0)) for mask in masks)))
+
+
+def replaced(columns: Iterable[pl.Series], others: Mapping[str, pl.Series]) -> pl.DataFrame:
+    """The columns as a frame, with `others` in place of those that have their names."""
+    return pl.DataFrame([others.get(column.name, column) for column in columns])

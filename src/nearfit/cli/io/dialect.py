@@ -4,11 +4,11 @@ import codecs
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
-
-import typer
+from functools import partial
+from typing import Annotated, Literal
 
 from nearfit.cli.io.parsers.cells import NUMBER
+from nearfit.cli.terminal.help import flag, option
 from nearfit.core.errors import InputError
 
 WHITESPACE = " "
@@ -18,13 +18,9 @@ SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", WHITESPAC
 """Those that are recognised unasked, with the less ambiguous first."""
 
 
-_SELECTING = "Selecting and deriving"
-
-
-def _option(text: str, *flags: str, metavar: str = " ", panel: str = "Reading files") -> Any:
-    return typer.Option(
-        *flags, help=text, metavar=metavar, rich_help_panel=panel, show_default=False
-    )
+_READING = "Reading files"
+_reading = partial(option, panel=_READING)
+_selecting = partial(option, panel="Selecting and deriving")
 
 
 @dataclass
@@ -32,74 +28,62 @@ class Dialect:
     """Each field is an option of every command that reads files."""
 
     where: Annotated[
-        list[str] | None,
-        _option(
-            "Only such rows, in SQL: \"kind = 'a' and t > 5\".", metavar="TEST", panel=_SELECTING
-        ),
+        list[str] | None, _selecting("TEST", "Only such rows, in SQL: \"kind = 'a' and t > 5\".")
     ] = None
     let: Annotated[
-        list[str] | None,
-        _option("A new column, in SQL: 'growth=ln(y)'.", metavar="NAME=VALUE", panel=_SELECTING),
+        list[str] | None, _selecting("NAME=VALUE", "A new column, in SQL: 'growth=ln(y)'.")
     ] = None
     date: Annotated[
-        str | None,
-        _option(
-            "A new column, date, from its parts: year,month,day,hour.",
-            metavar="COLS",
-            panel=_SELECTING,
-        ),
+        str | None, _selecting("COLS", "A new column, date, from its parts: year,month,day,hour.")
     ] = None
     lines: Annotated[
-        str | None,
-        _option("Only these lines: 5-20, or 5- for the rest.", metavar="A-B", panel=_SELECTING),
+        str | None, _selecting("A-B", "Only these lines: 5-20, or 5- for the rest.")
     ] = None
     na: Annotated[
-        list[str] | None, _option("Another code for missing, such as -9.99.", metavar="CODE")
+        list[str] | None, _reading("CODE", "Another code for missing, such as -9.99.")
     ] = None
     not_na: Annotated[
-        list[float] | None, _option("A value that only looks like such a code.", metavar="VALUE")
+        list[float] | None, _reading("VALUE", "A value that only looks like such a code.")
     ] = None
     totals: Annotated[
         Literal["keep", "drop"] | None,
-        _option("For rows that may sum up others: keep or drop.", metavar="WHAT"),
+        _reading("WHAT", "For rows that may sum up others: keep or drop."),
     ] = None
-    sep: Annotated[
-        str | None, _option("The separator: a character, tab or space.", metavar="CHAR")
-    ] = None
-    decimal: Annotated[str | None, _option("The decimal mark: . or ,", metavar="MARK")] = None
+    sep: Annotated[str | None, _reading("CHAR", "The separator: a character, tab or space.")] = None
+    decimal: Annotated[str | None, _reading("MARK", "The decimal mark: . or ,")] = None
     dates: Annotated[
         Literal["dmy", "mdy", "ymd", "1900", "1904", "none"] | None,
-        _option(
+        _reading(
+            "FORM",
             "The order in dates: dmy, mdy or ymd; 1900 or 1904 for a spreadsheet's serial "
             "numbers; none if 20240131 is a number.",
-            metavar="FORM",
         ),
     ] = None
     clock: Annotated[
-        Literal["h:m", "m:s"] | None, _option("What 12:30 means: h:m or m:s.", metavar="FORM")
+        Literal["h:m", "m:s"] | None, _reading("FORM", "What 12:30 means: h:m or m:s.")
     ] = None
     strip: Annotated[
-        list[str] | None, _option("Text to ignore beside numbers, such as * or kg.", metavar="TEXT")
+        list[str] | None, _reading("TEXT", "Text to ignore beside numbers, such as * or kg.")
     ] = None
-    comment: Annotated[
-        str | None, _option("What else starts a comment, such as %.", metavar="MARK")
-    ] = None
+    comment: Annotated[str | None, _reading("MARK", "What else starts a comment, such as %.")] = (
+        None
+    )
     header: Annotated[
-        bool | None, _option("Whether a line names the columns.", "--header/--no-header")
+        bool | None, flag("--header/--no-header", "Whether a line names the columns.", _READING)
     ] = None
     quotes: Annotated[
-        bool | None, _option("Whether quotes enclose cells.", "--quotes/--no-quotes")
+        bool | None, flag("--quotes/--no-quotes", "Whether quotes enclose cells.", _READING)
     ] = None
-    ragged: Annotated[bool, _option("Short lines lack their last cells.", "--ragged")] = False
-    remarks: Annotated[bool, _option("Long lines end in a remark.", "--remarks")] = False
-    skip: Annotated[int, _option("Lines to skip at the top.", metavar="N")] = 0
+    ragged: Annotated[bool, flag("--ragged", "Short lines lack their last cells.", _READING)] = (
+        False
+    )
+    remarks: Annotated[bool, flag("--remarks", "Long lines end in a remark.", _READING)] = False
+    skip: Annotated[int, _reading("N", "Lines to skip at the top.")] = 0
     sheet: Annotated[
-        str | None, _option("A workbook's sheet, by name or from 1.", "--sheet", metavar="NAME")
+        str | None, _reading("NAME", "A workbook's sheet, by name or from 1.", "--sheet")
     ] = None
-    member: Annotated[str | None, _option("Which file of an archive.", metavar="NAME")] = None
-    encoding: Annotated[
-        str | None, _option("If not UTF-8: cp1252, utf-16, ...", metavar="NAME")
-    ] = None
+    member: Annotated[str | None, _reading("NAME", "Which file of an archive.")] = None
+    encoding: Annotated[str | None, _reading("NAME", "If not UTF-8: cp1252, utf-16, ...")] = None
 
     def __post_init__(self) -> None:
         spelled = {name: mark for mark, name in SEPARATORS.items()} | {r"\t": "\t"}

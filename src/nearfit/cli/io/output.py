@@ -5,7 +5,7 @@ import json
 import math
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, repeat
 from pathlib import Path
@@ -15,7 +15,8 @@ from typing import Any, BinaryIO
 import numpy as np
 import polars as pl
 
-from nearfit.cli.io.bundles import Bundle, bundles, names_where, text_columns
+from nearfit.cli.io.bundles import bundles, names_where, replaced, text_columns
+from nearfit.cli.io.numerals import as_numbers
 from nearfit.cli.io.text import flat, is_foreign
 from nearfit.cli.terminal import console
 from nearfit.core.errors import InputError
@@ -30,8 +31,6 @@ _ROWS_AT_ONCE = 1 << 18
 _MOST_SHOWN = 200
 _CODED = (pl.Categorical, pl.Enum)
 _FORMULA = r"(?s)^(=|[-+@].*[(|!])"
-_PLAIN_INTEGER = r"^(0|-?[1-9]\d{0,17})$"
-_PLAIN_NUMBER = r"^-?((0|[1-9]\d{0,14})(\.\d+)?|\.\d+)([eE][-+]\d\d?)?$"
 
 
 def suffix(path: Path | None) -> str:
@@ -85,7 +84,7 @@ def write(result: Any, path: Path | None) -> None:
     elif isinstance(result, str):
         write_text(result, path)
     else:
-        write_json(result, path)
+        write_text(json.dumps(_jsonable(result), indent=2, ensure_ascii=False, default=str), path)
 
 
 def write_text(text: str, path: Path | None) -> None:
@@ -96,12 +95,8 @@ def write_text(text: str, path: Path | None) -> None:
         file.write("".join(f"{line}\n" for line in shown).encode())
 
 
-def write_json(document: Any, path: Path | None) -> None:
-    """Write nested dicts, lists and arrays, with null for numbers that JSON lacks."""
-    write_text(json.dumps(_jsonable(document), indent=2, ensure_ascii=False, default=str), path)
-
-
 def _jsonable(value: Any) -> Any:
+    """Nested dicts, lists and arrays in JSON's types, with null for NaN and infinities."""
     if isinstance(value, dict):
         return {key: _jsonable(each) for key, each in value.items()}
     if isinstance(value, np.datetime64):
@@ -162,74 +157,9 @@ def has_types(path: Path | None) -> bool:
     return suffix(path) in _TYPED_SUFFIXES
 
 
-def common_types(parts: Iterable[pl.DataFrame], is_typed: bool) -> list[pl.DataType]:
-    """For each column, a type that holds all the parts, which `with_types` would judge apart."""
-    found: dict[str, set[pl.DataType]] = {}
-    long = set[str]()  # with integers that a float would round
-    for part in parts:
-        for column in part if is_typed else _replaced(part, _typed(part)):
-            found.setdefault(column.name, set()).update([column.dtype] * bool(column.count()))
-            if column.dtype.is_integer() and (column.cast(pl.Float64).abs() >= 2**53).any():
-                long.add(column.name)
-
-    def common(name: str) -> pl.DataType:
-        dtypes = found[name] or {part[name].dtype}
-        if pl.Float64() in dtypes and name in long:
-            return pl.String()
-        nanoseconds = [each for each in dtypes if getattr(each, "time_unit", "") == "ns"]
-        empty = [pl.Series(dtype=each).to_frame() for each in nanoseconds or dtypes]
-        return pl.concat(empty, how="vertical_relaxed").dtypes[0]
-
-    return list(map(common, found))
-
-
 def with_types(table: pl.DataFrame, path: Path | None) -> pl.DataFrame:
     """A table from a file without types, with numbers for numerals if `path` is to have types."""
-    return _replaced(table, _typed(table)) if has_types(path) else table
-
-
-def _replaced(columns: Iterable[pl.Series], others: Mapping[str, pl.Series]) -> pl.DataFrame:
-    return pl.DataFrame([others.get(column.name, column) for column in columns])
-
-
-def _typed(table: pl.DataFrame) -> dict[str, pl.Series]:
-    """The columns of text that lose nothing as numbers, so not one with 007."""
-    typed: dict[str, pl.Series] = {}
-    text = [column for column in text_columns(table) if column.null_count() < len(column)]
-    for pattern, dtype in (_PLAIN_INTEGER, pl.Int64), (_PLAIN_NUMBER, pl.Float64):
-        numerals = _all_matching(text, pattern)
-        for bundle in bundles(column for column in text if column.name in numerals):
-            numbers = bundle.cells.cast(dtype)
-            kept = _are_kept(bundle, numbers) if dtype == pl.Float64 else repeat(True)
-            typed |= bundle.split(numbers, kept)
-        text = [column for column in text if column.name not in numerals]
-    return typed
-
-
-def _all_matching(columns: list[pl.Series], pattern: str) -> set[str]:
-    def fails(cells: pl.Series) -> pl.Series:
-        return ~cells.str.contains(pattern)
-
-    if columns and len(columns[0]) > 100:  # most text fails at once
-        likely = _all_matching([column[:100] for column in columns], pattern)
-        columns = [column for column in columns if column.name in likely]
-    return {column.name for column in columns} - names_where(columns, fails)
-
-
-def _are_kept(bundle: Bundle, numbers: pl.Series) -> list[bool]:
-    """For each column, whether floats keep its digits, and tell codes such as 1.1 from 1.10."""
-    places = pl.Series(np.arange(len(numbers), dtype=np.uint32) // bundle.height)
-    frame = pl.DataFrame({"place": places, "text": bundle.cells, "number": numbers})
-    long = frame.filter(bundle.cells.str.len_bytes() > 15)  # a float keeps any 15 digits
-    changed = set(long["place"].filter(_digits(long["text"]) != _digits(long["number"])).unique())
-    if len(bundle.columns) == 1:  # which is quicker without groups
-        return [not changed and numbers.n_unique() == bundle.cells.n_unique()]
-    counts = frame.group_by("place", maintain_order=True).n_unique().rows()
-    return [place not in changed and texts == floats for place, texts, floats in counts]
-
-
-def _digits(numbers: pl.Series) -> pl.Series:
-    return numbers.cast(pl.String).str.replace_all(r"[eE].*|[-.]", "").str.strip_chars("0")
+    return replaced(table, as_numbers(table)) if has_types(path) else table
 
 
 def _show(parts: Iterator[pl.DataFrame], essential: Sequence[str]) -> None:
@@ -239,7 +169,7 @@ def _show(parts: Iterator[pl.DataFrame], essential: Sequence[str]) -> None:
     height = rows.height + sum(map(len, parts))
     console.show_notes()
     rows = pl.DataFrame(list(map(flat, rows if height <= _MOST_SHOWN else rows[:20])))
-    numeric = {*_typed(rows), *(column.name for column in rows if column.dtype.is_numeric())}
+    numeric = {*as_numbers(rows), *(column.name for column in rows if column.dtype.is_numeric())}
     show_table(rows, numeric, essential, height - rows.height)
 
 
@@ -266,7 +196,7 @@ def _csv(parts: Iterable[pl.DataFrame], separator: str) -> Iterator[Any]:
         for bundle in bundles(column for column in columns if column.name in risky):
             formulas += int(bundle.cells.str.contains(_FORMULA).sum())
             safe |= bundle.split(bundle.cells.str.replace(_FORMULA, "'$1"), repeat(True))
-        return _replaced(columns, safe)
+        return replaced(columns, safe)
 
     for place, rows in enumerate(_slices(parts)):
         if not place:

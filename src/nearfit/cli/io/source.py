@@ -4,16 +4,14 @@ A batch is a Polars frame. Its columns are known by keys, "0", "1" and so on, be
 names may repeat or look like patterns to Polars.
 """
 
+import unicodedata
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
-from nearfit.cli.io.bundles import rows_where
 from nearfit.core.errors import InputError
-
-SPREADSHEET_ERROR = r"^#(?i:n/a|\S+[!?])"
 
 LINE = "line"
 """The column of a batch that says where each row is in the file."""
@@ -54,6 +52,11 @@ class TableSource:
     misfits: dict[int, str] = field(default_factory=dict)  # what is wrong with lines read so far
 
 
+def fold(name: str) -> str:
+    """A name without what typing varies: case, spacing and the form of its letters."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
 def keys(width: int) -> list[str]:
     """The keys of a table's columns."""
     return [str(place) for place in range(width)]
@@ -77,25 +80,3 @@ def stacked(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
             if all(new.cast(part[key].dtype).equals(part[key]) for part, new in pairs):
                 parts = [part.with_columns(new) for part, new in pairs]
     return pl.concat(parts, how="vertical_relaxed")
-
-
-def without_comments(batch: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
-    """A batch of delimited text without its blank rows and comments, and the comments' lines."""
-    is_text = batch["0"].dtype == pl.String
-    if not batch["0"].has_nulls() and not (is_text and batch["0"].str.contains(r"^\s*(#|$)").any()):
-        return batch, batch[LINE].clear()
-    first = _stripped(batch["0"])
-    is_alone = pl.Series([True]).new_from_index(0, batch.height)
-    is_doubtful = (first == "") | first.str.starts_with("#")
-    if rest := batch.filter(is_doubtful).get_columns()[1:-1]:
-        is_filled = rows_where(rest, lambda cells: _stripped(cells) != "")
-        is_alone.scatter(is_doubtful.arg_true(), ~is_filled)
-    is_marked = first.str.starts_with("#") & ~first.str.contains(SPREADSHEET_ERROR)
-    is_overflow = first.str.contains("^###+$")  # how a spreadsheet shows a number that is too wide
-    is_comment = (first.str.contains(r"^#([ #]|$)") & ~is_overflow) | (is_alone & is_marked)
-    is_blank = is_alone & (first == "")
-    return batch.filter(~(is_comment | is_blank)), batch[LINE].filter(is_comment)
-
-
-def _stripped(cells: pl.Series) -> pl.Series:
-    return cells.cast(pl.String).fill_null("").str.strip_chars()

@@ -13,14 +13,14 @@ import polars as pl
 from nearfit.cli.io.dialect import Dialect
 from nearfit.cli.io.formats.archives import DAMAGE
 from nearfit.cli.io.formats.detect import open_source
-from nearfit.cli.io.formats.header import fold
+from nearfit.cli.io.parsers.appearance import without_comments
 from nearfit.cli.io.parsers.batch import Parsers
 from nearfit.cli.io.parsers.kinds import ColumnKinds
 from nearfit.cli.io.rows.checks import LineCount
 from nearfit.cli.io.rows.ending import TableEnd
 from nearfit.cli.io.rows.reader import RowReader
 from nearfit.cli.io.selecting.selection import RowSelection, in_file
-from nearfit.cli.io.source import NoSuchColumn, keys, stacked, without_comments
+from nearfit.cli.io.source import NoSuchColumn, fold, keys
 from nearfit.cli.terminal import console, progress
 from nearfit.core.errors import InputError, Message
 from nearfit.core.inputs.checks import near_match
@@ -45,9 +45,8 @@ def open_table(
         raise InputError("'-' reads standard input, but nothing is piped in; name a file")
     with ExitStack() as stack:
         stream = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
-        table = InputTable(
-            "standard input" if path == "-" else path, stream, wanted, dialect, words
-        )
+        label = "standard input" if path == "-" else path
+        table = InputTable(label, stream, wanted, dialect, words)
         if not is_lenient:
             note_passed_over([table])
         yield table
@@ -153,10 +152,6 @@ class InputTable:
         where.add(lines)
         return Message(error.args[0], f" ({self.label}, {where})" if where.count else "")
 
-    def read(self, parsers: Parsers, carried: Collection[str] = ()) -> pl.DataFrame:
-        """All of `batches` as one frame."""
-        return stacked(self.batches(parsers, carried))
-
     def batches(
         self,
         parsers: Parsers,
@@ -195,9 +190,5 @@ class InputTable:
             ) from None
         except InputError as error:
             raise InputError(f"{self.label}: ", error.args[0]) from None
-        except (
-            pl.exceptions.PolarsError,
-            pl.exceptions.PanicException,
-            *DAMAGE,
-        ) as error:
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, *DAMAGE) as error:
             raise InputError(f"{self.label} cannot be read: {error}") from None

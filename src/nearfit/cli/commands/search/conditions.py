@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from nearfit.cli.commands.options import typed_points
+from nearfit.cli.commands.values import typed_points
 from nearfit.cli.io.parsers.batch import Parser
 from nearfit.cli.io.parsers.numbers import NumberParser
 from nearfit.cli.io.source import NoSuchColumn

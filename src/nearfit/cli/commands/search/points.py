@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearfit.cli.commands.options import typed_points
 from nearfit.cli.commands.search.columns import ColumnChoice, coordinate_keys, kept_keys
 from nearfit.cli.commands.search.conditions import ConditionColumns
 from nearfit.cli.commands.search.coordinates import Scale, as_coordinates, as_table, as_times
+from nearfit.cli.commands.values import typed_points
 from nearfit.cli.io.dialect import Dialect
 from nearfit.cli.io.parsers.batch import Parser
 from nearfit.cli.io.parsers.cells import in_days

@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 
 from typer.core import TyperCommand
 
-from nearfit.cli.commands.options import Output, Plot, argument, option
+from nearfit.cli.commands.options import Output, Plot
 from nearfit.cli.io import output
+from nearfit.cli.terminal.help import argument, flag, option
 from nearfit.core.errors import InputError
 
 EXAMPLES = (
@@ -91,7 +92,7 @@ class NearestOptions:
         ),
     ] = "nearest"
     unique: Annotated[
-        bool, option(None, "Use each point once, nearest pairs first.", "--unique", panel=_WHICH)
+        bool, flag("--unique", "Use each point once, nearest pairs first.", panel=_WHICH)
     ] = False
     metric: Annotated[str | None, option("NAME", "The distance.", panel="Distance")] = None
     p: Annotated[float | None, option("P", "minkowski's power.", "-p", "--p", panel="Distance")] = (
@@ -108,18 +109,14 @@ class NearestOptions:
     ] = None
     drop_missing: Annotated[
         bool,
-        option(
-            None,
-            "Drop rows with gaps, even if the metric takes them.",
+        flag(
             "--drop-missing",
+            "Drop rows with gaps, even if the metric takes them.",
             panel="Distance",
         ),
     ] = False
     triangle: Annotated[
-        bool,
-        option(
-            None, "Your function obeys the triangle inequality.", "--triangle", panel="Distance"
-        ),
+        bool, flag("--triangle", "Your function obeys the triangle inequality.", panel="Distance")
     ] = False
     keep: Annotated[
         list[str] | None,

@@ -8,7 +8,7 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -34,7 +34,7 @@ def decompressed(stream: Any) -> Any | None:
     """What a buffered stream holds, if it is compressed."""
     for magic, module in _COMPRESSIONS.items():
         if re.match(magic, stream.peek(16)):
-            return io.BufferedReader(_Forward(module.open(stream)))
+            return buffered(module.open(stream).read)
     return None
 
 
@@ -55,15 +55,15 @@ def member(file: Any, asked: str | None) -> tuple[Any, str] | None:
     is_zip = file.read(2) == b"PK"
     file.seek(0)
     if not is_zip:
-        tar = tarfile.TarFile(fileobj=file)
+        tar: Any = tarfile.TarFile(fileobj=file)
         name = _chosen([each.name for each in tar if each.isfile()], asked)
-        return io.BufferedReader(_Forward(tar.extractfile(name))), name
+        return buffered(tar.extractfile(name).read), name
     archive = zipfile.ZipFile(file)
     if _WORKBOOK_MEMBERS & set(archive.namelist()):
         return None
     name = _chosen([each.filename for each in archive.infolist() if not each.is_dir()], asked)
     try:
-        return io.BufferedReader(_Forward(archive.open(name))), name
+        return buffered(archive.open(name).read), name
     except RuntimeError as error:  # a password, or a method that Python lacks
         raise InputError(f"it cannot be unpacked here ({error}); unpack it first") from None
 
@@ -79,17 +79,22 @@ def _chosen(names: Sequence[str], asked: str | None) -> str:
     return matches[0]
 
 
-class _Forward(io.RawIOBase):
-    """A stream that fills each request, so that its first bytes can be looked at."""
+def buffered(read: Callable[[int], bytes]) -> Any:
+    """A stream of what `read(size)` gives, whose first bytes can be looked at with `peek`."""
+    return io.BufferedReader(_RawStream(read))
 
-    def __init__(self, stream: Any) -> None:
-        self._stream = stream
+
+class _RawStream(io.RawIOBase):
+    def __init__(self, read: Callable[[int], bytes]) -> None:
+        self._read = read
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         try:
-            return int(self._stream.readinto(buffer))
+            chunk = self._read(len(buffer))
         except OSError as error:  # bz2 has no narrower type
-            raise InputError(f"it cannot be unpacked ({error})") from None
+            raise InputError(f"it cannot be read ({error})") from None
+        memoryview(buffer)[: len(chunk)] = chunk
+        return len(chunk)

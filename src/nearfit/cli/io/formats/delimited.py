@@ -4,28 +4,30 @@ import csv
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from typing import BinaryIO
 
 import polars as pl
 
 from nearfit.cli.io.dialect import SEPARATORS, WHITESPACE, Dialect
+from nearfit.cli.io.formats.aligned import with_aligned_names
 from nearfit.cli.io.formats.header import (
-    HEAD_ROWS,
-    Cells,
     TableLayout,
-    filled_width,
     find_layout,
-    is_comment,
-    is_data,
-    is_value,
     refuse_doubtful_top,
-    weight,
     with_names_from,
 )
 from nearfit.cli.io.formats.lines import QUOTED, TextLines
 from nearfit.cli.io.formats.tokeniser import Tokeniser, csv_rows, words_of
+from nearfit.cli.io.parsers.appearance import (
+    HEAD_ROWS,
+    Cells,
+    filled_width,
+    is_data,
+    is_value,
+    weight,
+)
 from nearfit.cli.io.source import TableSource, numbered
 from nearfit.core.errors import InputError
 
@@ -70,22 +72,12 @@ def open_delimited(stream: BinaryIO, wanted: Sequence[str], dialect: Dialect) ->
     is_padded, fields = paddings >= max(layout.width - 1, 1), max(layout.width, len(rows[usual]))
     tokeniser = Tokeniser(dialect, separator, layout.width, fields, is_padded, start)
     sample = tokeniser.cut("".join(head[ends[layout.start] :]).encode())
-    rest = partial(tokeniser.batches, lines)
-    assumed = layout.assumptions(lambda row: dialect.skipped + ends[row] + 1, "line")
+    source = layout.source(sample, lambda row: dialect.skipped + ends[row] + 1, "line")
     if not dialect.sep and separator not in (",", "\t", _ONE_COLUMN):
-        assumed.insert(0, f"separated by {SEPARATORS.get(separator, 'the declared mark')}s")
-    return TableSource(
-        layout.names,
-        sample,
-        rest,
-        "line",
-        separator,
-        assumed,
-        units=layout.units,
-        units_line=dialect.skipped + ends[(layout.header or 0) + 1] + 1,
-        misfits=tokeniser.misfits,
-        may_have_notes=True,
-    )
+        name = SEPARATORS.get(separator, "the declared mark")
+        source.assumptions.insert(0, f"separated by {name}s")
+    rest = partial(tokeniser.batches, lines)
+    return replace(source, rest=rest, separator=separator, misfits=tokeniser.misfits)
 
 
 def _declared_separator(head: list[str]) -> str | None:
@@ -109,64 +101,10 @@ def _head_rows(lines: list[str], separator: str, dialect: Dialect) -> tuple[list
             if (counted := counted + weight(row)) >= HEAD_ROWS or len(row) > MOST_COLUMNS:
                 break
     if separator == WHITESPACE and rows:
-        width = len(next((row for row in rows[::-1] if row and is_value(row[-1])), rows[-1]))
-        rows = [_aligned_names(*each, width) for each in zip(rows, lines, strict=False)]
-        below = ""
-        for place in reversed(range(len(rows))):
-            if is_comment(rows[place]):
-                rows[place] = _commented_names(rows[place], lines[place], below, dialect.header)
-            elif any(map(is_value, rows[place])) or len(rows[place]) >= len(below.split()):
-                below = lines[place]
-            elif rows[place]:
-                rows[place] = _over_columns(rows[place], lines[place], below)
+        rows = with_aligned_names(rows, lines, dialect.header)
     if separator != "," and _has_row_names(lines, rows):
         rows[0].insert(0, "")
     return rows, ends
-
-
-def _aligned_names(words: Cells, line: str, width: int) -> Cells:
-    """A line's words, or its names of several words if wider gaps show where they end."""
-    names = re.split(r"\s{2,}|\t", line.strip())
-    return names if len(words) > width == len(names) and not any(map(is_value, names)) else words
-
-
-def _over_columns(words: Cells, line: str, data_line: str) -> Cells:
-    """A short line's words as cells, if each stands over one column's value, as units do."""
-    cells = [""] * len(columns := _spans(data_line))
-    for word, span in zip(words, _spans(line), strict=False):
-        under = [place for place, column in enumerate(columns) if _overlap(span, column)]
-        if len(under) != 1 or cells[under[0]]:
-            return words
-        cells[under[0]] = word
-    return cells if line[0].isspace() else words  # a title starts at the margin
-
-
-def _spans(line: str) -> list[tuple[int, int]]:
-    return [found.span() for found in re.finditer(r"\S+", line.expandtabs())]
-
-
-def _overlap(one: tuple[int, int], other: tuple[int, int]) -> bool:
-    return one[0] < other[1] and other[0] < one[1]
-
-
-def _commented_names(words: Cells, line: str, data_line: str, has_header: bool | None) -> Cells:
-    """A comment's cells if they can name the columns of the data below, and otherwise just #.
-
-    They must be evenly spaced from the line's start, as a program writes them, or else each stand
-    over its own column. With `has_header`, one name for each column is enough.
-    """
-    columns, spans = _spans(data_line), list[tuple[int, int]]()
-    text = line.expandtabs().replace("#", " ", 1)
-    for word in filter(None, [words[0].removeprefix("#"), *words[1:]]):
-        start = text.find(word, spans[-1][1] if spans else 0)
-        spans.append((start, start + len(word)))
-    if spans and len(spans) == len(columns):
-        gaps = {after[0] - before[1] > 1 for before, after in pairwise(spans)}
-        if has_header or "\t" in line or (len(gaps) < 2 and spans[0][0] <= max(3, columns[0][1])):
-            return words
-    elif words[0] == "#":  # which may itself head a column of row numbers
-        spans.insert(0, (line.index("#"), line.index("#") + 1))
-    return words if len(spans) == len(columns) and all(map(_overlap, spans, columns)) else ["#"]
 
 
 def _has_row_names(lines: list[str], rows: list[Cells]) -> bool:

@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Sequence
-from typing import Any, BinaryIO
+from typing import Any
 
 from nearfit.cli.io.dialect import Dialect
 from nearfit.cli.io.formats import archives, binary, records
@@ -58,8 +58,11 @@ def open_source(stream: Any, wanted: Sequence[str], dialect: Dialect, words: boo
         if re.match(magic, start):
             raise InputError(f"it is {what}")
     is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if encoding := dialect.encoding or "utf-16" * is_utf16:
-        stream = io.BufferedReader(_Recoded(stream, encoding))
+    if dialect.encoding or is_utf16:
+        text = io.TextIOWrapper(stream, dialect.encoding or "utf-16")
+        stream = archives.buffered(
+            lambda size: text.read(size // 4).encode()
+        )  # 4 bytes at most each
     return open_words(stream, dialect) if words else _open_text(stream, wanted, dialect)
 
 
@@ -78,18 +81,3 @@ def _whole(source: TableSource, dialect: Dialect) -> TableSource:
     if dialect.lines:
         raise InputError("--lines is for delimited text and workbooks; select rows with --where")
     return source
-
-
-class _Recoded(io.RawIOBase):
-    """A stream of text in some encoding, as UTF-8."""
-
-    def __init__(self, stream: BinaryIO, encoding: str) -> None:
-        self._text = io.TextIOWrapper(stream, encoding)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        chunk = self._text.read(len(buffer) // 4).encode()  # a character takes 4 bytes at most
-        buffer[: len(chunk)] = chunk
-        return len(chunk)

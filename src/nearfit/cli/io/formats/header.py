@@ -1,27 +1,27 @@
 """Finding the table among a file's first rows: its header, where its data starts, its width."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 
+import polars as pl
+
+from nearfit.cli.io.parsers.appearance import (
+    Cells,
+    filled_width,
+    is_comment,
+    is_data,
+    is_reading,
+    is_value,
+    value_columns,
+)
 from nearfit.cli.io.parsers.cells import MISSING, NUMBER
-from nearfit.cli.io.parsers.dates import DATE
-from nearfit.cli.io.parsers.durations import DURATION
-from nearfit.cli.io.parsers.units import without_unit
-from nearfit.cli.io.source import SPREADSHEET_ERROR
+from nearfit.cli.io.source import TableSource, fold
+from nearfit.cli.terminal.console import listed
 from nearfit.core.errors import InputError
 
-Cells = list[str]
-
-HEAD_ROWS = 300
-"""How many rows are looked at."""
-
 _MOST_UNIT_ROWS = 3
-FLAGGED = re.compile(rf"[<>≤≥~]=?\s*(?:{NUMBER.pattern})|(?:{NUMBER.pattern})\s?[A-Za-z*#]{{1,2}}")
-_DIGIT = re.compile(r"\d")
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -39,62 +39,25 @@ class TableLayout:
         """Whether the table has all the columns that were asked for."""
         return _holds(self.names or [""] * self.width, wanted)
 
-    def assumptions(self, line_of: Callable[[int], int], line_word: str) -> list[str]:
-        """What a user should know. `line_of` says where in the file a row starts."""
-        first = line_of(self.start)
+    def source(
+        self, first: pl.DataFrame, line_of: Callable[[int], int], line_word: str
+    ) -> TableSource:
+        """The table whose `first` batch this is. `line_of` says where in the file a row starts."""
+        table = TableSource(self.names, first, line_word=line_word, units=self.units)
+        table.may_have_notes, notes = True, table.assumptions
         if self.names is None:
-            return [f"no header, data from {line_word} {first}" if first > 1 else "no header"]
-        if self.header is None:
-            return []
-        header = line_of(self.header + 1) - 1
-        units = [f"left out the units above {line_word} {first}"] * bool(self.units)
-        return [f"header on {line_word} {header}"] * (header > 1) + units
-
-
-def fold(name: str) -> str:
-    """A name without what typing varies: case, spacing and the form of its letters."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
-@lru_cache(maxsize=1 << 17)  # the same cells are judged several times
-def is_value(cell: str) -> bool:
-    """Whether a cell looks like a number, perhaps with its unit, a date or a duration."""
-    if len(cell) > 400:
-        return False
-    if NUMBER.fullmatch(cell):
-        return True
-    if not _DIGIT.search(cell):  # most names, told soonest
-        return False
-    return bool(NUMBER.fullmatch(without_unit(cell)) or DATE.match(cell) or DURATION.match(cell))
-
-
-def is_reading(cell: str) -> bool:
-    """Whether a cell is a value, or one with a flag such as <0.5 or 7.0*: no unit and no note."""
-    return is_value(cell) or bool(FLAGGED.fullmatch(cell[:40]))
-
-
-def is_comment(row: Cells) -> bool:
-    """Whether a row is a comment, and not data such as #N/A or #ff0000."""
-    if not row or not row[0].startswith("#"):
-        return False
-    return row[0][1:2] in ("", " ", "#") or not (
-        any(row[1:]) or re.match(SPREADSHEET_ERROR, row[0])
-    )
-
-
-def is_data(row: Cells) -> bool:
-    """Whether a row is neither blank nor a comment."""
-    return any(row) and not is_comment(row)
-
-
-def weight(row: Cells) -> float:
-    """How many of the `HEAD_ROWS` a row uses up: none for a comment, and more if it is long."""
-    return 0 if is_comment(row) else min(max(1, len(row) / 20), 60)
-
-
-def filled_width(row: Cells) -> int:
-    """The number of cells, less the empty ones at the end."""
-    return next((place for place in range(len(row), 0, -1) if row[place - 1].strip()), 0)
+            start = line_of(self.start)
+            notes.append(f"no header, data from {line_word} {start}" if start > 1 else "no header")
+        elif self.header is not None:
+            table.units_line = line_of(self.header + 1)
+            if table.units_line > 2:
+                notes.append(f"header on {line_word} {table.units_line - 1}")
+            if self.units:
+                units = listed([repr(unit) for unit in self.units if unit], 5) or "dashes"
+                notes.append(
+                    f"left out the units above {line_word} {line_of(self.start)} ({units})"
+                )
+        return table
 
 
 def _holds(row: Cells, wanted: Sequence[str]) -> bool:
@@ -117,17 +80,6 @@ def _as_names(row: Cells, width: int, wanted: Sequence[str] = ()) -> Cells:
     if name := row[0].lstrip("# "):
         return [name, *row[1:]]
     return row[1:] if len(row) > width else row
-
-
-def value_columns(
-    rows: Sequence[Sequence[str]], counts: Callable[[str], bool] = is_value
-) -> list[int]:
-    """The columns with more numbers and dates than other text."""
-    balance: Counter[int] = Counter()
-    for row in rows:
-        for place, cell in enumerate(row):
-            balance[place] += 0 if MISSING.match(cell) else 1 if counts(cell) else -1
-    return sorted(place for place, surplus in balance.items() if surplus > 0)
 
 
 def find_layout(

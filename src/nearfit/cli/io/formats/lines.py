@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import BinaryIO
 
 from nearfit.cli.io.dialect import Dialect
-from nearfit.cli.io.formats.header import HEAD_ROWS
+from nearfit.cli.io.parsers.appearance import HEAD_ROWS
 from nearfit.core.errors import InputError
 
 FIRST_BLOCK = 1 << 18

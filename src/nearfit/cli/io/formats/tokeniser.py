@@ -13,9 +13,15 @@ from typing import Any
 import polars as pl
 
 from nearfit.cli.io.dialect import SEPARATORS, WHITESPACE, Dialect
-from nearfit.cli.io.formats.header import Cells, filled_width, is_data, is_value
 from nearfit.cli.io.formats.lines import LONGEST_ROW, QUOTED, TextLines
-from nearfit.cli.io.source import LINE, SPREADSHEET_ERROR, Types, keys, numbered
+from nearfit.cli.io.parsers.appearance import (
+    SPREADSHEET_ERROR,
+    Cells,
+    filled_width,
+    is_data,
+    is_value,
+)
+from nearfit.cli.io.source import LINE, Types, keys, numbered
 from nearfit.cli.terminal.console import counted
 from nearfit.core.errors import InputError
 
@@ -137,11 +143,8 @@ class Tokeniser:
         try:
             for row in reader:
                 if filled_width(row) > self.width and not self.dialect.remarks:
-                    row = (
-                        ["#"]
-                        if row[0][:1] == "#"
-                        else self._misfit(start, row[: filled_width(row)])
-                    )
+                    filled = row[: filled_width(row)]
+                    row = ["#"] if row[0].startswith("#") else self._misfit(start, filled)
                 elif len(row) < self.width and self._may_be_shifted(row):
                     row = self._misfit(start, row)
                 if self.lines_read + reader.line_num > start and self.dialect.quotes is None:

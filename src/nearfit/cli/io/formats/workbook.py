@@ -10,14 +10,12 @@ import python_calamine as calamine
 
 from nearfit.cli.io.dialect import Dialect
 from nearfit.cli.io.formats.header import (
-    HEAD_ROWS,
     TableLayout,
     find_layout,
-    is_comment,
     refuse_doubtful_top,
-    value_columns,
     with_names_from,
 )
+from nearfit.cli.io.parsers.appearance import HEAD_ROWS, is_comment, value_columns
 from nearfit.cli.io.source import LINE, TYPED, TableSource, keys
 from nearfit.core.errors import InputError
 from nearfit.core.inputs.checks import near_match
@@ -25,43 +23,41 @@ from nearfit.core.inputs.checks import near_match
 
 def open_workbook(content: bytes, wanted: Sequence[str], dialect: Dialect) -> TableSource:
     """The sheet asked for, or else the first visible one with the columns asked for and numbers."""
-    found = []
     try:
         book = calamine.load_workbook(io.BytesIO(content))
-        for name in _sheets_to_try(book, dialect.sheet):
-            sheet = _rows(book, name)
-            rows = sheet[dialect.skipped : dialect.last_line]
-            head = _as_text(rows[:HEAD_ROWS])
-            layout = find_layout(head, wanted, dialect.header)
-            if dialect.lines and layout.width:
-                above = _as_text(sheet[: dialect.skipped])
-                layout = with_names_from(above, layout, wanted, dialect.header)
-            if layout.width:
-                found.append((name, rows, layout))
-                has_values = value_columns(head[layout.start :])
-                if has_values and layout.holds(wanted):
-                    if dialect.header is None:
-                        refuse_doubtful_top(head, layout)
-                    found.reverse()
-                    break
+        name, rows, layout = _find_table(book, wanted, dialect)
     except calamine.CalamineError as error:
         raise InputError(f"it is a damaged workbook ({error})") from None
-    if not found:
+    batch = _as_batch(rows[layout.start :], layout, dialect.skipped + layout.start + 1)
+    source = layout.source(batch, lambda row: dialect.skipped + row + 1, "row")
+    if len(book.sheet_names) > 1:
+        source.assumptions.insert(0, f"sheet {name!r} of {len(book.sheet_names)}")
+    return source
+
+
+def _find_table(
+    book: calamine.CalamineWorkbook, wanted: Sequence[str], dialect: Dialect
+) -> tuple[str, list[list[Any]], TableLayout]:
+    """A sheet's name, rows and layout. If no sheet suits, the first that is not empty."""
+    fallback = None
+    for name in _sheets_to_try(book, dialect.sheet):
+        sheet = _rows(book, name)
+        rows = sheet[dialect.skipped : dialect.last_line]
+        head = _as_text(rows[:HEAD_ROWS])
+        layout = find_layout(head, wanted, dialect.header)
+        if not layout.width:
+            continue
+        if dialect.lines:
+            above = _as_text(sheet[: dialect.skipped])
+            layout = with_names_from(above, layout, wanted, dialect.header)
+        if value_columns(head[layout.start :]) and layout.holds(wanted):
+            if dialect.header is None:
+                refuse_doubtful_top(head, layout)
+            return name, rows, layout
+        fallback = fallback or (name, rows, layout)
+    if not fallback:
         raise InputError("it has no data")
-    name, rows, layout = found[0]
-    start = dialect.skipped + layout.start
-    sheets = len(book.sheet_names)
-    assumed = [f"sheet {name!r} of {sheets}"] if sheets > 1 else []
-    assumed += layout.assumptions(lambda row: dialect.skipped + row + 1, "row")
-    batch = _as_batch(rows[layout.start :], layout, start + 1)
-    return TableSource(
-        layout.names,
-        batch,
-        assumptions=assumed,
-        units=layout.units,
-        units_line=dialect.skipped + (layout.header or 0) + 2,
-        may_have_notes=True,
-    )
+    return fallback
 
 
 def _sheets_to_try(book: calamine.CalamineWorkbook, asked: str | None) -> list[str]:

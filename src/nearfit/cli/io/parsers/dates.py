@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from nearfit.cli.io.parsers.cells import blanked, present
-from nearfit.cli.io.parsers.faults import AmbiguousCell, BadCell, first_row
+from nearfit.cli.io.parsers.faults import AmbiguousCell, BadCell, first_row, refuse_cells
 from nearfit.cli.io.text import flat
 
 _NAMES = "january february march april may june july august september october november december"
@@ -96,11 +96,8 @@ def _expanded(text: pl.Series) -> pl.Series:
     parts = text.str.extract_groups(COMPACT.pattern).struct.unnest()
     year, month, *rest = map(pl.col, parts.columns)
     filled = [part.fill_null(gap) for part, gap in zip(rest, ["01", "00", "00", "00"], strict=True)]
-    return (
-        parts.select(pl.format("{}-{}-{} {}:{}:{}", year, month, *filled))
-        .to_series()
-        .fill_null(text)
-    )
+    iso = pl.format("{}-{}-{} {}:{}:{}", year, month, *filled)
+    return parts.select(iso).to_series().fill_null(text)
 
 
 def _from_serials(text: pl.Series, origin: datetime) -> pl.Series:
@@ -171,21 +168,16 @@ class DateParser:
         best, *others = sorted(readings, key=pl.Series.null_count)
         if self.order:  # a year of four digits in front leaves no doubt
             leads = fields["first"].str.len_bytes().eq(4).fill_null(False)
-            best = (
-                fields.select(_moment("ymd", unit))
-                .to_series()
-                .zip_with(leads, best)
-                .alias(best.name)
-            )
+            year_first = fields.select(_moment("ymd", unit)).to_series()
+            best = year_first.zip_with(leads, best).alias(best.name)
         if (unread := best.is_null() & text.is_not_null()).any():
             order = f"in the order {best.name}" if best.count() or self.order else "with a year"
             problem = f"is not a date {order}; correct it, or see --dates and --na"
             raise BadCell(first_row(unread), problem)
         rivals = [other for other in others if other.null_count() == best.null_count()]
         for rival in rivals:
-            if not rival.equals(best):
-                problem = f"is a date in two orders; pass --dates {best.name} or {rival.name}"
-                raise AmbiguousCell(first_row(rival != best), problem)
+            problem = f"is a date in two orders; pass --dates {best.name} or {rival.name}"
+            refuse_cells(rival.ne_missing(best), problem, AmbiguousCell)
         self._check_zones(fields["zone"].is_not_null(), text)
         self._has_short_years |= not spelled.str.contains(r"\d{4}").all()
         if not rivals:
@@ -203,6 +195,6 @@ class DateParser:
     def _check_zones(self, has_zone: pl.Series, text: pl.Series) -> None:
         if self.is_zoned is None:
             self.is_zoned = bool(has_zone[first_row(text.is_not_null())])
-        if (differs := (has_zone != self.is_zoned) & text.is_not_null()).any():
-            has = "has no time zone" if self.is_zoned else "has a time zone"
-            raise BadCell(first_row(differs), f"{has}, unlike the first; give all or none one")
+        differs = (has_zone != self.is_zoned) & text.is_not_null()
+        has = "has no time zone" if self.is_zoned else "has a time zone"
+        refuse_cells(differs, f"{has}, unlike the first; give one to all or to none")

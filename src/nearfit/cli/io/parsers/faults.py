@@ -19,7 +19,12 @@ def first_row(mask: pl.Series) -> int:
     return int(mask.arg_true()[0])
 
 
-def refuse_cells(mask: pl.Series, problem: str) -> None:
+def refuse_cells(mask: pl.Series, problem: str, fault: type[BadCell] = BadCell) -> None:
     """Raise for the first cell where `mask` holds, if there is one."""
     if mask.any():
-        raise BadCell(first_row(mask), f"{problem}; correct it, or count it as missing with --na")
+        raise fault(first_row(mask), problem)
+
+
+def refuse_values(mask: pl.Series, problem: str) -> None:
+    """The same, for a cell that --na could drop."""
+    refuse_cells(mask, f"{problem}; correct it, or count it as missing with --na")

@@ -11,7 +11,7 @@ import polars as pl
 
 from nearfit.cli.io.bundles import names_where, text_columns
 from nearfit.cli.io.dialect import Dialect
-from nearfit.cli.io.formats.header import HEAD_ROWS, fold, value_columns, weight
+from nearfit.cli.io.parsers.appearance import HEAD_ROWS, value_columns, weight
 from nearfit.cli.io.parsers.cells import MISSING, NUMBER, tidy
 from nearfit.cli.io.parsers.dates import (
     COMPACT,
@@ -27,7 +27,7 @@ from nearfit.cli.io.parsers.labels import LabelParser
 from nearfit.cli.io.parsers.numbers import NumberParser, decimal_marks
 from nearfit.cli.io.parsers.units import UNIT, usual_unit
 from nearfit.cli.io.parsers.vectors import BitsParser, unsigned_type
-from nearfit.cli.io.source import LINE, TYPED, TableSource
+from nearfit.cli.io.source import LINE, TYPED, TableSource, fold
 from nearfit.cli.io.text import flat
 from nearfit.core.errors import InputError
 
@@ -124,13 +124,8 @@ class ColumnKinds:
     def _value_keys(self) -> dict[str, None]:
         """The columns that mostly hold numbers or durations, in order."""
         text = [key for key in self._names if self._head[key].dtype == pl.String]
-        rows = list(
-            zip(
-                *([(cell or "").strip() for cell in self._head[key].to_list()] for key in text),
-                strict=True,
-            )
-        )
-        numeric = {text[place] for place in value_columns(rows)}
+        columns = ([(cell or "").strip() for cell in self._head[key].to_list()] for key in text)
+        numeric = {text[place] for place in value_columns(list(zip(*columns, strict=True)))}
         numeric |= {
             key
             for key, cells in self._head.items()

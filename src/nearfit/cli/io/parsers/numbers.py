@@ -11,7 +11,13 @@ import polars as pl
 from nearfit.cli.io.bundles import Bundle
 from nearfit.cli.io.parsers.cells import NUMBER, blanked, in_days, present
 from nearfit.cli.io.parsers.durations import read_durations
-from nearfit.cli.io.parsers.faults import AmbiguousCell, BadCell, first_row, refuse_cells
+from nearfit.cli.io.parsers.faults import (
+    AmbiguousCell,
+    BadCell,
+    first_row,
+    refuse_cells,
+    refuse_values,
+)
 from nearfit.cli.io.parsers.units import stripped, with_minus
 from nearfit.cli.io.text import is_foreign
 
@@ -77,23 +83,27 @@ class NumberParser:
             values = self._from_text(cells.cast(pl.String))
         else:
             if self.unit == "%":  # a sheet's 5% is the number 0.05
-                refuse_cells(typed != 0, "is a number among percentages that are text")
+                refuse_values(typed != 0, "is a number among percentages that are text")
             values = self._from_text(cells.set(typed.is_not_null(), None)).fill_null(typed)
-        if self.codes:
-            codes = _with_mark(pl.Series(self.codes).str.replace(",", "."), ".").cast(values.dtype)
-            values = blanked(values, values.is_in(codes.drop_nulls().to_list()))
-        if not cells.dtype.is_integer() and not values.is_finite().all():
-            refuse_cells(values.is_infinite(), "is not finite")
-            values = values.fill_nan(None)
-        if self.sign:
-            refuse_cells(
-                values <= 0 if self.sign == "positive" else values < 0, f"must be {self.sign}"
-            )
+        values = self._checked(values, may_be_infinite=not cells.dtype.is_integer())
         if not cells.dtype.is_float() and not self.sign and _largest(values) >= 2**53:
             for dtype in pl.Int64, pl.UInt64:
                 whole = present(cells, ()).set(values.is_null(), None).cast(dtype, strict=False)
                 if whole.null_count() == values.null_count():
                     return whole
+        return values
+
+    def _checked(self, values: pl.Series, may_be_infinite: bool) -> pl.Series:
+        """The values with null for NaN and codes. An infinity or a wrong sign is refused."""
+        if self.codes:
+            codes = _with_mark(pl.Series(self.codes).str.replace(",", "."), ".").cast(values.dtype)
+            values = blanked(values, values.is_in(codes.drop_nulls().to_list()))
+        if may_be_infinite and not values.is_finite().all():
+            refuse_values(values.is_infinite(), "is not finite")
+            values = values.fill_nan(None)
+        if self.sign:
+            is_wrong = values <= 0 if self.sign == "positive" else values < 0
+            refuse_values(is_wrong, f"must be {self.sign}")
         return values
 
     def remarks(self) -> list[str]:
@@ -129,12 +139,9 @@ class NumberParser:
         values = _with_mark(text, mark or ".")
         if (unread := values.is_null() & text.is_not_null()).any():
             if mark and _with_mark(text.filter(unread)[:1], _OTHER_MARK[mark]).count():
-                raise BadCell(
-                    first_row(unread), f"does not use {mark!r} as its decimal mark; correct it"
-                )
-            refuse_cells(
-                unread, f"is not a number{self.advice or _strip_advice(text.filter(unread)[0])}"
-            )
+                refuse_cells(unread, f"does not use {mark!r} as its decimal mark; correct it")
+            advice = self.advice or _strip_advice(text.filter(unread)[0])
+            refuse_values(unread, f"is not a number{advice}")
         self.mark, self._has_commas = mark, mark == ","
         return values
 
@@ -142,7 +149,7 @@ class NumberParser:
         """The cells without what is written round their numbers."""
         if self.unit == "%" and "%" not in self.strip:
             lacks_sign = text.str.contains(r"^[^%]*[1-9][^%]*$")
-            refuse_cells(lacks_sign, "has no %, unlike others (pass --strip % if it is one too)")
+            refuse_values(lacks_sign, "has no %, unlike others (pass --strip % if it is one too)")
         text = stripped(stripped(text, self.strip), [self.unit])
         if text.str.starts_with("(").any():
             text, self._has_brackets = with_minus(text), True
@@ -178,9 +185,9 @@ class NumberParser:
         either_way = text.str.contains(_EITHER_WAY)
         if point > comma or not either_way.any():
             return "."
-        if not has_commas and self.file_mark == ".":
-            return "."
-        if not has_commas and not self.file_mark and not self._may_be_thousands(text, is_marked):
+        # Now every mark is as in 1.234, so only the other cells and columns can tell.
+        may_be_points = not has_commas and self.file_mark != ","
+        if may_be_points and (self.file_mark or not self._may_be_thousands(text, is_marked)):
             return "."
         problem = "may have a decimal or a thousands mark; pass --decimal . or --decimal ,"
         raise AmbiguousCell(first_row(either_way), problem)
@@ -212,9 +219,8 @@ def plain_numbers(bundle: Bundle, parsers: Mapping[str, NumberParser]) -> dict[s
         text = cells.str.replace_many([",", "."], [".", "?"]) if mark == "," else cells
         numbers = text.cast(pl.Float64, strict=False)
         # A code with a mark, such as 9,9, could hide a cell that the other mark would read.
-        is_gap = present(cells, own[0].codes).is_null() & ~cells.str.contains("[.,]").fill_null(
-            False
-        )
+        has_any_mark = cells.str.contains("[.,]").fill_null(False)
+        is_gap = present(cells, own[0].codes).is_null() & ~has_any_mark
         is_odd = numbers.is_null() & ~is_gap
     else:
         numbers = cells if cells.dtype.is_float() else cells.cast(pl.Float64)

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from nearfit.cli.io.parsers.cells import present
-from nearfit.cli.io.parsers.faults import BadCell, first_row, refuse_cells
+from nearfit.cli.io.parsers.faults import BadCell, refuse_cells, refuse_values
 
 
 @dataclass
@@ -25,8 +25,8 @@ class VectorParser:
             raise BadCell(0, "is a list of lists; choose a metric that takes such series")
         lengths = lists.list.len()
         self.length = self.length or next(iter(lengths.drop_nulls()), None)
-        if (differs := lengths.ne(self.length or 0) | lengths.eq(0)).any():
-            raise BadCell(first_row(differs), "must be as long as the first list, and not empty")
+        differs = lengths.ne(self.length or 0) | lengths.eq(0)
+        refuse_cells(differs, "must be as long as the first list, and not empty")
         return lists
 
 
@@ -44,7 +44,7 @@ class BitsParser:
         words = text.cast(self.word, strict=False)
         if self.word == pl.UInt64:  # databases store such hashes with a sign
             words = words.fill_null(self(text.cast(pl.Int64, strict=False)))
-        refuse_cells(
+        refuse_values(
             words.is_null() & text.is_not_null(), f"is no whole number that {self.word} holds"
         )
         return words

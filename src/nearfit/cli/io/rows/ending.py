@@ -14,18 +14,12 @@ import polars as pl
 
 from nearfit.cli.io.bundles import rows_where
 from nearfit.cli.io.dialect import Dialect
-from nearfit.cli.io.formats.header import FLAGGED, HEAD_ROWS, is_reading
-from nearfit.cli.io.parsers.cells import MISSING, NUMBER
-from nearfit.cli.io.parsers.dates import DATE
-from nearfit.cli.io.parsers.durations import DURATION
-from nearfit.cli.io.parsers.units import UNIT
+from nearfit.cli.io.parsers.appearance import HEAD_ROWS, are_readings, is_reading
+from nearfit.cli.io.parsers.cells import MISSING
 from nearfit.cli.io.rows.checks import LineCount
 from nearfit.cli.io.source import LINE, TableSource
 from nearfit.core.errors import InputError
 
-# As `is_reading`, for a whole column at once.
-_BESIDE = rf"(?:{UNIT}|[-+−()\s])*"
-_VALUE = f"^{_BESIDE}(?:{NUMBER.pattern}){_BESIDE}$|^(?:{FLAGGED.pattern})$"
 _PHRASE = re.compile(r"\s*\S+[ :]\s*\S")
 
 
@@ -90,7 +84,7 @@ class TableEnd:
         lines = cells[LINE].to_numpy()
         gaps = np.flatnonzero(np.diff(lines) > 1)
         first = max(min([len(lines) - HEAD_ROWS, *gaps[:1]]), 0)
-        has_value = rows_where(cells[first:].drop(LINE), _are_values).to_numpy()
+        has_value = rows_where(cells[first:].drop(LINE), are_readings).to_numpy()
         edges = first + 1 + np.flatnonzero(np.diff(has_value, append=True))
         edges = edges[not has_value[0] :].tolist()
         runs = zip(edges[::2], edges[1::2], strict=True)
@@ -158,14 +152,3 @@ class TableEnd:
 
 def _is_value(cell: Any) -> bool:
     return is_reading(cell.strip()) if isinstance(cell, str) else cell is not None
-
-
-def _are_values(cells: pl.Series) -> pl.Series:
-    if cells.dtype != pl.String:
-        return cells.is_not_null()
-    text = cells.str.strip_chars()
-    return (
-        text.str.contains(_VALUE)
-        | text.str.contains(DATE.pattern)
-        | text.str.contains(DURATION.pattern)
-    )

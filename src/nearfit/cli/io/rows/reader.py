@@ -8,6 +8,7 @@ from itertools import chain
 import polars as pl
 
 from nearfit.cli.io.dialect import Dialect
+from nearfit.cli.io.parsers.appearance import without_comments
 from nearfit.cli.io.parsers.batch import Parser, Parsers, assumed, parse, parse_plain
 from nearfit.cli.io.parsers.cells import tidy
 from nearfit.cli.io.parsers.faults import AmbiguousCell, BadCell
@@ -16,13 +17,7 @@ from nearfit.cli.io.rows.checks import DataChecks
 from nearfit.cli.io.rows.ending import TableEnd
 from nearfit.cli.io.rows.totals import SummaryRows
 from nearfit.cli.io.selecting.selection import RowSelection, Step
-from nearfit.cli.io.source import (
-    LINE,
-    ROW,
-    TableSource,
-    Types,
-    without_comments,
-)
+from nearfit.cli.io.source import LINE, ROW, TableSource, Types
 from nearfit.cli.io.text import flat
 from nearfit.core.errors import InputError
 

@@ -9,7 +9,7 @@ import polars as pl
 from nearfit.cli.io.parsers.batch import Parser
 from nearfit.cli.io.parsers.cells import ticks_a_day
 from nearfit.cli.io.parsers.dates import DateParser
-from nearfit.cli.io.parsers.faults import BadCell, first_row
+from nearfit.cli.io.parsers.faults import BadCell, refuse_cells
 from nearfit.cli.io.parsers.kinds import ColumnKinds
 from nearfit.cli.io.parsers.labels import LabelParser
 from nearfit.core.errors import InputError
@@ -38,12 +38,14 @@ class DateParts:
     def __call__(self, values: Mapping[str, pl.Series], height: int) -> pl.Series:
         moments = self._days([values[key] for key in self._day])
         if self._time:
-            _refuse(moments.dt.truncate("1d") != moments, "has two times of day; leave one out")
+            refuse_cells(
+                moments.dt.truncate("1d") != moments, "has two times of day; leave one out"
+            )
         for key, (size, most) in zip(self._time, _CLOCK, strict=False):
             part = values[key]
             if part.dtype.is_temporal():
                 part = part.to_physical() / (ticks_a_day(part) // 86_400_000) * 1000 / size
-            _refuse((part < 0) | (part > most), f"has no time of day; the order is {_ORDER}")
+            refuse_cells((part < 0) | (part > most), f"has no time of day; the order is {_ORDER}")
             moments += (part * size).round().cast(pl.Int64).cast(pl.Duration("us"))
         return moments
 
@@ -51,17 +53,11 @@ class DateParts:
         if not isinstance(self.parsers[self._day[0]], LabelParser):
             return parts[0]
         year, *rest = (part.str.replace(r"\.0+$", "") for part in parts)
-        _refuse(
-            ~year.str.contains(r"^\d{4}$"),
-            f"has no year of four digits; the order is {_ORDER}",
+        refuse_cells(
+            ~year.str.contains(r"^\d{4}$"), f"has no year of four digits; the order is {_ORDER}"
         )
         text = reduce(lambda text, part: text + "-" + part, rest, year)
         try:
             return DateParser(order="ymd")(text + "-1" * (2 - len(rest)))
         except BadCell as fault:
             raise BadCell(fault.row, f"is not a date; the order is {_ORDER}") from None
-
-
-def _refuse(mask: pl.Series, problem: str) -> None:
-    if mask.any():
-        raise BadCell(first_row(mask), problem)

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import polars as pl
 
 from nearfit.cli.io.dialect import Dialect
-from nearfit.cli.io.formats.header import fold
 from nearfit.cli.io.parsers.batch import Parsers
 from nearfit.cli.io.selecting.date_parts import DateParts
 from nearfit.cli.io.selecting.expressions import Expression
-from nearfit.cli.io.source import NoSuchColumn
+from nearfit.cli.io.source import NoSuchColumn, fold
 from nearfit.core.errors import InputError
 
 if TYPE_CHECKING:

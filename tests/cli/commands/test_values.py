@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import nearfit as nf
-from nearfit.cli.commands.durations import number_or_duration
+from nearfit.cli.commands.values import number_or_duration
 
 
 @pytest.mark.parametrize(
