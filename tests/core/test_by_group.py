@@ -107,3 +107,31 @@ def test_summaries(many):
     assert "12 groups" in lines[0] and lines[-2] == "… and 2 more" and "for 0: " in lines[-1]
     last = models[9].r2 if isinstance(models, nf.Fits) else models[9].enp
     assert lines[-4].split()[:2] == ["9", "40"] and lines[-4].endswith(f"{last:.7g}")
+
+
+@either
+def test_a_constant_group_does_not_hide_another_s_rounded_integers(many):
+    with pytest.raises(nf.InputError, match="float64 cannot tell"):
+        many(X, CODES * (2**62 + np.arange(40)), by=CODES)
+
+
+@either
+def test_a_prediction_is_for_a_row_of_its_own_group_s_weight(many):
+    models = many(X, Y, by=CODES, weights=2.0 + CODES)
+    expected = [models[label].interval(0.5, kind="prediction").upper for label in models]
+    assert_allclose(models.interval(0.5, kind="prediction").upper, expected)
+    assert_allclose(models.interval([0.5] * 2, kind="prediction", by=[0, 1]).upper, expected)
+    with pytest.raises(nf.InputError, match="differ in weights"):
+        many(X, Y, by=CODES, weights=X).interval(0.5, kind="prediction")
+
+
+@either
+def test_python_s_durations_are_saved_as_labels(many, tmp_path):
+    models = many(X, Y, by=[timedelta(hours=int(code)) for code in CODES])
+    models.save(tmp_path / "saved")
+    assert nf.load(tmp_path / "saved")[timedelta(hours=1)](0.5) == models[timedelta(hours=1)](0.5)
+
+
+def test_a_table_of_coefficients_takes_no_options_of_a_band():
+    with pytest.raises(nf.InputError, match="give the points"):
+        nf.fit_many(X, Y, 2, by=CODES).table(level=0.8)

@@ -8,7 +8,8 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.errors import InputError, Name, in_row
 from nearfit.core.inputs.factorize import MISSING, encode, keys_of, label_array
-from nearfit.core.inputs.frames import as_frame
+from nearfit.core.inputs.frames import EXACT_INTEGERS, as_frame
+from nearfit.core.inputs.rounding import coarse_integers, is_coarse
 from nearfit.core.inputs.samples import Columns
 from nearfit.core.inputs.times.labels import with_zone
 from nearfit.core.jit.decorators import kernel
@@ -22,6 +23,13 @@ def check_grouped_once(by: Any, y_axes: int) -> None:
         )
     if by is not None and y_axes != 1:
         raise InputError("give either ", Name("by", "by="), " or several columns of y, not both")
+
+
+def refuse_coarse_integers(argument: str, low: Floats, high: Floats) -> None:
+    """Refuse a variable whose integers were rounded, if any group's range is too narrow for it."""
+    is_lost = is_coarse(low, high) & (np.abs(low) >= EXACT_INTEGERS)
+    if is_lost.any():
+        raise coarse_integers(argument, f"an integer near {low[is_lost.argmax()]:.0f}")
 
 
 def series_labels(table: Columns) -> Array:

@@ -1,4 +1,4 @@
-"""A curve and its band as a table, which is the same for fits and smooths, and for many of them."""
+"""The method `table` of `Fit`, `Fits`, `Smooth` and `Smooths`: curves and their bands."""
 
 from typing import TYPE_CHECKING, Any, Literal, get_args, overload
 
@@ -23,7 +23,7 @@ _STEPS = 200
 
 
 class CurveTable:
-    """The `table` of a model that can be called, and has `stderr_at` and `interval`."""
+    """Gives `table` to a model that can be called and has `stderr_at` and `interval`."""
 
     _predictors: Predictors
 
@@ -58,7 +58,7 @@ class CurveTable:
             The points. Without them a smooth gives its rows in their order, a fit gives even
             steps across its range, and many fits give their `columns` of coefficients instead.
         library : {"polars", "pandas", "pyarrow"}, default "polars"
-            Whose kind of frame to make. It may stand in place of `at`.
+            The kind of frame to make. It may be given in place of `at`.
         level : float, default 0.95
             The share of such intervals that hold the truth.
         kind : {"confidence", "prediction"}, default "confidence"
@@ -88,7 +88,7 @@ class CurveTable:
         return as_frame_of(columns, chosen, zoned)
 
     def _own_table(self, band: dict[str, Any]) -> Named:
-        """The columns where no points are given."""
+        """The columns of the table if no points are given."""
         raise NotImplementedError
 
     def _label_columns(self) -> Named:
@@ -123,7 +123,10 @@ class CurveTable:
 
 
 def results_at(model: Any, at: Any, band: dict[str, Any]) -> Named:
-    """The values, at a smooth's rows if `at` is None; and their band, if the noise is known."""
+    """The fitted values and their band, which is NaN if the noise is unknown.
+
+    If `at` is None, they are those of a smooth's rows.
+    """
     fitted, stderr = model.fitted if at is None else model(at), model.stderr_at(at)
     ends = model.interval(at, **band) if np.isfinite(stderr).any() else (stderr, stderr)
     return list(zip(("fitted", "lower", "upper"), map(np.asarray, (fitted, *ends)), strict=True))

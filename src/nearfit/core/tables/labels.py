@@ -8,7 +8,7 @@ import numpy as np
 from nearfit.core.arrays import Array, Ints
 from nearfit.core.inputs.axes import grid_labels, grid_lengths
 from nearfit.core.inputs.factorize import label_array
-from nearfit.core.inputs.times.read import as_column
+from nearfit.core.inputs.times.read import as_column, as_durations
 
 
 def is_date(label: Any) -> bool:
@@ -60,6 +60,8 @@ def _saved(label: Any) -> Any:
     """Tuples become lists, and times and bytes become arrays of one."""
     if isinstance(label, tuple):
         return list(map(_saved, label))
+    if isinstance(label, datetime.timedelta):
+        return as_durations([label], "by")
     is_array = is_date(label) or isinstance(label, np.timedelta64 | bytes)
     return as_column([label], "by") if is_array else label
 

@@ -43,7 +43,7 @@ class Summarised(ABC):
 def lay_out(above: Sequence[str], rows: Sequence[Sequence[str]], below: Sequence[str]) -> Summary:
     """A table, whose first row is its heading, between some lines of text.
 
-    nearfit's own words keep to cp1252, in which Windows writes to files and pipes.
+    Callers keep their own text within cp1252, the encoding of files and pipes on Windows.
     """
     above, below = list(map(printable, above)), list(map(printable, below))
     rows = [list(map(printable, row)) for row in rows]

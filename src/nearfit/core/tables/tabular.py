@@ -1,4 +1,4 @@
-"""What results that are tables have in common."""
+"""Named columns as data frames."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
@@ -30,11 +30,11 @@ def named_columns(named: Iterable[tuple[str, Array]]) -> dict[str, Array]:
 def as_frame_of(
     columns: dict[str, Array], library: Library, in_utc: Sequence[str] = ()
 ) -> "pl.DataFrame | pd.DataFrame | pa.Table":
-    """Columns as a frame of some library, of which those `in_utc` get that zone."""
+    """The columns as a frame of `library`. Those named in `in_utc` are marked as times in UTC."""
     import narwhals as nw
 
     backend: Any = one_of(library, "library", get_args(Library))
-    # Polars would not look into an array of objects, such as times with a zone.
+    # Polars infers a type, such as times with a zone, from a list but not from an object array.
     plain = {
         name: values.tolist() if values.dtype == object else frame_column(values)
         for name, values in columns.items()
@@ -62,7 +62,7 @@ class Tabular(Summarised):
         Parameters
         ----------
         library : {"polars", "pandas", "pyarrow"}, default "polars"
-            Whose kind of frame to make.
+            The kind of frame to make.
 
         Returns
         -------

@@ -14,10 +14,10 @@ from nearfit.polynomial.basis.rows import LARGEST_IN_BATCH
 from nearfit.polynomial.grouped.grouping import Grouping
 from nearfit.polynomial.solver.rank import no_rows
 
-# A batch costs its rows, as if all its groups were the longest, and the entries of its matrices.
+# The cost of a batch counts its rows, padded to its longest group, and the entries of its matrices.
 # Smaller batches would spend their time in calls from Python, and in passing the GIL about.
 _USUAL_COST = 1 << 17
-_PARTS = 8  # of a batch that is refused; with 2, a batch of many refusals would take twice as long
+_PARTS = 8  # a batch that is refused is split into so many; halving is slower if many groups fail
 
 
 def in_batches(

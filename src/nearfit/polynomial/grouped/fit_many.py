@@ -153,7 +153,7 @@ def _solve_all(model: Model, grouping: Grouping, threads: int) -> tuple[Solution
     def solve_some(groups: slice, rows: RowChunk, sums: Gram) -> Ints:
         some = part_of(solution, groups)
         shares_x = len(rows.x) != model.predictors * len(rows.y) and not model.restraints
-        if shares_x:  # the memory of the whole stays untouched
+        if shares_x:  # the series have one basis and covariance, so these are stored only once
             shape = min(LANES, len(sums.gram)), model.size, model.size
             some = some._replace(orthonormal=np.zeros((*shape, 2)), cov_factor=np.zeros(shape))
             shared.append((groups, part_of(some, slice(1))))
@@ -244,7 +244,7 @@ def _with_errors(
 
 
 def mark_failed(solution: Solution, places: list[int]) -> None:
-    """Fill groups with NaN, but for their counts of rows."""
+    """Fill these groups' results with NaN, except their counts of rows."""
     if places:
         rows = solution.stats[places, ROWS]
         for array in solution:

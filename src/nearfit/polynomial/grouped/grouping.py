@@ -8,10 +8,15 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError, Name
-from nearfit.core.inputs.frames import EXACT_INTEGERS
-from nearfit.core.inputs.groups import RowGroups, check_grouped_once, group_rows, series_labels
+from nearfit.core.inputs.groups import (
+    RowGroups,
+    check_grouped_once,
+    group_rows,
+    refuse_coarse_integers,
+    series_labels,
+)
 from nearfit.core.inputs.predictors import to_floats
-from nearfit.core.inputs.rounding import coarse_integers, is_coarse
+from nearfit.core.inputs.rounding import is_coarse
 from nearfit.core.inputs.samples import Columns
 from nearfit.core.inputs.times.days import Origin
 from nearfit.core.stats.runs import Runs
@@ -31,7 +36,7 @@ _SERIES_AT_ONCE = 16
 
 @dataclass
 class Grouping:
-    """Groups are runs of rows that begin at `starts`, or without those the columns of y."""
+    """The groups are runs of rows that begin at `starts`. If that is None, they are y's columns."""
 
     labels: Array
     table: Columns
@@ -45,10 +50,7 @@ class Grouping:
             y = table.y[:, groups]
             return replace(table, y=y[:, 0] if y.shape[1] == 1 else y)
         rows = slice(self.starts[groups.start], self.starts[groups.stop])
-        weights, sigma = (None if c is None else c[rows] for c in (table.weights, table.sigma))
-        return replace(
-            table, x=[c[rows] for c in table.x], y=table.y[rows], weights=weights, sigma=sigma
-        )
+        return _some_rows(table, rows, table.y[rows])
 
     def one(self, place: int) -> Columns:
         """The rows of one group."""
@@ -64,9 +66,7 @@ class Grouping:
             runs = Runs.of_sizes(self.starts[places + 1] - self.starts[places])
             index = runs.positions + runs.spread(self.starts[places])
             y = table.y[index]
-        weights, sigma = (None if c is None else c[index] for c in (table.weights, table.sigma))
-        some = replace(table, x=[c[index] for c in table.x], y=y, weights=weights, sigma=sigma)
-        rows = rows_of(some, slice(None))._replace(starts=runs.starts)
+        rows = rows_of(_some_rows(table, index, y), slice(None))._replace(starts=runs.starts)
         rows = usable(rows, len(table.x), table.omit, self.explain)
         return GroupedData((), schema_of(table), threads, are_many=True, rows=rows)
 
@@ -81,7 +81,7 @@ class Grouping:
         """Call `work` on runs of groups, with their usable rows and their sums by `sum_rows`."""
         count = len(self.labels)
         check_group_count(model, count)
-        # The work of a group, in rows: its own, and what solving it is worth.
+        # The work of a group, measured in rows: summing its own, and then solving.
         cost = len(self.table.y) // (1 if self.starts is None else max(count, 1)) + 8 * model.size
 
         def visit(start: int, stop: int) -> Reduced:
@@ -94,9 +94,14 @@ class Grouping:
             return work(groups, rows, sums)
 
         chunk = max(1, model.chunk // cost)
-        if self.starts is None:  # series share their work on x, and their lines of the cache
+        if self.starts is None:  # neighbouring series share the work on x, and cache lines
             chunk = max(chunk, min(max(2 * chunk, _SERIES_AT_ONCE), -(-count // threads)))
         return run_chunks(visit, count, chunk, threads) if count else []
+
+
+def _some_rows(table: Columns, rows: slice | Ints, y: Array) -> Columns:
+    weights, sigma = (None if c is None else c[rows] for c in (table.weights, table.sigma))
+    return replace(table, x=[c[rows] for c in table.x], y=y, weights=weights, sigma=sigma)
 
 
 def check_group_count(model: Model, count: int) -> None:
@@ -117,17 +122,19 @@ def refuse_coarse_groups(
     dated = {axis for axis, origin in enumerate(origins) if origin is not None}
     for axis in sorted(rounded | dated):
         low, high = bounds[rows > 1, axis].T
-        is_y = axis == bounds.shape[1] - 2
+        if axis == bounds.shape[1] - 2:
+            refuse_coarse_integers("y", low, high)
+            continue
         # An x that has become constant needs no refusal here, since it determines no slope.
-        for group in np.flatnonzero(is_coarse(low, high) & (is_y | (low < high)))[:1]:
-            if axis in dated:
-                raise InputError(
-                    Name("x"),
-                    f" has a group that lasts {(high - low)[group] * 86400:.2g} s, too briefly "
-                    f"to count in days from {origins[axis]}; count from each group's start",
-                )
-            if abs(low[group]) >= EXACT_INTEGERS:
-                raise coarse_integers("y" if is_y else "x", f"an integer near {low[group]:.0f}")
+        low, high = low[low < high], high[low < high]
+        if axis not in dated:
+            refuse_coarse_integers("x", low, high)
+        elif len(days := (high - low)[is_coarse(low, high)]):
+            raise InputError(
+                Name("x"),
+                f" has a group that lasts {days[0] * 86400:.2g} s, too briefly to count in days "
+                f"from {origins[axis]}; count from each group's start",
+            )
 
 
 def group(table: Columns, by: Any, threads: int) -> Grouping:

@@ -8,6 +8,7 @@ import numpy as np
 
 from nearfit.core import storage
 from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.errors import InputError, Name
 from nearfit.core.files import PathLike
 from nearfit.core.inputs.labelled import refuse_misaligned
 from nearfit.core.inputs.samples import ArrayOrFrame
@@ -488,6 +489,9 @@ class Fits(ByGroup[Fit], NamedTerms, Summarised):
         return self._tabulate(above, [*self.term_names, "R²"], numbers.tolist())
 
     def _own_table(self, band: dict[str, Any]) -> Named:
+        if band != {"level": 0.95, "kind": "confidence"}:
+            fault = "a table of coefficients has no band; for one of the curves, give the points: "
+            raise InputError(fault, Name("at"))
         return list(self.columns().items())
 
     def plot(

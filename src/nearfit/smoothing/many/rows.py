@@ -10,10 +10,14 @@ from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError
 from nearfit.core.inputs.axes import SeriesAxes, series_along
 from nearfit.core.inputs.factorize import label_names
-from nearfit.core.inputs.frames import EXACT_INTEGERS
-from nearfit.core.inputs.groups import RowGroups, check_grouped_once, group_rows, series_labels
+from nearfit.core.inputs.groups import (
+    RowGroups,
+    check_grouped_once,
+    group_rows,
+    refuse_coarse_integers,
+    series_labels,
+)
 from nearfit.core.inputs.predictors import Predictors
-from nearfit.core.inputs.rounding import coarse_integers, is_coarse
 from nearfit.core.inputs.samples import Columns, Samples, read_columns, with_origins
 from nearfit.core.lazy import lazy
 from nearfit.core.stats.runs import Runs
@@ -23,13 +27,14 @@ from nearfit.core.threads import run_chunks
 from nearfit.smoothing.ticks import samples_in_ticks
 
 _COPY_CHUNK = 1 << 16  # values; they are checked while they are still in the cache
-_LEAST_SERIES = 16  # in a chunk, so that whole lines of the cache are read from a matrix of columns
+_LEAST_SERIES = 16  # in a chunk, so that whole cache lines are read from a matrix of columns
 
 
 class GroupedPoints(NamedTuple):
-    """Values of x for each group. Results for them lie in a *flat* array, in runs from `starts`.
+    """Values of x for each group.
 
-    Each of the `columns` is laid out in the same way, unless the groups all share it.
+    Their results lie in one *flat* array, in which each group has a run that begins at its entry
+    of `starts`. The `columns` are laid out in the same way, unless all groups share them.
     """
 
     columns: list[Array]
@@ -57,7 +62,7 @@ class GroupedPoints(NamedTuple):
         return np.append(np.nan, values).repeat(np.diff(self.starts, prepend=0))
 
     def of(self, places: Ints) -> tuple[Runs, Ints, Ints]:
-        """A run for each of some groups, and where its entries lie: `flat`, and `own`."""
+        """Some groups' points: their runs, and their indices in a flat array and in the columns."""
         runs = Runs.of_sizes(self.starts[places + 1] - self.starts[places])
         flat = np.arange(runs.starts[-1]) + runs.spread(self.starts[places] - runs.firsts)
         return runs, flat, runs.positions if self.are_shared else flat
@@ -79,7 +84,7 @@ def refuse_empty(rows: int, groups: int, has_labels: bool) -> None:
 
 
 class GroupedRows:
-    """A checked copy of the rows, gaps and all. `y` is flat, and `weights` lie as `x` does."""
+    """A checked copy of the rows, with any gaps. `y` is flat; `weights` are laid out like `x`."""
 
     def __init__(
         self,
@@ -127,15 +132,13 @@ class GroupedRows:
         return cls(table, groups.labels, groups, label_names(by), threads)
 
     def _refuse_coarse_integers(self, variable: int) -> None:
-        """Refuse a group whose range of a variable (x's, then y) is too narrow for its rounding."""
+        """Check each group's range of a variable. They are numbered through x's columns, then y."""
         values = np.resize([*self.x.columns, self.y][variable], len(self.y)).astype(np.float64)
         if self.kept is not None:
             values[~self.kept] = np.nan
         low, high = (each.reduceat(values, self.x.starts[:-1]) for each in (np.fmin, np.fmax))
-        is_large = np.abs(low) >= EXACT_INTEGERS
-        for group in np.flatnonzero(is_coarse(low, high) & is_large & (self.counts > 1))[:1]:
-            argument = "y" if variable == len(self.x.columns) else "x"
-            raise coarse_integers(argument, f"an integer near {low[group]:.0f}")
+        argument = "y" if variable == len(self.x.columns) else "x"
+        refuse_coarse_integers(argument, low[self.counts > 1], high[self.counts > 1])
 
     def restore(self, flat: Floats) -> Floats:
         """A value for each row, laid out as y was given."""
@@ -173,7 +176,7 @@ class GroupedRows:
         return runs.sizes if self.kept is None else runs.count(self.kept)
 
     def complete_series(self) -> Ints:
-        """If all groups have the same x and weights, those that lack no y for them."""
+        """The groups that have a y for every x. There are none unless all share x and weights."""
         starts, has_x = self.x.starts, self.has_x
         size = starts[1] - starts[0]
         if not self.x.are_shared:
@@ -236,12 +239,12 @@ class GroupedRows:
 
 
 def _are_alike(rows: Array) -> bool:
-    """Whether all rows equal the first. Most tables are told by their last."""
+    """Whether all rows equal the first. Trying the last one first usually spares a full pass."""
     return bool((rows[-1] == rows[0]).all() and (rows == rows[0]).all())
 
 
 def _series_in_turn(table: Columns, threads: int) -> tuple[Floats, bool]:
-    """The columns of y one after another, once all is checked; and whether they have gaps."""
+    """Check the table. Returns the columns of y one after another, and whether they have gaps."""
     rows, count = table.y.shape
     copy = np.empty((count, rows))
 

@@ -325,20 +325,28 @@ class Smooths(ByGroup[Smooth]):
         >>> smooths.interval(2.5).upper.round(1)
         array([6.2, 6.5])
         """
-        is_new, quantile_at = is_prediction(kind), cache(lambda df: t_quantile(level, df))
-        quantile_at(1)  # which checks the level
+        is_new = is_prediction(kind)
+        t_quantile(level, 1)  # checks the level, even if no group has an interval
         refuse_misaligned(x=x, by=by, weights=weights)
         fit, (at, arrange) = self._fit, self._points(x, by)
-        points = at or self._rows.x
-        quantiles = np.array([quantile_at(df) if df > 0 else np.nan for df in fit.df.tolist()])
+
+        def at_points(of_groups: Floats) -> Floats:
+            return arrange((at or self._rows.x).spread(of_groups))
+
+        quantile_at = cache(lambda df: t_quantile(level, df) if df > 0 else np.nan)
+        quantiles = at_points(np.array(list(map(quantile_at, fit.df.tolist()))))
         centre = self.fitted if at is None else arrange(fit.estimates(at))
         stderr = self.stderr if at is None else arrange(fit.stderr(at))
-        noise = None
-        if is_new:
-            weights = np.broadcast_to(self._new_weights(at, weights, centre.shape), centre.shape)
-            scales: Any = arrange(points.spread(fit.residual_sd))
-            noise = noise_of_new_rows(scales, weights, None, centre.shape)
-        return interval_around(centre, stderr, arrange(points.spread(quantiles)), noise)
+        if not is_new:
+            return interval_around(centre, stderr, quantiles)
+        if weights is None:
+            weights = self._own_weights(at, at_points)
+        elif at and at.are_shared and np.ndim(weights):  # one for each point, in every group
+            weights = for_new_rows(weights, "weights", None, centre.shape[self.n.ndim :])
+            weights = np.broadcast_to(weights, centre.shape)
+        relative = noise_of_new_rows(1.0, weights, None, centre.shape)
+        noise = relative * np.where(relative == np.inf, 1.0, at_points(fit.residual_sd))
+        return interval_around(centre, stderr, quantiles, noise)
 
     def summary(self) -> Summary:
         """Tabulate the options, and the statistics of the first ten groups.
@@ -400,7 +408,7 @@ class Smooths(ByGroup[Smooth]):
         kind : {"confidence", "prediction"}, default "confidence"
             Whether the band is for the curve, or for a new y.
         weights : float, optional
-            That of a new observation, for a prediction band after unequal weights.
+            The weight of a new observation, for a prediction band if the rows' weights differ.
         rows : bool, default True
             Whether to draw the rows too.
         ax : matplotlib.axes.Axes, optional
@@ -458,7 +466,7 @@ class Smooths(ByGroup[Smooth]):
         vars(self).update({name: read_only(values) for name, values in known.items()})
 
     def _points(self, x: Any, by: Any) -> tuple[GroupedPoints | None, _Arranger]:
-        """New points, or None for the rows; and what gives their flat results the right shape."""
+        """The points (None for the rows), and a function that shapes their flat results."""
         if x is None:
             if by is not None:
                 raise InputError(Name("by"), " labels new points; give their ", Name("x"), " too")
@@ -475,17 +483,14 @@ class Smooths(ByGroup[Smooth]):
         at = GroupedPoints.labelled(columns, groups)
         return at, lambda flat: groups.restore(flat).reshape(shape)
 
-    def _new_weights(
-        self, at: GroupedPoints | None, weights: Any, shape: tuple[int, ...]
-    ) -> Floats:
-        """Those of new observations, checked; by default the rows' own."""
-        own = self._rows.weights
-        shared: float | None = 1.0
-        if weights is None and own is not None:
-            if at is None:
-                weights = self._rows.restore(np.resize(np.nan_to_num(own), len(self._rows.y)))
-            positive = np.unique(own[own > 0])
-            shared = positive[0] if len(positive) == 1 else None
-        elif at and at.are_shared and np.ndim(weights):  # one for each point, as `x` has them
-            shape = shape[self.n.ndim :]
-        return for_new_rows(weights, "weights", shared, shape)
+    def _own_weights(self, at: GroupedPoints | None, at_points: _Arranger) -> Floats | float | None:
+        """The default weights of new observations. None if a group's rows differ in weight."""
+        rows = self._rows
+        if rows.weights is None:
+            return 1.0
+        weights = np.resize(rows.weights, len(rows.y))
+        if at is None:
+            return rows.restore(np.nan_to_num(weights))
+        weights[~((weights > 0) & (rows.kept is None or rows.kept))] = np.nan
+        low, high = (each.reduceat(weights, rows.x.starts[:-1]) for each in (np.fmin, np.fmax))
+        return None if (low < high).any() else np.nan_to_num(at_points(low), nan=1.0)
