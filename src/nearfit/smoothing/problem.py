@@ -44,8 +44,8 @@ def local_model(spec: SmoothSpec, span: float | None, n: int, clock: Clock) -> L
     """The local fits of `n` rows at `span`, or without one at the window or radius asked for."""
     neighbours = _neighbours(span, n) if span else min(int(spec.window or n), n)
     widening = min(math.sqrt(max(span or 1, 1)), _MAX_WIDENING)
-    radius = float(spec.reach or 0)
-    if has_dates := clock.origin is not None:
+    radius, has_dates = float(spec.reach or 0), clock.origin is not None
+    if radius and has_dates:
         radius = min(float(clock.from_days(radius)), _MAX_RADIUS)
     shape = int(spec.degree), KERNELS[spec.kernel], radius
     return LocalModel(neighbours, widening, *shape, spec.is_past, _DATE_ROUNDING * has_dates)
@@ -72,17 +72,17 @@ def _deviation(column: Floats) -> float:
 
 
 def exact_offset(low: Any, high: Any) -> Any:
-    """What to take off values between these ends, or off each of several such sets.
+    """An offset that can be subtracted exactly from all values between `low` and `high`, or 0.
 
-    Within a factor of two, subtraction is exact: a large offset then costs no digits.
+    Subtraction is exact within a factor of two. The ends may be arrays, one entry for each group.
     """
     return low * ((high / 2 > 0) & (high / 2 <= low)) + high * ((low / 2 < 0) & (high <= low / 2))
 
 
 class WeightedRows:
-    """The rows of one or more groups, in the order of their `design`, as is all that is computed.
+    """The rows of one or more groups. They and all results are in the order of the `design`.
 
-    `weighted` picks out the rows that have weight, and among those each group is one of `runs`.
+    `weighted` selects the rows that have weight, and `runs` splits those into the groups.
     """
 
     design: DesignPoints
@@ -114,7 +114,7 @@ class WeightedRows:
         if len(robustness) and len(self.weights):
             weights = robustness * self.weights
         y = self.y if y is None else y
-        # A window whose rows have all been shed still has rows, and so a value.
+        # If all the rows of a window have been shed, it is fitted without robustness.
         unshed = partial(self.smoother, model, y=y) if len(robustness) else None
         return Smoother(self.design, y, weights, robustness, model, self.threads, unshed)
 
@@ -127,7 +127,7 @@ class SmoothingProblem(WeightedRows):
     """
 
     def __init__(self, samples: Samples, spec: SmoothSpec, survey: Survey | None = None) -> None:
-        """The rows are copied, unless that was done for their `survey`."""
+        """The rows are copied, unless their `survey` has done so."""
         self.spec, self.threads = spec, thread_count(spec.threads)
         self.degree = degree = int(spec.degree)
         self.robust, self.normalize = bool(spec.robust), bool(spec.normalize)
@@ -168,7 +168,7 @@ class SmoothingProblem(WeightedRows):
 
     def _check_ranges(self) -> None:
         for axis, (low, high) in enumerate(self._ranges):
-            if low == high and not self.spec.is_past:  # whose first row cannot wait for a second
+            if low == high and not self.spec.is_past:  # a rolling fit starts from one row
                 rows = "there is only 1 sample" if self.n == 1 else "it is the same in every row"
                 advice = "a smooth needs it to vary, so add rows or leave it out"
                 raise self._error_in(axis, f"is constant, as {rows}; {advice}")
@@ -176,12 +176,12 @@ class SmoothingProblem(WeightedRows):
                 raise self._error_in(axis, f"runs from {low:g} to {high:g}, too far; rescale it")
 
     def _scale_y(self, y: Floats) -> None:
-        if not isinstance(self.weighted, slice):  # not even the rounding may depend on the others
+        if not isinstance(self.weighted, slice):  # rows of weight 0 must not affect the rounding
             y = np.where(self.weights > 0, y, y[self.weighted[0]])
         low, high = self._survey.y_range if self._survey else _extremes(y)
         exponent = _exponent(max(-low, high))
         self.y_unit = 2.0 ** (exponent - min(max(exponent, -_MAX_Y_EXPONENT), _MAX_Y_EXPONENT))
-        # Later rows must have no say in how a value of the past is rounded.
+        # An offset would let later rows change the rounding of a value of the past.
         self.y_offset: float = 0.0 if self.spec.is_past else exact_offset(low, high)
         self.y = y if self.y_unit == 1 and not self.y_offset else (y - self.y_offset) / self.y_unit
 
@@ -206,7 +206,7 @@ class SmoothingProblem(WeightedRows):
     def may_overflow(self) -> bool:
         """Whether a row may lie so far from those that outweigh it that its fit overflows."""
         if not (self.robust or len(self.weights)):
-            return False  # every row has a say in its own value
+            return False  # every row weighs in its own fit
         sizes = np.abs(self.samples.x)
         return any(
             ((column < (high - low) / SAFE_RATIO) & (column > 0)).any()
@@ -275,7 +275,7 @@ class SmoothingProblem(WeightedRows):
 
     @lazy
     def _spacing(self) -> Spacing | None:
-        """That of rows which may be even. No later row has a say in how the past is fitted."""
+        """The spacing of even x. None for the past, whose method may not depend on later rows."""
         if self.n < LEAST_ROWS or self.predictors > 1 or self.spec.is_past:
             return None
         if self._survey and self._survey.spacing:

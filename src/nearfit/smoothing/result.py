@@ -485,13 +485,13 @@ class Smooth(SmoothedRows, CurveTable):
         kind : {"confidence", "prediction"}, default "confidence"
             Whether the band is for the curve, or for a new y.
         weights : float, optional
-            That of a new observation, for a prediction band after unequal weights.
+            The weight of a new observation, for a prediction band if the rows' weights differ.
         rows : bool, default True
             Whether to draw the rows too.
         ax : matplotlib.axes.Axes, optional
             Your own axes to draw on. Their style and labels are kept.
         color : color, optional
-            That of the curve and its band.
+            The colour of the curve and its band.
         label : str, optional
             The curve's name in a legend.
 
@@ -531,7 +531,7 @@ class Smooth(SmoothedRows, CurveTable):
         return cls(fit_from_state(state, threads))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # What a worker process has fitted is not fitted again, and nothing is fitted to be sent.
+        # Results that are already known go along, but pickling fits nothing.
         arguments = state_of(self._fit, self._fit.known_robustness), self._problem.spec.threads
         return self._from_state, arguments, vars(self).get("fitted")
 
@@ -540,7 +540,7 @@ class Smooth(SmoothedRows, CurveTable):
 
     @lazy
     def _scale(self) -> float:
-        """The residual standard deviation in the problem's units, with the reason if it is NaN."""
+        """The residual standard deviation in the problem's units. It may warn of why it is NaN."""
         self._fit.warn_if_collapsed(stacklevel=4)
         return float(self._fit.residual_sds[0])
 

@@ -1,4 +1,4 @@
-"""A smooth as plain data. It holds the rows and settings, and nothing of the method."""
+"""A smooth as plain data: its rows and settings, and nothing that depends on the algorithms."""
 
 import numpy as np
 

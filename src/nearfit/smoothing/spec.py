@@ -6,7 +6,7 @@ obeys it.
 """
 
 import datetime
-import math
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import lru_cache
@@ -58,9 +58,9 @@ class SmoothSpec:
     def of(arguments: Mapping[str, Any]) -> "SmoothSpec":
         """The options among `arguments`, such as a function's `locals()`. The rest is ignored."""
         options = list(map(arguments.get, _DEFAULTS, _DEFAULTS.values()))
-        try:  # checking anew would take a tenth of the time of a small smooth
+        try:  # the checks are cached, since they would slow a small smooth
             return _remembered(*options)
-        except (TypeError, ValueError):  # an option that cannot be hashed, which the checks name
+        except (TypeError, ValueError):  # an option cannot be hashed; the checks will name it
             return SmoothSpec(*options)
 
     def __post_init__(self) -> None:
@@ -212,7 +212,7 @@ _remembered = lru_cache(maxsize=64, typed=True)(SmoothSpec)
 
 def _is_positive(value: Any) -> bool:
     is_number = isinstance(value, Real) and not isinstance(value, bool)
-    return is_number and 0 < value < math.inf
+    return is_number and 0 < value <= sys.float_info.max
 
 
 def _in_words(days: float) -> str:

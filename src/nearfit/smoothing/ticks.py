@@ -6,6 +6,8 @@ of nanoseconds. Beyond that, windows of the past round so that no time sees a la
 
 from dataclasses import replace
 from fractions import Fraction
+from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -23,8 +25,17 @@ _MICROSECONDS = Fraction(86400 * 10**6)  # in a day
 _DAY_ROUNDING = 2.0**-51  # of a number of days that was made from ticks, and is turned back
 
 
+@cache
+def _ticks_for(dtype: np.dtype[Any]) -> tuple[np.dtype[Any], Fraction, float, bool]:
+    """The unit to count such times in, its ticks in a day (twice), and whether it is their own."""
+    per_day = ticks_in_a_day(np.empty(0, dtype))
+    if per_day >= _MICROSECONDS:
+        return dtype, per_day, float(per_day), True
+    return np.dtype("M8[us]"), _MICROSECONDS, float(_MICROSECONDS), False
+
+
 class Clock:
-    """How a smooth counts its x. Plain numbers and several predictors stay as they are read."""
+    """Turns a smooth's x into floats: a single predictor of times into ticks, others as usual."""
 
     def __init__(self, predictors: Predictors, is_past: bool = False) -> None:
         self._origins, self._keeps_order = predictors.origins, False
@@ -32,14 +43,12 @@ class Clock:
         self.per_day = 1.0
         self._rounded: tuple[Array, Floats] | None = None  # the rows' sorted times, and their x
         if self.origin is not None:
-            is_fine = ticks_in_a_day(self.origin) >= _MICROSECONDS
-            self._unit = self.origin.dtype if is_fine else np.dtype("M8[us]")
-            self._parts = max(ticks_in_a_day(self.origin), _MICROSECONDS)
+            self._unit, self._parts, self.per_day, is_fine = _ticks_for(self.origin.dtype)
             # Coarser times lie too far apart for rounding to merge them.
-            self.per_day, self._keeps_order = float(self._parts), is_past and is_fine
+            self._keeps_order = is_past and is_fine
 
     def count(self, column: Array, origin: Origin | None = None) -> Floats:
-        """The nearest float to each entry. Numbers in place of times are days."""
+        """A column of x as floats. A number given in place of a time counts days."""
         if self.origin is None:
             return to_floats(column, origin)
         if column.dtype.kind not in "mM":
@@ -51,14 +60,14 @@ class Clock:
         return ticks
 
     def from_days(self, days: Floats | float) -> Floats:
-        """Ticks, which are whole if the days were, but for rounding."""
+        """Days as ticks. A result within rounding of a whole tick becomes that tick."""
         with np.errstate(over="ignore", invalid="ignore"):
             ticks = np.multiply(days, self.per_day)
             whole = np.rint(ticks)
             return np.where(abs(ticks - whole) <= _DAY_ROUNDING * abs(ticks), whole, ticks)
 
     def per_days(self, derivatives: Floats, order: int) -> Floats:
-        """Derivatives by ticks as derivatives by days, in place."""
+        """Turn derivatives per tick into derivatives per day, in place."""
         if order and self.per_day != 1:
             derivatives *= self.per_day**order
         return derivatives
@@ -83,7 +92,10 @@ class Clock:
         return rounded[:, None]
 
     def points(self, columns: list[Array]) -> Floats:
-        """New x, of shape (m, predictors). For the past they lie with the last row up to them."""
+        """New x as floats of shape (m, predictors).
+
+        For the past they are rounded down, but never below the last row at or before them.
+        """
         points = np.column_stack(list(map(self.count, columns, self._origins)))
         if not self._keeps_order:
             return points
@@ -112,7 +124,10 @@ class Clock:
 
 @kernel
 def _round_up(times: Ints, origin: int, x: Floats, bits: Ints, out: Ints) -> None:
-    """Raise the `bits` of the nearest floats `x` to the sorted times, and above earlier times."""
+    """Round sorted times up to floats, keeping distinct times distinct.
+
+    `x` holds the nearest floats, `bits` is its view as integers, and `out` gets such bits too.
+    """
     for row in range(len(x)):
         own = bits[row]
         if abs(x[row]) >= EXACT_INTEGERS:
@@ -138,9 +153,9 @@ def refuse_merged_integers(exact: Array | None, is_past: bool) -> None:
 
 
 def in_coarsest_ticks(table: Columns, is_past: bool) -> Columns:
-    """The table with whole microseconds as such, so that a container's unit changes no bit.
+    """The table with nanoseconds as microseconds if all are whole, so that results do not differ.
 
-    Windows of the past keep their unit, which a later row could otherwise change.
+    Windows of the past keep their unit, since a later row could otherwise change it.
     """
     (column, *others), origin = table.x, table.predictors.origins[0]
     if is_past or others or origin is None or column.dtype.str[-4:] != "[ns]":

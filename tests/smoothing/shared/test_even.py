@@ -11,7 +11,7 @@ from nearfit.smoothing.local.kernels import KERNELS
 from nearfit.smoothing.local.layout import ONES, LocalModel
 from nearfit.smoothing.loess import smooth_of
 from nearfit.smoothing.shared.band import hat_rows
-from nearfit.smoothing.shared.even import sensitivity, shares_coefficients
+from nearfit.smoothing.shared.even import EvenSmoother, sensitivity
 from nearfit.smoothing.spec import SmoothSpec
 
 N = 5003
@@ -27,7 +27,8 @@ GRIDS = {
 
 
 def is_shared(smooth, term=0):
-    return shares_coefficients(smooth._fit.smoother, term)
+    smoother = smooth._fit.smoother
+    return isinstance(smoother, EvenSmoother) and smoother._shared(term) is not None
 
 
 @pytest.mark.parametrize("grid", GRIDS)

@@ -5,7 +5,7 @@ data, that they shed its neighbours and keep it. Such rows are found by leaving 
 passes are run again without them. Cleveland's result stands unless that one is plainly better.
 
 Arrays here have an entry for each row that has weight, or for each of the problem's groups. No
-group has a say in another's weights.
+group affects another's weights.
 """
 
 from collections.abc import Callable
@@ -73,13 +73,13 @@ class RobustPasses:
         standard, _ = self._passes(residuals)
         doubtful = self._problem.neighbours(self._model) >= 2 * self._problem.terms + 2
         doubtful = doubtful & ~_pull_is_small(residuals, leverages, runs)
-        if len(runs) > 1 and doubtful.any():  # which spares the others the search
+        if len(runs) > 1 and doubtful.any():  # spare the groups without suspects the search
             kept = np.ones(len(residuals), bool)
             doubtful &= runs.count(self._suspects(residuals, leverages, kept)[0]) > 0
         return self._go_on(doubtful, RobustPasses._search, standard, residuals, leverages)
 
-    def hide_the_noise(self, fit: Reweighted) -> Array:
-        """Where most rows are fitted exactly, or would be after more passes, and others shed."""
+    def have_collapsed(self, fit: Reweighted) -> Array:
+        """The groups that shed some rows and fit most exactly, or would after more passes."""
         y, runs = self._y, self._runs
         hide = have_collapsed(y - fit.fitted[self._rows], y, runs)
         if (sheds := runs.min(fit.robustness[self._rows]) < 0.5).any():
@@ -89,7 +89,7 @@ class RobustPasses:
     def _go_on(
         self, chosen: Array, step: Callable[..., Reweighted], fit: Reweighted, *columns: Array
     ) -> Reweighted:
-        """`fit`, but in the `chosen` groups what the next `step` makes of it and the `columns`."""
+        """Take the `chosen` groups through `step(fit, *columns)`. The others keep their `fit`."""
         if not chosen.any():
             return fit
         if chosen.all():
@@ -102,11 +102,13 @@ class RobustPasses:
         return self._fit(robustness)
 
     def _search(self, standard: Reweighted, residuals: Floats, leverages: Floats) -> Reweighted:
+        """Look for wild rows, and restart the groups that have any."""
         wild = self._find_wild(residuals, leverages)
         have_wild = self._runs.count(wild) > 0
         return self._go_on(have_wild, RobustPasses._restart, standard, wild)
 
     def _restart(self, standard: Reweighted, wild: Array) -> Reweighted:
+        """Run the passes again, with the `wild` rows left out of their first fit."""
         restarted, before = self._passes(self._diagnose(1.0 - wild)[0])
         # As is usual with heavy tails, both starts may lead to the same fit.
         differ = self._misjudged(standard, restarted) > 0
@@ -185,9 +187,9 @@ class RobustPasses:
             go_on &= sizes > _WILD * scales
             kept = np.where(runs.spread(go_on), trial, kept)
             limits[go_on] = _WILD * scales[go_on]
-        return (
-            ~kept if kept.all() else ~kept & (self._prediction_errors(kept) > runs.spread(limits))
-        )
+        if kept.all():
+            return ~kept
+        return ~kept & (self._prediction_errors(kept) > runs.spread(limits))
 
     def _prediction_errors(self, kept: Array) -> Floats:
         """Each |residual| from the fit of the rows `kept`, scaled down for that fit's error."""
@@ -224,7 +226,7 @@ def _freedom(leverages: Floats) -> Floats:
 
 
 def _outer_deciles(values: Floats, runs: Runs) -> Floats:
-    """The lower and the upper one of each run, interpolated as by `np.quantile`."""
+    """Each run's first and ninth decile, interpolated as by `np.quantile`."""
     shares, ranks = np.modf(np.outer([0.1, 0.9], runs.sizes - 1))
     ranks = np.minimum([ranks, ranks + 1], runs.sizes - 1).astype(np.int64)
     below, above = runs.ranked(values, ranks)
@@ -232,7 +234,7 @@ def _outer_deciles(values: Floats, runs: Runs) -> Floats:
 
 
 def _largest(values: Floats, chosen: Array, most: Ints, runs: Runs) -> Array:
-    """Of the `chosen` rows of each run, at `most` so many with the largest values, none below 0."""
+    """Keep each run's `most` chosen rows with the largest values. No value may be negative."""
     if (runs.count(chosen) <= most).all():
         return chosen
     is_large = np.empty(len(values), bool)
@@ -241,7 +243,7 @@ def _largest(values: Floats, chosen: Array, most: Ints, runs: Runs) -> Array:
 
 
 def _follow_weights(residuals: Floats, leverages: Floats, weights: Floats, runs: Runs) -> Array:
-    """Where residuals are more alike in size once multiplied by √weight.
+    """The groups whose residuals are more alike in size once multiplied by √weight.
 
     They are if the weights are 1/variance, but not if they only favour, say, the recent rows.
     """

@@ -46,9 +46,8 @@ def _estimate(rows: Floats, pairs: Ints, threads: int) -> float:
         2 * (a @ b) ** 2 - (a @ a) ** 2 - (b @ b) ** 2
         for a, b in ((rows[i], rows[j]) for i, j in pairs)
     )
-    return squared_products(rows.__getitem__, (len(rows), rows.shape[1]), threads) + float(
-        sum(within)
-    )
+    products = squared_products(rows.__getitem__, (len(rows), rows.shape[1]), threads)
+    return products + float(sum(within))
 
 
 def _sketch(rows: Floats, signs: Floats, out: Floats) -> None:

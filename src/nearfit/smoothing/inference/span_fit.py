@@ -131,13 +131,13 @@ class LocalFit:
 
     @lazy
     def have_collapsed(self) -> Array:
-        """Where a robust fit has shed all that shows the noise."""
+        """The groups in which a robust fit has shed every row that shows the noise."""
         if not self.problem.robust:
             return np.zeros(len(self.problem.runs), bool)
-        return self._passes.hide_the_noise(self._last_fit)
+        return self._passes.have_collapsed(self._last_fit)
 
     def warn_if_collapsed(self, stacklevel: int) -> None:
-        """Say why a residual scale is NaN, if that is the reason. `stacklevel` is the caller's."""
+        """Warn if that made a residual scale NaN. `stacklevel` counts from the caller."""
         if self.problem.robust and self.deltas1[self.have_collapsed].any():
             message = Message(
                 "most rows are tied or fitted exactly and the others were shed, so no noise is "

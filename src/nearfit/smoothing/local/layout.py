@@ -16,8 +16,8 @@ WEIGHT, VALUE, RATIO, X = range(4)
 # the INFLUENCE there; where no such row has weight, the influence means nothing.
 ESTIMATE, INFLUENCE, VARIANCE = range(3)
 
-# If asked, a fast path goes on with 1/radius, the target's offset from the origin of the polynomial
-# in radii, and the coefficients of the polynomial whose product with K·w is the target's row of L.
+# If asked, a fast path appends a *recipe* for the target's row of L: 1/radius, the target's offset
+# from the origin in radii, and the polynomial whose product with K·w is that row.
 RECIPE = VARIANCE + 1
 
 EMPTY = -1.0

@@ -67,8 +67,8 @@ def _refuse_overflow(out: Floats, targets: Floats, term: int) -> None:
 class Smoother:
     """Local fits of y. The variance of an estimate Σ l·y is Σ l²·ratio/weight.
 
-    A window without weight takes its neighbours among the rows that have some. If there are none,
-    or it has a radius, it is left to the smoother that `last_resort` makes, or else gives NaN.
+    A window in which no row has weight is found anew among the rows that have. That cannot help
+    a window with a fixed radius, which is left to the smoother that `last_resort` makes, or is NaN.
     """
 
     def __init__(
@@ -117,9 +117,9 @@ class Smoother:
         targets = self._design.targets.subset(rows)
         return targets.expand(self.fit(targets.points, result)[result])
 
-    def hat_rows(self, targets: Floats, term: int = 0) -> Floats:
+    def hat_rows(self, targets: Floats) -> Floats:
         """For each arranged target whose window has weight, the coefficient of each row's y."""
-        job = LocalJob(self._model, term, RECIPE, self._threads)
+        job = LocalJob(self._model, 0, RECIPE, self._threads)
         return self._design.hat_rows(self._rows, job, targets, self._weights)
 
     @lazy

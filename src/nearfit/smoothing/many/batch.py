@@ -71,7 +71,7 @@ class _GroupFit(LocalFit):
 
 
 class GroupBatch:
-    """The `SomeSmooths` of groups of about one size, whose numbers are all moderate."""
+    """The `SomeSmooths` of groups of similar size, whose numbers need no rescaling."""
 
     def __init__(self, rows: GroupedRows, places: Ints, spec: SmoothSpec) -> None:
         self.places, self._rows, self._spec = places, rows, spec
@@ -106,7 +106,7 @@ class GroupBatch:
     def _fit(self, is_kept: bool = True) -> tuple[_GroupFit, slice | Ints]:
         """The fit, and where its rows lie in a flat array.
 
-        Unless it `is_kept`, the next batch reuses its memory, which saves a fifth of the time.
+        A fit that is not kept frees its memory for the next batch, which is then faster.
         """
         if self._known:
             return self._known
@@ -114,7 +114,7 @@ class GroupBatch:
         x = self._as_numbers(column, runs)
         falls = x[1:] < x[:-1]
         if np.count_nonzero(falls) > np.count_nonzero(falls[runs.firsts[1:] - 1]):
-            # Ties keep their order if no later row may have a say in how they are rounded.
+            # For the past the sort is stable, or later rows could change the rounding of ties.
             order = runs.order(x, np.arange(len(x), dtype=float)) if spec.is_past else runs.order(x)
             x, y, weights = (each.take(order) if len(each) else each for each in (x, y, weights))
             flat = order + flat.start if isinstance(flat, slice) else flat.take(order)
@@ -164,7 +164,7 @@ class GroupBatch:
         return runs.repeat(self._offsets) if self._offsets.any() else 0.0
 
     def _at_points(self, at: GroupedPoints, result: int, term: int) -> tuple[Runs, Ints, Floats]:
-        """A run of points for each group, where their results belong, and those."""
+        """The points' runs, their indices in a flat array, and one result at each."""
         runs, flat, own = at.of(self.places)
         z = self._as_numbers(at.columns[0][own], runs)
         values, known = np.full(len(z), np.nan), np.flatnonzero(~np.isnan(z))
@@ -173,11 +173,10 @@ class GroupBatch:
                 raise Unsuited(self.places)
             keys = keyed(runs.repeat(np.arange(len(runs))), z)[known]
             order = keys.argsort(kind="stable")
+            fit, _ = self._fit()
             try:
-                values[known[order]] = self._fit()[0].smoother.fit(keys[order], result, term)[
-                    result
-                ]
-            except InputError:  # which one group alone can explain
+                values[known[order]] = fit.smoother.fit(keys[order], result, term)[result]
+            except InputError:  # a single smooth will raise it again, and name the point
                 raise Unsuited(self.places) from None
         return runs, flat, values
 

@@ -1,4 +1,4 @@
-"""The rows of many groups along one predictor, which one call of each method fits."""
+"""Many groups along one predictor, laid out so that one call of a kernel fits them all."""
 
 import numpy as np
 
@@ -62,10 +62,8 @@ class GroupDesign:
         z, starts = self._split(targets)
         present = np.flatnonzero(np.diff(starts))
         table = np.column_stack([starts[present + 1], self._firsts[present], stops[present]])
-        out, run = (
-            np.empty((job.result_count(1), len(z))),
-            sweep_kernel(model.degree, model.kernel, job.with_variance),
-        )
+        out = np.empty((job.result_count(1), len(z)))
+        run = sweep_kernel(model.degree, model.kernel, job.with_variance)
         edges, settings = self._edges(model, z, starts), (job.term, job.last, is_careful)
         run(fields, sweep_layout(model, 0), NO_SEAMS, z, edges, settings, (0, 0, 0), table, out)
         return out
@@ -80,9 +78,9 @@ class GroupDesign:
     def hat_matrices(
         self, rows: tuple[Floats, Ints], model: LocalModel, chosen: Ints, weights: Floats
     ) -> Floats:
-        """Each group's L, among rows that have these `weights`.
+        """Each group's L over the `chosen` rows, which have these `weights`.
 
-        `chosen` numbers them, with a line for each group that is filled up with −1.
+        `chosen` has a line of row numbers for each group, padded with −1.
         """
         (fields, _), is_row = rows, chosen >= 0
         targets, job = self._keys[chosen[is_row]], LocalJob(model, 0, VARIANCE, 1)
@@ -154,9 +152,7 @@ def _fill_each(
     widening, radius, is_past, is_flat, rounding = shape
     for group in range(len(neighbours)):
         if starts[group] < starts[group + 1]:
-            rows, width = (
-                x[row_starts[group] : row_starts[group + 1]],
-                (neighbours[group], widening, radius),
-            )
+            rows = x[row_starts[group] : row_starts[group + 1]]
+            width = neighbours[group], widening, radius
             own, out = targets[starts[group] : starts[group + 1]], edges[:, starts[group] :]
             fill_edges(rows, width, is_past, is_flat, rounding, own, out)

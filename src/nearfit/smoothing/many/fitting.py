@@ -37,13 +37,13 @@ class GroupedFit:
         self.failures: dict[int, Failure] = {}
         self._singles: dict[int, OneSmooth] = {}
         self._fallbacks: dict[SomeSmooths, list[SomeSmooths]] = {}
-        others, self._parts = np.ones(len(rows.labels), bool), self._series()
+        others, self._parts = np.ones(len(rows.labels), bool), self._panels()
         for some in self._parts:
             others[some.places] = False
         self._parts += self._batches(np.flatnonzero(others))
 
     def smooth(self, place: int) -> Smooth:
-        """One group's."""
+        """The smooth of one group."""
         if single := self._singles.get(place):
             return single.smooth
         return smooth_of(self.rows.samples(place), self.spec)
@@ -51,17 +51,17 @@ class GroupedFit:
     def estimates(self, at: GroupedPoints | None, order: int = 0) -> Floats:
         """The values or derivatives. Slopes in several predictors have a column for each."""
         predictors = len(self.rows.x.columns)
-        out = self._room(at, *[predictors] * (order > 0 and predictors > 1))
+        out = self._blank_results(at, *[predictors] * (order > 0 and predictors > 1))
         self._visit(self._parts, lambda some: some.put_estimates(at, order, out))
         return out
 
     def stderr(self, at: GroupedPoints | None) -> Floats:
-        out = self._room(at)
+        out = self._blank_results(at)
         self._visit(self._parts, lambda some: some.put_stderr(at, out))
         return out
 
     def robustness(self) -> Floats:
-        out = self._room(None)
+        out = self._blank_results(None)
         self._visit(self._parts, lambda some: some.put_robustness(out))
         return out
 
@@ -77,14 +77,14 @@ class GroupedFit:
         self._visit(self._parts, lambda some: out.put(some.places, some.df))
         return out
 
-    def _room(self, at: GroupedPoints | None, *last_axes: int) -> Floats:
+    def _blank_results(self, at: GroupedPoints | None, *last_axes: int) -> Floats:
         out = np.empty(((at or self.rows.x).starts[-1], *last_axes))
         if at or self.failures or self.rows.kept is not None:
             out.fill(np.nan)
         return out
 
     def _visit(self, parts: list[SomeSmooths], work: Callable[[SomeSmooths], None]) -> None:
-        """Call `work` on each part, or on those that stand in for one that is unsuited to it."""
+        """Call `work` on each part. One that raises `Unsuited` is split into simpler parts."""
 
         def attempt(some: SomeSmooths) -> None:
             try:
@@ -107,11 +107,11 @@ class GroupedFit:
         rows = self.rows
         return len(rows.x.columns) == 1 and len(rows.labels) > 1 and not self.spec.chooses_span
 
-    def _series(self) -> list[SomeSmooths]:
-        """The series that have all the rows, if they can share coefficients to any profit.
+    def _panels(self) -> list[SomeSmooths]:
+        """The series without gaps, if sharing coefficients makes them faster.
 
-        A gap changes who shares what, and with that the rounding, which a later row of a smooth of
-        the past may not do.
+        Smooths of the past never share. A later gap would take a series out of the panel, and so
+        change the rounding of its earlier values.
         """
         rows, spec = self.rows, self.spec
         if not self._shares_work or spec.robust or spec.is_past:
@@ -122,7 +122,7 @@ class GroupedFit:
         try:
             fit = self.smooth(places[0])._fit
             return [Panel(rows, places, fit)]
-        except InputError:  # which each group will meet again, for `failures`
+        except InputError:  # each group will raise it again, and so join `failures`
             return []
         except Unsuited:
             return self._each_alone(places) if shares_coefficients(fit.smoother) else []

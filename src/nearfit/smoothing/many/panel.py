@@ -17,18 +17,19 @@ from nearfit.smoothing.shared.band import SERIES_AT_ONCE, Band, HatRows, hat_row
 from nearfit.smoothing.shared.even import shares_coefficients
 from nearfit.smoothing.univariate.edges import find_edges
 
-# Nanoseconds for each target: to sweep one series, to find its coefficients (and more for each row
-# of its window), and for each row of its tile to multiply one series by them.
-_SWEEP_COST, _HAT_COST, _HAT_ROW_COST, _TILE_ROW_COST = 120, 600, 15, 0.06
-# On even x a series alone shares coefficients too, at a cost for each target and one for the call.
+# Costs in nanoseconds for each target.
+_SWEEP_COST = 120  # to sweep one series
+_HAT_COST, _HAT_ROW_COST = 600, 15  # to find its coefficients, and more for each row of its window
+_TILE_ROW_COST = 0.06  # to multiply one series by them, for each row of its tile
+# On even x a single smooth shares coefficients too: its cost for each target, and for each call.
 _EVEN_COST, _CALL_COST = 10, 400_000
-_MOST_GAIN = 1e5  # Σ|l|, by which rounding is magnified; only a fit to y itself avoids that
+_MOST_GAIN = 1e5  # Σ|l|, the factor by which the product magnifies its own rounding
 _MOST_ENTRIES = 1 << 23
 _CHUNK_VALUES = 1 << 16
 
 
 class Panel:
-    """The `SomeSmooths` of series with the same rows, and so the statistics of any one's `fit`."""
+    """The `SomeSmooths` of series with the same rows. They take L from the `fit` of any one."""
 
     def __init__(self, rows: GroupedRows, places: Ints, fit: SpanFit) -> None:
         self.places, self._fit, self._problem = places, fit, fit.problem
@@ -80,7 +81,7 @@ class Panel:
             residuals /= np.where(peaks > 0, peaks, 1)[:, None]
             norms[series] = peaks * np.sqrt(np.einsum("ij,ij->i", residuals, residuals))
 
-        # The fits are left as measured from each row's y, and so lose no digits to it.
+        # Without each row's y added back, the product is minus the residual, with all its digits.
         self._multiply(self._hat_at_rows, is_at_rows=True, is_value=False, out=put)
         return norms[self.places] / math.sqrt(self._fit.delta1 or math.nan)
 
@@ -138,7 +139,7 @@ class Panel:
         is_value: bool,
         out: Floats | Callable[[Ints, Floats], None],
     ) -> None:
-        """Fit a few series at a time, into their rows of a matrix or a function that takes them."""
+        """Fit a few series at a time. `out` is a matrix to fill, or a function to pass them to."""
         band, steps = Band.of(hat.hat, hat.starts, len(self._x)), (len(self._x), len(hat.starts))
         heaviest = None if is_at_rows else hat.starts + np.abs(hat.hat).argmax(axis=1)
         is_sorted = np.array_equal(self._columns, np.arange(self._y.shape[1]))

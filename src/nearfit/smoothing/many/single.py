@@ -1,4 +1,4 @@
-"""A group that is smoothed on its own, as a part of many."""
+"""What all ways of smoothing groups offer, and the most general way: one group at a time."""
 
 from typing import Protocol
 
@@ -21,7 +21,7 @@ class Unsuited(Exception):
 class SomeSmooths(Protocol):
     """Groups that are smoothed together. Methods fill in their own entries of a flat array.
 
-    Without points to fit `at`, these are the rows that were kept.
+    If `at` is None, they fit at the rows that were kept.
     """
 
     places: Ints
@@ -35,11 +35,11 @@ class SomeSmooths(Protocol):
 
     @property
     def residual_sd(self) -> Floats:
-        """For each of `places`."""
+        """An entry for each of `places`."""
 
     @property
     def df(self) -> Floats:
-        """Likewise."""
+        """An entry for each of `places`."""
 
 
 class OneSmooth:

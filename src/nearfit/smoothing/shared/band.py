@@ -19,7 +19,7 @@ SERIES_AT_ONCE = 3
 
 
 class HatRows(NamedTuple):
-    """For each target, the coefficients of the rows from its start on, and its other results."""
+    """For each target, its coefficients, the row of the first of those, and its results."""
 
     hat: Floats
     starts: Ints
@@ -53,7 +53,7 @@ class Band(NamedTuple):
 
     @classmethod
     def of(cls, hat: Floats, starts: Ints, rows: int) -> "Band":
-        """From each target's coefficients for the rows from its start on, of so many `rows`."""
+        """Tile `hat`, whose lines hold the coefficients from `starts` on, among so many `rows`."""
         firsts, tile_starts, width = tile_layout(starts, hat.shape[1], rows)
         targets, lanes = firsts[:, None] + np.arange(LANES), np.arange(LANES)
         # A last window that is narrower than the widest has zeros that reach beyond the rows.

@@ -15,14 +15,14 @@ from nearfit.smoothing.shared.survey import MOST_REACH, Spacing
 from nearfit.smoothing.univariate.design import UnivariatePoints
 
 LEAST_ROWS = 4096
-"""Fewer rows are swept as quickly."""
+"""With fewer rows, the sweep is just as fast."""
 
 _CHUNK_TERMS = 1 << 21
 _TOLERANCE = 1e-9
 
 
 def sensitivity(model: LocalModel, radius: float, term: int) -> float:
-    """A bound on Σ|Δl| for each step that rows move against each other, to first order.
+    """A first-order bound on Σ|Δl|, per step by which the rows stray from even spacing.
 
     For a derivative, it is a share of Σ|l|. docs/internals/many-smooths.md derives it.
     """
@@ -41,7 +41,7 @@ def sensitivity(model: LocalModel, radius: float, term: int) -> float:
 
 
 class _MiddleRow(NamedTuple):
-    """The fit of a row among the integers, whose window reaches so many rows to each side."""
+    """The fit at 0 of rows at the integers, in a window of `reach` rows to each side."""
 
     reach: int
     results: Floats
@@ -81,9 +81,9 @@ class EvenSmoother(Smoother):
             return super().at_rows(*results, term=term)
         reach, x, y = middle.reach, self._x, self._y
         out = [np.empty(len(x)) for _ in results]
-        count = (len(x) - 2 * reach) // LANES  # of tiles, which the rows at the ends lack
+        count = (len(x) - 2 * reach) // LANES  # whole tiles between the two ends
         stop, size = reach + count * LANES, 3 * reach + LANES
-        # The two ends are swept as one short run of rows, whose join no window reaches.
+        # The two ends are joined and swept in one call. No window reaches across the join.
         ends, inner = np.r_[:reach, stop : len(x)], np.r_[:size, len(x) - size : len(x)]
         model = self._model._replace(neighbours=min(self._model.neighbours, len(inner)))
         design = UnivariatePoints(x[inner, None], is_stable=False)
@@ -138,6 +138,6 @@ class EvenSmoother(Smoother):
         return np.array_equal(x, np.arange(len(x)) * step + x[0])
 
 
-def shares_coefficients(smoother: Smoother, term: int = 0) -> bool:
-    """Whether it fits its rows by one row of L."""
-    return isinstance(smoother, EvenSmoother) and smoother._shared(term) is not None
+def shares_coefficients(smoother: Smoother) -> bool:
+    """Whether `smoother` fits all its rows but the ends with one row of L."""
+    return isinstance(smoother, EvenSmoother) and smoother._shared(0) is not None

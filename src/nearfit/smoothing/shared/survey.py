@@ -51,7 +51,7 @@ class _Ruler:
         return np.arange(self._size, dtype=np.float64) * self._step
 
     def stray(self, x: Floats) -> float:
-        """How far some finite rows stray against each other; infinite if the first two tell."""
+        """How far finite x strays from even steps; infinite if its first step is plainly off."""
         if len(x) > 1 and not abs(x.item(1) - x.item(0) - self._step) < self._limit:
             return math.inf
         with np.errstate(over="ignore"):
@@ -67,19 +67,19 @@ class _Ruler:
 
 
 def find_spacing(x: Floats) -> Spacing | None:
-    """That of sorted x, unless it is plainly uneven."""
+    """The spacing of sorted x, or None if it is plainly uneven."""
     ruler, starts = _Ruler(x.item(0), x.item(-1), len(x)), range(0, len(x), _STRETCH)
     return ruler.spacing(ruler.stray(x[start : start + _STRETCH + _OVERLAP]) for start in starts)
 
 
 def survey_rows(table: Columns, threads: int | None) -> tuple[Samples, Survey] | None:
-    """A copy of many rows of one predictor, without weights. None for any others, or for a gap."""
+    """Copy and survey a long series of one predictor. None if it has weights or a bad value."""
     if len(table.y) <= _STRETCH or len(table.x) > 1 or table.weights is not None:
         return None
     (column,), count = table.x, Clock(table.predictors).count
     first, last = count(column[[0, -1]]).tolist()
     ruler = _Ruler(first, last, len(column))
-    x, y = np.empty((2, len(column)))  # one block, which the allocator is likelier to keep at hand
+    x, y = np.empty((2, len(column)))  # one block, which the allocator is likelier to reuse
 
     def read(start: int, stop: int) -> tuple[float, ...]:
         own, stretch = slice(start, stop), count(column[start : stop + _OVERLAP])

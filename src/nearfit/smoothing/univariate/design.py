@@ -22,7 +22,7 @@ from nearfit.smoothing.local.targets import Targets, sort_with_rows, sorted_targ
 from nearfit.smoothing.univariate.edges import find_edges
 from nearfit.smoothing.univariate.seams import NO_SEAMS, find_seams
 from nearfit.smoothing.univariate.sweep import sweep_kernel
-from nearfit.smoothing.univariate.windows import PADDING, Layout
+from nearfit.smoothing.univariate.windows import PADDING, SweepLayout
 
 _UNSCALED = np.ones(1)
 _ONE_GROUP = np.empty((0, 3), np.int64)
@@ -42,7 +42,7 @@ class MergedRows:
         self._seams: dict[int, Ints] = {}
 
     def seams(self, model: LocalModel) -> Ints:
-        if model.is_past:  # later rows have a say in where seams lie
+        if model.is_past:  # where seams lie depends on later rows
             return NO_SEAMS
         if (width := model.neighbours) not in self._seams:
             rows = int(self.widths(model, self.x[:: 1 + self.size // 64]).max())
@@ -92,9 +92,9 @@ class UnivariatePoints:
     """The `DesignPoints` of one predictor, which are sorted."""
 
     def __init__(self, x: Floats, is_stable: bool, threads: int = 1, rises: bool = False) -> None:
-        """If the order `is_stable`, no other row has a say in how tied rows are rounded.
+        """A sort that `is_stable` keeps ties in order, so other rows cannot change their rounding.
 
-        If x is known to rise with every row, it is not looked at.
+        If x is known to be sorted and distinct, `rises` skips the sort.
         """
         self._x, order = (x[:, 0], None) if rises else sort_with_rows(x[:, 0], is_stable)
         self.targets = Targets(self._x, None) if rises else sorted_targets(self._x, order)
@@ -111,9 +111,8 @@ class UnivariatePoints:
         if len(y) < 2 * _PACK_CHUNK or self.targets.ranks is not None or not weights.all():
             return MergedRows(fields, merge_rows(self._x, y, weights, ratios, fields))
 
-        def copy(
-            start: int, stop: int
-        ) -> None:  # no row is merged or dropped, so each keeps its place
+        # No row is merged or dropped, so each keeps its place and threads can share the work.
+        def copy(start: int, stop: int) -> None:
             for field, values in (X, self._x), (VALUE, y), (WEIGHT, weights), (RATIO, ratios):
                 fields[field, start:stop] = values[start:stop] if len(values) else 1.0
 
@@ -194,18 +193,18 @@ class UnivariatePoints:
         return hat
 
 
-def sweep_layout(model: LocalModel, size: int) -> Layout:
+def sweep_layout(model: LocalModel, size: int) -> SweepLayout:
     """How to sweep so many merged rows."""
     fringe = _PAST_FRINGE_BY_RADIUS if model.radius else _PAST_FRINGE
     fringe = fringe if model.is_past else _LONGEST_FRINGE
-    return Layout(size, fringe, model.is_past, model.is_past or model.kernel.is_even)
+    return SweepLayout(size, fringe, model.is_past, model.is_past or model.kernel.is_even)
 
 
 def _chunk_bounds(rows: MergedRows, model: LocalModel, targets: Floats) -> list[int]:
-    """Where each chunk of targets starts, and the last stops. No later target has a say in that.
+    """Where each chunk of targets starts, and the last stops. No start depends on later targets.
 
-    Each chunk sums its first window from nothing, which should be a small part of its work. Among
-    many targets chunks grow too, up to fourfold, so that threads wait less for the interpreter.
+    Each chunk sums its first window from scratch, so wide windows get longer chunks. Later chunks
+    are also up to four times as long, so that threads wait less for the interpreter.
     """
     if len(targets) <= _SWEEP_CHUNK:
         return [0, len(targets)]

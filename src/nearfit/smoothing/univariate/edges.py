@@ -1,7 +1,8 @@
 """Each target's window along one predictor: the least and greatest x that it holds, exactly.
 
 A row within rounding of an edge counts fully or not at all under the uniform kernel, so no
-comparison here is left to rounding. All else that tells kinds of window apart is here too.
+comparison here is left to rounding. This is also where the kinds of window differ:
+by neighbours or by radius, and on both sides or in the past.
 """
 
 import numpy as np

@@ -86,7 +86,7 @@ def find_windows(
     targets: Array,
     edges_of: Callable[[LocalModel], Array],
 ) -> Windows:
-    """The same for points of any ordered type, given the targets' edges in that type."""
+    """`windows_among` for points of any ordered type. `edges_of` gives edges in that type."""
     inside = closed = edges_of(model)[:, : len(targets)]
     is_zero_width = np.zeros(len(targets), bool)
     if not (model.kernel.is_flat or model.radius):

@@ -62,7 +62,7 @@ from nearfit.smoothing.univariate.power_sums import (
 )
 from nearfit.smoothing.univariate.windows import (
     Cuts,
-    Layout,
+    SweepLayout,
     WindowBatch,
     central_y,
     is_empty,
@@ -70,7 +70,7 @@ from nearfit.smoothing.univariate.windows import (
 )
 
 _PATIENCE = 64  # failed targets in a row, after which a sweep gives way to a careful one
-# Windows that hold so few rows between them are summed sooner than one core or two are moved.
+# A batch with up to so many rows is summed row by row, which is faster than moving one core or two.
 _ALL_FRINGE = 32, 80
 _CORES = 32  # enough for those of a window, however many seams it has
 # A core is summed anew before its error bound grows large, or its powers leave float64's range.
@@ -165,7 +165,7 @@ def _add_fringes(
     zeros: LocalSums,
     weighting: Kernel,
     rows: Floats,
-    layout: Layout,
+    layout: SweepLayout,
     cuts: Cuts,
     batch: WindowBatch,
     frame: VectorTuple,
@@ -173,7 +173,7 @@ def _add_fringes(
 ) -> LocalSums:
     """Add the rows outside the cores. The `frame` is each window's origin, 1/radius and centre.
 
-    To sum the fringes `as_one` is quicker, but makes for a looser bound.
+    Summing the three fringes `as_one` is quicker, but loosens the error bound.
     """
     (origin, per_radius, centre), z, fringe = frame, batch.z, zeros
     starts = cuts.outer_low, cuts.low_middle, cuts.inner_high
@@ -221,7 +221,7 @@ def sweep_kernel(degree: int, weighting: Kernel, with_variance: bool) -> Callabl
     @kernel
     def sweep(
         rows: Floats,
-        layout: Layout,
+        layout: SweepLayout,
         seams: Ints,
         targets: Floats,
         edges: Floats,
@@ -232,11 +232,12 @@ def sweep_kernel(degree: int, weighting: Kernel, with_variance: bool) -> Callabl
     ) -> int:
         """Fit the targets from `first` on, leaving NaN where the error bound fails.
 
-        No window starts before `row`, and the results go to `out` from the column `shift` on.
-        Returns the number of targets, or where a careful sweep should take over.
+        `settings` are (term, last, is_careful), and `starts` are (first, row, shift). No window
+        starts before `row`, and the results go to `out` from the column `shift` on. Returns the
+        number of targets, or the target at which a careful sweep should take over.
 
-        Any `groups` are swept one after another. For each, they give where its targets stop, and
-        where its own rows start and stop.
+        `groups` is empty, or has a line for each of several groups that are swept in turn: where
+        its targets stop, and where its rows start and stop.
         """
         align_stack()
         (term, last, is_careful), (first, row, shift) = settings, starts
@@ -253,8 +254,12 @@ def sweep_kernel(degree: int, weighting: Kernel, with_variance: bool) -> Callabl
         while first < len(targets):
             if first == group_stop:
                 group_stop, row, size = groups[group, 0], groups[group, 1], groups[group, 2]
-                layout = Layout(size, layout.longest_fringe, layout.is_past, layout.has_one_core)
+                layout = SweepLayout(
+                    size, layout.longest_fringe, layout.is_past, layout.has_one_core
+                )
                 cuts, mean, group = Cuts(row, row, row, row, row, row), np.nan, group + 1
+
+            # Find the next batch of windows, and the origin from which to measure their rows.
             batch, cuts = next_batch(rows, layout, cuts, targets[:group_stop], edges, first)
             z, radii, place, first = batch.z, batch.radii, shift + first, first + batch.size
             if is_empty(rows, cuts, batch):
@@ -269,13 +274,14 @@ def sweep_kernel(degree: int, weighting: Kernel, with_variance: bool) -> Callabl
                 origin = batch.low + (batch.high - batch.low) * 0.5
             else:  # the last centroid that was needed serves as the origin until it fails
                 origin = select(abs(mean - z) < radii, mean, z)
-            # Of windows of the past, only the first may have a say in the core that they share.
+            # In windows of the past, only the first target may decide whether the core slides.
             judges = (splat(z[0]), splat(per_radius[0])) if layout.is_past else (z, per_radius)
 
             parts, stop = cuts, cuts.outer_high
             if stop - cuts.outer_low <= all_fringe and not layout.is_past:
                 parts = Cuts(cuts.outer_low, stop, stop, stop, stop, stop)
 
+            # Sum and solve. A careful sweep retries once, with the centroids as the origins.
             may_retry = is_careful
             while True:
                 frame, seam = (origin, per_radius, centre), first_seam
@@ -311,16 +317,15 @@ def sweep_kernel(degree: int, weighting: Kernel, with_variance: bool) -> Callabl
                 origin = select(estimate == estimate, origin, centroids)
                 mean, may_retry = centroids[LANES - 1], False
 
-            unit = splat(1.0)
             for order in range(1, term + 1):  # from a Taylor coefficient to a derivative
-                estimate, unit = estimate * (per_radius * order), unit * (per_radius * order)
+                estimate = estimate * (per_radius * order)
             _put(out, ESTIMATE, place, end, estimate if term else estimate + centre)
             if last >= INFLUENCE or has_failed or is_careful:
                 _put(out, INFLUENCE, place, end, influence)
             if with_variance:
                 recipe = (variance, per_radius, target) + polynomial  # noqa: RUF005 (for Numba)
                 for i in range(len(out) - VARIANCE):
-                    _put(out, VARIANCE + i, place, end, recipe[i] * unit if i > 2 else recipe[i])
+                    _put(out, VARIANCE + i, place, end, recipe[i])
             if is_careful or bits(estimate == estimate):
                 last_success = first - batch.size
             elif first - last_success > _PATIENCE and not len(groups):

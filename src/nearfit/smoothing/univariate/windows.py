@@ -48,7 +48,7 @@ class Cuts(NamedTuple):
     outer_high: int  # the last window stops
 
 
-class Layout(NamedTuple):
+class SweepLayout(NamedTuple):
     """How batches are made and cut."""
 
     size: int  # of the merged rows
@@ -69,14 +69,14 @@ def _skip(rows: Floats, row: int, place: float, is_inclusive: bool) -> int:
 
 
 @inline
-def _fringe_end(rows: Floats, start: int, layout: Layout) -> float:
+def _fringe_end(rows: Floats, start: int, layout: SweepLayout) -> float:
     """The x of the row after the longest fringe that may begin at `start`."""
     return float(item(rows, X, minimum(start + layout.longest_fringe, layout.size)))
 
 
 @inline
 def next_batch(
-    rows: Floats, layout: Layout, before: Cuts, targets: Floats, edges: Floats, first: int
+    rows: Floats, layout: SweepLayout, before: Cuts, targets: Floats, edges: Floats, first: int
 ) -> tuple[WindowBatch, Cuts]:
     """As many targets from `first` on as keep the fringes short, and their cuts.
 
