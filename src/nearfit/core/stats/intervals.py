@@ -44,8 +44,7 @@ def t_quantile(level: Any, df: float) -> float:
 
     Infinite `df` gives the normal distribution's.
     """
-    if not isinstance(level, Real) or not 0 < float(level) < 1:
-        raise InputError(Name("level"), f" must lie between 0 and 1, such as 0.95, not {level!r}")
+    tail = _tail(level)
     if not df > 0:
         raise InputError(
             "no degrees of freedom are left to estimate the noise, so there is no interval; "
@@ -53,8 +52,21 @@ def t_quantile(level: Any, df: float) -> float:
         )
     from scipy.special import ndtri, stdtrit
 
-    tail = (1 - float(level)) / 2
-    return -float(ndtri(tail) if df == float("inf") else stdtrit(df, tail))
+    return -float(ndtri(tail) if df == np.inf else stdtrit(df, tail))
+
+
+def t_quantiles(level: Any, df: Floats) -> Floats:
+    """`t_quantile` for each of many `df`, with NaN where there are no degrees of freedom."""
+    from scipy.special import ndtri, stdtrit
+
+    tail, (distinct, places) = _tail(level), np.unique(df, return_inverse=True)
+    return np.asarray(-np.where(distinct == np.inf, ndtri(tail), stdtrit(distinct, tail))[places])
+
+
+def _tail(level: Any) -> float:
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise InputError(Name("level"), f" must lie between 0 and 1, such as 0.95, not {level!r}")
+    return (1 - float(level)) / 2
 
 
 @np.errstate(over="ignore")  # an end beyond the range of float64 is infinite
