@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearfit as nf
+from nearfit.core.inputs.times.read import read_times
 
 K = np.arange(1, 13)
 Y = 2.0 * K - 7 + 0.1 * (-1) ** K
@@ -136,3 +137,24 @@ def test_a_time_that_the_finest_unit_cannot_count_is_refused_by_row():
     for job in (lambda: nf.fit([fine, far], [1, 2], 1), lambda: nf.nearest([fine], [DAYS[0], far])):
         with pytest.raises(nf.InputError, match="9999-01-01 in row 1, which is beyond the range"):
             job()
+
+
+@pytest.mark.parametrize(
+    ("times", "unit"),
+    [
+        ([datetime.date.min, datetime.date(1969, 12, 31), datetime.date.max], "M8[D]"),
+        ([datetime.datetime.min, datetime.datetime(1969, 1, 1), datetime.datetime.max], "M8[us]"),
+        ([datetime.timedelta(-9 * 10**7, 1, 1), datetime.timedelta(microseconds=-1)], "m8[us]"),
+    ],
+)
+@pytest.mark.parametrize("gaps", [[], [None], [np.nan]])
+def test_pythons_times_are_read_as_numpy_reads_them(times, unit, gaps):
+    found, _ = read_times(times + gaps, "x")
+    assert found.dtype == unit
+    assert_array_equal(found, np.array(times + [None] * len(gaps), unit))
+
+
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_a_zoned_time_may_lie_beyond_pythons_years_in_utc(gap):
+    last = datetime.datetime.max.replace(tzinfo=datetime.timezone(datetime.timedelta(hours=-5)))
+    assert read_times([last, gap], "x")[0][0] == np.datetime64("10000-01-01T04:59:59.999999")

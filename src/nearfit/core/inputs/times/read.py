@@ -6,13 +6,16 @@ A date with a time zone becomes UTC, and one without stays as it is. Since they 
 
 import datetime
 import re
-from collections.abc import Callable
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import repeat
+from operator import floordiv, sub
+from types import NoneType
 from typing import Any
 
 import numpy as np
 
-from nearfit.core.arrays import Array
+from nearfit.core.arrays import Array, Ints
 from nearfit.core.errors import InputError, Name, in_row
 from nearfit.core.inputs.convert import as_array, first_present, is_missing
 from nearfit.core.inputs.frames import (
@@ -30,6 +33,8 @@ DURATIONS, NAIVE, ZONED = "durations", "dates without a time zone", "dates with 
 Date = datetime.date | np.datetime64
 Duration = datetime.timedelta | np.timedelta64
 
+_EPOCH, _UTC_EPOCH = (datetime.datetime(1970, 1, 1, tzinfo=zone) for zone in (None, datetime.UTC))
+_MICROSECOND = datetime.timedelta(microseconds=1)
 _ISO_DATE = re.compile(r"\d{4}-\d\d(?:-\d\d(?:[T ][\d:.]+(?P<zone>Z|[+-][\d:]+)?)?)?")
 
 
@@ -39,17 +44,21 @@ def as_column(values: Any, name: str) -> Array:
         return values
     array = as_array(values, name)
     has_dates = array.dtype.kind == "O" and isinstance(first_present(array.flat), Date)
-    return _in_one_unit(array, _instant, name) if has_dates else array
+    return _in_one_unit(array, "M", name) if has_dates else array
 
 
 def as_durations(values: Any, argument: str) -> Array:
     """Durations of any library as timedelta64."""
     array = as_array(values, argument)
-    return array if array.dtype.kind == "m" else _in_one_unit(array, _duration, argument)
+    return array if array.dtype.kind == "m" else _in_one_unit(array, "m", argument)
 
 
-def _in_one_unit(objects: Array, read: Callable[..., Any], argument: str) -> Array:
-    """What `read` makes of each object, as an array in the finest of their units."""
+def _in_one_unit(objects: Array, kind: str, argument: str) -> Array:
+    """Dates (of `kind` "M") or durations ("m") as an array in the finest of their units."""
+    plain = _plain_times(objects.ravel().tolist()) if objects.dtype == object else None
+    if plain is not None and plain.dtype.kind == kind:
+        return plain.reshape(objects.shape)
+    read = _instant if kind == "M" else _duration
     times = [read(value, argument, place) for place, value in np.ndenumerate(objects)]
     units = {time.dtype for time in times}
     joined = np.empty(objects.shape, np.result_type(*units) if units else "m8[D]")
@@ -61,13 +70,42 @@ def _in_one_unit(objects: Array, read: Callable[..., Any], argument: str) -> Arr
     return joined
 
 
+def _plain_times(values: list[Any]) -> Array | None:
+    """The fast path, for gaps and one of Python's own types of time; None for anything else."""
+    types = set(map(type, values))
+    present = [value for value in values if value is not None] if NoneType in types else values
+    types.discard(NoneType)
+    try:
+        if types == {datetime.date}:
+            days = np.fromiter(map(datetime.date.toordinal, present), np.int64, len(present))
+            ticks, unit = days - _EPOCH.toordinal(), "M8[D]"
+        elif types == {datetime.datetime}:
+            epoch = _EPOCH if present[0].tzinfo is None else _UTC_EPOCH
+            ticks, unit = _microseconds(map(sub, present, repeat(epoch))), "M8[us]"
+        elif types == {datetime.timedelta}:
+            ticks, unit = _microseconds(present), "m8[us]"
+        else:
+            return None
+    except (TypeError, OverflowError):  # only some have a zone, or a duration is too long
+        return None
+    if present is values:
+        return ticks.view(unit)
+    with_gaps = np.full(len(values), NAT)
+    with_gaps[[value is not None for value in values]] = ticks
+    return with_gaps.view(unit)
+
+
+def _microseconds(spans: Iterable[datetime.timedelta]) -> Ints:
+    return np.fromiter(map(floordiv, spans, repeat(_MICROSECOND)), np.int64)
+
+
 def _instant(value: Any, name: str, place: tuple[int, ...]) -> Any:
     if is_missing(value):
         return np.datetime64("NaT", "D")
     if hasattr(value, "to_datetime64"):  # pandas' Timestamp, which has nanoseconds
         return value.to_datetime64()
     if isinstance(value, datetime.datetime) and value.tzinfo is not None:
-        return np.datetime64(value.astimezone(datetime.UTC).replace(tzinfo=None))
+        return np.datetime64((value - _UTC_EPOCH) // _MICROSECOND, "us")
     if isinstance(value, Date):
         return np.datetime64(value)
     raise InputError(Name(name), f" holds dates, but also {value!r}", in_row(place))
@@ -140,7 +178,10 @@ def has_time_zone(dates: Any, argument: str) -> bool | None:
     array = as_array(dates, argument)
     if array.dtype.kind != "O":
         return False
-    kinds = {getattr(v, "tzinfo", None) is not None for v in array.flat if not is_missing(v)}
+    values = array.ravel().tolist()
+    if not set(map(type, values)) <= {datetime.date, datetime.datetime}:
+        values = [value for value in values if not is_missing(value)]
+    kinds = {getattr(value, "tzinfo", None) is not None for value in values}
     if len(kinds) > 1:
         raise InputError(Name(argument), " mixes times with and without a zone; give all a zone")
     return kinds.pop() if kinds else None
