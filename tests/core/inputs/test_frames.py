@@ -63,3 +63,52 @@ def test_objects_are_converted_at_once_only_if_they_are_numbers():
         with pytest.raises(nf.InputError, match="must hold real numbers") as caught:
             as_floats(np.array([1, other], object), "x")
         assert caught.value.rows == (1,)
+
+
+def test_labels_that_are_the_same_as_text_are_refused():
+    with pytest.raises(nf.InputError, match="two columns named '1'"):
+        nf.fit(pd.DataFrame({1: [0, 1, 2], "1": [1, 0, 5]}), [1, 2, 4], 1)
+
+
+def test_a_column_of_arrays_is_a_matrix_without_names():
+    rows, y = np.array([[0.0, 1], [1, 1], [2, 5]]), [1, 2, 4]
+    column, with_gap = pl.Series("e", rows), pl.Series("e", np.where(rows == 5, np.nan, rows))
+    assert str(nf.fit(column, y, 1)) == str(nf.fit(rows, y, 1))
+    assert list(nf.fit_many(y, column, 1)) == [0, 1]
+    assert nf.Index(column.to_frame()).nearest(column.to_frame()).distances.max() == 0
+    for job in (lambda: nf.Index(with_gap.to_frame()), lambda: nf.fit(with_gap, y, 1)):
+        with pytest.raises(nf.InputError, match="row 2, column 1"):
+            job()
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        nf.Index,
+        lambda frame: nf.Index(frame, "gower"),
+        lambda frame: nf.fit(frame, [1, 2, 4], 1),
+        lambda frame: nf.fit_many([1, 2, 4], frame, 1),
+    ],
+)
+def test_a_column_of_arrays_beside_others_is_refused(job):
+    with pytest.raises(nf.InputError, match="has a column of arrays"):
+        job(pl.DataFrame({"b": [1.0, 2, 3], "e": np.eye(3)}))
+
+
+@pytest.mark.parametrize(
+    ("given", "advice"),
+    [({"a": [1]}, "a data frame of"), (iter([1]), "a list of"), (pl.LazyFrame([1]), "collect")],
+)
+def test_other_containers_are_refused_with_the_way_out(given, advice):
+    for job in (nf.Index, nf.Index([1]).nearest, lambda x: nf.fit(x, [1], 0)):
+        with pytest.raises(nf.InputError, match=advice):
+            job(given)
+
+
+@pytest.mark.parametrize(
+    ("points", "advice"),
+    [(pl.Series([[0, 1]]), "np.stack"), ([b"ab"], "frombuffer"), (["0f" * 8], "fromhex")],
+)
+def test_points_that_need_converting_are_refused_with_the_way_out(points, advice):
+    with pytest.raises(nf.InputError, match=advice):
+        nf.Index(points, "hamming")

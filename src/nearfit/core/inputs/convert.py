@@ -1,7 +1,7 @@
 """Turning what users pass (lists, arrays, columns, frames) into NumPy arrays."""
 
 import datetime
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Set, ValuesView
 from contextlib import suppress
 from itertools import filterfalse
 from typing import Any
@@ -25,6 +25,7 @@ from nearfit.core.inputs.frames import (
 _TIMES = datetime.date | datetime.timedelta | np.datetime64 | np.timedelta64
 _NOT_NUMBERS = str | bytes | np.complexfloating | _TIMES  # though `float` takes some
 _PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.bool_}
+_PLAIN_TIMES = {datetime.date, datetime.datetime, datetime.timedelta, type(None)}
 _CONVERT_DATES = (
     "convert them to numbers in a unit of your choice, such as (t - t0) / np.timedelta64(1, 's')"
 )
@@ -44,6 +45,8 @@ def as_array(values: Any, argument: str) -> Array:
     if is_sparse(values):
         raise InputError(Name(argument), " is a sparse matrix; pass a dense one, from .toarray()")
     if isinstance(values, list | tuple):
+        if values and type(values[0]) in _PLAIN_TIMES and set(map(type, values)) <= _PLAIN_TIMES:
+            return np.fromiter(values, object, len(values))  # far sooner than NumPy finds that type
         values = _items_converted(values, argument)
     if _has_unit(values):
         raise InputError(
@@ -146,6 +149,7 @@ def as_floats(
     if array.dtype == object and set(map(type, array.ravel("K").tolist())) <= _PLAIN_NUMBERS:
         with suppress(OverflowError):  # of an integer, which the loop below reports
             return array.astype(np.float64)
+    refuse_other_containers(array, argument)
     numbers = np.empty(array.shape)
     for place, value in np.ndenumerate(array):
         if (number := _as_number(value)) is None:
@@ -160,6 +164,22 @@ def as_floats(
             )
         numbers[place] = number
     return numbers
+
+
+def refuse_other_containers(array: Array, argument: str) -> None:
+    """Refuse a dict, set, iterator or lazy frame, which NumPy has taken for a single object."""
+    if array.ndim or array.dtype != object:
+        return
+    if isinstance(given := array.item(), Mapping):
+        advice = "make a data frame of it"
+    elif isinstance(given, Set | Iterator | ValuesView):
+        advice = "make a list of it"
+    elif hasattr(given, "collect"):
+        advice = "call its .collect() first"
+    else:
+        return
+    found = f" must be a list, an array or a data frame, not a {type(given).__name__}; "
+    raise InputError(Name(argument), found, advice)
 
 
 def _as_number(value: Any) -> float | None:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from nearfit.core.arrays import Array
-from nearfit.core.errors import Column, InputError
+from nearfit.core.errors import Column, InputError, Name
 
 Names = tuple[str, ...] | None
 
@@ -111,9 +111,28 @@ def frame_names(values: Any) -> Names:
         labels = frame.columns
     else:
         return None
-    if len(set(labels)) < len(labels):
-        raise _named_twice(labels)
-    return tuple(map(str, labels))
+    names = tuple(map(str, labels))
+    if len(set(names)) < len(names):
+        raise _named_twice(names)
+    return names
+
+
+def names_for(names: Names, width: int, argument: str) -> Names:
+    """The `names` of a series or frame, if they are those of the `width` columns of its array.
+
+    A column of Polars' type Array becomes several. By itself it is a matrix without names.
+    """
+    if names is None or len(names) == width:
+        return names
+    if len(names) > 1:
+        raise nested_column(argument)
+    return None
+
+
+def nested_column(argument: str) -> InputError:
+    """The error for a column that has several values in each cell."""
+    advice = "give each value a column of its own, or pass that column alone, as an array"
+    return InputError(Name(argument), f" has a column of arrays; {advice}")
 
 
 def only_column(values: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import Column, InputError, Name
 from nearfit.core.inputs.convert import as_array, as_floats
-from nearfit.core.inputs.frames import as_frame
+from nearfit.core.inputs.frames import as_frame, nested_column
 from nearfit.core.inputs.labelled import is_record, pandas_index, select_columns
 from nearfit.core.inputs.times.days import Origin, dates_at, days_from, in_utc
 from nearfit.core.inputs.times.read import as_column, as_times, has_time_zone
@@ -201,7 +201,10 @@ def split_columns(x: Any, single_point: bool = False, takes_text: bool = False) 
     """The columns of x. A 1-D x is one column, or with `single_point` one row."""
     read = partial(read_column, takes_text=takes_text)
     if (frame := as_frame(x)) is not None:
-        return [read(each.to_native(), "x", str(each.name)) for each in frame.iter_columns()]
+        columns = [read(each.to_native(), "x", str(each.name)) for each in frame.iter_columns()]
+        if any(column.values.ndim > 1 for column in columns):
+            raise nested_column("x")
+        return columns
     if isinstance(x, list | tuple):
         x = as_array(x, "x")
     if np.ndim(x) == 0 or (np.ndim(x) == 1 and not single_point):

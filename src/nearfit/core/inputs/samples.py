@@ -4,6 +4,7 @@
 time. `read_samples` goes on to check every value, and gives whole float64 arrays.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -13,7 +14,7 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import InputError, Message, Name, in_cell
 from nearfit.core.inputs.checks import one_of
-from nearfit.core.inputs.frames import EXACT_INTEGERS, column_names
+from nearfit.core.inputs.frames import EXACT_INTEGERS, column_names, names_for
 from nearfit.core.inputs.labelled import in_first_order, own_names, refuse_misaligned
 from nearfit.core.inputs.predictors import (
     Predictors,
@@ -203,9 +204,11 @@ def read_columns(
     predictors = like
     if predictors is None:
         names = own_names(x) if type(x) in (list, tuple) else column_names(x)
+        names = names_for(names, len(columns), "x")
         predictors = Predictors(names, (None,) * len(columns), tuple(c.zoned for c in read[:-1]))
     weights, sigma = _per_row(weights, "weights", rows), _per_row(sigma, "sigma", rows)
-    table = Columns(columns, values, weights, sigma, predictors, column_names(y), omit)
+    y_names = names_for(column_names(y), math.prod(values.shape[1:]), "y")
+    table = Columns(columns, values, weights, sigma, predictors, y_names, omit)
     table.exact = {i: column.exact for i, column in enumerate(read) if column.exact is not None}
     if like is None and not is_part:
         table.refuse_coarse_integers()

@@ -1,5 +1,6 @@
 """Points that are rows of numbers."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -7,13 +8,21 @@ import numpy as np
 
 from nearfit.core.arrays import Array
 from nearfit.core.errors import InputError, Name
-from nearfit.core.inputs.convert import as_array, as_floats, is_sparse
-from nearfit.core.inputs.frames import Names
+from nearfit.core.inputs.convert import (
+    as_array,
+    as_floats,
+    first_present,
+    is_sparse,
+    refuse_other_containers,
+)
+from nearfit.core.inputs.frames import Names, names_for
 from nearfit.core.inputs.labelled import in_first_order, is_record, own_names, select_columns
 from nearfit.core.memory import refuse_beyond_memory
 from nearfit.core.text import counted
 from nearfit.neighbours.points.base import PointSet, Schema, as_type_if_exact, number_type
 from nearfit.neighbours.points.rows import contiguous, take
+
+_HASH = re.compile(r"[0-9a-fA-F]{16,}")
 
 
 class DensePoints(PointSet):
@@ -26,13 +35,14 @@ class DensePoints(PointSet):
         array = as_array(in_first_order(values, "points"), "points")
         _refuse_listed_rows(array, "points")
         if array.ndim not in (1, 2) or array.shape[1:] == (0,):
+            refuse_other_containers(array, "points")
             raise InputError(
                 Name("points"),
                 " must be a list of numbers or a table with a row for each point, "
                 f"not of shape {array.shape}",
             )
         rows = array[:, None] if array.ndim == 1 else array
-        names = own_names(values) if array.ndim == 2 else None
+        names = names_for(own_names(values), rows.shape[1], "points") if array.ndim == 2 else None
         refuse_non_numbers(rows, "points", names)
         return cls(rows), Schema(rows.shape[1], names, array.ndim == 1, dtype=number_type(rows))
 
@@ -47,6 +57,7 @@ class DensePoints(PointSet):
         _refuse_listed_rows(array, argument)
         if array.ndim == 2 and is_record(values, schema.names):  # whose entries are columns
             array = array.T
+        refuse_other_containers(array, argument)
         is_single = is_one_point(array.shape, argument, schema)
         rows = array if array.ndim == 2 else array.reshape(-1, schema.dim)
         refuse_non_numbers(rows, argument, schema.names)
@@ -98,13 +109,22 @@ def is_one_point(shape: tuple[int, ...], argument: str, schema: Schema) -> bool:
 
 
 def refuse_non_numbers(rows: Array, argument: str, names: Names) -> None:
-    """Refuse text or times, and name the metrics that take them."""
+    """Refuse text, times or lists, and say how they can be searched."""
     if rows.dtype.kind in "biuf":
         return
-    has_text = any(issubclass(kind, str) for kind in set(map(type, rows.flat)))
     try:
         as_floats(rows if names or rows.shape[1] > 1 else rows[:, 0], argument, names=names)
     except InputError as error:
-        for_text = "; to match a column of text, use the metric 'tfidf'" * has_text
-        for_others = "; the metric 'gower' takes categories, times and mixed columns"
-        raise InputError(error.args[0], for_text, for_others) from None
+        raise InputError(error.args[0], "; ", _way_to_search(rows)) from None
+
+
+def _way_to_search(rows: Array) -> str:
+    first = first_present(rows.flat) if rows.shape[1] == 1 else None
+    if isinstance(first, list | tuple | np.ndarray):
+        return "make a matrix of a column of lists with np.stack"
+    if isinstance(first, bytes) or (isinstance(first, str) and _HASH.fullmatch(first)):
+        blob = "each" if isinstance(first, bytes) else "bytes.fromhex(each)"
+        return f"for packed bits, make a row of each with np.frombuffer({blob}, np.uint8)"
+    has_text = any(issubclass(kind, str) for kind in set(map(type, rows.flat)))
+    for_text = "to match a column of text, use the metric 'tfidf'; " * has_text
+    return f"{for_text}the metric 'gower' takes categories, times and mixed columns"

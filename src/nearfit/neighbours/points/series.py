@@ -187,7 +187,7 @@ def _items(values: Any, argument: str) -> Any:
 
 def _depth(values: Any) -> int:
     """How many levels of sequences there are, going by the first item of each."""
-    is_list = isinstance(values, list | tuple)
+    is_list = isinstance(values, list | tuple | range)
     if (is_list or (isinstance(values, np.ndarray) and values.dtype == object)) and len(values):
         return 1 + _depth(values[0])
     return 1 if is_list else len(getattr(values, "shape", ()))

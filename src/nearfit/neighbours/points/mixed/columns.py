@@ -17,7 +17,7 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.errors import Column, InputError, Name, in_cell
 from nearfit.core.inputs.convert import as_floats, is_missing
-from nearfit.core.inputs.frames import EXACT_INTEGERS, decoded, series_to_array
+from nearfit.core.inputs.frames import EXACT_INTEGERS, decoded, nested_column, series_to_array
 from nearfit.core.inputs.rounding import rounding_errors
 from nearfit.core.inputs.times.read import DURATIONS, NAIVE, ZONED, Date, Duration
 from nearfit.core.inputs.times.units import DAY, MOST_TICKS, NANOSECOND, in_plain_unit, tick
@@ -79,7 +79,8 @@ def _of_series(series: Any, argument: str, name: str | int) -> Encoded:
 
         labels, codes = factorize.encode(series.to_native(), argument=argument)
         return _with_labels(labels.tolist(), np.where(codes < 0, np.nan, codes))
-    values = series_to_array(series)
+    if (values := series_to_array(series)).ndim > 1:
+        raise nested_column(argument)
     if str(series.dtype) == "Boolean":
         return _with_labels([False, True], values.astype(np.float64))
     kind, high, low = _of_array(values, argument, name)

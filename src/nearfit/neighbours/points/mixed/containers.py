@@ -7,7 +7,7 @@ import numpy as np
 
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.checks import near_match
-from nearfit.core.inputs.convert import as_array
+from nearfit.core.inputs.convert import as_array, refuse_other_containers
 from nearfit.core.inputs.frames import Names, as_frame, as_series, frame_names
 from nearfit.core.inputs.labelled import is_record, own_names, select_columns
 from nearfit.neighbours.points.base import Schema
@@ -64,6 +64,7 @@ def split_columns(values: Any, argument: str, names: Names) -> tuple[list[Any], 
         _refuse_ragged(rows, "rows", argument)
         return [np.fromiter(column, object, len(rows)) for column in zip(*rows, strict=True)], False
     array = as_array(values, argument)
+    refuse_other_containers(array, argument)
     if array.ndim not in (1, 2):
         end = f" must be a table with a row for each point, not of shape {array.shape}"
         raise InputError(Name(argument), end)
