@@ -8,13 +8,16 @@ from nearfit import __version__
 from nearfit.cli.commands import compile, demo, fit, nearest, smooth
 from nearfit.cli.commands.options import command
 from nearfit.cli.commands.search import request
-from nearfit.cli.terminal.help import examples
+from nearfit.cli.terminal.help import examples, shipped
+
+_EXAMPLES = examples("demo", request.EXAMPLES[0], fit.EXAMPLES[0], smooth.EXAMPLES[0])
+_MANUAL = shipped("README.md", "manual")
 
 app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog=examples("demo", request.EXAMPLES[0], fit.EXAMPLES[0], smooth.EXAMPLES[0]),
+    epilog=f"{_EXAMPLES}\n\nThe manual starts at {_MANUAL}",
 )
 
 

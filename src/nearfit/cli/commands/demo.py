@@ -8,16 +8,14 @@ from typing import Annotated, Any
 
 from nearfit.cli.io import output
 from nearfit.cli.terminal import console, progress
-from nearfit.cli.terminal.help import option
+from nearfit.cli.terminal.help import option, shipped
 
 _PICTURE = Path("nearfit-demo.png")
 
 
 def _run_example(name: str) -> dict[str, Any]:
-    """The variables of a script in examples/, which a wheel holds inside the package."""
-    package = Path(__file__).parents[2]
-    home = package if (package / "examples").is_dir() else package.parents[1]
-    return runpy.run_path(str(home / "examples" / name))
+    """Run a script in examples/, and return its variables."""
+    return runpy.run_path(str(shipped(f"examples/{name}")))
 
 
 def demo(

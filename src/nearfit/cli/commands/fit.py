@@ -110,24 +110,29 @@ class FitOptions(options.CurveOutput):
     json: Annotated[bool, flag("--json", "Write it all as JSON.", panel="Output")] = False
 
     def __post_init__(self) -> None:
-        asked = self._given("at", "solve", "inverse", "roots", "integral", "export")
-        if self.residuals and (clash := asked + self._given("json", "compare", "test")):
+        self.compare = self.compare or self.test is not None
+        results = self._given("at", "solve", "inverse", "roots", "integral", "export")
+        self._check_output(results)
+        self._check_model(results)
+        self._check_companions()
+
+    def _check_output(self, results: list[str]) -> None:
+        if self.residuals and (clash := results + self._given("json", "test", "compare")):
             raise InputError(f"--residuals writes a table of the rows; leave out {clash[0]}")
         ending = output.suffix(self.output)
-        if ending in output.BINARY_SUFFIXES and (text_by := self._given("json", "export")):
+        if ending in output.BINARY_SUFFIXES and (clash := self._given("json", "export")):
             raise InputError(
-                f"{text_by[0]} writes text, which {self.output} is not; name another file"
+                f"{clash[0]} writes text, which {self.output} is not; name another file"
             )
         self.json = self.json or (ending == ".json" and not self.residuals)
-        self.compare = self.compare or self.test is not None
         table, text = (None, self.output) if self.export or self.json else (self.output, None)
         output.check_targets(table, self.plot, text, self.save, inputs=[self.file, self.test])
-        if self.dtype != "float64" and self.export != "c":
-            raise InputError("--dtype is for exported C; add --export c")
-        if len(asked) > 1 and not self.json:
-            raise InputError(f"{asked[0]} and {asked[1]} give two results; add --json for both")
+        if len(results) > 1 and not self.json:
+            raise InputError(f"{results[0]} and {results[1]} give two results; add --json for both")
+
+    def _check_model(self, results: list[str]) -> None:
         model = self._given("degree", "max_error", "terms")
-        if self.compare and (clash := model + asked + self._given("robust", "save")):
+        if self.compare and (clash := model + results + self._given("robust", "save")):
             raise InputError(
                 f"--compare tries each degree up to --max-degree; leave out {clash[0]}"
             )
@@ -137,10 +142,20 @@ class FitOptions(options.CurveOutput):
             raise InputError(f"give either {model[0]} or {model[1]}")
         if not model and not self.compare:
             raise InputError("give --degree N, --degree auto, --max-error E or --terms")
+
+    def _check_companions(self) -> None:
+        """Refuse an option that would do nothing without another."""
+        if self.dtype != "float64" and self.export != "c":
+            raise InputError("--dtype is for exported C; add --export c")
         if self.replicates is not None and not self.inverse:
             raise InputError("--replicates needs the readings: add --inverse Y,...")
         if self.derivative and not self.at:
             raise InputError("--derivative needs the points: add --at X,...")
+        predicts = self.interval == "prediction" and (self.at or self.plot)
+        if (given := self._given("at_weight", "at_sigma")) and not (predicts or self.inverse):
+            raise InputError(
+                f"{given[0]} describes a new row; add --at X --interval prediction, or --inverse Y"
+            )
 
     def _given(self, *names: str) -> list[str]:
         given = (name for name in names if getattr(self, name) is not None)
@@ -178,11 +193,10 @@ def fit(request: FitOptions, dialect: Dialect) -> None:
     Give a column by its name, or by its position from 1.
     """
     columns = {name: getattr(request, name) for name in ("x", "y", "by", "weights", "sigma")}
-    test = (
-        FitInput(request.test, dialect, columns | {"weights": None, "sigma": None})
-        if request.test
-        else None
-    )
+    unweighted = columns | {"weights": None, "sigma": None}
+    test = FitInput(request.test, dialect, unweighted) if request.test else None
+    if request.interval == "prediction" and not (request.at or request.plot or request.inverse):
+        console.note("--interval changes nothing without --at or --plot")
     data = FitInput(request.file, dialect, columns, request.robust, request.residuals)
     result = fit_file(data, request.settings(), request.compare, test)
     with progress.working("Fitting"):

@@ -1,6 +1,6 @@
 """What `nearfit fit` says of its fits: a table, text, or a JSON document."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,11 +9,10 @@ import polars as pl
 from nearfit.cli.commands.fitting import FittedFile
 from nearfit.cli.commands.values import typed_points
 from nearfit.cli.commands.variables import (
+    NO_ERRORS,
     Group,
     beside,
-    curve_table,
     group_name,
-    labelled,
     naming_new_rows,
     note_extrapolation,
 )
@@ -26,35 +25,53 @@ if TYPE_CHECKING:
     from nearfit.cli.commands.fit import FitOptions
     from nearfit.polynomial.results.diagnosis import ResidualTests
 
-Question = Callable[[Any], pl.DataFrame]
+Tabulator = Callable[[Any], pl.DataFrame]
 """Makes a table from one fit."""
 
 _COMMENTS = {"python": "# {}", "c": "// {}", "latex": "% {}", "excel": "{}", "text": "{}"}
 
 
 def report(result: FittedFile, request: "FitOptions") -> Any:
-    """The result that the options ask for, as `output.write` takes it."""
-    is_read = output.is_terminal(request.output) or output.suffix(request.output) == ".txt"
+    """The result that the options tabulate for, as `output.write` takes it."""
+    is_for_a_person = output.is_terminal(request.output) or output.suffix(request.output) == ".txt"
     if request.compare:
         columns = result.model.columns()
         if request.json:
             return {"best": result.model.best, **columns}
-        if is_read:
+        if is_for_a_person:
             return str(result.model)
         console.note(f"degree {result.model.best} is best by leave-one-out error")
         return pl.DataFrame(columns)
-    questions = _questions(result, request)
+    tabulators = _tabulators(result, request)
     if request.json:
-        return _document(result, questions, request)
+        return _document(result, tabulators, request)
     if request.export:
         return _formulas(result.fits, request.export, request.dtype)
-    if not questions and not result.label_names and is_read:
+    if not tabulators and not result.variables.label_names and is_for_a_person:
         return _summary(result, request)
     note_context(result, request)
-    if not questions and result.label_names and not request.summary:
+    if not tabulators and result.variables.label_names and not request.summary:
         return _row_for_each_group(result)
-    ask = next(iter(questions.values()), lambda fit: _coefficients(fit, request))
-    return labelled({group: ask(fit) for group, fit in result.fits.items()}, result.label_names)
+    tabulate = next(iter(tabulators.values()), lambda fit: _coefficients(fit, request))
+    return _labelled(
+        {group: tabulate(fit) for group, fit in result.fits.items()}, result.variables.label_names
+    )
+
+
+def _labelled(tables: dict[Group, pl.DataFrame], names: Sequence[str]) -> pl.DataFrame:
+    """Each group's table, one under another, after the group's labels."""
+    labels = [group for group, table in tables.items() for _ in range(table.height)]
+    whole = pl.concat(tables.values(), how="diagonal_relaxed")
+    if not names:
+        return whole
+    columns = {name: [group[place] for group in labels] for place, name in enumerate(names)}
+    # Polars 2.0 takes NumPy's times only as an array.
+    arrays = {
+        name: np.array(own)
+        for name, own in columns.items()
+        if own and isinstance(own[0], np.datetime64 | np.timedelta64)
+    }
+    return beside(pl.DataFrame(columns | arrays), whole)
 
 
 def _summary(result: FittedFile, request: "FitOptions") -> str:
@@ -78,7 +95,7 @@ def _diagnoses(result: FittedFile) -> dict[Group, "ResidualTests"]:
             for group, rows in result.variables.series(result.rows)
             if group in result.fits
         }
-    if result.again and not result.label_names:
+    if result.again and not result.variables.label_names:
         return {(): ResidualTests.of_chunks(result.model, result.again())}
     what = "groups" if result.again else "a pipe"
     console.note(f"there is no diagnosis of {what} with too many rows to hold")
@@ -92,7 +109,7 @@ def note_context(result: FittedFile, request: "FitOptions") -> None:
         if isinstance(origin, np.datetime64):
             date = model._predictors.as_text(origin, axis)
             console.note(f"{model.x_names[axis]!r} counts in days from {date}")
-    if not result.label_names:
+    if not result.variables.label_names:
         figures = f"residual sd {model.residual_sd:.6g}, R² {model.r2:.6g}"
         outliers = f", {model.outliers:,} given no weight" if model.outliers else ""
         told = "; ".join(map(console.in_options, model.notes)) or figures
@@ -124,37 +141,44 @@ def _row_for_each_group(result: FittedFile) -> pl.DataFrame:
     return table[list(places.values())]
 
 
-def _questions(result: FittedFile, request: "FitOptions") -> dict[str, Question]:
+def _tabulators(result: FittedFile, request: "FitOptions") -> dict[str, Tabulator]:
     """What is asked of each curve, by the name that it has in JSON."""
-    variables, questions = result.variables, dict[str, Question]()
+    variables, tabulators = result.variables, dict[str, Tabulator]()
     if request.at:
         points = variables.points(request.at, "--at")
-        questions["at"] = lambda fit: _values(fit, points, request)
+        tabulators["at"] = lambda fit: _values(fit, points, request)
     if request.solve:
         levels = typed_points(request.solve, "--solve")[0]
-        questions["solve"] = lambda fit: _solutions(fit, levels)
+        tabulators["solve"] = lambda fit: _solutions(fit, levels)
     if request.inverse:
         readings = typed_points(request.inverse, "--inverse")[0]
-        questions["inverse"] = lambda fit: _back_calculated(fit, readings, request)
+        tabulators["inverse"] = lambda fit: _back_calculated(fit, readings, request)
     if request.roots:
-        questions["roots"] = lambda fit: x_column("root", fit.roots()).to_frame()
+        tabulators["roots"] = lambda fit: x_column("root", fit.roots()).to_frame()
     if request.integral:
         ends = variables.points([request.integral], "--integral").to_series()
         if len(ends) != 2 or len(variables.x) > 1:
             raise InputError("--integral takes the two ends of one predictor, as in 0,10")
         limits = pl.DataFrame({"from": ends[:1], "to": ends[1:]})
-        questions["integral"] = lambda fit: limits.with_columns(integral=fit.integral(*ends))
-    return questions
+        tabulators["integral"] = lambda fit: limits.with_columns(integral=fit.integral(*ends))
+    return tabulators
 
 
 def _values(fit: Any, points: pl.DataFrame, request: "FitOptions") -> pl.DataFrame:
     note_extrapolation(points, _origins(fit), fit.domain)
-    table = curve_table(fit, points, request)
+    lower = upper = stderr = fit.stderr_at(points)
+    if np.isfinite(stderr).all():
+        with naming_new_rows():
+            lower, upper = fit.interval(
+                points, request.level, request.interval, **request.new_rows()
+            )
+    elif not fit.df:  # a collapsed robust scale gives its own reason
+        console.note(NO_ERRORS)
+    table = pl.DataFrame({"fitted": fit(points), "stderr": stderr, "lower": lower, "upper": upper})
     for name in fit.x_names if request.derivative else ():
         heading = "derivative" if len(fit.x_names) == 1 else f"derivative_{name}"
-        table = table.with_columns(
-            pl.Series(heading, fit.derivative(request.derivative, name)(points))
-        )
+        derivative = fit.derivative(request.derivative, name)
+        table = table.with_columns(pl.Series(heading, derivative(points)))
     return beside(points, table)
 
 
@@ -175,9 +199,7 @@ def _back_calculated(fit: Any, readings: pl.Series, request: "FitOptions") -> pl
     if _gaps(within) > _gaps(x):
         console.note("--inverse reaches outside the calibrated range")
     if not np.isfinite(fit.stderr).all():
-        return pl.DataFrame({"y": y, "x": x}).with_columns(
-            lower=x.clear(len(x)), upper=x.clear(len(x))
-        )
+        return pl.DataFrame({"y": y, "x": x, "lower": x.clear(len(x)), "upper": x.clear(len(x))})
     replicates = 1 if request.replicates is None else request.replicates
     with naming_new_rows():
         lower, upper = fit.inverse_interval(y, request.level, replicates, **request.new_rows())
@@ -211,7 +233,7 @@ def _formulas(fits: dict[Group, Any], form: str, dtype: str) -> str:
     )
 
 
-def _document(result: FittedFile, questions: dict[str, Question], request: "FitOptions") -> Any:
+def _document(result: FittedFile, tabulators: dict[str, Tabulator], request: "FitOptions") -> Any:
     diagnoses = _diagnoses(result) if request.summary else {}
 
     def describe(group: Group, fit: Any) -> dict[str, Any]:
@@ -237,9 +259,9 @@ def _document(result: FittedFile, questions: dict[str, Question], request: "FitO
             record["lack_of_fit"] = tests.lack_of_fit._asdict()
         if request.export:
             record["export"] = fit.export(request.export, dtype=request.dtype)
-        return record | {name: ask(fit).to_dicts() for name, ask in questions.items()}
+        return record | {name: tabulate(fit).to_dicts() for name, tabulate in tabulators.items()}
 
-    if not result.label_names:
+    if not result.variables.label_names:
         return describe((), result.model)
     records = {group: describe(group, fit) for group, fit in result.fits.items()}
     records |= {group: {"error": console.in_options(why)} for group, why in result.failures.items()}

@@ -8,7 +8,7 @@ import polars as pl
 
 from nearfit.cli.commands.fit_reports import x_column
 from nearfit.cli.commands.fitting import FitInput, FittedFile
-from nearfit.cli.commands.variables import Group, Variables, beside
+from nearfit.cli.commands.variables import Variables, beside
 from nearfit.cli.io import output
 from nearfit.cli.io.numerals import common_types
 from nearfit.frames.columns import distinct
@@ -25,7 +25,7 @@ def write_rows(data: FitInput, result: FittedFile, path: Path | None) -> None:
         if not result.is_sampled:
             yield variables, result.rows
             return
-        with data.opened(carries=True) as (anew, rest):
+        with data.opened(carries_all=True) as (anew, rest):
             yield from ((anew, rows) for rows in rest)
 
     types = None
@@ -46,7 +46,7 @@ def write_rows(data: FitInput, result: FittedFile, path: Path | None) -> None:
 
 def _headings(variables: Variables, results: tuple[str, ...]) -> list[str]:
     """With several y, its name ends each heading."""
-    ends = [f"_{variables.names[key]}" for key in variables.y] if len(variables.y) > 1 else [""]
+    ends = [f"_{variables.names[key]}" for key in variables.y] if variables.has_series else [""]
     return distinct([name + end for end in ends for name in results])
 
 
@@ -59,7 +59,7 @@ def _diagnosed(result: FittedFile, rows: pl.DataFrame) -> pl.DataFrame:
     for labels, own in variables.groups(used).items():
         arguments = variables.arguments(own)
         for key in variables.y:
-            group: Group = (*labels, *[variables.names[key]] * (len(variables.y) > 1))
+            group = variables.group(labels, key)
             if group in result.fits and own[key].count():
                 diagnosis = result.fits[group].diagnose(**arguments | {"y": own[key]})
                 values = [x_column(name, getattr(diagnosis, name)) for name in results]

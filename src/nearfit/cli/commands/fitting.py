@@ -1,5 +1,6 @@
 """From a file to its fits: in memory if it is small, and otherwise a batch at a time."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -42,14 +43,18 @@ class FitInput:
     is_written: bool = False  # row by row, beside the results
 
     @contextmanager
-    def opened(self, carries: bool = False) -> Iterator[tuple[Variables, Iterator[pl.DataFrame]]]:
-        """The batches of the columns in use, or if it `carries` of all."""
+    def opened(
+        self, carries_all: bool = False
+    ) -> Iterator[tuple[Variables, Iterator[pl.DataFrame]]]:
+        """The variables, and batches of their columns or of all the file's."""
         wanted = [*self.columns["x"], *self.columns["y"], *(self.columns["by"] or [])]
         with open_table(self.path, wanted, self.dialect) as table:
             variables = Variables(table, **self.columns)
-            gaps_allowed = variables.y if len(variables.y) > 1 else []
-            carried = table.names if carries else ()
-            yield variables, table.batches(variables.parsers, carried, gaps_allowed, self.is_robust)
+            yield variables, variables.batches(carries_all, self.is_robust)
+
+    @property
+    def is_pipe(self) -> bool:
+        return self.path == "-" or not Path(self.path).is_file()
 
     def chunks(self) -> Iterator[dict[str, Any]]:
         """The whole file as arguments of `Accumulator.update`."""
@@ -73,69 +78,70 @@ class FittedFile:
     is_sampled: bool = False
     again: Callable[[], Iterator[dict[str, Any]]] | None = None  # reads the file anew, if it can be
 
-    @property
-    def label_names(self) -> list[str]:
-        """The headings of a group's labels: the columns of --by, then which of several y."""
-        names = [self.variables.names[key] for key in self.variables.by]
-        return names + ["series"] * (len(self.variables.y) > 1)
-
     @cached_property
-    def groups(self) -> list[Group]:
-        """All groups, in the file's order. With several y, its name ends each."""
-        names = [self.variables.names[key] for key in self.variables.y]
-        series = [(name,) for name in names] if len(names) > 1 else [()]
-        return [(*labels, *name) for labels in self.labels or [()] for name in series]
+    def _places(self) -> dict[Group, int]:
+        """The place of each group in the file's order."""
+        variables = self.variables
+        groups = (variables.group(own, y) for own in self.labels or [()] for y in variables.y)
+        return {group: place for place, group in enumerate(groups)}
 
     @cached_property
     def failures(self) -> dict[Group, str]:
         """Why each group that has no fit has none."""
-        return self.in_order(self.model.failed.items()) if self.label_names else {}
+        return self.in_order(self.model.failed.items()) if self.variables.label_names else {}
 
     def in_order(self, items: Iterable[tuple[Any, Any]]) -> dict[Group, Any]:
         """Values by the library's labels, which it sorts, as values by group."""
         values = {label if isinstance(label, tuple) else (label,): each for label, each in items}
-        places = {group: place for place, group in enumerate(self.groups)}
-        return {group: values[group] for group in sorted(values, key=places.__getitem__)}
+        return {group: values[group] for group in sorted(values, key=self._places.__getitem__)}
 
     @cached_property
     def fits(self) -> dict[Group, Any]:
         """The fit of each group that has one."""
-        return self.in_order(self.model.items()) if self.label_names else {(): self.model}
+        return self.in_order(self.model.items()) if self.variables.label_names else {(): self.model}
 
 
 def fit_file(
     data: FitInput, settings: dict[str, Any], compare: bool, test: FitInput | None
 ) -> FittedFile:
     """Fit with the library's arguments `settings`, or else `compare` degrees."""
-    searches = compare or settings.get("degree") == "auto" or "max_error" in settings
-    with data.opened(data.is_written) as (variables, batches), warnings.catch_warnings():
-        warnings.simplefilter("ignore", NoFitWarning)  # these are all named below
-        labels: dict[Group, None] = {}
-        batches = _noting_labels(batches, variables, labels)
-        is_grouped = bool(variables.by) or len(variables.y) > 1
-        cannot_stream = (is_grouped and searches) or (bool(variables.by) and len(variables.y) > 1)
-        if compare and is_grouped:
+    again = None if data.is_pipe else data.chunks
+    with data.opened(data.is_written) as (variables, batches):
+        if compare and variables.label_names:
             raise InputError("--compare is for one fit; for each group's best, use --degree auto")
-        again = data.chunks if Path(data.path).is_file() and data.path != "-" else None
         if "through" in settings:
             settings = settings | {"through": variables.curve_points(settings["through"])}
-        errors = settings.get("errors")
-        needs_rows = cannot_stream or settings.get("robust") or test
-        needs_rows = needs_rows or errors == "autocorrelated"
-        needs_rows = needs_rows or (again is None and (errors or data.is_written))
-        needs_rows = needs_rows or (searches and (again is None or len(variables.x) > 1))
-        room = float("inf") if needs_rows else STREAM_FROM * (SEARCH_IN_MEMORY if searches else 1)
+        labels: dict[Group, None] = {}
+        batches = _noting_labels(batches, variables, labels)
+        room = math.inf if test else _rows_to_hold(data, variables, settings, compare)
         with preloading("Accumulator"):
             held = _take(batches, room)
-        if is_streamed := sum(map(len, held)) > room:
-            model, rows = _stream(variables, _drain(held, batches), settings, compare, again)
-        else:
-            rows = stacked(held)
-            model = _in_memory(variables, rows, settings, compare, test)
+        with warnings.catch_warnings(action="ignore", category=NoFitWarning):  # named below
+            if is_streamed := sum(map(len, held)) > room:
+                model, rows = _stream(variables, _drain(held, batches), settings, compare, again)
+            else:
+                rows = stacked(held)
+                model = _in_memory(variables, rows, settings, compare, test)
     result = FittedFile(variables, model, rows, list(labels), is_streamed, again)
     if result.failures:
         note_failures(result.failures, len(model), "fit")
     return result
+
+
+def _rows_to_hold(
+    data: FitInput, variables: Variables, settings: dict[str, Any], compare: bool
+) -> float:
+    """How many rows are read into memory before the fit is streamed instead."""
+    if settings.get("robust") or settings.get("errors") == "autocorrelated":
+        return math.inf
+    if variables.by and variables.has_series:
+        return math.inf
+    if data.is_pipe and (settings.get("errors") or data.is_written):  # these take a second pass
+        return math.inf
+    if not (compare or settings.get("degree") == "auto" or "max_error" in settings):
+        return STREAM_FROM
+    can_stream = not (data.is_pipe or variables.label_names or len(variables.x) > 1)
+    return STREAM_FROM * SEARCH_IN_MEMORY if can_stream else math.inf
 
 
 def _noting_labels(
@@ -172,7 +178,7 @@ def _in_memory(
     test: FitInput | None,
 ) -> Any:
     arguments = _chunk(variables, rows)
-    if variables.by and len(variables.y) > 1:
+    if variables.by and variables.has_series:
         arguments = _as_one_series(arguments)
     arguments |= settings
     if test:
@@ -183,11 +189,11 @@ def _in_memory(
         if compare:
             return nf.compare_degrees(**arguments)
         try:
-            if variables.by or len(variables.y) > 1:
+            if variables.label_names:
                 return nf.fit_many(**arguments, nan_policy="omit")
             return nf.fit(**arguments)
         except InputError as error:
-            if variables.by and len(variables.y) > 1:  # its rows are no longer the file's
+            if variables.by and variables.has_series:  # its rows are no longer the file's
                 raise
             raise InputError(variables.located(error, rows)) from None
 
@@ -216,7 +222,7 @@ def _stream(
         search["degree"] = model.pop("degree")
     if search or compare:
         model["degree"] = model.pop("max_degree", _USUAL_DEGREE)
-    sums = nf.Accumulator(**model, nan_policy="omit" if len(variables.y) > 1 else "raise")
+    sums = nf.Accumulator(**model, nan_policy="omit" if variables.has_series else "raise")
     sample, seen, step = [], 0, 1
     for batch in batches:
         with progress.working("Fitting") if not seen else nullcontext():  # the first may compile

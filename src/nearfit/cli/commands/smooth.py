@@ -11,6 +11,7 @@ import nearfit as nf
 from nearfit.cli.commands import options
 from nearfit.cli.commands.values import number_or_auto, number_or_duration
 from nearfit.cli.commands.variables import (
+    NO_ERRORS,
     Group,
     Variables,
     beside,
@@ -82,6 +83,8 @@ class SmoothOptions(options.CurveOutput):
 
     def __post_init__(self) -> None:
         output.check_targets(self.output, self.plot, self.save, inputs=[self.file])
+        if self.at_weight and self.interval != "prediction":
+            raise InputError("--at-weight describes a new row; add --interval prediction")
 
     def settings(self) -> dict[str, Any]:
         """The library's arguments."""
@@ -120,12 +123,11 @@ def smooth(request: SmoothOptions, dialect: Dialect) -> None:
         variables = Variables(table, request.x, request.y, request.by, request.weights)
         if request.radius and isinstance(parser := variables.parsers[variables.x[0]], NumberParser):
             parser.keeps_durations = True  # whose ticks tell exactly which rows are within it
-        has_series = len(variables.y) > 1
+        has_series = variables.has_series
         if request.save and request.by and has_series:
             raise InputError("--save holds groups or series, not both; give one -y")
         with preloading("loess_many"):
-            carried, optional = () if request.at else table.names, variables.y * has_series
-            rows = stacked(table.batches(variables.parsers, carried, optional, request.robust))
+            rows = stacked(variables.batches(not request.at, request.robust))
     points = variables.points(request.at, "--at") if request.at else None
     with progress.working("Smoothing"), _IN_OPTIONS:
         calls = _smoothed(variables, rows, settings)
@@ -143,11 +145,10 @@ def smooth(request: SmoothOptions, dialect: Dialect) -> None:
         first = next(iter(members.values()))
         origins = calls[first.call].smooths[first.key].predictors.origins
         note_extrapolation(points, origins, _shared_ranges(variables, rows, origins))
-        headings = [variables.names[key] for key in variables.by] + ["series"] * has_series
-        given, curves = _at_points(points, members, headings, results)
+        given, curves = _at_points(points, members, variables.label_names, results)
     if request.save:
         smooths = calls[0].smooths
-        (smooths if request.by or has_series else smooths[members[()].key]).save(request.save)
+        (smooths if variables.label_names else smooths[members[()].key]).save(request.save)
     result = beside(given, output.with_nulls(curves))
     used = [variables.names[key] for key in variables.parsers] + ["series"]
     essential = [*curves.columns, *(name for name in used if name in result)]
@@ -209,7 +210,7 @@ def _results(
     with naming_new_rows():
         ends = smooths.interval(points, request.level, request.interval, **request.new_rows())
     if (smooths.df == 0).any():
-        console.note("a curve that goes through every row has no standard errors or intervals")
+        console.note(NO_ERRORS)
     fitted = smooths.fitted if points is None else smooths(points)
     results = {"fitted": fitted, "stderr": smooths.stderr_at(points), **ends._asdict()}
     for name, order in ("slope", request.slope or None), ("derivative", request.derivative):

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearfit.cli.commands.options import CurveOutput
 from nearfit.cli.commands.values import typed_points
 from nearfit.cli.io.parsers.cells import tidy
 from nearfit.cli.io.parsers.numbers import NumberParser
@@ -21,7 +20,10 @@ from nearfit.core.inputs.times.labels import with_zone
 from nearfit.frames.columns import distinct
 
 Group = tuple[Any, ...]
-"""The labels of a group of rows, one for each column of --by."""
+"""The labels of one curve: one for each column of --by, and then which of several y it is."""
+
+
+NO_ERRORS = "a curve that goes through every row has no standard errors or intervals"
 
 
 class Variables:
@@ -48,6 +50,25 @@ class Variables:
         for name, key in self._errors.items():
             self.parsers[key] = table.kinds.numbers(key)
             self.parsers[key].sign = "positive" if name == "sigma" else "zero or more"
+
+    @property
+    def has_series(self) -> bool:
+        """Whether there are several y."""
+        return len(self.y) > 1
+
+    @property
+    def label_names(self) -> list[str]:
+        """The heading of each label of a `Group`. There are none for a single curve."""
+        return [self.names[key] for key in self.by] + ["series"] * self.has_series
+
+    def group(self, labels: Group, y: str) -> Group:
+        """The group of the rows with these `labels` of --by, and of the response with key `y`."""
+        return (*labels, self.names[y]) if self.has_series else labels
+
+    def batches(self, carries_all: bool, is_robust: bool) -> Iterator[pl.DataFrame]:
+        """The rows of the table. A gap in one of several y costs only its own series a row."""
+        carried, optional = self.table.names if carries_all else (), self.y * self.has_series
+        return self.table.batches(self.parsers, carried, optional, is_robust)
 
     @property
     def units(self) -> dict[str, str]:
@@ -83,13 +104,11 @@ class Variables:
         return list(zip(*columns, strict=True))
 
     def series(self, rows: pl.DataFrame) -> Iterator[tuple[Group, dict[str, Any]]]:
-        """The `arguments` for each group and y. With several y, its name ends the group."""
-        for group, own in self.groups(rows).items():
+        """The `arguments` of each curve."""
+        for labels, own in self.groups(rows).items():
             arguments = self.arguments(own)
-            if len(self.y) == 1:
-                yield group, arguments
-            else:
-                yield from (((*group, y.name), arguments | {"y": y}) for y in arguments["y"])
+            for key in self.y:
+                yield self.group(labels, key), arguments | {"y": own[key].alias(self.names[key])}
 
     def located(self, error: InputError, rows: pl.DataFrame) -> str:
         """The text of the library's error about some of `rows`, with their places in the file."""
@@ -118,20 +137,6 @@ def group_name(group: Group) -> str:
     return ", ".join(map(str, group))
 
 
-def curve_table(model: Any, points: pl.DataFrame | None, request: CurveOutput) -> pl.DataFrame:
-    """A fit's or smooth's values, standard errors and intervals; a smooth's own without points."""
-    fitted = model.fitted if points is None else model(points)
-    lower = upper = stderr = model.stderr_at(points)
-    if np.isfinite(stderr).all():
-        with naming_new_rows():
-            lower, upper = model.interval(
-                points, request.level, request.interval, **request.new_rows()
-            )
-    elif not model.df:  # a collapsed robust scale gives its own reason
-        console.note("a curve that goes through every row has no standard errors or intervals")
-    return pl.DataFrame({"fitted": fitted, "stderr": stderr, "lower": lower, "upper": upper})
-
-
 def naming_new_rows() -> AbstractContextManager[None]:
     """Make an interval's errors name the options for new rows, not those for the fitted ones."""
     return Translation({"weights": "--at-weight", "sigma": "--at-sigma"})
@@ -143,22 +148,6 @@ def beside(given: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
     names = distinct([*results.columns, *own])[results.width :]
     columns = [column.alias(name) for column, name in zip(given, names, strict=True)]
     return pl.DataFrame([*columns, *results])
-
-
-def labelled(tables: dict[Group, pl.DataFrame], names: Sequence[str]) -> pl.DataFrame:
-    """Each group's table, one under another, after the group's labels."""
-    labels = [group for group, table in tables.items() for _ in range(table.height)]
-    whole = pl.concat(tables.values(), how="diagonal_relaxed")
-    if not names:
-        return whole
-    columns = {name: [group[place] for group in labels] for place, name in enumerate(names)}
-    # Polars 2.0 takes NumPy's times only as an array.
-    arrays = {
-        name: np.array(own)
-        for name, own in columns.items()
-        if own and isinstance(own[0], np.datetime64 | np.timedelta64)
-    }
-    return beside(pl.DataFrame(columns | arrays), whole)
 
 
 def note_failures(failures: Mapping[Group, str], groups: int, noun: str) -> None:

@@ -7,21 +7,16 @@ from nearfit.core.errors import Message, Name, Translation
 from nearfit.core.text import counted as counted
 from nearfit.core.text import printable as printable
 
-_SAME_AS_OPTIONS = "box by degree level max_degree max_error metric p robust sigma span terms"
+_SAME_AS_OPTIONS = (
+    "box by degree direction dtype errors lags level max_degree max_error metric on p ridge robust "
+    "sigma span terms through ties triangle unique valid weights"
+)
 _IN_OPTIONS = Translation(
     {
-        **{
-            name: Name(name, f"--{name.replace('_', '-')}")
-            for name in [*_SAME_AS_OPTIONS.split(), "ties", "triangle", "weights"]
-        },
-        **{
-            name: Name(name, f"--{name}")
-            for name in ("ridge", "through", "errors", "lags", "dtype")
-        },
+        **{name: Name(name, "--" + name.replace("_", "-")) for name in _SAME_AS_OPTIONS.split()},
         **{name: Name(name, f"-{name}") for name in "kxy"},
         "radius": "--within",
         "max_distance": "--within",
-        **{name: Name(name, f"--{name}") for name in ("direction", "on", "unique", "valid")},
         **{name: Name(name, "--valid") for name in ("valid[0]", "valid[1]")},
         "query_by": "--by",
         "groups": "--other",

@@ -1,5 +1,6 @@
-"""Declaring options and arguments, as the help shows them."""
+"""What the help shows: options, arguments, examples, and where the manual is."""
 
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -25,3 +26,10 @@ def argument(metavar: str, text: str) -> Any:
 def examples(*commands: str) -> str:
     """The end of a help page."""
     return "Examples:\n\n" + "\n".join(f"  nearfit {command}" for command in commands)
+
+
+def shipped(name: str, folder_in_wheel: str = "") -> Path:
+    """The path of a file of the repository, which a wheel holds inside the package."""
+    package = Path(__file__).parents[2]
+    in_wheel = package / folder_in_wheel / name
+    return in_wheel if in_wheel.exists() else package.parents[1] / name
