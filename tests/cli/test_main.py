@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -63,6 +64,11 @@ def test_python_m_nearfit_is_the_command(nearfit):
     assert subprocess.check_output([*COMMAND, "--help"]).decode() == nearfit("--help").out
 
 
+def test_help_says_where_the_manual_is(nearfit):
+    path = "".join(line.strip() for line in nearfit("--help").out.split("starts at")[1].split("\n"))
+    assert Path(path).read_text("utf-8").startswith("# nearfit")
+
+
 def test_help_has_examples_whose_options_exist(nearfit):
     assert nearfit("--version").out == f"nearfit {nf.__version__}\n"
     assert "nearfit demo" in nearfit("").out
@@ -89,6 +95,8 @@ def test_help_has_examples_whose_options_exist(nearfit):
         ("smooth data.csv -x 1 -y 2 -o out.csv --save out.csv", "also to be written"),
         ("nearest data.csv --encoding klingon", "--encoding"),
         ("nearest data.csv --sep ab", "--sep"),
+        ("fit data.csv -x 1 -y 2 -d 1 --at 1 --at-sigma 2", "--at-sigma describes a new row"),
+        ("smooth data.csv -x 1 -y 2 --at-weight 2", "add --interval prediction"),
     ],
 )
 def test_mistakes_get_one_line(nearfit, line, words, message):

@@ -62,6 +62,16 @@ def _match_one_to_one() -> None:
     nf.nearest(points, points[:100], unique=True), nf.nearest(points, points + 1, unique=True)
 
 
+def _search_as_scipy() -> None:
+    from nearfit.scipy import KDTree
+
+    points = np.random.default_rng(0).random((20_000, 3))
+    for rows in points[:100], points:  # a small tree has a scan of its own
+        tree = KDTree(rows)
+        tree.query(rows), tree.query(rows[0], 3), tree.query_ball_point(rows[:20], 0.02)
+        tree.query_pairs(0.02), tree.count_neighbors(tree, [0.02, 0.3])
+
+
 def _search_series() -> None:
     _every_query(np.random.default_rng(0).normal(size=(500, 30)).cumsum(axis=1), "dtw")
 
@@ -180,6 +190,7 @@ JOBS: dict[str, Callable[[], None]] = {
     "nearest by gower": partial(_search_with_gaps, "gower"),
     "nearest by nan_euclidean": partial(_search_with_gaps, "nan_euclidean"),
     "nearest one to one": _match_one_to_one,
+    "nearest by SciPy's KDTree": _search_as_scipy,
     "nearest by dtw": _search_series,
     "nearest by tfidf": partial(_search_text, "tfidf"),
     "nearest by levenshtein": partial(_search_text, "levenshtein"),

@@ -8,11 +8,12 @@ from nearfit.cli import warmup
 
 # Every kernel that a process has not used yet is first looked for in the cache.
 TYPICAL = """
-import numpy as np, nearfit as nf
+import sys, numpy as np, nearfit as nf
+from nearfit.scipy import KDTree
 from nearfit.cli.warmup import run
 from nearfit.core.jit.cache import KernelFiles
 
-for name in "nearest in few columns", "fit", "fit of groups", "smooth in 1 predictor":
+for name in sys.argv[1:]:
     run(name)
 read = KernelFiles.read
 KernelFiles.read = lambda files, key: (
@@ -24,6 +25,7 @@ x, y, z = rows[:30_000].T
 nf.nearest(rows, rows[:50_000] + 0.1, 5), nf.nearest(rows[:50], [0, 0, 0])
 index = nf.Index(rows)
 index.nearest(rows[7], 20), index.within(rows[:1000], 0.05), index.pairs(0.01)
+KDTree(rows[:200]).query(rows[:9], 2), (tree := KDTree(rows[:9000])).count_neighbors(tree, 1.0)
 fit = nf.fit(x, y, 5)
 fit.summary(), fit(z), nf.fit([1, 2, 3, 4], [2, 4, 7, 7], 1).coef
 nf.fit_many(x, y, 1, by=np.arange(len(x)) % 300).coef
@@ -32,7 +34,9 @@ nf.loess(x, y, span=0.3).interval(), nf.loess(x[:60], y[:60])(0.1)
 
 
 def test_typical_jobs_need_no_kernel_beyond_those_of_the_list():
-    ran = subprocess.run([sys.executable, "-c", TYPICAL], capture_output=True, text=True)
+    jobs = "nearest in few columns", "nearest by SciPy's KDTree", "fit", "fit of groups"
+    command = [sys.executable, "-c", TYPICAL, *jobs, "smooth in 1 predictor"]
+    ran = subprocess.run(command, capture_output=True, text=True)
     assert (ran.returncode, ran.stdout) == (0, ""), ran.stderr
 
 

@@ -1,6 +1,6 @@
 """--residuals, and the order of groups and series."""
 
-from datetime import date
+from datetime import date, datetime
 
 import numpy as np
 import polars as pl
@@ -100,3 +100,13 @@ def test_typed_labels(labels, nearfit):
     command = "fit a -x x -y y -d 1 --by g"
     assert nearfit(command, "--at", "1").column("fitted") == [5, 3]
     assert nearfit(command, "--residuals").column("fitted") == [0, 0, 5, 3]
+
+
+def test_labels_with_a_zone_are_written_with_one(nearfit):
+    labels = pl.Series([0, 0]).cast(pl.Datetime("ms", "Europe/Oslo"))
+    pl.DataFrame({"g": labels, "x": [0, 1], "y": [0, 5]}).write_parquet("a")
+    for more in "", "--at 1":
+        (label,) = nearfit(f"fit a -x x -y y -d 1 --by g {more}").column(
+            "g", datetime.fromisoformat
+        )
+        assert label == labels[0]

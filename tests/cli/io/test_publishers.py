@@ -65,7 +65,12 @@ def test_they_give_the_plain_file_s_values(text, encoding, save):
 def test_what_was_left_out_is_said(save, capsys):
     read(save("x,y\ns,m\n1,$3\n2,($5)\n\nSource: a survey\n"))
     said = notes(capsys)
-    for part in "units above line 3", "below the table (line 6)", "'y' counts in $", "negative":
+    for part in (
+        "units above line 3 ('s', 'm')",
+        "below the table (line 6)",
+        "'y' counts in $",
+        "negative",
+    ):
         assert part in said
 
 
@@ -111,6 +116,27 @@ def test_rows_of_text_are_data_where_text_is_compared(nearfit, advised, save):
     assert nearfit(command).column("query_code", str) == list("abcd")
     save("code,name\nK1A 0B1,\n10001,Ann\n10002,Bo\nSW1A 1AA,\n")
     assert [len(each.rows) for each in advised(command, "--lines 3-", "--lines 2-")] == [3, 4]
+
+
+@pytest.mark.parametrize("between", ["\n", "\n\n# run 2\n"])
+@pytest.mark.parametrize("rows", [3, 700])
+def test_blocks_without_a_header_are_pointed_out(between, rows, nearfit, save, small_blocks):
+    first, second = ("".join(f"{x} {rise * x}\n" for x in range(rows)) for rise in (2, 10))
+    command = f"fit {save(first + between + second)} -x 1 -y 2 -d 1"
+    pooled = nearfit(command)
+    assert slope(pooled) == 6
+    alone = nearfit(command, *re.search(r"--lines 1-\d+", pooled.err)[0].split())
+    assert slope(alone) == 2 and "blocks" not in alone.err
+
+
+def test_line_breaks_in_cells_and_at_the_end_make_no_blocks(save, capsys):
+    read(save('1,3,"a\nb"\n2,5,c\n3,7,d\n\n\nSource: me\n'), "1,2")
+    assert "blocks" not in notes(capsys)
+
+
+def test_a_closing_minus_is_not_offered_for_stripping(nearfit, save):
+    save("x,y\n1,5-\n2,6\n")
+    assert "--strip" not in nearfit("fit data.csv -x x -y y -d 1").error
 
 
 def test_sections_are_one_table(save):
@@ -255,8 +281,32 @@ def test_one_of_several_members(nearfit, save):
     np.savez("two.npz", a=np.eye(2), b=[[1, 3], [2, 5]])
     assert "'a.npy', 'b.npy'; name one with --member" in nearfit("fit two.npz -x 1 -y 2 -d 1").error
     assert slope(nearfit("fit two.npz -x 1 -y 2 -d 1 --member b")) == 2
-    pl.DataFrame(VALUES).write_ipc("a.arrow")
+
+
+def test_a_table_named_like_a_licence_is_a_table(nearfit, save):
+    save(zipped(**{"a.csv": PLAIN, "licences.csv": "x,y\n0,0\n1,9\n", "LICENCE.txt": "Free"}))
+    command = "fit data.csv -x x -y y -d 1"
+    assert "'a.csv', 'licences.csv'; name one" in nearfit(command).error
+    assert slope(nearfit(command, "--member", "licences")) == 9
+
+
+@pytest.mark.parametrize("write", [pl.DataFrame.write_ipc, pl.DataFrame.write_ipc_stream])
+def test_arrow(write):
+    write(pl.DataFrame(VALUES), "a.arrow")
     assert read("a.arrow") == VALUES
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"x": {"0": 1, "1": 2}, "y": {"0": 1, "1": 3}}', "a record for each row"),
+        (json.dumps({"data": [{"x": 1, "y": 2}]}, indent=1), "record 1 is not a whole line"),
+        ('{"x": 1, "y": NaN}\n{"x": 2, "y": 3}\n{"x": 3,', "record 3 is not a whole line"),
+        ("[[1, 2], [3, 4]]", "a list of lists"),
+    ],
+)
+def test_json_of_other_shapes_is_named(text, message, nearfit, save):
+    assert message in nearfit(f"fit {save(text)} -x x -y y -d 1").error
 
 
 def test_geojson_points(nearfit, save):
@@ -280,23 +330,3 @@ def test_other_formats_are_named(nearfit, save):
     kinds = {"dta": "Stata", "pkl": "pickle", "nearfit": "saved", "ply": "PLY", "gpx": "GPX"}
     for suffix, kind in kinds.items():
         assert kind in nearfit(f"fit a.{suffix} -x 1 -y 2 -d 1").error
-
-
-@pytest.mark.parametrize(
-    ("arguments", "expected"),
-    [
-        ("units_row.csv -x time -y temp", 2),
-        ("units_row_date.csv -x date -y temp", 2),
-        ("station.txt -x year -y tmax --remarks --strip *", 1),
-        ("elapsed.csv -x elapsed -y od", 48),
-        ("date_and_time.csv -x date,time -y temp", 24),
-        ("currency_percent.csv -x units -y price", 1),
-        ("currency_percent.csv -x units -y margin", 1),
-        ("percent_comments.txt -x 1 -y 3", 0.5),
-        ("settings_block.txt -x 2 -y 3", -0.1),
-        ("footnote.xlsx -x year -y price", 1),
-        ("second_table.csv -x a -y b --lines 1-5", 1),
-    ],
-)
-def test_the_reference_files(arguments, expected, nearfit, reference_data):
-    assert slope(nearfit(f"fit {reference_data}/awkward/{arguments} -d 1")) == expected

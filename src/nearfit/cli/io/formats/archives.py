@@ -27,7 +27,10 @@ DAMAGE = (
 
 _COMPRESSIONS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY&SY": bz2, rb"\xfd7zXZ": lzma}
 _WORKBOOK_MEMBERS = {"[Content_Types].xml", "content.xml"}
-_ASIDE = re.compile(r"(?i)__MACOSX/|(.*/)?(\.[^/]*|(readme|licen[cs]e)[^/]*)$")
+# Files that only accompany the data. One such as licences.csv may be the data itself.
+_BESIDE_THE_DATA = re.compile(
+    r"(?i)__MACOSX/|(.*/)?(\.[^/]*|(readme|licen[cs]e)[^/.]*(\.(txt|md|rst|pdf|html?|docx?))?)$"
+)
 
 
 def decompressed(stream: Any) -> Any | None:
@@ -69,14 +72,14 @@ def member(file: Any, asked: str | None) -> tuple[Any, str] | None:
 
 
 def _chosen(names: Sequence[str], asked: str | None) -> str:
-    names = [name for name in names if not _ASIDE.match(name)] or names
-    if len(names) == 1:
-        return names[0]
+    """The file that is asked for, with or without its folder and suffix, or else the only table."""
     matches = [n for n in names if asked in (n, PurePosixPath(n).name, PurePosixPath(n).stem)]
-    if len(matches) != 1:
-        choices = listed([repr(name) for name in names], 10) or "no file"
-        raise InputError(f"it is an archive of {choices}; name one with --member")
-    return matches[0]
+    tables = [name for name in names if not _BESIDE_THE_DATA.match(name)] or names
+    for candidates in [name for name in names if name == asked], matches, tables:
+        if len(candidates) == 1:
+            return candidates[0]
+    choices = listed([repr(name) for name in tables], 10) or "no file"
+    raise InputError(f"it is an archive of {choices}; name one with --member")
 
 
 def buffered(read: Callable[[int], bytes]) -> Any:

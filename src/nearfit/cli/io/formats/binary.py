@@ -16,7 +16,9 @@ BATCH_ROWS = 1 << 19
 
 
 def open_arrow(content: bytes) -> TableSource:
-    frame = pl.read_ipc(io.BytesIO(content))
+    """Arrow's file format, which is Feather's, or its stream format."""
+    read = pl.read_ipc if content.startswith(b"ARROW1") else pl.read_ipc_stream
+    frame = read(io.BytesIO(content))
     return TableSource(frame.columns, numbered(frame, 0))
 
 

@@ -26,6 +26,7 @@ _NOT_READ = {
     rb"SQLite format 3\0": f"an SQLite database or a GeoPackage; {_EXPORT}",
     rb"\0\0\x27\x0a": "a shapefile; export its points as GeoJSON or CSV",
     rb"\x80[\x02-\x05]": f"a Python pickle, which could run code; {_EXPORT}",
+    rb'\s*\[\s*\[\s*[-\d"]': f"a list of lists, as in JSON; {_EXPORT}",
     rb"%PDF-\d": f"a PDF; {_EXPORT}",
     rb"7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd": "a 7-Zip, RAR or Zstandard file; unpack it first",
     rb"(?s)(\xef\xbb\xbf)?\s*(<\?xml.*)?<gpx": "a GPX file; export its points as GeoJSON or CSV",
@@ -50,7 +51,7 @@ def open_source(stream: Any, wanted: Sequence[str], dialect: Dialect, words: boo
         return open_workbook(file.read(), wanted, dialect)
     if start.startswith(b"PAR1"):
         return _whole(binary.open_parquet(archives.with_random_access(stream)), dialect)
-    if start.startswith(b"ARROW1\0"):
+    if start.startswith((b"ARROW1\0", b"\xff\xff\xff\xff")):
         return _whole(binary.open_arrow(stream.read()), dialect)
     if start.startswith(b"\x93NUMPY"):
         return _whole(binary.open_array(stream.read()), dialect)

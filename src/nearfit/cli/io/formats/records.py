@@ -76,20 +76,31 @@ def _as_written(frame: pl.DataFrame, text: bytes) -> pl.DataFrame:
 
 def open_json_lines(stream: BinaryIO) -> TableSource:
     """Records, whose fields are those that occur in the first block."""
-
-    def parse(block: bytes) -> pl.DataFrame:
-        return pl.read_ndjson(_standard_json(block), infer_schema_length=None)
-
     start = read_block(stream, _JSON_BLOCK).removeprefix(codecs.BOM_UTF8)
-    first = _as_written(parse(start), start)
+    first = _as_written(_read_lines(start, 0), start)
     late: list[str] = []
 
     def rest(as_numbers: Types) -> Iterator[pl.DataFrame]:
         done = first.height
         while (block := read_block(stream, _JSON_BLOCK)).strip():
-            frame = pl.concat([first.clear(), parse(block)], how="diagonal_relaxed")
+            frame = pl.concat([first.clear(), _read_lines(block, done)], how="diagonal_relaxed")
             late.extend(frame.columns[first.width :])
             yield numbered(frame[:, : first.width], done + 1)
             done += frame.height
 
     return TableSource(first.columns, numbered(first, 1), rest, "record", late_names=late)
+
+
+def _read_lines(block: bytes, records_above: int) -> pl.DataFrame:
+    try:
+        return pl.read_ndjson(_standard_json(block), infer_schema_length=None)
+    except pl.exceptions.PolarsError:  # whose message does not say where
+        for number, line in enumerate(filter(bytes.strip, block.splitlines()), records_above + 1):
+            try:
+                json.loads(line)
+            except json.JSONDecodeError as error:
+                raise InputError(
+                    f"record {number} is not a whole line of JSON ({error.msg}); write one record "
+                    "to a line, or the whole file as a list of records"
+                ) from None
+        raise

@@ -77,7 +77,11 @@ class NumberParser:
             values = cells.cast(pl.Float64)
             if cells.dtype.is_integer():
                 self._takes_plainly("", _largest(cells))
-        elif cells.dtype.is_nested() or cells.dtype.is_temporal() or is_foreign(cells):
+        elif cells.dtype.is_nested():
+            raise BadCell(
+                0, "is not a number; choose another column, or save a record for each row"
+            )
+        elif cells.dtype.is_temporal() or is_foreign(cells):
             raise BadCell(0, "is not a number; choose another column")
         elif typed is None:
             values = self._from_text(cells.cast(pl.String))
@@ -202,8 +206,8 @@ class NumberParser:
 
 
 def _strip_advice(cell: str) -> str:
-    """How to read a number that has a flag or a unit beside it."""
-    found = re.fullmatch(rf"([$€£*]?)\s*(?:{NUMBER.pattern})\s*(?P<after>[^\d'()]{{0,8}})", cell)
+    """How to read a number that has a flag or a unit beside it. A closing minus is neither."""
+    found = re.fullmatch(rf"([$€£*]?)\s*(?:{NUMBER.pattern})\s*(?P<after>[^-−\d'()]{{0,8}})", cell)
     mark = found and (found["after"] or found[1])
     return f" (to ignore {mark!r}, pass --strip '{mark}')" if mark else ""
 

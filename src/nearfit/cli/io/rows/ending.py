@@ -27,8 +27,9 @@ class TableEnd:
     """Takes closing notes out of a file's batches, and refuses lines that belong to no table."""
 
     def __init__(self, source: TableSource, dialect: Dialect) -> None:
-        self.notes = LineCount(source.line_word)
+        self._notes = LineCount(source.line_word)
         self._source, self._dialect = source, dialect
+        self._second_block: int | None = None  # its first line, in a table without a header
         self._is_wanted = source.may_have_notes and dialect.last_line is None
 
     def uninterrupted(self, cells: pl.DataFrame) -> pl.DataFrame:
@@ -58,10 +59,32 @@ class TableEnd:
                     raise self._second_table(*cells[LINE][start - 1 : start + 1])
             self._refuse_named_row(cells[:end], interruptions)
             self._refuse_misfits(cells[:end])
+            self._look_for_blocks(cells[:end])
             yield cells[given:end]
             held, given = cells[max(end - 1, 0) :], min(end, 1)
         if held.height > given:
-            self.notes.add(held[LINE][given:])
+            self._notes.add(held[LINE][given:])
+
+    def remarks(self) -> list[str]:
+        """What was left out or assumed."""
+        remarks = []
+        if self._notes.count:
+            remarks.append(f"left out the text below the table ({self._notes})")
+        if line := self._second_block:
+            remarks.append(
+                f"read separate blocks of rows as one table; for the first alone, pass --lines "
+                f"{self._dialect.skipped + 1}-{line - 1}"
+            )
+        return remarks
+
+    def _look_for_blocks(self, cells: pl.DataFrame) -> None:
+        """Without a header, nothing shows whether the rows after a blank line are another table."""
+        if self._source.names or not self._source.may_have_notes or self._second_block:
+            return
+        if _has_gap(cells):
+            gaps = np.flatnonzero(np.diff(cells[LINE]) > 1)[:HEAD_ROWS].tolist()
+            apart = (row + 1 for row in gaps if _are_apart(cells[row : row + 2]))
+            self._second_block = next((cells[LINE][row] for row in apart), None)
 
     def _refuse_named_row(self, cells: pl.DataFrame, interruptions: list[tuple[int, int]]) -> None:
         """Raise for a header of values, such as years: it is set apart, and has the first name."""
@@ -78,8 +101,7 @@ class TableEnd:
         """Where each run of such text starts and stops."""
         if not self._is_wanted or cells.height < 2:
             return []
-        has_gap = cells[LINE][-1] - cells[LINE][0] >= cells.height
-        if not has_gap and any(_is_value(each[-1]) for each in cells if each.name != LINE):
+        if not _has_gap(cells) and any(_is_value(each[-1]) for each in cells if each.name != LINE):
             return []
         lines = cells[LINE].to_numpy()
         gaps = np.flatnonzero(np.diff(lines) > 1)
@@ -93,12 +115,10 @@ class TableEnd:
 
     def _start(self, cells: pl.DataFrame) -> int | None:
         """Which row begins to interrupt the table, among one with values and then text."""
-        lines, rows = cells[LINE].to_list(), cells.drop(LINE).rows()
+        rows = cells.drop(LINE).rows()
         for place in range(1, len(rows)):
-            breaks = sum(cell.count("\n") for cell in rows[place - 1] if isinstance(cell, str))
-            is_apart = lines[place] > lines[place - 1] + breaks + 1
             is_lone = self._words(rows[place]) == [0] and _PHRASE.match(rows[place][0])
-            if is_apart or (is_lone and _is_value(rows[0][0])):
+            if _are_apart(cells[place - 1 : place + 1]) or (is_lone and _is_value(rows[0][0])):
                 return place
         return None
 
@@ -148,6 +168,17 @@ class TableEnd:
             f"another table starts on {self._source.line_word} {start}; pass --lines "
             f"{self._dialect.skipped + 1}-{last} for the first, or --lines {start}- for the next"
         )
+
+
+def _has_gap(cells: pl.DataFrame) -> bool:
+    """Whether some rows cover more lines of the file than one each."""
+    return cells.height > 1 and bool(cells[LINE][-1] - cells[LINE][0] >= cells.height)
+
+
+def _are_apart(pair: pl.DataFrame) -> bool:
+    """Whether a line lies between two rows. A line break in a cell of the first is none."""
+    breaks = sum(cell.count("\n") for cell in pair.row(0) if isinstance(cell, str))
+    return bool(pair[LINE][1] > pair[LINE][0] + breaks + 1)
 
 
 def _is_value(cell: Any) -> bool:

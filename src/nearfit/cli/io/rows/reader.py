@@ -90,12 +90,13 @@ class RowReader:
         """What was assumed and left out."""
         steps, kept, totals = self._selection.steps, self._checks.rows, self._summaries.dropped
         remarks = [remark for step in steps for remark in assumed(step.parsers, self._names)]
-        if self._end.notes.count:
-            remarks.append(f"left out the text below the table ({self._end.notes})")
+        remarks += self._end.remarks()
         if kept < self._rows_read:
             remarks.append(f"{self._dialect.where_flag} kept {kept:,} of {self._rows_read:,} rows")
         remarks += self._checks.remarks(keeps_gaps)
-        return remarks + [f"left out {totals}, for summing up other rows"] * bool(totals.count)
+        if totals.count:
+            remarks.append(f"left out {totals}, for summing up other rows")
+        return remarks
 
     def _data_rows(self, as_numbers: Types) -> Iterator[pl.DataFrame]:
         for batch in chain([self._source.first], self._source.rest(as_numbers)):
