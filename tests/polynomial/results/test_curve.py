@@ -4,6 +4,7 @@ from numpy.polynomial import Polynomial
 from numpy.testing import assert_allclose
 
 import nearfit as nf
+from tests.polynomial.oracles import ExactFit, design_row, dot, powers
 
 K = np.arange(10.0)
 CUBIC = Polynomial.fromroots([-4, 2, 7.5])
@@ -41,6 +42,8 @@ def test_partial_derivatives():
     assert [fit.derivative(by=by)([2, 5]) for by in ("x1", 1)] == pytest.approx([20, 4])
     with pytest.raises(ValueError, match="which predictor"):
         fit.derivative()
+    with pytest.raises(ValueError, match="by must be a whole number"):
+        fit.derivative(by=0.0)
     with pytest.raises(ValueError, match="one predictor"):
         fit.roots()
 
@@ -67,6 +70,19 @@ def test_roots_agree_with_numpy(seed):
     fit = nf.fit(rng.normal(size=30), rng.normal(size=30), seed + 1)
     theirs = Polynomial(fit.coef).roots()
     assert_allclose(fit.roots(), np.sort(theirs[theirs.imag == 0].real), 1e-8)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_root_is_the_nearest_float(seed):
+    rng = np.random.default_rng(seed)
+    x, y = rng.normal(size=12) * 10.0 ** rng.integers(-20, 20), rng.normal(size=12)
+    fit, exact = nf.fit(x, y, 5), ExactFit(x, y, powers(5))
+    assert len(fit.roots())
+    for root in fit.roots():
+        near = np.nextafter(root, [-np.inf, root, np.inf]).tolist()
+        values = [dot(design_row([each], exact.terms), exact.coef) for each in near]
+        assert values[0] * values[2] < 0
+        assert abs(values[1]) == min(map(abs, values))
 
 
 def test_inverse_calibrates():

@@ -17,6 +17,7 @@ from nearfit.polynomial.calculus.polynomial import Polynomial
 
 _MAGNITUDE_BITS = np.iinfo(np.int64).max
 _MOST_SECANT_STEPS = 12
+_POINTS_A_STEP = 1024
 
 Gap = Callable[[Floats, Ints | slice], Floats]
 """Many functions: the values of those that an index picks, each at its own x."""
@@ -34,15 +35,27 @@ def _floats(ranks: Ints) -> Floats:
     return np.copysign(np.abs(ranks).view(np.float64), ranks)
 
 
-def _bisect(gap: Callable[[Floats], Floats], positive: Floats, negative: Floats) -> Floats:
-    """The x nearest to a zero of `gap`, between places where it has each sign."""
-    low, high = _flip(positive.view(np.int64)), _flip(negative.view(np.int64))
-    for _ in range(64):
-        middle = (low >> 1) + (high >> 1) + (low & high & 1)
-        is_positive = gap(_floats(middle)) > 0
-        low, high = np.where(is_positive, middle, low), np.where(is_positive, high, middle)
-    positive, negative = _floats(low), _floats(high)
-    return np.where(abs(gap(positive)) < abs(gap(negative)), positive, negative)
+def _bisect(gap: Gap, which: Ints, positive: Floats, negative: Floats) -> Floats:
+    """The float nearest to a zero of some functions, each between places where it has each sign.
+
+    A call of `gap` costs as much as hundreds of its points. So where there are few functions, a
+    step cuts each bracket into many parts, and gains several of the float's 64 bits.
+    """
+    count = len(which)
+    bits = max((_POINTS_A_STEP // count).bit_length() - 1, 1)
+    parts, rows = np.arange((1 << bits) + 1), np.arange(count)
+    ends = _flip(np.column_stack([positive, negative]).view(np.int64))
+    functions, is_positive = which.repeat(len(parts) - 2), np.zeros((count, 1 << bits), bool)
+    for _ in range(0, 64, bits):
+        # The high and low bits of the width are shared out apart, as the width may overflow.
+        high, low = (each[:, 1:] - each[:, :1] for each in (ends >> bits, ends & (1 << bits) - 1))
+        cuts = ends[:, :1] + high * parts + (low * parts >> bits)
+        is_positive[:, :-1] = gap(_floats(cuts[:, 1:-1].ravel()), functions).reshape(count, -1) > 0
+        part = is_positive.argmin(axis=1)  # the first that ends at a value of the other sign
+        ends = cuts[rows[:, None], part[:, None] + (0, 1)]
+    positive, negative = _floats(ends.T.copy())
+    is_nearer = abs(gap(positive, which)) < abs(gap(negative, which))
+    return np.asarray(np.where(is_nearer, positive, negative))
 
 
 @np.errstate(all="ignore")
@@ -71,7 +84,7 @@ def zeros_between(gap: Gap, one: Probe, other: Probe, tolerance: Floats | None =
         gap_now = gap(x, some)
     if len(rest := np.flatnonzero(~((zeros >= low) & (zeros <= high)))):
         falls, a, b = one[1][rest] > other[1][rest], one[0][rest], other[0][rest]
-        zeros[rest] = _bisect(lambda x: gap(x, rest), np.where(falls, a, b), np.where(falls, b, a))
+        zeros[rest] = _bisect(gap, rest, np.where(falls, a, b), np.where(falls, b, a))
     return zeros
 
 
@@ -97,24 +110,21 @@ def _degree(polynomial: Polynomial) -> int:
     return int(np.flatnonzero(polynomial.coef).max(initial=0))
 
 
-def crossings(polynomial: Polynomial, y: Floats, low: float, high: float) -> tuple[Ints, Floats]:
-    """Every x in [low, high] at which the polynomial has one of the values y, and which one."""
-    knots = np.array([low, high])
-    if _degree(polynomial) > 1:
-        knots = np.append(knots, crossings(polynomial.derivative(), np.zeros(1), low, high)[1])
-    knots = np.unique(knots)
+def crossings(polynomial: Polynomial, y: float, low: float, high: float) -> Floats:
+    """Every x in [low, high] at which the polynomial has the value y, once and in order."""
+    turns = crossings(polynomial.derivative(), 0.0, low, high) if _degree(polynomial) > 1 else ()
+    knots = np.unique([low, *turns, high])
     values = polynomial.at(knots)
     if not np.isfinite(values).all():
         raise InputError("the roots are too far out to compute in float64; lower the degree")
-    gaps = values - y[:, None]
-    signs = np.sign(gaps) * (abs(gaps) > slack(polynomial, knots, low, high))
-    touched, knot = np.nonzero(signs == 0)
-    crossed, stretch = np.nonzero(signs[:, :-1] * signs[:, 1:] < 0)
-    falls = signs[crossed, stretch] > 0
-    below, above, goals = knots[stretch + falls], knots[stretch + ~falls], y[crossed]
-    inner = _bisect(lambda x: polynomial.at(x, goals), below, above) if len(goals) else below
-    inner = without_noise(polynomial, inner, goals)
-    return np.append(touched, crossed), np.append(knots[knot], inner)
+    signs = np.sign(values - y) * (abs(values - y) > slack(polynomial, knots, low, high))
+    found = knots[signs == 0]
+    if len(crossed := np.flatnonzero(signs[:-1] * signs[1:] < 0)):
+        falls, goals = signs[crossed] > 0, np.full(len(knots), y)
+        below, above = knots[crossed + falls], knots[crossed + ~falls]
+        inner = _bisect(lambda x, some: polynomial.at(x, goals[some]), crossed, below, above)
+        found = np.append(found, without_noise(polynomial, inner, goals))
+    return np.unique(found)
 
 
 def flat_points(polynomial: Polynomial, low: float, high: float) -> tuple[Floats, Array]:
@@ -122,7 +132,7 @@ def flat_points(polynomial: Polynomial, low: float, high: float) -> tuple[Floats
     if _degree(polynomial) < 2:
         return np.empty(0), np.empty(0, bool)
     slope = polynomial.derivative()
-    x = np.unique(np.append(crossings(slope, np.zeros(1), low, high)[1], [low, high]))
+    x = np.unique(np.append(crossings(slope, 0.0, low, high), [low, high]))
     rises = slope.at(x[:-1] / 2 + x[1:] / 2) > 0
     return x[1:-1], rises[:-1] != rises[1:]
 
@@ -138,4 +148,4 @@ def real_roots(polynomial: Polynomial) -> Floats:
         ratios = powers[:degree] / powers[degree]
         radius = 2 * float(max(r ** (1 / Decimal(degree - k)) for k, r in enumerate(ratios)))
     reach = 1.01 * radius + np.ptp(polynomial.bounds[0]) + abs(centre) * 2.0**-50
-    return np.unique(crossings(polynomial, np.zeros(1), centre - reach, centre + reach)[1])
+    return crossings(polynomial, 0.0, centre - reach, centre + reach)

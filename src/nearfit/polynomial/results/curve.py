@@ -173,7 +173,7 @@ class Curve(NamedTerms):
                 f" one of {list(names)}",
             )
         by = names.index(one_of(by, "by", names)) if isinstance(by, str) else by
-        axis = whole_number(by or 0, "by")
+        axis = whole_number(0 if by is None else by, "by")
         if axis >= len(names):
             raise InputError(
                 Name("by"), f" is {axis}, but the predictors are numbered 0 to {len(names) - 1}"
@@ -283,8 +283,9 @@ class Curve(NamedTerms):
             )
         polynomial = self._single("solving for x")
         self._refuse_constant(float(values))
-        found = crossings(polynomial, values.reshape(1), *polynomial.bounds[0])[1]
-        return self._predictors.as_given(np.unique(found))
+        return self._predictors.as_given(
+            crossings(polynomial, float(values), *polynomial.bounds[0])
+        )
 
     @overload
     def inverse(self, y: float, outside: Outside = "raise") -> FoundX: ...
