@@ -44,7 +44,7 @@ def refine(model: Model, data: ChunkedData, solution: Solution) -> dict[int, NoU
         correct(model, data, solution)
     _measure_residuals(model, data, solution)
     rows, status = solution.stats[:, ROWS], solution.stats[:, STATUS]
-    if not status.any():
+    if not np.count_nonzero(status):
         return {}
     errors = {place: rank.no_rows(model) for place in np.flatnonzero(rows == 0).tolist()}
     needs_digits = (status == ILL_CONDITIONED) & (rows >= model.parameters)

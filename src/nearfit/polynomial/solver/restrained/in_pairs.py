@@ -66,7 +66,13 @@ def solve_in_pairs(
     shape = _USES + 1, model.size + 1, model.size + 1, 2
     out, lanes, work = prepare(model, sums, out, are_many, shape)
     chosen, shares = model.chosen.nonzero()[0], np.zeros(out.coef.shape)
-    restraints = model.ridge, model.restraints.binding, model.restraints.fixed, chosen
+    restraints = (
+        model.ridge,
+        model.restraints.binding,
+        model.restraints.fixed,
+        chosen,
+        model.degrees,
+    )
     mode = is_nested, int(model.restraints.pivots.max(initial=0) if is_nested else chosen[-1])
     _solve_groups(model.tables[:], restraints, mode, sums[:], out[:], shares, lanes, work)
     return out, shares
@@ -95,7 +101,9 @@ def _load(
 
 
 @inline
-def _penalise(ridge: float, gain: Lanes, rows: Lanes, will_mix: bool, work: Floats) -> None:
+def _penalise(
+    ridge: float, degrees: Ints, gain: Lanes, rows: Lanes, will_mix: bool, work: Floats
+) -> None:
     """Add the ridge, and note how much larger it makes each term, and so its rounding.
 
     Terms that points `will_mix` all take on the rounding of the largest.
@@ -108,6 +116,8 @@ def _penalise(ridge: float, gain: Lanes, rows: Lanes, will_mix: bool, work: Floa
         set_item(work, _PENALTIES, 0, j, 0, select(penalty < 1e200, penalty, np.inf))
     for i in range(1, size):
         for j in range(1, i + 1):
+            if (j < i) & (item(degrees, j) == item(degrees, i)):
+                continue  # term i holds no other power of its own degree
             weighted = dd.scale(entry(work, RAW, i, j), item(work, _PENALTIES, 0, j, 0))
             for k in range(j, i + 1):
                 value = dd.add_product(entry(work, FACTORS, i, k), weighted, entry(work, RAW, k, j))
@@ -193,9 +203,11 @@ def _sum_of_squares(work: Floats, k: int) -> dd.Pair:
     total = zero, zero
     for i in range(k + 1):
         inner = zero, zero
-        for j in range(k + 1):
+        for j in range(i):  # the matrix is symmetric, so these count twice
             inner = dd.add_product(inner, entry(work, _GRAM, i, j), entry(work, INVERSE, k, j))
-        total = dd.add_product(total, inner, entry(work, INVERSE, k, i))
+        own = entry(work, INVERSE, k, i)
+        inner = dd.add_product((2.0 * inner[0], 2.0 * inner[1]), entry(work, _GRAM, i, i), own)
+        total = dd.add_product(total, inner, own)
     return total
 
 
@@ -284,7 +296,7 @@ def _write_coefficients(
 
     A ridge can make a coefficient far less sensitive to y than usual, and so demands more of it.
     """
-    (ridge, points, fixed, chosen), size = restraints, work.shape[1] - 1
+    (ridge, points, fixed, chosen, _), size = restraints, work.shape[1] - 1
     y, are_right = out.basis.shape[1] - 2, noise == noise
     for j in chosen:
         sensitivity, spread = entry(work, _SENSITIVITIES, 0, j)
@@ -357,7 +369,7 @@ def _solve_groups(
     work: Floats,
 ) -> None:
     (links, roles, uncentred), (grams, _, _, counts), out = tables, sums, Solution(*solution)
-    (ridge, points, _, chosen), (is_nested, last) = restraints, mode
+    (ridge, points, _, chosen, degrees), (is_nested, last) = restraints, mode
     size, y, stats, free = len(links) - 1, len(uncentred) - 1, out.stats, chosen[len(points) :]
     for first in range(0, len(grams), lanes.size):
         group = minimum(item(lanes, 0) + first, len(grams) - 1)  # spare lanes repeat the last
@@ -368,7 +380,8 @@ def _solve_groups(
         write_root_weight(weight, out, group)
         _load(links, roles, grams, out, group, work)
         if ridge > 0:
-            _penalise(ridge, item(out.basis, group, y + 1, 0, SCALE), rows, len(points) > 0, work)
+            gain = item(out.basis, group, y + 1, 0, SCALE)
+            _penalise(ridge, degrees, gain, rows, len(points) > 0, work)
         for i in range(len(points)):
             length = _evaluate(tables, out.basis, group, points[i], work)
             doubt *= length / _pass_through(chosen[i:], last, work)

@@ -25,7 +25,7 @@ def solve_restrained(
     """Solve each group, into `out` if it is given. Also returns the worst status."""
     solution = solve_in_pairs(model, sums, out, are_many, is_nested=False)[0]
     rows, status = solution.stats[:, ROWS], solution.stats[:, STATUS]
-    if not status.any():
+    if not np.count_nonzero(status):  # faster than `any`, which shows in a small fit
         return solution, SOLVED
     status[rows < model.least_rows] = RANK_DEFICIENT
     for place in np.flatnonzero((status >= ILL_CONDITIONED) & (rows >= model.least_rows)).tolist():
