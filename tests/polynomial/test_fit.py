@@ -1,3 +1,6 @@
+import re
+import subprocess
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -256,3 +259,12 @@ def test_y_near_the_largest_float_gives_no_warning():
     assert fit.interval(0, kind="prediction") == (-np.inf, np.inf)
     assert fit.coef_interval().lower == -np.inf
     assert nf.compare_degrees(x, y).train_rms[0] == pytest.approx(nf.fit(x, y, 0).rms)
+
+
+def test_a_plain_fit_imports_nothing_that_only_an_option_needs():
+    script = "import sys, nearfit as nf; print(nf.fit([0, 1, 2], [0, 1, 3], 1), *sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "polynomial.solver.gram" in loaded
+    assert not re.findall(
+        r"polynomial\.\S*(?:robust|sandwich|selection|exact|restrained|roots)", loaded
+    )

@@ -175,6 +175,8 @@ def test_names_stay_text(tmp_path):
     for bad in (
         {"name": "f(): pass #"},
         {"language": "excel", "cells": "A2+1"},
+        {"language": "excel", "cells": 5},
+        {"language": "c", "name": None},
         {"language": "go"},
         {"language": "c", "dtype": "half"},
     ):

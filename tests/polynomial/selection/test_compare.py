@@ -94,3 +94,7 @@ def test_max_error_gives_the_lowest_degree_that_meets_it():
     assert nf.fit(np.arange(9), np.arange(9) ** 2, max_error=0).degree == 2
     with pytest.raises(ValueError, match=r"the best, degree 3, reaches 0\.\d+"):
         nf.fit(x, np.exp(x), max_error=1e-6, max_degree=3)
+    with pytest.raises(ValueError, match="raise max_error or max_degree"):
+        nf.fit(x, np.exp(x), max_error=1e-6, max_degree=0)
+    with pytest.raises(ValueError, match="max_error must be a number"):
+        nf.fit(x, np.exp(x), max_error=True)

@@ -115,9 +115,9 @@ def test_chunks_that_come_again_without_an_argument_are_refused(name):
     assert_allclose(accumulator.fit(lambda: [*chunks, ([], [])]).stderr, whole.stderr, 1e-12)
 
 
-@pytest.mark.parametrize("chunks", [(X, Y), [1.0], [{"x": X}], [{"x": X, "y": Y, "w": 1}]])
+@pytest.mark.parametrize("chunks", [None, (X, Y), [1.0], [{"x": X}], [{"x": X, "y": Y, "w": 1}]])
 def test_what_comes_again_must_be_chunks(chunks):
-    with pytest.raises(nf.InputError, match="again must return chunks"):
+    with pytest.raises(nf.InputError, match=r"again must .*chunks"):
         nf.Accumulator(2).update(X, Y).fit(lambda: chunks, degree="auto")
 
 

@@ -22,7 +22,7 @@ def check_options(language: str, name: str, dtype: Any) -> bool:
     """Refuse bad ones, and say whether the code is to be in float32."""
     one_of(language, "language", get_args(Language))
     is_reserved = _C_RESERVED.fullmatch if language == "c" else keyword.iskeyword
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", str(name)) or is_reserved(str(name)):
+    if not (isinstance(name, str) and name.isascii() and name.isidentifier()) or is_reserved(name):
         raise InputError(
             Name("name"),
             f" must be an identifier that is not reserved, such as 'calibrate', not {name!r}",

@@ -64,6 +64,8 @@ class Accumulator:
         nan_policy: NanPolicy = "raise",
         threads: int | None = None,
     ) -> None:
+        if degree is None and terms is None:
+            raise InputError("give Accumulator a ", Name("degree"), " or ", Name("terms"))
         self._start(FitSpec.of(locals()))
         if self._spec.chooses_degree:
             raise InputError(

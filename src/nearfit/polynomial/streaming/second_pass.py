@@ -78,12 +78,13 @@ class SecondPass:
 
     def _tables(self) -> Iterator[tuple[Columns, Any]]:
         """Each chunk's columns and labels."""
-        if not callable(self.again):
+        chunks = self.again() if callable(self.again) else None
+        if not isinstance(chunks, Iterable):
             raise InputError(
                 _AGAIN, " must be a function that returns the chunks, such as lambda: chunks"
             )
         has_weights = False
-        for chunk in self.again():
+        for chunk in chunks:
             table, by = self._read(**_arguments_of(chunk))
             has_weights |= table.weights is not None or table.sigma is not None
             yield table, by
