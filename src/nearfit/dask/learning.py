@@ -10,7 +10,8 @@ from nearfit.core.arrays import Array
 from nearfit.core.errors import Translation
 from nearfit.dask.graph import Graph
 from nearfit.dask.partitions import dimensions
-from nearfit.neighbours.metrics.base import BaseMetric, PointSummary, Role
+from nearfit.neighbours.metrics.base import BaseMetric, PointSummary
+from nearfit.neighbours.metrics.checks import Role
 
 
 def learn(metric: BaseMetric, points: Any, blocks: Sequence[tuple[int, Any]]) -> BaseMetric:

@@ -38,7 +38,8 @@ from nearfit.frames.matching import (
 from nearfit.frames.output import joined_frame
 from nearfit.neighbours.conditions.keywords import OF_POINTS, OF_QUERIES, Direction, Limit
 from nearfit.neighbours.index import Index
-from nearfit.neighbours.metrics.base import BaseMetric, gap_advice
+from nearfit.neighbours.metrics.base import BaseMetric
+from nearfit.neighbours.metrics.checks import gap_advice
 from nearfit.neighbours.metrics.lookup import MetricLike, resolve
 
 if TYPE_CHECKING:

@@ -10,7 +10,8 @@ from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.convert import as_typed, is_sparse
 from nearfit.core.inputs.labelled import own_names, pandas_index
 from nearfit.neighbours.metrics.axes import refuse_swapped, refuse_unnamed_metric
-from nearfit.neighbours.metrics.base import BaseMetric, Role
+from nearfit.neighbours.metrics.base import BaseMetric
+from nearfit.neighbours.metrics.checks import Role
 from nearfit.neighbours.metrics.lookup import for_sparse, resolve
 from nearfit.neighbours.points.base import MOST_POINTS, PointSet, Schema, number_type
 from nearfit.neighbours.points.dense import DensePoints

@@ -17,7 +17,7 @@ from nearfit.neighbours.collector.results import Neighbours
 from nearfit.neighbours.dynamic.segments import Snapshot
 from nearfit.neighbours.inputs import PointReader
 from nearfit.neighbours.methods.base import SearchMethod
-from nearfit.neighbours.metrics.base import are_within
+from nearfit.neighbours.metrics.checks import are_within
 from nearfit.neighbours.points.dense import DensePoints
 
 WITHIN, COUNT = "within", "count"

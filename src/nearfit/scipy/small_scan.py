@@ -24,7 +24,7 @@ from nearfit.core.simd import (
 )
 from nearfit.neighbours.collector.results import Hits
 from nearfit.neighbours.methods.best_first import GROUP, cutoff
-from nearfit.neighbours.metrics.base import are_within
+from nearfit.neighbours.metrics.checks import are_within
 from nearfit.neighbours.metrics.formulas import FEW_COLUMNS, SAFE_SUMS, accumulated, euclidean
 from nearfit.scipy.pair_counts import STEPS
 

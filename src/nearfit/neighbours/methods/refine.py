@@ -22,12 +22,8 @@ from nearfit.neighbours.collector.result_set import (
     worst,
 )
 from nearfit.neighbours.methods.base import Cost, SearchMethod
-from nearfit.neighbours.metrics.base import (
-    BOUND_ROUNDING,
-    TRIANGLE_ROUNDING,
-    BaseMetric,
-    wrong_bound,
-)
+from nearfit.neighbours.metrics.base import BOUND_ROUNDING, TRIANGLE_ROUNDING, BaseMetric
+from nearfit.neighbours.metrics.checks import wrong_bound
 from nearfit.neighbours.points.base import PointSet
 
 _USUAL_SHARE = 0.3  # of the time of a scan

@@ -1,1 +1,1 @@
-"""What distance is: a file for each family of metrics."""
+"""Metrics: what each declares to a search, its formula, and the checks of its points."""

@@ -11,7 +11,7 @@ _WORDS = {
     "latitude": {"lat", "latitude", "intptlat"},  # the last is the US census's
     "longitude": {"lon", "long", "lng", "longitude", "intptlon", "intptlong"},
 }
-# In the sky. "dec" alone is more often a month, so these count only as a pair.
+# "dec" alone is more often a month, so these count only as a pair.
 _CELESTIAL = {
     "latitude": {"dec", "decl", "declination", "dej"},
     "longitude": {"ra", "ascension", "raj"},
@@ -33,7 +33,7 @@ def axes_named(names: tuple[str, ...]) -> list[str | None]:
 
 
 def refuse_unnamed_metric(names: Sequence[str] | None, metric: Any) -> None:
-    """Refuse to take degrees as a plane merely because `metric` was left out, and so is None."""
+    """Refuse latitude and longitude if `metric` was left out: the default takes them as a plane."""
     if metric is None and names and set(axes := axes_named(tuple(names))) >= set(_WORDS):
         latitude, longitude = (names[axes.index(axis)] for axis in _WORDS)
         raise InputError(

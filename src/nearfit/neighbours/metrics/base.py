@@ -1,48 +1,42 @@
-"""What a metric declares. The planner, the methods and every layer go by this alone."""
+"""What a metric declares: all that the planner, the methods and the interfaces know of it."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints, read_only
-from nearfit.core.errors import InputError, Message, Name, Row, in_row
+from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.convert import as_floats
 from nearfit.core.inputs.frames import Names
 from nearfit.core.inputs.labelled import by_column
-from nearfit.core.jit.decorators import inline, kernel
-from nearfit.core.simd import Lanes, for_kernel, unsigned, widen
+from nearfit.core.jit.decorators import inline
+from nearfit.core.simd import Lanes, unsigned
 from nearfit.core.storage import State
-from nearfit.core.threads import run_chunks
+from nearfit.neighbours.metrics.checks import Role, as_measured, refuse_beyond
 from nearfit.neighbours.metrics.formulas import FEW_COLUMNS, Formula
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.dense import DensePoints
-from nearfit.neighbours.points.rows import row_blocks
 
 Measure = Callable[[Array, int, Array, int, float, Any], float]
 """`measure(queries, query, points, row, limit, constants)`: the distance between two rows.
 
-Beyond `limit` it need not be exact: any value above the limit will do, or under the triangle
-inequality one within `TRIANGLE_ROUNDING` of the distance.
+For a distance beyond `limit`, any value above the limit will do. But if the metric obeys the
+triangle inequality, the value must still be within `TRIANGLE_ROUNDING` of the distance.
 """
 
 TRIANGLE_ROUNDING = 1e-9
 """The relative error by which computed distances may break the triangle inequality."""
 
 BOUND_ROUNDING = 1e-12
-"""How far a lower bound may be too large beyond that, as a share of the query's largest bound.
+"""The further error that a lower bound is allowed, as a share of the query's largest bound.
 
 A bound is often a difference of two sizes, whose rounding does not shrink with the distance.
 """
 
 LARGEST_FLOAT = float(np.finfo(np.float64).max)
-TINY = 1e-140
-"""The square of a smaller number comes too near underflow to keep its digits in a sum."""
-
-_CHUNK = 1 << 19  # values
-_COMPACT_TYPES = np.float16, np.int8, np.uint8
 
 
 @inline
@@ -73,10 +67,10 @@ class NormBound(NamedTuple):
 
 
 class RatioBound(NamedTuple):
-    """A distance whose `power` is a ratio of two sums over the columns, which float32 can bound.
+    """A lower bound of distance ** `power`: top / bottom, where both are sums over the columns.
 
-    `step(top, bottom, u, v, weight, cap)` adds one column of embedded points to both sums. Where
-    `caps` are finite, they are the most that a column adds to the top, and equal values add 0.
+    `step(top, bottom, u, v, weight, cap)` adds one column of embedded points to both, in float32.
+    A column with a finite cap holds labels: it adds 0 to the top if they are equal, else the cap.
     """
 
     step: Callable[..., tuple[Lanes, Lanes]]
@@ -84,17 +78,17 @@ class RatioBound(NamedTuple):
     weights: Floats
     caps: Floats
     embedding: Callable[[Array], Array] | None = None
-    is_relative: bool = False  # whether the bottom too is a length, which depends on the origin
+    is_relative: bool = False  # whether the bottom grows with the values, so they cannot be centred
 
 
 class PointSummary:
     """What a metric learns from its first points, in a form that merges across partitions."""
 
-    def __init__(self, points: PointSet, role: "Role") -> None:
+    def __init__(self, points: PointSet, role: Role) -> None:
         """Summarise some unchecked points, of which there is at least one."""
 
     @classmethod
-    def learn(cls, points: PointSet, role: "Role") -> State:
+    def learn(cls, points: PointSet, role: Role) -> State:
         """The result for points that are all at hand."""
         return cls(points, role).result()
 
@@ -108,24 +102,12 @@ class PointSummary:
         raise NotImplementedError
 
     def result(self) -> State:
+        """What the metric keeps as `learned`."""
         raise NotImplementedError
 
     def joint_checks(self) -> dict[int, Callable[[Array], None]]:
         """By column, any check that needs all of its values at once."""
         return {}
-
-
-class Role(NamedTuple):
-    """What some points are to the call that was given them."""
-
-    argument: str = "points"
-    names: Names = None
-    are_queries: bool = False
-    threads: int = 1
-
-    def place(self, row: int, column: int, dim: int) -> str:
-        """Words for an error that say where a value stands."""
-        return in_row((row, column) if dim > 1 or self.names else (row,), self.names)
 
 
 class Operands(NamedTuple):
@@ -150,17 +132,6 @@ class Refinement(NamedTuple):
     """The most rows that it takes at once."""
 
 
-def wrong_bound(query: int, row: int, bound: float, distance: float) -> InputError:
-    return InputError(
-        Name("lower_bound"),
-        f" gives {bound:.12g} for ",
-        Message("query ", Row(query, "queries"), " and row ", Row(row, "points")),
-        f", but their distance is only {distance:.12g}; correct it, or leave it out and every "
-        "point is measured",
-        argument="points",
-    )
-
-
 class BaseMetric:
     """A distance, its options, and what a search may assume of it.
 
@@ -177,16 +148,17 @@ class BaseMetric:
     axes: ClassVar[tuple[str, ...] | None] = None
     """What the columns must be, if they have fixed meanings."""
     unit: ClassVar[str | None] = None
+    """The unit of its distances, if that is fixed."""
     column_options: ClassVar[tuple[str, ...]] = ()
     """The options with a number for each column, or for each pair of them."""
     takes_gaps: ClassVar[bool] = False
     """Whether a row with missing values is a point. A distance of NaN is within no limit."""
     takes_mixed: ClassVar[bool] = False
-    """Whether columns of text, categories or times are to reach it in their frame."""
+    """Whether it takes a frame whose columns hold text, categories or times."""
     takes_ragged: ClassVar[bool] = False
     """Whether points may be lists that differ in length, or lists of lists."""
     takes_series: ClassVar[bool] = False
-    """Whether columns of numbers are steps, however many, and columns of lists are channels."""
+    """Whether a point is a series: a column of numbers is a step, and one of lists a channel."""
 
     distance: Formula
     """The one function that computes every reported distance. It gets `constants`."""
@@ -198,6 +170,7 @@ class BaseMetric:
     is_plain = False
     """Whether `check` passes all floats up to `largest` unchanged."""
     holds_gil = False
+    """Whether measuring must keep the GIL, and so takes one thread."""
 
     obeys_triangle = False
     triangle_margin = 1e-320
@@ -206,16 +179,17 @@ class BaseMetric:
     It adds to `TRIANGLE_ROUNDING`. The default covers the rounding of subnormal numbers.
     """
     is_declared = False
-    """Whether that is a user's promise."""
+    """Whether `obeys_triangle` rests on a user's promise."""
     may_be_negative = False
     length_power: ClassVar[int | None] = None
-    """If only differences matter: the power of their scale by which distances grow."""
+    """If only differences matter: scaling the points by s scales distances by s to this power."""
     bound = NormBound()
     ratio_bound: RatioBound | None = None
     is_inner_product = False
     has_lower_bound = False
     """Whether it has a `refinement`."""
     aligns_strings = False
+    """Whether it is a `StringMetric`."""
     of_counts: Callable[[Lanes, Lanes, Lanes, Lanes], Lanes] | None = None
     """For packed bits: the distance from the counts that `discrete.counting` describes."""
 
@@ -252,14 +226,18 @@ class BaseMetric:
         """A copy whose `column_options` are arrays, in the order of these columns."""
         metric = self.replace()
         for option in self.column_options:
-            if (given := getattr(self, option)) is not None:
-                setattr(metric, option, as_floats(by_column(given, names, option), option).copy())
+            if (given := getattr(self, option)) is None:
+                continue
+            if isinstance(given, Mapping) and not names:
+                end = " has names, but the points' columns have none; list its values in order"
+                raise InputError(Name(option), end)
+            setattr(metric, option, as_floats(by_column(given, names, option), option).copy())
         return metric
 
     def fit(self, points: PointSet, role: Role) -> Self:
-        """A copy for unchecked points like these. It learns from them, unless it has learned."""
+        """A copy that is configured for these unchecked points. It learns only from its first."""
         metric, summary = self.for_columns(role.names), self.summary
-        metric.cost = plain_cost(points.dim)
+        metric.cost = _euclidean_cost(points.dim)
         if self.learned is None and points.count:
             metric.learned = summary.learn(points, role) if summary else {}
         metric.configure(points)
@@ -294,11 +272,12 @@ class BaseMetric:
         """Test on these points what is only assumed of a user's function."""
 
     def fingerprint(self, points: PointSet) -> list[float]:
-        """Some distances by which to know this metric again, if its name is not enough."""
+        """Some distances to save, by which loading can tell that it got the same function."""
         return []
 
     @property
     def measure(self) -> Measure:
+        """What kernels call. Override it to use the rows' numbers or the current limit."""
         return _by_rows(self.distance)
 
     def prepare(self, points: PointSet, queries: PointSet, calls: float) -> Self:
@@ -306,7 +285,7 @@ class BaseMetric:
         return self
 
     def upper_bounds(self) -> Self | None:
-        """A far quicker form of this prepared metric that is a little too large, if it has one."""
+        """A far quicker form of this prepared metric whose values are a little large, if any."""
         return None
 
     def refinement(self, points: PointSet, queries: PointSet) -> Refinement:
@@ -333,77 +312,6 @@ def _by_rows(distance: Formula) -> Measure:
     return measure
 
 
-def plain_cost(dim: int) -> float:
+def _euclidean_cost(dim: int) -> float:
     """The nanoseconds of a euclidean distance."""
     return 1.8 + 0.55 * dim if dim <= FEW_COLUMNS else 2 + dim / 7
-
-
-def as_measured(rows: Array, role: Role) -> Array:
-    """Rows in a type that kernels are compiled for. Only float64 may change a value.
-
-    Each type takes its own compiling, which a few columns of a compact one would not repay.
-    """
-    if rows.itemsize > 2 or rows.dtype.kind not in "biuf":
-        return as_floats(rows, role.argument, keep_float32=True, names=role.names)
-    is_kept = rows.shape[1] > FEW_COLUMNS and rows.dtype in _COMPACT_TYPES
-    return rows if is_kept else rows.astype(np.float32)
-
-
-_MetricOrClass = BaseMetric | type[BaseMetric]
-
-
-def gap_advice(metric: _MetricOrClass) -> str:
-    """The end of an error about a gap. Places, series and text have no distance that skips one."""
-    if metric.axes or metric.point_set is not DensePoints:
-        return ""
-    return ", or skip gaps with the metric 'nan_euclidean' or 'gower'"
-
-
-def refuse_beyond(largest: float, rows: Array, role: Role, metric: _MetricOrClass) -> None:
-    """Raise for the first value that is larger in size than `largest`, or an unwanted NaN."""
-    flat = for_kernel(rows.ravel("K"))
-    if flat.size <= _CHUNK and are_within(flat, largest):
-        return
-    if all(
-        run_chunks(lambda a, b: are_within(flat[a:b], largest), flat.size, _CHUNK, role.threads)
-    ):
-        return
-    for first, block in row_blocks(rows):
-        sizes = np.abs(block, dtype=np.float64)
-        if (is_refused := sizes > largest if metric.takes_gaps else ~(sizes <= largest)).any():
-            row, column = np.argwhere(is_refused)[0].tolist()
-            place = role.place(first + row, column, rows.shape[1])
-            raise _out_of_range(float(block[row, column]), place, role, metric)
-
-
-def _out_of_range(value: float, place: str, role: Role, metric: _MetricOrClass) -> InputError:
-    if np.isnan(value):
-        end = f"; drop or fill that row{gap_advice(metric)}"
-        return InputError(Name(role.argument), " has a missing value (NaN)", place, end)
-    advice = "drop that row" if np.isinf(value) else "use a larger unit"
-    return InputError(
-        Name(role.argument), f" has {value:g}", place, f", too large for {metric.name}; {advice}"
-    )
-
-
-def refuse_tiny(rows: Array, role: Role, metric: str) -> None:
-    """Refuse points that are all so small that the products of their coordinates underflow."""
-    if role.are_queries or rows.dtype != np.float64:  # no other type has such numbers
-        return
-    if not rows.size or float(np.abs(rows[0]).max()) >= TINY:
-        return
-    if 0 < (largest := float(np.abs(rows).max())) < TINY:
-        raise InputError(
-            Name(role.argument),
-            f" are at most {largest:g} in size, so that {metric} would underflow; "
-            "use a smaller unit",
-        )
-
-
-@kernel
-def are_within(values: Array, largest: float) -> bool:
-    """Whether no value is NaN, or larger in size than `largest`."""
-    within = True
-    for i in range(values.size):
-        within &= abs(widen(values[i])) <= largest
-    return within

@@ -35,15 +35,13 @@ from nearfit.neighbours.metrics.base import (
     Measure,
     Operands,
     Refinement,
-    Role,
-    refuse_beyond,
-    refuse_tiny,
 )
+from nearfit.neighbours.metrics.checks import Role, refuse_beyond, refuse_tiny
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.series import LENGTH, START, SeriesPoints
 
-_WIDTH = 32  # points measured together: several vectors, so that none waits for its last cell
-_ROWS_A_CHECK = 4  # of the table, between looks at whether to abandon
+_WIDTH = 32  # points measured together: several vectors, to hide the latency of each cell
+_ROWS_PER_CHECK = 4  # rows of the table between tests of whether to abandon
 _NO_WINDOW = 2**40
 
 
@@ -58,7 +56,7 @@ class Warping(NamedTuple):
     longest: int
     low: Floats  # by place in a point: the range of the query's values that it may meet
     high: Floats
-    kept_for: Ints  # the query whose distances to some rows are kept
+    kept_for: Ints  # the query whose `distances` to `rows` were measured last
     rows: Ints
     distances: Floats
     lengths: Ints  # by lane
@@ -111,7 +109,8 @@ class DTW(BaseMetric):
         def series_of(step: int) -> int:
             return int(np.searchsorted(starts, step, "right")) - 1
 
-        for step, _ in np.argwhere(np.isnan(steps))[:1] if np.isnan(steps.sum()) else ():
+        if (is_missing := np.isnan(steps)).any():
+            step = np.argwhere(is_missing)[0, 0]
             raise InputError(
                 Name(role.argument),
                 " has a missing value (NaN)",
@@ -135,21 +134,21 @@ class DTW(BaseMetric):
         longest = int(lengths.max(initial=1))
         longest_query = int(queries.array[:, LENGTH].max(initial=1))
         warping = Warping(
-            read_only(queries.steps.ravel()),
-            read_only(points.steps.ravel()),
-            channels,
-            self._band(),
-            int(lengths.min(initial=longest)),
-            longest,
-            np.full(longest * channels, -np.inf),
-            np.full(longest * channels, np.inf),
-            np.array([-1], np.int64),
-            np.zeros(_WIDTH, np.int64),
-            np.zeros(_WIDTH),
-            np.zeros(_WIDTH, np.int64),
-            aligned_zeros((longest * channels, _WIDTH), float),
-            aligned_zeros((longest, _WIDTH), float),
-            aligned_zeros((longest_query, _WIDTH), float),
+            query_values=read_only(queries.steps.ravel()),
+            point_values=read_only(points.steps.ravel()),
+            channels=channels,
+            window=self._band(),
+            shortest=int(lengths.min(initial=longest)),
+            longest=longest,
+            low=np.full(longest * channels, -np.inf),
+            high=np.full(longest * channels, np.inf),
+            kept_for=np.array([-1], np.int64),
+            rows=np.zeros(_WIDTH, np.int64),
+            distances=np.zeros(_WIDTH),
+            lengths=np.zeros(_WIDTH, np.int64),
+            values=aligned_zeros((longest * channels, _WIDTH), float),
+            rest=aligned_zeros((longest, _WIDTH), float),
+            costs=aligned_zeros((longest_query, _WIDTH), float),
         )
         return Operands(read_only(np.ascontiguousarray(queries.array)), warping)
 
@@ -271,7 +270,7 @@ def _measure_rows(
             left, diagonal = cost + minimum(minimum(above, diagonal), left), above
             store(costs, (at, 0), left)
         results = select(lengths == step + 1, left, results)
-        if step % _ROWS_A_CHECK == _ROWS_A_CHECK - 1:
+        if step % _ROWS_PER_CHECK == _ROWS_PER_CHECK - 1:
             least = infinite
             for at in range(first, end):
                 least = minimum(least, load(costs, (at, 0), _WIDTH))

@@ -15,12 +15,13 @@ from nearfit.core.inputs.times.read import read_durations
 from nearfit.core.inputs.times.units import MOST_TICKS, NAT, duration_type, tick
 from nearfit.core.jit.decorators import inline
 from nearfit.core.simd import as_index, maximum, minimum, reinterpret, select, unsigned
-from nearfit.neighbours.metrics.base import BaseMetric, NormBound, Operands, Role
+from nearfit.neighbours.metrics.base import BaseMetric, NormBound, Operands
+from nearfit.neighbours.metrics.checks import Role
 from nearfit.neighbours.metrics.formulas import add_absolute
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.times import TimePoints
 
-_ZERO = 1 << 52  # the key of no time: those below are subnormal, which some libraries flush to 0
+_ZERO = 1 << 52  # the key of 0 ticks: smaller keys are subnormal, and may be flushed to 0
 _INF = 0x7FF << 52
 _TOO_LONG = _INF - _ZERO - 1  # ticks; it stands for all longer times too
 
@@ -45,7 +46,7 @@ IN_TICKS = NormBound(add_absolute, _ticks_of, rounding=2.0**-53)
 
 
 class Elapsed(BaseMetric):
-    """What a norm is on one column of times. Distances are in the unit of the queries."""
+    """Any norm, on one column of times. Distances are in the unit of the queries."""
 
     name = "euclidean"
     point_set = TimePoints
@@ -74,9 +75,10 @@ class Elapsed(BaseMetric):
         ticks = durations.view(np.int64)
         _refuse_limits(ticks < 0, durations, argument, "it must be a duration of at least 0")
         own, theirs = tick(durations.dtype), tick(queries.dtype)
-        if own < theirs:  # no distance lies between two ticks
+        if own < theirs:  # distances are whole ticks, so a finer limit can be rounded down
             return as_keys(ticks // min(theirs // own, MOST_TICKS))
         scale = own // theirs
+        # A limit beyond all differences is no limit. Below that, one with no key is refused.
         is_endless = ticks > min(2**64 // scale, MOST_TICKS - 1)
         is_unclear = (ticks > (_TOO_LONG - 1) // scale) & ~is_endless
         _refuse_limits(is_unclear, durations, argument, f"that is too long for {queries.dtype}")

@@ -10,7 +10,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
-from nearfit.core.arrays import Array, Floats
+import numpy as np
+
+from nearfit.core.arrays import Array, Floats, read_only
 from nearfit.core.jit.decorators import inline
 from nearfit.core.simd import (
     LANES,
@@ -23,6 +25,7 @@ from nearfit.core.simd import (
     splat,
     sqrt,
     total,
+    unsigned,
     widen,
 )
 
@@ -30,25 +33,42 @@ FEW_COLUMNS = 16
 """Up to this width a tree works in the points' own coordinates, and a row may be strided."""
 
 Formula = Callable[[Array, Array, int, Any], float]
-# The power, the sides of the periodic box, and the largest ratio of the bound's norm to this.
-NormConstants = tuple[float, Floats, float]
 
-SAFE_SUMS = 1e-280, 1e300  # a sum of powers in this range lost nothing to underflow or overflow
+NormConstants = tuple[float, Floats, float]
+"""The power p, the sides of the periodic box, and the largest ratio of the bound's norm to this."""
+
+NO_BOX = read_only(np.empty(0))
+
+SAFE_SUMS = 1e-280, 1e300
+"""A sum of powers in this range lost nothing to underflow or overflow."""
+
+RESCALE = 2.0**600
+"""Outside that range, gaps are multiplied or divided by this, which is exact, and summed again."""
+
+TINY = 1e-140
+"""The square of a smaller number comes too near underflow to keep its digits in a sum."""
 
 
 class Fold(NamedTuple):
-    """The parts of a formula that folds a term for each axis, by which many pairs go at once."""
+    """A formula taken apart, so that `methods.pairwise` can measure many pairs at once."""
 
-    step: Callable[..., Lanes]  # of the result so far, two coordinates, and any weight
-    merge: Callable[[Lanes, Lanes], Lanes]  # of two partial results
-    finish: Callable[[Lanes, Lanes, Lanes], Lanes]  # of the result, and two squared lengths
+    step: Callable[..., Lanes]
+    """`step(so_far, u, v)` takes in one axis. If there is a `weight`, it gets that too."""
+    merge: Callable[[Lanes, Lanes], Lanes]
+    """Combines two partial results."""
+    finish: Callable[[Lanes, Lanes, Lanes], Lanes]
+    """`finish(folded, u_square, v_square)`: the distance. The squares are those of the lengths."""
     needs_lengths: bool = False
-    is_centred: bool = False  # whether each row is first taken from its mean
-    rescue: Formula | None = None  # gives the distance where `finish` gives NaN
-    weight: Callable[[Any, int], float] | None = None  # of an axis, from the constants
-    sizes: Callable[[Array, Any], tuple[float, float]] | None = None  # a weighted mean and square
+    is_centred: bool = False
+    """Whether each row's mean is subtracted first."""
+    rescue: Formula | None = None
+    """Gives the distance where `finish` gives NaN."""
+    weight: Callable[[Any, int], float] | None = None
+    """`weight(constants, axis)`."""
+    sizes: Callable[[Array, Any], tuple[float, float]] | None = None
+    """`sizes(row, constants)`: the mean and the squared length, where those are weighted."""
     second_step: Callable[..., Lanes] | None = None
-    """For few columns: that of another sum, which `finish` gets in place of the first length."""
+    """The step of a second sum, which `finish` gets as `u_square`. Only for few columns."""
 
 
 FOLDS: dict[Formula, Fold] = {}
@@ -56,7 +76,7 @@ FOLDS: dict[Formula, Fold] = {}
 
 
 @inline
-def _add(a: Lanes, b: Lanes) -> Lanes:
+def add(a: Lanes, b: Lanes) -> Lanes:
     return a + b
 
 
@@ -80,10 +100,6 @@ def add_fourth_power(so_far: Lanes, gap: Lanes) -> Lanes:
     return add_square(so_far, gap * gap)
 
 
-DEGREES = {add_square: 2, add_cube: 3, add_fourth_power: 4}
-"""The power of the norm that a step sums up, where that is not 1."""
-
-
 @inline
 def add_absolute(so_far: Lanes, gap: Lanes) -> Lanes:
     return so_far + abs(gap)
@@ -94,6 +110,13 @@ def keep_largest(so_far: Lanes, gap: Lanes) -> Lanes:
     return maximum(so_far, abs(gap))
 
 
+STEPS = {1.0: add_absolute, 2.0: add_square, math.inf: keep_largest}
+"""By p, the steps of the three common norms."""
+
+DEGREES = {add_square: 2, add_cube: 3, add_fourth_power: 4}
+"""By step, the power to which it raises a gap, where that is not 1."""
+
+
 @inline
 def wrapped(gap: Lanes, side: Lanes) -> Lanes:
     """The shorter way between two coordinates in a periodic box."""
@@ -101,7 +124,9 @@ def wrapped(gap: Lanes, side: Lanes) -> Lanes:
 
 
 @cache
-def _gap(periodic: bool) -> Callable[..., float]:
+def gap_along(periodic: bool) -> Callable[..., float]:
+    """The function that gives the difference along one axis, which may be negative."""
+
     @inline
     def gap(u: Array, v: Array, axis: int, box: Floats) -> Any:
         difference = u[axis] - widen(v[axis])
@@ -113,7 +138,7 @@ def _gap(periodic: bool) -> Callable[..., float]:
 @cache
 def accumulated(step: Callable[[Lanes, Lanes], Lanes], periodic: bool) -> Formula:
     """Fold `step` over the gaps along all axes: sqeuclidean, manhattan or chebyshev."""
-    gap, is_sum = _gap(periodic), step is not keep_largest
+    gap, is_sum = gap_along(periodic), step is not keep_largest
 
     @inline
     def distance(u: Array, v: Array, dim: int, constants: NormConstants) -> Any:
@@ -133,7 +158,7 @@ def accumulated(step: Callable[[Lanes, Lanes], Lanes], periodic: bool) -> Formul
         return step(so_far, u - v)
 
     if not periodic:
-        FOLDS[distance] = Fold(step_between, _add if is_sum else keep_largest, _unchanged)
+        FOLDS[distance] = Fold(step_between, add if is_sum else keep_largest, _unchanged)
     return distance
 
 
@@ -149,14 +174,14 @@ def _root_if_safe(squares: Lanes, u_square: Lanes, v_square: Lanes) -> Lanes:
 
 @cache
 def euclidean(periodic: bool) -> Formula:
-    gap, squared = _gap(periodic), accumulated(add_square, periodic)
+    gap, squared = gap_along(periodic), accumulated(add_square, periodic)
 
     @inline
     def distance(u: Array, v: Array, dim: int, constants: NormConstants) -> Any:
         squares = squared(u, v, dim, constants)
         if is_safe(squares):
             return sqrt(squares)
-        scale = 2.0**600 if squares < 1.0 else 2.0**-600
+        scale = RESCALE if squares < 1.0 else 1 / RESCALE
         squares = 0.0
         for axis in range(dim):
             squares = add_square(squares, gap(u, v, axis, constants[1]) * scale)
@@ -176,7 +201,8 @@ def to_power(base: float, power: float) -> Any:
 
 @cache
 def minkowski(periodic: bool) -> Formula:
-    gap, largest_gap = _gap(periodic), accumulated(keep_largest, periodic)
+    """Where the sum of powers is out of range, it is taken again in units of the largest gap."""
+    gap, largest_gap = gap_along(periodic), accumulated(keep_largest, periodic)
 
     @inline
     def distance(u: Array, v: Array, dim: int, constants: NormConstants) -> Any:
@@ -196,42 +222,70 @@ def minkowski(periodic: bool) -> Formula:
     return distance
 
 
+@cache
+def summed(term: Callable[..., Lanes]) -> Callable[..., float]:
+    """The function that gives Σ term(uᵢ, vᵢ, weightᵢ, shared). Weights of None are ones."""
+
+    @inline
+    def over_columns(u: Array, v: Array, dim: int, weights: Floats | None, shared: Any) -> Any:
+        result, done = 0.0, 0
+        if dim > FEW_COLUMNS:
+            lanes, done = splat(0.0), dim - dim % LANES
+            for axis in range(0, done, LANES):
+                some_weights = splat(1.0) if weights is None else load(weights, axis)
+                lanes += term(widen(load(u, axis)), widen(load(v, axis)), some_weights, shared)
+            result = total(lanes)
+        for axis in range(done, dim):
+            at = unsigned(axis)
+            weight = 1.0 if weights is None else weights[at]
+            result += term(widen(u[at]), widen(v[at]), weight, shared)
+        return result
+
+    return over_columns
+
+
+@cache
+def adding(term: Callable[..., Lanes], shared: Any = 0.0) -> Callable[..., Lanes]:
+    """The step of a weighted `Fold` that gives the same sums as `summed(term)`, bit for bit."""
+
+    @inline
+    def step(so_far: Lanes, u: Lanes, v: Lanes, weight: float) -> Lanes:
+        return so_far + term(u, v, weight, shared)
+
+    return step
+
+
+@inline
+def weighted_gap(u: Lanes, v: Lanes, weight: Lanes, shared: Any) -> Lanes:
+    return weight * abs(u - v)
+
+
 @inline
 def _add_product(so_far: Lanes, u: Lanes, v: Lanes) -> Lanes:
     return so_far + u * v
 
 
 @inline
-def _dot(u: Array, u_mean: float, v: Array, v_mean: float, dim: int) -> Any:
-    result, done = 0.0, 0
-    if dim > FEW_COLUMNS:
-        lanes, done = splat(0.0), dim - dim % LANES
-        for axis in range(0, done, LANES):
-            lanes = _add_product(
-                lanes, widen(load(u, axis)) - u_mean, widen(load(v, axis)) - v_mean
-            )
-        result = total(lanes)
-    for axis in range(done, dim):
-        result = _add_product(result, widen(u[axis]) - u_mean, widen(v[axis]) - v_mean)
-    return result
+def _value(u: Lanes, v: Lanes, weight: Lanes, shared: Any) -> Lanes:
+    return weight * u
+
+
+@inline
+def centred_product(u: Lanes, v: Lanes, weight: Lanes, means: tuple[float, float]) -> Lanes:
+    return weight * (u - means[0]) * (v - means[1])
+
+
+sum_of_values, sum_of_products = summed(_value), summed(centred_product)
 
 
 @inline
 def mean(v: Array, dim: int) -> Any:
-    result, done = 0.0, 0
-    if dim > FEW_COLUMNS:
-        lanes, done = splat(0.0), dim - dim % LANES
-        for axis in range(0, done, LANES):
-            lanes += widen(load(v, axis))
-        result = total(lanes)
-    for axis in range(done, dim):
-        result += widen(v[axis])
-    return result / dim
+    return sum_of_values(v, v, dim, None, 0.0) / dim
 
 
 @inline
 def squared_length(v: Array, centre: float, dim: int) -> Any:
-    return _dot(v, centre, v, centre, dim)
+    return sum_of_products(v, v, dim, None, (centre, centre))
 
 
 @inline
@@ -241,14 +295,14 @@ def _negated(product: Lanes, u_square: Lanes, v_square: Lanes) -> Lanes:
 
 @inline
 def inner_product(u: Array, v: Array, dim: int, constants: Any) -> Any:
-    return _negated(_dot(u, 0.0, v, 0.0, dim), 0.0, 0.0)
+    return _negated(sum_of_products(u, v, dim, None, (0.0, 0.0)), 0.0, 0.0)
 
 
-FOLDS[inner_product] = Fold(_add_product, _add, _negated)
+FOLDS[inner_product] = Fold(_add_product, add, _negated)
 
 
 @inline
-def _one_less_cosine(product: Lanes, u_square: Lanes, v_square: Lanes) -> Lanes:
+def one_less_cosine(product: Lanes, u_square: Lanes, v_square: Lanes) -> Lanes:
     return minimum(maximum(1.0 - product / sqrt(u_square * v_square), 0.0), 2.0)
 
 
@@ -260,55 +314,10 @@ def cosine(centred: bool) -> Formula:
     def distance(u: Array, v: Array, dim: int, constants: Any) -> Any:
         u_mean, v_mean = (mean(u, dim), mean(v, dim)) if centred else (0.0, 0.0)
         u_square, v_square = squared_length(u, u_mean, dim), squared_length(v, v_mean, dim)
-        return _one_less_cosine(_dot(u, u_mean, v, v_mean, dim), u_square, v_square)
+        product = sum_of_products(u, v, dim, None, (u_mean, v_mean))
+        return one_less_cosine(product, u_square, v_square)
 
-    FOLDS[distance] = Fold(_add_product, _add, _one_less_cosine, True, centred)
-    return distance
-
-
-@inline
-def mahalanobis(u: Array, v: Array, dim: int, inverse_covariance: Floats) -> Any:
-    whole = dim - dim % LANES if dim > FEW_COLUMNS else 0
-    scale = 1.0
-    while True:
-        squares = 0.0
-        for i in range(dim):
-            weights, lanes = inverse_covariance[i], splat(0.0)
-            for j in range(0, whole, LANES):
-                lanes += load(weights, j) * ((load(u, j) - widen(load(v, j))) * scale)
-            weighted = total(lanes)
-            for j in range(whole, dim):
-                weighted += weights[j] * ((u[j] - widen(v[j])) * scale)
-            squares += weighted * ((u[i] - widen(v[i])) * scale)
-        if squares > SAFE_SUMS[0] or scale > 1.0:
-            return sqrt(squares) / scale if squares > 0.0 else 0.0
-        scale = 2.0**480
-
-
-@inline
-def on_sphere(u: Array, v: Array, dim: int, constants: tuple[float, float]) -> Any:
-    """The great-circle distance, accurate for close and for opposite points alike."""
-    full_turn, radius = constants
-    to_radians = 2.0 * math.pi / full_turn
-    latitude, east = widen(v[0]), abs(u[1] - widen(v[1]))
-    while east > full_turn / 2:
-        east = abs(east - full_turn)
-    # As sines of the angle from the pole, these are exactly zero there.
-    narrowing = math.sin((full_turn / 4 - abs(u[0])) * to_radians) * math.sin(
-        (full_turn / 4 - abs(latitude)) * to_radians
+    FOLDS[distance] = Fold(
+        _add_product, add, one_less_cosine, needs_lengths=True, is_centred=centred
     )
-    near = math.sin(abs(u[0] - latitude) * to_radians / 2) ** 2
-    near += narrowing * math.sin(east * to_radians / 2) ** 2
-    if near <= 0.5:
-        return 2.0 * radius * math.asin(sqrt(maximum(near, 0.0)))
-    far = math.sin(abs(u[0] + latitude) * to_radians / 2) ** 2
-    far += narrowing * math.sin((full_turn / 2 - east) * to_radians / 2) ** 2
-    return 2.0 * radius * math.acos(sqrt(maximum(far, 0.0)))
-
-
-@inline
-def hamming(u: Array, v: Array, dim: int, constants: Any) -> Any:
-    differing = 0
-    for axis in range(dim):
-        differing += u[axis] != widen(v[axis])
-    return differing / dim
+    return distance

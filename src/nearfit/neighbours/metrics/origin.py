@@ -1,14 +1,15 @@
 """Integers too large for float64, such as times in nanoseconds.
 
 Under a norm only differences matter, so such a column is measured from an origin in the middle of
-its range. One that spans too much for that is rounded like any number, and refused if different
-integers become equal.
+its range. A column whose range is too wide for that is rounded to floats, and is refused if
+different integers become equal.
 """
 
 import math
 import numbers
 import operator
 from collections.abc import Callable, Iterable
+from copy import copy
 from decimal import Decimal
 from functools import partial, reduce
 from typing import Any, Self
@@ -21,7 +22,8 @@ from nearfit.core.inputs.convert import as_floats
 from nearfit.core.inputs.frames import EXACT_INTEGERS, has_large_integers
 from nearfit.core.inputs.rounding import is_coarse, rounding_errors
 from nearfit.core.storage import State
-from nearfit.neighbours.metrics.base import PointSummary, Role, as_measured
+from nearfit.neighbours.metrics.base import PointSummary
+from nearfit.neighbours.metrics.checks import Role, as_measured
 from nearfit.neighbours.points.base import PointSet
 
 _WAYS_OUT = "subtract an origin, use a larger unit, or convert to float to accept the rounding"
@@ -46,8 +48,7 @@ class IntegerRanges(PointSummary):
         return any(not isinstance(dtype, np.dtype) or _may_round(dtype) for dtype in dtypes)
 
     def merge(self, other: Self) -> Self:
-        merged = object.__new__(type(self))
-        merged.role = self.role
+        merged = copy(self)
         merged.ranges = [
             (min(a[0], b[0]), max(a[1], b[1]), a[2] | b[2])
             for a, b in zip(self.ranges, other.ranges, strict=True)
@@ -69,6 +70,7 @@ class IntegerRanges(PointSummary):
 
 
 def _range_of(column: Array) -> tuple[int, int, int]:
+    """The least and greatest integer, and the OR of all; zeros for a column that has none."""
     if column.dtype.kind in "iu":
         return int(column.min()), int(column.max()), int(np.bitwise_or.reduce(column))
     values = column.tolist() if column.dtype == object else []
@@ -84,7 +86,7 @@ def _range_of(column: Array) -> tuple[int, int, int]:
 
 
 def _is_integer(value: Any) -> bool:
-    if isinstance(value, Decimal):  # as which databases hand over their integers
+    if isinstance(value, Decimal):  # which is how databases hand over large integers
         return value.is_finite() and value == value.to_integral_value()
     return isinstance(value, numbers.Integral)
 
@@ -115,7 +117,7 @@ def from_origin(learned: State, rows: Array, role: Role, box: Floats | None) -> 
         if role.are_queries and not is_periodic[column]:
             continue
         if is_periodic[column] or "rounded" not in learned or not learned["rounded"][column]:
-            raise _unheld(role, rows[:, column], is_exact[:, column], column, dim)
+            raise _inexact_error(role, rows[:, column], is_exact[:, column], column, dim)
         _refuse_collisions(role, column, dim, rows[:, column])
     return shifted
 
@@ -141,7 +143,7 @@ def _are_periodic(box: Floats | None, dim: int) -> Array:
 
 
 def _exact_sums(rows: Floats, origin: Floats) -> Array:
-    """Python's integers where they are whole. The others were floats, and so are again."""
+    """rows + origin, as Python's integers where they are whole, and otherwise as floats."""
     add = np.frompyfunc(lambda a, b: int(a) + int(b) if a.is_integer() else a + b, 2, 1)
     with np.errstate(invalid="ignore"):
         return np.asarray(add(rows, origin))
@@ -157,28 +159,30 @@ def refuse_rounding(
 ) -> None:
     """Refuse integers that float64 changes.
 
-    With an `axis`, let those pass that it cannot move by a millionth of their range along it.
+    With an `axis`, allow it where the change is below a millionth of the range along that axis.
     """
     if not _may_be_rounded(rows, role):
         return
     floats = as_floats(rows, role.argument, names=role.names)
-    is_held = rounding_errors(rows) == 0
+    is_exact = rounding_errors(rows) == 0
     if axis is not None:
-        is_held |= ~is_coarse(floats.min(axis, keepdims=True), floats.max(axis, keepdims=True))
-    for column in np.flatnonzero(~is_held.all(axis=0)).tolist():
-        raise _unheld(role, rows[:, column], is_held[:, column], column, rows.shape[1], advice)
+        is_exact |= ~is_coarse(floats.min(axis, keepdims=True), floats.max(axis, keepdims=True))
+    for column in np.flatnonzero(~is_exact.all(axis=0)).tolist():
+        raise _inexact_error(
+            role, rows[:, column], is_exact[:, column], column, rows.shape[1], advice
+        )
 
 
 def _refuse_collisions(role: Role, column: int, dim: int, values: Array) -> None:
     floats = as_floats(values, role.argument)
     if len(set(values.tolist())) > len(np.unique(floats)):
-        raise _unheld(role, values, rounding_errors(values) == 0, column, dim)
+        raise _inexact_error(role, values, rounding_errors(values) == 0, column, dim)
 
 
-def _unheld(
-    role: Role, values: Array, is_held: Array, column: int, dim: int, advice: str = _WAYS_OUT
+def _inexact_error(
+    role: Role, values: Array, is_exact: Array, column: int, dim: int, advice: str = _WAYS_OUT
 ) -> InputError:
-    row = int(is_held.argmin())
+    row = int(is_exact.argmin())
     return InputError(
         Name(role.argument),
         f" has {values[row]}",

@@ -1,11 +1,20 @@
 """The named metrics. A line here makes one known to every interface, and to `nearfit.metrics`."""
 
-from nearfit.neighbours.metrics.angular import Correlation as Correlation
-from nearfit.neighbours.metrics.angular import Cosine as Cosine
-from nearfit.neighbours.metrics.angular import GreatCircle as GreatCircle
-from nearfit.neighbours.metrics.angular import Haversine as Haversine
-from nearfit.neighbours.metrics.angular import Sky as Sky
-from nearfit.neighbours.metrics.canberra import Canberra as Canberra
+from nearfit.neighbours.metrics.dense.canberra import Canberra as Canberra
+from nearfit.neighbours.metrics.dense.cosines import Correlation as Correlation
+from nearfit.neighbours.metrics.dense.cosines import Cosine as Cosine
+from nearfit.neighbours.metrics.dense.minkowski import Chebyshev as Chebyshev
+from nearfit.neighbours.metrics.dense.minkowski import Euclidean as Euclidean
+from nearfit.neighbours.metrics.dense.minkowski import Manhattan as Manhattan
+from nearfit.neighbours.metrics.dense.minkowski import Minkowski as Minkowski
+from nearfit.neighbours.metrics.dense.minkowski import SqEuclidean as SqEuclidean
+from nearfit.neighbours.metrics.dense.quadratic import InnerProduct as InnerProduct
+from nearfit.neighbours.metrics.dense.quadratic import Mahalanobis as Mahalanobis
+from nearfit.neighbours.metrics.dense.shares import BrayCurtis as BrayCurtis
+from nearfit.neighbours.metrics.dense.shares import JensenShannon as JensenShannon
+from nearfit.neighbours.metrics.dense.sphere import GreatCircle as GreatCircle
+from nearfit.neighbours.metrics.dense.sphere import Haversine as Haversine
+from nearfit.neighbours.metrics.dense.sphere import Sky as Sky
 from nearfit.neighbours.metrics.discrete.distances import Dice as Dice
 from nearfit.neighbours.metrics.discrete.distances import Hamming as Hamming
 from nearfit.neighbours.metrics.discrete.distances import Jaccard as Jaccard
@@ -14,18 +23,9 @@ from nearfit.neighbours.metrics.discrete.distances import RussellRao as RussellR
 from nearfit.neighbours.metrics.discrete.distances import SokalSneath as SokalSneath
 from nearfit.neighbours.metrics.discrete.distances import Yule as Yule
 from nearfit.neighbours.metrics.dtw import DTW as DTW
-from nearfit.neighbours.metrics.minkowski import Chebyshev as Chebyshev
-from nearfit.neighbours.metrics.minkowski import Euclidean as Euclidean
-from nearfit.neighbours.metrics.minkowski import Manhattan as Manhattan
-from nearfit.neighbours.metrics.minkowski import Minkowski as Minkowski
-from nearfit.neighbours.metrics.minkowski import SqEuclidean as SqEuclidean
-from nearfit.neighbours.metrics.quadratic import InnerProduct as InnerProduct
-from nearfit.neighbours.metrics.quadratic import Mahalanobis as Mahalanobis
 from nearfit.neighbours.metrics.sparse.tfidf import Tfidf as Tfidf
 from nearfit.neighbours.metrics.tables.gaps import NanEuclidean as NanEuclidean
 from nearfit.neighbours.metrics.tables.gower import Gower as Gower
-from nearfit.neighbours.metrics.tables.shares import BrayCurtis as BrayCurtis
-from nearfit.neighbours.metrics.tables.shares import JensenShannon as JensenShannon
 from nearfit.neighbours.metrics.tables.standardised import SEuclidean as SEuclidean
 from nearfit.neighbours.metrics.text.distances import OSA as OSA
 from nearfit.neighbours.metrics.text.distances import Indel as Indel

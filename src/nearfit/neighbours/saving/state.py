@@ -13,7 +13,8 @@ from nearfit.core.storage import State
 from nearfit.neighbours.dynamic.segment import Recipe, Segment, Structure, build
 from nearfit.neighbours.dynamic.segments import Snapshot
 from nearfit.neighbours.inputs import PointReader
-from nearfit.neighbours.metrics.base import TRIANGLE_ROUNDING, BaseMetric, Role
+from nearfit.neighbours.metrics.base import TRIANGLE_ROUNDING, BaseMetric
+from nearfit.neighbours.metrics.checks import Role
 from nearfit.neighbours.metrics.elapsed import Elapsed
 from nearfit.neighbours.metrics.lookup import NAMED, for_sparse, resolve
 from nearfit.neighbours.metrics.user.metric import Metric

@@ -19,7 +19,8 @@ from nearfit.neighbours.methods.inverted.search import (
     SparseScratch,
     search_kernel,
 )
-from nearfit.neighbours.metrics.base import TINY, BaseMetric
+from nearfit.neighbours.metrics.base import BaseMetric
+from nearfit.neighbours.metrics.formulas import TINY
 from nearfit.neighbours.metrics.sparse.rows import SparseMetric
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.sparse import SparsePoints

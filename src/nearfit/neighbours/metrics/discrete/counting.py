@@ -1,7 +1,8 @@
 """The arithmetic of metrics on bits.
 
 Each is a function of four counts of columns: those set in both rows, in the query alone, in the
-point alone, and in neither. None rises as more are shared, or falls as the point gains others.
+point alone, and in neither. The bit filter relies on two properties that all have: a distance never
+rises as the point gains a bit of the query's, and never falls as it gains any other.
 """
 
 from collections.abc import Callable
@@ -13,8 +14,7 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.jit.decorators import inline
 from nearfit.core.simd import Lanes, popcount, select, widen
-from nearfit.neighbours.metrics.formulas import Formula
-from nearfit.neighbours.metrics.tables.weights import summed
+from nearfit.neighbours.metrics.formulas import Formula, summed
 
 OfCounts = Callable[[Lanes, Lanes, Lanes, Lanes], Lanes]
 
@@ -87,10 +87,13 @@ def on_words(of_counts: OfCounts) -> Formula:
 
 
 def _weight_where(in_query: bool, in_point: bool) -> Callable[..., float]:
+    """The sum of the weights of the columns that are set, or not, in each row as given."""
+
     @inline
     def term(u: Lanes, v: Lanes, weight: Lanes, shared: Any) -> Lanes:
-        is_query_so = u != 0.0 if in_query else u == 0.0
-        return select(is_query_so & (v != 0.0 if in_point else v == 0.0), weight, 0.0)
+        query_agrees = u != 0.0 if in_query else u == 0.0
+        point_agrees = v != 0.0 if in_point else v == 0.0
+        return select(query_agrees & point_agrees, weight, 0.0)
 
     return summed(term)
 
@@ -113,3 +116,28 @@ def on_weights(of_counts: OfCounts) -> Formula:
         )
 
     return distance
+
+
+# Under hamming, rows may hold any numbers, which are compared for equality.
+
+
+@inline
+def hamming_of_values(u: Array, v: Array, dim: int, constants: Any) -> Any:
+    differing = 0
+    for axis in range(dim):
+        differing += u[axis] != widen(v[axis])
+    return differing / dim
+
+
+@inline
+def _differing(u: Lanes, v: Lanes, weight: Lanes, shared: Any) -> Lanes:
+    return select(u != v, weight, 0.0)
+
+
+_sum_differing = summed(_differing)
+
+
+@inline
+def weighted_hamming(u: Array, v: Array, dim: int, constants: tuple[Floats, float]) -> Any:
+    """The constants are the weights and their sum."""
+    return _sum_differing(u, v, dim, constants[0], 0.0) / constants[1]

@@ -8,16 +8,11 @@ from nearfit.core.arrays import Array
 from nearfit.core.errors import InputError, Name, in_row
 from nearfit.core.inputs.checks import true_or_false
 from nearfit.core.inputs.convert import as_typed
-from nearfit.neighbours.metrics import formulas
-from nearfit.neighbours.metrics.base import LARGEST_FLOAT, BaseMetric, Operands, Role
+from nearfit.neighbours.metrics.base import LARGEST_FLOAT, BaseMetric, Operands
+from nearfit.neighbours.metrics.checks import Role
 from nearfit.neighbours.metrics.discrete import counting
 from nearfit.neighbours.metrics.origin import refuse_rounding
-from nearfit.neighbours.metrics.tables.weights import (
-    ColumnWeights,
-    Weighted,
-    near_one,
-    weighted_hamming,
-)
+from nearfit.neighbours.metrics.weights import ColumnWeights, Weighted, near_one
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.dense import DensePoints
 from nearfit.neighbours.points.packed import PackedPoints, as_words, pack
@@ -49,7 +44,9 @@ class _OnBits(Weighted):
         if word.kind == "u":
             self._word = word.newbyteorder("=")
         elif not points.count:
-            self._word = np.dtype(np.uint64)  # unless the first points to come have a size
+            self._word = np.dtype(
+                np.uint64
+            )  # until the first points are added, if they are unsigned
         elif self._word is None:
             raise InputError(
                 Name("points"),
@@ -81,6 +78,7 @@ class _OnBits(Weighted):
         return Operands(counting.query_rows(words, self._other_values(queries)), self.constants)
 
     def _other_values(self, queries: PointSet) -> Array | None:
+        """Packed marks of the queries' columns that are neither 0 nor 1, where that matters."""
         return None
 
 
@@ -126,10 +124,13 @@ class Hamming(_OnBits):
 
     def configure(self, points: PointSet) -> None:
         super().configure(points)
-        self.distance = formulas.hamming
+        self.distance = counting.hamming_of_values
         if self.w is not None:
             weights = self.constants
-            self.distance, self.constants = weighted_hamming, (weights, float(weights.sum()))
+            self.distance, self.constants = (
+                counting.weighted_hamming,
+                (weights, float(weights.sum())),
+            )
 
     def check(self, points: PointSet, role: Role) -> PointSet:
         if not self.packed:
@@ -139,6 +140,7 @@ class Hamming(_OnBits):
     def encode(self, points: PointSet) -> tuple[BaseMetric, PointSet]:
         rows = points.array
         are_bits = self.packed or isinstance(points, PackedPoints) or rows.dtype == bool
+        # A few rows usually show that there are other values, which spares a pass over all.
         if not are_bits and (_is_not_a_bit(rows[:16]).any() or _is_not_a_bit(rows).any()):
             return self, points
         return super().encode(points)

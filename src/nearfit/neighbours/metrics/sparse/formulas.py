@@ -22,8 +22,7 @@ from nearfit.core.simd import (
     sqrt,
     unsigned,
 )
-from nearfit.neighbours.metrics.base import TINY
-from nearfit.neighbours.metrics.formulas import SAFE_SUMS
+from nearfit.neighbours.metrics.formulas import RESCALE, TINY, is_safe, one_less_cosine
 from nearfit.neighbours.points.sparse import SQUARES, Entries, raised, span
 
 MARGIN = 2.0**-20
@@ -45,7 +44,7 @@ def is_moderate(squares: Any) -> Any:
 
 @inline
 def _partners(entries: Entries, start: int, columns: Lanes) -> Lanes:
-    """The values that a vector's worth of entries have in some columns, or 0."""
+    """For each of `columns`, its value among the LANES entries from `start`, or else 0."""
     values = splat(0.0)
     for lane in range(LANES):
         at = unsigned(start + lane)
@@ -55,9 +54,9 @@ def _partners(entries: Entries, start: int, columns: Lanes) -> Lanes:
 
 @cache
 def _merged(both: Callable[..., float], power: int | None) -> Callable[..., Any]:
-    """Sums over two rows: of `both` in the columns that they share, and of the other entries.
+    """Two sums over a pair of rows: of `both` in the columns that they share, and of the rest.
 
-    The latter are raised to `power`, or left out if that is None, which lets vectors do most of it.
+    The rest are raised to `power`. If it is None they are left out, and the merge is vectorised.
     """
     has_rest, exponent = power is not None, power or 0
 
@@ -147,7 +146,7 @@ def cosine(
     product = _products(queries, query, points, row, sides, a, b)[0]
     if product == 0:  # as for text without a gram, which has no length
         return 1.0
-    return minimum(maximum(1.0 - product / sqrt(u_squares * v_squares), 0.0), 2.0)
+    return one_less_cosine(product, u_squares, v_squares)
 
 
 @inline
@@ -173,9 +172,9 @@ def euclidean(
     while True:
         shared, rest = _squares(queries, query, points, row, sides, scale, scale)
         squares = shared + rest
-        if SAFE_SUMS[0] < squares < SAFE_SUMS[1] or scale != 1.0:
+        if is_safe(squares) or scale != 1.0:
             return sqrt(squares) / scale
-        scale = 2.0**600 if squares < 1.0 else 2.0**-600
+        scale = RESCALE if squares < 1.0 else 1 / RESCALE
 
 
 @inline
@@ -196,8 +195,8 @@ def jaccard(
     return (either - shared) / maximum(either, 1.0)
 
 
-# The most that a distance can be, given the least product of two embedded rows and the sum of their
-# sizes. With a product of 0, that is the very distance of rows that share no column.
+# `Overlap.most_distance`: an upper bound, from the least product of two embedded rows and the sum
+# of their sizes. With a product of 0, it is the exact distance of rows that share no column.
 
 
 @inline
@@ -230,7 +229,8 @@ def most_jaccard(product: float, sizes: float) -> Any:
     return minimum((sizes - 2 * product) / maximum(sizes - product, 1.0), 1.0)
 
 
-# (α, β), such that a row within `limit` of the query has a product with it of α + β × size or more.
+# `Overlap.least_product`: (α, β), such that a row within `limit` of the query has a product with it
+# of at least α + β × the row's size.
 
 
 @inline

@@ -1,4 +1,4 @@
-"""Cutting text into character 3-grams, each of which is a column: its three code points."""
+"""Cutting text into character 3-grams. A gram's column number packs its three code points."""
 
 import unicodedata
 from typing import Any
@@ -53,7 +53,7 @@ def _character(codes: Array, at: int, stop: int) -> Any:
 def _count(codes: Array, offsets: Ints, columns: Ints, counts: Floats) -> None:
     """Each character of a word is the middle of one gram.
 
-    `offsets` come as the lengths of the texts, after a zero, and leave as those of the rows.
+    On entry `offsets` holds 0 and then the texts' lengths. On return it holds the rows' offsets.
     """
     start = 0
     for row in range(offsets.size - 1):

@@ -7,21 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from nearfit.core.arrays import read_only
-from nearfit.core.errors import InputError, Name, Row, in_row
+from nearfit.core.errors import InputError, Name, in_row
 from nearfit.core.inputs.rounding import first_rounded
-from nearfit.neighbours.metrics.angular import Cosine
-from nearfit.neighbours.metrics.base import (
-    TINY,
-    BaseMetric,
-    Measure,
-    Operands,
+from nearfit.neighbours.metrics.base import BaseMetric, Measure, Operands
+from nearfit.neighbours.metrics.checks import (
     Role,
     are_within,
+    out_of_range,
+    refuse_rows,
     refuse_tiny,
+    refuse_tiny_queries,
 )
+from nearfit.neighbours.metrics.dense.cosines import Cosine
+from nearfit.neighbours.metrics.dense.minkowski import Euclidean, Manhattan, Minkowski, SqEuclidean
+from nearfit.neighbours.metrics.dense.quadratic import InnerProduct
 from nearfit.neighbours.metrics.discrete.distances import Jaccard
-from nearfit.neighbours.metrics.minkowski import Euclidean, Manhattan, Minkowski, SqEuclidean
-from nearfit.neighbours.metrics.quadratic import InnerProduct
 from nearfit.neighbours.metrics.sparse import formulas
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.sparse import SparsePoints
@@ -30,20 +30,20 @@ from nearfit.neighbours.points.sparse import SparsePoints
 class Overlap(NamedTuple):
     """How a distance follows from what two rows share, which is what an inverted index finds.
 
-    Rows are embedded with each value as the root of its `power`, and with its sign only if that
-    is 2. The squared length of an embedded row is then its size.
+    The index embeds a value x as √(|x| ** `power`), with the sign of x if the power is 2. So the
+    squared length of an embedded row is its *size*, Σ |x| ** `power`.
     """
 
     power: int
     measure: Measure
     least_product: Callable[[float, float], tuple[float, float]]
     most_distance: Callable[[float, float], float]
-    saturation: float = math.inf  # rows that share nothing get no farther beyond this size
+    saturation: float = math.inf  # beyond this size, rows that share no column get no farther apart
     ignores_length: bool = False  # whether embedded rows are scaled to length 1
 
 
 class SparseMetric(BaseMetric):
-    """What `dense` is for the same rows made dense. It has the same name, and no options."""
+    """The metric `dense`, on sparse rows. It has the same name and distances, and no options."""
 
     point_set = SparsePoints
     dense: type[BaseMetric]
@@ -69,10 +69,8 @@ class SparseMetric(BaseMetric):
             values = given.astype(np.float64, copy=False)
         if not are_within(read_only(values), self.largest):
             entry = int(np.argmin(np.abs(values) <= self.largest))
-            end = f", too large for {self.name}; use a larger unit"
-            end = end if np.isfinite(values[entry]) else "; drop or fill that row"
-            shown = "a missing value (NaN)" if np.isnan(values[entry]) else f"{values[entry]:g}"
-            raise InputError(name, f" has {shown}", in_row(points.place(entry), role.names), end)
+            place = in_row(points.place(entry), role.names)
+            raise out_of_range(float(values[entry]), place, role, self)
         checked = points.with_values(values)
         self._check_rows(checked, role)
         return checked
@@ -93,13 +91,17 @@ class SparseMetric(BaseMetric):
 class SparseCosine(SparseMetric):
     dense = Cosine
     overlap = Overlap(
-        2, formulas.cosine, formulas.product_for_cosine, formulas.most_cosine, 0, True
+        2,
+        formulas.cosine,
+        formulas.product_for_cosine,
+        formulas.most_cosine,
+        saturation=0,
+        ignores_length=True,
     )
 
     def _check_rows(self, points: SparsePoints, role: Role) -> None:
-        for row in np.flatnonzero(points.lengths() == 0)[:1].tolist():
-            end = " is zero, so it has no cosine; drop it"
-            raise InputError("row ", Row(row), " of ", Name(role.argument), end)
+        empty = np.flatnonzero(points.lengths() == 0)
+        refuse_rows(empty, role, "is zero, so it has no cosine; drop it")
 
 
 class SparseInnerProduct(SparseMetric):
@@ -109,16 +111,13 @@ class SparseInnerProduct(SparseMetric):
         formulas.inner_product,
         formulas.product_for_inner_product,
         formulas.most_inner_product,
-        0,
+        saturation=0,
     )
 
     def _check_rows(self, points: SparsePoints, role: Role) -> None:
         refuse_tiny(points.entries.values[:, None], role, self.name)
         if role.are_queries:
-            sizes = points.sizes(1)
-            for row in np.flatnonzero((sizes > 0) & (sizes < TINY))[:1].tolist():
-                end = " is so small that products would underflow; scale it up"
-                raise InputError("row ", Row(row), " of ", Name(role.argument), end)
+            refuse_tiny_queries(points.sizes(1), role)
 
 
 class SparseEuclidean(SparseMetric):
@@ -141,7 +140,9 @@ class SparseManhattan(SparseMetric):
 
 class SparseJaccard(SparseMetric):
     dense = Jaccard
-    overlap = Overlap(0, formulas.jaccard, formulas.product_for_jaccard, formulas.most_jaccard, 1)
+    overlap = Overlap(
+        0, formulas.jaccard, formulas.product_for_jaccard, formulas.most_jaccard, saturation=1
+    )
 
 
 _FORMS = {form.dense: form for form in SparseMetric.__subclasses__()}

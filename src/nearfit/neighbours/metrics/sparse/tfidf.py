@@ -1,5 +1,6 @@
 """The distance between texts by their TF-IDF vectors. Its kernels load on first use."""
 
+from copy import copy
 from typing import Self
 from weakref import WeakKeyDictionary
 
@@ -7,14 +8,15 @@ import numpy as np
 
 from nearfit.core.arrays import Floats
 from nearfit.core.storage import State
-from nearfit.neighbours.metrics.base import BaseMetric, PointSummary, Role
+from nearfit.neighbours.metrics.base import BaseMetric, PointSummary
+from nearfit.neighbours.metrics.checks import Role
 from nearfit.neighbours.metrics.text.distances import checked_strings
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.objects import ObjectPoints
 from nearfit.neighbours.points.sparse import SparsePoints, TextVectors
 from nearfit.neighbours.points.vocabulary import Vocabulary
 
-# The first points are counted to learn from them, and again to weigh them.
+# The first points' grams are needed twice: to learn the weights, and then to apply them.
 _COUNTED: WeakKeyDictionary[PointSet, SparsePoints] = WeakKeyDictionary()
 
 
@@ -36,7 +38,7 @@ class DocumentFrequencies(PointSummary):
         )
 
     def merge(self, other: Self) -> Self:
-        merged = object.__new__(type(self))
+        merged = copy(self)
         merged.texts, merged.grams = self.texts + other.texts, np.union1d(self.grams, other.grams)
         merged.counts = np.zeros(len(merged.grams), np.int64)
         for part in self, other:
@@ -44,7 +46,7 @@ class DocumentFrequencies(PointSummary):
         return merged
 
     def result(self) -> State:
-        """The grams, and their idf, which is followed by that of a gram that no text has."""
+        """The grams and their idf. One more idf, at the end, is for grams that no text has."""
         idf = 1 + np.log((1 + self.texts) / (1 + np.append(self.counts, 0)))
         return {"grams": self.grams, "idf": idf}
 

@@ -1,1 +1,1 @@
-"""Metrics for tables, whose columns may differ in weight, scale or kind, and have gaps."""
+"""Metrics for tables, whose columns may differ in scale or kind, and have gaps."""

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, read_only
+from nearfit.core.arrays import Array
 from nearfit.core.jit.decorators import inline
 from nearfit.core.simd import Lanes, multiply_add, select, sqrt
-from nearfit.neighbours.metrics.base import BaseMetric, RatioBound, Role, refuse_beyond
-from nearfit.neighbours.metrics.formulas import is_safe
+from nearfit.neighbours.metrics.base import BaseMetric, RatioBound
+from nearfit.neighbours.metrics.checks import Role, refuse_beyond
+from nearfit.neighbours.metrics.formulas import RESCALE, is_safe, summed
 from nearfit.neighbours.metrics.origin import IntegerRanges, from_origin, with_origin
-from nearfit.neighbours.metrics.tables.weights import summed
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.dense import DensePoints
 
@@ -30,13 +30,13 @@ _sum_of_squares, _count_present = summed(_square), summed(_presence)
 
 
 @inline
-def _nan_euclidean(u: Array, v: Array, dim: int, ones: Floats) -> Any:
+def _nan_euclidean(u: Array, v: Array, dim: int, constants: Any) -> Any:
     """With no column in common this is 0 / 0."""
-    squares, scale = _sum_of_squares(u, v, dim, ones, 1.0), 1.0
+    squares, scale = _sum_of_squares(u, v, dim, None, 1.0), 1.0
     if not is_safe(squares):
-        scale = 2.0**600 if squares < 1.0 else 2.0**-600
-        squares = _sum_of_squares(u, v, dim, ones, scale)
-    return sqrt(squares / _count_present(u, v, dim, ones, 0.0) * dim) / scale
+        scale = RESCALE if squares < 1.0 else 1 / RESCALE
+        squares = _sum_of_squares(u, v, dim, None, scale)
+    return sqrt(squares / _count_present(u, v, dim, None, 0.0) * dim) / scale
 
 
 @inline
@@ -69,8 +69,7 @@ class NanEuclidean(BaseMetric):
 
     def configure(self, points: PointSet) -> None:
         dim = points.dim
-        self.distance, self.constants = _nan_euclidean, read_only(np.ones(dim))
-        self.cost = 3 + 2 * self.cost
+        self.distance, self.cost = _nan_euclidean, 3 + 2 * self.cost
         self.ratio_bound = RatioBound(_add_column, 2, np.full(dim, 1 / dim), np.full(dim, np.inf))
 
     def check(self, points: PointSet, role: Role) -> PointSet:

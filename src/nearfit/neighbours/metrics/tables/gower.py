@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Sequence
+from copy import copy
 from functools import partial
 from typing import Any, Self
 
@@ -15,23 +16,28 @@ from nearfit.core.inputs.frames import Names
 from nearfit.core.jit.decorators import inline
 from nearfit.core.simd import Lanes, minimum, select
 from nearfit.core.storage import State
-from nearfit.neighbours.metrics.base import Operands, PointSummary, RatioBound, Role, refuse_beyond
-from nearfit.neighbours.metrics.tables.weights import ColumnWeights, Weighted, near_one
+from nearfit.neighbours.metrics.base import Operands, PointSummary, RatioBound
+from nearfit.neighbours.metrics.checks import Role, refuse_beyond
+from nearfit.neighbours.metrics.weights import ColumnWeights, Weighted, near_one
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.mixed.columns import EMPTY, Encoded
 from nearfit.neighbours.points.mixed.table import MixedPoints
 
-_Ends = list[tuple[float, float]]  # the least and greatest value, each with what it leaves over
+_Ends = list[tuple[float, float]]
+"""A column's least and greatest value, each as its nearest float and the remainder."""
 
 
 @inline
 def _gower(u: Array, v: Array, width: int, constants: tuple[Floats, Floats]) -> Any:
-    """A column whose range is 0 is compared for equality. With none in common this is 0 / 0."""
+    """A column whose range is 0 is compared for equality. With none in common this is 0 / 0.
+
+    After its `dim` values a query has their remainders. A point has them only if `width` > `dim`.
+    """
     ranges, weights = constants
     dim, total, present = ranges.size, 0.0, 0.0
     for axis in range(dim):
-        left_over = u[dim + axis] - (v[dim + axis] if width > dim else 0.0)
-        gap = abs((u[axis] - v[axis]) + left_over)
+        remainder = u[dim + axis] - (v[dim + axis] if width > dim else 0.0)
+        gap = abs((u[axis] - v[axis]) + remainder)
         counts = (gap == gap) & (weights[axis] > 0)
         term = select(ranges[axis] > 0, gap / ranges[axis], select(gap > 0, 1.0, 0.0))
         total += select(counts, weights[axis] * term, 0.0)
@@ -59,8 +65,8 @@ class ColumnRanges(PointSummary):
         self.ends = [_ends(points.column(place)) for place in range(points.dim)]
 
     def merge(self, other: Self) -> Self:
-        merged = object.__new__(type(self))
-        merged.role, merged.kinds = self.role, []
+        merged = copy(self)
+        merged.kinds = []
         for place, (ours, theirs) in enumerate(zip(self.kinds, other.kinds, strict=True)):
             if len({ours, theirs} - {EMPTY}) > 1:
                 name = Column(self.role.names[place] if self.role.names else place)
@@ -129,16 +135,14 @@ class Gower(Weighted):
     def for_columns(self, names: Names) -> Self:
         metric, given = super().for_columns(names), self.categorical
         if given is not None:
-            listed = [given] if isinstance(given, str | numbers.Number) else given
+            listed = given if np.iterable(given) and not isinstance(given, str) else [given]
             metric.categorical = [_position(column, names) for column in listed]
         return metric
 
     def configure(self, points: PointSet) -> None:
         dim, learned = points.dim, self.learned or {}
-        weights, ranges = (
-            near_one(self.weights(dim)),
-            np.array(learned.get("ranges", np.zeros(dim))),
-        )
+        weights = near_one(self.weights(dim))
+        ranges = np.array(learned.get("ranges", np.zeros(dim)))
         for place in self.categorical or ():
             if place >= dim:
                 raise InputError(Name("categorical"), f" has {place}, but there are {dim} columns")
@@ -173,7 +177,7 @@ def _position(column: Any, names: Names) -> int:
 
 
 def _in_ranges(origins: Floats, ranges: Floats, weights: Floats, rows: Floats) -> Floats:
-    """Weighted shares of the ranges. A value that is compared for equality becomes its hash."""
+    """Weighted shares of the ranges. A label becomes a hash of 22 bits, which float32 can hold."""
     dim, is_label = len(ranges), ranges == 0
     placed = rows[:, :dim] - origins
     if rows.shape[1] > dim:

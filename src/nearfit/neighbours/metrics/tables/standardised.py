@@ -1,5 +1,6 @@
 """The euclidean distance in units of each column's standard deviation."""
 
+from copy import copy
 from fractions import Fraction
 from typing import Any, Self
 
@@ -11,19 +12,12 @@ from nearfit.core.errors import Column, InputError, Name
 from nearfit.core.jit.decorators import kernel
 from nearfit.core.simd import for_kernel, widen
 from nearfit.core.storage import State
-from nearfit.neighbours.metrics.base import (
-    TINY,
-    BaseMetric,
-    NormBound,
-    PointSummary,
-    Role,
-    as_measured,
-    refuse_beyond,
-)
-from nearfit.neighbours.metrics.formulas import add_square
+from nearfit.neighbours.metrics.base import BaseMetric, NormBound, PointSummary
+from nearfit.neighbours.metrics.checks import Role, as_measured, refuse_beyond
+from nearfit.neighbours.metrics.dense.weighted_norms import refuse_tiny_scaled, weigh_norm
+from nearfit.neighbours.metrics.formulas import NO_BOX, TINY, add_square
 from nearfit.neighbours.metrics.origin import refuse_rounding
-from nearfit.neighbours.metrics.tables.weighted_norms import refuse_tiny_scaled, weigh_norm
-from nearfit.neighbours.metrics.tables.weights import ColumnWeights, per_column
+from nearfit.neighbours.metrics.weights import ColumnWeights, per_column
 from nearfit.neighbours.points.base import PointSet
 
 _LARGEST = 1e145  # so that the squares of 2³¹ rows can be summed
@@ -31,7 +25,7 @@ _LARGEST = 1e145  # so that the squares of 2³¹ rows can be summed
 
 @kernel
 def _add_moments(rows: Array, sums: Floats) -> None:
-    """By column, the sums of the offsets from the first row and of their squares, as pairs."""
+    """By column, the double-double sums of the offsets from the first row, and of their squares."""
     for row in range(len(rows)):
         for axis in range(rows.shape[1]):
             offset = doubledouble.two_sum(widen(rows[row, axis]), -widen(rows[0, axis]))
@@ -53,15 +47,15 @@ class Variances(PointSummary):
         pairs = np.zeros((4, points.dim))
         _add_moments(for_kernel(np.ascontiguousarray(rows)), pairs)
         self.role, self.count, self.sums = role, len(rows), []
-        for origin, a, b, c, d in (
-            map(Fraction, each) for each in np.vstack([rows[0], pairs]).T.tolist()
-        ):
-            total = a + b + self.count * origin
-            self.sums.append((total, c + d + origin * (a + b + total)))
+        for column in np.vstack([rows[0], pairs]).T.tolist():
+            origin, *parts = map(Fraction, column)
+            offsets, squares = parts[0] + parts[1], parts[2] + parts[3]
+            total = offsets + self.count * origin
+            self.sums.append((total, squares + origin * (offsets + total)))
 
     def merge(self, other: Self) -> Self:
-        merged = object.__new__(type(self))
-        merged.role, merged.count = self.role, self.count + other.count
+        merged = copy(self)
+        merged.count = self.count + other.count
         both = zip(self.sums, other.sums, strict=True)
         merged.sums = [(ours[0] + theirs[0], ours[1] + theirs[1]) for ours, theirs in both]
         return merged
@@ -110,7 +104,7 @@ class SEuclidean(BaseMetric):
         variances = np.ones(points.dim) if given is None else per_column(given, "V", points.dim)
         if not ((variances >= 1e-300) & (variances <= 1e300)).all():
             raise InputError(Name("V"), f" must hold positive, finite variances; it is {variances}")
-        self.constants, self.bound = (2.0, read_only(np.empty(0)), 1.0), NormBound(add_square)
+        self.constants, self.bound = (2.0, NO_BOX, 1.0), NormBound(add_square)
         weigh_norm(self, read_only(1 / variances))
 
     def check(self, points: PointSet, role: Role) -> PointSet:

@@ -28,7 +28,7 @@ from nearfit.core.simd import (
 from nearfit.neighbours.points.strings import String, code_at
 
 LONGEST_PREFIX = 4
-"""Winkler rewards so many characters of a common prefix."""
+"""The most characters of a common prefix that Winkler's measure rewards."""
 
 _JARO_ROUNDING = 1e-12
 
@@ -50,9 +50,9 @@ class Alignment(NamedTuple):
     """`reach(limit, a, b, option)`: how far apart the positions of aligned characters can be."""
     least: Callable[..., Lanes]
     """`least(score, a, b, prefix, option)`: the least distance of strings with at most that score
-    and common prefix. For a count of edits it is the very distance."""
-    substitutes: bool = False
-    swaps: bool = False
+    and common prefix. For a count of edits it is the exact distance."""
+    substitutes: bool = False  # whether replacing a character is one edit
+    swaps: bool = False  # whether exchanging two neighbours is
 
 
 @inline
@@ -63,7 +63,7 @@ def _start_edits(zero: Lanes) -> tuple[Lanes, ...]:
 def _edit_step(swaps: bool) -> Callable[..., Any]:
     """Myers's recurrence in Hyyrö's form. Bits mark where the table of distances rises or falls.
 
-    From its lowest bit, a carry says that the row above does not rise, falls, and could be swapped.
+    A carry's bits are about the row above: 1 if it does not rise, 2 if it falls, 4 if it can swap.
     """
 
     @inline
@@ -159,7 +159,9 @@ def _least_jaro_winkler(
     return select(score > 0.0, least, minimum(a + b, 1.0))
 
 
-LEVENSHTEIN = Alignment(_start_edits, _edit_step(False), _kept_by_edits, _edit_reach, _edits, True)
+LEVENSHTEIN = Alignment(
+    _start_edits, _edit_step(False), _kept_by_edits, _edit_reach, _edits, substitutes=True
+)
 OPTIMAL_STRING = LEVENSHTEIN._replace(step=_edit_step(True), swaps=True)
 INDEL = Alignment(_start_unmatched, _subsequence_step, _kept_by_matches, _edit_reach, _indels)
 JARO = Alignment(_start_unmatched, _jaro_step, _kept_by_matches, _jaro_reach, _least_jaro_winkler)

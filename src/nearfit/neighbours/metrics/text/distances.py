@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 from nearfit.core.errors import InputError, Name, in_row
 from nearfit.core.inputs.checks import true_or_false
 from nearfit.core.inputs.convert import is_missing
-from nearfit.neighbours.metrics.base import BaseMetric, Measure, Operands, Role
+from nearfit.neighbours.metrics.base import BaseMetric, Measure, Operands
+from nearfit.neighbours.metrics.checks import Role
 from nearfit.neighbours.metrics.text import alignments
 from nearfit.neighbours.metrics.text.measures import make_space, measure_in_full
 from nearfit.neighbours.points.base import PointSet
@@ -34,7 +35,7 @@ class StringMetric(BaseMetric):
     aligns_strings = True
     alignment: ClassVar[alignments.Alignment]
     option: float
-    """What `alignment` takes under that name."""
+    """`normalized` or `prefix_weight`, as the functions of `alignment` take it."""
     counts_edits = False
 
     def check(self, points: PointSet, role: Role) -> PointSet:
@@ -43,7 +44,7 @@ class StringMetric(BaseMetric):
         try:
             return StringPoints.of(items)
         except TypeError:
-            pass  # which spares good input a pass of its own
+            pass  # only then is it worth a pass to find the item that is no string
         return StringPoints.of(checked_strings(points, role, self.name))
 
     def encode(self, points: PointSet) -> tuple[BaseMetric, PointSet]:

@@ -32,7 +32,8 @@ class MeasureSpace(NamedTuple):
     query_characters: Array
     characters: Array
     option: float
-    table: Ints  # each slot's character plus 1, then its bits, then at _STRIP which strip they are
+    table: Ints
+    """By slot, a character plus 1; then by slot, its bits; and at _STRIP, which strip is held."""
     carries: Array
     unmatched: Ints  # by strip
 
@@ -81,13 +82,13 @@ _QUERY = Patterns(np.int64, 1, _strip, _matches)
 
 @cache
 def measure_up_to_limit(alignment: Alignment) -> Measure:
-    """The distance, or where that is beyond the limit any value that is."""
+    """The distance if it is within the limit, and otherwise any value beyond the limit."""
     return _jaro_winkler() if alignment is JARO else _edit_distance(alignment)
 
 
 @cache
 def measure_in_full(alignment: Alignment) -> Measure:
-    """The distance whatever the limit, since a tree steers by those beyond it too."""
+    """The distance whatever the limit, since a tree prunes by distances beyond it too."""
     up_to_limit = measure_up_to_limit(alignment)
 
     @inline

@@ -7,7 +7,8 @@ import numpy as np
 
 from nearfit.core.arrays import Floats
 from nearfit.core.errors import InputError, Message, Name, Row
-from nearfit.neighbours.metrics.base import BOUND_ROUNDING, TRIANGLE_ROUNDING, wrong_bound
+from nearfit.neighbours.metrics.base import BOUND_ROUNDING, TRIANGLE_ROUNDING
+from nearfit.neighbours.metrics.checks import wrong_bound
 from nearfit.neighbours.points.rows import lengths, pseudo_random, sample_rows
 
 ByRows = Callable[[int, int], float]

@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 
 from nearfit.core.arrays import Array, Floats, Ints, read_only
-from nearfit.core.errors import InputError, Message, Row
+from nearfit.core.errors import InputError, Message
 from nearfit.core.inputs.convert import is_missing
 from nearfit.core.jit.decorators import inline
 from nearfit.core.jit.numba_private.calls import emit_reraise
@@ -22,6 +22,7 @@ from nearfit.neighbours.metrics.base import (
     Operands,
     Refinement,
 )
+from nearfit.neighbours.metrics.checks import query_and_row
 from nearfit.neighbours.metrics.user.machine_code import (
     MachineCode,
     scratch_space,
@@ -81,21 +82,17 @@ class CallbackMetric(BaseMetric):
                 value = function(sources[query], targets[row])
                 number = float(value) if isinstance(value, float | int) else _as_number(value)
             except Exception as error:
-                error.add_note(Message("while measuring ", _pair(query, row)))
+                error.add_note(Message("while measuring ", query_and_row(query, row)))
                 raise
             if number != number:
                 shown = "NaN" if _is_number(value) else repr(value)
                 start, end = f"{self.name} returned {shown} for ", "; it must return a number"
                 if _has_gap(sources[query]) or _has_gap(targets[row]):
                     end += " even where a value is missing, or such rows must be dropped"
-                raise InputError(start, _pair(query, row), end, argument="points")
+                raise InputError(start, query_and_row(query, row), end, argument="points")
             return number
 
         return measure
-
-
-def _pair(query: int, row: int) -> Message:
-    return Message("query ", Row(query, "queries"), " and row ", Row(row, "points"))
 
 
 def _has_gap(point: Any) -> bool:

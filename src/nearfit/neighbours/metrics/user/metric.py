@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from nearfit.core.errors import InputError, Name, Translation
-from nearfit.neighbours.metrics.base import LARGEST_FLOAT, Refinement, Role
+from nearfit.neighbours.metrics.base import LARGEST_FLOAT, Refinement
+from nearfit.neighbours.metrics.checks import Role
 from nearfit.neighbours.metrics.user.arguments import takes_rows
 from nearfit.neighbours.metrics.user.axioms import (
     refuse_shortcuts,

@@ -12,18 +12,17 @@ from nearfit.core.inputs.times.read import holds_times
 from nearfit.core.jit.decorators import inline
 from nearfit.core.simd import sqrt
 from nearfit.neighbours.metrics import formulas
-from nearfit.neighbours.metrics.base import BaseMetric, NormBound, Role, refuse_beyond, refuse_tiny
+from nearfit.neighbours.metrics.base import BaseMetric, NormBound
+from nearfit.neighbours.metrics.checks import Role, refuse_beyond, refuse_tiny
+from nearfit.neighbours.metrics.dense.weighted_norms import refuse_tiny_scaled, weigh_norm
 from nearfit.neighbours.metrics.elapsed import Elapsed
 from nearfit.neighbours.metrics.origin import IntegerRanges, from_origin, with_origin
-from nearfit.neighbours.metrics.tables.weighted_norms import refuse_tiny_scaled, weigh_norm
-from nearfit.neighbours.metrics.tables.weights import ColumnWeights, Weighted
+from nearfit.neighbours.metrics.weights import ColumnWeights, Weighted
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.dense import DensePoints
 from nearfit.neighbours.points.rows import row_blocks
 
-_NO_BOX = read_only(np.empty(0))
 _WRAP_ROUNDING = 4e-16  # 2⁻⁵³ for each side of a triangle
-_STEPS = {1.0: formulas.add_absolute, 2.0: formulas.add_square, np.inf: formulas.keep_largest}
 
 
 @inline
@@ -37,6 +36,8 @@ def _widened(distance: float, dim: int, constants: formulas.NormConstants) -> fl
 
 
 class _Norm(Weighted):
+    """The p-norm of u − v, where p is `_power`."""
+
     column_options = "box", "w"
     summary = IntegerRanges
     obeys_triangle = True
@@ -59,7 +60,7 @@ class _Norm(Weighted):
         return Elapsed().replace(name=self.name)
 
     def configure(self, points: PointSet) -> None:
-        self.largest = type(self).largest
+        self.largest = type(self).largest  # an earlier fit, to no points, may have lowered it
         self._configure_plain(points.dim)
         if self.w is not None:
             weigh_norm(self, self.weights(points.dim), is_rooted=self.length_power == 1)
@@ -69,15 +70,15 @@ class _Norm(Weighted):
         self._sides = box = None if self.box is None else _sides(self.box, dim)
         self.is_plain = not self.learned and not is_periodic
         widening = 1.0
-        if box is not None:  # the way round, side − |gap|, rounds as the side does
+        if box is not None:  # side − |gap| has a rounding error relative to the side
             self.triangle_margin += float((_WRAP_ROUNDING * box[np.isfinite(box)]).sum())
-        if power in _STEPS:
-            self.bound = NormBound(_STEPS[power], box=box)
-            plain_sum = formulas.accumulated(_STEPS[power], is_periodic)
+        if power in formulas.STEPS:
+            self.bound = NormBound(formulas.STEPS[power], box=box)
+            plain_sum = formulas.accumulated(formulas.STEPS[power], is_periodic)
             self.distance = formulas.euclidean(is_periodic) if power == 2 else plain_sum
         else:
-            # The nearest norm that takes no pow() rules points out. Under weights a tree may turn
-            # its axes, which keeps only the euclidean norm.
+            # Points are ruled out by the closest norm that needs no pow(). Under weights a tree
+            # may rotate its axes, which preserves only the euclidean norm.
             wanted = power if self.w is None else 2
             step, degree = min(formulas.DEGREES.items(), key=lambda each: abs(each[1] - wanted))
             widening = dim ** max(1 / degree - 1 / power, 0.0)
@@ -85,7 +86,7 @@ class _Norm(Weighted):
             self.distance, self.obeys_triangle = formulas.minkowski(is_periodic), power >= 1
             self.largest = _Norm.largest / dim ** max(1 / power - 1, 0.0)
             self.cost = 15 + dim * (1 if power in (3, 4) else 10)
-        self.constants = power, _NO_BOX if box is None else box, widening
+        self.constants = power, formulas.NO_BOX if box is None else box, widening
 
     def check(self, points: PointSet, role: Role) -> PointSet:
         box = self._sides

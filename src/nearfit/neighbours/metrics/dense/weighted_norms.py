@@ -8,19 +8,24 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats, read_only
 from nearfit.core.errors import InputError, Name
 from nearfit.core.jit.decorators import inline
-from nearfit.core.simd import Lanes, maximum, select, sqrt, widen
-from nearfit.neighbours.metrics.base import TINY, BaseMetric, NormBound, Role, refuse_tiny
+from nearfit.core.simd import Lanes, maximum, select, sqrt
+from nearfit.neighbours.metrics.base import BaseMetric, NormBound
+from nearfit.neighbours.metrics.checks import Role, refuse_tiny
 from nearfit.neighbours.metrics.formulas import (
     FOLDS,
+    STEPS,
+    TINY,
     Formula,
     accumulated,
     add_square,
+    adding,
     euclidean,
+    gap_along,
     is_safe,
+    summed,
     to_power,
-    wrapped,
+    weighted_gap,
 )
-from nearfit.neighbours.metrics.tables.weights import adding, summed, weighted_gap
 from nearfit.neighbours.points.rows import row_blocks
 
 # Those of `formulas.NormConstants`; then the weights, and their roots by which gaps are scaled.
@@ -46,13 +51,8 @@ def _sum_if_safe(powers: Lanes, u_square: Lanes, v_square: Lanes) -> Lanes:
 def weighted_norm(power: float, periodic: bool, is_rooted: bool = True) -> Formula:
     """(Σ wᵢ |uᵢ − vᵢ|ᵖ)^(1/p). A `power` other than 1, 2 or inf is read from the constants."""
     term = weighted_gap if power == 1 else _weighted_square
-    plain_sum = summed(term)
+    plain_sum, gap = summed(term), gap_along(periodic)
     is_plain_sum, is_largest = power in (1, 2) and not periodic, power == np.inf
-
-    @inline
-    def gap(u: Array, v: Array, axis: int, box: Floats) -> Any:
-        difference = u[axis] - widen(v[axis])
-        return wrapped(difference, box[axis]) if periodic else abs(difference)
 
     @inline
     def raised(base: float, exponent: float) -> Any:
@@ -66,24 +66,25 @@ def weighted_norm(power: float, periodic: bool, is_rooted: bool = True) -> Formu
     def distance(u: Array, v: Array, dim: int, constants: _NormConstants) -> Any:
         exponent, box, _, weights, scales = constants
         if not is_largest:
-            powers, is_held = 0.0, True
+            powers, is_accurate = 0.0, True
             if is_plain_sum:
                 powers = plain_sum(u, v, dim, weights, 0.0)
             else:
                 for axis in range(dim):
-                    own = raised(gap(u, v, axis, box), exponent)
+                    own = raised(abs(gap(u, v, axis, box)), exponent)
                     # A large weight would magnify what a power has lost to underflow.
-                    is_held &= is_safe(own) | (weights[axis] < 1e20)
+                    is_accurate &= is_safe(own) | (weights[axis] < 1e20)
                     powers += weights[axis] * own if weights[axis] else 0.0
-            if is_held and (not is_rooted or is_safe(powers)):
+            if is_accurate and (not is_rooted or is_safe(powers)):
                 return root(powers, exponent) if is_rooted else powers
+        # For p = inf, or a sum that is out of range: work in units of the largest scaled gap.
         largest, powers = 0.0, 0.0
         for axis in range(dim):
-            largest = maximum(largest, scales[axis] * gap(u, v, axis, box))
+            largest = maximum(largest, scales[axis] * abs(gap(u, v, axis, box)))
         if is_largest or largest == 0:
             return largest
         for axis in range(dim):
-            powers += raised(scales[axis] * gap(u, v, axis, box) / largest, exponent)
+            powers += raised(scales[axis] * abs(gap(u, v, axis, box)) / largest, exponent)
         return root(powers, exponent) * largest if is_rooted else powers * largest * largest
 
     if is_plain_sum:
@@ -105,14 +106,14 @@ def weigh_norm(metric: BaseMetric, weights: Floats, is_rooted: bool = True) -> N
         raise InputError(Name("w"), f" is too far from 1 for {metric.name}; scale it")
     stretch = max(float(scales.max()), 1.0)
     metric.constants = *metric.constants, weights, read_only(scales)
-    variant = power if power in (1, 2, np.inf) else 0.0
+    variant = power if power in STEPS else 0.0  # all other powers share one compiled formula
     metric.distance = weighted_norm(variant, box is not None, is_rooted)
     metric.largest /= stretch
     metric.triangle_margin *= stretch
     metric.cost = (
         1.3 * metric.cost if variant else 15 + len(weights) * (2 if power in (3, 4) else 15)
     )
-    # The root of a weight errs by up to 745 u through its exponent, and the sum by D u.
+    # With u = 2⁻⁵³, rounding 1/p moves a weight's root by up to 745 u. The sum errs by u a column.
     rounding = 1e-15 * (len(weights) + (8 if variant else 100)) * max(1 / power, 1)
     scaled = metric.bound._replace(embedding=partial(np.multiply, scales), rounding=rounding)
     metric.bound = scaled if box is None else NormBound()

@@ -1,5 +1,6 @@
 """Metrics made of products of coordinates: inner_product and mahalanobis."""
 
+from copy import copy
 from functools import partial, reduce
 from typing import Any, Self
 
@@ -7,18 +8,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nearfit.core.arrays import Array, Floats, read_only
-from nearfit.core.errors import InputError, Name, Row
+from nearfit.core.errors import InputError, Name
+from nearfit.core.jit.decorators import inline
+from nearfit.core.simd import LANES, load, splat, sqrt, total, widen
 from nearfit.core.storage import State
-from nearfit.neighbours.metrics import formulas
-from nearfit.neighbours.metrics.base import (
-    TINY,
-    BaseMetric,
-    NormBound,
-    PointSummary,
+from nearfit.neighbours.metrics.base import BaseMetric, NormBound, PointSummary
+from nearfit.neighbours.metrics.checks import (
     Role,
     as_measured,
     refuse_beyond,
     refuse_tiny,
+    refuse_tiny_queries,
+)
+from nearfit.neighbours.metrics.formulas import (
+    FEW_COLUMNS,
+    SAFE_SUMS,
+    add_square,
+    inner_product,
 )
 from nearfit.neighbours.metrics.origin import refuse_rounding
 from nearfit.neighbours.points.base import PointSet
@@ -42,16 +48,13 @@ class InnerProduct(BaseMetric):
     may_be_negative = is_inner_product = True
 
     def configure(self, points: PointSet) -> None:
-        self.distance = formulas.inner_product
+        self.distance = inner_product
 
     def check(self, points: PointSet, role: Role) -> PointSet:
         points = super().check(points, role)
         refuse_tiny(points.array, role, self.name)
         if role.are_queries and points.array.dtype == np.float64:
-            sizes = np.abs(points.array).max(axis=1)
-            for row in np.flatnonzero((sizes > 0) & (sizes < TINY)).tolist():
-                end = " is so small that products would underflow; scale it up"
-                raise InputError("row ", Row(row), " of ", Name(role.argument), end)
+            refuse_tiny_queries(np.abs(points.array).max(axis=1), role)
         return points
 
 
@@ -72,7 +75,7 @@ class Covariance(PointSummary):
         self.mean = first + mean
 
     def merge(self, other: Self) -> Self:
-        merged, gap = object.__new__(type(self)), other.mean - self.mean
+        merged, gap = copy(self), other.mean - self.mean
         merged.count = self.count + other.count
         share = other.count / merged.count
         merged.mean = self.mean + gap * share
@@ -87,6 +90,26 @@ class Covariance(PointSummary):
             if values[0] > 1e-13 * values[-1]:
                 return {"VI": np.linalg.inv(covariance)}
         raise _no_inverse(self.count, dim)
+
+
+@inline
+def _mahalanobis(u: Array, v: Array, dim: int, inverse_covariance: Floats) -> Any:
+    """If the sum underflows, it is taken again with the gaps scaled up."""
+    whole = dim - dim % LANES if dim > FEW_COLUMNS else 0
+    scale = 1.0
+    while True:
+        squares = 0.0
+        for i in range(dim):
+            weights, lanes = inverse_covariance[i], splat(0.0)
+            for j in range(0, whole, LANES):
+                lanes += load(weights, j) * ((load(u, j) - widen(load(v, j))) * scale)
+            weighted = total(lanes)
+            for j in range(whole, dim):
+                weighted += weights[j] * ((u[j] - widen(v[j])) * scale)
+            squares += weighted * ((u[i] - widen(v[i])) * scale)
+        if squares > SAFE_SUMS[0] or scale > 1.0:
+            return sqrt(squares) / scale if squares > 0.0 else 0.0
+        scale = 2.0**480
 
 
 class Mahalanobis(BaseMetric):
@@ -118,7 +141,7 @@ class Mahalanobis(BaseMetric):
             raise InputError(
                 Name("VI"), f" must be a finite {dim} × {dim} matrix; its shape is {matrix.shape}"
             )
-        self.distance, self.constants = formulas.mahalanobis, read_only(np.array(matrix, order="C"))
+        self.distance, self.constants = _mahalanobis, read_only(np.array(matrix, order="C"))
         self.cost *= dim
         self.largest = min(_LARGEST, _LARGEST / dim / np.sqrt(max(np.abs(matrix).max(), 1e-300)))
         scales, values, vectors = _spectrum((matrix + matrix.T) / 2)
@@ -126,7 +149,7 @@ class Mahalanobis(BaseMetric):
             raise InputError(
                 Name("VI"), " is not positive semi-definite; pass the inverse of a covariance"
             )
-        # The whitening counts as learned, since a saved structure was built on exactly that one.
+        # The whitening is kept in `learned`, since a saved tree is valid only for that very matrix.
         if "whitening" not in learned:
             sample = points.array[:: len(points) // 128 + 1]
             is_usable = len(sample) and sample.dtype.kind in "iuf"
@@ -137,7 +160,7 @@ class Mahalanobis(BaseMetric):
         rounding = 1e-15 * (dim + 8) * condition
         if rounding < 1e-3:  # with less precision, nothing can be ruled out
             embedding = partial(_whitened, learned["centre"], learned["whitening"])
-            self.bound = NormBound(formulas.add_square, embedding=embedding, rounding=rounding)
+            self.bound = NormBound(add_square, embedding=embedding, rounding=rounding)
 
     def check(self, points: PointSet, role: Role) -> PointSet:
         if not role.are_queries and len(points) > 1:

@@ -3,7 +3,7 @@
 from nearfit.core.arrays import Array, Floats
 from nearfit.core.jit.decorators import inline
 from nearfit.core.simd import widen
-from nearfit.neighbours.metrics.tables.weights import Weighted
+from nearfit.neighbours.metrics.weights import Weighted
 from nearfit.neighbours.points.base import PointSet
 
 

@@ -1,12 +1,13 @@
 """Metrics for counts and shares: braycurtis and jensenshannon."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, read_only
-from nearfit.core.errors import InputError, Name, Row
+from nearfit.core.arrays import Array, Floats
+from nearfit.core.errors import InputError, Name
 from nearfit.core.jit.decorators import inline
 from nearfit.core.simd import (
     LANES,
@@ -20,15 +21,20 @@ from nearfit.core.simd import (
     unsigned,
     widen,
 )
-from nearfit.neighbours.metrics.base import BaseMetric, Measure, NormBound, RatioBound, Role
-from nearfit.neighbours.metrics.formulas import FEW_COLUMNS, FOLDS, accumulated, add_square
-from nearfit.neighbours.metrics.tables.weights import (
-    Weighted,
+from nearfit.neighbours.metrics.base import BaseMetric, Measure, NormBound, RatioBound
+from nearfit.neighbours.metrics.checks import Role, refuse_rows
+from nearfit.neighbours.metrics.formulas import (
+    FEW_COLUMNS,
+    FOLDS,
+    Fold,
+    add,
+    add_square,
     adding,
-    near_one,
+    sum_of_values,
     summed,
     weighted_gap,
 )
+from nearfit.neighbours.metrics.weights import Weighted, near_one
 from nearfit.neighbours.points.base import PointSet
 
 _LEAST_TOTAL = 1e-300  # of a row, so that its inverse is finite
@@ -49,7 +55,7 @@ def _ratio(gaps: Lanes, sizes: Lanes, unused: float) -> Lanes:
 
 @inline
 def _narrow_braycurtis(u: Array, v: Array, dim: int, weights: Floats) -> Any:
-    """The form that blocks know. They keep a second sum only for few columns."""
+    """The form that has a `Fold`, which can keep a second sum only for few columns."""
     gaps, sizes = _sum_of_gaps(u, v, dim, weights, 0.0), _sum_of_sizes(u, v, dim, weights, 0.0)
     return _ratio(gaps, sizes, 0.0)
 
@@ -74,11 +80,8 @@ def _weight(weights: Floats, axis: int) -> Any:
     return weights[axis]
 
 
-FOLDS[_narrow_braycurtis] = FOLDS[accumulated(add_square, False)]._replace(
-    step=adding(weighted_gap),
-    finish=_ratio,
-    weight=_weight,
-    second_step=adding(_weighted_size),
+FOLDS[_narrow_braycurtis] = Fold(
+    adding(weighted_gap), add, _ratio, weight=_weight, second_step=adding(_weighted_size)
 )
 
 
@@ -111,32 +114,28 @@ class BrayCurtis(Weighted):
         self.constants = weights = weights if self.w is None else near_one(weights)
         self.cost *= 2
         ones, caps = np.ones(points.dim), np.full(points.dim, np.inf)
-        embedding = None if self.w is None else weights.__mul__
-        self.ratio_bound = RatioBound(_add_gap_and_size, 1, ones, caps, embedding, True)
-
-
-@inline
-def _value(u: Lanes, v: Lanes, weight: Lanes, shared: Any) -> Lanes:
-    return u
+        embedding = None if self.w is None else partial(np.multiply, weights)
+        self.ratio_bound = RatioBound(_add_gap_and_size, 1, ones, caps, embedding, is_relative=True)
 
 
 @inline
 def _discrimination(u: Lanes, v: Lanes, weight: Lanes, scales: tuple[float, float]) -> Lanes:
+    """A term of the triangular discrimination, Σ (p − q)² / (p + q)."""
     p, q = u * scales[0], v * scales[1]
     return (p - q) * (p - q) / (p + q + 1e-300)
 
 
-_total, _triangular = summed(_value), summed(_discrimination)
+_triangular = summed(_discrimination)
 
 
 @inline
-def _to_shares(u: Array, v: Array, dim: int, ones: Floats) -> tuple[float, float]:
-    return 1 / _total(u, u, dim, ones, 0.0), 1 / _total(v, v, dim, ones, 0.0)
+def _inverse_totals(u: Array, v: Array, dim: int) -> tuple[float, float]:
+    return 1 / sum_of_values(u, u, dim, None, 0.0), 1 / sum_of_values(v, v, dim, None, 0.0)
 
 
 @inline
-def _jensenshannon(u: Array, v: Array, dim: int, ones: Floats) -> Any:
-    scales, twice = _to_shares(u, v, dim, ones), 0.0
+def _jensenshannon(u: Array, v: Array, dim: int, constants: Any) -> Any:
+    scales, twice = _inverse_totals(u, v, dim), 0.0
     for axis in range(dim):
         p, q = u[axis] * scales[0], widen(v[axis]) * scales[1]
         if p == 0 or q == 0:
@@ -151,28 +150,28 @@ def _jensenshannon(u: Array, v: Array, dim: int, ones: Floats) -> Any:
 
 @inline
 def _measure(
-    queries: Array, query: int, points: Array, row: int, limit: float, ones: Floats
+    queries: Array, query: int, points: Array, row: int, limit: float, constants: Any
 ) -> Any:
-    """The divergence is at least a quarter of the triangular one, which takes no logarithm."""
+    """The divergence is at least a quarter of the triangular discrimination, which is cheaper."""
     u, v, dim = queries[unsigned(query)], points[unsigned(row)], points.shape[1]
     if limit < np.inf:
-        triangular = _triangular(u, v, dim, ones, _to_shares(u, v, dim, ones))
+        triangular = _triangular(u, v, dim, None, _inverse_totals(u, v, dim))
         if triangular > 4.000001 * limit * limit + 1e-290:
             return np.inf
-    return _jensenshannon(u, v, dim, ones)
+    return _jensenshannon(u, v, dim, constants)
 
 
 @inline
 def _add_triangular(
     top: Lanes, bottom: Lanes, u: float, v: Lanes, weight: float, cap: float
 ) -> tuple[Lanes, Lanes]:
-    return top + (u - v) * (u - v) / (u + v + np.float32(1e-30)), multiply_add(
-        u + v, weight, bottom
-    )
+    term = (u - v) * (u - v) / (u + v + np.float32(1e-30))
+    return top + term, multiply_add(u + v, weight, bottom)
 
 
 @inline
 def _between_roots(distance: float, dim: int, constants: Any) -> float:
+    """The most that the roots of two rows' shares can lie apart, at this distance."""
     return distance * 1.6987  # just over √(2 / ln 2)
 
 
@@ -199,12 +198,13 @@ class JensenShannon(BaseMetric):
 
     def configure(self, points: PointSet) -> None:
         dim = points.dim
-        self.distance, self.constants = _jensenshannon, read_only(np.ones(dim))
-        self.cost = 5 + 5 * self.cost
-        self.bound = NormBound(add_square, _between_roots, True, _root_shares, 1e-15 * (dim + 8))
+        self.distance, self.cost, rounding = _jensenshannon, 5 + 5 * self.cost, 1e-15 * (dim + 8)
+        self.bound = NormBound(
+            add_square, _between_roots, is_loose=True, embedding=_root_shares, rounding=rounding
+        )
         # Both rows sum to 1, so with these weights the bottom is 4.
         weights, caps = np.full(dim, 2.0), np.full(dim, np.inf)
-        self.ratio_bound = RatioBound(_add_triangular, 2, weights, caps, _shares, True)
+        self.ratio_bound = RatioBound(_add_triangular, 2, weights, caps, _shares, is_relative=True)
 
     @property
     def measure(self) -> Measure:
@@ -215,12 +215,9 @@ class JensenShannon(BaseMetric):
         rows = points.array
         if rows.min(initial=0) < 0:
             row, column = np.argwhere(rows < 0)[0].tolist()
-            place, end = (
-                role.place(row, column, points.dim),
-                "; jensenshannon takes counts or shares",
-            )
+            place = role.place(row, column, points.dim)
+            end = "; jensenshannon takes counts or shares"
             raise InputError(Name(role.argument), f" has {rows[row, column]:g}", place, end)
-        for row in np.flatnonzero(rows.sum(axis=1, dtype=np.float64) < _LEAST_TOTAL).tolist():
-            end = " sums to zero, or nearly, so it has no shares; drop it"
-            raise InputError("row ", Row(row), " of ", Name(role.argument), end)
+        empty = np.flatnonzero(rows.sum(axis=1, dtype=np.float64) < _LEAST_TOTAL)
+        refuse_rows(empty, role, "sums to zero, or nearly, so it has no shares; drop it")
         return points

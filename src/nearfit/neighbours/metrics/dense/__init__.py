@@ -1,0 +1,1 @@
+"""Metrics of rows of numbers that have no gaps."""
