@@ -54,7 +54,10 @@ def nearest(metric, module, function):
         return np.vstack([best_five(start) for start in range(0, len(queries), 500)])
 
     def check(ours, theirs):
-        np.testing.assert_array_equal(np.float32(ours.distances), theirs)
+        # Where Jaro's distance is exactly 0.3, RapidFuzz's rounding may wrongly reward a prefix.
+        rewarded = [0.27, 0.24, 0.21, 0.18] if metric == "jaro_winkler" else []
+        is_clear = ~np.isin(theirs, np.float32(rewarded)).any(axis=1)
+        np.testing.assert_array_equal(np.float32(ours.distances)[is_clear], theirs[is_clear])
 
     def ours():
         return nf.Index(points, metric).nearest(queries, 5)

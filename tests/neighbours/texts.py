@@ -1,5 +1,6 @@
 """The plain definitions of the distances between strings, and strings that lie near each other."""
 
+from fractions import Fraction
 from functools import partial
 
 import numpy as np
@@ -35,9 +36,9 @@ def _jaro_winkler(a, b, weight):
     if not (m := len(matched)):
         return float(bool(a or b))
     swaps = sum(x != b[j] for x, j in zip(matched.values(), sorted(matched), strict=True)) // 2
-    jaro = (m / len(a) + m / len(b) + (m - swaps) / m) / 3
+    jaro = (Fraction(m, len(a)) + Fraction(m, len(b)) + Fraction(m - swaps, m)) / 3
     prefix = max(n for n in range(min(len(a), len(b), 4) + 1) if a[:n] == b[:n])
-    return 1 - (min(jaro + prefix * weight * (1 - jaro), 1) if jaro > 0.7 else jaro)
+    return float(1 - jaro) * (max(1 - prefix * weight, 0) if jaro > Fraction(7, 10) else 1)
 
 
 def rapidfuzz_matrix(metric, queries, points):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import nearfit as nf
 import nearfit.dask as nfd
@@ -33,7 +33,22 @@ def test_values_are_rapidfuzzs(metric):
     strings = [each for kind in KINDS.values() for each in families(rng, *kind, 36)]
     strings += families(rng, [chr(0x4E00 + 64 * i) for i in range(300)], [3000], 3)
     expected = rapidfuzz_matrix(metric, strings, strings)
-    assert_array_equal(nf.distances(strings, strings, metric, threads=3), expected)
+    found = nf.distances(strings, strings, metric, threads=3)
+    if isinstance(metric, nf.metrics.JaroWinkler):
+        # RapidFuzz rounds each term, so at exactly 0.3 it may reward the prefix or not.
+        jaro = rapidfuzz_matrix(nf.metrics.JaroWinkler(0), strings, strings)
+        is_clear = np.abs(jaro - 0.3) > 1e-15
+        assert_allclose(found[is_clear], expected[is_clear], rtol=0, atol=5e-16)
+        assert (found[~is_clear] == 0.3).all()
+    else:
+        assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("method", ["scan", "filter"])
+def test_a_prefix_earns_nothing_at_a_jaro_similarity_of_exactly_seven_tenths(method):
+    """(3/5 + 3/6 + 3/3) / 3 is 0.7, but summed in floats it is a little more."""
+    index = nf.Index(["abcxyz", "abcxy"], "jaro_winkler", method=method)
+    assert index.within("abcde", 0.3).distances.tolist() == [4 / 15 * (1 - 3 * 0.1), 0.3]
 
 
 @pytest.mark.parametrize("method", ["scan", "tree"])
@@ -55,7 +70,7 @@ def test_no_tree_without_the_triangle_inequality(metric):
 def test_every_interface_gives_the_same_answer(metric, tmp_path):
     strings = families(np.random.default_rng(3), "abcdé😀", range(6, 12), 70)
     points, queries = strings[:60], strings[60:]
-    expected = ranked(rapidfuzz_matrix(metric, queries, points))
+    expected = ranked(np.array([[plain_distance(metric, a, b) for b in points] for a in queries]))
     found = nf.nearest(points, queries, 3, metric)
     assert_nearest(found, expected, 3)
 

@@ -30,8 +30,6 @@ from nearfit.neighbours.points.strings import String, code_at
 LONGEST_PREFIX = 4
 """The most characters of a common prefix that Winkler's measure rewards."""
 
-_JARO_ROUNDING = 1e-12
-
 
 class Alignment(NamedTuple):
     """The compiled parts of one distance. `a` and `b` are lengths, and `option` is its option."""
@@ -142,10 +140,19 @@ def _jaro_reach(limit: float, a: int, b: int, prefix_weight: float) -> int:
 
 
 @inline
-def with_prefix(jaro: Lanes, prefix: Lanes, prefix_weight: float) -> Lanes:
-    """The Jaro-Winkler distance at a Jaro similarity."""
-    raised = minimum(jaro + prefix * prefix_weight * (1.0 - jaro), 1.0)
-    return 1.0 - select(jaro > 0.7, raised, jaro)
+def jaro_winkler(
+    matches: Lanes, transpositions: Lanes, a: Lanes, b: Lanes, prefix: Lanes, prefix_weight: float
+) -> Lanes:
+    """The distance, from counts that are given as floats.
+
+    Jaro's distance is ((a − m) / a + (b − m) / b + t / m) / 3. Over a common denominator it is
+    rounded only once, and whether it is below 3 / 10 is decided on whole numbers.
+    """
+    unmatched, area = (a - matches) * b + (b - matches) * a, a * b
+    jaro = (unmatched * matches + transpositions * area) / (area * (3.0 * matches))
+    is_close = unmatched * (10.0 * matches) < area * (9.0 * matches - 10.0 * transpositions)
+    distance = select(is_close, jaro * maximum(1.0 - prefix * prefix_weight, 0.0), jaro)
+    return select(matches > 0.0, distance, minimum(a + b, 1.0))
 
 
 @inline
@@ -153,10 +160,7 @@ def _least_jaro_winkler(
     score: Lanes, a: Lanes, b: Lanes, prefix: Lanes, prefix_weight: float
 ) -> Lanes:
     """The distance if no matches are out of order."""
-    shares = score * (a + b) / (2.0 * a * b)
-    jaro = minimum((shares + 1.0) * (1 / 3) + _JARO_ROUNDING, 1.0)
-    least = with_prefix(jaro, prefix, prefix_weight) - _JARO_ROUNDING
-    return select(score > 0.0, least, minimum(a + b, 1.0))
+    return jaro_winkler(0.5 * score, 0.0, a, b, prefix, prefix_weight)
 
 
 LEVENSHTEIN = Alignment(

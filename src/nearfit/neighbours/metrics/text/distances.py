@@ -1,4 +1,4 @@
-"""The named distances between strings. Their values are RapidFuzz's."""
+"""The named distances between strings."""
 
 import numbers
 from typing import Any, ClassVar

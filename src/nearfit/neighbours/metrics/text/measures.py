@@ -1,6 +1,5 @@
 """The exact distance between a query, as the pattern, and a point, as the text."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -16,8 +15,8 @@ from nearfit.neighbours.metrics.text.alignments import (
     Alignment,
     Patterns,
     aligner,
+    jaro_winkler,
     strip_aligner,
-    with_prefix,
 )
 from nearfit.neighbours.points.strings import String, StringPoints, code_at, string_at
 
@@ -83,7 +82,7 @@ _QUERY = Patterns(np.int64, 1, _strip, _matches)
 @cache
 def measure_up_to_limit(alignment: Alignment) -> Measure:
     """The distance if it is within the limit, and otherwise any value beyond the limit."""
-    return _jaro_winkler() if alignment is JARO else _edit_distance(alignment)
+    return _jaro_measure() if alignment is JARO else _edit_measure(alignment)
 
 
 @cache
@@ -100,7 +99,7 @@ def measure_in_full(alignment: Alignment) -> Measure:
     return measure
 
 
-def _edit_distance(alignment: Alignment) -> Measure:
+def _edit_measure(alignment: Alignment) -> Measure:
     align, reach, least = aligner(alignment, _QUERY), alignment.reach, alignment.least
 
     @inline
@@ -116,7 +115,7 @@ def _edit_distance(alignment: Alignment) -> Measure:
     return measure
 
 
-def _jaro_winkler() -> Callable[..., float]:
+def _jaro_measure() -> Measure:
     align_strip, reach = strip_aligner(JARO, _QUERY), JARO.reach
 
     @inline
@@ -131,14 +130,13 @@ def _jaro_winkler() -> Callable[..., float]:
             unmatched = align_strip(held, first, text, window, space.carries, np.bool_(True))[0]
             space.unmatched[unsigned(first // _WIDTH)] = unmatched
             matches += popcount(~unmatched)
-        if not matches:
-            return 1.0 if a + b else 0.0
-        in_order = matches - _out_of_order(pattern, text, space) // 2
+        transpositions = _out_of_order(pattern, text, space) // 2
         prefix, most = 0, minimum(minimum(a, b), LONGEST_PREFIX)
         while prefix < most and code_at(pattern, prefix) == code_at(text, prefix):
             prefix += 1
-        jaro = (matches / a + matches / b + in_order / matches) / 3.0
-        return with_prefix(jaro, float(prefix), space.option)
+        return jaro_winkler(
+            float(matches), float(transpositions), float(a), float(b), float(prefix), space.option
+        )
 
     return measure
 
