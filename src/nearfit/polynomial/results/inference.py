@@ -7,7 +7,7 @@ import numpy as np
 
 from nearfit.core.arrays import Floats
 from nearfit.core.errors import InputError, Name
-from nearfit.core.stats.intervals import for_new_rows, noise_of_new_rows, t_quantile
+from nearfit.core.stats.intervals import for_new_rows, noise_of_new_rows, t_quantiles
 from nearfit.polynomial.basis.recurrence import WEIGHT
 from nearfit.polynomial.results.estimates import Estimates
 
@@ -29,15 +29,7 @@ def pvalues(estimates: Estimates) -> Floats:
 
 def quantiles(estimates: Estimates, level: float) -> Floats:
     """The half-width of an interval in standard errors; NaN where no freedom is left."""
-    return _quantiles(estimates.error_df, level)
-
-
-def _quantiles(freedom: Floats, level: float) -> Floats:
-    from scipy.special import stdtrit
-
-    normal = t_quantile(level, np.inf)
-    df, places = np.unique(freedom, return_inverse=True)
-    return np.asarray(np.where(df == np.inf, normal, -stdtrit(df, (1 - level) / 2))[places])
+    return t_quantiles(level, estimates.error_df)
 
 
 def new_noise(
@@ -53,7 +45,9 @@ def new_noise(
     if estimates.lags is None:
         return noise
     # Chosen lags leave the curve's error few degrees of freedom, but the noise has them all.
-    return np.asarray(noise * spread(_quantiles(estimates.df, level) / quantiles(estimates, level)))
+    return np.asarray(
+        noise * spread(t_quantiles(level, estimates.df) / quantiles(estimates, level))
+    )
 
 
 def _standard_deviation(
