@@ -1,6 +1,6 @@
 """Collecting straight into the results, for a method whose candidates come almost in order.
 
-There an insertion sort has next to nothing to move, and needs no slot of its own.
+An insertion sort then has almost nothing to move, and a query needs no slot of scratch space.
 """
 
 from typing import Any, NamedTuple
@@ -77,7 +77,7 @@ def place(
 
 @inline
 def close(output: ResultArrays, rules: Rules, query: int, found: int) -> Any:
-    """Finish a query. Returns the distance beyond which it had no use for a point."""
+    """Finish a query. Returns its k-th distance, or else its limit."""
     k = output.k
     if not k:
         output.counts[unsigned(query)] = found
@@ -101,5 +101,5 @@ def _sort_hits(output: ResultArrays, query_indices: Ints, spare: Candidates) -> 
     for query in query_indices:
         found, at = output.counts[query], output.offsets[query]
         if 1 < found <= output.offsets[query + 1] - at:
-            in_spare, start = sort(results, at, found, spare, as_index(0))
-            copy(spare, start, results, at, found if in_spare else 0)
+            sort(results, at, found, spare, as_index(0))
+            copy(spare, as_index(0), results, at, found)

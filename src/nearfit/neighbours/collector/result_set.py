@@ -117,7 +117,7 @@ def worst(collector: Collector, slot: int) -> float:
 
 @inline
 def wants(collector: Collector, slot: int, distance: float, row: int) -> Any:
-    """Whether a pair precedes the one to beat. If it does not, nor will any that follows it."""
+    """Whether a pair precedes the one to beat. If not, no later row at that distance does."""
     last = unsigned(slot * collector.width + collector.last)
     return precedes(distance, row, collector.distances[last], collector.rows[last])
 
@@ -155,7 +155,7 @@ def has_rules(constraints: Constraints) -> bool:
 
 @inline
 def only_counts(collector: Collector, query: int) -> bool:
-    """Whether all points within the query's limit count, and nothing else is asked of them."""
+    """Whether the query only counts, and every point within its limit counts once."""
     constraints, offsets = collector.constraints, collector.output.offsets
     if collector.output.k or has_rules(constraints) or collector.next_duplicate.size:
         return False
@@ -198,7 +198,7 @@ def is_allowed(constraints: Constraints, query: int, row: int) -> bool:
 
 @inline
 def _insert(collector: Collector, start: int, distance: float, row: int) -> None:
-    """Move the pairs that the new one precedes a place back, a vector at a time."""
+    """Insert a pair in the sorted head, moving those after it back a vector at a time."""
     distances_before, rows_before = splat(-np.inf), splat(-1)
     for at in range(start, start + collector.head, LANES):
         rolled()
@@ -246,7 +246,8 @@ def _keep(collector: Collector, slot: int, distance: float, row: int) -> None:
 def _keep_best(pairs: Candidates, first: int, size: int, k: int, spare: int, last: int) -> None:
     """Leave only the best k of the waiting pairs, and make the worst of those the one to beat."""
     never_inline()
-    copy(pairs, sort(pairs, first, size, pairs, spare)[1], pairs, first, k)
+    sort(pairs, first, size, pairs, spare)
+    copy(pairs, spare, pairs, first, k)
     pairs[0][last], pairs[1][last] = pairs[0][first + k - 1], pairs[1][first + k - 1]
 
 
@@ -276,15 +277,16 @@ def finish(collector: Collector, slot: int, query: int) -> None:
     if output.k == 0:
         output.counts[query], at = found, output.offsets[query]
         if 1 < found <= output.offsets[query + 1] - at and not collector.constraints.later_only:
-            in_scratch, start = sort(results, at, found, scratch, spare)
-            copy(scratch, start, results, at, found if in_scratch else 0)
+            sort(results, at, found, scratch, spare)
+            copy(scratch, spare, results, at, found)
         return
     if found == IN_ORDER:
         found = output.k
         while found and scratch[1][unsigned(start + found - 1)] == EMPTY:
             found -= 1
     else:
-        start = sort(scratch, start + collector.head, found, scratch, spare)[1]
+        sort(scratch, start + collector.head, found, scratch, spare)
+        start = spare
     copy(scratch, start, results, query * output.k, minimum(found, output.k))
     for at in range(query * output.k + found, (query + 1) * output.k):
         rolled()

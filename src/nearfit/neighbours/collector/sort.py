@@ -1,15 +1,22 @@
 """Sorting and merging (distance, row) pairs without unpredictable branches."""
 
+from typing import Any
+
+import numpy as np
+
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import (
     LANES,
     Lanes,
+    as_index,
     lane_numbers,
     load,
+    maximum,
     minimum,
     never_inline,
     rolled,
+    room_for,
     select,
     splat,
     store,
@@ -19,6 +26,10 @@ from nearfit.core.simd import (
 
 RUN = 32
 """Pairs are ranked in runs of this many, so sorted arrays need this much room past their end."""
+
+_A_BUCKET = 4  # pairs, on average
+_MOST_BUCKETS = 4096
+_ENDS = _MOST_BUCKETS + 1
 
 Candidates = tuple[Floats, Ints]
 
@@ -89,24 +100,72 @@ def _place(pairs: Candidates, start: int, size: int, to: Candidates, at: int) ->
         to[0][target], to[1][target] = pairs[0][source], pairs[1][source]
 
 
-@kernel
-def sort(
-    pairs: Candidates, start: int, size: int, spare: Candidates, spare_at: int
-) -> tuple[bool, int]:
-    """Sort `pairs[start:start + size]`, whose rows differ, with the help of `spare[spare_at:]`.
-
-    Returns whether the result is in `spare`, and where it starts.
-    """
-    never_inline()
+@inline
+def _merge_sort(pairs: Candidates, start: int, size: int, to: Candidates, at: int) -> None:
+    """Rank short runs, and then merge ever longer ones back and forth."""
     for run in range(0, size, RUN):
-        _place(pairs, start + run, minimum(RUN, size - run), spare, spare_at + run)
-    source, here, target, there = spare, spare_at, pairs, start
-    width, in_spare = RUN, True
+        _place(pairs, start + run, minimum(RUN, size - run), to, at + run)
+    source, here, target, there = to, at, pairs, start
+    width, has_arrived = RUN, True
     while width < size:
         for run in range(0, size, 2 * width):
             first, end = here + run, here + minimum(run + 2 * width, size)
             middle = minimum(first + width, end)
             merge(source, first, middle, source, middle, end, target, there + run, end - first)
         source, here, target, there = target, there, source, here
-        width, in_spare = 2 * width, not in_spare
-    return in_spare, here
+        width, has_arrived = 2 * width, not has_arrived
+    if not has_arrived:
+        copy(pairs, start, to, at, size)
+
+
+@inline
+def _into_buckets(
+    pairs: Candidates, start: int, size: int, spare: Candidates, spare_at: int, ends: Any
+) -> int:
+    """Group pairs in place by equal ranges of distance, and return the number of those buckets.
+
+    Each bucket's end goes in `ends`. If the distances cannot be divided, nothing changes.
+    """
+    low, high, count = np.inf, -np.inf, minimum(size // _A_BUCKET, _MOST_BUCKETS)
+    for i in range(size):
+        rolled()
+        distance, row = pairs[0][unsigned(start + i)], pairs[1][unsigned(start + i)]
+        spare[0][unsigned(spare_at + i)], spare[1][unsigned(spare_at + i)] = distance, row
+        low, high = minimum(low, distance), maximum(high, distance)
+    scale = (count - 1) / (high - low)
+    if not 0 < scale < np.inf:
+        return 1
+    for bucket in range(count + 1):
+        rolled()
+        ends[bucket] = 0
+    for i in range(spare_at, spare_at + size):
+        rolled()
+        ends[int((spare[0][unsigned(i)] - low) * scale) + 1] += 1
+    for bucket in range(count):  # each now holds its start, and moves to its end as it fills
+        rolled()
+        ends[bucket + 1] += ends[bucket]
+    for i in range(spare_at, spare_at + size):
+        rolled()
+        bucket = int((spare[0][unsigned(i)] - low) * scale)
+        at = unsigned(start + ends[bucket])
+        pairs[0][at], pairs[1][at] = spare[0][unsigned(i)], spare[1][unsigned(i)]
+        ends[bucket] += 1
+    return count
+
+
+@kernel
+def sort(pairs: Candidates, start: int, size: int, to: Candidates, at: int) -> None:
+    """Write `pairs[start:start + size]`, whose rows differ, to `to[at:]` in order.
+
+    Their old place is used as scratch space. Many pairs first go into buckets, which saves most of
+    the merging unless their distances are very uneven.
+    """
+    never_inline()
+    ends = room_for(np.int32(0), _ENDS)
+    ends[0], done = size, as_index(0)
+    count = _into_buckets(pairs, start, size, to, at, ends) if size > 2 * RUN else 1
+    for bucket in range(count):
+        rolled()
+        if bucket + 1 == count or ends[bucket + 1] - done > RUN:  # small ones are sorted together
+            _merge_sort(pairs, start + done, ends[bucket] - done, to, at + done)
+            done = ends[bucket]
