@@ -12,6 +12,7 @@ from nearfit.core.inputs.frames import as_frame, as_series, frame_names, is_pola
 from nearfit.core.inputs.labelled import select_columns
 from nearfit.core.inputs.shared_codes import by_value, number_together, shared_codes
 from nearfit.core.inputs.times.read import has_time_zone
+from nearfit.core.text import counted
 from nearfit.neighbours.collector.constraints import plain
 from nearfit.neighbours.conditions.shapes import is_scalar
 
@@ -36,7 +37,7 @@ class PointLabels:
         by = _as_labels(by, "by")
         columns = {"by": by, "query_by": _lined_up(query_by, by, "by")}
         (codes, theirs), count = number_together(columns, threads)
-        labels = cls(_counted(codes, "by", points), count, _width(by))
+        labels = cls(_of_length(codes, "by", points), count, _width(by))
         return labels, _for_each(theirs, query_by, by, "query_by", queries)
 
     def of_queries(self, by: Any, query_by: Any, queries: int) -> Ints:
@@ -69,7 +70,7 @@ def read_groups(groups: Any, query_groups: Any, points: int, queries: int) -> tu
             if not codes.all():
                 place = in_row([int(codes.argmin())])
                 raise InputError(Name(name), " has a missing label", place, "; give it one")
-    own = _counted(own, "groups", points)
+    own = _of_length(own, "groups", points)
     theirs = _for_each(theirs, query_groups, groups, "query_groups", queries)
     return plain(own, np.int64), plain(theirs, np.int64)
 
@@ -141,7 +142,7 @@ def _lined_up(theirs: Any, own: Any, argument: str) -> Any:
         if width and their_width and width != their_width:
             raise InputError(
                 Name(argument),
-                f" has {width} column{'s' * (width != 1)} of labels, but ",
+                f" has {counted(width, 'column')} of labels, but ",
                 Name(partner),
                 f" has {their_width}; give both the same",
             )
@@ -152,10 +153,10 @@ def _for_each(codes: Ints, theirs: Any, own: Any, argument: str, queries: int) -
     """The codes of the labels `theirs`, as one for each query."""
     if len(codes) == 1 and is_one_label(theirs, own):
         return np.repeat(codes, queries)
-    return _counted(codes, argument, queries)
+    return _of_length(codes, argument, queries)
 
 
-def _counted(codes: Ints, argument: str, count: int) -> Ints:
+def _of_length(codes: Ints, argument: str, count: int) -> Ints:
     if len(codes) != count:
         raise InputError(Name(argument), f" must hold {count} labels, one a row, not {len(codes)}")
     return codes

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from nearfit.core.arrays import Ints
+from nearfit.core.arrays import Ints, concatenated_ranges
 from nearfit.core.errors import Translation
 from nearfit.core.threads import run_chunks
 from nearfit.neighbours.collector.constraints import (
@@ -107,8 +107,7 @@ class Partition:
         offsets = offsets_of(_by_query(shares, [each.counts for each in found]))
         distances, entries = np.empty(offsets[-1]), np.empty(offsets[-1], np.int64)
         for chosen, each, segment in shares:
-            places = np.repeat(offsets[chosen] - each.offsets[:-1], each.counts)
-            places += np.arange(len(places))
+            places = concatenated_ranges(offsets[chosen], each.counts)
             distances[places], entries[places] = each.distances, segment.ids_of(each.indices)
         return Hits(distances, self._ids_of(entries, threads), offsets)
 

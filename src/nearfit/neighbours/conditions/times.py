@@ -11,11 +11,12 @@ import numpy as np
 from nearfit.core.arrays import Array, Ints
 from nearfit.core.errors import InputError, Name, in_row
 from nearfit.core.inputs.convert import as_array, as_floats, is_missing
+from nearfit.core.inputs.frames import EXACT_INTEGERS
 from nearfit.core.inputs.times.read import NAIVE, ZONED, holds_times, read_times
-from nearfit.core.inputs.times.units import tick
+from nearfit.core.inputs.times.units import MOST_TICKS, NAT, tick
 from nearfit.neighbours.conditions.shapes import is_scalar
 
-NEVER, EARLIEST, LATEST = -(2**63), -(2**63) + 1, 2**63 - 1
+NEVER, EARLIEST, LATEST = NAT, -MOST_TICKS, MOST_TICKS
 
 
 class Times(NamedTuple):
@@ -113,7 +114,7 @@ def _rounded(ends: Times, at: Times, way: int) -> tuple[Array, Array]:
         return values, nowhere
     if at.values.dtype.kind == "f":  # integers to floats
         near = values.astype(np.float64)
-        large = np.flatnonzero(np.abs(near) >= 2**53)
+        large = np.flatnonzero(np.abs(near) >= EXACT_INTEGERS)
         short = large[way * near[large].astype(object) < way * values[large].astype(object)]
         near[short] = np.nextafter(near[short], way * np.inf)
         return near, nowhere

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Ints
+from nearfit.core.arrays import Ints, concatenated_ranges
 from nearfit.core.jit.decorators import kernel
-from nearfit.neighbours.collector.results import offsets_of
 from nearfit.neighbours.conditions.times import LATEST, NEVER
 from nearfit.neighbours.methods.sorting import by_part, last_up_to
 
@@ -44,8 +43,8 @@ def cut_windows(
     _sweep(in_order[0], in_order[1], offsets, starts, first_windows)
     windows = TimeWindows(starts[: first_windows[-1]].copy(), first_windows)
     first, last = (windows.at(labels, times, threads) for times in (firsts, lasts))
-    rows = np.repeat(np.arange(len(labels)), last - first + 1)
-    return windows, rows, np.arange(len(rows)) + (first - offsets_of(last - first + 1)[:-1])[rows]
+    counts = last - first + 1
+    return windows, np.repeat(np.arange(len(labels)), counts), concatenated_ranges(first, counts)
 
 
 @kernel

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.arrays import Array, Floats, Ints, concatenated_ranges
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import as_index, prefetch
 from nearfit.neighbours.collector.heap import push, sift_down
@@ -132,7 +132,7 @@ class Shortlists:
         # A list that has run out still needs its last distance.
         sizes = np.where(turns == _NONE, 0, np.maximum(stops - cursors, 1))
         offsets = offsets_of(sizes)
-        kept = np.arange(offsets[-1]) + np.repeat(stops - offsets[1:], sizes)
+        kept = concatenated_ranges(stops - sizes, sizes)
         cursors[:] = offsets[1:] - np.minimum(sizes, stops - cursors)
         stops[:] = offsets[1:]
         return distances[kept], rows[kept]
