@@ -16,7 +16,7 @@ from nearfit.neighbours.points.rows import sample_rows
 
 
 def takes_rows(function: Any, points: Any) -> bool:
-    """Rows serve for a table of numbers, unless on a sample they fail or change the value."""
+    """True for a table of numbers, unless on a sample float rows fail or give other values."""
     try:
         array = as_array(points, "points")
     except InputError:  # not a table at all

@@ -43,9 +43,10 @@ def refuse_similarity(name: str, measure: ByRows, count: int) -> None:
 def refuse_violations(name: str, measure: ByRows, count: int) -> None:
     """Raise if `measure`, which takes two of `count` rows, is no metric."""
     rows = sample_rows(count, _ALL_TRIPLES_ROWS).tolist()
-    for fault in _among_all(measure, rows):
-        raise _no_metric(name, fault)
-    for fault in _beside_close_pairs(measure, count) if count > len(rows) else ():
+    fault = next(_among_all(measure, rows), None)
+    if fault is None and count > len(rows):
+        fault = next(_beside_close_pairs(measure, count), None)
+    if fault is not None:
         raise _no_metric(name, fault)
 
 
@@ -65,7 +66,8 @@ def refuse_wrong_bound(bound: ByRows, measure: ByRows, count: int) -> None:
 def refuse_shortcuts(name: str, function: Callable[..., float], points: Floats) -> None:
     """Raise if a stop on the way between two points shortens it, as under a squared distance.
 
-    In many dimensions no three points need be close enough to show that, but a query may be.
+    In many dimensions no point may lie near the line between two others, but a query could. So
+    the stops are made up.
     """
     rows = sample_rows(len(points), _ALL_TRIPLES_ROWS)
     rows = rows[~np.isnan(points[rows]).any(axis=1)]  # nothing lies on the way to a gap
@@ -129,7 +131,7 @@ def _among_all(measure: ByRows, rows: list[int]) -> Iterator[Message]:
 
 
 def _beside_close_pairs(measure: ByRows, count: int) -> Iterator[Message]:
-    """Two close points must be nearly as far as each other from any third."""
+    """Two close points must be at nearly the same distance from any third."""
     picks = pseudo_random(2 * _MOST_PAIRS)[: 16 * count].reshape(-1, 2) % count
     pairs = picks[picks[:, 0] != picks[:, 1]].tolist()
     gaps = np.array([measure(a, b) for a, b in pairs])

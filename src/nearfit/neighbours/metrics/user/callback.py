@@ -36,8 +36,8 @@ _NEARLY_RIGHT = TRIANGLE_ROUNDING / 10
 class Callee(NamedTuple):
     """How a kernel calls a function."""
 
-    in_python: int  # the address of a function of two rows' numbers
-    machine_code: int  # or 0
+    in_python: int  # the address of the Python function `measure(query, row)`
+    machine_code: int  # its address, or 0 if there is none
     scratch: int
     tolerance: float  # the relative error that a distance beyond the limit may have
     gives_upper_bounds: bool
@@ -67,7 +67,7 @@ class CallbackMetric(BaseMetric):
         by_rows = self.by_rows(points, queries)
         rows, code = read_only(np.ascontiguousarray(queries.array)), self.machine_code
         address, scratch = (code.address, scratch_space().ctypes.data) if code else (0, 0)
-        # A tree steers by the distances that it rules out, so they must be nearly right.
+        # A tree prunes by distances beyond the limit too, so those must be nearly right.
         tolerance = _NEARLY_RIGHT if self.obeys_triangle else math.inf
         callee = Callee(id(by_rows), address, scratch, tolerance, self.gives_upper_bounds)
         return Operands(rows, callee, by_rows)
@@ -148,7 +148,7 @@ def _call_python(typing: Any, address: Any, query: Any, row: Any) -> Any:
 def _measure(
     queries: Array, query: int, points: Array, row: int, limit: float, callee: Callee
 ) -> Any:
-    """Machine code gives a value that is sure to be Python's, or rules a point out, or neither."""
+    """Call Python, unless machine code gives Python's exact value or rules the point out."""
     if callee.machine_code:
         u, v = queries[unsigned(query)].ctypes.data, points[unsigned(row)].ctypes.data
         value, error = _call_compiled(callee.machine_code, u, v, callee.scratch)

@@ -25,7 +25,7 @@ def is_readable(array: Any) -> bool:
 
 
 def fingerprint(value: Any) -> Any:
-    """What is equal for two values if compiled code could not tell them apart.
+    """A summary that is equal for two values if compiled code could not tell them apart.
 
     Other objects count by their id, so they must be kept alive.
     """

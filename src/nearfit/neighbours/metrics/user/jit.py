@@ -28,7 +28,7 @@ _TOO_SOON = "too little time has been spent in it"
 
 
 class Compilation:
-    """What has become of one function, on rows of one width."""
+    """The machine code of one function for rows of one width, or the reason why it has none."""
 
     def __init__(self, function: Callable[[Any, Any], float], dim: int) -> None:
         self.function, self.dim, self._lock = function, dim, threading.Lock()
@@ -38,11 +38,11 @@ class Compilation:
         self.code: MachineCode | None = None
         self.why_not = None if is_compiled_by_user(self.function) else _TOO_SOON
         self._is_current: Callable[[], bool] | None = None  # set once compiling has been tried
-        self._seconds_a_call: float | None = None
+        self._seconds_per_call: float | None = None
         self._calls = 0.0
 
     def code_for(self, queries: Floats, points: Floats, calls: float) -> MachineCode | None:
-        """The machine code, if there can be any, once these and earlier calls are worth it."""
+        """The machine code, if there can be any, once these and earlier calls repay compiling."""
         with self._lock:
             if self._is_current is not None and not self._is_current():
                 self._start_again()
@@ -65,12 +65,12 @@ class Compilation:
         self.code, self._is_current = wrap(self.function, self.dim), lambda: frozen() == seen
 
     def _is_worthwhile(self, queries: Floats, points: Floats) -> bool:
-        if self._seconds_a_call is None:
+        if self._seconds_per_call is None:
             if self._calls < 16 * _TIMED_CALLS:  # timing would be a good part of the work
                 return False
             pairs = islice(_some_pairs(queries, points), _TIMED_CALLS)
-            self._seconds_a_call = sorted(self._call(*pair)[1] for pair in pairs)[1]
-        return self._calls * self._seconds_a_call >= _WORTH_COMPILING
+            self._seconds_per_call = sorted(self._call(*pair)[1] for pair in pairs)[1]
+        return self._calls * self._seconds_per_call >= _WORTH_COMPILING
 
     def _call(self, query: Floats, point: Floats) -> tuple[float, float]:
         """Python's value, or NaN if it fails, and the seconds that it took."""

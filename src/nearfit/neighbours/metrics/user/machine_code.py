@@ -31,7 +31,7 @@ class MachineCode(NamedTuple):
     address: int
     owner: object  # the code lives as long as this does
     reasons: tuple[str, ...] = ()
-    is_exact: bool = True  # on a sample; it still says of each value whether it is
+    is_exact: bool = True  # whether every error on a sample was 0
     is_thread_safe: bool = True
 
     def run(self, query: Floats, point: Floats) -> tuple[float, float]:

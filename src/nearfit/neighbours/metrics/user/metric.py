@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from nearfit.core.errors import InputError, Name, Translation
+from nearfit.core.inputs.checks import true_or_false
 from nearfit.neighbours.metrics.base import LARGEST_FLOAT, Refinement
 from nearfit.neighbours.metrics.checks import Role
 from nearfit.neighbours.metrics.user.arguments import takes_rows
@@ -60,8 +61,7 @@ class Metric:
         for name in ["function"] + ["lower_bound"] * (self.lower_bound is not None):
             if not callable(given := getattr(self, name)):
                 raise InputError(Name(name), f" must take two points, not be {given!r}")
-        if not isinstance(self.triangle, bool | np.bool_):
-            raise InputError(Name("triangle"), f" must be True or False, not {self.triangle!r}")
+        true_or_false(self.triangle, "triangle")
 
     def __call__(self, query: Any, point: Any) -> float:
         """Measure one distance.

@@ -30,6 +30,7 @@ _KINDS |= {np.bool_: bool, np.int64: int, np.float64: float}
 _LONGEST_TUPLE = 8  # a longer one of numbers is held like a list
 _MOST_OBJECTS = 64  # in a list or set; a loop over them is compiled once for each
 _FIELD = type(NamedTuple("Example", [("field", int)]).field)  # type: ignore[attr-defined]
+_ABSENT = object()
 _PLAIN_DESCRIPTORS = (FunctionType, MemberDescriptorType, staticmethod, classmethod, _FIELD)
 
 
@@ -72,7 +73,7 @@ class Captured:
         return self.read(_getter, owner, name)
 
     def attribute(self, owner: Any, name: str) -> Any:
-        """An attribute that is merely stored, or a method. Any other may differ at each read."""
+        """A stored attribute or a method. A computed one is refused, since it may vary."""
         if not isinstance(owner, ModuleType):
             found = inspect.getattr_static(owner, name, _ABSENT)
             is_computed = hasattr(type(found), "__get__") and type(found) not in _PLAIN_DESCRIPTORS
@@ -133,9 +134,6 @@ class Captured:
         )
 
 
-_ABSENT = object()
-
-
 def global_value(function: FunctionType, name: str) -> Any:
     return function.__globals__[name] if name in function.__globals__ else vars(builtins)[name]
 
@@ -171,6 +169,6 @@ def _attempt(read: Callable[[], Any]) -> Any:
 
 
 def _kinds_in(items: Any) -> set[Any]:
-    """Those of the numbers in a list, or in a list of equally long lists. None is any other."""
+    """The kinds of number in a list, or in a list of equally long lists; None for other objects."""
     is_nested = all(type(row) in (list, tuple) and len(row) == len(items[0]) for row in items)
     return {_KINDS.get(type(each)) for row in (items if is_nested else [items]) for each in row}

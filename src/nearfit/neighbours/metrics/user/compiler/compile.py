@@ -6,21 +6,21 @@ from nearfit.neighbours.metrics.user.compiler.captured import Captured
 from nearfit.neighbours.metrics.user.compiler.emitter import NO_ROOM_FOR_ERRORS, Emitter
 from nearfit.neighbours.metrics.user.compiler.evaluator import Evaluator
 from nearfit.neighbours.metrics.user.compiler.library.containers import READ_ONLY, Buffer
-from nearfit.neighbours.metrics.user.compiler.library.operations import distance
+from nearfit.neighbours.metrics.user.compiler.library.entry import distance
 from nearfit.neighbours.metrics.user.compiler.values import Scalar, as_scalar
 from nearfit.neighbours.metrics.user.machine_code import MachineCode
 
 
 def compile_function(function: Any, dim: int, captured: Captured) -> MachineCode:
     """Code that gives `function(query, point)` with a bound on its error, or else gives up."""
-    emitter = _written(function, dim, captured, arrays_keep_errors=False)
+    emitter = _emit(function, dim, captured, arrays_keep_errors=False)
     if NO_ROOM_FOR_ERRORS in emitter.reasons:  # as after d = u - v; d **= 3
-        emitter = _written(function, dim, captured, arrays_keep_errors=True)
+        emitter = _emit(function, dim, captured, arrays_keep_errors=True)
     engine, address = emitter.link()
     return MachineCode(address, (engine, captured), tuple(emitter.reasons))
 
 
-def _written(function: Any, dim: int, captured: Captured, arrays_keep_errors: bool) -> Emitter:
+def _emit(function: Any, dim: int, captured: Captured, arrays_keep_errors: bool) -> Emitter:
     emitter = Emitter(arrays_keep_errors)
     addresses = (Scalar(int, address) for address in emitter.function.args[:2])
     rows = [Buffer(address, (dim,), (1,), float, READ_ONLY) for address in addresses]

@@ -26,7 +26,7 @@ class Emitter:
         self.builder = ir.IRBuilder(self.function.append_basic_block())
         self._variables.position_before(self._variables.branch(self.builder.block))
         self.reasons: dict[str, Any] = {}
-        """Why it may give up, and the block that does so."""
+        """Each reason for which the code may give up, and the block that does so."""
         self.calls: list[str] = []
         """The names of the user's function and of the helpers that it is now inside."""
         self.scratch = self.function.args[2]
@@ -56,7 +56,7 @@ class Emitter:
 
     @contextmanager
     def continuing(self, block: Any) -> Iterator[None]:
-        """Write on in `block`. Where an operation is not supported, that path gives up."""
+        """Go on writing in `block`. Where an operation is not supported, that path gives up."""
         self.builder.position_at_end(block)
         try:
             yield
@@ -70,7 +70,10 @@ class Emitter:
         self.builder.position_at_end(after)
 
     def doubt_unless(self, condition: Any) -> None:
-        """Give up later, unless `condition` holds. With no branch, loops can use vectors."""
+        """Give up at the next `settle_doubts`, unless `condition` holds.
+
+        Unlike `require` this makes no branch, so loops can still be vectorised.
+        """
         builder = self.builder
         builder.store(builder.and_(builder.load(self._is_certain), condition), self._is_certain)
 

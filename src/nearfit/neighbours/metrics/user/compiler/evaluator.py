@@ -70,7 +70,7 @@ class Evaluator:
         self.operation = "an operator"  # what the user's code called last
 
     def call(self, function: Any, /, *arguments: Any, **keywords: Any) -> Outcomes:
-        """Raises `Unsupported`, having closed no block, if the call is not on the list."""
+        """The ways in which a call can end. `Unsupported` leaves the current block open."""
         if isinstance(function, BoundMethod):
             return self.call(function.function, function.owner, *arguments, **keywords)
         if type(function) is partial:
@@ -215,10 +215,10 @@ class _Activation:
             items = partial(self.evaluator.captured.items, function)
             defaults, named = items("__defaults__"), dict(items("__kwdefaults__"))
         cells = (CellType(),) * len(routine.code.co_freevars)
-        twin = FunctionType(routine.code, {}, None, tuple(defaults), cells)
-        twin.__kwdefaults__ = named
+        stand_in = FunctionType(routine.code, {}, None, tuple(defaults), cells)
+        stand_in.__kwdefaults__ = named
         try:
-            bound = inspect.signature(twin).bind(*arguments, **keywords)
+            bound = inspect.signature(stand_in).bind(*arguments, **keywords)
         except TypeError:
             name = self.evaluator.operation if self.is_library else routine.code.co_name
             raise Unsupported(f"it gives {name} arguments that are not compiled") from None
@@ -246,7 +246,7 @@ class _Activation:
         self._leave(instructions[-1], variables)
 
     def _check_assignment(self, target: str, value: Any) -> None:
-        """Iterators and closures are copied here, so none may live to show the difference."""
+        """Iterators and closures are held by value, so refuse to keep one where that could show."""
         if self.is_library or target.startswith(("$", "implicit")):
             return
         for part in value if type(value) is tuple else ():

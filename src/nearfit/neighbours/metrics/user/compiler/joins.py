@@ -20,7 +20,7 @@ Outcomes = list[tuple[Any, Any]]
 
 
 def merge(emitter: Emitter, outcomes: Outcomes) -> Outcomes:
-    """One path for each combination of types. What all its members know stays known."""
+    """One path for each combination of types. A number on which all agree stays known."""
     if len(outcomes) < 2:
         return outcomes
     groups = defaultdict(list)

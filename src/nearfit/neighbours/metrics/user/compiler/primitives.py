@@ -22,7 +22,7 @@ from nearfit.neighbours.metrics.user.machine_code import SCRATCH_BYTES
 
 
 class Primitive:
-    """Stands in the library's code for `emit(emitter, *arguments)`."""
+    """A function that the library can call, for which the compiler runs `emit` instead."""
 
     def __init__(self, emit: Callable[..., Any]) -> None:
         self.emit = emit
@@ -127,7 +127,7 @@ def is_known(emitter: Emitter, value: Any) -> bool:
 
 @Primitive
 def unknown(emitter: Emitter, value: Any) -> Any:
-    """A number that is not worked on while compiling, where it would get Python's arithmetic."""
+    """A number hidden from constant folding, which would use Python's arithmetic, not NumPy's."""
     return as_scalar(value) if is_scalar(value) else value
 
 

@@ -3,6 +3,7 @@
 Nothing here is run by Python. It is compiled into the user's function, like that function's own
 helpers. Tests of a value's type are settled while compiling, and cost nothing.
 
-`operations` has the list itself. It stands on `statistics`, `arrays`, `indexing`, `vectors`,
-`containers` and `numbers`, each of which uses only those after it.
+`operations` has the list itself. Of the other modules, each uses only those after it: `entry`,
+`operators`, `built_ins`, `functions`, `statistics`, `arrays`, `indexing`, `vectors`, `containers`
+and `numbers`.
 """

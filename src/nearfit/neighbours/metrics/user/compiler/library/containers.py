@@ -50,7 +50,7 @@ _FLOAT_TAG, _MAYBE_INT_TAG, _INT_TAG, _BOOL_TAG, _LIST_TAG = 0.0, 1.0, 2.0, 3.0,
 
 
 class Items(NamedTuple):
-    """A set from outside the function, or such a list that holds more than numbers."""
+    """From outside the function: a set, or a list that holds other things than numbers."""
 
     values: tuple[Any, ...]
     is_list: bool
@@ -216,6 +216,10 @@ def new_buffer(shape: tuple[Any, ...], kind: type, may_be_int: Any = False) -> B
 def view(array: Buffer, at: Any, shape: tuple[Any, ...], strides: tuple[Any, ...]) -> Buffer:
     address = offset(array.address, at, _WORD)
     return Buffer(address, shape, strides, array.kind, array.mode, array.errors, array.may_be_int)
+
+
+def transposed(array: Buffer) -> Buffer:
+    return view(array, 0, array.shape[::-1], array.strides[::-1])
 
 
 def with_mode(array: Buffer, mode: str) -> Buffer:

@@ -19,6 +19,7 @@ from nearfit.neighbours.metrics.user.compiler.library.containers import (
     new_list,
     put,
     set_item,
+    transposed,
     view,
 )
 from nearfit.neighbours.metrics.user.compiler.library.vectors import at, copy
@@ -79,10 +80,6 @@ def get(items: Any, index: Any) -> Any:
     return part
 
 
-def transposed(array: Buffer) -> Buffer:
-    return view(array, 0, array.shape[::-1], array.strides[::-1])
-
-
 def _of_array(array: Buffer, index: Any) -> Any:
     if type(index) is tuple:
         require((len(index) == 2) & (len(array.shape) == 2), "it has the wrong number of indices")
@@ -101,7 +98,7 @@ def _of_array(array: Buffer, index: Any) -> Any:
 
 
 def _positions(vector: Buffer, index: Any) -> Buffer:
-    """Those that a mask picks, or an array or list of indices."""
+    """The positions that `index` picks. It is a mask, or an array or list of indices."""
     require(len(vector.shape) == 1, "it picks the rows of a matrix")
     positions, found = new_buffer((length(index),), int), 0
     is_mask = isinstance(index, Buffer) and as_vector(index).kind is bool

@@ -1,4 +1,4 @@
-"""Arithmetic that knows how far it may be from Python's.
+"""Arithmetic with a bound on how far its result may be from Python's.
 
 +, −, ×, / and √ of the same floats round in the same way everywhere. Sums, powers and functions
 such as exp do not: their order and their algorithm belong to NumPy, BLAS or the C library. Each of
@@ -37,7 +37,7 @@ class Approx(NamedTuple):
 
     value: Any
     error: Any
-    may_be_int: Any  # in Python, where it would go on growing, or wrap round, instead of rounding
+    may_be_int: Any  # whether Python may hold an integer, which grows or wraps where a float rounds
 
 
 def approx(x: Any) -> Any:

@@ -15,7 +15,7 @@ from nearfit.neighbours.metrics.user.compiler.library.containers import (
     new_buffer,
     put,
     same,
-    view,
+    transposed,
     with_mode,
 )
 from nearfit.neighbours.metrics.user.compiler.library.numbers import (
@@ -49,7 +49,7 @@ def _as_operand(value: Any, _: None) -> Any:
 
 
 def _common_length(operands: tuple[Any, ...]) -> Any:
-    """That of the vectors among `operands`, or None if there is none."""
+    """The length of the vectors among `operands`, or None if there is none."""
     if len(operands) == 0:
         return None
     others = _common_length(operands[1:])
@@ -85,7 +85,7 @@ def copy(values: Any) -> Any:
 
 
 def total(values: Any) -> Any:
-    """The sum, in whatever order and with whatever care Python takes it."""
+    """The sum, with an error that covers any order of adding, and compensated sums too."""
     vector = as_vector(values, True)
     if vector.kind is bool or vector.kind is int:
         whole = 0
@@ -127,6 +127,14 @@ def count_true(values: Any) -> Any:
     return found
 
 
+def any_true(values: Any) -> Any:
+    return count_true(values) > 0
+
+
+def all_true(values: Any) -> Any:
+    return count_true(values) == length(values)
+
+
 def loose_product(a: Any, b: Any) -> Any:
     """A product that Python may round in another way, as BLAS does within a dot product."""
     product = a * b
@@ -149,7 +157,7 @@ def dot(a: Any, b: Any) -> Any:
             put(out, row, dot(item(a, row), b))
         return out
     if isinstance(b, Buffer) and len(b.shape) == 2:
-        return dot(view(b, 0, b.shape[::-1], b.strides[::-1]), a)
+        return dot(transposed(b), a)
     return total(elementwise(loose_product, as_vector(a), as_vector(b)))
 
 
