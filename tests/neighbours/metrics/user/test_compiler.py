@@ -23,9 +23,9 @@ def in_python(function, points, queries):
     return np.array([[function(u, v) for v in points] for u in queries], float)
 
 
-def check(function, points=POINTS, queries=QUERIES, triangle=False):
+def check(function, points=POINTS, queries=QUERIES, triangle=False, matrix=None):
     """Hold single queries, then batches, then single queries again, to plain Python."""
-    matrix = in_python(function, points, queries)
+    matrix = in_python(function, points, queries) if matrix is None else matrix
     expected, index = ranked(matrix), nf.Index(points, nf.Metric(function, triangle))
     for _ in range(2):
         assert_array_equal(index.nearest(queries[0], 5), [each[:5] for each in expected[0]])
@@ -56,12 +56,13 @@ def test_generated_functions_give_pythons_neighbours():
     for seed in range(100, 140):
         function, rows = generated.function(seed)[0], generated.rows(seed, 150)
         try:
-            if np.isnan(in_python(function, rows[:100], rows[100:])).any():
-                continue
+            matrix = in_python(function, rows[:100], rows[100:])
         except (ArithmeticError, ValueError, TypeError, NameError):
             continue
+        if np.isnan(matrix).any():
+            continue
         try:
-            compiled += check(function, rows[:100], rows[100:]).compiled
+            compiled += check(function, rows[:100], rows[100:], matrix=matrix).compiled
         except nf.InputError as error:
             assert "similarity" in str(error)
     assert compiled >= 12
