@@ -10,9 +10,8 @@ from nearfit.neighbours.metrics.base import BaseMetric
 
 MetricLike = str | BaseMetric | Callable[[Any, Any], float]
 
-NAMED: dict[str, type[BaseMetric]] = {
-    kind.name: kind for name, kind in vars(registry).items() if not name.startswith("_")
-}
+_CLASSES = [kind for name, kind in vars(registry).items() if not name.startswith("_")]
+NAMED: dict[str, type[BaseMetric]] = dict(sorted((kind.name, kind) for kind in _CLASSES))
 BY_ANY_NAME = NAMED | {alias: kind for kind in NAMED.values() for alias in kind.aliases}
 
 
@@ -35,8 +34,9 @@ def resolve(metric: Any, options: Mapping[str, Any]) -> BaseMetric:
             Name("metric"),
             f" must be a function or one of {', '.join(map(repr, NAMED))}, not {metric!r}{hint}",
         )
-    for option in given:
-        raise _misplaced(option, "a function" if callable(metric) else f"the object {metric!r}")
+    if given:
+        what = "a function" if callable(metric) else f"the object {metric!r}"
+        raise _misplaced(next(iter(given)), what)
     if isinstance(metric, BaseMetric):
         return metric
     from nearfit.neighbours.metrics.user.metric import UserMetric

@@ -183,9 +183,11 @@ def _spectrum(matrix: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def _no_inverse(count: int, dim: int) -> InputError:
+    cause = "a column is constant or follows from the others; drop it"
+    if count <= dim:
+        cause = f"that takes at least {dim + 1} points; give more"
     return InputError(
-        f"the covariance of these {count} points in {dim} columns has no inverse, since a column "
-        "is constant or follows from the others; drop it",
+        f"the covariance of these {count} points in {dim} columns has no inverse, since {cause}",
         Name("VI", ", or pass VI="),
         argument="points",
     )

@@ -1,7 +1,7 @@
 """Gower's distance between rows whose columns are of any kind."""
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import partial
 from typing import Any, Self
@@ -135,7 +135,8 @@ class Gower(Weighted):
     def for_columns(self, names: Names) -> Self:
         metric, given = super().for_columns(names), self.categorical
         if given is not None:
-            listed = given if np.iterable(given) and not isinstance(given, str) else [given]
+            is_list = np.iterable(given) and not isinstance(given, str | Mapping)
+            listed = given if is_list else [given]
             metric.categorical = [_position(column, names) for column in listed]
         return metric
 
