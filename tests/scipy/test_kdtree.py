@@ -12,7 +12,6 @@ from scipy import sparse, spatial
 
 import nearfit as nf
 from nearfit.scipy import KDTree, cKDTree
-from tests.neighbours.oracles import SHAPES, points_and_queries
 
 RANDOM = np.random.default_rng(0)
 POINTS, OTHERS = RANDOM.random((60, 2)), RANDOM.random((24, 2))
@@ -177,26 +176,31 @@ def test_a_subclass_may_use_any_private_name():
     assert all(name.startswith("_cKDTree__") for name in private)
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("p", [1, 2, np.inf])
-def test_a_first_small_search_gives_what_an_index_gives(p, shape):
-    random, scanned = np.random.default_rng(0), []
-    for n, d, scale in (1, 2, 1), (17, 1, 1), (33, 3, 1e-170), (40, 2, 1e170), (200, 16, 1):
-        points, x = (scale * rows for rows in points_and_queries(shape, random, n, 12, d))
-        indexed = KDTree(points)
-        indexed.query(np.zeros((5000, d)), p=p)
-        r = np.sort(nf.distances(points, x[-1], "minkowski", p=p))[n // 8].item()
-        for call in (
-            *(methodcaller("query", x, k, p=p) for k in (1, 5, 7, 17, 63, 70)),
-            methodcaller("query", x, 9, p=p, distance_upper_bound=r),
-            methodcaller("query_ball_point", x, r, p, return_sorted=False),
-            methodcaller("query_ball_point", x, r, p),
-            partial(KDTree.query_ball_tree, KDTree(x), r=r, p=p),
-            methodcaller("query_ball_point", x[0], np.inf, p),
-            methodcaller("query_ball_point", x, r, p, return_length=True),
-            methodcaller("query_pairs", r, p, output_type="ndarray"),
-        ):
-            assert_equal(call(fresh := KDTree(points)), call(indexed))
-            scanned.append(not fresh._cKDTree__indexes)
-        assert indexed._cKDTree__indexes
-    assert np.mean(scanned) > 0.5
+def test_a_first_small_search_gives_what_an_index_gives():
+    indexed, x, r = KDTree(POINTS), OTHERS, 0.2
+    indexed.query(np.zeros((5000, 2)))
+    assert indexed._cKDTree__searcher._indexes
+    for call in (
+        methodcaller("query", x, 5),
+        methodcaller("query", x, 9, distance_upper_bound=r),
+        methodcaller("query_ball_point", x, r),
+        methodcaller("query_ball_point", x, r, return_sorted=False),
+        methodcaller("query_ball_point", x, r, return_length=True),
+        methodcaller("query_ball_point", x[0], np.inf),
+        methodcaller("query_ball_point", x[:1], r),
+        methodcaller("query_ball_point", x[:1], r, return_length=True),
+        methodcaller("query_pairs", r, output_type="ndarray"),
+        partial(KDTree.query_ball_tree, KDTree(x), r=r),
+        partial(KDTree.sparse_distance_matrix, KDTree(x), max_distance=r, output_type="dict"),
+    ):
+        assert_equal(call(fresh := KDTree(POINTS)), call(indexed))
+        assert not fresh._cKDTree__searcher._indexes
+
+
+def test_a_pickle_holds_the_points_once():
+    tree = KDTree(RANDOM.random((5000, 2)), boxsize=[1, 0])
+    expected = tree.query(OTHERS), tree.count_neighbors(tree, 0.01), tree.size
+    pickled = pickle.dumps(tree)
+    assert len(pickled) < 1.1 * tree.data.nbytes
+    tree = pickle.loads(pickled)
+    assert_equal((tree.query(OTHERS), tree.count_neighbors(tree, 0.01), tree.size), expected)

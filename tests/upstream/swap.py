@@ -14,7 +14,7 @@ from tests.upstream.differences import DIFFERENCES
 
 def stand_in(name):
     """SciPy's tests tell its two classes apart by name, and check one private method on the way."""
-    private = {"_build_weights": lambda tree, w: tree._cKDTree__theirs._build_weights(w)}
+    private = {"_build_weights": lambda tree, w: tree._cKDTree__as_scipy()._build_weights(w)}
     return type(name, (getattr(nearfit.scipy, name),), private | {"__module__": "scipy.spatial"})
 
 

@@ -23,7 +23,7 @@ _ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=Tru
 
 
 def read_numbers(values: Any, argument: str) -> Floats:
-    """`values` as finite float64 in C's order, which is a copy only if it has to be."""
+    """`values` as finite float64 in C order, copied only if that is needed."""
     if type(values) is not np.ndarray or values.dtype != np.float64:
         if np.iscomplexobj(values):
             raise TypeError(f"KDTree does not take complex data; give {argument} real columns")
@@ -88,13 +88,14 @@ def read_weights(weights: Any, count: int) -> Floats | None:
 
 
 def norm(p: float, box: Floats | None) -> BaseMetric:
+    """The metric for SciPy's `p`."""
     if not p >= 1:
         raise InputError(Name("p"), f" must be at least 1, not {p!r}")
     return _BY_POWER[p](box) if p in _BY_POWER else Minkowski(p, box)
 
 
 def _as_ints(rows: Ints) -> Any:
-    """`rows.tolist()`, with one object for all mentions of a row if there are many."""
+    """`rows.tolist()`. Where rows repeat often, sharing one int for each is quicker."""
     count = int(rows.max(initial=-1)) + 1
     return (np.arange(count).astype(object)[rows] if rows.size > 2 * count else rows).tolist()
 

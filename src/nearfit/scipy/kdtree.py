@@ -1,6 +1,7 @@
 """The classes that stand in for SciPy's.
 
-Private names have two underscores, since a subclass written for SciPy's may use any other.
+They read arguments and shape results as SciPy's do, and leave the searching to a `Searcher`.
+Private names start with two underscores, since a user's subclass may use any other name.
 """
 
 import math
@@ -17,16 +18,14 @@ from nearfit.core.errors import InputError, Name, Translation
 from nearfit.core.inputs.checks import one_of, whole_number
 from nearfit.core.inputs.convert import as_floats
 from nearfit.core.threads import thread_count
-from nearfit.neighbours.collector.results import Hits, Neighbours
-from nearfit.neighbours.index import Index
-from nearfit.scipy import conventions, pair_counts, small_scan
+from nearfit.scipy import conventions
 from nearfit.scipy.conventions import read_numbers, read_weights, read_workers
-from nearfit.scipy.pair_searches import by_searching
-from nearfit.scipy.small_scan import BY_ROW, LATER_BY_ROW, NEAREST_FIRST
+from nearfit.scipy.searcher import Searcher
 
 _AS_SCIPY = Translation(
     {"points": "data", "queries": "x", "radius": "r", "max_distance": "distance_upper_bound"}
 )
+_BETWEEN_TREES = Translation({"points": "other", "queries": "data", "radius": "max_distance"})
 
 
 class cKDTree:
@@ -74,51 +73,28 @@ class cKDTree:
         self.n, self.m = points.shape
         self.leafsize = whole_number(int(leafsize), "leafsize", 1)
         self.boxsize = None if boxsize is None else conventions.read_box(boxsize, points)
-        self.__shape = {"compact_nodes": compact_nodes, "balanced_tree": balanced_tree}
-        self.__indexes: dict[float, Index] = {}  # by p, each built when it is first needed
-        self.__trees: dict[str, Any] = {}  # the others, likewise
-        self.__scan_budget = small_scan.BUDGET
+        self.__tree_options = {"compact_nodes": compact_nodes, "balanced_tree": balanced_tree}
+        self.__searcher = Searcher(self.data, self.boxsize)
+        self.__scipy_tree: Any = None
 
     def __getattr__(self, name: str) -> Any:
         if name in ("tree", "size", "indices"):
-            return getattr(self.__theirs, name)
+            return getattr(self.__as_scipy(), name)
         if name in ("maxes", "mins"):
             rows = self.data if self.n else np.zeros((1, self.m))
             return vars(self).setdefault(name, rows.max(0) if name == "maxes" else rows.min(0))
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without what is built from the points, which would hold them several times over."""
-        return vars(self) | {"_cKDTree__indexes": {}, "_cKDTree__trees": {}}
+        return vars(self) | {"_cKDTree__scipy_tree": None}
 
-    @property
-    def __theirs(self) -> Any:
-        if "theirs" not in self.__trees:
+    def __as_scipy(self) -> Any:
+        """SciPy's own tree of these points, for programs that walk its nodes."""
+        if self.__scipy_tree is None:
             kind = TheirTree if isinstance(self, KDTree) else TheirBaseTree
-            tree = kind(self.data, self.leafsize, boxsize=self.boxsize, **self.__shape)
-            self.__trees["theirs"] = tree
-        return self.__trees["theirs"]
-
-    @property
-    def __halved(self) -> pair_counts.Halved | None:
-        if "halved" not in self.__trees:
-            self.__trees["halved"] = pair_counts.halved(self.data, self.__box)
-        tree: pair_counts.Halved | None = self.__trees["halved"]
-        return tree
-
-    @property
-    def __box(self) -> Floats | None:
-        """The sides as an `Index` takes them."""
-        if self.boxsize is None or not self.boxsize.any():
-            return None
-        return np.where(self.boxsize > 0, self.boxsize, np.inf)
-
-    def __index(self, p: float, threads: int) -> Index:
-        p = float(p)
-        if (index := self.__indexes.get(p)) is None:
-            metric = conventions.norm(p, self.__box)
-            index = self.__indexes[p] = Index(self.data, metric, threads=threads)
-        return index
+            options = {"boxsize": self.boxsize, **self.__tree_options}
+            self.__scipy_tree = kind(self.data, self.leafsize, **options)
+        return self.__scipy_tree
 
     def __queries(self, x: ArrayLike) -> tuple[Floats, tuple[int, ...]]:
         """The queries as rows, and the shape that they came in."""
@@ -128,33 +104,15 @@ class cKDTree:
             raise InputError(Name("x"), end)
         return queries.reshape(-1, self.m), queries.shape[:-1]
 
-    def __in_this_space(self, other: Any) -> "cKDTree":
-        """The other tree, which may be SciPy's, as one with this tree's box."""
+    def __in_this_box(self, other: Any) -> Searcher:
+        """The points of the other tree, which may be SciPy's, in this tree's box."""
         if not isinstance(other, cKDTree | TheirBaseTree):
             raise TypeError(f"other must be a KDTree, not {type(other).__name__}")
         if other.m != self.m:
             raise InputError(Name("other"), f" has {other.m} columns, but this tree has {self.m}")
         if isinstance(other, cKDTree) and np.all(other.boxsize == self.boxsize):
-            return other
-        points, box = other.data, self.__box
-        if box is not None:  # twice, since a tiny negative number wraps to the side itself
-            points = np.where(np.isinf(box), points, np.mod(np.mod(points, box), box))
-        return cKDTree(points, boxsize=self.boxsize)
-
-    def __scan(self, queries: Floats, limit: Any, p: float, order: int, k: int = 0) -> Hits | None:
-        """The answer, if a scan gives it before an `Index` could be built."""
-        if self.__indexes or self.boxsize is not None or not isinstance(limit, float | int):
-            return None
-        self.__scan_budget -= small_scan.cost(self.data, queries)
-        if self.__scan_budget <= 0:
-            return None
-        return small_scan.scan(self.data, queries, limit, p, k, order)
-
-    def __within(self, queries: Floats, r: float, p: float) -> Hits:
-        threads = thread_count(None)
-        hits = self.__index(p, threads).within(queries, r, threads=threads)
-        assert isinstance(hits, Hits)
-        return hits
+            return other.__searcher
+        return Searcher(self.__searcher.wrapped(other.data), self.boxsize)
 
     def query(
         self,
@@ -197,21 +155,8 @@ class cKDTree:
         width, ranks = conventions.read_ranks(k)
         (queries, shape), threads = self.__queries(x), read_workers(workers)
         bound = float(distance_upper_bound)
-        reach = 0 if bound == 0 else min(width, self.n)
-        distances, rows = np.empty((len(queries), 0)), np.empty((len(queries), 0), np.intp)
-        limit = bound if bound == math.inf else math.nextafter(bound, 0)
-        if reach and (hits := self.__scan(queries, limit, p, NEAREST_FIRST, reach)) is not None:
-            distances, rows = hits.distances.reshape(-1, reach), hits.indices.reshape(-1, reach)
-        elif reach:
-            with _AS_SCIPY:
-                index, most = self.__index(p, threads), None if limit == math.inf else limit
-                distances, rows = index.nearest(queries, reach, max_distance=most, threads=threads)
-            if most is not None:
-                np.minimum(rows, self.n, out=rows)
-        if reach < width:
-            padding = (0, 0), (0, width - reach)
-            distances = np.pad(distances, padding, constant_values=np.inf)
-            rows = np.pad(rows, padding, constant_values=self.n)
+        with _AS_SCIPY:
+            distances, rows = self.__searcher.nearest(queries, width, bound, p, threads)
         if ranks is not None:
             distances, rows = distances.take(ranks, axis=1), rows.take(ranks, axis=1)
         if ranks is not None or width > 1:
@@ -259,26 +204,12 @@ class cKDTree:
         """
         (queries, shape), threads = self.__queries(x), read_workers(workers)
         r = r if isinstance(r, float | int) else conventions.read_radii(r, shape)
-        is_sorted = bool(shape) if return_sorted is None else return_sorted
-        scanned = self.__scan(
-            queries, r, p, BY_ROW if is_sorted or return_length else NEAREST_FIRST
-        )
-        hits: Hits | Neighbours | None = scanned
-        if scanned is not None and return_length:
-            return scanned.counts.reshape(shape)[()]
-        if hits is None:
-            with _AS_SCIPY:
-                index = self.__index(p, threads)
-                asked = queries if shape else queries[0]  # one point has a quicker path
-                if return_length:
-                    return np.reshape(index.count(asked, r, threads=threads), shape)[()]
-                hits = index.within(asked, r, threads=threads)
-        if not shape:
-            rows: list[int] = (np.sort(hits.indices) if is_sorted else hits.indices).tolist()
-            return rows
-        assert isinstance(hits, Hits)
-        lists = conventions.as_lists(hits, needs_sorting=is_sorted and scanned is None)
-        return np.fromiter(lists, object, len(lists)).reshape(shape)
+        with _AS_SCIPY:
+            if return_length:
+                return self.__searcher.count_within(queries, r, p, threads).reshape(shape)[()]
+            by_row = bool(shape) if return_sorted is None else return_sorted
+            lists = self.__searcher.rows_within(queries, r, p, threads, by_row)
+        return np.fromiter(lists, object, len(lists)).reshape(shape) if shape else lists[0]
 
     def query_ball_tree(
         self, other: "cKDTree", r: float, p: float = 2.0, eps: float = 0.0
@@ -305,11 +236,9 @@ class cKDTree:
         >>> KDTree([[4], [0]]).query_ball_tree(KDTree([[0], [1], [5]]), 3)
         [[1, 2], [0, 1]]
         """
-        other = self.__in_this_space(other)
-        if (hits := other.__scan(self.data, float(r), p, BY_ROW)) is not None:
-            return conventions.as_lists(hits, needs_sorting=False)
+        searcher = self.__in_this_box(other)
         with _AS_SCIPY:
-            return conventions.as_lists(other.__within(self.data, float(r), p), needs_sorting=True)
+            return searcher.rows_within(self.data, float(r), p, thread_count(None), by_row=True)
 
     def query_pairs(
         self, r: float, p: float = 2.0, eps: float = 0.0, output_type: str = "set"
@@ -337,12 +266,8 @@ class cKDTree:
         {(0, 1)}
         """
         is_set = one_of(output_type, "output_type", ("set", "ndarray")) == "set"
-        threads = thread_count(None)
-        if (hits := self.__scan(self.data, float(r), p, LATER_BY_ROW)) is not None:
-            pairs = np.column_stack([np.arange(self.n).repeat(hits.counts), hits.indices])
-        else:
-            with _AS_SCIPY:
-                pairs = self.__index(p, threads).pairs(float(r), threads=threads)
+        with _AS_SCIPY:
+            pairs = self.__searcher.pairs(float(r), p)
         return set(conventions.as_tuples(*pairs.T)) if is_set else pairs
 
     def count_neighbors(
@@ -384,14 +309,15 @@ class cKDTree:
             weights = weights, weights
         if not isinstance(weights, tuple) or len(weights) != 2:
             raise InputError(Name("weights"), " must be a tuple of this tree's and the other's")
-        other, radii = self.__in_this_space(other), as_floats(r, "r")
+        searcher, radii = self.__in_this_box(other), as_floats(r, "r")
         if radii.ndim > 1 or np.isnan(radii).any():
             raise InputError(Name("r"), " must be a number or a list of numbers, with no NaN")
         edges, firsts, places = np.unique(radii.ravel(), return_index=True, return_inverse=True)
         if not cumulative and (np.diff(places) < 0).any():
             raise InputError(Name("r"), " must not fall unless cumulative is True; sort it")
         own, others = map(read_weights, weights, (self.n, other.n))
-        counts = self.__pairs_by_bin(other, edges, p, own, others)
+        with _AS_SCIPY:
+            counts = self.__searcher.pair_histogram(searcher, edges, p, (own, others))
         if cumulative:
             counts = counts.cumsum()[places]
         else:  # a repeated radius makes an empty bin
@@ -399,17 +325,6 @@ class cKDTree:
         if radii.ndim:
             return counts
         return counts.item() if own is others is None else np.float64(counts[0])
-
-    def __pairs_by_bin(
-        self, other: "cKDTree", edges: Floats, p: float, *weights: Floats | None
-    ) -> Array:
-        threads = thread_count(None)
-        if p in pair_counts.STEPS and self.__halved and other.__halved:
-            trees = self.__halved, other.__halved
-            return pair_counts.by_two_trees(trees, weights, edges, p, self.__box, threads)
-        with _AS_SCIPY:
-            index, metric = other.__index(p, threads), conventions.norm(p, self.__box)
-            return by_searching(self.data, index, metric, weights, edges, threads)
 
     def sparse_distance_matrix(
         self, other: "cKDTree", max_distance: float, p: float = 2.0, output_type: str = "dok_matrix"
@@ -438,10 +353,9 @@ class cKDTree:
         {(0, 1): 2.0, (1, 0): 1.0}
         """
         form = one_of(output_type, "output_type", conventions.MATRIX_TYPES)
-        other = self.__in_this_space(other)
-        if (hits := other.__scan(self.data, float(max_distance), p, NEAREST_FIRST)) is None:
-            with Translation({"points": "other", "queries": "data", "radius": "max_distance"}):
-                hits = other.__within(self.data, float(max_distance), p)
+        searcher = self.__in_this_box(other)
+        with _BETWEEN_TREES:
+            hits = searcher.hits_within(self.data, float(max_distance), p)
         return conventions.as_matrix(hits, other.n, form)
 
 

@@ -1,6 +1,6 @@
 """A histogram of the distances between two sets of points, without listing the pairs.
 
-Two trees are walked together. The boxes of two nodes bound the distances of their pairs, and if
+Two trees are traversed together. The boxes of two nodes bound the distances of their pairs, and if
 both bounds fall in one bin, all those pairs are counted at once. Bounds and distances are summed
 in the same order, and rounding is monotone, so neither needs a margin.
 
@@ -8,7 +8,7 @@ Bin i holds the pairs with edges[i - 1] < distance <= edges[i].
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -29,16 +29,20 @@ from nearfit.neighbours.metrics.formulas import (
 )
 
 STEPS = {1.0: add_absolute, 2.0: add_square, math.inf: keep_largest}
+"""By the power p, how the gap along one more axis joins a sum."""
+
+Weights = tuple[Floats | None, Floats | None]
+"""Those of the points on each side. None stands for ones."""
 
 _LEAF = 32  # points, at most
 _SIZES = 1e-120, 1e140  # of coordinates whose gaps can be squared without underflow or overflow
-_MANY_BINS = 64  # between two leaves; beyond it, finding each pair's bin beats a pass for each bin
+_MANY_BINS = 64  # if two leaves span more, bisecting for each pair beats a pass for each bin
 _WORTH_THREADS = 500_000  # pairs
-_TASK_NODES = 16, 2048  # the fewest nodes whose pairs are the threads' tasks, and their most points
+_FEWEST_TASKS, _MOST_TASKS, _TASK_POINTS = 16, 256, 2048
 
 
-class Halved(NamedTuple):
-    """Points, halved again and again. Node 1 is the root, and node i has the halves 2i, 2i + 1."""
+class Tree(NamedTuple):
+    """A balanced k-d tree. Node 1 is the root, and node i has the children 2i and 2i + 1."""
 
     rows: Ints  # by leaf and slot; a spare slot repeats the leaf's last point
     sizes: Ints  # by leaf
@@ -47,8 +51,8 @@ class Halved(NamedTuple):
     highs: Floats
 
 
-def halved(points: Floats, box: Floats | None) -> Halved | None:
-    """The tree, unless an `Index` would measure these points by another sum than the plain one."""
+def build_tree(points: Floats, box: Floats | None) -> Tree | None:
+    """The tree, or None for points that an `Index` would not measure by a plain sum."""
     count, dim = points.shape
     sizes = np.abs(points if box is None else np.vstack([points, np.nan_to_num(box, posinf=0)]))
     is_extreme = (sizes > _SIZES[1]) | ((sizes < _SIZES[0]) & (sizes > 0))
@@ -64,10 +68,11 @@ def halved(points: Floats, box: Floats | None) -> Halved | None:
     rows = order[np.minimum(cuts[:-1, None] + np.arange(_LEAF), cuts[1:, None] - 1)]
     columns = np.ascontiguousarray(points[rows].swapaxes(1, 2))
     boxes = _by_node(np.minimum, columns.min(axis=2)), _by_node(np.maximum, columns.max(axis=2))
-    return Halved(rows, np.diff(cuts), columns, *boxes)
+    return Tree(rows, np.diff(cuts), columns, *boxes)
 
 
 def _by_node(combine: np.ufunc, by_leaf: Floats) -> Floats:
+    """A value for each node, combined from those of its leaves. Entry 0 is unused."""
     levels = [by_leaf]
     while len(levels[0]) > 1:
         levels.insert(0, combine(levels[0][::2], levels[0][1::2]))
@@ -79,16 +84,18 @@ class _NodeWeights(NamedTuple):
     by_node: Floats
 
 
-def _node_weights(tree: Halved, weights: Floats | None) -> _NodeWeights:
+def _node_weights(tree: Tree, weights: Floats | None) -> _NodeWeights:
     is_used = np.arange(_LEAF) < tree.sizes[:, None]
     by_slot = np.where(is_used, 1.0 if weights is None else weights[tree.rows], 0.0)
     return _NodeWeights(by_slot, _by_node(np.add, by_slot.sum(axis=1)))
 
 
-def _task_nodes(tree: Halved) -> Ints:
-    """The nodes of one level."""
-    leaves, (fewest, most_points) = len(tree.sizes), _TASK_NODES
-    first = max(min(leaves // 8, fewest), min(leaves * _LEAF // most_points, 256), 1)
+def _task_nodes(tree: Tree) -> Ints:
+    """The nodes of the level at which the work is shared among threads."""
+    leaves = len(tree.sizes)
+    first = max(
+        min(leaves // 8, _FEWEST_TASKS), min(leaves * _LEAF // _TASK_POINTS, _MOST_TASKS), 1
+    )
     return np.arange(first, 2 * first)
 
 
@@ -103,8 +110,8 @@ def _largest_squares(edges: Floats) -> Floats:
 
 
 def by_two_trees(
-    trees: tuple[Halved, Halved],
-    weights: Sequence[Floats | None],
+    trees: tuple[Tree, Tree],
+    weights: Weights,
     edges: Floats,
     p: float,
     box: Floats | None,
@@ -116,14 +123,14 @@ def by_two_trees(
     firsts, seconds = map(_task_nodes, trees)
     sides = np.full(trees[0].lows.shape[1], np.inf) if box is None else box
     limits = np.concatenate([[-np.inf], _largest_squares(edges) if p == 2 else edges])
-    walk = _walk_kernel(STEPS[p], box is not None)
+    traverse = _traversal(STEPS[p], box is not None)
     kind = np.int64 if weights[0] is weights[1] is None else np.float64
 
     def count(start: int, stop: int) -> Array:
         bins, stack, sums = np.zeros(len(limits)), np.empty((256, 2), int), np.empty((_LEAF, _LEAF))
         for first in firsts[start:stop]:
             others = seconds[seconds >= first] if is_symmetric else seconds
-            walk(*trees, *summed, first, others, is_symmetric, sides, limits, stack, sums, bins)
+            traverse(*trees, *summed, first, others, is_symmetric, sides, limits, stack, sums, bins)
         return bins[1:].astype(kind)
 
     is_small = trees[0].rows.size * trees[1].rows.size < _WORTH_THREADS
@@ -173,7 +180,7 @@ def _tally(
 
 
 @inline
-def _widest(tree: Halved, node: int) -> float:
+def _widest(tree: Tree, node: int) -> float:
     """The longest side of a node's box, or -1 for a leaf, which cannot be halved."""
     widest = -1.0
     if node < len(tree.sizes):
@@ -183,9 +190,9 @@ def _widest(tree: Halved, node: int) -> float:
 
 
 @cache
-def _walk_kernel(step: Callable[[Lanes, Lanes], Lanes], is_periodic: bool) -> Callable[..., None]:
+def _traversal(step: Callable[[Lanes, Lanes], Lanes], is_periodic: bool) -> Callable[..., None]:
     @inline
-    def bounds(first: Halved, a: int, second: Halved, b: int, sides: Floats) -> Any:
+    def bounds(first: Tree, a: int, second: Tree, b: int, sides: Floats) -> Any:
         least = most = 0.0
         for axis in range(len(sides)):
             below = first.lows[a, axis] - second.highs[b, axis]
@@ -206,9 +213,9 @@ def _walk_kernel(step: Callable[[Lanes, Lanes], Lanes], is_periodic: bool) -> Ca
             store(sums, (i, 0), row)
 
     @kernel
-    def walk(
-        first: Halved,
-        second: Halved,
+    def traverse(
+        first: Tree,
+        second: Tree,
         own: _NodeWeights,
         others: _NodeWeights,
         start: int,
@@ -254,4 +261,4 @@ def _walk_kernel(step: Callable[[Lanes, Lanes], Lanes], is_periodic: bool) -> Ca
                     stack[depth, 0], stack[depth, 1] = pair
                     depth += 1
 
-    return walk
+    return traverse

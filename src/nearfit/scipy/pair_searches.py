@@ -1,7 +1,5 @@
 """The histogram of `pair_counts` under any norm, by searching around each point."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats
@@ -10,8 +8,9 @@ from nearfit.neighbours.functions import distances
 from nearfit.neighbours.index import Index
 from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.neighbours.points.rows import sample_rows
+from nearfit.scipy.pair_counts import Weights
 
-_FEW_EDGES = 8  # a search that only counts is about so many times quicker than one that lists
+_FEW_EDGES = 8  # a search that only counts is about this many times quicker than one that lists
 _CROWDED = 0.15  # if this share of the pairs is close, listing them costs more than measuring all
 _PAIRS_AT_ONCE = 1 << 20
 
@@ -20,7 +19,7 @@ def by_searching(
     points: Floats,
     index: Index,
     metric: BaseMetric,
-    weights: Sequence[Floats | None],
+    weights: Weights,
     edges: Floats,
     threads: int,
 ) -> Array:
@@ -40,8 +39,8 @@ def by_searching(
             products = np.broadcast_to(both, apart.shape).ravel()
         return np.bincount(np.searchsorted(edges, apart.ravel()), products, len(edges) + 1)[:-1]
 
-    reach, sample = edges.max(initial=0), points[sample_rows(len(points), 32)]
-    if np.sum(index.count(sample, reach, threads=threads)) > _CROWDED * len(sample) * len(index):
+    radius, sample = edges.max(initial=0), points[sample_rows(len(points), 32)]
+    if np.sum(index.count(sample, radius, threads=threads)) > _CROWDED * len(sample) * len(index):
         columns = index.points()
 
         def measure_all(start: int, stop: int) -> Array:
@@ -52,6 +51,6 @@ def by_searching(
     else:
         parts = [
             binned(hits.distances, first + np.arange(len(hits)).repeat(hits.counts), hits.indices)
-            for first, hits in index.within_batches(points, reach, threads=threads)
+            for first, hits in index.within_batches(points, radius, threads=threads)
         ]
     return np.asarray(sum(parts, np.zeros(len(edges), int if own is others is None else float)))

@@ -37,7 +37,8 @@ NEAREST_FIRST, BY_ROW, LATER_BY_ROW = range(3)
 _MOST_FOUND = 64  # for one query; each is inserted in order
 _WORD = 64  # bits
 _LARGEST = 1e140  # of coordinates whose gaps can be squared
-_STRETCH, _FLOOR = 1 + 1e-12, 10 * SAFE_SUMS[0]  # sums this close may have one distance
+# Sums within these margins of each other may round to the same distance.
+_RELATIVE, _ABSOLUTE = 1 + 1e-12, 10 * SAFE_SUMS[0]
 _NO_BOX = read_only(np.empty(0))
 
 
@@ -49,9 +50,9 @@ def cost(points: Floats, queries: Floats) -> float:
 def scan(
     points: Floats, queries: Floats, limit: float, p: float, k: int, order: int
 ) -> Hits | None:
-    """Each query's points within `limit`, or None if it takes an `Index` to answer or refuse.
+    """Each query's points within `limit`, or None if an `Index` must answer or refuse instead.
 
-    Given a `k`, each has so many, filled up with the distance inf and the row `len(points)`.
+    Unless `k` is 0, each gets exactly k, filled up with the distance inf and the row `len(points)`.
     """
     count, dim = points.shape
     if not (count and dim <= FEW_COLUMNS and k < _MOST_FOUND and limit >= 0 and float(p) in STEPS):
@@ -91,6 +92,7 @@ def _scan_kernel(p: float) -> Callable[..., bool]:
                 rolled()
                 scratch[axis, row] = points[row, axis] if row < count else np.inf
         for query in range(len(queries)):
+            # Vector sums pick the candidates, which are then measured as an `Index` would.
             least_row = query + 1 if order == LATER_BY_ROW else 0
             for at in range(least_row & -_WORD, size, GROUP):
                 lanes = splat(0.0, GROUP)
@@ -98,14 +100,15 @@ def _scan_kernel(p: float) -> Callable[..., bool]:
                     rolled()
                     lanes = step(lanes, queries[query, axis] - load(scratch, (axis, at), GROUP))
                 store(sums, at, lanes)
-            reach = minimum(limit * limit if p == 2 else limit, SAFE_SUMS[1])
+            bound = minimum(limit * limit if p == 2 else limit, SAFE_SUMS[1])
             if k:
-                reach = minimum(cutoff(sums, size, k, minima), reach)
+                bound = minimum(cutoff(sums, size, k, minima), bound)
+            bound = bound * _RELATIVE + _ABSOLUTE
             start = end = offsets[query]
             for first in range(least_row & -_WORD, size, _WORD):
                 close = 0
                 for at in range(first, minimum(first + _WORD, size), GROUP):
-                    close |= bits(load(sums, at, GROUP) <= reach * _STRETCH + _FLOOR) << at - first
+                    close |= bits(load(sums, at, GROUP) <= bound) << at - first
                 close &= -1 << maximum(least_row - first, 0)
                 while close:
                     row, close = first + trailing_zeros(close), close & (close - 1)
