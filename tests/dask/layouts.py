@@ -4,6 +4,7 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 
 def sizes_of(rows):
@@ -29,4 +30,8 @@ def framed(values):
     return dd.from_map(kind, parts, meta=kind(values[:0]))
 
 
-LAYOUTS = [uneven, tiled, unknown, framed, np.asarray]
+def labelled(values):
+    return xr.DataArray(values).chunk(dim_0=13)
+
+
+LAYOUTS = [uneven, tiled, unknown, framed, labelled, np.asarray]

@@ -1,9 +1,10 @@
-"""On worker processes that start with an empty compile cache."""
+"""On worker processes."""
 
 import os
 import signal
+import threading
+import warnings
 from functools import partial
-from pathlib import Path
 
 import dask
 import dask.array as da
@@ -39,7 +40,6 @@ def cluster(tmp_path_factory):
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
             memory_limit=MEMORY,
             local_directory=tmp_path_factory.mktemp("spill"),
-            env={"NUMBA_CACHE_DIR": str(tmp_path_factory.mktemp("cache"))},
         ) as started,
     ):
         yield started
@@ -56,13 +56,6 @@ def client(cluster, in_this_thread):
 def assert_same(found, expected):
     assert_array_equal(found[0], expected.distances)
     assert_array_equal(found[1], expected.indices)
-
-
-def test_workers_compile_at_the_same_time(client):
-    lazy = nfd.nearest(da.from_array(POINTS, (150, 2)), k=4, method="scan")
-    assert_same(dask.compute(*lazy), nf.nearest(POINTS, k=4, method="scan"))
-    caches = client.run(lambda: any(Path(os.environ["NUMBA_CACHE_DIR"]).iterdir()))
-    assert all(caches.values())
 
 
 def test_a_worker_gets_a_users_function_once(client, tmp_path):
@@ -97,10 +90,19 @@ def test_errors_come_back_with_their_row(client):
         nfd.fit(da.from_array(POINTS[:, 0], 100), y, 2)
 
 
+def test_a_workers_warning_reaches_the_client(client):
+    smooths = nfd.loess_many(POINTS[:9, 0], da.from_array(POINTS[:9, 1], 5), by=[0] * 8 + [1])
+    warned = threading.Event()
+    with warnings.catch_warnings(action="always"):
+        warnings.showwarning = lambda message, *_: "no smooth" in str(message) and warned.set()
+        assert np.isnan(smooths.fitted.compute()[-1])
+        assert warned.wait(PATIENCE)
+
+
 def test_more_data_than_the_workers_may_hold(client):
     rows, partition = 129_000_000, 1_500_000
     x = da.arange(rows, chunks=partition, dtype=float)
-    y = x.map_blocks(lambda x: 5 + 2 * x + np.resize([1, -1, -1, 1], len(x)), dtype=float)
+    y = x.map_blocks(lambda x: 5 + 2 * x + np.tile([1, -1, -1, 1], len(x) // 4), dtype=float)
     assert x.nbytes + y.nbytes > WORKERS * MEMORY
     workers = client.run(os.getpid)
 

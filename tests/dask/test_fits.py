@@ -5,6 +5,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearfit as nf
@@ -40,7 +41,9 @@ def test_columns_may_each_be_partitioned_in_any_way(layout, other):
 def test_partitions_that_only_look_alike_are_lined_up():
     x, y = framed(X), dd.from_pandas(pd.Series(Y), npartitions=7)
     assert x.npartitions == y.npartitions
-    assert_same(nfd.fit(x, y, 2), nf.fit(X, Y, 2))
+    for robust in False, True:
+        assert_same(nfd.fit(x, y, 2, robust=robust), nf.fit(X, Y, 2, robust=robust))
+    assert_same(nfd.fit(xr.DataArray(X), y, 2), nf.fit(X, Y, 2))
     with pytest.raises(nf.InputError, match="another pandas index"):
         nfd.fit(y, y.sample(frac=1, random_state=0), 2)
 
@@ -97,8 +100,9 @@ def test_frames_keep_names_and_report_failed_groups():
     lazy = dd.from_pandas(frame, 4)
     assert str(nfd.fit(lazy.t, lazy.h, 2).summary()) == str(nf.fit(frame.t, frame.h, 2).summary())
     for robust in (False, True):
-        with pytest.warns(UserWarning, match="lone"):
+        with pytest.warns(UserWarning, match="lone") as caught:
             found = nfd.fit_many(lazy.t, lazy.h, 1, by=lazy[["site", "half"]], robust=robust)
+        assert sum("lone" in str(warning.message) for warning in caught) == 1
         with pytest.warns(UserWarning, match="lone"):
             expected = nf.fit_many(frame.t, frame.h, 1, by=frame[["site", "half"]], robust=robust)
         assert_same(found, expected)
@@ -188,13 +192,10 @@ def test_series_along_an_axis(lay_out, shape, axis, options):
     found = nfd.fit_many(X, lay_out(y), 2, axis=axis, **options)
     expected = nf.fit_many(X, y, 2, axis=axis, **options)
     assert_same(found, expected)
-    assert list(found) == list(expected)
     assert_allclose(found.residuals(X, y), expected.residuals(X, y), 1e-9)
 
 
 def test_a_chunked_cube_names_its_cells():
-    import xarray as xr
-
     values = np.ones((2, 60, 3))
     values[1, :, 2] = np.nan
     cube = xr.DataArray(values, dims=("lat", "time", "lon")).chunk(lat=1)

@@ -78,6 +78,12 @@ def test_frames_match_by_name_and_count_rows_by_position():
     assert_same(nfd.nearest(framed(POINTS), row, 2), nf.nearest(numbered, row, 2))
 
 
+def test_frames_that_only_number_their_rows_differently_are_in_line():
+    conditions = {"mask": MASK, "by": LABELS}
+    lazy = {name: dd.from_pandas(pd.Series(each), 4) for name, each in conditions.items()}
+    assert_same(nfd.nearest(framed(POINTS), k=2, **lazy), nf.nearest(POINTS, k=2, **conditions))
+
+
 def test_words_and_functions():
     words = np.array(["nan", "null", "man", "mane", "nil", "nun", "pan", "", "an"], object)
     for queries in (None, "nan", ["mill", "a"]):

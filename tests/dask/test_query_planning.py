@@ -27,6 +27,7 @@ x, by = rows[:, 0], rows[:, 2] < 0.5
 assert_allclose(nfd.loess_many(x, lazy).fitted.compute(), nf.loess_many(x, rows).fitted)
 found = nfd.loess_many(x, lazy[:, 1], by=by).fitted.compute()
 assert_allclose(found, nf.loess_many(x, rows[:, 1], by=by).fitted)
+assert list(nfd.loess_many(x, lazy[:, 1], by=x == x[0]).failed) == [True]
 """
 
 

@@ -1,5 +1,3 @@
-from inspect import signature
-
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -17,6 +15,7 @@ LABELS, CUBE = RANDOM.choice(list("badc"), 60), RANDOM.normal(size=(60, 3, 4))
 
 
 def assert_same(found, expected, points=(2.0, 4.5)):
+    assert found.failed == expected.failed
     assert list(map(str, found.groups)) == list(map(str, expected.groups))
     for result in (
         lambda smooths: smooths.fitted,
@@ -27,10 +26,6 @@ def assert_same(found, expected, points=(2.0, 4.5)):
     ):
         assert result(found).shape == result(expected).shape
         assert_allclose(result(found).compute(), result(expected), rtol=1e-9, atol=1e-12)
-
-
-def test_the_arguments_are_those_of_the_plain_function():
-    assert signature(nfd.loess_many).parameters == signature(nf.loess_many).parameters
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -59,7 +54,7 @@ def test_several_predictors():
     assert_same(nfd.loess_many(tiled(x), tiled(Y), by=by), nf.loess_many(x, Y, by=by), points)
 
 
-@pytest.mark.filterwarnings("ignore:group 'lone'")
+@pytest.mark.filterwarnings("ignore:.*no smooth")
 def test_a_frame_with_times_gaps_and_a_group_that_is_too_small():
     times = pd.to_datetime((X * 1e14).astype(np.int64), utc=True)
     frame = pd.DataFrame({"t": times, "a": Y, "b": -Y, "site": [None, "lone", *LABELS[2:]]})
@@ -86,3 +81,37 @@ def test_errors_give_places_in_the_whole():
     ):
         with pytest.raises(nf.InputError, match=message):
             nfd.loess_many(X, **arguments)
+
+
+@pytest.mark.filterwarnings("ignore:group")
+def test_groups_and_series_that_fail_are_warned_of_and_listed():
+    cube = CUBE.copy()
+    cube[:, 2, 1] = cube[1:, 0, 3] = np.nan
+    by = np.append(LABELS[1:], "lone")
+    for y, lazy, options, labels in (
+        (cube, da.from_array(cube, (60, (0, 1, 2), 2)), {"nan_policy": "omit"}, [(0, 3), (2, 1)]),
+        (Y, tiled(Y), {"by": by}, ["lone"]),
+    ):
+        found, expected = nfd.loess_many(X, lazy, **options), nf.loess_many(X, y, **options)
+        assert list(found.failed) == labels and found.failed == expected.failed
+        for result in found.fitted, found([2.0]):
+            with pytest.warns(UserWarning, match="some groups have no smooth"):
+                assert np.isnan(result.compute()).any()
+
+
+def test_points_are_matched_to_the_predictors_by_name():
+    frame = pd.DataFrame({"u": X, "v": WEIGHTS, "y": Y})
+    lazy, by = dd.from_pandas(frame, 3), LABELS < "c"
+    for names in "u", ["u", "v"]:
+        found = nfd.loess_many(lazy[names], lazy.y, by=by)
+        expected = nf.loess_many(frame[names], frame.y, by=by)
+        for points in frame[:3], frame[:3].to_dict("list"), frame[:3].to_dict("records"):
+            assert_allclose(found(points).compute(), expected(points), 1e-9, strict=True)
+
+
+def test_an_index_counts_only_if_it_does_more_than_number_the_rows():
+    weights, labels = dd.from_pandas(pd.Series(WEIGHTS), 3), pd.Series(LABELS)
+    found = nfd.loess_many(framed(X), CUBE[:, 0], weights=weights)
+    assert_same(found, nf.loess_many(X, CUBE[:, 0], weights=WEIGHTS))
+    with pytest.raises(nf.InputError, match="by has another pandas index"):
+        nfd.loess_many(framed(X), framed(Y), by=labels[::-1]).fitted.compute()

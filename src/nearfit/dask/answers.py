@@ -27,9 +27,12 @@ def search(
     queries: Any,
     given: dict[str, Any],
 ) -> Neighbours | Hits:
-    """Up to k neighbours among some points, in rows of the whole. No queries means these points."""
+    """k slots of neighbours among one partition's points, which are numbered as in the whole.
+
+    If `queries` is None, each of these points finds its others.
+    """
     available = min(k, row_count(points) - (queries is None))
-    if not available:  # a lone point has no others here; finding itself checks it
+    if not available:  # a lone point has no others, but a search that finds nothing checks it
         queries, given, available = points, given | {"mask": np.zeros(1, bool)}, 1
     options = options | {"metric": options["metric"].metric}
     rows: dict[str | None, Any] = dict.fromkeys(_BY_QUERY, lambda row: first_query + row)
@@ -49,12 +52,15 @@ def search(
 
 
 def best(k: int, answers: list[Any]) -> Neighbours | Hits:
-    """The k nearest of several answers to the same queries; of `Hits`, also all that tie."""
+    """The k nearest of several answers to the same queries; for `Hits`, with all that tie."""
     if answers[0].distances.dtype.kind == "m":
         unit = np.result_type(*(each.distances for each in answers))
-        keyed = [_with(each, as_keys(in_unit(each.distances, unit, "queries"))) for each in answers]
+        keyed = [
+            _with_distances(each, as_keys(in_unit(each.distances, unit, "queries")))
+            for each in answers
+        ]
         found = best(k, keyed)
-        return _with(found, from_keys(found.distances, unit))
+        return _with_distances(found, from_keys(found.distances, unit))
     if not isinstance(answers[0], Hits):
         merged: Neighbours = reduce(merge_nearest, answers)
         return merged
@@ -65,7 +71,7 @@ def best(k: int, answers: list[Any]) -> Neighbours | Hits:
     return Hits(hits.distances[kept], hits.indices[kept], offsets_of(kept)[hits.offsets])
 
 
-def _with(found: Neighbours | Hits, distances: Array) -> Neighbours | Hits:
+def _with_distances(found: Neighbours | Hits, distances: Array) -> Neighbours | Hits:
     if isinstance(found, Hits):
         return Hits(distances, found.indices, found.offsets)
     return Neighbours(distances, found.indices)

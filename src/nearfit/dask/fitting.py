@@ -14,16 +14,10 @@ from nearfit.core.inputs.groups import check_grouped_once
 from nearfit.core.inputs.samples import ArrayOrFrame, NanPolicy
 from nearfit.core.tables.by_group import warn_of_failures
 from nearfit.dask.graph import Graph
-from nearfit.dask.partitions import (
-    as_dask_array,
-    cut,
-    dimensions,
-    is_partitioned,
-    moved,
-    partitions,
-)
-from nearfit.dask.passes import Chunk, fit_groups_of_partitions, fit_partitions
+from nearfit.dask.partitions import Chunk, aligned, as_dask_array, dimensions, is_partitioned, moved
+from nearfit.dask.passes import fit_groups_of_partitions, fit_partitions
 from nearfit.dask.shuffles import refuse_separate_shuffles
+from nearfit.polynomial.grouped.fit_many import fit_each_group
 from nearfit.polynomial.results.fit import Fit
 from nearfit.polynomial.results.fits import Fits
 from nearfit.polynomial.spec import Degree, Errors, FitSpec, Points, Powers
@@ -68,7 +62,7 @@ def fit(
         As for `nearfit.fit`. "unequal" takes one more pass. "autocorrelated" needs the rows in
         order of x, so the columns are gathered on one worker.
     threads : int, optional
-        The number for each task; by default one.
+        The number for each task. The default is one, unless the columns are gathered.
 
     Returns
     -------
@@ -85,11 +79,9 @@ def fit(
     spec = FitSpec.of(locals())
     columns = {"x": x, "y": y, "weights": weights, "sigma": sigma}
     refuse_separate_shuffles(columns)
-    return (
-        _on_one_worker(nf.fit, columns, spec)
-        if spec.needs_all_rows
-        else fit_partitions(columns, spec)
-    )
+    if spec.needs_all_rows:
+        return _on_one_worker(partial(nf.fit, **asdict(spec)), columns)
+    return fit_partitions(columns, spec)
 
 
 def fit_many(
@@ -130,7 +122,7 @@ def fit_many(
         As for `nearfit.fit_many`. With "unequal" the partitions pass through this process again,
         and "autocorrelated" gathers the columns on one worker.
     threads : int, optional
-        The number for each task; by default one.
+        The number for each task. The default is one, unless the columns are gathered.
 
     Returns
     -------
@@ -159,16 +151,16 @@ def fit_many(
 
 
 def _fit_columns(columns: Chunk, spec: FitSpec) -> Fits:
-    """The fits of rows that run down y. A worker's warnings do not reach the caller."""
+    """The fits of groups, or of the columns of y, without a warning of those that fail."""
     if spec.needs_all_rows or spec.chooses_degree:
-        return _on_one_worker(nf.fit_many, columns, spec)
+        return _on_one_worker(partial(fit_each_group, spec=spec), columns)
     if columns["by"] is None:
         check_grouped_once(None, dimensions(columns["y"]))
     return fit_groups_of_partitions(columns, spec)
 
 
 def _series_along(y: Any, axis: int) -> tuple[Any, SeriesAxes]:
-    """As `series_along`, but what is lazy stays so, in blocks that have all the series."""
+    """As `series_along`, but a lazy y stays lazy. Each block holds some rows of all the series."""
     if not is_partitioned(y):
         return series_along(y, axis)
     array = as_dask_array(y, "y")
@@ -177,9 +169,8 @@ def _series_along(y: Any, axis: int) -> tuple[Any, SeriesAxes]:
     return rows.reshape(matrix.shape), axes
 
 
-def _on_one_worker(function: Callable[..., Fitted], columns: Chunk, spec: FitSpec) -> Fitted:
-    rows = partitions(columns["x"], "x").edges[-1]
-    whole = {name: cut(values, [0, rows], name)[0] for name, values in columns.items()}
-    graph, fit_whole = Graph(), partial(function, **asdict(spec))
-    result: Fitted = graph.compute(graph.call("whole", lambda given: fit_whole(**given), whole))
+def _on_one_worker(function: Callable[..., Fitted], columns: Chunk) -> Fitted:
+    (whole,), _ = aligned(columns, "x", whole=True)
+    graph = Graph()
+    result: Fitted = graph.compute(graph.call("whole", lambda given: function(**given), whole))
     return result

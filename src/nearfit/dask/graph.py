@@ -27,7 +27,7 @@ class Graph:
         self._inputs: dict[Any, Any] = {}  # one delayed input for each layer that they come from
 
     def call(self, name: str, function: Callable[..., Any], *inputs: Any) -> Any:
-        """A reference to the result. Inputs may lie in lists and dicts."""
+        """Add a task, and give a reference to its result. Inputs may lie in lists and dicts."""
         key = f"nearfit-{name}-{self._token}", len(self._tasks)
         self._tasks[key] = Task(key, function, *map(self._linked, inputs))
         return TaskRef(key)
@@ -50,13 +50,9 @@ class Graph:
             parts = [self.call("merge", combine, parts[at : at + _FAN_IN]) for at in starts]
         return parts[0]
 
-    def _layers(self) -> Any:
-        inputs = list(self._inputs.values())
-        return HighLevelGraph.from_collections(self._token, self._tasks, inputs)
-
     def delayed(self, results: list[Any]) -> list[Any]:
         """These results as collections that can be computed, or be another graph's inputs."""
-        layers = self._layers()
+        layers = HighLevelGraph.from_collections(self._token, self._tasks, [*self._inputs.values()])
         return [Delayed(result.key, layers, layer=self._token) for result in results]
 
     def compute(self, result: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Arrays and frames, lazy or not, as lists of delayed runs of rows."""
+"""Arrays and frames, lazy or not, as lists of delayed blocks of rows."""
 
 import copy
 import math
@@ -17,6 +17,9 @@ from nearfit.core.inputs.convert import as_array, is_sparse, row_count
 from nearfit.dask.graph import Graph, delayed_blocks
 
 _VALUES_PER_PARTITION = 1 << 22  # for input that is in memory
+
+Chunk = dict[str, Any]
+"""The same rows of several arguments, by name. They may be delayed or computed."""
 
 
 class Partitions(NamedTuple):
@@ -54,9 +57,23 @@ def is_partitioned(values: Any) -> bool:
     return dimensions(values) > 0 and bool(dask.is_dask_collection(values))
 
 
+def is_lazy_frame(values: Any) -> bool:
+    """Whether `values` is a Dask frame, series or index."""
+    return hasattr(values, "to_dask_array")
+
+
+def computed(values: Any) -> Any:
+    return values.compute() if dask.is_dask_collection(values) else values
+
+
+def meta_of(values: Any) -> Any:
+    """`values`, or if they are lazy, an empty array or frame of their type."""
+    return getattr(values, "_meta", values)
+
+
 def as_dask_array(values: Any, name: str) -> Any:
     """An array of known shape. What was lazy stays so."""
-    if hasattr(values, "to_dask_array"):
+    if is_lazy_frame(values):
         return values.to_dask_array(lengths=True)
     array = da.asarray(values) if is_partitioned(values) else da.from_array(as_array(values, name))
     return array[...].compute_chunk_sizes() if math.isnan(array.size) else array
@@ -81,11 +98,12 @@ def partitions(values: Any, name: str) -> Partitions:
             values, width = values.tocsr(), values.nnz // max(rows, 1)
         step = _VALUES_PER_PARTITION // max(width, 1) + 1
         edges = [*range(0, max(rows, 1), step), rows]
-        return Partitions(cut(values, edges, name), np.diff(edges).tolist())
+        return Partitions(_cut(values, edges, name), np.diff(edges).tolist())
     # If they were optimised separately, two columns of a shuffled frame could differ in row order.
-    if not isinstance(values, da.Array):
+    if is_lazy_frame(values):
         return Partitions(values.to_delayed(optimize_graph=False), None)
-    grid = delayed_blocks(values)
+    array = da.asarray(values)  # which unwraps xarray's
+    grid = delayed_blocks(array)
     if grid.size == len(grid):
         blocks = grid.ravel().tolist()
     else:
@@ -93,13 +111,46 @@ def partitions(values: Any, name: str) -> Partitions:
         blocks = graph.delayed(
             [graph.call("widen", da.core.concatenate3, [row]) for row in grid.tolist()]
         )
-    return Partitions(blocks, None if math.isnan(values.shape[0]) else values.chunks[0])
+    return Partitions(blocks, None if math.isnan(array.shape[0]) else array.chunks[0])
 
 
-def cut(values: Any, edges: list[int], name: str) -> list[Any]:
+def aligned(columns: Chunk, lead: str, *, whole: bool = False) -> tuple[list[Chunk], list[int]]:
+    """All the columns cut along the partitions of `lead`, and the edges of those.
+
+    With `whole`, they are gathered into a single chunk instead.
+    """
+    parts = partitions(columns[lead], lead)
+    edges = [0, parts.edges[-1]] if whole else parts.edges
+    blocks = {}
+    for name, values in columns.items():
+        own = parts.blocks if name == lead and not whole else _cut(values, edges, name)
+        if is_lazy_frame(values) or hasattr(values, "iloc"):
+            graph = Graph()
+            own = graph.delayed([graph.call("index", renumbered, block) for block in own])
+        blocks[name] = own
+    return as_chunks(blocks), edges
+
+
+def as_chunks(blocks: dict[str, list[Any]]) -> list[Chunk]:
+    return [dict(zip(blocks, each, strict=True)) for each in zip(*blocks.values(), strict=True)]
+
+
+def renumbered(block: Any) -> Any:
+    """`block` without its pandas index, if that only counts the rows of a frame or its partitions.
+
+    Columns that were partitioned differently count differently, although their rows are in line.
+    """
+    if not hasattr(block, "iloc"):
+        return block
+    index = block.index.to_numpy()
+    only_counts = index.dtype.kind == "i" and np.all((np.diff(index) == 1) | (index[1:] == 0))
+    return block.reset_index(drop=True) if only_counts else block
+
+
+def _cut(values: Any, edges: list[int], name: str) -> list[Any]:
     """`values` as one delayed block between each two `edges`. A single value is only repeated."""
     if not dimensions(values):
-        return [values.compute() if dask.is_dask_collection(values) else values] * (len(edges) - 1)
+        return [computed(values)] * (len(edges) - 1)
     own = partitions(values, name) if is_partitioned(values) else None
     own_edges = own.edges if own else [0, row_count(values)]
     if own_edges[-1] != edges[-1]:
@@ -129,7 +180,7 @@ def _joined(start: int, stop: int, blocks: list[Any]) -> Any:
     if len(blocks) == 1:
         return _rows(blocks[0], start, stop)
     if hasattr(blocks[0], "iloc"):
-        import pandas as pd
+        import pandas as pd  # which users of arrays alone need not load
 
         return _rows(pd.concat(blocks), start, stop)
     return np.concatenate([as_array(block, "a block") for block in blocks])[start:stop]

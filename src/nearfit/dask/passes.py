@@ -3,15 +3,20 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from typing import Any
 
 import dask
-import numpy as np
 
 from nearfit.core.errors import InputError, Name, Translation
 from nearfit.core.inputs.samples import NanPolicy, read_columns
 from nearfit.dask.graph import Graph
-from nearfit.dask.partitions import cut, dimensions, is_partitioned, partitions
+from nearfit.dask.partitions import (
+    Chunk,
+    aligned,
+    as_chunks,
+    dimensions,
+    is_partitioned,
+    partitions,
+)
 from nearfit.polynomial.basis.data import ChunkedData, Reduced
 from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.rows import RowChunk
@@ -23,9 +28,6 @@ from nearfit.polynomial.streaming.accumulator import Accumulator
 from nearfit.polynomial.streaming.finish import finish_many
 from nearfit.polynomial.streaming.second_pass import SecondPass
 from nearfit.polynomial.streaming.state import AccumulatorState
-
-Chunk = dict[str, Any]
-"""The arguments of `Accumulator.update` for one partition, delayed or computed."""
 
 
 def fit_partitions(columns: Chunk, spec: FitSpec) -> Fit:
@@ -56,13 +58,19 @@ def _first_pass(columns: Chunk, spec: FitSpec) -> tuple[AccumulatorState, list[C
         try:
             return _summed(chunks, [0] * len(chunks), spec), chunks
         except InputError:
-            pass  # whatever was refused, counting will line the partitions up or number the row
-    chunks, edges = _counted_chunks(columns)
+            # Either the partitions differ in size after all, or a row is bad. Counting them mends
+            # the first, and gives the second its number in the whole.
+            pass
+    lead = next((name for name, values in columns.items() if is_partitioned(values)), "x")
+    chunks, edges = aligned(columns, lead)
     return _summed(chunks, edges[:-1], spec), chunks
 
 
 def _uncounted_chunks(columns: Chunk) -> list[Chunk] | None:
-    """The columns' own partitions, if they look alike but would take a pass to count."""
+    """The columns' own partitions, if each has as many and their sizes are unknown.
+
+    These most likely match, as in one frame, and taking them on trust saves a pass to count rows.
+    """
     per_row = {name: values for name, values in columns.items() if dimensions(values)}
     if not all(map(is_partitioned, per_row.values())):
         return None
@@ -70,33 +78,7 @@ def _uncounted_chunks(columns: Chunk) -> list[Chunk] | None:
     counts = {len(each.blocks) for each in parts.values()}
     if len(counts) != 1 or any(each.sizes for each in parts.values()):
         return None
-    return [columns | chunk for chunk in _chunks({n: each.blocks for n, each in parts.items()})]
-
-
-def _counted_chunks(columns: Chunk) -> tuple[list[Chunk], list[int]]:
-    """The columns cut alike, along the partitions of the first that has any, and the edges."""
-    lead = next((name for name, values in columns.items() if is_partitioned(values)), "x")
-    parts = partitions(columns[lead], lead)
-    edges = parts.edges
-    blocks = {n: parts.blocks if n == lead else cut(v, edges, n) for n, v in columns.items()}
-    for name in (name for name, values in columns.items() if hasattr(values, "loc")):
-        graph = Graph()
-        blocks[name] = graph.delayed([graph.call("index", _renumbered, b) for b in blocks[name]])
-    return _chunks(blocks), edges
-
-
-def _renumbered(block: Any) -> Any:
-    """A pandas block without its index, if that only counts the rows of a frame or its partitions.
-
-    Columns that were partitioned differently count differently, although their rows are in line.
-    """
-    index = block.index.to_numpy()
-    only_counts = index.dtype.kind == "i" and np.all((np.diff(index) == 1) | (index[1:] == 0))
-    return block.reset_index(drop=True) if only_counts else block
-
-
-def _chunks(blocks: dict[str, list[Any]]) -> list[Chunk]:
-    return [dict(zip(blocks, each, strict=True)) for each in zip(*blocks.values(), strict=True)]
+    return [columns | chunk for chunk in as_chunks({n: each.blocks for n, each in parts.items()})]
 
 
 def _summed(chunks: list[Chunk], starts: list[int], spec: FitSpec) -> AccumulatorState:

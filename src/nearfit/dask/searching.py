@@ -5,7 +5,6 @@ from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple, Unpack
 
-import dask
 import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
@@ -21,7 +20,15 @@ from nearfit.core.threads import thread_count
 from nearfit.dask import answers
 from nearfit.dask.graph import Graph
 from nearfit.dask.learning import learn
-from nearfit.dask.partitions import cut, dimensions, partitions
+from nearfit.dask.partitions import (
+    Chunk,
+    aligned,
+    computed,
+    dimensions,
+    is_lazy_frame,
+    is_partitioned,
+    meta_of,
+)
 from nearfit.dask.shipping import Shipped
 from nearfit.dask.shuffles import refuse_shuffled
 from nearfit.neighbours.collector.results import Neighbours
@@ -38,12 +45,12 @@ from nearfit.neighbours.query import TIES, Ties, checked_k
 
 
 class _Block(NamedTuple):
-    """Delayed points or queries, and by name what restricts each of them."""
+    """Some delayed points or queries, and the same rows of each of their conditions."""
 
     start: int
     size: int
     rows: Any
-    beside: dict[str, Any]
+    conditions: Chunk
 
 
 def nearest(
@@ -100,12 +107,7 @@ def nearest(
             "compute the rows and call nearfit.nearest, or nearfit.join for each label of by=",
         )
     k = whole_number(k, "k", 1)
-    given = {"p": p, "VI": VI, "box": box}
-    chosen = resolve(metric, {name: _computed(value) for name, value in given.items()})
-    if is_sparse(_sample(points)):
-        chosen = for_sparse(chosen)
-    elif holds_times(_sample(points)):
-        chosen = chosen.for_input(_sample(points))
+    chosen = _metric_for(points, metric, {"p": p, "VI": VI, "box": box})
     options: dict[str, Any] = {
         "ties": one_of(ties, "ties", TIES),
         "method": one_of(method, "method", METHOD_CHOICES),
@@ -116,42 +118,24 @@ def nearest(
         axes = _series_axes(points, "points") - 1 if chosen.takes_series else dimensions(points)
         queries, shape = as_rows(queries, chosen, axes == 1)
         restrictions = restrictions.for_shape(shape)
-    # The points of one partition are queries to those of another.
-    named = {f"query_{name}": conditions.get(name) for name in ("by", "groups")}
-    named = {name: each for name, each in named.items() if each is not None} | restrictions.given
-    of_points = {name: named.pop(name) for name in OF_POINTS if name in named}
-    of_queries = {name: named.pop(name) for name in OF_QUERIES if name in named}
-    by, query_by = of_points.get("by"), of_queries.get("query_by")
-    if isinstance(query_by, tuple) and dimensions(by) > 1 and is_one_label(query_by, by):
-        named["query_by"] = of_queries.pop("query_by")
+    of_points, of_queries, shared = _split_conditions(restrictions.given)
     refuse_shuffled({"points": points, "queries": queries, **of_points, **of_queries})
-    names = _names(points)
-    refuse_unnamed_metric(names or _names(queries), metric)
+    refuse_unnamed_metric(_names(points) or _names(queries), metric)
     restrictions.refuse_misaligned(pandas_index(points), queries)
-    if chosen.takes_series:
-        is_single = _is_one_series(queries, points)
-    else:
-        is_single = _is_single(queries, 1 if chosen.point_set.takes_text else dimensions(points))
-    if is_single:
-        if not (chosen.takes_gaps and isinstance(queries, Mapping)):  # which may leave gaps out
-            queries = select_columns(queries, names, "queries")
-        if is_sparse(queries):
-            queries = queries.reshape((1, *queries.shape))
-        else:
-            queries = queries[None] if isinstance(queries, da.Array | np.ndarray) else [queries]
+    if is_single := _is_single(queries, points, chosen):
+        queries = _as_batch(queries, points, chosen)
 
-    sources, edges = _partitioned(points, "points")
-    point_count = edges[-1]
+    if queries is None:
+        held = asked = _blocks("points", points, of_points | of_queries)
+    else:
+        held, asked = _blocks("points", points, of_points), _blocks("queries", queries, of_queries)
+    point_count = sum(block.size for block in held)
     checked_k(k, point_count, queries is None)
-    held = _blocks(sources, edges, of_points)
-    if queries is not None:
-        sources, edges = _partitioned(queries, "queries")
-    asked = _blocks(sources, edges, of_queries)
     chosen = learn(chosen, points, [(block.start, block.rows) for block in held])
-    options |= named | {"metric": Shipped(chosen)}
+    options |= shared | {"metric": Shipped(chosen)}
 
     graph = Graph()
-    found = [_answer(graph, block, held, k, options, queries is None) for block in asked]
+    found = [_answer(graph, block, held, k, options) for block in asked]
     if ties == "all":
         (hits,) = graph.delayed([graph.call("collect", answers.in_sequence, point_count, found)])
         return hits[0] if is_single else hits
@@ -163,91 +147,94 @@ def nearest(
     return Neighbours(distances, indices, point_count)
 
 
-def _sample(values: Any) -> Any:
-    """`values`, or if they are lazy, no rows of their type."""
-    return getattr(values, "_meta", values)
+def _metric_for(points: Any, metric: MetricLike | None, options: dict[str, Any]) -> BaseMetric:
+    chosen = resolve(metric, {name: computed(value) for name, value in options.items()})
+    if is_sparse(meta := meta_of(points)):
+        return for_sparse(chosen)
+    return chosen.for_input(meta) if holds_times(meta) else chosen
+
+
+def _split_conditions(given: dict[str, Any]) -> tuple[Chunk, Chunk, dict[str, Any]]:
+    """Those to be cut as the points are, those to be cut as the queries are, and the rest."""
+    # In a search without queries, the points of one partition are queries to those of another.
+    rest = {f"query_{name}": given[name] for name in ("by", "groups") if name in given} | given
+    of_points = {name: rest.pop(name) for name in OF_POINTS if name in rest}
+    of_queries = {name: rest.pop(name) for name in OF_QUERIES if name in rest}
+    by, query_by = of_points.get("by"), of_queries.get("query_by")
+    if isinstance(query_by, tuple) and dimensions(by) > 1 and is_one_label(query_by, by):
+        rest["query_by"] = of_queries.pop("query_by")
+    return of_points, of_queries, rest
 
 
 def _distance_type(metric: BaseMetric, points: Any, queries: Any) -> Any:
     if metric.point_set is not TimePoints:
         return np.float64
-    held, schema = TimePoints.read_first(_sample(points))
-    asked = held if queries is None else TimePoints.read(_sample(queries), "queries", schema)[0]
+    held, schema = TimePoints.read_first(meta_of(points))
+    asked = held if queries is None else TimePoints.read(meta_of(queries), "queries", schema)[0]
     return duration_type(asked.dtype)
 
 
 def _names(values: Any) -> Names:
-    if isinstance(values, da.Array):
+    if is_partitioned(values) and not is_lazy_frame(values):
         return None
     is_frame = hasattr(values, "iloc") and values.ndim == 2  # Dask's or pandas'
     return tuple(map(str, values.columns)) if is_frame else own_names(values)
 
 
-def _computed(value: Any) -> Any:
-    return value.compute() if dask.is_dask_collection(value) else value
-
-
-def _is_single(queries: Any, axes: int) -> bool:
-    """Whether `queries` is one point, beside points that have so many axes."""
-    if queries is None or dimensions(queries) >= axes:
+def _is_single(queries: Any, points: Any, metric: BaseMetric) -> bool:
+    """Whether `queries` is one point, rather than a list of them."""
+    if queries is None:
         return False
-    return not dimensions(queries) or row_count(queries) > 0
-
-
-def _is_one_series(queries: Any, points: Any) -> bool:
-    if queries is None or _is_lazy_frame(queries):
+    if not metric.takes_series:
+        axes = dimensions(queries)
+        has_fewer_axes = axes < (1 if metric.point_set.takes_text else dimensions(points))
+        return has_fewer_axes and (not axes or row_count(queries) > 0)
+    if is_lazy_frame(queries):
         return False
-    axes = _series_axes(queries, "queries")
-    if axes == 2:
+    if (axes := _series_axes(queries, "queries")) == 2:
         return _series_axes(points, "points") == 3
     return axes == 1 and row_count(queries) > 0
 
 
+def _as_batch(query: Any, points: Any, metric: BaseMetric) -> Any:
+    """A single query as a batch of one."""
+    if not (metric.takes_gaps and isinstance(query, Mapping)):  # which may leave its gaps out
+        query = select_columns(query, _names(points), "queries")
+    if is_sparse(query):
+        return query.reshape((1, *query.shape))
+    return query[None] if isinstance(query, da.Array | np.ndarray) else [query]
+
+
 def _series_axes(values: Any, argument: str) -> int:
-    """A column's type does not tell how deep its lists are, so its first row must."""
-    if isinstance(values, da.Array):
-        return int(values.ndim)
-    if _is_lazy_frame(values):
+    """The number of axes. A column of lists has no type for that, so its first row is read."""
+    if is_lazy_frame(values):
         frame = values.to_frame() if values.ndim == 1 else values
         if all(dtype.kind in "biuf" for dtype in frame.dtypes):
             return 2
         values = frame.head(1, npartitions=-1)
+    elif is_partitioned(values):
+        return int(values.ndim)
     return axis_count(values, argument)
 
 
-def _is_lazy_frame(values: Any) -> bool:
-    return bool(dask.is_dask_collection(values)) and not isinstance(values, da.Array)
-
-
-def _partitioned(values: Any, name: str) -> tuple[list[Any], list[int]]:
-    parts = partitions(values, name)
-    return parts.blocks, parts.edges
-
-
-def _blocks(sources: list[Any], edges: list[int], beside: dict[str, Any]) -> list[_Block]:
+def _blocks(name: str, rows: Any, conditions: Chunk) -> list[_Block]:
     """The blocks that have rows, or else the first."""
-    columns = [cut(values, edges, name) for name, values in beside.items()]
-    rows = zip(pairwise(edges), zip(sources, *columns, strict=True), strict=True)
+    chunks, edges = aligned({name: rows} | conditions, name)
     blocks = [
-        _Block(start, stop - start, source, dict(zip(beside, values, strict=True)))
-        for (start, stop), (source, *values) in rows
+        _Block(start, stop - start, chunk.pop(name), chunk)
+        for (start, stop), chunk in zip(pairwise(edges), chunks, strict=True)
     ]
     return [block for block in blocks if block.size] or blocks[:1]
 
 
 def _answer(
-    graph: Graph,
-    asked: _Block,
-    held: list[_Block],
-    k: int,
-    options: dict[str, Any],
-    are_points: bool,
+    graph: Graph, asked: _Block, held: list[_Block], k: int, options: dict[str, Any]
 ) -> Any:
     """A reference to the neighbours of one block of queries among all the points."""
+    of_queries = {name: each for name, each in asked.conditions.items() if name in OF_QUERIES}
     parts = []
     for block in held:
-        is_own = are_points and block.start == asked.start
-        queries, given = None if is_own else asked.rows, block.beside | asked.beside
+        queries, given = None if block is asked else asked.rows, block.conditions | of_queries
         search = partial(answers.search, k, options, block.start, asked.start)
         parts.append(graph.call("search", search, block.rows, queries, given))
     return graph.reduce(partial(answers.best, k), parts)

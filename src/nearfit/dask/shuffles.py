@@ -5,10 +5,8 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
-import dask.array as da
-
 from nearfit.core.errors import InputError, Name
-from nearfit.dask.partitions import dimensions, is_partitioned
+from nearfit.dask.partitions import dimensions, is_lazy_frame, is_partitioned
 
 _UNORDERED_SHUFFLE = re.compile("diskshuffle-|p2pshuffle-|hashjoinp2p-")
 
@@ -16,10 +14,10 @@ _UNORDERED_SHUFFLE = re.compile("diskshuffle-|p2pshuffle-|hashjoinp2p-")
 def refuse_separate_shuffles(columns: Mapping[str, Any]) -> None:
     """Refuse to pair shuffled rows by position with any that are not from the same shuffle.
 
-    A frame's columns share theirs. Making an array optimises the graph for that column alone.
+    A frame's columns share one shuffle. An array made from a column gets a shuffle of its own.
     """
     per_row = {name: values for name, values in columns.items() if dimensions(values)}
-    if all(is_partitioned(each) and not isinstance(each, da.Array) for each in per_row.values()):
+    if all(map(is_lazy_frame, per_row.values())):
         return
     shuffles = {name: _shuffles(values) for name, values in per_row.items()}
     for (first, own), (second, other) in pairwise(shuffles.items()):

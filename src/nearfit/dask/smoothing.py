@@ -1,14 +1,23 @@
 """`loess_many` for series or groups that are spread over a cluster."""
 
-from collections.abc import Callable
+import sys
+import warnings
+from collections.abc import Hashable
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import dask.array as da
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats
+from nearfit.core.arrays import Array
+from nearfit.core.errors import NoFitWarning
+from nearfit.core.inputs.factorize import keys_of
+from nearfit.core.inputs.frames import column_names
+from nearfit.core.inputs.labelled import is_record, own_names, select_columns
 from nearfit.core.inputs.samples import ArrayOrFrame, NanPolicy
-from nearfit.dask.smoothing_blocks import GroupBlocks, SeriesBlocks
+from nearfit.dask.partitions import dimensions, meta_of
+from nearfit.dask.smoothing_blocks import GroupBlocks, Outcome, SeriesBlocks, Shape
 from nearfit.smoothing.many.smooths import Smooths
 from nearfit.smoothing.spec import KernelName, Radius, Side, SmoothSpec, Span
 
@@ -16,7 +25,7 @@ from nearfit.smoothing.spec import KernelName, Radius, Side, SmoothSpec, Span
 class LazySmooths:
     """Smooths whose results are lazy Dask arrays, shaped as those of `nearfit.Smooths`.
 
-    A group that has no smooth gets NaN, without a warning.
+    A group that has no smooth gets NaN, and a warning comes when that result is computed.
 
     Examples
     --------
@@ -25,8 +34,14 @@ class LazySmooths:
     LazySmooths(window=5, degree=2)
     """
 
-    def __init__(self, blocks: SeriesBlocks | GroupBlocks, spec: SmoothSpec) -> None:
+    def __init__(self, blocks: SeriesBlocks | GroupBlocks, spec: SmoothSpec, x: Any) -> None:
         self._blocks, self._spec = blocks, spec
+        self._predictor_names = (
+            own_names(x) if isinstance(x, list | tuple) else column_names(meta_of(x))
+        )
+        self._predictor_count = 1
+        if dimensions(x) == 2:
+            self._predictor_count = len(x[0]) if isinstance(x, list | tuple) else x.shape[1]
 
     def __repr__(self) -> str:
         return f"LazySmooths({self._spec.describe(self._spec.share)})"
@@ -46,6 +61,24 @@ class LazySmooths:
         ['a', 'b']
         """
         return self._blocks.labels
+
+    @property
+    def failed(self) -> dict[Hashable, str]:
+        """For each group that has no smooth, the reason. This takes a pass over the rows, at once.
+
+        Returns
+        -------
+        dict of label to str
+
+        Examples
+        --------
+        >>> import nearfit.dask as nfd
+        >>> list(nfd.loess_many([0, 1, 0], [1, 3, 5], by=["a", "a", "b"]).failed)
+        ['b']
+        """
+        reasons = self._blocks.by_group(_reasons, (), object).compute().ravel()
+        places = np.flatnonzero(reasons)
+        return dict(zip(keys_of(self.groups[places]), reasons[places], strict=True))
 
     @property
     def fitted(self) -> da.Array:
@@ -120,22 +153,42 @@ class LazySmooths:
         >>> nfd.loess_many(range(9), np.arange(18).reshape(9, 2)).derivative(4).compute().round(6)
         array([2., 2.])
         """
-        predictors = self._blocks.predictors
+        predictors = self._predictor_count
         order = self._spec.check_order(order, predictors)
         last = (predictors,) if order and predictors > 1 else ()
         return self._lazily(lambda smooths: smooths.derivative(x, order), x, last)
 
-    def _lazily(
-        self, result: Callable[[Smooths], Floats], x: Any = None, last: tuple[int, ...] = ()
-    ) -> Any:
+    def _lazily(self, result: Outcome, x: Any = None, last: Shape = ()) -> Any:
         """A `result` at `x` or the rows, which may have a `last` axis of its own."""
+        result = partial(_with_warning, result)
         if x is None:
             return self._blocks.at_rows(result, last)
-        count = self._blocks.predictors
-        shape = np.shape(x)
-        if count > 1 or shape[1:] == (1,):  # the last axis runs along the predictors
-            shape = shape[:-1]
-        return self._blocks.at_points(result, (*shape, *last))
+        return self._blocks.by_group(result, (*self._shape_of_points(x), *last))
+
+    def _shape_of_points(self, x: Any) -> Shape:
+        selected = select_columns(x, self._predictor_names, "x")
+        if is_record(x, self._predictor_names):
+            return np.shape(selected[0])
+        shape = np.shape(selected)
+        has_axis_of_predictors = self._predictor_count > 1 or shape[1:] == (1,)
+        return shape[:-1] if has_axis_of_predictors else shape
+
+
+def _reasons(smooths: Smooths) -> Array:
+    """For each group, why it has no smooth, or else None."""
+    failed = smooths.failed
+    return np.fromiter(map(failed.get, smooths), object)
+
+
+def _with_warning(result: Outcome, smooths: Smooths) -> Array:
+    """The `result` of one block, with a warning if some of its groups fail."""
+    values = result(smooths)
+    for reason in islice(smooths.failed.values(), 1):
+        # It names no group, so that Python shows it once, however many blocks repeat it.
+        message = f"some groups have no smooth, and get NaN (see .failed): {reason}"
+        # On a cluster, Dask's own function passes a warning on to the client.
+        sys.modules.get("distributed", warnings).warn(message, NoFitWarning)
+    return values
 
 
 def loess_many(
@@ -156,7 +209,7 @@ def loess_many(
     nan_policy: NanPolicy = "raise",
     threads: int | None = None,
 ) -> LazySmooths:
-    """Smooth series or groups as `nearfit.loess_many` does, with some whole ones in each task.
+    """Smooth series or groups as `nearfit.loess_many` does, lazily and across partitions.
 
     Parameters
     ----------
@@ -182,5 +235,6 @@ def loess_many(
     """
     spec = SmoothSpec.of(locals() | {"threads": 1 if threads is None else threads})
     if by is None:
-        return LazySmooths(SeriesBlocks(x, y, axis, weights, spec), spec)
-    return LazySmooths(GroupBlocks({"x": x, "y": y, "weights": weights}, by, axis, spec), spec)
+        return LazySmooths(SeriesBlocks(x, y, axis, weights, spec), spec, x)
+    columns = {"x": x, "y": y, "weights": weights, "by": by}
+    return LazySmooths(GroupBlocks(columns, axis, spec), spec, x)
