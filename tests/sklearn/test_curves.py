@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import PolynomialFeatures
@@ -89,6 +90,15 @@ def test_column_names_reach_the_curve(kind):
 def test_bad_parameters_are_refused(kind):
     with pytest.raises(ValueError, match="degree must be"):
         kind(degree=-1).fit(X, Y)
+
+
+@pytest.mark.parametrize("kind", [PolynomialRegressor, LoessRegressor])
+def test_a_failed_refit_leaves_no_old_curve(kind):
+    model = kind().fit(X, Y)
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(X[:, :1], Y * np.nan)
+    with pytest.raises(NotFittedError):
+        model.predict(NEW[:, :1])
 
 
 def test_loess_takes_every_kind_of_window():

@@ -2,6 +2,7 @@ import inspect
 import pickle
 import subprocess
 import sys
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -54,6 +55,10 @@ def test_methods_and_attributes_are_scikit_learns(name):
             (assert_allclose if is_computed else assert_array_equal)(getattr(mine, member), value)
 
 
+def no_weights(distances):
+    return None
+
+
 def stretched(a, b, by):
     return by * np.abs(a - b).sum()
 
@@ -102,7 +107,7 @@ def test_radii_and_graphs(queries):
             assert_allclose(graph.toarray(), reference.toarray())
 
 
-@pytest.mark.parametrize("weights", ["uniform", None, "distance", lambda d: np.exp(-d)])
+@pytest.mark.parametrize("weights", ["uniform", None, "distance", lambda d: np.exp(-d), no_weights])
 @pytest.mark.parametrize("queries", [QUERIES, None])
 def test_predictions(weights, queries):
     several = np.column_stack([X[:, 2] > 0, np.arange(80) % 2])
@@ -113,6 +118,13 @@ def test_predictions(weights, queries):
     for y in (X[:, 0], X[:, :1], X[:, :2], np.arange(80)):
         mine, peer = both("KNeighborsRegressor", y, weights=weights)
         assert_allclose(mine.predict(queries), peer.predict(queries), strict=True)
+
+
+@pytest.mark.parametrize("name", ["KNeighborsRegressor", "RadiusNeighborsRegressor"])
+@pytest.mark.parametrize("weights", ["uniform", no_weights])
+def test_values_that_are_objects_are_predicted_as_floats(name, weights):
+    model = getattr(ours, name)(2, weights=weights).fit([[0], [1]], np.array([1, Decimal(2)], object))
+    assert_array_equal(model.predict([[0]]), [1.5], strict=True)
 
 
 def test_votes_among_many_classes():
@@ -216,6 +228,7 @@ def test_metrics_that_only_nearfit_has():
         ({"algorithm": "fast"}, "'algorithm' parameter"),
         ({"n_neighbors": 81}, "n_neighbors = 81, n_samples_fit = 80"),
         ({"weights": np.zeros_like}, "query 0 add up to 0"),
+        ({"weights": lambda d: [1, 2]}, r"shape \(2,\) for distances of \(23, 5\)"),
         ({"metric": lambda a, b: -1.0, "weights": "distance"}, "a distance of -1"),
     ],
 )
@@ -248,7 +261,10 @@ def test_a_tree_or_estimator_under_another_metric_is_refused():
         with pytest.raises(nf.InputError, match="another metric"):
             ours.NearestNeighbors().fit(given)
         found = ours.NearestNeighbors(metric="manhattan").fit(given).kneighbors()[1]
-        np.testing.assert_array_equal(found, expected)
+        assert_array_equal(found, expected)
+    of_distances = theirs.NearestNeighbors(metric="precomputed").fit(pairwise_distances(X))
+    with pytest.raises(nf.InputError, match="another metric"):
+        ours.NearestNeighbors().fit(of_distances)
 
 
 def test_a_metric_object_and_the_names_of_columns():

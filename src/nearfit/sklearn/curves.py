@@ -23,7 +23,7 @@ _IN_SKLEARN_TERMS = Translation({"x": "X", "weights": "sample_weight"})
 _AS_X = Translation({"x": "X"})
 
 
-def _plainest(table: Array) -> Array:
+def _squeezed(table: Array) -> Array:
     """A single column as a vector, which fits and smooths read most quickly."""
     return table[:, 0] if table.shape[1] == 1 else table
 
@@ -31,12 +31,13 @@ def _plainest(table: Array) -> Array:
 class _CurveRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _read_rows(self, X: Any, y: Any, weights: Any) -> tuple[Any, Array, Array | None]:
         """The arguments of a fit. As everywhere in scikit-learn, rows pair up by position."""
+        vars(self).pop("curve_", None)  # a fit that fails must not leave the old curve
         table = finite(read_features(self, X, reset=True), "X")
         y = read_targets(self, y, len(table))
         weights = None if weights is None else as_array(weights, "weights")
         if table.dtype.kind not in "biuf" or hasattr(self, "feature_names_in_"):
             return X, y, weights  # with its names, dates and time zones
-        return _plainest(table), y, weights
+        return _squeezed(table), y, weights
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "curve_")
@@ -63,7 +64,7 @@ class _CurveRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             check_is_fitted(self)
         table = finite(read_features(self, X), "X")
         with _IN_SKLEARN_TERMS:
-            return np.asarray(self.curve_(_plainest(table) if table.dtype.kind in "biuf" else X))
+            return np.asarray(self.curve_(_squeezed(table) if table.dtype.kind in "biuf" else X))
 
 
 class PolynomialRegressor(_CurveRegressor):
@@ -166,7 +167,7 @@ class PolynomialRegressor(_CurveRegressor):
 
 
 def _fit_independent_terms(table: Columns, spec: FitSpec) -> Fit:
-    """The fit without whichever terms of a given degree the solver finds dependent."""
+    """The fit, without any terms that the solver finds dependent, unless the user listed them."""
     may_drop_terms, reason = spec.terms is None and not spec.chooses_degree, None
     while True:
         try:

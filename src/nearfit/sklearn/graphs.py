@@ -169,11 +169,13 @@ def radius_neighbors_graph(
     return _graph(their_radius_neighbors_graph, X, radius, include_self, mode=mode, **options)
 
 
-def _graph(function: Any, fitted: Any, reach: float, include_self: Any, **options: Any) -> Any:
+def _graph(
+    function: Any, fitted: Any, k_or_radius: float, include_self: Any, **options: Any
+) -> Any:
     """Call scikit-learn's function without its checks, which know only its own metrics."""
     if include_self not in (True, False, "auto"):
         raise InputError(
             Name("include_self"), f" must be True, False or 'auto', not {include_self!r}"
         )
     with config_context(skip_parameter_validation=True):
-        return function(fitted, reach, include_self=include_self, **options)
+        return function(fitted, k_or_radius, include_self=include_self, **options)

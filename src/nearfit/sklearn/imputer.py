@@ -12,7 +12,7 @@ from nearfit.core.errors import Translation
 from nearfit.neighbours.collector.results import EMPTY, Neighbours
 from nearfit.neighbours.index import Index
 from nearfit.sklearn.searching import AS_X
-from nearfit.sklearn.weights import inverses, refuse_bad_totals, without_infinities
+from nearfit.sklearn.weights import refuse_bad_totals, weigh, without_infinities
 
 _NEIGHBOURS_AT_ONCE = 1 << 21
 
@@ -95,56 +95,59 @@ class KNNImputer(impute.KNNImputer):  # type: ignore[misc]
         options = {"force_writeable": True, "ensure_all_finite": "allow-nan" if is_nan else True}
         X = validate_data(self, X, dtype=FLOAT_DTYPES, copy=self.copy, reset=False, **options)
         gaps = _get_mask(X, mark)
-        to_fill = gaps & self._valid_mask
-        rows = np.flatnonzero(to_fill.any(axis=1))
-        # So many nearly always include enough that have any one column.
-        reach = min(2 * self.n_neighbors + 6, len(self.index_))
-        step = _NEIGHBOURS_AT_ONCE // reach + 1
-        for some in np.split(rows, range(step, len(rows), step)) if len(rows) else ():
+        rows = np.flatnonzero((gaps & self._valid_mask).any(axis=1))
+        # This many neighbours nearly always include enough that have a value in any one column.
+        k = min(2 * self.n_neighbors + 6, len(self.index_))
+        step = _NEIGHBOURS_AT_ONCE // k + 1
+        for start in range(0, len(rows), step):
+            some = rows[start : start + step]
             with Translation({"queries": "X"}, rows={None: some.item}):
-                X[some] = self._filled(np.where(gaps[some], np.nan, X[some]), reach)
+                X[some] = self._filled(np.where(gaps[some], np.nan, X[some]), k)
         if self.keep_empty_features:
             X[:, ~self._valid_mask] = 0
         else:
             X = X[:, self._valid_mask]
         return self._concatenate_indicator(X, self._transform_indicator(gaps))  # type: ignore[no-any-return]
 
-    def _filled(self, rows: Array, reach: int) -> Array:
-        """One search for the `reach` nearest serves all the gaps of a row."""
-        near, filled = self.index_.nearest(rows, reach), rows.copy()
+    def _filled(self, rows: Array, k: int) -> Array:
+        """`rows` without their gaps. One search for a row's k nearest serves all its columns."""
+        near, filled = self.index_.nearest(rows, k), rows.copy()
         gaps = np.isnan(rows) & self._valid_mask
         for column in np.flatnonzero(gaps.any(axis=0)):
-            asking, has_it = np.flatnonzero(gaps[:, column]), ~self._mask_fit_X[:, column]
-            distances, donors = self._donors(rows, near, asking, has_it)
-            values, is_lonely = self._fit_X[:, column], donors[:, 0] == EMPTY
-            if is_lonely.any():
-                filled[asking[is_lonely], column] = values[has_it].mean()
-                asking, distances, donors = (a[~is_lonely] for a in (asking, distances, donors))
-            if len(asking):
-                with Translation(rows={None: asking.item}):
-                    filled[asking, column] = self._means(values, Neighbours(distances, donors))
+            receivers, has_value = np.flatnonzero(gaps[:, column]), ~self._mask_fit_X[:, column]
+            distances, donors = self._donors(rows, near, receivers, has_value)
+            values, is_isolated = self._fit_X[:, column], donors[:, 0] == EMPTY
+            if is_isolated.any():  # rows that share no column with any donor
+                filled[receivers[is_isolated], column] = values[has_value].mean()
+                receivers, distances, donors = (
+                    a[~is_isolated] for a in (receivers, distances, donors)
+                )
+            if len(receivers):
+                with Translation(rows={None: receivers.item}):
+                    filled[receivers, column] = self._means(values, Neighbours(distances, donors))
         return filled
 
-    def _donors(self, rows: Array, near: Neighbours, asking: Ints, has_it: Array) -> Neighbours:
-        """For each `asking` row, the nearest that have a column: those of `near`, if enough."""
-        k = min(self.n_neighbors, np.count_nonzero(has_it))
-        distances, found = near.distances[asking], near.indices[asking]
-        is_donor = has_it.take(found, mode="clip") & (found != EMPTY)
-        first = np.arange(len(asking))[:, None], np.argsort(~is_donor, kind="stable")[:, :k]
+    def _donors(
+        self, rows: Array, near: Neighbours, receivers: Ints, has_value: Array
+    ) -> Neighbours:
+        """The nearest training rows that have a value in some column, for each of `receivers`.
+
+        They are taken from `near`. Only a row that has too few there is searched for again.
+        """
+        k = min(self.n_neighbors, np.count_nonzero(has_value))
+        distances, found = near.distances[receivers], near.indices[receivers]
+        is_donor = has_value.take(found, mode="clip") & (found != EMPTY)
+        first = np.arange(len(receivers))[:, None], np.argsort(~is_donor, kind="stable")[:, :k]
         distances, found = distances[first], found[first]
         if len(short := np.flatnonzero(~is_donor[first][:, -1])):
             distances[short], found[short] = self.index_.nearest(
-                rows[asking[short]], k, mask=has_it
+                rows[receivers[short]], k, mask=has_value
             )
         return Neighbours(distances, found)
 
     def _means(self, values: Array, donors: Neighbours) -> Floats:
         is_found = donors.indices != EMPTY
-        weights = None
-        if callable(self.weights):
-            weights = self.weights(np.where(is_found, donors.distances, np.nan))
-        elif self.weights == "distance":
-            weights = inverses(donors.distances)
+        weights = weigh(self.weights, np.where(is_found, donors.distances, np.nan))
         weights = 1.0 if weights is None else weights
         weights = without_infinities(np.where(is_found & ~np.isnan(weights), weights, 0.0))
         totals = weights.sum(axis=1)

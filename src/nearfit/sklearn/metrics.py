@@ -45,8 +45,9 @@ def _are_zero(X: Any) -> Array:
 def lifted(X: Array, axis: int) -> Array:
     """`X` with two more columns, in one of which its zero rows are 1.
 
-    scikit-learn puts a zero row at cosine distance 1 from every row, even another such. So it is
-    once the points' zero rows lie along one new axis, and the queries' along the other.
+    An `Index` refuses a zero row under cosine. scikit-learn puts it at distance 1 from every row,
+    even from another zero row. Points that are lifted along one new axis, and queries along the
+    other, have just those distances.
     """
     more = np.zeros((X.shape[0], 2), X.dtype)
     more[:, axis] = _are_zero(X)
@@ -82,7 +83,7 @@ def effective(metric: Any, p: Any, params: dict[str, Any] | None) -> tuple[Any, 
 
 
 def translate(metric: Any, params: dict[str, Any]) -> BaseMetric:
-    """How nearfit measures an effective metric."""
+    """nearfit's metric for scikit-learn's `effective_metric_` and its parameters."""
     if isinstance(metric, DistanceMetric):
         metric, params = _name_and_options(metric)
     if metric == "pyfunc":
@@ -109,7 +110,7 @@ def translate(metric: Any, params: dict[str, Any]) -> BaseMetric:
 
 
 def _name_and_options(metric: DistanceMetric) -> tuple[Any, dict[str, Any]]:
-    """What an object was made from, which only its class and its pickled state tell."""
+    """What a `DistanceMetric` was made from. Only its class and its pickled state reveal that."""
     name = type(metric).__name__.partition("Distance")[0].lower()
     p, vector, matrix, *function = metric.__getstate__()
     if name == "pyfunc":
@@ -131,23 +132,30 @@ def _one_distance(metric: DistanceMetric, u: Array, v: Array) -> float:
 def rows_of(X: Any, metric: BaseMetric) -> Any:
     """`X`, or its rows if it is a tree or a fitted estimator, which must be under `metric`."""
     is_tree = isinstance(X, KDTree | BallTree)
-    if not is_tree and not hasattr(X, "_fit_X"):
+    if not is_tree and not hasattr(X, "effective_metric_"):
         return X
     rows = np.asarray(X.data) if is_tree else X._fit_X
-    some = _safe_indexing(rows, sample_rows(row_count(rows), _COMPARED_ROWS))
-    if is_tree:  # which does not tell its metric, but shows it
-        theirs, found = X.query(some, min(len(rows), _COMPARED_ROWS))
-        ours = np.take_along_axis(distances(rows, some, metric), found, axis=1)
-    else:
-        theirs = distances(some, some, translate(X.effective_metric_, X.effective_metric_params_))
-        ours = distances(some, some, metric)
-    if not np.allclose(ours, theirs, rtol=1e-5, atol=0, equal_nan=True):
+    if not _measures_alike(X, rows, metric):
         raise InputError(
             Name("X"),
             f" is a {type(X).__name__} under another metric than this estimator's; give both the "
             "same metric, or pass the rows themselves",
         )
     return rows
+
+
+def _measures_alike(fitted: Any, rows: Any, metric: BaseMetric) -> bool:
+    """Whether a tree or an estimator gives the distances that `metric` does, on a few rows."""
+    some = _safe_indexing(rows, sample_rows(row_count(rows), _COMPARED_ROWS))
+    if isinstance(fitted, KDTree | BallTree):  # which has no attribute for its metric
+        theirs, found = fitted.query(some, min(len(rows), _COMPARED_ROWS))
+        ours = np.take_along_axis(distances(rows, some, metric), found, axis=1)
+    elif fitted.effective_metric_ == "precomputed":
+        return False
+    else:
+        own = translate(fitted.effective_metric_, fitted.effective_metric_params_)
+        theirs, ours = distances(some, some, own), distances(some, some, metric)
+    return np.allclose(ours, theirs, rtol=1e-5, atol=0, equal_nan=True)
 
 
 def _metric_class(name: str) -> type[BaseMetric]:

@@ -35,11 +35,11 @@ class LocalOutlierFactor(FindsNearest, neighbors.LocalOutlierFactor):  # type: i
 
     def _fit(self, X: Any, y: Any = None) -> Self:
         super()._fit(X)
-        if not hasattr(self._fit_X, "dtype"):  # which is all that `fit` asks of a frame or list
+        if not hasattr(self._fit_X, "dtype"):  # a frame or list; `fit` reads only its dtype
             self._fit_X = np.empty((self.n_samples_fit_, 0))
         return self
 
-    # scikit-learn's takes only finite numbers, and drops the names of the columns.
+    # scikit-learn's method would refuse text and gaps, and drop the names of the columns.
     @available_if(neighbors.LocalOutlierFactor._check_novelty_score_samples)  # type: ignore[untyped-decorator]
     def score_samples(self, X: Any) -> Array:
         """Give the negated outlier factor of new rows. It needs `novelty=True`.
@@ -64,4 +64,4 @@ class LocalOutlierFactor(FindsNearest, neighbors.LocalOutlierFactor):  # type: i
         distances, rows = self.kneighbors(X, getattr(self, "n_neighbors_", None))
         distances = distances.astype(self._lrd.dtype, copy=False)
         densities = self._local_reachability_density(distances, rows)
-        return np.asarray(-(self._lrd[rows] / densities[:, None]).mean(axis=1))
+        return np.asarray(-self._lrd[rows].mean(axis=1) / densities)

@@ -6,31 +6,28 @@ import numpy as np
 from sklearn import neighbors
 
 from nearfit.core.arrays import Array, Floats, Ints
-from nearfit.core.inputs.convert import as_floats
 from nearfit.sklearn.searching import FindsNearest, any_metric
 from nearfit.sklearn.targets import Classifying, Regressing
-from nearfit.sklearn.weights import inverses, refuse_bad_totals, without_infinities
+from nearfit.sklearn.weights import WeightRule, refuse_bad_totals, weigh, without_infinities
 
 _TALLIES_AT_ONCE = 1 << 16
 
 
-class _AsksNearest(FindsNearest):
-    weights: Any
+class _WeighsNearest(FindsNearest):
+    weights: WeightRule
 
     def _voters(self, X: Any) -> tuple[Ints, Floats | None]:
         """Each query's neighbours, and their weights unless those are equal."""
         distances, rows = self.kneighbors(X)
-        if self.weights in (None, "uniform"):
+        if (weights := weigh(self.weights, distances)) is None:
             return rows, None
-        if not callable(self.weights):
-            return rows, without_infinities(inverses(distances))
-        given = as_floats(self.weights(distances), "weights")
-        weights = without_infinities(np.broadcast_to(given, rows.shape))
-        refuse_bad_totals(weights.sum(axis=1))
+        weights = without_infinities(weights)
+        if callable(self.weights):
+            refuse_bad_totals(weights.sum(axis=1))
         return rows, weights
 
 
-class KNeighborsClassifier(Classifying, _AsksNearest, neighbors.KNeighborsClassifier):  # type: ignore[misc]
+class KNeighborsClassifier(Classifying, _WeighsNearest, neighbors.KNeighborsClassifier):  # type: ignore[misc]
     """`sklearn.neighbors.KNeighborsClassifier`, with a fitted `Index` as `index_`.
 
     Parameters
@@ -107,7 +104,7 @@ class KNeighborsClassifier(Classifying, _AsksNearest, neighbors.KNeighborsClassi
 
 
 def _tally(votes: Array, weights: Floats | None, classes: int) -> Array:
-    """The (queries, classes) totals of (queries, k) votes."""
+    """Each query's total for each class, given the classes of its k neighbours."""
     size = len(votes) * classes
     cells = (votes + np.arange(0, size, classes)[:, None]).ravel()
     totals = np.bincount(cells, None if weights is None else weights.ravel(), size)
@@ -115,6 +112,7 @@ def _tally(votes: Array, weights: Floats | None, classes: int) -> Array:
 
 
 def _winners(votes: Array, weights: Floats | None, classes: int) -> Array:
+    """Each query's class. Tallying a few queries at a time bounds the memory for many classes."""
     step = _TALLIES_AT_ONCE // classes + 1
     runs = (slice(start, start + step) for start in range(0, len(votes), step))
     tallies = (
@@ -123,7 +121,7 @@ def _winners(votes: Array, weights: Floats | None, classes: int) -> Array:
     return np.concatenate([tally.argmax(axis=1) for tally in tallies])
 
 
-class KNeighborsRegressor(Regressing, _AsksNearest, neighbors.KNeighborsRegressor):  # type: ignore[misc]
+class KNeighborsRegressor(Regressing, _WeighsNearest, neighbors.KNeighborsRegressor):  # type: ignore[misc]
     """`sklearn.neighbors.KNeighborsRegressor`, with a fitted `Index` as `index_`.
 
     Parameters

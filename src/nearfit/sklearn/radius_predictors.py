@@ -1,9 +1,12 @@
 """Predicting a class or a number from the training rows within a radius.
 
 scikit-learn's own predictions loop over the queries in Python, for longer than the search takes.
+Messages about a query with no neighbour start with its words, since programs match them.
 """
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,33 +15,37 @@ from sklearn import neighbors
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError, Name, Row
+from nearfit.neighbours.collector.results import Hits
 from nearfit.sklearn.searching import FindsWithin, any_metric, ragged
 from nearfit.sklearn.targets import Classifying, Regressing
-from nearfit.sklearn.weights import inverses, refuse_bad_totals, without_infinities
+from nearfit.sklearn.weights import WeightRule, refuse_bad_totals, weigh, without_infinities
 
 
-class _AsksWithin(FindsWithin):
-    weights: Any
+def _by_query(function: Callable[[Array], Any], hits: Hits, distances: Floats) -> Floats | None:
+    """A user's weights as a flat array. The function takes and gives an array for each query."""
+    weights = function(ragged(distances, hits))
+    return None if weights is None else np.concatenate([*weights], dtype=float)
+
+
+class _WeighsWithin(FindsWithin):
+    weights: WeightRule
 
     def _votes(self, X: Any) -> tuple[sparse.csr_array, Floats, Ints]:
-        """The weights by query and training row, their totals, and the queries that have none."""
+        """The weights by query and training row, their totals, and the queries without any."""
         hits = self._within(X, None)
-        if self.weights in (None, "uniform"):
-            weights = np.ones(len(hits.indices))
-        elif callable(self.weights):
-            weights = np.concatenate([*self.weights(ragged(hits.distances, hits))], dtype=float)
-        else:
-            weights = inverses(hits.distances)
+        rule = self.weights
+        weights = weigh(partial(_by_query, rule, hits) if callable(rule) else rule, hits.distances)
+        weights = np.ones(len(hits.indices)) if weights is None else weights
         weights = without_infinities(weights, hits.counts)
         shape = len(hits), self.n_samples_fit_
         votes = sparse.csr_array((weights, hits.indices, hits.offsets), shape=shape)
-        totals, lonely = votes.sum(axis=1), np.flatnonzero(hits.counts == 0)
-        totals[lonely] = 1
+        totals, isolated = votes.sum(axis=1), np.flatnonzero(hits.counts == 0)
+        totals[isolated] = 1
         refuse_bad_totals(totals)
-        return votes, totals, lonely
+        return votes, totals, isolated
 
 
-class RadiusNeighborsClassifier(Classifying, _AsksWithin, neighbors.RadiusNeighborsClassifier):  # type: ignore[misc]
+class RadiusNeighborsClassifier(Classifying, _WeighsWithin, neighbors.RadiusNeighborsClassifier):  # type: ignore[misc]
     """`sklearn.neighbors.RadiusNeighborsClassifier`, with a fitted `Index` as `index_`.
 
     Parameters
@@ -81,25 +88,25 @@ class RadiusNeighborsClassifier(Classifying, _AsksWithin, neighbors.RadiusNeighb
         >>> model.predict_proba([[4]])
         array([[0.5, 0.5]])
         """
-        votes, totals, lonely = self._votes(X)
+        votes, totals, isolated = self._votes(X)
         shares = []
         for output, (classes, codes) in enumerate(self._outputs):
             by_class = votes.data, codes.take(votes.indices), votes.indptr
             tally = sparse.csr_array(by_class, shape=(len(totals), len(classes))).toarray()
-            if len(lonely):
-                tally[lonely] = self._lonely_shares(output, lonely)
+            if len(isolated):
+                tally[isolated] = self._isolated_shares(output, isolated)
             shares.append(tally / totals[:, None])
         return shares if self.outputs_2d_ else shares[0]
 
-    def _lonely_shares(self, output: int, lonely: Ints) -> Array:
+    def _isolated_shares(self, output: int, isolated: Ints) -> Array:
         if self.outlier_label_ is None:
             raise InputError(
                 "No neighbors found for row ",
-                Row(int(lonely[0])),
+                Row(int(isolated[0])),
                 " of ",
                 Name("X"),
-                f" ({len(lonely):,} in all); pass a larger radius, or an outlier_label",
-                rows=lonely,
+                f" ({len(isolated):,} in all); pass a larger radius, or an outlier_label",
+                rows=isolated,
             )
         label = self.outlier_label_[output]
         is_label: Array = self._outputs[output][0] == label
@@ -109,7 +116,7 @@ class RadiusNeighborsClassifier(Classifying, _AsksWithin, neighbors.RadiusNeighb
         return is_label
 
 
-class RadiusNeighborsRegressor(Regressing, _AsksWithin, neighbors.RadiusNeighborsRegressor):  # type: ignore[misc]
+class RadiusNeighborsRegressor(Regressing, _WeighsWithin, neighbors.RadiusNeighborsRegressor):  # type: ignore[misc]
     """`sklearn.neighbors.RadiusNeighborsRegressor`, with a fitted `Index` as `index_`.
 
     Parameters
@@ -150,12 +157,11 @@ class RadiusNeighborsRegressor(Regressing, _AsksWithin, neighbors.RadiusNeighbor
         >>> model.predict([[4]])
         array([40.])
         """
-        votes, totals, lonely = self._votes(X)
+        votes, totals, isolated = self._votes(X)
         means: Array = ((votes @ self._y).T / totals).T
-        if len(lonely):
-            means[lonely] = np.nan
-            # In scikit-learn's words, by which programs filter it.
+        if len(isolated):
+            means[isolated] = np.nan
             message = "One or more samples have no neighbors within specified radius"
             warnings.warn(f"{message}; predicting NaN.", stacklevel=2)
-        is_narrow = self._y.dtype == np.float32 and self.weights in (None, "uniform")
-        return means.astype(np.float32) if is_narrow else means
+        keeps_float32 = self._y.dtype == np.float32 and self.weights in (None, "uniform")
+        return means.astype(np.float32) if keeps_float32 else means

@@ -1,6 +1,7 @@
 """The search of scikit-learn's neighbour estimators, done by an `Index`.
 
-These classes stand before scikit-learn's, from which an estimator inherits all the rest.
+These are mixins. An estimator lists one before scikit-learn's class, from which it inherits the
+rest. Their errors keep the phrases that scikit-learn's estimator checks look for.
 """
 
 from itertools import pairwise
@@ -31,7 +32,7 @@ AS_X = Translation({"points": "X", "queries": "X"})
 
 
 def any_metric(replaced: Any) -> dict[str, Any]:
-    """The constraints on a class's parameters, but leaving the metric's name to nearfit."""
+    """The constraints on the parameters of scikit-learn's class, widened to nearfit's metrics."""
     return {
         **replaced._parameter_constraints,
         "metric": [str, callable, BaseMetric, DistanceMetric],
@@ -97,17 +98,17 @@ class Searching:
                 floats = floats if metric.takes_gaps else finite(floats, "X")
                 rows = floats if first_rounded(rows) is None else rows
         if reset and hasattr(self, "feature_names_in_"):
-            names = tuple(self.feature_names_in_)  # which the index may not see
+            names = tuple(self.feature_names_in_)  # the index gets an array, without them
             refuse_swapped(names, metric, "X")
             self._metric = metric.for_columns(names)
         return rows
 
     def _search(self, X: Any) -> tuple[Index, dict[str, Any]]:
-        """The index, and the arguments that put these queries to it."""
+        """The index to search, and the keywords that give it these queries."""
         index, threads = self.index_, self._threads()
         assert index is not None
         queries, constraints = None if X is None else self._features(X), {}
-        if queries is None and self._is_lifted:
+        if queries is None and self._is_lifted:  # a group for each row keeps it from itself
             rows = np.arange(len(index))
             queries, constraints = self._fit_X, {"groups": rows, "query_groups": rows}
         if queries is not None and (
@@ -263,7 +264,7 @@ class FindsWithin(Searching):
         hits = self._within(X, radius)
         values = hits.distances if mode == "distance" else np.ones(len(hits.indices))
         shape = len(hits), self.n_samples_fit_
-        # As the installed scikit-learn makes it, which decides the type of the indices too.
+        # scikit-learn's version and settings decide the class of a graph and its type of indices.
         interface = get_config().get("sparse_interface")
         make = sparse.csr_array if interface else sparse.csr_matrix
         graph = make((values, hits.indices, hits.offsets), shape=shape)

@@ -1,4 +1,4 @@
-"""scikit-learn's checks of input, less the slow ones that nearfit repeats anyway."""
+"""scikit-learn's checks of input, without the slow ones that nearfit repeats anyway."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from nearfit.neighbours.metrics.base import BaseMetric
 
 
 def read_features(estimator: Any, X: Any, *, reset: bool = False) -> Array:
-    """`X` as a table, whose columns are recorded (`reset`) or held to the record.
+    """`X` as a table, whose columns are recorded if `reset`, or else checked against the record.
 
     It holds dates or objects where floats would lose something.
     """
@@ -22,7 +22,7 @@ def read_features(estimator: Any, X: Any, *, reset: bool = False) -> Array:
             estimator.n_features_in_ = X.shape[1]
         if X.shape[1] == estimator.n_features_in_:
             return np.asarray(X)
-    if not _is_read_here(X):
+    if not _needs_nearfits_reader(X):
         return np.asarray(validate_data(estimator, X, reset=reset, ensure_all_finite=False))
     table = check_array(as_array(X, "X"), dtype=None, ensure_all_finite=False, estimator=estimator)
     validate_data(estimator, X, reset=reset, skip_check_array=True)
@@ -65,7 +65,7 @@ def read_targets(estimator: Any, y: Any, rows: int, *, multi_output: bool = Fals
             raise InputError(
                 f"{name} requires y to be passed, but the target y is None", argument="y"
             )
-        y = as_array(y, "y") if _is_read_here(y) else y
+        y = as_array(y, "y") if _needs_nearfits_reader(y) else y
         y = check_array(y, dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="y")
         y = y if multi_output else column_or_1d(y, warn=True)
     if len(y) != rows:
@@ -86,7 +86,7 @@ def finite(values: Array, name: str) -> Array:
     return values
 
 
-def _is_read_here(values: Any) -> bool:
+def _needs_nearfits_reader(values: Any) -> bool:
     """Whether scikit-learn might drop a mask, a unit or a null, or turn dates into ticks."""
     if isinstance(values, list | tuple | np.ndarray):
         return type(values) is not np.ndarray

@@ -1,12 +1,24 @@
 """How much each neighbour counts."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.errors import InputError, Name, Row
+from nearfit.core.inputs.convert import as_floats
+
+WeightRule = str | Callable[[Any], Any] | None
+"""An estimator's parameter `weights`."""
 
 
-def inverses(distances: Floats) -> Floats:
+def weigh(rule: WeightRule, distances: Floats) -> Floats | None:
+    """A weight for each distance, or None if they all count the same."""
+    if callable(rule):
+        return _read_weights(rule(distances), distances.shape)
+    if rule != "distance":
+        return None
     if (least := distances.min(initial=0)) < 0:
         raise InputError(
             Name("weights", "weights='distance'"),
@@ -16,10 +28,23 @@ def inverses(distances: Floats) -> Floats:
         return 1 / distances
 
 
-def without_infinities(weights: Floats, counts: Ints | None = None) -> Floats:
-    """Let those neighbours of a query whose weights are infinite, if any, share all of its weight.
+def _read_weights(given: Any, shape: tuple[int, ...]) -> Floats | None:
+    if given is None:  # which scikit-learn takes for equal weights
+        return None
+    weights = as_floats(given, "weights")
+    try:
+        return np.broadcast_to(weights, shape)
+    except ValueError:
+        fault = (
+            f" gave the shape {weights.shape} for distances of {shape}; give one weight for each"
+        )
+        raise InputError("the function ", Name("weights"), fault) from None
 
-    A query's weights are a row, or else a run of as many as its count.
+
+def without_infinities(weights: Floats, counts: Ints | None = None) -> Floats:
+    """If some neighbours of a query weigh infinitely much, give those 1 and its others 0.
+
+    `weights` has a row for each query, or with `counts` it is flat, one query after another.
     """
     if weights.max(initial=0) < np.inf:
         return weights
@@ -31,7 +56,7 @@ def without_infinities(weights: Floats, counts: Ints | None = None) -> Floats:
 
 
 def refuse_bad_totals(totals: Floats) -> None:
-    """Refuse a function's weights, by their total for each query, if they give no mean."""
+    """Refuse a query whose weights add up to 0 or to no finite number, and so give no mean."""
     for query in np.flatnonzero(~np.isfinite(totals) | (totals == 0))[:1]:
         raise InputError(
             "the ",
