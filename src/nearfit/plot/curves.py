@@ -10,18 +10,19 @@ from matplotlib.figure import Figure
 
 from nearfit.core.errors import InputError, Name
 from nearfit.plot import style
-from nearfit.plot.marks import Entries, draw_contours, draw_curve, draw_residuals, draw_rows
+from nearfit.plot.marks import draw_contours, draw_curve, draw_residuals, draw_rows
+from nearfit.plot.style import Entries
 from nearfit.plot.subject import Look, Shading, Subject
 
 Subjects = Mapping[Any, Callable[[], Subject]]
-"""By each group's label. Only those that are drawn are made."""
+"""For each group's label, a function that makes its subject. Groups not drawn cost nothing."""
 
 _MOST_PANELS = 12
 _MOST_CURVES = 500
 
 
 def plot_one(subject: Subject, title: str, band: Shading, look: Look, residuals: bool) -> Figure:
-    """A model with its rows, and if asked its residuals; or on a user's axes, without them."""
+    """A model with its rows. A panel of `residuals` is added only to a new figure."""
     if look.ax is not None:
         _draw(look.ax, subject, band, look, title)
         return style.figure_of(look.ax)
@@ -77,18 +78,21 @@ def plot_together(subjects: Subjects, title: str, band: Shading, look: Look) -> 
     shown = {names[place]: subjects[names[place]]() for place in places}
     is_crowd = look.color is None and len(shown) > len(style.COLOURS)
     if is_crowd or colors.is_color_like(look.color):
-        *entries, (line, _) = _draw_alike(axes, shown, band, look)
+        *entries, (line, _) = _draw_in_one_colour(axes, shown, band, look)
         noun = look.label or "a curve for each group"
         entries.append((line, style.sample_label(noun, len(names), _MOST_CURVES)))
     else:
-        entries = _draw_each(axes, shown, band, look)
-    first.dress(axes, first.y_name, title)
+        entries = _draw_in_colours(axes, shown, band, look)
+    first.label_axes(axes, first.y_name, title)
     if look.ax is None:
         style.legend(axes.figure, entries)
     return style.figure_of(axes)
 
 
-def _draw_each(axes: Any, subjects: Mapping[Any, Subject], band: Shading, look: Look) -> Entries:
+def _draw_in_colours(
+    axes: Any, subjects: Mapping[Any, Subject], band: Shading, look: Look
+) -> Entries:
+    """Each group in a colour of its own."""
     given = look.color
     if given is None:  # a user's axes have their own cycle
         given = style.COLOURS if look.ax is None else [None] * len(subjects)
@@ -108,7 +112,10 @@ def _draw_each(axes: Any, subjects: Mapping[Any, Subject], band: Shading, look: 
     return entries
 
 
-def _draw_alike(axes: Any, subjects: Mapping[Any, Subject], band: Shading, look: Look) -> Entries:
+def _draw_in_one_colour(
+    axes: Any, subjects: Mapping[Any, Subject], band: Shading, look: Look
+) -> Entries:
+    """All groups in one colour. Many curves are thin and pale, and have no bands."""
     x = np.concatenate([each.to_axis(each.x[:, 0]) for each in subjects.values()])
     y = np.concatenate([each.y for each in subjects.values()])
     entries = [(style.dots(axes, x, y), style.sample_label("data", len(y)))] if len(y) else []
@@ -133,17 +140,17 @@ def _draw(axes: Any, subject: Subject, band: Shading, look: Look, title: str) ->
         rows = draw_rows(axes, subject, along, style.GREY if look.ax is None else line.get_color())
         if look.ax is None and rows:
             _keep_rows_in_view(axes, subject)
-        subject.dress(axes, subject.y_name, title)
+        subject.label_axes(axes, subject.y_name, title)
         return [*rows, (line, look.label or text), *shade]
     if len(subject.ranges) == 2 and np.ptp(subject.ranges, axis=1).all():
         entries = draw_contours(axes, subject)
-        subject.dress(axes, subject.x_label(1), title, predictors=2)
+        subject.label_axes(axes, subject.x_label(1), title, predictors=2)
         return entries
     if not len(subject.y):
         raise InputError("these predictors make no curve or map, so the picture needs the rows")
     line = axes.axline((subject.y[0],) * 2, slope=1, color=look.color, label=look.label)
     rows = draw_rows(axes, subject, subject.model(subject.x))
-    subject.dress(axes, subject.y_name, title, predictors=0)
+    subject.label_axes(axes, subject.y_name, title, predictors=0)
     return [*rows, (line, look.label or "a perfect fit")]
 
 

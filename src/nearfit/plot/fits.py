@@ -42,7 +42,7 @@ class GivenRows(NamedTuple):
         return self.x is not None
 
     def band(self, level: float, kind: str) -> Shading:
-        """A weight or sigma that all rows share is that of a new one too."""
+        """The band to shade. A single weight or sigma for all rows applies to a new row too."""
         return Shading(level, kind, *(None if np.ndim(each) else each for each in self[2:]))
 
 
@@ -81,16 +81,16 @@ def plot_comparison(comparison: Comparison) -> Figure:
     """The errors and the information criteria against the degree."""
     figure = style.new_figure(10, 4.2)
     errors, criteria = figure.subplots(1, 2, width_ratios=[3, 2])
-    entries = draw_errors(errors, comparison)
+    entries = _draw_errors(errors, comparison)
     for name, colour in zip(("aic", "bic"), style.COLOURS[3:], strict=False):
         values = getattr(comparison, name)
         entries.append((_by_degree(criteria, comparison, values, colour), name.upper()))
-    style.dress(criteria, "degree", "criterion", "Information criteria")
-    style.legend(figure, entries, loc="outside lower center", ncols=len(entries))
+    style.label_axes(criteria, "degree", "criterion", "Information criteria")
+    style.legend(figure, entries, columns=len(entries))
     return figure
 
 
-def draw_errors(axes: Any, comparison: Comparison) -> list[tuple[Any, str]]:
+def _draw_errors(axes: Any, comparison: Comparison) -> style.Entries:
     """Draw each kind of RMS error against the degree, and return the legend's entries."""
     columns = comparison.columns()
     entries = [
@@ -105,7 +105,7 @@ def draw_errors(axes: Any, comparison: Comparison) -> list[tuple[Any, str]]:
     else:
         axes.set_ylim(bottom=0)
     best = axes.axvline(comparison.best, color=style.GREY, linestyle=":")
-    style.dress(axes, "degree", "RMS error", "Error by degree")
+    style.label_axes(axes, "degree", "RMS error", "Error by degree")
     return [*entries, (best, f"best: degree {comparison.best}")]
 
 
@@ -115,7 +115,7 @@ def _by_degree(axes: Any, comparison: Comparison, values: Any, colour: str) -> A
 
 
 def _split(fits: Fits, rows: GivenRows, by: Any) -> Callable[[int], GivenRows]:
-    """What gives the rows of the group at some place."""
+    """A function from a group's position among the fits to its rows."""
     y = rows.y
     if by is None:
         y = series_along(select_columns(y, fits._series_names, "y"), fits._axis)[0]

@@ -7,10 +7,8 @@ from matplotlib import colors, patches
 
 from nearfit.core.arrays import Floats
 from nearfit.plot import style
+from nearfit.plot.style import Entries
 from nearfit.plot.subject import Shading, Subject
-
-Entries = list[tuple[Any, str]]
-"""A legend's artists, each with its text."""
 
 _CURVE_POINTS = 400
 _GRID_POINTS = 60
@@ -46,7 +44,7 @@ def draw_curve(axes: Any, subject: Subject, band: Shading | None, **look: Any) -
     """The curve, and under it its band in the same colour."""
     model, x = subject.model, subject.x[:, 0]
     points = _CURVE_POINTS if band else _CURVE_POINTS // 4
-    # The rows' own x put more of the curve's points where it can bend most.
+    # Adding the rows' own x gives the curve more points where it can bend most.
     grid = np.union1d(subject.grid(points), x[style.sample(len(x), points)])
     along = subject.to_axis(grid)
     (line,) = axes.plot(along, model(grid), **{"lw": 1.8, "zorder": 4} | look)
@@ -69,7 +67,7 @@ def draw_contours(axes: Any, subject: Subject) -> Entries:
     scale = {"cmap": "viridis", "norm": colors.Normalize(levels[0], levels[-1])}
     filled = axes.contourf(*mesh, levels, extend="both", **scale)
     lines = axes.contour(*mesh, levels, colors="white", linewidths=0.5, linestyles="solid")
-    style.colour_bar(axes.figure, filled, axes, subject.y_name)
+    style.colour_bar(filled, axes, subject.y_name)
     if not len(places):
         return []
     hull = patches.Polygon(_hull(places), transform=axes.transData)
@@ -100,4 +98,6 @@ def draw_residuals(axes: Any, subject: Subject, colour: Any) -> None:
     residuals = (subject.y - fitted) * (1 if roots is None else roots)
     _draw_dots(axes, subject, along, residuals, style.GREY)
     axes.axhline(0, color=colour, linewidth=1)
-    subject.dress(axes, "weighted " * (roots is not None) + "residual", predictors=subject.is_curve)
+    subject.label_axes(
+        axes, "weighted " * (roots is not None) + "residual", predictors=subject.is_curve
+    )

@@ -37,7 +37,7 @@ def plot_matches(found: Matches, points: JoinSide, queries: JoinSide | None, met
     figure = style.new_figure(7 if are_few and not has_map else 10.5, 4.8)
     if has_map:
         places, lengths = figure.subplots(1, 2, width_ratios=[2, 1])
-        style.legend(figure, draw_map(places, found, sides, points.on, metric))
+        style.legend(figure, _draw_map(places, found, sides, points.on, metric))
     elif are_few:
         lengths = figure.subplots()
     else:
@@ -74,13 +74,13 @@ def _is_drawable(points: Any) -> bool:
     return is_table and bool((points == points).all())
 
 
-def draw_map(
+def _draw_map(
     axes: Any, found: Matches, sides: list[Array], names: Sequence[str], metric: str
-) -> list[tuple[Any, str]]:
+) -> style.Entries:
     """Draw the points, the queries and the links between them, and return the legend's entries."""
     kind = BY_ANY_NAME.get(metric)
     if kind and kind.axes:
-        turn = kind.constants[0]
+        turn = kind.constants[0]  # a full circle, in the metric's unit of angle
         sides = _as_places(sides, kind.axes, turn)
         labels: Sequence[str] = "longitude", "latitude"
         _frame_places(axes, np.concatenate(sides), turn)
@@ -96,7 +96,7 @@ def draw_map(
 
     count = len(found.row)
     shown, spans = links(style.sample(count, _MOST_LINKS)), _spans(sides)
-    # Many long links would hide everything, so they fade with the ink that they take.
+    # Many long links would hide everything, so they fade as their total length grows.
     ink = (np.abs(shown[:, 0] - shown[:, 1]) / np.where(spans > 0, spans, np.inf)).sum()
     look: dict[str, Any] = {"color": style.BLUE, "alpha": max(0.04, 50 / max(ink, 50))}
     lines = LineCollection(list(shown), linewidth=0.5 if count > 500 else 1.2, zorder=2, **look)
@@ -105,7 +105,7 @@ def draw_map(
         longest = list(links(_longest(found.distance)))
         lines = LineCollection(longest, color=_RED, linewidth=1.4, zorder=4)
         entries.append((axes.add_collection(lines), f"the {_LONGEST} longest"))
-    style.dress(axes, labels[0], labels[1], "Nearest neighbours")
+    style.label_axes(axes, labels[0], labels[1], "Nearest neighbours")
     return entries
 
 
@@ -114,7 +114,7 @@ def _spans(sides: list[Array]) -> Floats:
     return np.ptp(rows, axis=0) if len(rows) else np.zeros(2)
 
 
-def _draw_sides(axes: Any, sides: list[Array]) -> list[tuple[Any, str]]:
+def _draw_sides(axes: Any, sides: list[Array]) -> style.Entries:
     """A side with far fewer rows than the other goes over the links, and all else under them."""
     entries, most = [], max(map(len, sides))
     for rows, noun, marker in zip(sides, ("points", "queries"), "oD", strict=False):
@@ -167,7 +167,7 @@ def _the_short_way(links: Array, turn: float) -> Array:
 
 
 def _projected(sides: list[Array], names: Sequence[str]) -> tuple[list[Array], Sequence[str]]:
-    """The rows on two axes, and the names of those."""
+    """The rows in two columns, which are principal axes if they have more; and their labels."""
     points = sides[0] if len(sides[0]) > 2 else np.concatenate(sides)
     if points.shape[1] == 2:
         return sides, (names[0], names[-1])
@@ -198,7 +198,7 @@ def _draw_bars(
     axes.set_ylim(max(len(names), 6) - 0.4, -0.6)
     if _are_whole(found.distance):
         style.whole_ticks(axes.xaxis)
-    style.dress(axes, label, title=title)
+    style.label_axes(axes, label, title=title)
     axes.grid(False, axis="y")
 
 
@@ -221,7 +221,7 @@ def _draw_histogram(axes: Any, distances: Floats, label: str) -> None:
             longest = distances[_longest(distances)]
             axes.plot(longest, np.zeros(_LONGEST), "|", color=_RED, clip_on=False, zorder=3)
     style.whole_ticks(axes.yaxis)
-    style.dress(axes, label, "pairs", title)
+    style.label_axes(axes, label, "pairs", title)
 
 
 def _are_whole(distances: Floats) -> bool:

@@ -1,6 +1,6 @@
 """The look that all figures share. It changes none of Matplotlib's global settings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -13,6 +13,9 @@ from nearfit.core.arrays import Array
 
 BLUE, ORANGE, GREY, INK = "#0b6fb8", "#d9590b", "#7b8591", "#262b31"
 COLOURS = (BLUE, ORANGE, "#12926b", "#b0509a", "#d6a000", "#52b0e0", "#7a4b2a", "#555d66")
+
+Entries = list[tuple[Any, str]]
+"""A legend's artists, each with its text."""
 
 MOST_DOTS = 50_000
 """More rows than this are drawn as a sample."""
@@ -41,7 +44,7 @@ def one_line(text: object) -> str:
 
 
 def literal(text: object) -> str:
-    """Text for a user's figure, which would take $ for maths and hide a label with _ in front."""
+    """Text escaped for a user's axes, where $ would start maths and a leading _ hide a label."""
     line = one_line(text).replace("$", r"\$")
     return " " * line.startswith("_") + line
 
@@ -52,17 +55,17 @@ def figure_of(axes: Any) -> Figure:
     return figure
 
 
-def is_guest(axes: Any) -> bool:
+def belongs_to_user(axes: Any) -> bool:
     """Whether the axes are a user's, so that their look is to be left alone."""
     return not isinstance(axes.figure, _Figure)
 
 
-def dress(axes: Any, x: str = "", y: str = "", title: str = "") -> None:
+def label_axes(axes: Any, x: str = "", y: str = "", title: str = "") -> None:
     """Give axes their frame, grid and labels. A $ in a label is a dollar sign.
 
     A user's axes get only the labels that they lack.
     """
-    if is_guest(axes):
+    if belongs_to_user(axes):
         for axis, text in (axes.xaxis, x), (axes.yaxis, y):
             if not axis.get_label_text():
                 axis.set_label_text(literal(text))
@@ -79,7 +82,7 @@ def dress(axes: Any, x: str = "", y: str = "", title: str = "") -> None:
 
 def date_ticks(axis: Any) -> None:
     """Tick an axis of Matplotlib's day numbers with as many dates as there is room for."""
-    if is_guest(axis.axes) and axis.have_units():  # the user has drawn dates on it
+    if belongs_to_user(axis.axes) and axis.have_units():  # the user has drawn dates on it
         return
     calendar: Any = dates
     inches = axis.axes.get_position().width * figure_of(axis.axes).get_figwidth()
@@ -102,11 +105,11 @@ def heading(figure: Figure, text: str) -> None:
     figure.suptitle(one_line(text), x=0.01, ha="left", fontsize=12, color=INK, **_AS_TEXT)
 
 
-def legend(figure: Any, entries: Sequence[tuple[Any, str]], **placing: Any) -> None:
-    """Name each artist, under a figure unless `placing` says otherwise."""
+def legend(figure: Any, entries: Entries, columns: int = 5) -> None:
+    """Name each artist, in a legend under the figure."""
     if not entries:
         return
-    placing = placing or {"loc": "outside lower center", "ncols": min(len(entries), 5)}
+    placing = {"loc": "outside lower center", "ncols": min(len(entries), columns)}
     # The names are set afterwards, since Matplotlib hides those that start with an underscore.
     box = figure.legend(
         [artist for artist, _ in entries], ["-"] * len(entries), frameon=False, **placing
@@ -120,9 +123,9 @@ def legend(figure: Any, entries: Sequence[tuple[Any, str]], **placing: Any) -> N
             handle.set_alpha(1)
 
 
-def colour_bar(figure: Figure, image: Any, axes: Any, label: str) -> None:
+def colour_bar(image: Any, axes: Any, label: str) -> None:
     """Add the key to an image's colours."""
-    bar: Any = figure.colorbar(image, ax=axes)
+    bar: Any = axes.figure.colorbar(image, ax=axes)
     bar.set_label(one_line(label), color=INK, **_AS_TEXT)
     bar.outline.set_visible(False)
     bar.ax.tick_params(color=GREY, labelcolor=INK, labelsize=9)

@@ -19,9 +19,9 @@ class Subject(NamedTuple):
     ranges: Floats  # (predictors, 2)
     x: Floats
     y: Floats
-    root_weights: Floats | None = None  # if they are known, and differ or are 1 / sigma
+    root_weights: Floats | None = None  # √weight or 1 / sigma; None if unknown or all alike
     noise: float = 1.0  # the standard deviation of a row of weight 1
-    is_shed: Array | None = None
+    is_shed: Array | None = None  # which rows have no weight in the model
 
     @property
     def is_curve(self) -> bool:
@@ -43,12 +43,12 @@ class Subject(NamedTuple):
         is_duration = kind_of(self.predictors.origins[axis]) == "durations"
         return self.predictors.labels[axis] + " (days)" * is_duration
 
-    def dress(self, axes: Any, y: str, title: str = "", predictors: int = 1) -> None:
-        """Label axes that show so many `predictors`, across and then up, with dates as dates."""
+    def label_axes(self, axes: Any, y: str, title: str = "", predictors: int = 1) -> None:
+        """Label axes that show 0, 1 or 2 `predictors`, across and then up, with dates as dates."""
         for axis, direction in enumerate((axes.xaxis, axes.yaxis)[:predictors]):
             if self.has_dates(axis):
                 style.date_ticks(direction)
-        style.dress(axes, self.x_label() if predictors else f"fitted {self.y_name}", y, title)
+        style.label_axes(axes, self.x_label() if predictors else f"fitted {self.y_name}", y, title)
 
 
 def ranges_of(x: Floats) -> Floats:
@@ -65,7 +65,7 @@ class Shading(NamedTuple):
 
 
 class Look(NamedTuple):
-    """A user's wishes: their own axes, and the colour and label of a curve."""
+    """The options of `plot` for a user's own axes, and for the colour and label of a curve."""
 
     ax: Any = None
     color: Any = None
