@@ -202,6 +202,9 @@ def test_labels_and_times_cross_partitions(ties):
         given = {"query_by": query_by, "ties": ties}
         lazy = nfd.nearest(uneven(POINTS), uneven(QUERIES), by=dd.from_pandas(columns, 4), **given)
         assert_same(lazy, nf.nearest(POINTS, QUERIES, by=columns, **given))
+    given = {"query_groups": ("a", True), "ties": ties}
+    lazy = nfd.nearest(uneven(POINTS), uneven(QUERIES), groups=dd.from_pandas(columns, 4), **given)
+    assert_same(lazy, nf.nearest(POINTS, QUERIES, groups=columns, **given))
     given = {"by": LABELS, "query_by": "b", "valid": (starts, None), "at": at[0], "ties": ties}
     expected = nf.nearest(POINTS, QUERIES[0], **given)
     assert_same(nfd.nearest(uneven(POINTS), QUERIES[0], **given), expected)

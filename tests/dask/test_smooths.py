@@ -88,9 +88,11 @@ def test_groups_and_series_that_fail_are_warned_of_and_listed():
     cube = CUBE.copy()
     cube[:, 2, 1] = cube[1:, 0, 3] = np.nan
     by = np.append(LABELS[1:], "lone")
+    days = pd.to_datetime(np.arange(60) // 59, unit="D", utc=True)
     for y, lazy, options, labels in (
         (cube, da.from_array(cube, (60, (0, 1, 2), 2)), {"nan_policy": "omit"}, [(0, 3), (2, 1)]),
         (Y, tiled(Y), {"by": by}, ["lone"]),
+        (Y, tiled(Y), {"by": days}, [days[-1]]),
     ):
         found, expected = nfd.loess_many(X, lazy, **options), nf.loess_many(X, y, **options)
         assert list(found.failed) == labels and found.failed == expected.failed

@@ -123,7 +123,9 @@ def test_predictions(weights, queries):
 @pytest.mark.parametrize("name", ["KNeighborsRegressor", "RadiusNeighborsRegressor"])
 @pytest.mark.parametrize("weights", ["uniform", no_weights])
 def test_values_that_are_objects_are_predicted_as_floats(name, weights):
-    model = getattr(ours, name)(2, weights=weights).fit([[0], [1]], np.array([1, Decimal(2)], object))
+    model = getattr(ours, name)(2, weights=weights).fit(
+        [[0], [1]], np.array([1, Decimal(2)], object)
+    )
     assert_array_equal(model.predict([[0]]), [1.5], strict=True)
 
 

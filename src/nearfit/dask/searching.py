@@ -160,9 +160,10 @@ def _split_conditions(given: dict[str, Any]) -> tuple[Chunk, Chunk, dict[str, An
     rest = {f"query_{name}": given[name] for name in ("by", "groups") if name in given} | given
     of_points = {name: rest.pop(name) for name in OF_POINTS if name in rest}
     of_queries = {name: rest.pop(name) for name in OF_QUERIES if name in rest}
-    by, query_by = of_points.get("by"), of_queries.get("query_by")
-    if isinstance(query_by, tuple) and dimensions(by) > 1 and is_one_label(query_by, by):
-        rest["query_by"] = of_queries.pop("query_by")
+    for name in "by", "groups":
+        own, theirs = of_points.get(name), of_queries.get(f"query_{name}")
+        if isinstance(theirs, tuple) and dimensions(own) > 1 and is_one_label(theirs, own):
+            rest[f"query_{name}"] = of_queries.pop(f"query_{name}")
     return of_points, of_queries, rest
 
 

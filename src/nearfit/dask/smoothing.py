@@ -168,8 +168,8 @@ class LazySmooths:
     def _shape_of_points(self, x: Any) -> Shape:
         selected = select_columns(x, self._predictor_names, "x")
         if is_record(x, self._predictor_names):
-            return np.shape(selected[0])
-        shape = np.shape(selected)
+            return tuple(np.shape(selected[0]))
+        shape: Shape = np.shape(selected)
         has_axis_of_predictors = self._predictor_count > 1 or shape[1:] == (1,)
         return shape[:-1] if has_axis_of_predictors else shape
 

@@ -7,7 +7,6 @@ in the same order, and rounding is monotone, so neither needs a margin.
 Bin i holds the pairs with edges[i - 1] < distance <= edges[i].
 """
 
-import math
 from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
@@ -20,16 +19,7 @@ from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import Lanes, load, maximum, minimum, select, splat, store, total, unsigned
 from nearfit.core.threads import run_chunks
-from nearfit.neighbours.metrics.formulas import (
-    FEW_COLUMNS,
-    add_absolute,
-    add_square,
-    keep_largest,
-    wrapped,
-)
-
-STEPS = {1.0: add_absolute, 2.0: add_square, math.inf: keep_largest}
-"""By the power p, how the gap along one more axis joins a sum."""
+from nearfit.neighbours.metrics.formulas import FEW_COLUMNS, STEPS, wrapped
 
 Weights = tuple[Floats | None, Floats | None]
 """Those of the points on each side. None stands for ones."""

@@ -10,6 +10,7 @@ from nearfit.core.lazy import lazy
 from nearfit.core.threads import thread_count
 from nearfit.neighbours.collector.results import Hits
 from nearfit.neighbours.index import Index
+from nearfit.neighbours.metrics.formulas import STEPS
 from nearfit.scipy import pair_counts, small_scan
 from nearfit.scipy.conventions import as_lists, norm
 from nearfit.scipy.pair_searches import by_searching
@@ -95,7 +96,7 @@ class Searcher:
     ) -> Array:
         """The weight of the pairs in each bin. `other` lies in the same box."""
         threads = thread_count(None)
-        if p in pair_counts.STEPS and self._tree and other._tree:
+        if p in STEPS and self._tree and other._tree:
             trees = self._tree, other._tree
             return pair_counts.by_two_trees(trees, weights, edges, p, self.box, threads)
         index = other._index(p, threads)

@@ -25,8 +25,14 @@ from nearfit.core.simd import (
 from nearfit.neighbours.collector.results import Hits
 from nearfit.neighbours.methods.best_first import GROUP, cutoff
 from nearfit.neighbours.metrics.checks import are_within
-from nearfit.neighbours.metrics.formulas import FEW_COLUMNS, SAFE_SUMS, accumulated, euclidean
-from nearfit.scipy.pair_counts import STEPS
+from nearfit.neighbours.metrics.formulas import (
+    FEW_COLUMNS,
+    NO_BOX,
+    SAFE_SUMS,
+    STEPS,
+    accumulated,
+    euclidean,
+)
 
 BUDGET = 4e5
 """The nanoseconds that a tree may spend on scans: about what an `Index` takes to set up."""
@@ -39,7 +45,6 @@ _WORD = 64  # bits
 _LARGEST = 1e140  # of coordinates whose gaps can be squared
 # Sums within these margins of each other may round to the same distance.
 _RELATIVE, _ABSOLUTE = 1 + 1e-12, 10 * SAFE_SUMS[0]
-_NO_BOX = read_only(np.empty(0))
 
 
 def cost(points: Floats, queries: Floats) -> float:
@@ -112,7 +117,7 @@ def _scan_kernel(p: float) -> Callable[..., bool]:
                 close &= -1 << maximum(least_row - first, 0)
                 while close:
                     row, close = first + trailing_zeros(close), close & (close - 1)
-                    apart = distance(queries[query], points[row], dim, (p, _NO_BOX, 1.0))
+                    apart = distance(queries[query], points[row], dim, (p, NO_BOX, 1.0))
                     if apart > limit:
                         continue
                     if end - start == _MOST_FOUND:

@@ -31,7 +31,8 @@ def _squeezed(table: Array) -> Array:
 class _CurveRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _read_rows(self, X: Any, y: Any, weights: Any) -> tuple[Any, Array, Array | None]:
         """The arguments of a fit. As everywhere in scikit-learn, rows pair up by position."""
-        vars(self).pop("curve_", None)  # a fit that fails must not leave the old curve
+        if self.__sklearn_is_fitted__():  # a fit that fails must not leave the old curve
+            delattr(self, "curve_")
         table = finite(read_features(self, X, reset=True), "X")
         y = read_targets(self, y, len(table))
         weights = None if weights is None else as_array(weights, "weights")

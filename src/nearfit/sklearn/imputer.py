@@ -147,9 +147,9 @@ class KNNImputer(impute.KNNImputer):  # type: ignore[misc]
 
     def _means(self, values: Array, donors: Neighbours) -> Floats:
         is_found = donors.indices != EMPTY
-        weights = weigh(self.weights, np.where(is_found, donors.distances, np.nan))
-        weights = 1.0 if weights is None else weights
-        weights = without_infinities(np.where(is_found & ~np.isnan(weights), weights, 0.0))
+        weighed = weigh(self.weights, np.where(is_found, donors.distances, np.nan))
+        raw = 1.0 if weighed is None else weighed
+        weights = without_infinities(np.where(is_found & ~np.isnan(raw), raw, 0.0))
         totals = weights.sum(axis=1)
         refuse_bad_totals(totals)
         given = np.where(is_found, values.take(donors.indices, mode="clip"), 0.0)
