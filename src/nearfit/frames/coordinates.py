@@ -9,7 +9,13 @@ import numpy as np
 from nearfit.core.arrays import Array, Ints
 from nearfit.core.errors import InputError, Translation
 from nearfit.core.inputs.convert import as_array, as_floats, is_missing
-from nearfit.core.inputs.frames import decoded, series_to_array, side_by_side, with_missing
+from nearfit.core.inputs.frames import (
+    as_series,
+    decoded,
+    series_to_array,
+    side_by_side,
+    with_missing,
+)
 from nearfit.core.inputs.rounding import first_rounded
 from nearfit.core.inputs.times.read import holds_times
 from nearfit.neighbours.points.dense import refuse_non_numbers
@@ -41,12 +47,12 @@ def read_coordinates(
     argument: str,
     policy: GapPolicy,
     as_table: Sequence[str],
-    as_series: bool,
+    as_channels: bool,
 ) -> Coordinates:
     """Numbers side by side, or one column of whole points, in the types that they have.
 
-    If `as_table` has names, the columns stay a frame and are given those names. With `as_series`,
-    several columns of lists are channels. Unless gaps are kept, the value in a gap is arbitrary.
+    If `as_table` has names, the columns stay a frame and are given those names. With `as_channels`,
+    several columns of lists are one series. Unless gaps are kept, the value in a gap is arbitrary.
     """
     columns = [decoded(frame.get_column(label)) for label in labels]
     nulls = list(map(_is_null, columns))
@@ -57,7 +63,7 @@ def read_coordinates(
             for own, column in zip(nulls, columns, strict=True)
         ]
         return Coordinates(table.rename(dict(zip(labels, as_table, strict=True))), gaps)
-    if as_series and len(columns) > 1 and any(map(holds_lists, columns)):
+    if as_channels and len(columns) > 1 and any(map(holds_lists, columns)):
         points = np.fromiter(of_channels(columns, argument), object, len(frame))
         return Coordinates(points, [*nulls, _with_gaps(points)] if policy == "omit" else nulls)
     blocks, gaps = [], []
@@ -160,10 +166,18 @@ def _as_lists(values: Any) -> Any:
     return list(map(_as_lists, values)) if is_nested else values
 
 
+def _as_fixed_width(column: Any) -> Any:
+    """Polars' lists of floats as arrays if they have one length, since those convert in one go."""
+    is_list = column.implementation.is_polars() and str(column.dtype).startswith("List(Float")
+    if not is_list or len(widths := column.list.len().unique()) != 1 or not widths[0]:
+        return column
+    return as_series(column.to_native().list.to_array(widths[0]))
+
+
 def _stacked(column: Any, nulls: Array, argument: str) -> Array:
     """Lists of one length, such as embeddings, as rows of their own type."""
     present = column.drop_nulls() if nulls.any() else column
-    values = series_to_array(present)
+    values = series_to_array(_as_fixed_width(present))
     if values.dtype == object:
         is_nested = any(isinstance(item, list | np.ndarray) for item in values[0][:1])
         values = as_array(_as_lists(values) if is_nested else list(values), argument)
