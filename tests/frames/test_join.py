@@ -291,6 +291,16 @@ def test_lists_of_lists_are_series_of_several_channels(frame, last):
     assert columns(nf.join(table.to_native(), on="v", metric="dtw"), "row") == [[1, 0, 1]]
 
 
+@pytest.mark.parametrize("asked", [{}, {"within": 1}])
+@pytest.mark.parametrize(("on", "metric"), [("v", None), (["v", "x"], None), (["v", "v"], "dtw")])
+def test_a_left_side_without_lists_has_no_pairs(frame, on, metric, asked):
+    table = nw.from_native(frame({"v": [[1.0, 2.0], None], "x": [0, 1]}))
+    for left in table[:0], table[1:]:
+        sides = left.to_native(), table.to_native()
+        joined = nf.join(*sides, on, metric=metric, nan_policy="omit", how="left", **asked)
+        assert columns(joined, "row") == [[None] * len(left)]
+
+
 def test_lists_may_differ_in_length(frame):
     table = frame({"v": [[1.0, 2.0], [1.0], None, [1.0, 2.0, 3.0, 4.0]]})
     joined = nf.join(table, on="v", metric=lambda u, v: abs(len(u) - len(v)), nan_policy="omit")

@@ -11,7 +11,7 @@ def check_channels(points: Any, queries: Any) -> None:
     """Refuse plain series beside ones with channels, where they would pass for a single query."""
     from nearfit.neighbours.points.series import axis_count
 
-    if axis_count(points, "points") > axis_count(queries, "queries") == 2:
+    if len(queries) and axis_count(points, "points") > axis_count(queries, "queries") == 2:
         end = " has none; give both a column of lists for each channel"
         raise InputError(Name("points"), " has series with channels, but ", Name("queries"), end)
 

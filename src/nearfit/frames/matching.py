@@ -115,6 +115,8 @@ def _search(
     keeps_empty: bool,
     options: dict[str, Any],
 ) -> Iterator[Matches]:
+    if isinstance(queries, np.ndarray) and not len(queries):
+        queries = []  # a column of lists has no width without rows, and this suits any
     available = row_count(points) - (queries is None)
     if k is not None and available > 0:
         yield _nearest(points, queries, min(k, available), radius, keeps_empty, options)
