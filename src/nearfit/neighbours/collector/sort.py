@@ -150,7 +150,7 @@ def _into_buckets(
         at = unsigned(start + ends[bucket])
         pairs[0][at], pairs[1][at] = spare[0][unsigned(i)], spare[1][unsigned(i)]
         ends[bucket] += 1
-    return count
+    return int(count)
 
 
 @kernel
