@@ -57,7 +57,7 @@ def _search_with_conditions() -> None:
 
 
 def _match_one_to_one() -> None:
-    """Queries that are crowded enough to need the chain."""
+    """The second search has queries that compete for points, which takes a kernel of its own."""
     points = np.random.default_rng(0).random((50_000, 1))
     nf.nearest(points, points[:100], unique=True), nf.nearest(points, points + 1, unique=True)
 
@@ -96,7 +96,7 @@ def _search_sparse(metric: str) -> None:
 
 
 def _every_query(points: Any, metric: Any) -> None:
-    """For metrics that have the same kernels at every width, and no tree."""
+    """Run each kind of query, for a metric whose kernels do not depend on the number of columns."""
     methods: Any = "scan", "filter"
     for method in methods:
         index = nf.Index(points, metric, method=method)

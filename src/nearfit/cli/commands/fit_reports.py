@@ -103,7 +103,7 @@ def _diagnoses(result: FittedFile) -> dict[Group, "ResidualTests"]:
 
 
 def note_context(result: FittedFile, request: "FitOptions") -> None:
-    """Say what a table has no place for."""
+    """Add notes on what the output table cannot show: dates' origins, and the fit's quality."""
     model = result.model
     for axis, origin in enumerate(_origins(model)):
         if isinstance(origin, np.datetime64):
@@ -142,7 +142,7 @@ def _row_for_each_group(result: FittedFile) -> pl.DataFrame:
 
 
 def _tabulators(result: FittedFile, request: "FitOptions") -> dict[str, Tabulator]:
-    """What is asked of each curve, by the name that it has in JSON."""
+    """A function for each result that the options ask for, by the result's name in JSON."""
     variables, tabulators = result.variables, dict[str, Tabulator]()
     if request.at:
         points = variables.points(request.at, "--at")
@@ -183,7 +183,7 @@ def _values(fit: Any, points: pl.DataFrame, request: "FitOptions") -> pl.DataFra
 
 
 def x_column(name: str, x: Array) -> pl.Series:
-    """Values of x, of which only times with a zone are objects."""
+    """Values of x as a column. The library gives times with a zone as objects."""
     is_zoned = x.dtype == object
     return pl.Series(name, x.tolist(), pl.Datetime("us", "UTC")) if is_zoned else pl.Series(name, x)
 

@@ -45,7 +45,7 @@ def write_rows(data: FitInput, result: FittedFile, path: Path | None) -> None:
 
 
 def _headings(variables: Variables, results: tuple[str, ...]) -> list[str]:
-    """With several y, its name ends each heading."""
+    """The headings of the results. With several y, each ends in the name of its y."""
     ends = [f"_{variables.names[key]}" for key in variables.y] if variables.has_series else [""]
     return distinct([name + end for end in ends for name in results])
 
@@ -74,7 +74,7 @@ def _diagnosed(result: FittedFile, rows: pl.DataFrame) -> pl.DataFrame:
 def _in_place(
     parts: list[tuple[pl.Series, list[pl.Series]]], height: int, width: int
 ) -> list[pl.Series]:
-    """Whole columns, from the places of each group's rows and their values."""
+    """Put each group's results back in the places of its rows. Other rows are left empty."""
     if not parts:
         return [pl.Series(dtype=pl.Float64).clear(height)] * width
     places, values = zip(*parts, strict=True)

@@ -69,7 +69,7 @@ class FitInput:
 
 @dataclass
 class FittedFile:
-    """`model` is a Fit, a Fits or a Comparison."""
+    """A file's `model` (a Fit, a Fits or a Comparison), and its rows or a sample of them."""
 
     variables: Variables
     model: Any
@@ -91,7 +91,7 @@ class FittedFile:
         return self.in_order(self.model.failed.items()) if self.variables.label_names else {}
 
     def in_order(self, items: Iterable[tuple[Any, Any]]) -> dict[Group, Any]:
-        """Values by the library's labels, which it sorts, as values by group."""
+        """Pairs of the library's labels and anything, as a dict by group in the file's order."""
         values = {label if isinstance(label, tuple) else (label,): each for label, each in items}
         return {group: values[group] for group in sorted(values, key=self._places.__getitem__)}
 
@@ -147,6 +147,7 @@ def _rows_to_hold(
 def _noting_labels(
     batches: Iterator[pl.DataFrame], variables: Variables, labels: dict[Group, None]
 ) -> Iterator[pl.DataFrame]:
+    """Pass the batches through, and collect their groups' `labels` in order."""
     for batch in batches:
         labels |= dict.fromkeys(variables.labels(batch))
         yield batch
@@ -162,6 +163,7 @@ def _take(batches: Iterator[pl.DataFrame], rows: float) -> list[pl.DataFrame]:
 
 
 def _drain(held: list[pl.DataFrame], rest: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """The held batches and then the rest. Each is let go of as it is used, to free its memory."""
     return chain((held.pop(0) for _ in range(len(held))), rest)
 
 
@@ -199,7 +201,7 @@ def _in_memory(
 
 
 def _as_one_series(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Groups of several y as groups of one, whose last label says which y a row came from."""
+    """Stack several y into one, with a further label that says which y each row came from."""
     y, by = arguments["y"], arguments["by"]
     rows, which = np.tile(np.arange(y.height), y.width), np.arange(y.width).repeat(y.height)
     names = pl.Series("series_" if "series" in by else "series", y.columns).gather(which)

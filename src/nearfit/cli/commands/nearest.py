@@ -35,6 +35,7 @@ from nearfit.frames import matching
 from nearfit.frames.columns import joined_columns, joined_names
 from nearfit.frames.indexed import Indexed
 
+# Options that name columns of either file, and those that need columns of the points.
 _OF_COLUMNS, _OF_POINTS = ("on", "query_on", "to", "keep"), ("other", "by", "valid")
 
 
@@ -68,7 +69,7 @@ def nearest(request: NearestOptions, dialect: Dialect) -> None:
     if request.plot:
         runs = [found := matching.gathered(runs)]
         output.write_plot(lambda: _plot(found, points, queries, scale, name), request.plot)
-    # Unless the options speak of time, a program gets the numbers that every other search gives.
+    # Distances between times stay durations only for a person, or with --within or --direction.
     if within is None and request.direction == "nearest" and not output.is_terminal(request.output):
         runs = map(_in_days, runs)
     _write(runs, queries or _as_queries(points), points, request.output)
@@ -81,7 +82,7 @@ def _sides(
     within: Any,
     dialect: Dialect,
 ) -> tuple[PointTable, PointTable | None, Scale]:
-    """The points and any queries, from files. This completes the metric in `options`."""
+    """Read the points and any queries. The metric in `options` gets its own options here."""
     keywords = _keywords(request, chosen) if request.metric_option else None
     chosen.are_packed = (keywords or {}).get("packed") is True
     if keywords and (codes := keywords.get("categorical")) is not None:
@@ -114,11 +115,11 @@ def _measures_times(metric: Any) -> bool:
 
 
 def _saved_index(request: NearestOptions, options: dict[str, Any]) -> Indexed:
-    """It has its own metric, unless that is a function, and no columns."""
+    """Load an index. It brings its own metric, unless that is a function, and has no columns."""
     is_named = isinstance(options.get("metric"), str)
-    _refuse(
-        request, "a saved index", *["metric"] * is_named, "p", "box", "metric_option", *_OF_POINTS
-    )
+    if is_named:
+        _refuse(request, "a saved index", "metric")
+    _refuse(request, "a saved index", "p", "box", "metric_option", *_OF_POINTS)
     return Indexed.load(request.points, options.pop("metric", None))
 
 
@@ -156,7 +157,7 @@ def _matrix(path: str) -> PointTable:
 
 
 def _as_queries(points: PointTable) -> PointTable:
-    """The points as their own queries. Those of an index are the ones that it still has."""
+    """The points as their own queries. For an index, those that have not been removed."""
     is_index = isinstance(points.coordinates, nf.Index)
     return replace(points, rows=points.coordinates.ids) if is_index else points
 
@@ -192,9 +193,8 @@ def _matches(
                 break
         alone -= int(np.count_nonzero(run.rank == 1))
         if run.distance.dtype.kind == "m":  # in a unit that Polars has
-            yield run._replace(
-                distance=run.distance.astype(np.promote_types(run.distance.dtype, "m8[ms]"))
-            )
+            unit = np.promote_types(run.distance.dtype, "m8[ms]")
+            yield run._replace(distance=run.distance.astype(unit))
         else:
             yield run._replace(distance=run.distance / scale.of_distances)
     if alone:
@@ -236,9 +236,8 @@ def _explaining(points: PointTable, queries: PointTable, metric: str | None) -> 
             details = ", ".join([str(error), *notes])
             raise InputError(f"{metric} raised {type(error).__name__}: {details}") from None
         if isinstance(error, InputError) and error.argument in ("points", "queries"):
-            raise InputError(
-                (points if error.argument == "points" else queries).located(error)
-            ) from None
+            side = points if error.argument == "points" else queries
+            raise InputError(side.located(error)) from None
         raise
 
 
@@ -251,7 +250,7 @@ def _metric_options(request: NearestOptions) -> dict[str, Any]:
 
 
 def _keywords(request: NearestOptions, chosen: ColumnChoice) -> dict[str, Any]:
-    """The options of a named metric, among which -p and --box are short for two."""
+    """The options of a named metric, from --metric-option and its short forms -p and --box."""
     short = {"p": request.p, "box": request.box}
     texts = [f"{name}={value}" for name, value in short.items() if value is not None]
     return typed_options([*texts, *(request.metric_option or ())], type(chosen.or_default))

@@ -41,7 +41,7 @@ EXAMPLES = (
     "smooth survey.csv -x east,north -y depth --robust -o smoothed.parquet",
 )
 
-# To `nearfit nearest`, the library's radius is --within.
+# These are not among the console's spellings, where radius is --within, as in `nearfit nearest`.
 _IN_OPTIONS = Translation({name: f"--{name}" for name in ("window", "radius", "kernel", "side")})
 
 
@@ -98,14 +98,14 @@ class SmoothOptions(options.CurveOutput):
 
 
 class _Smoothed(NamedTuple):
-    """One call's `smooths`: of the columns `names`, or of one column's groups."""
+    """What one call of `loess_many` gave: smooths of the y columns `names`, or of one's groups."""
 
     smooths: Any
     names: list[str]
 
 
 class _Member(NamedTuple):
-    """A group or series of a call: its `key` and `place` there."""
+    """Where one smooth is: in which call, and at which `key` and `place` among that call's."""
 
     call: int
     key: Any
@@ -175,7 +175,7 @@ def _smoothed(
 def _members(
     calls: list[_Smoothed], variables: Variables, rows: pl.DataFrame
 ) -> dict[Group, _Member]:
-    """The groups that have a smooth, in the file's order. With several y, its name ends each."""
+    """Where to find the smooth of each group that has one, in the file's order."""
     from nearfit.core.inputs.factorize import encode  # not before `preloading`, as it loads Numba
 
     keys, every = list(calls[0].smooths), {}
@@ -228,7 +228,7 @@ def _results(
 def _at_rows(
     calls: list[_Smoothed], results: list[dict[str, Floats]], has_series: bool
 ) -> pl.DataFrame:
-    """The results beside each other. With several y, its name ends each heading."""
+    """The results for each row. With several y, each heading ends in the name of its y."""
     columns = [
         (heading + f"_{name}" * has_series, values.reshape(len(values), -1)[:, i])
         for call, own in zip(calls, results, strict=True)

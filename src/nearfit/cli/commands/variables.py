@@ -143,7 +143,7 @@ def naming_new_rows() -> AbstractContextManager[None]:
 
 
 def beside(given: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
-    """The user's columns and then the results, whose names win a clash."""
+    """The user's columns and then the results. A column named like a result becomes input_NAME."""
     own = [f"input_{name}" if name in results.columns else name for name in given.columns]
     names = distinct([*results.columns, *own])[results.width :]
     columns = [column.alias(name) for column, name in zip(given, names, strict=True)]

@@ -1,6 +1,7 @@
 """Short columns laid end to end, so that one call of Polars serves thousands of them.
 
-A call takes tens of microseconds however few its cells, which in a wide table is all the time.
+A call takes tens of microseconds however short its column. In a wide table, that overhead would be
+nearly all the time spent.
 """
 
 from collections import defaultdict
@@ -17,14 +18,14 @@ _MOST_CELLS = 1 << 17
 
 
 class Bundle:
-    """Columns of one type and length. `cells` are those of each in turn."""
+    """Columns of one type and length. `cells` holds them end to end."""
 
     def __init__(self, columns: list[pl.Series]) -> None:
         self.columns, self.height = columns, len(columns[0])
         self.cells = pl.concat(columns, rechunk=True) if len(columns) > 1 else columns[0]
 
     def table(self, values: pl.Series) -> Array:
-        """A value for each cell, as an array with a row for each column."""
+        """Reshape `values`, one for each cell, into an array with a row for each column."""
         return values.to_numpy().reshape(len(self.columns), self.height)
 
     def any(self, mask: pl.Series) -> list[bool]:
@@ -34,7 +35,7 @@ class Bundle:
         return list(map(bool, np.asarray(self.table(mask.fill_null(False)).any(axis=1))))
 
     def split(self, values: pl.Series, chosen: Iterable[bool]) -> dict[str, pl.Series]:
-        """A value for each cell, as the `chosen` columns by name."""
+        """Cut `values`, one for each cell, into columns, and return the `chosen` ones by name."""
         names = compress(enumerate(column.name for column in self.columns), chosen)
         return {
             name: values.slice(place * self.height, self.height).alias(name)
@@ -43,7 +44,7 @@ class Bundle:
 
 
 def bundles(columns: Iterable[pl.Series]) -> Iterator[Bundle]:
-    """The columns of a table, in their order within each type. A long one stays alone."""
+    """Bundle the columns of a table by type, keeping their order. A long one stays alone."""
     by_type = defaultdict(list)
     for column in columns:
         by_type[column.dtype].append(column)

@@ -1,4 +1,4 @@
-"""The options of reading: how a file is written where it does not show that, and what to take."""
+"""The options of reading: how a file is written, and which rows and columns to take from it."""
 
 import codecs
 import re
@@ -15,7 +15,7 @@ WHITESPACE = " "
 """As a separator, any run of spaces and tabs."""
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", WHITESPACE: "space"}
-"""Those that are recognised unasked, with the less ambiguous first."""
+"""The separators that are recognised without --sep, the least ambiguous first."""
 
 
 _READING = "Reading files"
@@ -65,18 +65,14 @@ class Dialect:
     strip: Annotated[
         list[str] | None, _reading("TEXT", "Text to ignore beside numbers, such as * or kg.")
     ] = None
-    comment: Annotated[str | None, _reading("MARK", "What else starts a comment, such as %.")] = (
-        None
-    )
+    comment: Annotated[str | None, _reading("MARK", "A mark of comments, such as %.")] = None
     header: Annotated[
         bool | None, flag("--header/--no-header", "Whether a line names the columns.", _READING)
     ] = None
     quotes: Annotated[
         bool | None, flag("--quotes/--no-quotes", "Whether quotes enclose cells.", _READING)
     ] = None
-    ragged: Annotated[bool, flag("--ragged", "Short lines lack their last cells.", _READING)] = (
-        False
-    )
+    ragged: Annotated[bool, flag("--ragged", "Short lines lack the last cells.", _READING)] = False
     remarks: Annotated[bool, flag("--remarks", "Long lines end in a remark.", _READING)] = False
     skip: Annotated[int, _reading("N", "Lines to skip at the top.")] = 0
     sheet: Annotated[
@@ -101,8 +97,10 @@ class Dialect:
         except (LookupError, TypeError, AttributeError):
             raise InputError(f"--encoding {self.encoding} is unknown; try cp1252") from None
 
-    def of_queries(self, where: list[str]) -> "Dialect":
-        """These options with the tests of --query-where."""
+    def of_queries(self, where: list[str] | None) -> "Dialect":
+        """These options with any tests of --query-where in place of those of --where."""
+        if not where:
+            return self
         dialect = replace(self, where=where)
         dialect.where_flag = "--query-where"
         return dialect

@@ -13,7 +13,7 @@ _PLAIN_NUMBER = r"^-?((0|[1-9]\d{0,14})(\.\d+)?|\.\d+)([eE][-+]\d\d?)?$"
 
 
 def as_numbers(table: pl.DataFrame) -> dict[str, pl.Series]:
-    """The columns of text that lose nothing as numbers, so not one with 007."""
+    """The columns of text that lose nothing as numbers, converted. One that holds 007 is not."""
     typed: dict[str, pl.Series] = {}
     text = [column for column in text_columns(table) if column.null_count() < len(column)]
     for pattern, dtype in (_PLAIN_INTEGER, pl.Int64), (_PLAIN_NUMBER, pl.Float64):
@@ -27,7 +27,10 @@ def as_numbers(table: pl.DataFrame) -> dict[str, pl.Series]:
 
 
 def common_types(parts: Iterable[pl.DataFrame], is_typed: bool) -> list[pl.DataType]:
-    """For each column, a type that holds all the parts, which `with_types` would judge apart."""
+    """For each column, one type that holds it in all the parts of a table.
+
+    Unless the table `is_typed`, each part is first judged by `as_numbers`.
+    """
     found: dict[str, set[pl.DataType]] = {}
     long = set[str]()  # with integers that a float would round
     for part in parts:

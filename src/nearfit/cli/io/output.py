@@ -158,7 +158,7 @@ def has_types(path: Path | None) -> bool:
 
 
 def with_types(table: pl.DataFrame, path: Path | None) -> pl.DataFrame:
-    """A table from a file without types, with numbers for numerals if `path` is to have types."""
+    """Turn a text file's columns of numerals into numbers, if the format of `path` has types."""
     return replaced(table, as_numbers(table)) if has_types(path) else table
 
 
@@ -225,7 +225,7 @@ def _json(parts: Iterable[pl.DataFrame], is_array: bool) -> Iterator[Any]:
 
 
 def _parquet(parts: Iterator[pl.DataFrame], path: Path) -> Iterator[Any]:
-    """A Parquet file. Several parts wait on the disk beside `path`, to spare memory."""
+    """The bytes of a Parquet file. Several parts are kept on disk beside `path` until the last."""
     first, second = next(parts), next(parts, None)
     if second is None:
         yield _encoded(first.write_parquet)

@@ -20,10 +20,10 @@ ROW = "row"
 """The column that counts data rows from 0, including those that were dropped."""
 
 TYPED = "typed"
-"""Before a key: the numbers of a workbook's column that also holds text."""
+"""A prefix to a key, for the typed numbers in a workbook's column that also holds text."""
 
 Types = dict[str, pl.DataType | None]
-"""A type, or None for text, by key."""
+"""For some columns by key, the numeric type in which to deliver them, or None for text."""
 
 
 class NoSuchColumn(InputError):
@@ -32,24 +32,24 @@ class NoSuchColumn(InputError):
 
 @dataclass
 class TableSource:
-    """An open file: its `first` batch, and any others from `rest(as_numbers)`.
+    """An open file: its `first` batch, and the others from `rest(as_numbers)`.
 
-    Those columns may come in these types instead of as text. The caller fills `as_numbers` while
-    it iterates, as it learns which columns are plain.
+    `as_numbers` names columns that may be delivered as numbers instead of text, which is quicker.
+    The caller adds to it while iterating, as it learns which columns hold only plain numbers.
     """
 
     names: list[str] | None
     first: pl.DataFrame
     rest: Callable[[Types], Iterable[pl.DataFrame]] = lambda _: ()
-    line_word: str = "row"  # what `LINE` counts
+    line_word: str = "row"  # what messages call the unit of `LINE`
     separator: str | None = None  # only delimited text has one
     assumptions: list[str] = field(default_factory=list)
     index_names: Collection[str] = ()  # the columns that were a pandas index
     late_names: list[str] = field(default_factory=list)  # fields met too late to be columns
-    units: list[str] = field(default_factory=list)  # of each column, or none at all
-    units_line: int = 0  # the first below the header
+    units: list[str] = field(default_factory=list)  # one for each column, or an empty list
+    units_line: int = 0  # the line just below the header
     may_have_notes: bool = False  # or further tables, below the data
-    misfits: dict[int, str] = field(default_factory=dict)  # what is wrong with lines read so far
+    misfits: dict[int, str] = field(default_factory=dict)  # an error for each line of wrong length
 
 
 def fold(name: str) -> str:
@@ -63,14 +63,18 @@ def keys(width: int) -> list[str]:
 
 
 def numbered(frame: pl.DataFrame, first: int) -> pl.DataFrame:
-    """`frame` as a batch, whose rows are in the file from `first` on."""
+    """`frame` as a batch: with keys for names, and line numbers that start at `first`."""
     batch = frame.clone()
     batch.columns = keys(frame.width)
     return batch.hstack([pl.Series(LINE, np.arange(first, first + frame.height))])
 
 
 def stacked(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    """Batches as one frame. If any needed nanoseconds or large integers, all get that type."""
+    """Batches as one frame.
+
+    If a column has nanoseconds or large integers in some batch, the other batches get that type
+    too, unless it would change their values.
+    """
     parts = list(batches)
     for key, *dtypes in zip(parts[0].columns, *(part.dtypes for part in parts), strict=True):
         exact = [t for t in dtypes if t.is_integer() or getattr(t, "time_unit", "") == "ns"]

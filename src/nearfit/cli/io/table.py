@@ -38,8 +38,8 @@ def open_table(
 ) -> Iterator["InputTable"]:
     """Open a file, or standard input for "-". The columns `wanted` help to find the header.
 
-    If `is_lenient`, an option of `RowSelection` whose columns the file lacks is passed over, and
-    the caller must `note_passed_over`.
+    With `words`, text is read as one word to a line. If `is_lenient`, a --where, --let or --date
+    whose columns the file lacks is skipped, and the caller must call `note_passed_over`.
     """
     if path == "-" and sys.stdin.isatty():
         raise InputError("'-' reads standard input, but nothing is piped in; name a file")
@@ -63,7 +63,7 @@ def note_passed_over(tables: Sequence["InputTable"]) -> None:
 
 
 class InputTable:
-    """Columns are known by their keys, "0", "1" and so on. The rows can be read once."""
+    """An open table, whose rows can be read once. Columns are known by keys: "0", "1" and so on."""
 
     def __init__(
         self, label: str, stream: Any, wanted: Sequence[str], dialect: Dialect, words: bool
@@ -147,7 +147,7 @@ class InputTable:
         return self._by_folded_name.get(fold(name), [])
 
     def located(self, error: InputError, lines: pl.Series) -> Message:
-        """A library error's text, and where its rows are in the file, which are at `lines`."""
+        """The text of a library's error, followed by the `lines` of the file that it concerns."""
         where = LineCount(self._source.line_word)
         where.add(lines)
         return Message(error.args[0], f" ({self.label}, {where})" if where.count else "")
@@ -160,10 +160,11 @@ class InputTable:
         is_robust: bool = False,
         keeps_gaps: bool = False,
     ) -> Iterator[pl.DataFrame]:
-        """The parsed columns, the `carried` ones as they are, `ROW` and `LINE`. None is empty.
+        """Read the rows, in batches that are never empty.
 
-        A row that lacks a value is dropped, unless that is in an `optional` column. Some faults
-        show only in the whole table, and are raised after the last batch.
+        A batch has the columns of `parsers` as values, the `carried` ones as they are, `ROW` and
+        `LINE`. A row that lacks a value is dropped, unless that is in an `optional` column. Some
+        faults show only in the whole table, and are raised after the last batch.
         """
         reader = RowReader(
             self._source, self._end, self.names, self.selection, parsers, self._dialect

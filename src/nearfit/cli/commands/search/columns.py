@@ -36,7 +36,7 @@ class ColumnChoice:
 
     @cached_property
     def resolved(self) -> Any:
-        """The metric's object. Without a metric, Numba can load while the files are read."""
+        """The metric's object, or None for the default, so that Numba need not be loaded yet."""
         if self.metric is None:
             return None
         from nearfit.neighbours.metrics.lookup import resolve
@@ -45,7 +45,7 @@ class ColumnChoice:
 
     @property
     def or_default(self) -> Any:
-        """The same, or the default metric's object."""
+        """The metric's object, even if it is the default. This loads Numba."""
         from nearfit.neighbours.metrics.lookup import resolve
 
         return self.resolved or resolve(None, {})
@@ -56,7 +56,7 @@ class ColumnChoice:
 
     @property
     def compares_tables(self) -> bool:
-        """Whether every kind of column is a coordinate. A function's are numbers by default."""
+        """Whether columns of every kind are coordinates by default, as under gower."""
         return isinstance(self.metric, str) and self.takes("mixed")
 
     @property
@@ -78,7 +78,8 @@ def coordinate_keys(
 ) -> list[list[str]]:
     """Each table's coordinate columns: as `given`, or else the numbers that the tables share.
 
-    Those that conditions have `spoken_for` are not measured unasked.
+    The default leaves out those `spoken_for` by conditions such as --by. `codes` are the columns
+    that were declared categorical.
     """
     keys = [
         table.coordinates(on) if on else _likely_keys(table, taken, chosen)
@@ -115,9 +116,8 @@ def _likely_keys(table: InputTable, taken: Collection[str], chosen: ColumnChoice
     kinds = table.kinds
     numeric = [key for key in kinds.numeric_keys if key not in taken and not kinds.is_row_name(key)]
     if chosen.axes:
-        axes = dict(
-            zip(numeric, axes_named(tuple(map(table.names.__getitem__, numeric))), strict=True)
-        )
+        names = tuple(table.names[key] for key in numeric)
+        axes = dict(zip(numeric, axes_named(names), strict=True))
         if sorted(filter(None, axes.values())) == sorted(chosen.axes):
             return [key for axis in chosen.axes for key in numeric if axes[key] == axis]
     if len(vectors := list(filter(kinds.is_vector, table.names))) == 1:

@@ -16,7 +16,7 @@ from nearfit.core.errors import InputError
 
 @dataclass
 class ConditionColumns:
-    """One table's keys for the library's arguments."""
+    """The columns of one table that --by, --other, --valid and --at name, and their parsers."""
 
     labels: dict[str, list[str]] = field(default_factory=dict)
     valid: list[str | None] = field(default_factory=list)
@@ -25,7 +25,7 @@ class ConditionColumns:
     typed: dict[str, Any] = field(default_factory=dict)  # arguments that are no columns
 
     def arguments(self, rows: Mapping[str, pl.Series]) -> dict[str, Any]:
-        """From the rows that `parsers` read."""
+        """The library's arguments, from the rows that `parsers` read."""
         given = self.typed | {  # by place, or the search would match the two sides' by name
             name: pl.DataFrame({str(i): rows[key].cast(pl.String) for i, key in enumerate(keys)})
             for name, keys in self.labels.items()
@@ -46,7 +46,7 @@ class ConditionChoice:
     at: str | None = None
 
     def columns(self, tables: Sequence[InputTable], are_typed: bool) -> list[ConditionColumns]:
-        """Those of the points' table and of any queries'. Typed queries have no columns."""
+        """The columns of each table. If the queries `are_typed` after --to, they have none."""
         sides = [ConditionColumns() for _ in tables]
         labels = replace(tables[0].kinds.labels(), as_text=True)  # one spelling for both files
         other = [self.other] if self.other else None
@@ -69,7 +69,7 @@ def _times(table: InputTable, key: str) -> Parser:
 
 
 def _choose_valid(text: str, table: InputTable, side: ConditionColumns) -> Parser:
-    """Also gives a parser for such times."""
+    """Note the columns of --valid in `side`, and return a parser for times like theirs."""
     if len(names := text.split(",")) != 2 or not any(names):
         raise InputError(
             f"--valid needs two columns, as START,STOP, not {text!r}; leave one out for an open end"
@@ -83,7 +83,10 @@ def _choose_valid(text: str, table: InputTable, side: ConditionColumns) -> Parse
 
 
 def _choose_at(text: str, table: InputTable | None, side: ConditionColumns, like: Parser) -> None:
-    """A column of the queries, or else one time for all. Under a header, a number is a time."""
+    """Note --at in `side`: a column of the queries, or else one time for all of them.
+
+    If the queries have a header, a number is a time and not a column's position.
+    """
     unknown = None
     if table and (table.keys_named(text) or not (table.has_header and text.isdecimal())):
         try:

@@ -29,7 +29,7 @@ class _Ticks(NamedTuple):
 
 
 class Scale(NamedTuple):
-    """By how much the lengths and distances of a search exceed those that the user sees."""
+    """The factors from the user's units to those of the search, for coordinates and distances."""
 
     of_lengths: float = 1
     of_distances: float = 1
@@ -94,7 +94,10 @@ def as_table(columns: Sequence[pl.Series]) -> Array:
 
 
 def _end_to_end(pair: Sequence[pl.Series], name: str) -> Any:
-    """Both sides' column as one: an array of numbers, or times, beside which numbers are days."""
+    """A column of the points followed by that of the queries, as numbers or as times.
+
+    If only one side has times, the other's numbers count in days.
+    """
     if not any(column.dtype.is_temporal() for column in pair):
         return np.concatenate([as_table([column]) for column in pair])
     if len({getattr(column.dtype, "time_zone", None) for column in pair}) > 1:

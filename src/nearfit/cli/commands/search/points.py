@@ -65,10 +65,7 @@ def read_point_tables(
     """The points, and any queries from a file or as `typed`. Coordinates are still columns."""
     with ExitStack() as stack:
         given = [chosen.on, chosen.query_on or chosen.on][: 1 + bool(queries)]
-        dialects = (
-            dialect,
-            dialect.of_queries(chosen.query_where) if chosen.query_where else dialect,
-        )
+        dialects = dialect, dialect.of_queries(chosen.query_where)
         tables = [
             stack.enter_context(
                 open_table(path, on or [], own, chosen.compares_text and not on, is_lenient=True)
@@ -127,7 +124,7 @@ def with_coordinates(
 
 
 def _as_series(side: PointTable) -> Any:
-    """One side's series, from a column for each step, one of lists, or one for each channel."""
+    """One side's time series, from a column for each step, or of lists for each channel."""
     columns = [in_days(each) if each.dtype.is_temporal() else each for each in side.coordinates]
     has_channels = len(columns) > 1 and any(column.dtype.is_nested() for column in columns)
     if not has_channels and all(map(_fit_a_table, columns)):
@@ -187,7 +184,7 @@ def _parsers(
 
 
 def _settle_kinds(tables: list[InputTable], parsers: list[dict[str, Parser]]) -> None:
-    """Read a column as the other file does, if it starts with gaps or the points' is text."""
+    """Give a column the other file's parser, if it starts with gaps or is text in the points."""
     for keys in zip(*parsers, strict=True):
         for own, other in (1, 0), (0, 1):
             if tables[own].kinds.starts_empty(keys[own]):

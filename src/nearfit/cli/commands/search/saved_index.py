@@ -47,7 +47,7 @@ def sides_with_index(
     chosen.are_packed = bool(getattr(indexed.metric, "packed", False))
     if path:
         chosen.on = chosen.query_on or chosen.on or list(schema.names or ()) or None
-        dialect = dialect.of_queries(chosen.query_where) if chosen.query_where else dialect
+        dialect = dialect.of_queries(chosen.query_where)
         (queries,) = read_point_tables(path, None, None, chosen, dialect)
         order = indexed.order_of(queries.on)
         columns, names = ([each[i] for i in order] for each in (queries.coordinates, queries.on))

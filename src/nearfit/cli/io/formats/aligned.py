@@ -32,7 +32,7 @@ def _aligned_names(words: Cells, line: str, width: int) -> Cells:
 
 
 def _over_columns(words: Cells, line: str, data_line: str) -> Cells:
-    """A short line's words as cells, if each stands over one column's value, as units do."""
+    """A short line's words as a cell for each column, if each stands over one, as units do."""
     cells = [""] * len(columns := _spans(data_line))
     for word, span in zip(words, _spans(line), strict=False):
         under = [place for place, column in enumerate(columns) if _overlap(span, column)]

@@ -34,7 +34,7 @@ _BESIDE_THE_DATA = re.compile(
 
 
 def decompressed(stream: Any) -> Any | None:
-    """What a buffered stream holds, if it is compressed."""
+    """A stream of the unpacked content, or None if `stream` is not compressed."""
     for magic, module in _COMPRESSIONS.items():
         if re.match(magic, stream.peek(16)):
             return buffered(module.open(stream).read)
@@ -42,12 +42,12 @@ def decompressed(stream: Any) -> Any | None:
 
 
 def is_archive(start: bytes) -> bool:
-    """Whether a file that starts so is a zip or a tar. A workbook is a zip too."""
+    """Whether these first bytes are those of a zip or a tar. A workbook is a zip too."""
     return start.startswith(b"PK\x03\x04") or start[257:263] in (b"ustar\0", b"ustar ")
 
 
 def with_random_access(stream: Any) -> Any:
-    """A file as it is; and what comes through a pipe or a decompressor, in memory."""
+    """A file that can seek. What comes through a pipe or a decompressor is read into memory."""
     is_file = isinstance(stream.raw, io.FileIO) and stream.seekable()
     return stream.raw if is_file else io.BytesIO(stream.read())
 

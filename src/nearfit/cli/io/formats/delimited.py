@@ -87,7 +87,7 @@ def _declared_separator(head: list[str]) -> str | None:
 
 
 def _head_rows(lines: list[str], separator: str, dialect: Dialect) -> tuple[list[Cells], list[int]]:
-    """The first rows' cells, and the number of lines above each row and above the next."""
+    """The cells of the first rows, and the line, from 0, on which each row and the next starts."""
     lines = [line.replace('"', "") if line.startswith("# ") else line for line in lines[:10_000]]
     reader = csv_rows(lines, separator, dialect, skipinitialspace=separator != WHITESPACE)
     rows: list[Cells] = []
@@ -134,7 +134,7 @@ def _find_separator(head: list[str], wanted: Sequence[str], dialect: Dialect) ->
 
 
 def _regularity(rows: list[Cells], layout: TableLayout) -> float:
-    """The share of rows that have the table's width, with far more credit for their values."""
+    """A score for a separator: mainly the share of values in rows of the table's width."""
     data = [row for row in rows[layout.start :] if is_data(row)]
     fitting = [row for row in data if filled_width(row) <= layout.width <= len(row)]
     shares = [sum(map(is_value, row)) / max(filled_width(row), 1) for row in fitting]

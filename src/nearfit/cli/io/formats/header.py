@@ -68,7 +68,7 @@ def _holds(row: Cells, wanted: Sequence[str]) -> bool:
 
 
 def _is_position(name: str, width: int) -> bool:
-    """Whether a number is to be taken for a position, unlike the year that heads a column."""
+    """Whether a name is a column's position. A large number, such as a year, is a name."""
     match = re.fullmatch(r"(?:\d+-)?(\d+)", name.strip())
     return match is not None and int(match[1]) <= max(width, 99)
 
@@ -112,9 +112,10 @@ def find_layout(
 
 
 def _below_units(rows: Sequence[Cells], layout: TableLayout) -> TableLayout:
-    """The layout without any rows under the header that only describe the columns of values.
+    """The layout without the rows of units under the header.
 
-    Such a row has words only above values, and they do not come again, as a code for missing would.
+    Such a row has no value, and words only above columns of values. Those words must not come again
+    further down, as a code for missing would.
     """
     rest = rows[layout.start :]
     top = [
@@ -141,7 +142,7 @@ def _below_units(rows: Sequence[Cells], layout: TableLayout) -> TableLayout:
 def with_names_from(
     above: Sequence[Cells], layout: TableLayout, wanted: Sequence[str], has_header: bool | None
 ) -> TableLayout:
-    """A layout of lines that were picked from a table, with that table's header if they lack it."""
+    """The layout of lines that --lines picked. If they lack a header, it is looked for `above`."""
     if layout.holds(wanted) or has_header is not None:
         return layout
     for row in reversed(above):
@@ -214,7 +215,7 @@ def _named_header(rows: Sequence[Cells], wanted: Sequence[str], width: int) -> i
 
 
 def _heads_values(rows: Sequence[Cells]) -> bool:
-    """Whether the first of some rows is all names, and the second has values under them."""
+    """Whether the first of `rows` is all names, and the second has values under them."""
     names, values = [*rows[:2], []][:2]
     if not is_data(names) or len(names) != len(values) or any(map(is_value, names)):
         return False

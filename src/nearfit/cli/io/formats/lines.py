@@ -41,10 +41,10 @@ def read_block(stream: BinaryIO, size: int) -> bytes:
 
 
 class TextLines:
-    """The lines that --skip and --lines leave, with # as the mark of every comment.
+    """The lines that --skip and --lines leave, with the mark of every comment changed to #.
 
-    `head` has the first of them, and `read` gives the rest. `above` has the nearest of the skipped
-    lines that could name the `wanted` columns.
+    `head` holds the first of them, and `read` gives the rest. `above` holds the last of the skipped
+    lines that might be a header with the `wanted` columns.
     """
 
     def __init__(self, stream: BinaryIO, wanted: Sequence[str], dialect: Dialect) -> None:

@@ -49,10 +49,10 @@ def csv_rows(lines: Iterable[str], separator: str, dialect: Dialect, **options: 
 
 @dataclass
 class Tokeniser:
-    """Cuts blocks into cells. `fields` is the usual length of a line, empty ends included.
+    """Cuts blocks into `width` columns. `fields` also counts a line's usual empty cells at its end.
 
-    Polars cuts regular blocks. Python's slower reader takes the rest. A line of the wrong length
-    may be a note below the table, so it is only listed among the `misfits`.
+    Polars cuts regular blocks, and Python's slower reader the rest. A line of the wrong length may
+    turn out to be a note below the table, so it is not refused here but listed in `misfits`.
     """
 
     dialect: Dialect
@@ -68,7 +68,7 @@ class Tokeniser:
         return self._numbered(self._fast_path(block, {}))
 
     def batches(self, lines: TextLines, as_numbers: Types) -> Iterator[pl.DataFrame]:
-        """The rest of the file. A thread works ahead, while the caller loads kernels or sums."""
+        """The rest of the file. A thread reads ahead while the caller works on earlier batches."""
 
         def advance() -> pl.DataFrame | bytes | None:
             block = lines.read(BLOCK)
@@ -86,7 +86,7 @@ class Tokeniser:
     def _fast_path(self, block: bytes, as_numbers: Types) -> pl.DataFrame | bytes:
         """The cells if Polars can read them, and otherwise the block again."""
         if self.separator != WHITESPACE:
-            # Numbers fail on any NA, and Polars as a whole on irregular lines.
+            # Try numbers first, which fail on a cell such as NA, and then all text.
             for types in [as_numbers] * any(as_numbers.values()) + [{}]:
                 with suppress(pl.exceptions.PolarsError, OSError):
                     if (frame := self._read_regular(block, types)) is not None:
@@ -162,7 +162,7 @@ class Tokeniser:
         return pl.DataFrame(rows, schema, orient="row")
 
     def _may_be_shifted(self, row: Cells) -> bool:
-        """Whether a short line holds data. One piece of text, such as a footnote, does not."""
+        """Whether a short line holds data, which may be in the wrong columns, and is no note."""
         cells = [cell.strip() for cell in row]
         return not self.dialect.ragged and is_data(cells) and (any(cells[1:]) or is_value(cells[0]))
 
@@ -195,7 +195,7 @@ class Tokeniser:
         return numbered(cells, self.lines_read + 1 - len(lines))
 
     def _misfit(self, line: int, row: Cells) -> Cells:
-        """List a line of the wrong length. Returns its cells, or just one if it is prose."""
+        """Record a line of the wrong length. Return its cells, joined into one if it is prose."""
         mark = SEPARATORS.get(self.separator, "separator")
         if len(row) < self.width:
             way_out = "fill it in, or pass --ragged if such lines only lack their last cells"

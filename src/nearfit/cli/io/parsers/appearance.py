@@ -50,7 +50,10 @@ def is_value(cell: str) -> bool:
 
 
 def is_reading(cell: str) -> bool:
-    """Whether a cell is a value, or one with a flag such as <0.5 or 7.0*: no unit and no note."""
+    """Whether a cell is a value, or a flagged one such as <0.5 or 7.0*.
+
+    A row with a reading is data, and so is never left out as units or as a note.
+    """
     return is_value(cell) or bool(_FLAGGED.fullmatch(cell[:40]))
 
 
@@ -89,7 +92,7 @@ def is_data(row: Cells) -> bool:
 
 
 def weight(row: Cells) -> float:
-    """How many of the `HEAD_ROWS` a row uses up: none for a comment, and more if it is long."""
+    """How much a row counts toward `HEAD_ROWS`: nothing if it is a comment, more if it is long."""
     return 0 if is_comment(row) else min(max(1, len(row) / 20), 60)
 
 

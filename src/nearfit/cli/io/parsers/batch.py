@@ -26,7 +26,7 @@ def parse(parser: Parser, cells: Mapping[str, pl.Series], key: str) -> pl.Series
 
 
 def parse_plain(parsers: Parsers, cells: Mapping[str, pl.Series]) -> dict[str, pl.Series]:
-    """The values of some columns of a wide batch, far sooner than `parse` would give them."""
+    """Parse the plain numeric columns of a wide batch together. `parse` must do the others."""
     numeric = {
         key: parser
         for key, parser in parsers.items()
@@ -44,7 +44,7 @@ def parse_plain(parsers: Parsers, cells: Mapping[str, pl.Series]) -> dict[str, p
 
 
 def assumed(parsers: Parsers, names: Mapping[str, str]) -> list[str]:
-    """What some parsers have assumed."""
+    """Notes on what the parsers have assumed, such as the order in dates."""
     return [
         remark.format(repr(names[key]))
         for key, parser in parsers.items()

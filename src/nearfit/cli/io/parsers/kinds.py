@@ -49,7 +49,7 @@ _FRAGILE = (
 
 
 class ColumnKinds:
-    """`sample` is the table's first batch of data rows."""
+    """Tells what each column holds from `sample`, the first batch of data, and makes its parser."""
 
     def __init__(
         self,
@@ -94,7 +94,7 @@ class ColumnKinds:
         return replace(dates) if (dates := self._dates(key)) else None
 
     def unit(self, key: str) -> str:
-        """What a row under the header, or the cells themselves, say that a column counts in."""
+        """A column's unit, from a row under the header or from the cells, as in $5."""
         units = self._source.units[int(key) : int(key) + 1]
         return "" if self._dates(key) else "".join(units) or self.numbers(key).unit
 
@@ -178,7 +178,10 @@ class ColumnKinds:
         return is_index or bool(re.fullmatch(_ROW_NAME, fold(name)))
 
     def fragile(self, keys: Collection[str]) -> set[str]:
-        """Those columns that parsing would rob of their type, time zones or last digits."""
+        """The columns that would lose their type, unit, time zone or last digits if parsed.
+
+        Their own cells are written out, and not their values.
+        """
         text = text_columns(self._sample[key] for key in keys)
         typed = set(keys) - {column.name for column in text}
         return typed | names_where(text, lambda cells: cells.str.contains(_FRAGILE))

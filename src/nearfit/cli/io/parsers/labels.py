@@ -13,15 +13,16 @@ _WHOLE = r"^(-?\d+)(\.0+)?$"
 
 @dataclass
 class LabelParser:
-    """Reads names of groups, or words. NA and null are names like any other.
+    """Reads the labels of groups, or text to compare if `are_words`. NA is an ordinary label.
 
-    Among the names of groups, 1 and 1.0 are the same, and are spelled as the first such label is.
+    The labels 1 and 1.0 are one group. All whole numbers get the spelling of the first, with or
+    without its .0.
     """
 
     codes: Sequence[str] = ()
     are_words: bool = False
-    as_text: bool = False  # whatever the type of the cells, so that two files can be compared
-    are_numbers: bool = False  # mostly, so that NA and its like are gaps
+    as_text: bool = False  # spell typed cells as text too, so that two files can be compared
+    are_numbers: bool = False  # the labels are numeric codes, so NA and its like are gaps
     _zeros: str | None = None
 
     def __call__(self, cells: pl.Series) -> pl.Series:

@@ -27,7 +27,7 @@ _OTHER_MARK = {".": ",", ",": "."}
 
 
 def decimal_marks(cells: pl.Series) -> set[str]:
-    """The marks that some cell can only be using as a decimal mark."""
+    """The marks that are certainly decimal in some cell, as in 1,5 but not in 1,234."""
     telling = cells.filter(~cells.str.contains(_EITHER_WAY))
     return {mark for mark in ".," if telling.str.contains(rf"^[-+]?\d*[{mark}]\d+$").any()}
 
@@ -52,10 +52,10 @@ class NumberParser:
     file_mark: str | None = None  # the one that the file as a whole suggests
     sign: Literal["positive", "zero or more"] | None = None
     keeps_durations: bool = False
-    advice: str = ""  # for a cell of text
+    advice: str = ""  # added to the error for a cell that is not a number
     strip: Sequence[str] = ()  # what to ignore beside a number
     unit: str = ""  # a currency or %
-    reads_durations: bool = False  # rather than numbers, in text
+    reads_durations: bool = False  # whether text spells durations, and not numbers
     clock: str | None = None
     _has_brackets: bool = False
     _has_commas: bool = False
@@ -160,9 +160,10 @@ class NumberParser:
         return text
 
     def _takes_plainly(self, mark: str, largest: float, is_telling: bool = False) -> bool:
-        """Whether numbers with this decimal `mark`, or with none, need no closer look.
+        """Whether numbers with this decimal `mark`, or with none, can be taken as they are.
 
-        If so, what they settle is remembered. A telling cell cannot be using a thousands mark.
+        If so, the parser remembers the mark or, without one, the `largest` number. `is_telling`
+        says that some cell cannot be using the mark for thousands.
         """
         if not mark and not self.mark:
             self._largest_unmarked = max(self._largest_unmarked, largest)
@@ -215,7 +216,8 @@ def _strip_advice(cell: str) -> str:
 def plain_numbers(bundle: Bundle, parsers: Mapping[str, NumberParser]) -> dict[str, pl.Series]:
     """The values of those columns that hold nothing but numbers and gaps, all read at once.
 
-    Their parsers, which have the same codes and no sign, end up as if each had been called.
+    The parsers must have the same codes and no `sign`. Each is left in the state that calling it
+    would leave.
     """
     cells, own = bundle.cells, [parsers[column.name] for column in bundle.columns]
     mark, is_text = own[0].mark or own[0].file_mark or ".", cells.dtype == pl.String

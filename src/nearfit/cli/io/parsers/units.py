@@ -37,5 +37,5 @@ def stripped(text: pl.Series, marks: Sequence[str]) -> pl.Series:
 
 
 def with_minus(text: pl.Series) -> pl.Series:
-    """The cells with (2.5) as -2.5, unless some have a minus sign and so mean something else."""
+    """The cells with (2.5) as -2.5. Beside minus signs, brackets must mean something else."""
     return text if text.str.starts_with("-").any() else text.str.replace(_IN_BRACKETS, "-$1")

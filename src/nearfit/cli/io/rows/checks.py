@@ -17,8 +17,8 @@ from nearfit.cli.terminal.console import counted, listed
 from nearfit.core.errors import InputError
 
 _NINES = re.compile(r"-(999+(\.9+|\.25)?|99\.9+|9\.99+)")
-# The null of well logs; nines; a negative round number or repeated digit; the ends of integer
-# types; huge fill values.
+# Usual codes for missing: -999.25 of well logs, runs of nines, a negative round number or repeated
+# digit, the limits of integer types, and huge fill values.
 _CODE_LIKE = re.compile(
     r"-999\.25|-?(99+(\.9+)?|9\.9+|(77|88)[78]+)|-([19]|[1-9]00+|(?P<digit>[1-8])(?P=digit){2,})"
     r"|-?(3276[78]|214748364[78])|65535|-?[\d.]+e\+?[2-9]\d+"
@@ -68,7 +68,7 @@ class _Extremes:
         self.others += len(numbers)
 
     def is_suspect(self, code: str, may_be_lone: bool) -> bool:
-        """Whether a code-like value is repeated, and far from all the others."""
+        """Whether a code-like value is far from all the others, and frequent enough to refuse."""
         value, span = float(code), self.high - self.low
         gap = max(self.low - value, value - self.high)
         is_only_negative = value <= -9 and self.low >= 0
@@ -108,7 +108,7 @@ class DataChecks:
         return batch
 
     def look_for_codes(self, values: Mapping[str, pl.Series]) -> None:
-        """Watch columns that are in use only through others, which would disguise a code."""
+        """Also watch the columns that a --let computes with, since its result would hide a code."""
         for key, column in values.items():
             if key not in self._parsers and column.dtype.is_numeric():
                 self._extremes[key].add(column)
@@ -124,7 +124,7 @@ class DataChecks:
             )
 
     def require_rows(self, in_file: int, flag: str) -> None:
-        """Raise if no row was kept, of so many `in_file`, by the tests after `flag`."""
+        """Raise if no row is left of those `in_file`. `flag` is the option that selected them."""
         if not self.rows:
             raise InputError(
                 f"none of its {in_file:,} rows passes {flag}" if in_file else "it has no data rows"

@@ -1,8 +1,8 @@
 """Where a table ends: above the notes that close its file, or above another table.
 
-Rows of mere text interrupt a table if a blank line sets them apart, or if they are lone phrases
-under a column of values. They are notes if the file ends with them. If values follow, they are the
-heading of a section, and the table goes on; or they hold a header, and it is another table.
+Rows without a value interrupt a table if a blank line sets them apart, or if each is one phrase
+under a column of values. If the file ends there, they are notes. If more values follow, they are
+either a header, which starts another table, or just the heading of a section.
 """
 
 import re
@@ -41,11 +41,12 @@ class TableEnd:
     def data_of(
         self, batches: Iterable[pl.DataFrame], needs_values: bool
     ) -> Iterator[pl.DataFrame]:
-        """The batches up to the table's end. Text waits until it is known what follows it.
+        """The batches up to the table's end. An interruption is held until what follows is known.
 
-        Closing text is data, unless the reader `needs_values` in each row.
+        Text at the end is left out only if the command `needs_values`. Otherwise it may be data.
         """
-        held, given = pl.DataFrame(), 0  # the last row that was given, and then that text
+        # `held` is the last row already yielded, which `given` counts, and any text after it.
+        held, given = pl.DataFrame(), 0
         for batch in batches:
             if given == held.height == 1:  # or its text would turn the batch's numbers into text
                 held = held.cast(batch.schema, strict=False)
@@ -87,7 +88,10 @@ class TableEnd:
             self._second_block = next((cells[LINE][row] for row in apart), None)
 
     def _refuse_named_row(self, cells: pl.DataFrame, interruptions: list[tuple[int, int]]) -> None:
-        """Raise for a header of values, such as years: it is set apart, and has the first name."""
+        """Raise for a second header whose names look like values, such as years.
+
+        It is known by being set apart, and by starting with the same name as the first header.
+        """
         name = (self._source.names or [""])[0]
         if not self._is_wanted or not name or _is_value(name) or cells["0"].dtype != pl.String:
             return
@@ -98,7 +102,7 @@ class TableEnd:
                 raise self._second_table(*cells[LINE][start - 1 : start + 1])
 
     def _interruptions(self, cells: pl.DataFrame) -> list[tuple[int, int]]:
-        """Where each run of such text starts and stops."""
+        """The start and stop of each run of rows that interrupts the table."""
         if not self._is_wanted or cells.height < 2:
             return []
         if not _has_gap(cells) and any(_is_value(each[-1]) for each in cells if each.name != LINE):
@@ -114,7 +118,7 @@ class TableEnd:
         return [(above + start, stop) for start, above, stop in starts if start]
 
     def _start(self, cells: pl.DataFrame) -> int | None:
-        """Which row begins to interrupt the table, among one with values and then text."""
+        """The row at which an interruption starts, if any. Only the first of `cells` has values."""
         rows = cells.drop(LINE).rows()
         for place in range(1, len(rows)):
             is_lone = self._words(rows[place]) == [0] and _PHRASE.match(rows[place][0])

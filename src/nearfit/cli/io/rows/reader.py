@@ -22,18 +22,18 @@ from nearfit.cli.io.text import flat
 from nearfit.core.errors import InputError
 
 _MOST_UNSETTLED = 20_000_000  # rows held while waiting for one that settles a spelling
-_UNPARSED = "unparsed"  # before a key: the cells of a column in use, as they were in the file
+_UNPARSED = "unparsed"  # a prefix to a key, for a parsed column's cells as they were in the file
 
 
 def as_written(rows: Mapping[str, pl.Series], key: str, parsers: Parsers) -> pl.Series:
-    """A carried column of rows that were read, as it is to be written out."""
+    """A column to write out: its own cells if they were kept, and otherwise its values."""
     if _UNPARSED + key in rows:
         return rows[_UNPARSED + key]
     return tidy(rows[key]) if key in parsers else rows[key]
 
 
 class RowReader:
-    """Takes out what is no data, goes through the selection's steps, and parses what is left."""
+    """Takes out rows that are not data, applies --where, --let and --date, and parses the rest."""
 
     def __init__(
         self,
@@ -129,7 +129,9 @@ class RowReader:
         while (batch := next(batches, None)) is not None or held:
             if batch is not None:
                 held.append(batch)
-                if len(held).bit_count() > 1:  # trying again at each doubling keeps this linear
+                if (
+                    len(held).bit_count() > 1
+                ):  # parse at 1, 2, 4... batches, to keep the time linear
                     continue
             cells = pl.concat(held, how="vertical_relaxed")
             columns = cells.to_dict()
@@ -163,7 +165,7 @@ class RowReader:
 
 
 def _agreed_types(uses: list[tuple[str, Parser]]) -> Types:
-    """The types as which a format may give columns, where all their parsers agree on one."""
+    """The numeric type in which each column may be delivered, if all its parsers agree on one."""
     types = Types()
     for key, parser in uses:
         dtype = getattr(parser, "plain_type", None)

@@ -29,7 +29,7 @@ from nearfit.core.errors import InputError
 
 Verdict = Literal["yes", "maybe", "no"]
 
-# By the names of Polars' methods.
+# The labels of each statistic, by the name of the Polars method that computes it.
 _LABELS = {
     "sum": r"sum|summe|gesamt|(.* )?(sub)?totals?( .*)?",
     "mean": r"average|avg|mean",
@@ -40,7 +40,8 @@ _LABELS = {
     "std": r"sd|std?[. ]*(dev)?",
     "var": r"variance",
 }
-_STEMS = b"sum gesamt total aver avg mean median min max count sd st vari".split()  # one in each
+# Every label contains one of these.
+_STEMS = b"sum gesamt total aver avg mean median min max count sd st vari".split()
 _CLOSING_ROWS = 12
 _SEARCHED_ROWS = 5000  # at the end of each batch, since labels are costly to look for
 _MOST_CELLS = 2_000_000  # beyond these, only running sums are kept
@@ -107,7 +108,7 @@ class SummaryRows:
             yield self._without_totals(self._without_closing_summaries(closing))
 
     def watching(self, batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        """The same unparsed batches, each added as it is, for a reader who will drop some rows."""
+        """Pass unparsed batches through, and `add` each before --where drops some of its rows."""
         for batch in batches:
             if self._is_wanted:
                 cells = batch.to_dict()
@@ -116,7 +117,7 @@ class SummaryRows:
             yield batch
 
     def _roughly(self, cells: dict[str, pl.Series], key: str) -> pl.Series:
-        """A column's numbers, where a bad cell is no fault, since its row may be dropped."""
+        """A column's numbers, with null for a bad cell, since --where may yet drop its row."""
         try:
             return parse(copy(self._parsers[key]), cells, key)
         except BadCell:
@@ -152,7 +153,7 @@ class SummaryRows:
         for above, row, below in zip([-1, *totals], totals, [*totals[1:], None], strict=False):
             for block in values[above + 1 : row], values[row + 1 : below]:
                 if len(block) > 1 and _are_sums(values[row], block, 1e-3).any():
-                    raise self._doubt(rows[LINE][row], "pass --totals drop")
+                    raise self._ambiguity(rows[LINE][row], "pass --totals drop")
         self._refuse_unlabelled_total(values, rows[LINE][-1])
 
     def _refuse_unlabelled_total(self, values: Floats, line: int) -> None:
@@ -163,9 +164,9 @@ class SummaryRows:
         least = 3 if any(each[-1] is None for each in names) else 5
         may_be_total = names and len(values) >= least and len(self._numeric) > 1
         if may_be_total and _are_sums(values[-1], values[:-1], 1e-9).all():
-            raise self._doubt(line, "delete it or call it Total")
+            raise self._ambiguity(line, "delete it or call it Total")
 
-    def _doubt(self, line: int, way_out: str) -> InputError:
+    def _ambiguity(self, line: int, way_out: str) -> InputError:
         return InputError(
             f"{self._line_word} {line} may sum up other rows; if it does, {way_out}, and if it is "
             "data, pass --totals keep"
@@ -197,7 +198,7 @@ class SummaryRows:
             if verdicts[0] != "no" and (is_total or "no" not in verdicts):
                 is_certain = set(verdicts) == {"yes"} and (is_total or len(closing) > 1)
                 if not is_certain and self._choice != "drop":
-                    raise self._doubt(cells[LINE][start], "pass --totals drop")
+                    raise self._ambiguity(cells[LINE][start], "pass --totals drop")
                 return self._drop(cells, pl.Series(range(cells.height)).is_in(closing))
             del closing[0]
         return cells
@@ -215,7 +216,10 @@ class SummaryRows:
         return values
 
     def _is_summary(self, cells: pl.DataFrame, values: Floats, late: Floats, label: str) -> Verdict:
-        """Whether one row is its statistic of the rows that were added and the `late` ones."""
+        """Whether a row's `values` are the statistic that its `label` names, of the rows above.
+
+        Those are the rows given to `add`, and the `late` ones, which are in the row's own batch.
+        """
         statistic, exact, near = _statistic(label), [], []
         if self._history is not None:
             earlier = (batch.drop(LINE).cast(pl.Float64).to_numpy() for batch in self._history)

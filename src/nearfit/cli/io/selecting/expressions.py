@@ -14,6 +14,7 @@ from nearfit.cli.io.source import NoSuchColumn
 from nearfit.cli.terminal.console import listed
 from nearfit.core.errors import InputError
 
+# Pieces of SQL. Polars does not show its parse tree, so they are found in the text.
 _TEXT = r"'(?:[^']|'')*'"
 _ROW = "the row"  # selected beside the value, so that Polars refuses sums over a batch's rows
 _COMPARED = r'"?\s*(?:[<>=!]+|(?:not\s+)?(?:between|in\s*\())\s*'
@@ -53,7 +54,8 @@ class Expression:
                 f"{error}; the columns are {columns}. Put text in 'single' quotes, and a name that "
                 'has spaces in "double" ones'
             ) from None
-        for spelling in list(self._keys):  # a column's name may also be a word of SQL, such as year
+        # A name may be in the text only as a word of SQL, such as year, so try without each column.
+        for spelling in list(self._keys):
             key = self._keys.pop(spelling)
             try:
                 self(blank, 1)
@@ -90,7 +92,7 @@ class Expression:
         return kinds.numbers(key)
 
     def _refuse_mismatch(self, spelling: str, dtype: pl.DataType) -> None:
-        """Polars would take a date or a time for its ticks, and find no text equal to a number."""
+        """Refuse a comparison that Polars would answer wrongly, such as of a date with a number."""
         if dtype.is_float():
             wrong, holds = r"(?:(?:time\w*|date|interval)\s*)?''", "numbers"
             example = "5, or for a time or a duration in days, as in 12.5/24 for 12:30"

@@ -18,7 +18,11 @@ if TYPE_CHECKING:
 
 
 class Step(NamedTuple):
-    """Computes the column `key`, or without one the rows to keep, from values and their number."""
+    """One --date, --let or --where.
+
+    `compute` gets the values that `parsers` read, and the number of rows. It returns the new column
+    `key`, or if there is no key a mask of the rows to keep.
+    """
 
     parsers: Parsers
     compute: Callable[[Mapping[str, pl.Series], int], pl.Series]
@@ -27,7 +31,7 @@ class Step(NamedTuple):
 
 
 class RowSelection:
-    """A table's steps. Of its `options`, those whose columns it lacks are `passed_over`."""
+    """A table's steps. Of the `options` given, those whose columns it lacks are `passed_over`."""
 
     def __init__(self, table: "InputTable", dialect: Dialect) -> None:
         self.steps, self.passed_over = list[Step](), dict[str, NoSuchColumn]()
@@ -83,7 +87,7 @@ class RowSelection:
 
 
 def in_file(wanted: Sequence[str], dialect: Dialect) -> list[str]:
-    """The columns `wanted`, without those that are derived and with a date's parts."""
+    """The columns to look for in the header: those `wanted` and not derived, and date parts."""
     derived = [name for name, _ in map(_definition, dialect.let or ())]
     if dialect.date:
         name, parts = _date_definition(dialect.date)
