@@ -68,7 +68,9 @@ def open_source(stream: Any, wanted: Sequence[str], dialect: Dialect, words: boo
 
 
 def _open_text(stream: Any, wanted: Sequence[str], dialect: Dialect) -> TableSource:
-    start = b"".join(stream.peek(4096)[:4096].removeprefix(codecs.BOM_UTF8).split())
+    text = stream.peek(4096)[:4096].removeprefix(codecs.BOM_UTF8)
+    # JSON below a comment is still taken for JSON, so that the error names the comment's line.
+    start = b"".join(re.sub(rb"\A(\s*(#|//|```).*\n)+", b"", text).split())
     if re.match(rb'\{(".*)?("type":"FeatureCollection"|"features":\[\{.*"geometry")', start):
         return _whole(records.open_features(stream.read()), dialect)
     if start.startswith(b'{"'):
