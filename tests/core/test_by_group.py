@@ -28,12 +28,13 @@ either = pytest.mark.parametrize(
 @pytest.mark.parametrize("by", [ZONED, pl.from_pandas(ZONED), ZONED.tolist(), ZONED.to_frame()])
 def test_labels_with_a_zone_stay_instants(many, by, tmp_path):
     models, expected = many(X, Y, by=by), many(X, Y, by=CODES)
-    assert list(models) == list(pickle.loads(pickle.dumps(models))) == INSTANTS
+    assert list(pickle.loads(pickle.dumps(models))) == INSTANTS
     for library in "polars", "pandas", "pyarrow":
         table = pl.DataFrame(models.table([0.5], library=library))
         assert table[:, 0].to_list() == INSTANTS
     models.save(tmp_path / "saved")
     for each in models, nf.load(tmp_path / "saved"):
+        assert list(each) == INSTANTS
         for label in ZONED[1], INSTANTS[1], np.datetime64("2024-11-03T06:30"), "2024-11-03T06:30":
             assert each[label](0.5) == expected[1](0.5)
         assert_array_equal(each(X, by=by), expected(X, by=CODES))
@@ -44,10 +45,10 @@ def test_labels_with_a_zone_stay_instants(many, by, tmp_path):
 def test_a_zone_among_several_columns_of_labels(many, tmp_path):
     by = pd.DataFrame({"site": "a", "when": ZONED})
     models = many(X, Y, by=by)
-    assert list(models) == [("a", each) for each in INSTANTS]
     assert models.table([0.5])["when"].to_list() == INSTANTS
     models.save(tmp_path / "saved")
     for each in models, nf.load(tmp_path / "saved"):
+        assert list(each) == [("a", instant) for instant in INSTANTS]
         assert_allclose(each(X[1:2], by=by[1:2]), each["a", ZONED[1]](X[1]))
 
 

@@ -20,6 +20,7 @@ from nearfit.core.inputs.checks import one_of, true_or_false, whole_number
 from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.inputs.samples import NanPolicy
 from nearfit.core.inputs.times.days import exact_days
+from nearfit.core.inputs.times.read import as_durations
 from nearfit.core.lazy import lazy
 from nearfit.core.storage import State
 from nearfit.core.threads import thread_count
@@ -175,7 +176,9 @@ class SmoothSpec:
     @lazy
     def reach(self) -> Any:
         """The radius as a number, in days if it is a duration."""
-        return _days(self.radius) if self.has_duration else self.radius
+        if not self.has_duration:
+            return self.radius
+        return float(exact_days(as_durations([self.radius], "radius")[0]))
 
     def state(self) -> State:
         """The options that are saved, as plain data, which `of` reads."""
@@ -221,13 +224,3 @@ def _in_words(days: float) -> str:
         return f"{days:.4g} day{'s' * (days != 1)}"
     unit = next((unit for unit, count in _UNITS_IN_A_DAY.items() if days * count > 0.99995), "ns")
     return f"{days * _UNITS_IN_A_DAY[unit]:.4g} {unit}"
-
-
-def _days(duration: Any) -> float:
-    if hasattr(duration, "to_timedelta64"):  # pandas' Timedelta, which has nanoseconds
-        duration = duration.to_timedelta64()
-    if isinstance(duration, datetime.timedelta):  # whose longest would overflow NumPy's
-        return duration / datetime.timedelta(days=1)
-    if np.datetime_data(duration.dtype)[0] in ("Y", "M", "generic"):
-        raise InputError(_RADIUS, f" is {duration!r}, which has no fixed length; give it in days")
-    return float(exact_days(duration))

@@ -8,6 +8,7 @@ import numpy as np
 from nearfit.core.arrays import Array, Ints
 from nearfit.core.inputs.axes import grid_labels, grid_lengths
 from nearfit.core.inputs.factorize import label_array
+from nearfit.core.inputs.times.days import in_utc
 from nearfit.core.inputs.times.read import as_column, as_durations
 
 
@@ -42,24 +43,33 @@ def labels_at(labels: Array, places: Ints) -> Array:
 
 
 def saved_labels(labels: Array) -> Any:
-    """Labels in a form that the file format holds, which has no time zones."""
+    """Labels in a form that the file format holds."""
     if labels.dtype.names:
         return {"grid": list(grid_lengths(labels).items())}
-    labels = without_zones(labels)
-    return labels if labels.dtype.kind != "O" else list(map(_saved, labels))
+    if labels.dtype.kind != "O":
+        return labels
+    if all(map(_has_zone, labels)):
+        return {"utc": as_column(labels, "by")}
+    return list(map(_saved, labels))
 
 
 def restored_labels(saved: Any) -> Array:
     """The inverse of `saved_labels`."""
     if isinstance(saved, dict):
-        return grid_labels(dict(saved["grid"]))
+        return in_utc(saved["utc"]) if "utc" in saved else grid_labels(dict(saved["grid"]))
     return label_array(list(map(restored, saved))) if isinstance(saved, list) else np.array(saved)
+
+
+def _has_zone(label: Any) -> bool:
+    return isinstance(label, datetime.datetime) and label.tzinfo is not None
 
 
 def _saved(label: Any) -> Any:
     """Tuples become lists, and times and bytes become arrays of one."""
     if isinstance(label, tuple):
         return list(map(_saved, label))
+    if _has_zone(label):
+        return {"utc": as_column([label], "by")}
     if isinstance(label, datetime.timedelta):
         return as_durations([label], "by")
     is_array = is_date(label) or isinstance(label, np.timedelta64 | bytes)
@@ -70,4 +80,6 @@ def restored(label: Any) -> Any:
     """One saved label, or any other nest of tuples, as it was."""
     if isinstance(label, list):
         return tuple(map(restored, label))
+    if isinstance(label, dict):
+        return in_utc(label["utc"])[0]
     return label[0] if isinstance(label, np.ndarray) else label
