@@ -108,6 +108,23 @@ def test_series_that_share_their_polynomials_have_statistics_and_are_saved(gap, 
             assert_array_equal(each[label].interval(x), alone.interval(x))
 
 
+@pytest.mark.parametrize("robust", [False, True])
+def test_many_groups_that_are_too_small(robust):
+    rng = np.random.default_rng(0)
+    x, weights, by = rng.integers(0, [[4], [5], [60]], (3, 200))
+    options = {"degree": 3, "robust": robust}
+    with pytest.warns(UserWarning, match="no fit"):
+        fits = nf.fit_many(x, y := rng.random(200), by=by, weights=weights, **options)
+    assert 30 < len(fits.failed) < len(fits)
+    for label in fits.failed:
+        rows = by == label
+        with pytest.raises(nf.NoUniqueFit) as alone:
+            nf.fit(x[rows], y[rows], weights=weights[rows], **options)
+        with pytest.raises(nf.NoUniqueFit) as among_many:
+            fits[label]
+        assert (fits.failed[label], among_many.value.terms) == (str(alone.value), alone.value.terms)
+
+
 def test_many_batches_and_a_group_too_large_for_one():
     rng = np.random.default_rng(0)
     by = np.append(np.arange(60_000) // 30, np.full(20_000, 2000))

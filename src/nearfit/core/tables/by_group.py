@@ -191,8 +191,9 @@ class ByGroup(CurveTable, Generic[FitOrSmooth]):
 
 def warn_of_failures(models: Many) -> Many:
     """Name the first group without a model, on behalf of the public function that calls this."""
-    if failed := models.failed:
-        label, reason = next(iter(failed.items()))
+    if failed := models._failures:
+        first = min(failed)
+        label, reason = keys_of(models.groups[first : first + 1])[0], failed[first].reason
         others = f" (nor have {len(failed) - 1:,} more; see .failed)" * (len(failed) > 1)
         message = Message(f"group {label!r} has no {models._noun}{others}: ", reason)
         warnings.warn(message, NoFitWarning, stacklevel=3)

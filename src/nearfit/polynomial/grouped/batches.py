@@ -1,6 +1,7 @@
 """Work that takes many passes over each group, done on a batch of groups at a time."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from nearfit.polynomial.basis.data import GroupedData
 from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.rows import LARGEST_IN_BATCH
 from nearfit.polynomial.grouped.grouping import Grouping
-from nearfit.polynomial.solver.rank import no_rows
+from nearfit.polynomial.solver.rank import no_rows, too_few_rows
 
 # The cost of a batch counts its rows, padded to its longest group, and the entries of its matrices.
 # Smaller batches would spend their time in calls from Python, and in passing the GIL about.
@@ -35,6 +36,9 @@ def in_batches(
     alone, and a batch that has one is split until it is found.
     """
     failures = dict.fromkeys(places[rows == 0].tolist(), Failure.of(no_rows(lowest)))
+    is_plain = lowest.predictors == 1 and lowest.chosen.all() and not lowest.restraints
+    if is_plain and (are_short := (rows > 0) & (rows < lowest.size)).any():
+        failures |= _refuse_short(grouping.gather(places[are_short], 1), places[are_short], lowest)
     order = np.argsort(rows, kind="stable")[len(failures) :]
     batches = [places[order[part]] for part in _cut(rows[order], highest, threads)]
 
@@ -57,6 +61,21 @@ def in_batches(
     if batches:
         run_chunks(visit, len(batches), 1, threads)
     return failures
+
+
+def _refuse_short(data: GroupedData, places: Ints, model: Model) -> dict[int, Failure]:
+    """Why groups with fewer rows than powers of x have no fit. Real tables have many of them."""
+    runs = data.runs
+    x = runs.sort(data.rows.x)
+    is_new = np.append(True, x[1:] != x[:-1])
+    is_new[runs.firsts] = True
+
+    @cache
+    def failure(rows: int, distinct: int) -> Failure:
+        return Failure.of(too_few_rows(model, rows, np.arange(model.size) >= distinct))
+
+    failures = map(failure, runs.sizes.tolist(), runs.count(is_new).tolist())
+    return dict(zip(places.tolist(), failures, strict=True))
 
 
 def _cut(rows: Floats, model: Model, threads: int) -> Iterator[slice]:

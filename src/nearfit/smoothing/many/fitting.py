@@ -35,6 +35,7 @@ class GroupedFit:
         spec.check_predictors(len(rows.x.columns), rows.predictors.origins[0] is not None)
         refuse_merged_integers(rows.exact_x, spec.is_past)
         self.failures: dict[int, Failure] = {}
+        self._least_rows = 1 if spec.is_past else 2  # that `loess` accepts
         self._singles: dict[int, OneSmooth] = {}
         self._fallbacks: dict[SomeSmooths, list[SomeSmooths]] = {}
         others, self._parts = np.ones(len(rows.labels), bool), self._panels()
@@ -130,8 +131,7 @@ class GroupedFit:
     def _batches(self, places: Ints) -> list[SomeSmooths]:
         """Batches of the groups that suit them, and the others alone."""
         counts = self.rows.counts[places]
-        least = 1 if self.spec.is_past else 2  # which `loess` accepts
-        are_small = (counts >= least) & (counts <= _LARGEST_IN_BATCH) & self._shares_work
+        are_small = (counts >= self._least_rows) & (counts <= _LARGEST_IN_BATCH) & self._shares_work
         cuts, alone = list(_cut(places[are_small], counts[are_small])), [places[~are_small]]
 
         def make(cut: int, _: int) -> list[SomeSmooths]:
@@ -148,11 +148,17 @@ class GroupedFit:
         return [each for some in made for each in some] + self._each_alone(np.concatenate(alone))
 
     def _each_alone(self, places: Ints) -> list[SomeSmooths]:
-        for place in places.tolist():
+        too_small: dict[int, Failure] = {}  # by the number of rows, which is the whole reason
+        for place, count in zip(places.tolist(), self.rows.counts[places].tolist(), strict=True):
+            if count in too_small:
+                self.failures[place] = too_small[count]
+                continue
             try:
                 self._singles[place] = OneSmooth(self.rows, place, self.smooth(place))
             except InputError as error:
                 self.failures[place] = Failure.of(error)
+                if count < self._least_rows:
+                    too_small[count] = self.failures[place]
         return [self._singles[place] for place in places.tolist() if place not in self.failures]
 
 
