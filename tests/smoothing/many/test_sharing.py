@@ -63,6 +63,16 @@ def test_batches_of_hard_groups(seed):
             assert_allclose(smooths.df[key], smooth.df, rtol=1e-6)
 
 
+@pytest.mark.parametrize("options", [{}, {"window": 9, "side": "past"}], ids=str)
+def test_degrees_of_freedom_of_groups_of_any_size(options):
+    random = np.random.default_rng(0)
+    for sizes in [7, 8, 9, 97, 192], [30, 193]:
+        by = np.arange(len(sizes)).repeat(sizes)
+        x, y = random.random((2, len(by))).round(2)
+        smooths = nf.loess_many(x, y, by=by, **options)
+        assert_allclose(smooths.df, [smooth.df for _, smooth in smooths.items()], rtol=1e-9)
+
+
 @pytest.mark.parametrize("weighting", ["none", "zeros", "wide"])
 def test_robust_batches_shed_the_rows_that_each_group_would(weighting):
     random, by = np.random.default_rng(0), np.arange(60).repeat(np.arange(60) % 30 + 12)

@@ -64,7 +64,7 @@ def _add_rows(tiles: _Tiles, rows: Floats, first: int) -> None:
 
 
 @unrolled
-def _add_product(sums: VectorTuple, values: TracedArray, a: Any, b: Any) -> VectorTuple:
+def add_tile_product(sums: VectorTuple, values: TracedArray, a: Any, b: Any) -> VectorTuple:
     """Add the products of the rows of tile a, one in each lane, with each row of tile b."""
     for column in range(LANES):
         left = values.load(a, column, 0)
@@ -73,7 +73,7 @@ def _add_product(sums: VectorTuple, values: TracedArray, a: Any, b: Any) -> Vect
 
 
 @unrolled
-def _squares(sums: VectorTuple) -> Lanes:
+def sum_squares(sums: VectorTuple) -> Lanes:
     return dot(sums, sums)
 
 
@@ -88,6 +88,6 @@ def _multiply(tiles: _Tiles, start: int, stop: int) -> float:
                 for tile in range(tiles.ends[strip] + 1, tiles.ends[strip + 1] + 1):
                     partner = tiles.numbers[other, tiles.places[tile]]
                     if partner:
-                        sums = _add_product(sums, tiles.values, tile, partner)
-                squares += _squares(sums) * (1.0 if strip == other else 2.0)
+                        sums = add_tile_product(sums, tiles.values, tile, partner)
+                squares += sum_squares(sums) * (1.0 if strip == other else 2.0)
     return total(squares)  # type: ignore[no-any-return]

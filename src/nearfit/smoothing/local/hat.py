@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.core.arrays import Floats
+from nearfit.core.arrays import Floats, Ints
 from nearfit.core.jit.decorators import kernel
 from nearfit.core.simd import LANES, Lanes, bits, load, select, splat, store
 from nearfit.core.simd.tracing import TracedArray, VectorTuple, dot, unrolled
@@ -24,14 +24,16 @@ def expand_recipes(
     targets: Floats,
     edges: Floats,
     results: Floats,
+    starts: Ints | None = None,
 ) -> Floats:
-    """For each target, the coefficients of the first `size` rows, which must be padded.
+    """For each target, the coefficients of `size` rows: the first, or those from its start on.
 
-    The windows' `edges` are needed with one predictor.
+    The rows must be padded beyond those. The windows' `edges` are needed with one predictor.
     """
     hat = np.empty(len(targets) * size + LANES)
     fill = _hat_kernel(len(scales), model.degree, model.kernel)
-    fill(rows, size, scales, targets, edges, results, hat)
+    starts = np.zeros(len(targets), np.int64) if starts is None else starts
+    fill(rows, starts, size, scales, targets, edges, results, hat)
     return hat[:-LANES].reshape(len(targets), size)
 
 
@@ -77,6 +79,7 @@ def _hat_kernel(predictors: int, degree: int, weighting: Kernel) -> Callable[...
     @kernel
     def fill_hat(
         rows: Floats,
+        starts: Ints,
         size: int,
         scales: Floats,
         targets: Floats,
@@ -87,7 +90,8 @@ def _hat_kernel(predictors: int, degree: int, weighting: Kernel) -> Callable[...
         """Write one row of L after another. Each last vector spills into the next row's room."""
         for target in range(len(targets)):
             recipe = _read_recipe(predictors, degree, scales, targets, results, target)
-            for row in range(0, size, LANES):
+            for column in range(0, size, LANES):
+                row = starts[target] + column
                 (u, square), entries = _offsets(recipe, rows, row), splat(0.0)
                 inside, x = square < limit, load(rows, (X, row))
                 if predictors == 1:
@@ -95,6 +99,6 @@ def _hat_kernel(predictors: int, degree: int, weighting: Kernel) -> Callable[...
                 if bits(inside):
                     weight = select(inside, load(rows, (WEIGHT, row)), 0.0)
                     entries = _coefficients(recipe, weighting, u, square, weight)
-                store(hat, target * size + row, entries)
+                store(hat, target * size + column, entries)
 
     return fill_hat

@@ -11,6 +11,7 @@ from nearfit.core.lazy import lazy
 from nearfit.core.stats.runs import Runs
 from nearfit.smoothing.inference.span_fit import LocalFit
 from nearfit.smoothing.local.layout import ESTIMATE, ONES, VARIANCE, LocalModel
+from nearfit.smoothing.many.delta2 import deltas2
 from nearfit.smoothing.many.design import GroupDesign, keyed
 from nearfit.smoothing.many.rows import GroupedPoints, GroupedRows
 from nearfit.smoothing.many.single import Unsuited
@@ -19,7 +20,7 @@ from nearfit.smoothing.spec import SmoothSpec
 from nearfit.smoothing.ticks import Clock
 
 _MODERATE = 1e60  # numbers within this factor of 1 need no rescaling
-_LARGEST_MATRIX = 96  # rows; BLAS would start threads of its own for more
+_LARGEST_MATRIX = 192  # rows; a larger group finds its δ₂ as quickly on its own
 _EPOCH, _DAY = np.datetime64(0, "D"), np.timedelta64(1, "D")
 
 
@@ -54,20 +55,11 @@ class _GroupFit(LocalFit):
     def deltas2(self) -> Floats:
         """Each group's δ₂, from all of its L."""
         problem, runs = self.problem, self.problem.runs
-        weighted = np.arange(problem.n)[problem.weighted]
-        weights = problem.weights[weighted] if len(problem.weights) else np.ones(problem.n)
-        diagonal = np.arange(runs.sizes.max())
-        is_row = diagonal < runs.sizes[:, None]
-        chosen, roots = np.full(is_row.shape, -1), np.ones(is_row.shape)
-        chosen[is_row] = weighted
         rows = problem.design.pack(problem.y, problem.weights, ONES)
-        matrices = problem.design.hat_matrices(rows, self.model, chosen, weights)
-        if self._hat.is_scaled.any():
-            roots[is_row] = np.where(runs.spread(self._hat.is_scaled), np.sqrt(weights), 1)
-            matrices *= roots[:, :, None] / roots[:, None, :]
-        matrices[:, diagonal, diagonal] -= is_row
-        products = matrices @ matrices.swapaxes(1, 2)
-        return np.asarray(np.einsum("gij,gij->g", products, products))
+        band = problem.design.hat_band(rows, self.model, problem.weighted)
+        weights = problem.weights[problem.weighted] if len(problem.weights) else np.ones(problem.n)
+        roots = np.where(runs.spread(self._hat.is_scaled), np.sqrt(weights), 1)
+        return deltas2(band, runs, weights, roots)
 
 
 class GroupBatch:

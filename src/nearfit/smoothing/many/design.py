@@ -6,10 +6,11 @@ from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.jit.decorators import kernel
 from nearfit.core.simd import LANES
 from nearfit.core.stats.runs import Runs
+from nearfit.smoothing.local.hat import expand_recipes
 from nearfit.smoothing.local.layout import (
     ESTIMATE,
     RADIUS,
-    VARIANCE,
+    RECIPE,
     WEIGHT,
     LocalJob,
     LocalModel,
@@ -17,6 +18,7 @@ from nearfit.smoothing.local.layout import (
     put_results,
 )
 from nearfit.smoothing.local.targets import sorted_targets
+from nearfit.smoothing.many.delta2 import HatBand
 from nearfit.smoothing.univariate.design import merge_rows, sweep_layout
 from nearfit.smoothing.univariate.edges import fill_edges
 from nearfit.smoothing.univariate.fallback import Windows, eliminate, find_windows
@@ -75,26 +77,24 @@ class GroupDesign:
             put_results(out, failed, eliminate(rows[0], job, windows))
         return out
 
-    def hat_matrices(
-        self, rows: tuple[Floats, Ints], model: LocalModel, chosen: Ints, weights: Floats
-    ) -> Floats:
-        """Each group's L over the `chosen` rows, which have these `weights`.
-
-        `chosen` has a line of row numbers for each group, padded with −1.
-        """
-        (fields, _), is_row = rows, chosen >= 0
-        targets, job = self._keys[chosen[is_row]], LocalJob(model, 0, VARIANCE, 1)
+    def hat_band(
+        self, rows: tuple[Floats, Ints], model: LocalModel, chosen: slice | Ints
+    ) -> HatBand:
+        """The rows of L at the `chosen` rows, which are all that have weight."""
+        (fields, _), targets, job = rows, self._keys[chosen], LocalJob(model, 0, RECIPE, 1)
         windows, places = self._windows(fields, model, targets)
-        # The last column stays zero, and stands for all the rows outside a window.
-        hat = np.zeros((len(targets), (windows.stops - windows.starts).max() + 1))
-        eliminate(fields, job, windows, hat)
-        lines, merged = is_row.cumsum().reshape(chosen.shape) - 1, places.searchsorted(targets)
-        columns = merged[lines][:, None, :] - windows.starts[lines][:, :, None]
-        matrices = hat[lines[:, :, None], columns.clip(-1, hat.shape[1] - 1, out=columns)]
-        # Each row gets its weight's part of the row that it was merged into.
-        matrices *= ((weights / fields[WEIGHT, merged])[lines] * is_row)[:, None, :]
-        matrices[~is_row] = 0
-        return np.asarray(matrices)
+        width = int((windows.stops - windows.starts).max())
+        recipes, (z, starts) = self.fit_fast(rows, job, targets, True), self._split(targets)
+        padded, edges = np.pad(fields, ((0, 0), (0, width))), self._edges(model, z, starts)
+        hat = expand_recipes(
+            padded, width, np.ones(1), model, z[:, None], edges, recipes, windows.starts
+        )
+        if len(failed := np.isnan(recipes[ESTIMATE]).nonzero()[0]):
+            exact = np.zeros((len(failed), width))
+            eliminate(fields, job, Windows._make(each[failed] for each in windows), exact)
+            hat[failed] = exact
+        merged = places.searchsorted(targets)
+        return HatBand(hat, windows.starts, windows.stops, merged, fields[WEIGHT, merged])
 
     def _windows(self, fields: Floats, model: LocalModel, targets: Array) -> tuple[Windows, Array]:
         """The targets' windows for the fallback, and the merged rows as keys."""
