@@ -33,7 +33,7 @@ DAYS = np.datetime64("2024-01-01") + np.arange(30)
         ({"x": np.tile(X[:, None], 31)}, "528 terms, and the limit is 500"),
         ({"weights": 2 - X}, "weights has -1.0 in row 3"),
         ({"weights": 0}, "every weight is zero"),
-        *(({"span": span}, "span must be") for span in (0, -1, np.nan, np.inf, "wide", True)),
+        *(({"span": span}, "span must be") for span in (0, -1, np.nan, np.inf, 9**999, "w", True)),
         *(({"degree": degree}, "degree must be") for degree in (-1, 1.5, "auto", True)),
         ({"degree": 7}, "at most 6"),
         *(({"window": window}, "window must be") for window in (0, 2.5, "7d", True, [3])),

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.arrays import Array, Floats, Ints, concatenated_ranges
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.groups import (
     RowGroups,
@@ -64,7 +64,7 @@ class Grouping:
             index, y = runs.positions, table.y[:, places].T.ravel()
         else:
             runs = Runs.of_sizes(self.starts[places + 1] - self.starts[places])
-            index = runs.positions + runs.spread(self.starts[places])
+            index = concatenated_ranges(self.starts[places], runs.sizes)
             y = table.y[index]
         rows = rows_of(_some_rows(table, index, y), slice(None))._replace(starts=runs.starts)
         rows = usable(rows, len(table.x), table.omit, self.explain)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.arrays import Array, Floats, Ints, concatenated_ranges
 from nearfit.core.errors import InputError
 from nearfit.core.inputs.axes import SeriesAxes, series_along
 from nearfit.core.inputs.factorize import label_names
@@ -64,7 +64,7 @@ class GroupedPoints(NamedTuple):
     def of(self, places: Ints) -> tuple[Runs, Ints, Ints]:
         """Some groups' points: their runs, and their indices in a flat array and in the columns."""
         runs = Runs.of_sizes(self.starts[places + 1] - self.starts[places])
-        flat = np.arange(runs.starts[-1]) + runs.spread(self.starts[places] - runs.firsts)
+        flat = concatenated_ranges(self.starts[places], runs.sizes)
         return runs, flat, runs.positions if self.are_shared else flat
 
 
