@@ -21,6 +21,7 @@ from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.inputs.samples import NanPolicy
 from nearfit.core.inputs.times.days import exact_days
 from nearfit.core.inputs.times.read import as_durations
+from nearfit.core.inputs.times.units import refuse_unfixed_length
 from nearfit.core.lazy import lazy
 from nearfit.core.storage import State
 from nearfit.core.threads import thread_count
@@ -178,7 +179,9 @@ class SmoothSpec:
         """The radius as a number, in days if it is a duration."""
         if not self.has_duration:
             return self.radius
-        return float(exact_days(as_durations([self.radius], "radius")[0]))
+        duration = as_durations([self.radius], "radius")
+        refuse_unfixed_length(duration, "radius")
+        return float(exact_days(duration[0]))
 
     def state(self) -> State:
         """The options that are saved, as plain data, which `of` reads."""
