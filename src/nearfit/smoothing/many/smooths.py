@@ -1,7 +1,6 @@
 """Many smooths, with results that line up with their rows."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -22,7 +21,7 @@ from nearfit.core.stats.intervals import (
     interval_around,
     is_prediction,
     noise_of_new_rows,
-    t_quantile,
+    t_quantiles,
 )
 from nearfit.core.tables.by_group import ROWS_SHOWN, ByGroup
 from nearfit.core.tables.curves import Named, results_at
@@ -326,15 +325,13 @@ class Smooths(ByGroup[Smooth]):
         array([6.2, 6.5])
         """
         is_new = is_prediction(kind)
-        t_quantile(level, 1)  # checks the level, even if no group has an interval
         refuse_misaligned(x=x, by=by, weights=weights)
         fit, (at, arrange) = self._fit, self._points(x, by)
 
         def at_points(of_groups: Floats) -> Floats:
             return arrange((at or self._rows.x).spread(of_groups))
 
-        quantile_at = cache(lambda df: t_quantile(level, df) if df > 0 else np.nan)
-        quantiles = at_points(np.array(list(map(quantile_at, fit.df.tolist()))))
+        quantiles = at_points(t_quantiles(level, fit.df))
         centre = self.fitted if at is None else arrange(fit.estimates(at))
         stderr = self.stderr if at is None else arrange(fit.stderr(at))
         if not is_new:
