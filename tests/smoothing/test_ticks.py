@@ -34,12 +34,12 @@ def test_times_are_as_exact_as_their_ticks(unit, start, side, tmp_path):
         smooth.save(tmp_path / "smooth")
         for each in smooth, nf.load(tmp_path / "smooth"), pickle.loads(pickle.dumps(smooth)):
             assert_allclose(each.fitted, expected.fitted, 0, 1e-12)
-            assert_allclose(each(times + 1), expected(ticks + 1), 0, 1e-12)
+            assert_allclose(each(times + tick), expected(ticks + 1), 0, 1e-12)
             assert_allclose(each.slope() / per_day, expected.slope(), 0, 1e-12)
             assert_array_equal(each.table()["x"].to_numpy(), times)
         assert_array_equal(smooth.x, ticks / per_day)
         # The second group starts earlier, which must cost the first no digits.
-        both, labels = np.r_[times, times - 2 * start], np.arange(2).repeat(len(y))
+        both, labels = np.r_[times, times - 2 * start * tick], np.arange(2).repeat(len(y))
         groups = nf.loess_many(both, np.r_[y, y], by=labels, **timed, **options)
         series = nf.loess_many(times, np.tile(y, (40, 1)), axis=1, **timed, **options)
         for found in groups.slope().reshape(2, -1), groups.slope(times)[:1], series.slope(times):
@@ -60,7 +60,7 @@ def test_nanoseconds_that_float64_would_merge_stay_in_order(origin):
     ticks, _, y = late_burst("ns", YEAR)
     order = np.random.default_rng(0).permutation(len(y))
     times, y, options = (origin + ticks)[order], y[order], LINE | {"side": "past", "window": 5}
-    smooth, points = nf.loess(times, y, **options), origin + YEAR + np.arange(-9, 600)
+    smooth, points = nf.loess(times, y, **options), origin + np.arange(YEAR - 9, YEAR + 600)
     assert_array_equal(smooth(times), smooth.fitted)
     for now in np.sort(times)[5::23]:
         is_past, asked = times <= now, points[points <= now]
