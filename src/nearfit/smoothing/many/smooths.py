@@ -336,13 +336,14 @@ class Smooths(ByGroup[Smooth]):
         stderr = self.stderr if at is None else arrange(fit.stderr(at))
         if not is_new:
             return interval_around(centre, stderr, quantiles)
+        shape = centre.shape
         if weights is None:
             weights = self._own_weights(at, at_points)
-        elif at and at.are_shared and np.ndim(weights):  # one for each point, in every group
-            weights = for_new_rows(weights, "weights", None, centre.shape[self.n.ndim :])
-            weights = np.broadcast_to(weights, centre.shape)
-        relative = noise_of_new_rows(1.0, weights, None, centre.shape)
-        noise = relative * np.where(relative == np.inf, 1.0, at_points(fit.residual_sd))
+        elif at and at.are_shared:  # every group has the same points, and so the same weights
+            shape = shape[self.n.ndim :]
+        weights = np.broadcast_to(for_new_rows(weights, "weights", None, shape), centre.shape)
+        scales: Any = at_points(fit.residual_sd)
+        noise = noise_of_new_rows(scales, weights, None, centre.shape)
         return interval_around(centre, stderr, quantiles, noise)
 
     def summary(self) -> Summary:
