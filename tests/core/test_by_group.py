@@ -62,6 +62,7 @@ def test_a_stream_keeps_the_zone_of_its_labels():
 def test_zoned_labels_a_nanosecond_apart_stay_apart():
     by = pd.Series(pd.to_datetime(10**18 + CODES, utc=True))
     fits = nf.fit_many(X, Y, 2, by=by)
+    assert fits.table()["group"].dt.epoch("ns").to_list() == [10**18, 10**18 + 1]
     assert_array_equal(fits[by[1]].coef, fits.coef[1])
     assert_array_equal(fits(X, by=by), nf.fit_many(X, Y, 2, by=CODES)(X, by=CODES))
 

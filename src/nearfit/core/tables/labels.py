@@ -30,6 +30,10 @@ def frame_column(labels: Array) -> Array:
         return labels
     if set(map(type, labels)) in ({datetime.datetime}, {datetime.date}, {datetime.timedelta}):
         return labels.copy()
+    if len(labels) and all(
+        map(is_date, labels)
+    ):  # some have nanoseconds, which only `datetime64` holds
+        return frame_column(without_zones(labels))
     return np.array([str(label) for label in labels])
 
 
