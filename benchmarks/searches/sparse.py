@@ -72,6 +72,15 @@ def of_strings(k, limit=None):
     return race(ours, grams, k, limit)
 
 
+def all_cosines():
+    from sklearn.metrics.pairwise import cosine_distances
+
+    points = documents()
+    ours = partial(nf.distances, points, points[:500], "cosine")
+    peers = {"scikit-learn": partial(cosine_distances, points[:500], points)}
+    return Race(ours, peers, partial(np.testing.assert_allclose, atol=1e-12))
+
+
 documents = partial(drawn, 20_000, 100_000, 200, True)
 ratings = partial(drawn, 50_000, 20_000, 40, False)
 
@@ -84,4 +93,5 @@ ROWS = [
     Row("`tfidf` from the strings, k = 10 within 0.2", 3, partial(of_strings, 10, 0.2)),
     Row("5k of 20k 200-word documents, k = 10", 2, partial(of_matrix, documents, 10, None, 5000)),
     Row("10k of 50k users' 40 ratings, k = 20", 2, partial(of_matrix, ratings, 20, None, 10_000)),
+    Row("`distances`, 500 of the documents to all", 2, all_cosines),
 ]

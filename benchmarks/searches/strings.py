@@ -65,6 +65,18 @@ def nearest(metric, module, function):
     return Race(ours, {"RapidFuzz cdist and argpartition": peer}, check)
 
 
+def matrix(metric, module):
+    from rapidfuzz import distance, process
+
+    strings, scorer = names()[::30], getattr(distance, module).distance
+    peer = partial(process.cdist, strings[:2000], strings, scorer=scorer, workers=THREADS)
+
+    def check(ours, theirs):
+        assert np.isclose(ours, theirs).mean() > 0.9999  # but for Jaro's threshold, as above
+
+    return Race(partial(nf.distances, strings, strings[:2000], metric), {"RapidFuzz": peer}, check)
+
+
 ROWS = [
     Row("pairs at one edit, 150k names", 1.5, partial(pairs, names, 1)),
     Row("pairs at two edits, 150k names", 1.5, partial(pairs, names, 2)),
@@ -78,5 +90,9 @@ ROWS = [
         "normalised indel, 100k names, 2k queries, k = 5",
         1.5,
         partial(nearest, nf.metrics.Indel(normalized=True), "Indel", "normalized_distance"),
+    ),
+    *(
+        Row(f"`distances`, {metric}, 2k × 5k names", 2, partial(matrix, metric, module))
+        for metric, module in [("levenshtein", "Levenshtein"), ("jaro_winkler", "JaroWinkler")]
     ),
 ]

@@ -95,6 +95,7 @@ ROWS = [
         for name, weighted in [
             ("seuclidean", False),
             ("braycurtis", False),
+            ("canberra", False),
             ("jensenshannon", False),
             ("euclidean", True),
             ("cityblock", True),

@@ -15,7 +15,7 @@ from nearfit.neighbours.conditions.shapes import as_rows
 from nearfit.neighbours.dynamic.segment import Recipe
 from nearfit.neighbours.dynamic.segments import Snapshot
 from nearfit.neighbours.inputs import read_points
-from nearfit.neighbours.methods.pairwise import all_distances
+from nearfit.neighbours.matrices.choice import distance_matrix
 from nearfit.neighbours.metrics.lookup import MetricLike
 from nearfit.neighbours.planner import METHOD_CHOICES, MethodChoice, Workload
 from nearfit.neighbours.query import OneShotKeywords, Ties, prepare, read_queries
@@ -146,6 +146,6 @@ def distances(
     queries, is_single = reader.queries(reference, "reference", threads)
     what = f"{len(queries):,} × {len(held):,} distances"
     refuse_beyond_memory(8 * len(queries) * len(held), what, "pass fewer references at a time")
-    matrix = all_distances(*reader.metric.encode(held), queries, threads)
+    matrix = distance_matrix(*reader.metric.encode(held), queries, threads)
     matrix = reader.metric.reported(matrix, queries)
     return matrix[0] if is_single else matrix.reshape(*shape or [len(queries)], len(held))

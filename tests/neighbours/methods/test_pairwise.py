@@ -22,6 +22,7 @@ METRICS = [
     "inner_product",
     "cosine",
     "correlation",
+    "canberra",
 ]
 
 
@@ -54,6 +55,19 @@ def test_blocks_keep_every_bit(metric, d, blocks):
         found = nf.distances(points, queries, metric)
         np.testing.assert_array_equal(found, one_at_a_time(points, queries, metric))
     assert len(blocks) >= len(SHAPES)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("d", [3, 39])
+def test_blocks_count_differing_categories(d, is_weighted, blocks):
+    rng = np.random.default_rng(d)
+    points, queries = rng.integers(4, size=(2, 50, d))
+    metric = nf.metrics.Hamming(rng.random(d) if is_weighted else None)
+    found = nf.distances(points, queries, metric)
+    np.testing.assert_array_equal(found, one_at_a_time(points, queries, metric))
+    expected = np.average(queries[:, None] != points, axis=2, weights=metric.w)
+    np.testing.assert_allclose(found, expected, rtol=1e-14 * is_weighted)
+    assert blocks
 
 
 @pytest.mark.parametrize("scale", [2.0**-1060, 2.0**-530, 2.0**530, 2.0**990])

@@ -256,6 +256,29 @@ def adding(term: Callable[..., Lanes], shared: Any = 0.0) -> Callable[..., Lanes
 
 
 @inline
+def weight_of_axis(weights: Floats, axis: int) -> Any:
+    return weights[axis]
+
+
+@inline
+def weight_beside_total(constants: tuple[Floats, float], axis: int) -> Any:
+    return constants[0][axis]
+
+
+@cache
+def sum_formula(term: Callable[..., Lanes]) -> Formula:
+    """The distance Σ term(uᵢ, vᵢ, weightᵢ, 0), with its `Fold`. Its constants are the weights."""
+    over_columns = summed(term)
+
+    @inline
+    def distance(u: Array, v: Array, dim: int, weights: Floats) -> Any:
+        return over_columns(u, v, dim, weights, 0.0)
+
+    FOLDS[distance] = Fold(adding(term), add, _unchanged, weight=weight_of_axis)
+    return distance
+
+
+@inline
 def weighted_gap(u: Lanes, v: Lanes, weight: Lanes, shared: Any) -> Lanes:
     return weight * abs(u - v)
 

@@ -37,11 +37,11 @@ from nearfit.neighbours.points.strings import String, StringPoints, Strings, cod
 BLOCK = 32
 """The strings in a block."""
 
-_WIDTH = 32
-_PLANES = 5  # or twice as many for a large alphabet
+WIDTH = 32
+PLANES = 5  # or twice as many for a large alphabet
 _SAMPLE = 1024  # characters
 # For each value of the kept bits, and each plane: all ones if that bit is clear.
-_FLIPS = np.array([[(c >> bit & 1) - 1 for bit in range(8)] for c in range(1 << _PLANES)], np.int32)
+_FLIPS = np.array([[(c >> bit & 1) - 1 for bit in range(8)] for c in range(1 << PLANES)], np.int32)
 
 
 class Planes(NamedTuple):
@@ -54,7 +54,9 @@ class Planes(NamedTuple):
     first_blocks: Ints  # by part
 
     @classmethod
-    def of(cls, points: StringPoints, rows: Array, offsets: Ints | None = None) -> "Planes":
+    def of(
+        cls, points: StringPoints, rows: Array, offsets: Ints | None, plane_count: int = 0
+    ) -> "Planes":
         """The planes of these rows, which are one part unless there are `offsets` of several."""
         sizes = np.diff([0, len(rows)] if offsets is None else offsets)
         narrow = points.lengths[rows].astype(np.min_scalar_type(points.longest))
@@ -65,8 +67,9 @@ class Planes(NamedTuple):
         copies[ends - 1] += -sizes[sizes > 0] % BLOCK
         filled = np.repeat(rows[order], copies)
         lengths = points.lengths[filled].astype(np.int32)
-        starts = offsets_of(np.maximum(-(-lengths[BLOCK - 1 :: BLOCK] // _WIDTH), 1))
-        words = aligned_zeros((starts[-1], _planes_for(points.characters), BLOCK), np.int32)
+        starts = offsets_of(np.maximum(-(-lengths[BLOCK - 1 :: BLOCK] // WIDTH), 1))
+        plane_count = plane_count or _planes_for(points.characters)
+        words = aligned_zeros((starts[-1], plane_count, BLOCK), np.int32)
         _fill(points.strings, filled, starts, words)
         filled[1:][filled[1:] == filled[:-1]] = -1
         return cls(
@@ -82,7 +85,7 @@ def _planes_for(characters: Array) -> int:
         (np.unique(each, return_counts=True)[1] ** 2).sum()
         for each in (sample, sample % len(_FLIPS))
     )
-    return 2 * _PLANES if seeming > 2 * true else _PLANES
+    return 2 * PLANES if seeming > 2 * true else PLANES
 
 
 @kernel
@@ -90,8 +93,8 @@ def _fill(strings: Strings, rows: Array, starts: Ints, words: Array) -> None:
     """Bits beyond the end of a string are those of whatever follows it."""
     for at in range(rows.size):
         start, length = strings.spans[rows[at], 0], strings.spans[rows[at], 1]
-        for strip in range((length + _WIDTH - 1) // _WIDTH):
-            characters = load(strings.characters, start + strip * _WIDTH, _WIDTH)
+        for strip in range((length + WIDTH - 1) // WIDTH):
+            characters = load(strings.characters, start + strip * WIDTH, WIDTH)
             for plane in range(words.shape[1]):
                 word = bits(characters & (1 << plane) != 0)
                 words[starts[at // BLOCK] + strip, plane, at % BLOCK] = word
@@ -99,7 +102,7 @@ def _fill(strings: Strings, rows: Array, starts: Ints, words: Array) -> None:
 
 @inline
 def _five_planes(block: tuple[Array, int], row: int, first: int) -> tuple[Lanes, ...]:
-    words, strip = block[0], block[1] + row // _WIDTH
+    words, strip = block[0], block[1] + row // WIDTH
     return (
         load(words, (strip, first, 0), BLOCK),
         load(words, (strip, first + 1, 0), BLOCK),
@@ -117,8 +120,8 @@ def _five_bits_match(planes: tuple[Lanes, ...], character: int) -> Lanes:
 
 
 @cache
-def _blocks(planes: int) -> Patterns:
-    second = planes - _PLANES  # with five planes, the compiler drops the repeat
+def block_patterns(planes: int) -> Patterns:
+    second = planes - PLANES  # with five planes, the compiler drops the repeat
 
     @inline
     def strip(block: tuple[Array, int], row: int) -> Any:
@@ -132,10 +135,9 @@ def _blocks(planes: int) -> Patterns:
 
 
 @cache
-def scan_kernel(alignment: Alignment, plane_count: int) -> Callable[..., None]:
-    blocks = _blocks(plane_count)
-    align, measure = aligner(alignment, blocks), measure_up_to_limit(alignment)
-    reach, least, strip_at, matches = alignment.reach, alignment.least, blocks.strip, blocks.matches
+def prefix_counter(plane_count: int) -> Callable[..., Lanes]:
+    """How many first characters each string of a block may share with a text, up to Winkler's."""
+    strip_at, matches = block_patterns(plane_count).strip, block_patterns(plane_count).matches
 
     @inline
     def common_prefix(block: tuple[Array, int], text: String) -> Lanes:
@@ -143,6 +145,15 @@ def scan_kernel(alignment: Alignment, plane_count: int) -> Callable[..., None]:
         for at in range(minimum(text.size, LONGEST_PREFIX)):
             same |= matches(strip, code_at(text, at)) & (1 << at)
         return popcount(same & ~(same + 1))
+
+    return common_prefix
+
+
+@cache
+def scan_kernel(alignment: Alignment, plane_count: int) -> Callable[..., None]:
+    blocks = block_patterns(plane_count)
+    align, measure = aligner(alignment, blocks), measure_up_to_limit(alignment)
+    reach, least, common_prefix = alignment.reach, alignment.least, prefix_counter(plane_count)
 
     @inline
     def least_by_length(lengths: Array, block: int, length: int, option: float) -> Any:

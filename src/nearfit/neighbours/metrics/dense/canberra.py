@@ -1,20 +1,16 @@
 """The Canberra distance."""
 
-from nearfit.core.arrays import Array, Floats
 from nearfit.core.jit.decorators import inline
-from nearfit.core.simd import widen
+from nearfit.core.simd import Lanes, select
+from nearfit.neighbours.metrics.formulas import sum_formula
 from nearfit.neighbours.metrics.weights import Weighted
 from nearfit.neighbours.points.base import PointSet
 
 
 @inline
-def _canberra(u: Array, v: Array, dim: int, weights: Floats) -> float:
-    total = 0.0
-    for axis in range(dim):
-        a, b = u[axis], widen(v[axis])
-        size = abs(a) + abs(b)
-        total += weights[axis] * (abs(a - b) / size) if size else 0.0
-    return total
+def _term(u: Lanes, v: Lanes, weight: Lanes, unused: float) -> Lanes:
+    size = abs(u) + abs(v)
+    return select(size > 0.0, weight * (abs(u - v) / size), 0.0)
 
 
 class Canberra(Weighted):
@@ -35,4 +31,4 @@ class Canberra(Weighted):
     obeys_triangle = True
 
     def configure(self, points: PointSet) -> None:
-        self.distance, self.constants = _canberra, self.weights(points.dim)
+        self.distance, self.constants = sum_formula(_term), self.weights(points.dim)

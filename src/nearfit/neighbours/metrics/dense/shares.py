@@ -32,6 +32,7 @@ from nearfit.neighbours.metrics.formulas import (
     adding,
     sum_of_values,
     summed,
+    weight_of_axis,
     weighted_gap,
 )
 from nearfit.neighbours.metrics.weights import Weighted, near_one
@@ -75,13 +76,8 @@ def _wide_braycurtis(u: Array, v: Array, dim: int, weights: Floats) -> Any:
     return _ratio(top, bottom, 0.0)
 
 
-@inline
-def _weight(weights: Floats, axis: int) -> Any:
-    return weights[axis]
-
-
 FOLDS[_narrow_braycurtis] = Fold(
-    adding(weighted_gap), add, _ratio, weight=_weight, second_step=adding(_weighted_size)
+    adding(weighted_gap), add, _ratio, weight=weight_of_axis, second_step=adding(_weighted_size)
 )
 
 

@@ -15,6 +15,7 @@ from nearfit.neighbours.metrics.formulas import (
     one_less_cosine,
     sum_of_products,
     sum_of_values,
+    weight_beside_total,
 )
 
 
@@ -32,18 +33,13 @@ def _mean_and_square(row: Array, constants: tuple[Floats, float]) -> tuple[float
 
 
 @inline
-def _weight_in_cosine(constants: tuple[Floats, float], axis: int) -> Any:
-    return constants[0][axis]
-
-
-@inline
 def weighted_cosine(u: Array, v: Array, dim: int, constants: tuple[Floats, float]) -> Any:
     (a, u_square), (b, v_square) = _mean_and_square(u, constants), _mean_and_square(v, constants)
     return one_less_cosine(sum_of_products(u, v, dim, constants[0], (a, b)), u_square, v_square)
 
 
 FOLDS[weighted_cosine] = FOLDS[cosine(True)]._replace(
-    step=adding(centred_product, (0.0, 0.0)), weight=_weight_in_cosine, sizes=_mean_and_square
+    step=adding(centred_product, (0.0, 0.0)), weight=weight_beside_total, sizes=_mean_and_square
 )
 
 

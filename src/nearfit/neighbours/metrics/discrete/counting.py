@@ -14,7 +14,15 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.jit.decorators import inline
 from nearfit.core.simd import Lanes, popcount, select, widen
-from nearfit.neighbours.metrics.formulas import Formula, summed
+from nearfit.neighbours.metrics.formulas import (
+    FOLDS,
+    Fold,
+    Formula,
+    add,
+    adding,
+    summed,
+    weight_beside_total,
+)
 
 OfCounts = Callable[[Lanes, Lanes, Lanes, Lanes], Lanes]
 
@@ -122,14 +130,6 @@ def on_weights(of_counts: OfCounts) -> Formula:
 
 
 @inline
-def hamming_of_values(u: Array, v: Array, dim: int, constants: Any) -> Any:
-    differing = 0
-    for axis in range(dim):
-        differing += u[axis] != widen(v[axis])
-    return differing / dim
-
-
-@inline
 def _differing(u: Lanes, v: Lanes, weight: Lanes, shared: Any) -> Lanes:
     return select(u != v, weight, 0.0)
 
@@ -138,6 +138,22 @@ _sum_differing = summed(_differing)
 
 
 @inline
-def weighted_hamming(u: Array, v: Array, dim: int, constants: tuple[Floats, float]) -> Any:
+def hamming_of_values(u: Array, v: Array, dim: int, constants: tuple[Floats, float]) -> Any:
     """The constants are the weights and their sum."""
     return _sum_differing(u, v, dim, constants[0], 0.0) / constants[1]
+
+
+@inline
+def _share_of_weight(differing: Lanes, total_weight: Lanes, unused: Lanes) -> Lanes:
+    return differing / total_weight
+
+
+@inline
+def _total_weight(row: Array, constants: tuple[Floats, float]) -> tuple[float, float]:
+    """It takes the place of a row's squared length, which is how it reaches `finish`."""
+    return 0.0, constants[1]
+
+
+FOLDS[hamming_of_values] = Fold(
+    adding(_differing), add, _share_of_weight, True, weight=weight_beside_total, sizes=_total_weight
+)

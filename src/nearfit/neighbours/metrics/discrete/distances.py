@@ -44,9 +44,7 @@ class _OnBits(Weighted):
         if word.kind == "u":
             self._word = word.newbyteorder("=")
         elif not points.count:
-            self._word = np.dtype(
-                np.uint64
-            )  # until the first points are added, if they are unsigned
+            self._word = np.dtype(np.uint64)  # until unsigned points are added
         elif self._word is None:
             raise InputError(
                 Name("points"),
@@ -124,13 +122,8 @@ class Hamming(_OnBits):
 
     def configure(self, points: PointSet) -> None:
         super().configure(points)
-        self.distance = counting.hamming_of_values
-        if self.w is not None:
-            weights = self.constants
-            self.distance, self.constants = (
-                counting.weighted_hamming,
-                (weights, float(weights.sum())),
-            )
+        weights = self.weights(points.dim) if self.w is None else self.constants
+        self.distance, self.constants = counting.hamming_of_values, (weights, float(weights.sum()))
 
     def check(self, points: PointSet, role: Role) -> PointSet:
         if not self.packed:

@@ -138,15 +138,20 @@ def _scaled(rows: Floats, row: int, entries: Entries) -> tuple[float, float]:
 
 
 @inline
+def _cosine_at(product: float, u_squares: float, v_squares: float) -> Any:
+    if product == 0:  # as for text without a gram, which has no length
+        return 1.0
+    return one_less_cosine(product, u_squares, v_squares)
+
+
+@inline
 def cosine(
     queries: Floats, query: int, points: Floats, row: int, limit: float, sides: Sides
 ) -> Any:
     a, u_squares = _scaled(queries, query, sides.of_queries)
     b, v_squares = _scaled(points, row, sides.of_points)
     product = _products(queries, query, points, row, sides, a, b)[0]
-    if product == 0:  # as for text without a gram, which has no length
-        return 1.0
-    return one_less_cosine(product, u_squares, v_squares)
+    return _cosine_at(product, u_squares, v_squares)
 
 
 @inline
@@ -189,10 +194,46 @@ def manhattan(
 def jaccard(
     queries: Floats, query: int, points: Floats, row: int, limit: float, sides: Sides
 ) -> Any:
-    (i, i_stop), (j, j_stop) = span(queries, query), span(points, row)
     shared = _shared_columns(queries, query, points, row, sides, 1.0, 1.0)[0]
+    return _jaccard_of_sum(shared, queries, query, points, row, sides)
+
+
+class SharedSum(NamedTuple):
+    """A formula that needs only a sum over the columns that two rows share, taken apart."""
+
+    term: Callable[[float, float, float, float], float]
+    distance: Callable[[float, Floats, int, Floats, int, Sides], float]
+
+
+@inline
+def _cosine_of_sum(
+    product: float, queries: Floats, query: int, points: Floats, row: int, sides: Sides
+) -> Any:
+    u_squares, v_squares = queries[unsigned(query), SQUARES], points[unsigned(row), SQUARES]
+    if is_moderate(u_squares) & is_moderate(v_squares):
+        return _cosine_at(product, u_squares, v_squares)
+    return cosine(queries, query, points, row, math.inf, sides)
+
+
+@inline
+def _inner_product_of_sum(
+    product: float, queries: Floats, query: int, points: Floats, row: int, sides: Sides
+) -> Any:
+    return 0.0 - product
+
+
+@inline
+def _jaccard_of_sum(
+    shared: float, queries: Floats, query: int, points: Floats, row: int, sides: Sides
+) -> Any:
+    (i, i_stop), (j, j_stop) = span(queries, query), span(points, row)
     either = i_stop - i + j_stop - j - shared
     return (either - shared) / maximum(either, 1.0)
+
+
+COSINE_SUM = SharedSum(_product, _cosine_of_sum)
+INNER_PRODUCT_SUM = SharedSum(_product, _inner_product_of_sum)
+JACCARD_SUM = SharedSum(_one, _jaccard_of_sum)
 
 
 # `Overlap.most_distance`: an upper bound, from the least product of two embedded rows and the sum

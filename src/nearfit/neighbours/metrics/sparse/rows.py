@@ -48,6 +48,7 @@ class SparseMetric(BaseMetric):
     point_set = SparsePoints
     dense: type[BaseMetric]
     overlap: Overlap
+    shared_sum: formulas.SharedSum | None = None
 
     def __init_subclass__(cls) -> None:
         cls.name, cls.largest = cls.dense.name, cls.dense.largest
@@ -90,6 +91,7 @@ class SparseMetric(BaseMetric):
 
 class SparseCosine(SparseMetric):
     dense = Cosine
+    shared_sum = formulas.COSINE_SUM
     overlap = Overlap(
         2,
         formulas.cosine,
@@ -106,6 +108,7 @@ class SparseCosine(SparseMetric):
 
 class SparseInnerProduct(SparseMetric):
     dense = InnerProduct
+    shared_sum = formulas.INNER_PRODUCT_SUM
     overlap = Overlap(
         2,
         formulas.inner_product,
@@ -140,6 +143,7 @@ class SparseManhattan(SparseMetric):
 
 class SparseJaccard(SparseMetric):
     dense = Jaccard
+    shared_sum = formulas.JACCARD_SUM
     overlap = Overlap(
         0, formulas.jaccard, formulas.product_for_jaccard, formulas.most_jaccard, saturation=1
     )

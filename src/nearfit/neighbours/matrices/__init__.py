@@ -1,0 +1,1 @@
+"""Matrices of all distances, each with the very bits that a search reports."""
