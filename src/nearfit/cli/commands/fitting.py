@@ -114,7 +114,7 @@ def fit_file(
         labels: dict[Group, None] = {}
         batches = _noting_labels(batches, variables, labels)
         room = math.inf if test else _rows_to_hold(data, variables, settings, compare)
-        with preloading("Accumulator"):
+        with preloading("fit_many" if variables.label_names else "fit"):
             held = _take(batches, room)
         with warnings.catch_warnings(action="ignore", category=NoFitWarning):  # named below
             if is_streamed := sum(map(len, held)) > room:
