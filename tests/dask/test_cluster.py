@@ -110,7 +110,9 @@ def test_more_data_than_the_workers_may_hold(client):
     assert line.n == rows
     assert_allclose([*line.coef, line.rms], [5, 2, 1], rtol=1e-15)
 
-    points = x.map_blocks(lambda x: np.repeat(x[:, None], 3, 1), new_axis=1, chunks=(partition, 3))
+    some = x[: 56 * partition]
+    points = some.map_blocks(lambda x: np.column_stack([x] * 3), new_axis=1, chunks=(partition, 3))
+    assert points.nbytes > WORKERS * MEMORY
     query = [partition - 0.5] * 3  # halfway between two partitions
     found = nfd.nearest(points, query, 3, method="scan").indices.compute()
     assert_array_equal(found, [partition - 1, partition, partition - 2])

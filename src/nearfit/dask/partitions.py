@@ -62,6 +62,10 @@ def is_lazy_frame(values: Any) -> bool:
     return hasattr(values, "to_dask_array")
 
 
+def has_pandas_index(values: Any) -> bool:
+    return is_lazy_frame(values) or hasattr(values, "iloc")
+
+
 def computed(values: Any) -> Any:
     return values.compute() if dask.is_dask_collection(values) else values
 
@@ -124,7 +128,7 @@ def aligned(columns: Chunk, lead: str, *, whole: bool = False) -> tuple[list[Chu
     blocks = {}
     for name, values in columns.items():
         own = parts.blocks if name == lead and not whole else _cut(values, edges, name)
-        if is_lazy_frame(values) or hasattr(values, "iloc"):
+        if has_pandas_index(values):
             graph = Graph()
             own = graph.delayed([graph.call("index", renumbered, block) for block in own])
         blocks[name] = own
@@ -140,7 +144,7 @@ def renumbered(block: Any) -> Any:
 
     Columns that were partitioned differently count differently, although their rows are in line.
     """
-    if not hasattr(block, "iloc"):
+    if not has_pandas_index(block):
         return block
     index = block.index.to_numpy()
     only_counts = index.dtype.kind == "i" and np.all((np.diff(index) == 1) | (index[1:] == 0))

@@ -26,7 +26,7 @@ from nearfit.dask.partitions import (
     as_dask_array,
     computed,
     dimensions,
-    is_lazy_frame,
+    has_pandas_index,
     meta_of,
     moved,
     renumbered,
@@ -121,7 +121,7 @@ class GroupBlocks:
         refuse_shuffled(columns)
         by = columns["by"]
         check_grouped_once(by, dimensions(columns["y"]))
-        if not (is_lazy_frame(by) or hasattr(by, "iloc")):  # tasks need it only to check its index
+        if not has_pandas_index(by):  # tasks need it only to check its index
             columns = columns | {"by": None}
         chunks, edges = aligned(columns, "y")
         # An array that takes no memory stands in for x and y while the labels are checked.
