@@ -5,10 +5,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
+import numpy as np
+
 from nearfit.core.arrays import Array, Ints, read_only
+from nearfit.core.jit.decorators import inline
 from nearfit.core.lazy import lazy
 from nearfit.core.simd import for_kernel
-from nearfit.neighbours.collector.result_set import Collector, Constraints
+from nearfit.neighbours.collector.result_set import Collector, Constraints, begin, finish
 from nearfit.neighbours.methods.duplicates.rows import NO_DUPLICATES
 from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.neighbours.points.base import PointSet
@@ -17,6 +20,9 @@ MethodName = Literal["tree", "filter", "scan"]
 
 SAMPLED = 16
 """What `SearchMethod.sampled` gives holds one point in this many."""
+
+TILE_BYTES = 24_000
+"""A tile of points stays in the first-level cache while a scan takes all its queries to it."""
 
 
 class Cost(NamedTuple):
@@ -31,7 +37,33 @@ def expected_updates(count: int, k: int) -> float:
     return k * (1 + math.log(max(count / k, 1)))
 
 
-class SearchMethod:
+def reranking_cost(metric: BaseMetric, count: int, k: int) -> float:
+    """The nanoseconds of measuring what tight bounds leave of such points, fitted to timings."""
+    return expected_updates(count, k) * (25 + 2.5 * metric.cost)
+
+
+@inline
+def begin_all(collector: Collector, query_indices: Ints) -> None:
+    """Give each query the slot of its place, in a method that `interleaves`."""
+    for slot in range(query_indices.size):
+        begin(collector, slot, query_indices[slot], np.inf)
+
+
+@inline
+def finish_all(collector: Collector, query_indices: Ints) -> None:
+    for slot in range(query_indices.size):
+        finish(collector, slot, query_indices[slot])
+
+
+class Replaceable:
+    def _replace(self, **changes: Any) -> Self:
+        """A shallow copy with some attributes changed. `copy.copy` would slow small searches."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), **changes)
+        return other
+
+
+class SearchMethod(Replaceable):
     """An unchanging structure over some points, which finds candidates for a collector."""
 
     name: ClassVar[MethodName]
@@ -48,7 +80,7 @@ class SearchMethod:
     """The nanoseconds of Python in a call of `search`, for which other threads must wait."""
 
     def __init__(self, metric: BaseMetric, points: PointSet, arrays: dict[str, Array]) -> None:
-        """Take up what `build` made, or a file kept: `points` in the order of `positions`."""
+        """`arrays` come from `build` or from a file. `positions` gives the order of `points`."""
         self.metric, self.points = metric, points
         self.arrays = {name: read_only(array) for name, array in arrays.items()}
         self.coordinates = for_kernel(points.array)
@@ -57,7 +89,7 @@ class SearchMethod:
     @classmethod
     def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
         """Arrange `points`. Unless it may `borrow` them, the result shares no memory with them."""
-        raise NotImplementedError
+        return cls(metric, points.owned(threads, borrow), {})
 
     @classmethod
     def build_parts(cls, metric: BaseMetric, points: PointSet, offsets: Ints, threads: int) -> Self:
@@ -108,21 +140,12 @@ class SearchMethod:
 
     @property
     def lone_cost(self) -> float:
-        """The same for a query that shares its reading of memory with no other."""
+        """The same for a query by itself, which cannot share the reading of memory with others."""
         return self.cost
 
     def distances_per_query(self) -> float:
-        """Roughly how many one query computes, where that is what takes the time."""
+        """Roughly how many distances one query computes, under a costly metric."""
         return self.points.count
-
-    def holds_gil(self, metric: BaseMetric) -> bool:
-        return metric.holds_gil
-
-    def _replace(self, **changes: Any) -> Self:
-        """This method with some attributes set for one batch."""
-        other = object.__new__(type(self))
-        vars(other).update(vars(self), **changes)
-        return other
 
     # The rest are ways to go faster, which a method may do without.
 

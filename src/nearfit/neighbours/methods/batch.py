@@ -22,21 +22,21 @@ from nearfit.neighbours.collector.result_set import (
     slot_width,
 )
 from nearfit.neighbours.collector.results import EMPTY, Neighbours
-from nearfit.neighbours.methods.base import SAMPLED, SearchMethod, expected_updates
+from nearfit.neighbours.methods.base import SAMPLED, Replaceable, SearchMethod, expected_updates
 from nearfit.neighbours.methods.duplicates.rows import many_copies
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.dense import DensePoints
 from nearfit.neighbours.points.rows import take
 
 _SHORTEST_CHUNK, _LONGEST_CHUNK = 4e4, 2e8  # nanoseconds: worth a thread, and quick to interrupt
-_SCRATCH_PAIRS = 1 << 19
-_TO_FIND_COPIES = 8192  # queries
-_HASHING = 4  # nanoseconds a coordinate, with room to spare
+_SCRATCH_PAIRS = 1 << 19  # the most candidates that a chunk should hold at once
+_TO_FIND_COPIES = 8192  # the fewest queries that are searched for copies
+_HASHING = 4  # nanoseconds to hash a coordinate, with room to spare
 _BOUNDS_A_CALL = 200  # about how many compiled bounds take as long as one call of Python
 
 
-class Batch:
-    """Queries made ready for a method, under constraints that speak of its rows."""
+class Batch(Replaceable):
+    """Queries made ready for a method, under constraints in terms of its rows."""
 
     def __init__(
         self, method: SearchMethod, queries: PointSet, constraints: Constraints, threads: int
@@ -46,7 +46,7 @@ class Batch:
         self.queries, self.constraints, self.is_guessing = queries, constraints, False
         calls = queries.count * self.method.distances_per_query()
         self.metric = method.metric.prepare(method.points, queries, calls)
-        self.threads = 1 if method.holds_gil(self.metric) else threads
+        self.threads = 1 if self.metric.holds_gil else threads
 
     @lazy
     def order(self) -> Array | None:
@@ -57,18 +57,15 @@ class Batch:
         if (copies := self._find_copies(k)) is None:
             return self._nearest(k)
         distinct, codes = copies
-        batch = Batch(
-            self._plain_method, self.queries.take(distinct), self.constraints, self.threads
-        )
-        distances, indices = (take(each, codes, self.threads) for each in batch._nearest(k))
+        queries = self.queries.take(distinct)
+        found = Batch(self._plain_method, queries, self.constraints, self.threads)._nearest(k)
+        distances, indices = (take(each, codes, self.threads) for each in found)
         return Neighbours(distances, indices)
 
     def _find_copies(self, k: int) -> tuple[Ints, Ints] | None:
         """`distinct_rows` of the queries, if that is quicker than searching for each copy."""
         queries, metric, constraints = self.queries, self.metric, self.constraints
-        if queries.count < _TO_FIND_COPIES:
-            return None
-        if differ_by_query(constraints):
+        if queries.count < _TO_FIND_COPIES or differ_by_query(constraints):
             return None
         if not isinstance(queries, DensePoints):
             return self.method.query_copies(queries)
@@ -83,11 +80,11 @@ class Batch:
         output = nearest_output(self.queries.count, k)
         found = Neighbours(output.distances.reshape(-1, k), output.rows.reshape(-1, k))
         if self.queries.count < self.threads and self.method.lone_cost > 8 * _SHORTEST_CHUNK:
-            # Each part saves less than the last, and its Python runs on one thread at a time.
+            # Each share saves less than the last, and its Python runs on one thread at a time.
             useful = math.sqrt(self.queries.count * self.method.lone_cost / (2 * _SHORTEST_CHUNK))
-            parts = self.method.split(min(self.threads, int(useful)))
-            if len(parts) > 1:
-                return self._nearest_of_parts(parts, k)
+            shares = self.method.split(min(self.threads, int(useful)))
+            if len(shares) > 1:
+                return self._nearest_of_shares(shares, k)
         guesses = self._guess_limits(k)
         if guesses is None:
             self.run(output, self.order)
@@ -100,13 +97,13 @@ class Batch:
             self.run(output, np.flatnonzero(missed))
         return found
 
-    def _nearest_of_parts(self, parts: list[SearchMethod], k: int) -> Neighbours:
+    def _nearest_of_shares(self, shares: list[SearchMethod], k: int) -> Neighbours:
         """With fewer queries than threads, each thread takes some of the points."""
 
-        def search(part: int, _: int) -> Neighbours:
-            return self._replace(method=parts[part], threads=1).nearest(k)
+        def search(share: int, _: int) -> Neighbours:
+            return self._replace(method=shares[share], threads=1).nearest(k)
 
-        return reduce(merge_nearest, run_chunks(search, len(parts), 1, self.threads))
+        return reduce(merge_nearest, run_chunks(search, len(shares), 1, self.threads))
 
     def _guess_limits(self, k: int) -> Floats | None:
         """Distances that very likely hold k points, from a quick search of bounds or of a sample.
@@ -134,11 +131,6 @@ class Batch:
 
     def _kth_distances(self, k: int) -> Floats:
         return read_only(np.minimum(self.nearest(k).distances[:, -1], self.constraints.limits))
-
-    def _replace(self, **changes: Any) -> "Batch":
-        other = object.__new__(Batch)
-        vars(other).update(vars(self), **changes)
-        return other
 
     def run(self, output: ResultArrays, chosen: Array | None, room: int = 0) -> None:
         """Search for the chosen queries, or for all. With k = 0, none keeps over `room` hits."""
@@ -183,6 +175,7 @@ class Batch:
         return run_chunks(on_chunk, count, chunk, self.threads) if count else []
 
     def _chunk(self, count: int, k: int, longest: float) -> int:
+        """Queries for a chunk: equal work for all threads, unless that cannot repay the set-up."""
         method, cost = self.method, self.method.cost + 20 * k
         most = min(longest, method.block, _LONGEST_CHUNK / cost)
         most = min(most, _SCRATCH_PAIRS / (slot_width(k) if method.interleaves else max(k // 8, 1)))

@@ -6,7 +6,6 @@ all those points share with it. Only those that share enough are measured, and a
 rule that out is skipped.
 """
 
-import copy
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple, Self
@@ -32,8 +31,14 @@ from nearfit.core.simd import (
     widen,
 )
 from nearfit.core.threads import run_chunks
-from nearfit.neighbours.collector.result_set import Collector, begin, finish, offer, worst
-from nearfit.neighbours.methods.base import Cost, SearchMethod, expected_updates
+from nearfit.neighbours.collector.result_set import Collector, offer, worst
+from nearfit.neighbours.methods.base import (
+    Cost,
+    SearchMethod,
+    begin_all,
+    expected_updates,
+    finish_all,
+)
 from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.neighbours.metrics.formulas import Formula
 from nearfit.neighbours.points.base import PointSet
@@ -60,8 +65,8 @@ class BitFilter(SearchMethod):
     name = "filter"
     block = 256
     interleaves = True
-    _part = 0, 1
-    """Of every so many tiles, the one that is searched."""
+    _share = slice(None)
+    """The tiles that are searched."""
 
     @classmethod
     def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
@@ -89,22 +94,19 @@ class BitFilter(SearchMethod):
         return rows, _sizes(rows[:, : self.coordinates.shape[1]], threads)
 
     def split(self, count: int) -> list[SearchMethod]:
-        parts = [copy.copy(self) for _ in range(count)]
-        for number, part in enumerate(parts):
-            part._part = number, count
-        return [*parts]
+        return [self._replace(_share=slice(first, None, count)) for first in range(count)]
 
     def search(
         self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector
     ) -> None:
         tiles, (rows, sizes) = BitTiles(**self.arrays), self._query_rows(queries, 1)
         # The tiles nearest in size go first, since they are likeliest to tighten the limits.
-        order = np.arange(len(tiles.planes))[self._part[0] :: self._part[1]]
+        order = np.arange(len(tiles.planes))[self._share]
         middle = np.searchsorted(tiles.sizes, sizes[len(sizes) // 2]) // _TILE
         order = order[np.argsort(np.abs(order - middle), kind="stable")]
         columns = np.full((len(rows), sizes.max() + _AT_ONCE), tiles.planes.shape[1] - 1, np.int32)
         batch = BitQueries(rows, sizes, columns, np.zeros(len(rows), np.int64))
-        digits = aligned_zeros((32, LANES), np.int64)
+        digits = aligned_zeros((32, LANES), np.int64)  # of each point's count, in binary
         search = _search_kernel(metric.of_counts, metric.distance)
         points = self.coordinates, metric.constants
         search(tiles, order, *points, batch, query_indices, collector, digits)
@@ -232,8 +234,8 @@ def _search_kernel(of_counts: Callable[..., Lanes], distance: Formula) -> Callab
         digits: Ints,
     ) -> None:
         words = points.shape[1]
+        begin_all(collector, query_indices)
         for slot in range(query_indices.size):
-            begin(collector, slot, query_indices[slot], np.inf)
             _list_columns(queries.rows[slot, :words], queries.columns[slot])
         for turn in range(order.size):
             planes, start = tiles.planes[order[turn]], order[turn] * _TILE
@@ -253,7 +255,7 @@ def _search_kernel(of_counts: Callable[..., Lanes], distance: Formula) -> Callab
                 height = _count_shared(planes, columns, size, digits)
                 close = _at_least(needed, digits, height)
                 lanes = bits(close != 0)
-                while lanes:
+                while lanes:  # each has a bit for 64 points, after which the limit is read anew
                     lane = trailing_zeros(lanes)
                     left, first = close[lane], start + 64 * lane
                     while left and first + trailing_zeros(left) < stop:
@@ -264,7 +266,6 @@ def _search_kernel(of_counts: Callable[..., Lanes], distance: Formula) -> Callab
                     needed = least_shared(needed, size, smallest, dim, worst(collector, slot))
                     close = _at_least(minimum(needed, size), digits, height)
                     lanes = bits(close != 0) & -2 << lane
-        for slot in range(query_indices.size):
-            finish(collector, slot, query_indices[slot])
+        finish_all(collector, query_indices)
 
     return search

@@ -1,4 +1,4 @@
-"""The full scan, which measures every distance and so serves every metric, and that of parts."""
+"""Scans that measure every distance, and so serve every metric: of all points, or of a part."""
 
 import math
 from collections.abc import Callable
@@ -20,17 +20,24 @@ from nearfit.neighbours.collector.result_set import (
     offer,
     worst,
 )
-from nearfit.neighbours.methods.base import Cost, SearchMethod, expected_updates
+from nearfit.neighbours.methods.base import (
+    TILE_BYTES,
+    Cost,
+    SearchMethod,
+    begin_all,
+    expected_updates,
+    finish_all,
+)
 from nearfit.neighbours.methods.best_first import GROUP, cutoff, first_wanted, offer_cost
 from nearfit.neighbours.methods.pairwise import Blocks, blocked_cost, pays_to_block, waits_to_block
 from nearfit.neighbours.methods.sorting import by_part, mean_size, run_offsets
 from nearfit.neighbours.metrics.base import BaseMetric, Measure
 from nearfit.neighbours.points.base import PointSet
 
-_TILE_BYTES = 24_000  # of points, which stay in the first-level cache for all queries of a call
-_WHOLE = 2 * GROUP  # a matrix as wide as a multiple of this takes whole panels
+_WHOLE = 2 * GROUP  # a matrix's width is a multiple of this, so that it takes whole panels
 _MATRIX_SIZE, _MATRIX_WIDTH = 1 << 16, 1024  # distances, which stay in the second-level cache
-_AHEAD, _FEWEST_TO_SORT = 8, 64  # queries
+_AHEAD = 8  # queries to prefetch for
+_FEWEST_TO_SORT = 64  # queries
 _WORTH_SORTING = 200  # nanoseconds a query; a shorter scan gains less from the cache than it pays
 
 
@@ -38,14 +45,10 @@ class BruteForce(SearchMethod):
     name = "scan"
     block = 2048
     interleaves = True
-    set_up = 7e4  # since `cost` is that of one query, which is several times that in a block
+    set_up = 7e4  # inflated, since `cost` ignores that blocks are several times as quick
     _rows = 0, 2**62
     """The range that is searched."""
     _may_block = True
-
-    @classmethod
-    def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
-        return cls(metric, points.owned(threads, borrow), {})
 
     def search(
         self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector
@@ -54,9 +57,8 @@ class BruteForce(SearchMethod):
         points = self.coordinates[:stop]
         if self._may_block and pays_to_block(metric, len(points) - start, queries.count):
             blocks = Blocks(metric, self.points.dim, _width(len(points) - start))
-            self._search_blocks(
-                metric, blocks, start, len(points), queries, query_indices, collector
-            )
+            span = start, len(points)
+            self._search_blocks(metric, blocks, span, queries, query_indices, collector)
             return
         rows, constants, _owner = metric.operands(self.points, queries)
         scan = _scan_kernel(metric.measure, metric.holds_gil)
@@ -66,13 +68,13 @@ class BruteForce(SearchMethod):
         self,
         metric: BaseMetric,
         blocks: Blocks,
-        start: int,
-        stop: int,
+        span: tuple[int, int],
         queries: PointSet,
         query_indices: Ints,
         collector: Collector,
     ) -> None:
         """Fill a small matrix of distances at a time, and collect from its rows."""
+        start, stop = span
         width = _width(stop - start)
         height = min(_MATRIX_SIZE // width, queries.count)
         matrix, minima = np.empty((height, width)), np.empty(width)
@@ -100,15 +102,12 @@ class BruteForce(SearchMethod):
         if pays_to_block(metric, count, BruteForce.block):
             later = 40 * math.log(max(count / _MATRIX_WIDTH, 1))
             query = 40 + dim / 3 + blocked_cost(count, dim) + k * (offer_cost(k) + later)
-            return Cost(count * dim / 4, query)  # which stands for packing the points
+            return Cost(count * dim / 4, query)  # packing the points counts as the build
         return Cost(0, count * metric.cost + 25 * expected_updates(count, k))
 
     def split(self, count: int) -> list[SearchMethod]:
-        parts = [BruteForce(self.metric, self.points, {}) for _ in range(count)]
-        share = len(self.points) // count + 1
-        for number, part in enumerate(parts):
-            part._rows = number * share, (number + 1) * share
-        return [*parts]
+        size = len(self.points) // count + 1
+        return [self._replace(_rows=(at, at + size)) for at in range(0, len(self.points), size)]
 
 
 class PartScan(BruteForce):
@@ -154,10 +153,8 @@ class PartScan(BruteForce):
                 queries, query_indices = queries.take(left), query_indices[left]
         if queries.count:
             rows, constants, _owner = metric.operands(self.points, queries)
-            scan, offsets = (
-                _part_scan_kernel(metric.measure, metric.holds_gil),
-                self.arrays["offsets"],
-            )
+            scan = _part_scan_kernel(metric.measure, metric.holds_gil)
+            offsets = self.arrays["offsets"]
             scan(self.coordinates, offsets, constants, rows, query_indices, collector)
 
     def _search_runs(
@@ -172,7 +169,7 @@ class PartScan(BruteForce):
         blocks = Blocks(metric, self.points.dim, _width(int((stops - starts).max()) + 1))
         for first, end, start, stop in runs.tolist():
             asked, is_left[first:end] = (queries[first:end], query_indices[first:end]), False
-            self._search_blocks(metric, blocks, start, stop, *asked, collector)
+            self._search_blocks(metric, blocks, (start, stop), *asked, collector)
         return np.flatnonzero(is_left)
 
     def split(self, count: int) -> list[SearchMethod]:
@@ -180,7 +177,7 @@ class PartScan(BruteForce):
 
 
 def _width(count: int) -> int:
-    """That of the matrix of distances to so many points."""
+    """The width of the matrix of distances to so many points."""
     return min(-(-count // _WHOLE) * _WHOLE, _MATRIX_WIDTH)
 
 
@@ -226,9 +223,8 @@ def _scan_kernel(measure: Measure, holds_gil: bool) -> Callable[..., None]:
         collector: Collector,
     ) -> None:
         count, dim = points.shape
-        tile = max(_TILE_BYTES // max(dim * points.itemsize, 1), 8)
-        for slot in range(query_indices.size):
-            begin(collector, slot, query_indices[slot], np.inf)
+        tile = max(TILE_BYTES // max(dim * points.itemsize, 1), 8)
+        begin_all(collector, query_indices)
         for start in range(first, count, tile):
             for slot in range(query_indices.size):
                 limit = worst(collector, slot)
@@ -237,8 +233,7 @@ def _scan_kernel(measure: Measure, holds_gil: bool) -> Callable[..., None]:
                     if measured <= limit:
                         offer(collector, slot, query_indices[slot], measured, row)
                         limit = worst(collector, slot)
-        for slot in range(query_indices.size):
-            finish(collector, slot, query_indices[slot])
+        finish_all(collector, query_indices)
 
     return (python_calling_kernel if holds_gil else kernel)(scan)
 
@@ -260,7 +255,7 @@ def _collect(
             begin(collector, slot, query, np.inf)
             if collector.output.k:
                 up_to = cutoff(distances, distances.size, first_wanted(collector), minima)
-        while below < np.inf:
+        while below < np.inf:  # those up to the cutoff, and then any others within the limit
             for at in range(0, distances.size, GROUP):
                 lanes = load(distances, at, GROUP)
                 close = bits((lanes > below) & (lanes <= minimum(up_to, worst(collector, slot))))

@@ -26,12 +26,13 @@ from nearfit.neighbours.points.rows import sample_rows
 
 _ROOM_A_CHUNK = 1 << 18  # pairs, which then stay in a cache until they are packed
 _BLOCK = 128  # queries; a scan is slow in shorter chunks
-_WORTH_A_PILOT = 2e6  # nanoseconds
-_SLAB = 1 << 24  # pairs
-_MOST_UNCOUNTED_PAIRS = 1 << 26
-_PILOT, _SMALL_PILOT = 128, 8  # queries whose hits are counted first, to plan the rest
+_SLAB = 1 << 24  # the most pairs in one of the store's arrays
 _HITS_A_CHUNK = 1 << 24  # memory is checked only between chunks
-_FEW_POSSIBLE_HITS = 1 << 29  # so many are counted within seconds
+_MOST_UNCOUNTED_PAIRS = 1 << 26  # if there may be more, all are counted before any is kept
+_PILOT, _SMALL_PILOT = 128, 8  # queries whose hits are counted first, to plan the rest
+_WORTH_A_PILOT = 2e6  # nanoseconds
+_FEW_POSSIBLE_HITS = 1 << 29  # so many are counted within seconds, and need no pilot
+_HIT_BYTES, _PAIR_BYTES = 16, 20  # a pair takes 4 in the store and 16 in the result
 
 
 class _Store:
@@ -46,7 +47,8 @@ class _Store:
         self.counts, self.starts = np.empty((2, batch.queries.count), np.int64)  # by query
         self.parts: list[tuple[Ints, Any]] = []  # each chunk's queries, and their hits
         self._slabs = [tuple(np.empty(0, dtype) for dtype in dtypes)]
-        self._counted = self._held = self._used = 0  # the last is within the last slab
+        self._counted = self._held = 0  # the hits that were found, and those that had room
+        self._used = 0  # of the last slab
 
     def add(self, query_indices: Ints, output: ResultArrays, is_new: bool = True) -> None:
         """Keep the hits of the queries that had room for them all."""
@@ -61,7 +63,7 @@ class _Store:
     def _reserve(self, size: int, queries: int) -> tuple[Array, ...]:
         # Stop as soon as the hits so far cannot fit, since counting them all may take hours.
         self._held, counted = self._held + size, self._counted
-        needed = 20 * counted if self._are_pairs else 16 * (counted + self._held)
+        needed = _PAIR_BYTES * counted if self._are_pairs else _HIT_BYTES * (counted + self._held)
         refuse_beyond_memory(needed, f"the first {counted:,} hits", FEWER_HITS)
         if self._used + size > len(self._slabs[-1][0]):
             expected = size * len(self.counts) // queries
@@ -142,13 +144,14 @@ def _plan(batch: Batch) -> tuple[int, float]:
     """
     queries = batch.queries.count
     if queries >= 16 * _PILOT:
+        # A little more than 15 in 16 of the pilot's queries need.
         room = int(1.25 * _pilot_counts(batch, _PILOT)[-_PILOT // 16] + 4)
         return room if room * queries < _MOST_UNCOUNTED_PAIRS else 0, _HITS_A_CHUNK / room
     cost, most = batch.method.cost, 0
     is_long = queries >= 16 * _SMALL_PILOT and queries * cost > _WORTH_A_PILOT
     if is_long or queries * batch.method.points.count >= _FEW_POSSIBLE_HITS:
         most = _pilot_counts(batch, _SMALL_PILOT)[-1]
-    # Without a pilot: about as many hits as take longer to sort than a second search does.
+    # The slower a search is, the more room is worth giving to spare a second one.
     wanted = max(64 + cost / 32, 1.5 * most)
     room = int(min(wanted, _ROOM_A_CHUNK / min(queries // 2 + 1, _BLOCK)))
     return room, _HITS_A_CHUNK / (most + 1)

@@ -7,7 +7,7 @@ still adds the same terms in the same order.
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,13 +41,24 @@ _PANEL = 32 if "avx512f" in cpu_features() else 8  # points: their sums must fit
 _TILE_VALUES = 1 << 15  # of packed points, which stay in the second-level cache
 _MOST_QUERIES = 256  # in one piece of work: enough to repay the packing
 _FEWEST_QUERIES, _FEWEST_POINTS = 8, 12
-# In nanoseconds: the least work that repays the set-up and the compiling, and a thread's piece.
-_LEAST_BLOCKED, _COMPILING, _CHUNK = 4e4, 2e9, 1e6
+# In nanoseconds.
+_LEAST_BLOCKED = 4e4  # the least work that repays setting up the blocks
+_COMPILING = 2e9  # and that which repays compiling them
+_CHUNK = 1e6  # a thread's piece of work
 _MEAN, _SQUARE = range(2)
 
 
+class _QueryGroup(NamedTuple):
+    """The four queries that meet a panel together."""
+
+    queries: Floats
+    top: int  # the first of the four. Past the last query, that one is repeated
+    sizes: Floats  # for each of the four: its _MEAN, and the _SQUARE of its length
+    constants: Any  # of the metric
+
+
 def pays_to_block(metric: BaseMetric, points: Any, queries: Any) -> Any:
-    """Whether so many points and queries do. Given arrays of those numbers, this tells of each."""
+    """Whether blocks are quicker for so many points and queries, which may be arrays of counts."""
     are_enough = (queries >= _FEWEST_QUERIES) & (points >= _FEWEST_POINTS)
     is_long = points * queries * metric.cost >= _LEAST_BLOCKED
     return are_enough & is_long & (getattr(metric, "distance", None) in FOLDS)
@@ -110,7 +121,7 @@ def _fill_in_blocks(
 
 
 class Blocks:
-    """One thread's means of measuring queries against about `count` points at a time."""
+    """One thread's kernel and scratch space, for about `count` points at a time."""
 
     def __init__(self, metric: BaseMetric, dim: int, count: int) -> None:
         panels = min(-(-count // _PANEL), _TILE_VALUES // (_PANEL * dim) + 1)
@@ -121,26 +132,14 @@ class Blocks:
         self._kernel, self._constants = _block_kernel(FOLDS[metric.distance]), metric.constants
 
     def fill(self, points: Array, queries: Floats, out: Floats, left: int) -> None:
-        """Set `out[query, left + row]` for each pair, and spoil what is left of the last panel."""
+        """Set `out[query, left + row]` for each pair. Up to a panel after those is overwritten."""
         scratch = self._panels, self._partials, self._sizes
         self._kernel(points, queries, self._constants, *scratch, out, left)
 
 
 @cache
-def _block_kernel(fold: Fold) -> Callable[..., None]:
-    own_step, merge, finish, needs_lengths, is_centred, rescue, weigh, own_sizes, second = fold
-
-    @inline
-    def weight_of(constants: Any, axis: int) -> Any:
-        if weigh is None:
-            return 1.0
-        return weigh(constants, unsigned(axis))
-
-    @inline
-    def step(so_far: Lanes, u: float, v: Lanes, weight: float) -> Lanes:
-        if weigh is None:
-            return own_step(so_far, u, v)
-        return own_step(so_far, u, v, weight)
+def _packer(fold: Fold) -> tuple[Callable[..., None], Callable[..., tuple[float, float]]]:
+    needs_lengths, is_centred, own_sizes = fold.needs_lengths, fold.is_centred, fold.sizes
 
     @inline
     def mean_and_square(row: Array, constants: Any) -> tuple[float, float]:
@@ -167,32 +166,44 @@ def _block_kernel(fold: Fold) -> Callable[..., None]:
             for part in range(LANES):
                 store(panel, (part * turns + turn, lane), columns[part] - centres)
 
-    @inline
-    def coordinate(queries: Floats, top: int, sizes: Floats, query: int, axis: int) -> Any:
-        """That of the query which is so many after `top`, or of the last if there is none."""
-        value = queries[unsigned(minimum(top + query, len(queries) - 1)), unsigned(axis)]
-        return value - sizes[unsigned(query), _MEAN] if is_centred else value
+    return pack, mean_and_square
+
+
+@cache
+def _folder(fold: Fold) -> tuple[Callable[..., None], Callable[..., Lanes]]:
+    own_step, merge, finish, is_centred = fold.step, fold.merge, fold.finish, fold.is_centred
+    weigh, second = fold.weight, fold.second_step
 
     @inline
-    def fold_parts(
-        panel: Floats,
-        turns: int,
-        queries: Floats,
-        top: int,
-        sizes: Floats,
-        partials: Floats,
-        constants: Any,
-    ) -> None:
-        """What each lane of a formula's own vector comes to, for four queries and a panel."""
+    def weight_of(constants: Any, axis: int) -> Any:
+        if weigh is None:
+            return 1.0
+        return weigh(constants, unsigned(axis))
+
+    @inline
+    def step(so_far: Lanes, u: float, v: Lanes, weight: float) -> Lanes:
+        if weigh is None:
+            return own_step(so_far, u, v)
+        return own_step(so_far, u, v, weight)
+
+    @inline
+    def coordinate(group: _QueryGroup, i: int, axis: int) -> Any:
+        query = minimum(group.top + i, len(group.queries) - 1)
+        value = group.queries[unsigned(query), unsigned(axis)]
+        return value - group.sizes[unsigned(i), _MEAN] if is_centred else value
+
+    @inline
+    def fold_parts(panel: Floats, turns: int, group: _QueryGroup, partials: Floats) -> None:
+        """The formula's eight partial sums, each of every eighth axis, for a group and a panel."""
         for part in range(LANES):
             a = b = c = d = splat(0.0, _PANEL)
             for turn in range(turns):
                 points, axis = load(panel, (part * turns + turn, 0), _PANEL), turn * LANES + part
-                weight = weight_of(constants, axis)
-                a = step(a, coordinate(queries, top, sizes, 0, axis), points, weight)
-                b = step(b, coordinate(queries, top, sizes, 1, axis), points, weight)
-                c = step(c, coordinate(queries, top, sizes, 2, axis), points, weight)
-                d = step(d, coordinate(queries, top, sizes, 3, axis), points, weight)
+                weight = weight_of(group.constants, axis)
+                a = step(a, coordinate(group, 0, axis), points, weight)
+                b = step(b, coordinate(group, 1, axis), points, weight)
+                c = step(c, coordinate(group, 2, axis), points, weight)
+                d = step(d, coordinate(group, 3, axis), points, weight)
             store(partials, (0, part, 0), a)
             store(partials, (1, part, 0), b)
             store(partials, (2, part, 0), c)
@@ -206,28 +217,27 @@ def _block_kernel(fold: Fold) -> Callable[..., None]:
         return merge(a, b)
 
     @inline
-    def distances(
-        panel: Floats,
-        turns: int,
-        queries: Floats,
-        top: int,
-        sizes: Floats,
-        i: int,
-        parts: Floats,
-        constants: Any,
-    ) -> Lanes:
-        """From query `top + i` to a panel: its parts, then the axes that fill no vector."""
-        folded, other, dim = splat(0.0, _PANEL), splat(0.0, _PANEL), queries.shape[1]
+    def distances(panel: Floats, turns: int, group: _QueryGroup, i: int, parts: Floats) -> Lanes:
+        """From a group's query `i` to a panel: its partial sums, then the axes that they leave."""
+        folded, other, dim = splat(0.0, _PANEL), splat(0.0, _PANEL), group.queries.shape[1]
         if turns:
             folded = merge(merge_every_other(parts, 0), merge_every_other(parts, 1))
         for axis in range(turns * LANES, dim):
-            u, points = coordinate(queries, top, sizes, i, axis), load(panel, (axis, 0), _PANEL)
-            folded = step(folded, u, points, weight_of(constants, axis))
+            u, points = coordinate(group, i, axis), load(panel, (axis, 0), _PANEL)
+            folded = step(folded, u, points, weight_of(group.constants, axis))
             if second is not None:
-                other = second(other, u, points, weight_of(constants, axis))
+                other = second(other, u, points, weight_of(group.constants, axis))
         if second is not None:
             return finish(folded, other, 0.0)
-        return finish(folded, sizes[unsigned(i), _SQUARE], load(panel, (dim, 0), _PANEL))
+        return finish(folded, group.sizes[unsigned(i), _SQUARE], load(panel, (dim, 0), _PANEL))
+
+    return fold_parts, distances
+
+
+@cache
+def _block_kernel(fold: Fold) -> Callable[..., None]:
+    (pack, mean_and_square), (fold_parts, distances) = _packer(fold), _folder(fold)
+    needs_lengths, rescue = fold.needs_lengths, fold.rescue
 
     @inline
     def write(found: Lanes, points: Array, query: Floats, constants: Any, out: Floats) -> None:
@@ -255,7 +265,8 @@ def _block_kernel(fold: Fold) -> Callable[..., None]:
         left: int,
     ) -> None:
         count, dim = points.shape
-        turns, tile = dim // LANES if dim > FEW_COLUMNS else 0, len(panels) * _PANEL
+        turns = dim // LANES if dim > FEW_COLUMNS else 0  # the axes in each partial sum
+        tile = len(panels) * _PANEL
         for start in range(0, count, tile):
             packed = minimum(tile, count - start)
             for i in range(0, packed, LANES):
@@ -263,17 +274,15 @@ def _block_kernel(fold: Fold) -> Callable[..., None]:
             for top in range(0, len(queries), _QUERIES):
                 height = minimum(_QUERIES, len(queries) - top)
                 for i in range(height if needs_lengths else 0):
-                    sizes[i, _MEAN], sizes[i, _SQUARE] = mean_and_square(
-                        queries[top + i], constants
-                    )
+                    query = queries[top + i]
+                    sizes[i, _MEAN], sizes[i, _SQUARE] = mean_and_square(query, constants)
+                group = _QueryGroup(queries, top, sizes, constants)
                 for first in range(start, start + packed, _PANEL):
                     panel, own = panels[(first - start) // _PANEL], points[first : first + _PANEL]
                     if turns:
-                        fold_parts(panel, turns, queries, top, sizes, partials, constants)
+                        fold_parts(panel, turns, group, partials)
                     for i in range(height):
-                        found = distances(
-                            panel, turns, queries, top, sizes, i, partials[i], constants
-                        )
+                        found = distances(panel, turns, group, i, partials[i])
                         write(found, own, queries[top + i], constants, out[top + i][left + first :])
 
     return fill

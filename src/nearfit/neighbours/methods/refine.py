@@ -6,13 +6,14 @@ the worst distance that it still wants. No order of measuring could stop sooner.
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.jit.decorators import inline, kernel, python_calling_kernel
-from nearfit.core.simd import as_index, minimum, select, unsigned
+from nearfit.core.simd import as_index, unsigned
+from nearfit.neighbours.collector.heap import sift_down
 from nearfit.neighbours.collector.result_set import (
     Collector,
     begin,
@@ -40,10 +41,6 @@ class Work(NamedTuple):
 class FilterAndRefine(SearchMethod):
     name = "filter"
 
-    @classmethod
-    def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
-        return cls(metric, points.owned(threads, borrow), {})
-
     @staticmethod
     def estimate(metric: BaseMetric, count: int, dim: int, intrinsic_dim: float, k: int) -> Cost:
         return Cost(0, 100 + (_USUAL_SHARE * count + k) * metric.cost)
@@ -60,20 +57,6 @@ class FilterAndRefine(SearchMethod):
         query, at = search(self.coordinates, constants, rows, query_indices, collector, work)
         if query >= 0:
             raise wrong_bound(query, work.taken_rows[at], work.taken_bounds[at], work.distances[at])
-
-
-@inline
-def _sift_down(work: Work, at: int, size: int, bound: float, row: int) -> None:
-    """Put a point in the heap, at `at` or as far below it as it belongs."""
-    bounds, rows = work.bounds, work.rows
-    while 2 * at + 1 < size:
-        left, right = 2 * at + 1, minimum(2 * at + 2, size - 1)
-        child = select(bounds[unsigned(right)] < bounds[unsigned(left)], right, left)
-        if bounds[unsigned(child)] >= bound:
-            break
-        bounds[unsigned(at)], rows[unsigned(at)] = bounds[unsigned(child)], rows[unsigned(child)]
-        at = child
-    bounds[unsigned(at)], rows[unsigned(at)] = bound, row
 
 
 @inline
@@ -98,6 +81,7 @@ def _search_kernel(
         work: Work,
     ) -> tuple[int, int]:
         """Returns -1, or a query and the place in `work` of a bound that proved to be wrong."""
+        heap = work.bounds, work.rows
         for i in range(query_indices.size):
             number, size, margin = query_indices[i], as_index(0), 0.0
             begin(collector, 0, number, np.inf)
@@ -106,12 +90,11 @@ def _search_kernel(
                 if is_allowed(collector.constraints, number, row):
                     bound = lower_bound(queries, i, points, row, constants)
                     work.bounds[unsigned(size)], work.rows[unsigned(size)] = bound, row
-                    margin = max(
-                        margin, BOUND_ROUNDING * abs(bound) if abs(bound) < np.inf else 0.0
-                    )
+                    if abs(bound) < np.inf:
+                        margin = max(margin, BOUND_ROUNDING * abs(bound))
                     size += 1
             for at in range(size // 2 - 1, -1, -1):
-                _sift_down(work, at, size, work.bounds[at], work.rows[at])
+                sift_down(heap, at, size, work.bounds[at], work.rows[at])
             while True:
                 limit, taken = worst(collector, 0), 0
                 while size and taken < work.distances.size:
@@ -119,7 +102,7 @@ def _search_kernel(
                         break
                     work.taken_bounds[taken], work.taken_rows[taken] = work.bounds[0], work.rows[0]
                     size, taken = size - 1, taken + 1
-                    _sift_down(work, as_index(0), size, work.bounds[size], work.rows[size])
+                    sift_down(heap, as_index(0), size, work.bounds[size], work.rows[size])
                 if not taken:
                     break
                 rows = work.taken_rows[:taken]

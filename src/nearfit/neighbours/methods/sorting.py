@@ -4,11 +4,12 @@ Part p is the range `offsets[p]:offsets[p + 1]`.
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from nearfit.core.arrays import Ints, read_only
-from nearfit.core.jit.decorators import kernel
+from nearfit.core.arrays import Array, Ints, read_only
+from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import select, unsigned
 from nearfit.core.threads import run_chunks
 from nearfit.neighbours.collector.results import EMPTY, offsets_of
@@ -44,7 +45,7 @@ def _deal(parts: Ints, start: int, stop: int, free: Ints, order: Ints) -> None:
 
 
 def run_offsets(parts: Ints) -> Ints:
-    """The offsets of the runs of one part in `parts`."""
+    """The offsets of the runs of equal numbers in `parts`."""
     return np.concatenate([[0], np.flatnonzero(parts[1:] != parts[:-1]) + 1, [len(parts)]])
 
 
@@ -56,6 +57,15 @@ def mean_size(offsets: Ints, parts: Ints) -> float:
     return float((offsets[sample + 1] - offsets[sample]).sum()) / max(len(sample), 1)
 
 
+@inline
+def first_above(values: Array, low: int, high: int, bound: Any) -> int:
+    """The first place from `low` to `high` at which rising values exceed `bound`."""
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (low, middle) if values[unsigned(middle)] > bound else (middle + 1, high)
+    return low
+
+
 def last_up_to(keys: Ints, offsets: Ints, parts: Ints, values: Ints, threads: int) -> Ints:
     """For each value, the place of the last key in its part that is no greater.
 
@@ -63,9 +73,8 @@ def last_up_to(keys: Ints, offsets: Ints, parts: Ints, values: Ints, threads: in
     """
     places = np.empty(len(values), np.int64)
     keys, offsets, parts, values = map(read_only, (keys, offsets, parts, values))
-    run_chunks(
-        partial(_bisect, keys, offsets, parts, values, places), len(values), _CHUNK // 4, threads
-    )
+    bisect = partial(_bisect, keys, offsets, parts, values, places)
+    run_chunks(bisect, len(values), _CHUNK // 4, threads)
     return places
 
 

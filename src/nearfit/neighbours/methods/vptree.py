@@ -18,11 +18,11 @@ from nearfit.core.threads import run_chunks
 from nearfit.neighbours.collector.result_set import Collector, begin, finish, offer, worst
 from nearfit.neighbours.collector.sort import Candidates, precedes
 from nearfit.neighbours.methods.base import Cost, SearchMethod
-from nearfit.neighbours.methods.duplicates.rows import find_duplicates
+from nearfit.neighbours.methods.duplicates.rows import rows_to_hold
 from nearfit.neighbours.metrics.base import TRIANGLE_ROUNDING, BaseMetric, Measure
 from nearfit.neighbours.points.base import PointSet
 
-_DEEPEST = 64
+_DEEPEST = 64  # levels; each halves the points
 _SCRAMBLE = 1_000_000_007  # a prime, which makes the choice of pivots as good as random
 _CHUNK = 1e6  # nanoseconds
 
@@ -33,9 +33,8 @@ class VPTree(SearchMethod):
     @classmethod
     def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
         points = points.owned(threads, borrow)
-        representatives, next_duplicate = find_duplicates(points.array)
-        order = np.arange(len(points)) if representatives is None else representatives
-        count = len(order)
+        held, next_duplicate = rows_to_hold(points.array)
+        order, count = held.astype(np.int64), len(held)
         candidates, shells = (np.zeros(count), order), np.zeros((count, 2))
         as_queries = points.decoded()
         prepared = metric.prepare(points, as_queries, count * np.log2(count + 1))
@@ -67,10 +66,10 @@ class VPTree(SearchMethod):
 
     @staticmethod
     def estimate(metric: BaseMetric, count: int, dim: int, intrinsic_dim: float, k: int) -> Cost:
+        # The constants are fitted to timings. Visits grow exponentially with the dimension.
         each = 30 + 3 * metric.cost
-        visits = min(
-            count, 25 * 2.2 ** min(intrinsic_dim, 30) * (count / 1e5 * k / 10) ** 0.4 + 2 * k
-        )
+        unpruned = 25 * 2.2 ** min(intrinsic_dim, 30) * (count / 1e5 * k / 10) ** 0.4
+        visits = min(count, unpruned + 2 * k)
         return Cost(1e5 + count * np.log2(count + 1) * (10 + each / 2), visits * each)
 
     def distances_per_query(self) -> float:
@@ -115,6 +114,7 @@ def _split_kernel(measure: Measure, holds_gil: bool) -> Callable[..., None]:
         candidates: Candidates,
         shells: Floats,
     ) -> None:
+        """Halve each span by the distance from its vantage point, and note the two shells."""
         distances, order = candidates
         for i in range(len(spans)):
             start, stop = spans[i, 0], spans[i, 1]
@@ -140,9 +140,8 @@ def _gap(shells: Floats, position: int, distance: float) -> float:
     inner, outer = shells[position, 0], shells[position, 1]
     if not distance + outer < np.inf:
         return 0.0
-    return float(
-        max(inner - distance, distance - outer) - 2 * TRIANGLE_ROUNDING * (distance + outer)
-    )
+    rounding = 2 * TRIANGLE_ROUNDING * (distance + outer)
+    return float(max(inner - distance, distance - outer) - rounding)
 
 
 @cache

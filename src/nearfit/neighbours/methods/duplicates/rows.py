@@ -1,7 +1,7 @@
 """Finding identical points, so that a structure holds each only once.
 
-Copies tie at every distance, and no bound can rule out a tie. Chained in row order behind their
-first, they cost a search only as many steps as it keeps.
+Copies tie at every distance, and no bound can rule out a tie. So they are chained in row order
+behind their first, and a search follows the chain only as far as it keeps them.
 """
 
 import math
@@ -18,32 +18,33 @@ NO_DUPLICATES = read_only(np.empty(0, np.int32))
 
 _SAMPLE = 2048
 _FEWEST_ROWS = 96
-_COPIES = 3  # of each query; fewer do not repay finding them
+_COPIES = 3  # of each point or query, on average; fewer do not repay finding them
 _FIRST_COLUMNS = 16
+
+Distinct = Callable[..., tuple[Ints, Ints]]
+"""`distinct_rows`, or what stands in for it where equal points need not be equal rows."""
 
 
 def find_duplicates(
-    points: Array,
-    by_value: bool = False,
-    distinct: Callable[..., tuple[Ints, Ints]] = distinct_rows,
+    points: Array, by_value: bool = False, distinct: Distinct = distinct_rows
 ) -> tuple[Ints | None, Array]:
     """The first rows of the distinct points, and each row's next copy (or -1).
 
     Where a sample shows too few copies to slow a search, this gives (None, NO_DUPLICATES).
-    `by_value` takes -0.0, which masking and rounding leave, for 0.0. A user's function may not.
-    `distinct` stands in for `distinct_rows` where equal points need not be equal rows.
+    `by_value` takes -0.0, which masking and rounding leave, for 0.0. It is not for a user's
+    function, which may tell them apart.
     """
     if len(points) < _FEWEST_ROWS or not points.size:
         return None, NO_DUPLICATES
     sample = sample_rows(len(points), min(_SAMPLE, len(points) // 4))
     # As a rule the first few columns already tell the rows apart.
     is_wide = points.shape[1] > _FIRST_COLUMNS and distinct is distinct_rows
-    for columns in [_FIRST_COLUMNS] * is_wide + [points.shape[1]]:
+    for columns in (_FIRST_COLUMNS, None) if is_wide else (None,):
         repeats = len(sample) - len(distinct(_keys(points[sample, :columns], by_value))[0])
         copies_a_point = 2 * repeats * len(points) / len(sample) ** 2
-        if repeats < 3 or copies_a_point < 3:
+        if min(repeats, copies_a_point) < _COPIES:
             return None, NO_DUPLICATES
-    # Only zeros of both signs need the copy that makes them alike.
+    # Making zeros alike copies all the points, so it is skipped if the sample has no -0.0.
     by_value = by_value and _has_negative_zeros(points[sample])
     # If most of the sample was distinct, so may the points be.
     expected = len(points) if 2 * repeats < len(sample) else 16 * len(sample)
@@ -51,6 +52,27 @@ def find_duplicates(
     next_duplicate = np.empty(len(points), np.int32)
     _chain(codes, np.full(len(representatives), -1, np.int32), next_duplicate)
     return representatives, read_only(next_duplicate)
+
+
+def find_duplicates_in_parts(
+    points: Array, offsets: Ints, by_value: bool = False
+) -> tuple[Ints | None, Array]:
+    """The same where only copies within one part can stand for each other."""
+    representatives, next_duplicate = find_duplicates(points, by_value)
+    if representatives is None or len(offsets) <= 2:
+        return representatives, next_duplicate
+    parts = np.arange(len(offsets) - 1).repeat(np.diff(offsets))
+    return find_duplicates(np.column_stack([points, parts]), by_value)
+
+
+def rows_to_hold(
+    points: Array, by_value: bool = False, distinct: Distinct = distinct_rows
+) -> tuple[Array, Array]:
+    """`find_duplicates`, with the rows as int32, and all of them where it finds no copies."""
+    representatives, next_duplicate = find_duplicates(points, by_value, distinct)
+    if representatives is None:
+        return np.arange(len(points), dtype=np.int32), next_duplicate
+    return representatives.astype(np.int32), next_duplicate
 
 
 def _has_negative_zeros(points: Array) -> bool:

@@ -1,7 +1,6 @@
 """Finding identical points among those that are spans of shared arrays: strings and sparse rows."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
@@ -9,10 +8,7 @@ from nearfit.core.arrays import Array, Ints, read_only
 from nearfit.core.hashing import distinct_rows
 from nearfit.core.jit.decorators import kernel
 from nearfit.core.simd import unsigned
-from nearfit.neighbours.methods.duplicates.rows import find_duplicates
 from nearfit.neighbours.points.vocabulary import MULTIPLIER
-
-_MOSTLY_DISTINCT = 0.95
 
 
 def distinct_spans(contents: Sequence[Array], spans: Ints, expected: int = 0) -> tuple[Ints, Ints]:
@@ -27,18 +23,6 @@ def distinct_spans(contents: Sequence[Array], spans: Ints, expected: int = 0) ->
     if all(_are_copies(content, spans, firsts[codes]) for content in contents):
         return firsts, codes
     return np.arange(len(spans)), np.arange(len(spans))
-
-
-def first_copies(contents: Sequence[Array], spans: Ints) -> tuple[Array, Array]:
-    """The rows that a structure must hold, and the `next_duplicate` of `find_duplicates`."""
-    firsts, next_duplicate = find_duplicates(spans, distinct=partial(distinct_spans, contents))
-    return (np.arange(len(spans)) if firsts is None else firsts).astype(np.int32), next_duplicate
-
-
-def repeated_queries(contents: Sequence[Array], spans: Ints) -> tuple[Ints, Ints] | None:
-    """What `SearchMethod.query_copies` gives."""
-    firsts, codes = distinct_spans(contents, spans)
-    return (firsts, codes) if len(firsts) < _MOSTLY_DISTINCT * len(spans) else None
 
 
 @kernel

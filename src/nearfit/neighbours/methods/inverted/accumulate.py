@@ -31,31 +31,34 @@ from nearfit.neighbours.methods.inverted.postings import (
     coordinate,
     is_frequent,
 )
+from nearfit.neighbours.methods.sorting import first_above
 from nearfit.neighbours.points.sparse import Entries, sort_span
 from nearfit.neighbours.points.vocabulary import ABSENT, Vocabulary, term_of
 
 BLOCK = 1 << 16
 """The most rows whose sums are held at once."""
 MOST_TERMS = 1 << 24
-"""With more, the sums could overflow."""
+"""With more in a query, the sums could overflow."""
 
-_ONE = UNIT * UNIT
+Range = tuple[int, int]
+
+_ONE = UNIT * UNIT  # the sum for a cosine of 1
 _AHEAD = 128  # postings
 _TILE = 2048  # rows, whose sums stay in the first-level cache
-_LEAST_WALKED = 0.3  # a cosine: below it, too many rows become candidates by chance
+_LEAST_WALKED = 0.3  # of the cosine, for terms that are not skipped: many reach less by chance
 _ROWS_A_POSTING = 24  # so many sums are swept in the time that it takes to revisit one
 
 
 class Terms(NamedTuple):
-    """A query's terms, with the best to skip first."""
+    """A query's terms. Those with most postings for their weight come first, to be skipped."""
 
     keys: Ints  # for sorting them
     begun: Ints  # where the last pass began
     cursors: Ints  # the next posting
-    ends: Ints
+    ends: Ints  # of their lists
     lengths: Ints
     factors: Ints  # the query's weights
-    bits: Ints  # 0 for a term that is too rare to skip
+    bits: Ints  # in the rows' signatures; 0 for a term that is too rare to skip
     strips: Ints  # or ABSENT
     shares: Floats  # the sizes of the weights before rounding, where 1 is the whole length
 
@@ -90,7 +93,7 @@ def find_terms(
     power: int,
     size: float,
 ) -> tuple[int, int, float]:
-    """Take up those of a query's entries that some row has.
+    """Fill `terms` with those of a query's entries whose columns some row has.
 
     Returns their number, that of their postings, and how far an estimate may be from the cosine
     that the metric implies.
@@ -101,6 +104,7 @@ def find_terms(
         term = term_of(vocabulary, entries.columns[at])
         if term != ABSENT:
             mass = coordinate(entries.values[at], power, size) ** 2
+            # A key is the term's squared weight for each posting, and then its place in the query.
             price = np.float32(mass / (postings.starts[term + 1] - postings.starts[term]))
             terms.keys[count] = np.int64(reinterpret(price, np.int32)) << 32 | at - start
             count += 1
@@ -121,24 +125,9 @@ def find_terms(
     return count, walked, half * (2 + half) + coarseness / (2 * _ONE) + 2.0**-20
 
 
-@inline
-def first_above(values: Array, low: int, high: int, bound: Any) -> int:
-    """The first place from `low` to `high` at which rising values exceed `bound`."""
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (low, middle) if values[unsigned(middle)] > bound else (middle + 1, high)
-    return low
-
-
 @kernel
 def accumulate(
-    terms: Terms,
-    count: int,
-    postings: Postings,
-    block: BlockSums,
-    first: int,
-    stop: int,
-    needed: float,
+    terms: Terms, count: int, postings: Postings, block: BlockSums, span: Range, needed: float
 ) -> tuple[int, int, int]:
     """List the rows of a block that share a term with the query and may reach a cosine.
 
@@ -159,17 +148,15 @@ def accumulate(
             _fetch(postings, minimum(terms.cursors[unsigned(i)] + ahead, terms.ends[unsigned(i)]))
     # A sweep cannot tell a row that shares nothing from one whose products cancel.
     sweeps = enough > 0 and walked * _ROWS_A_POSTING > len(postings.signatures)
-    upcoming = stop if skipped or sweeps else END
+    upcoming = span[1] if skipped or sweeps else END
     for i in range(skipped, count):
         if not sweeps or terms.strips[unsigned(i)] == ABSENT:
-            upcoming = minimum(upcoming, _scatter(terms, unsigned(i), postings, block, first, stop))
+            upcoming = minimum(upcoming, _scatter(terms, unsigned(i), postings, block, span))
     if sweeps:
-        return (
-            _sweep(terms, skipped, count, postings, block, first, stop, enough),
-            skipped,
-            upcoming,
-        )
-    return _revisit(terms, skipped, count, postings, block, first, enough), skipped, upcoming
+        found = _sweep(terms, (skipped, count), postings, block, span, enough)
+    else:
+        found = _revisit(terms, (skipped, count), postings, block, span[0], enough)
+    return found, skipped, upcoming
 
 
 @inline
@@ -179,11 +166,9 @@ def _fetch(postings: Postings, at: int) -> None:
 
 
 @inline
-def _scatter(
-    terms: Terms, i: int, postings: Postings, block: BlockSums, first: int, stop: int
-) -> Any:
+def _scatter(terms: Terms, i: int, postings: Postings, block: BlockSums, span: Range) -> Any:
     """Add a term's products to the sums of a block, and return the next rank in its list."""
-    ranks, weights, sums = postings.ranks, postings.weights, block.sums
+    (first, stop), ranks, weights, sums = span, postings.ranks, postings.weights, block.sums
     at, end, factor = terms.cursors[i], terms.ends[i], terms.factors[i]
     if ranks[unsigned(at)] < first:  # earlier blocks did without this list
         at = first_above(ranks, at, end, first - 1)
@@ -206,17 +191,11 @@ def _scatter(
 
 @inline
 def _revisit(
-    terms: Terms,
-    skipped: int,
-    count: int,
-    postings: Postings,
-    block: BlockSums,
-    first: int,
-    enough: int,
+    terms: Terms, used: Range, postings: Postings, block: BlockSums, first: int, enough: int
 ) -> int:
     """List and clear the sums by walking the same postings again."""
     found, least = 0, enough if enough else -END
-    for i in range(skipped, count):
+    for i in range(*used):
         for at in range(terms.begun[unsigned(i)], terms.cursors[unsigned(i)]):
             row = unsigned(postings.ranks[unsigned(at)] - first)
             total, block.sums[row] = block.sums[row], 0
@@ -229,20 +208,13 @@ def _revisit(
 
 @inline
 def _sweep(
-    terms: Terms,
-    skipped: int,
-    count: int,
-    postings: Postings,
-    block: BlockSums,
-    first: int,
-    stop: int,
-    enough: int,
+    terms: Terms, used: Range, postings: Postings, block: BlockSums, span: Range, enough: int
 ) -> int:
     """Add the terms that have a strip, and then list and clear all sums, a vector at a time."""
-    found, sums = 0, block.sums
+    (first, stop), found, sums = span, 0, block.sums
     for tile in range(0, stop - first, _TILE):
         groups = range(tile, minimum(tile + _TILE, stop - first), GROUP)
-        for i in range(skipped, count):
+        for i in range(*used):
             strip = terms.strips[unsigned(i)]
             if strip != ABSENT:
                 factor = terms.factors[unsigned(i)] * postings.steps[unsigned(strip)]

@@ -61,18 +61,18 @@ def measuring_kernel(overlap: Overlap) -> Callable[..., int]:
         query: SparseQuery,
         collector: Collector,
     ) -> Any:
-        """Offer those of the listed rows that may lie within `limit`. Returns 0: none is left."""
+        """Offer the listed rows that may lie within `limit`. Returns the new `listed`, 0."""
         never_inline()
         (queries, points, sides), kept = rows, as_index(0)
         alpha, beta = least_product(limit, query.size)
         for at in range(listed):
             row, product, size = backlog.rows[at], backlog.products[at], backlog.sizes[at]
             append(backlog, kept, row, product, size)
-            kept += not product < alpha + beta * size  # which is NaN for a query of infinite size
+            kept += not product < alpha + beta * size  # NaN, for an infinite size, keeps the row
         for at in range(kept):
             rolled()
             prefetch(points, (backlog.rows[at], 0))
-        for at in range(kept):
+        for at in range(kept):  # the first few cache lines of each row's entries
             start, stop = span(points, backlog.rows[at])
             for entry in range(start, minimum(stop, start + 32), 7):
                 rolled()

@@ -8,8 +8,7 @@ from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.lazy import lazy
 from nearfit.neighbours.collector.result_set import Collector, make_collector
 from nearfit.neighbours.methods.base import Cost, SearchMethod, expected_updates
-from nearfit.neighbours.methods.duplicates.points import as_spans
-from nearfit.neighbours.methods.duplicates.spans import first_copies, repeated_queries
+from nearfit.neighbours.methods.duplicates.points import repeated_queries, spans_to_hold
 from nearfit.neighbours.methods.inverted.accumulate import make_block, make_terms
 from nearfit.neighbours.methods.inverted.backlog import Rows, make_backlog
 from nearfit.neighbours.methods.inverted.postings import Postings, invert
@@ -43,7 +42,7 @@ class InvertedIndex(SearchMethod):
     def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
         assert isinstance(metric, SparseMetric) and isinstance(points, SparsePoints)
         points, overlap = points.owned(), metric.overlap
-        rows, next_duplicate = first_copies(*as_spans(points))
+        rows, next_duplicate = spans_to_hold(points)
         sizes = points.sizes(overlap.power)
         is_moderate = ((sizes > TINY) & (sizes < 1 / TINY))[rows]
         is_usual = is_moderate | (points.lengths()[rows] == 0)
@@ -56,9 +55,8 @@ class InvertedIndex(SearchMethod):
         vocabulary, postings = invert(points[by_rank].owned(), overlap.power, sizes[by_rank])
         arrays = vocabulary._asdict() | postings._asdict() | orders._asdict()
         is_signed = np.array([points.entries.values.min(initial=0) < 0])
-        return cls(
-            metric, points, arrays | {"next_duplicate": next_duplicate, "is_signed": is_signed}
-        )
+        arrays |= {"next_duplicate": next_duplicate, "is_signed": is_signed}
+        return cls(metric, points, arrays)
 
     @staticmethod
     def estimate(metric: BaseMetric, count: int, dim: int, intrinsic_dim: float, k: int) -> Cost:
@@ -68,12 +66,12 @@ class InvertedIndex(SearchMethod):
     @lazy
     def cost(self) -> float:
         lists = np.diff(self.arrays["starts"]).astype(float)
+        # A query that is like the rows has a term as often as they do.
         walked = float((lists * lists).sum()) / max(self.points.count, 1)
         return 1000 + walked + (20 + len(self.arrays["extremes"])) * self.metric.cost
 
     def query_copies(self, queries: PointSet) -> tuple[Ints, Ints] | None:
-        assert isinstance(queries, SparsePoints)
-        return repeated_queries(*as_spans(queries))
+        return repeated_queries(queries)
 
     def search(
         self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector
@@ -83,11 +81,11 @@ class InvertedIndex(SearchMethod):
         scratch = SparseScratch(
             make_terms(int(queries.lengths().max(initial=0))),
             make_block(self.points.count),
+            make_backlog(collector.output.k, metric.overlap),
             make_collector(collector.constraints, collector.output, self.next_duplicate, 1, 0),
         )
-        backlog = make_backlog(collector.output.k, metric.overlap)
         search, both = search_kernel(metric.overlap), Rows(rows, self.coordinates, sides)
-        search(both, self._lists, query_indices, scratch, backlog, collector)
+        search(both, self._lists, query_indices, scratch, collector)
 
 
 def _sorted_by(keys: Floats, rows: Array) -> Array:

@@ -8,6 +8,7 @@ from nearfit.core.arrays import Array, Floats, Ints, aligned_zeros, read_only
 from nearfit.core.hashing import distinct_rows
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import maximum, rint, select, sqrt, unsigned
+from nearfit.neighbours.collector.results import offsets_of
 from nearfit.neighbours.points.sparse import Entries, SparsePoints, raised, span
 from nearfit.neighbours.points.vocabulary import ABSENT, Vocabulary
 
@@ -19,6 +20,7 @@ GROUP = 64
 """The rows that are swept at once. Blocks start at multiples of this."""
 
 _DENSE = 24  # a term gets a strip if one row in so many has it
+_FREQUENT = 128  # and may be skipped if one in so many has
 
 
 class Postings(NamedTuple):
@@ -37,7 +39,7 @@ def invert(points: SparsePoints, power: int, sizes: Floats) -> tuple[Vocabulary,
     """The postings of points that are in the order of their ranks, and own their entries."""
     firsts, terms = distinct_rows(points.entries.columns)
     columns, counts = points.entries.columns[firsts], np.bincount(terms)
-    vocabulary, starts = Vocabulary.of(columns), np.concatenate([[0], np.cumsum(counts + 1)])
+    vocabulary, starts = Vocabulary.of(columns), offsets_of(counts + 1)
     ranks, weights = np.full(starts[-1], END, np.int32), np.zeros(starts[-1], np.int16)
     signatures = np.empty((points.count, 2), np.int32)
     dense = np.flatnonzero(counts * _DENSE >= points.count)
@@ -54,13 +56,14 @@ def invert(points: SparsePoints, power: int, sizes: Floats) -> tuple[Vocabulary,
 
 @inline
 def bit_of(term: int) -> Any:
+    """A term's bit in a signature, which is an int32. Many terms share each."""
     return 1 << term % 31
 
 
 @inline
 def is_frequent(having: int, rows: int) -> bool:
     """Whether a term that so many rows have is worth skipping."""
-    return having * 128 >= rows
+    return having * _FREQUENT >= rows
 
 
 @inline
@@ -80,7 +83,7 @@ def _append(
     counts: Ints,
     postings: Postings,
 ) -> None:
-    """Put each entry at its term's start, and move that on."""
+    """Append each entry to its term's list, with `postings.starts` as the next free places."""
     for rank in range(len(rows)):
         (start, stop), signature, peak = span(rows, rank), 0, 0.0
         for at in range(start, stop):

@@ -17,7 +17,6 @@ from nearfit.neighbours.methods.inverted.accumulate import (
     Terms,
     accumulate,
     find_terms,
-    first_above,
     take_candidate,
 )
 from nearfit.neighbours.methods.inverted.backlog import (
@@ -28,12 +27,13 @@ from nearfit.neighbours.methods.inverted.backlog import (
     measuring_kernel,
 )
 from nearfit.neighbours.methods.inverted.postings import GROUP, Postings
+from nearfit.neighbours.methods.sorting import first_above
 from nearfit.neighbours.metrics.sparse.formulas import MARGIN, are_disjoint, is_moderate
 from nearfit.neighbours.metrics.sparse.rows import Overlap
 from nearfit.neighbours.points.sparse import size, span
 from nearfit.neighbours.points.vocabulary import Vocabulary
 
-_FIRST_POSTINGS = 64  # beyond k, in a first block
+_FIRST_POSTINGS = 64  # a first block has about k postings plus so many
 
 
 class RowOrders(NamedTuple):
@@ -56,6 +56,7 @@ class Lists(NamedTuple):
 class SparseScratch(NamedTuple):
     terms: Terms
     block: BlockSums
+    backlog: Backlog
     guide: Collector  # of upper bounds, which give a limit before any row has been measured
 
 
@@ -89,14 +90,10 @@ def search_kernel(overlap: Overlap) -> Callable[..., None]:
 
     @inline
     def offer_sharing(
-        rows: Rows,
-        lists: Lists,
-        query: SparseQuery,
-        scratch: SparseScratch,
-        backlog: Backlog,
-        collector: Collector,
+        rows: Rows, lists: Lists, query: SparseQuery, scratch: SparseScratch, collector: Collector
     ) -> None:
-        (vocabulary, postings, orders, is_signed), (terms, block, guide) = lists, scratch
+        """Offer the rows that share a column, and whose product may reach α + β × their size."""
+        (vocabulary, postings, orders, is_signed), (terms, block, backlog, guide) = lists, scratch
         entries, (start, stop) = rows.sides.of_queries, span(rows.queries, query.row)
         count, walked, margin = find_terms(
             terms, vocabulary, postings, entries, start, stop, power, query.size
@@ -116,7 +113,8 @@ def search_kernel(overlap: Overlap) -> Callable[..., None]:
             if needed > 1:
                 first = end
                 continue
-            found, skipped, upcoming = accumulate(terms, count, postings, block, first, end, needed)
+            own = first, end
+            found, skipped, upcoming = accumulate(terms, count, postings, block, own, needed)
             _fetch_candidates(lists, block, found, first)
             for i in range(found):
                 rank, cosine, doubt = take_candidate(block, i, terms, skipped, postings, first)
@@ -139,12 +137,9 @@ def search_kernel(overlap: Overlap) -> Callable[..., None]:
 
     @inline
     def offer_disjoint(
-        rows: Rows,
-        orders: RowOrders,
-        query: SparseQuery,
-        backlog: Backlog,
-        collector: Collector,
+        rows: Rows, orders: RowOrders, query: SparseQuery, backlog: Backlog, collector: Collector
     ) -> None:
+        """Offer the rows that share no column, whose distance grows with their size."""
         at, listed = as_index(0), as_index(0)
         while at < orders.by_size.size:
             row, distance = orders.by_size[at], most_distance(0.0, query.size + orders.sizes[at])
@@ -172,22 +167,17 @@ def search_kernel(overlap: Overlap) -> Callable[..., None]:
 
     @kernel
     def search(
-        rows: Rows,
-        lists: Lists,
-        query_indices: Ints,
-        scratch: SparseScratch,
-        backlog: Backlog,
-        collector: Collector,
+        rows: Rows, lists: Lists, query_indices: Ints, scratch: SparseScratch, collector: Collector
     ) -> None:
+        backlog = scratch.backlog
         for i in range(query_indices.size):
             start, stop = span(rows.queries, i)
-            query = SparseQuery(
-                i, query_indices[i], size(rows.sides.of_queries, start, stop, power)
-            )
+            query_size = size(rows.sides.of_queries, start, stop, power)
+            query = SparseQuery(i, query_indices[i], query_size)
             begin(collector, 0, query.number, np.inf)
             offer_all(lists.orders.extremes, rows, query, backlog, collector)
             if start == stop or (is_moderate(query.size) and stop - start < MOST_TERMS):
-                offer_sharing(rows, lists, query, scratch, backlog, collector)
+                offer_sharing(rows, lists, query, scratch, collector)
                 offer_disjoint(rows, lists.orders, query, backlog, collector)
             else:
                 offer_all(lists.orders.by_size, rows, query, backlog, collector)

@@ -7,7 +7,7 @@ put right afterwards.
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Ints
+from nearfit.core.arrays import Array, Ints, concatenated_ranges
 from nearfit.core.threads import run_chunks
 
 _CHUNK = 1 << 15  # values, which stay in the second-level cache
@@ -55,13 +55,12 @@ def _sort(values: Array, sizes: Ints, ordered: Array) -> Ints:
     words.sort()
     order = (words & (1 << row_bits) - 1).view(np.int64)
     values.take(order, out=ordered, mode="clip")
-    if dropped:
+    if dropped:  # sort again each run of words that agree but whose values are out of order
         words >>= row_bits
         falls = np.flatnonzero(ordered[1:] < ordered[:-1])
         mixed = np.unique(words[falls[words[falls] == words[falls + 1]]])
         starts, stops = words.searchsorted(mixed), words.searchsorted(mixed, "right")
-        lengths = stops - starts
-        places = np.arange(lengths.sum()) + (stops - lengths.cumsum()).repeat(lengths)
+        places = concatenated_ranges(starts, stops - starts)
         sources = places[np.lexsort((ordered[places], words[places]))]
         order[places], ordered[places] = order[sources], ordered[sources]
     return order
@@ -71,5 +70,6 @@ def _from_least(values: Array) -> Array:
     """New unsigned integers that start at 0, and rise as the values do."""
     if values.dtype.kind == "f":
         bits = np.add(values, 0.0, dtype=np.float64).view(np.int64)  # -0.0 becomes 0.0
+        # A negative float's bits rise as it falls, so all but its sign are flipped.
         values = np.bitwise_xor(bits, 2**63 - 1, out=bits, where=bits < 0)
     return np.asarray(values - values.min()).view(np.uint64)

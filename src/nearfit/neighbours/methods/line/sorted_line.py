@@ -4,7 +4,6 @@ The values are sorted, and `walk` searches them. This serves the metrics that ne
 grows, and it is the one method that can search in one direction.
 """
 
-import copy
 import math
 from collections.abc import Callable
 from typing import Any, Self
@@ -15,7 +14,7 @@ from nearfit.core.arrays import Array, Ints, read_only
 from nearfit.core.jit.decorators import bound
 from nearfit.neighbours.collector.result_set import Collector, Constraints
 from nearfit.neighbours.methods.base import Cost, SearchMethod
-from nearfit.neighbours.methods.duplicates.rows import find_duplicates, positions_by_row
+from nearfit.neighbours.methods.duplicates.rows import find_duplicates_in_parts, positions_by_row
 from nearfit.neighbours.methods.line.order import sort_parts
 from nearfit.neighbours.methods.line.walk import (
     SAME_ROWS,
@@ -45,22 +44,17 @@ class SortedLine(SearchMethod):
     @classmethod
     def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
         line = cls.build_parts(metric, points, np.array([0, points.count]), threads)
-        if borrow or line.line.rows.size:
+        if borrow or line.line.rows.size:  # sorting or dropping copies has copied the points
             return line
         return cls(metric, points.owned(threads, False), line.arrays)
 
     @classmethod
     def build_parts(cls, metric: BaseMetric, points: PointSet, offsets: Ints, threads: int) -> Self:
-        firsts, next_duplicate = find_duplicates(points.array)
-        if firsts is not None and len(offsets) > 2:
-            firsts, next_duplicate = find_duplicates(_beside_parts(points.array, offsets))
+        firsts, next_duplicate = find_duplicates_in_parts(points.array, offsets)
         rows = SAME_ROWS
         if firsts is not None:
-            rows, points, offsets = (
-                firsts.astype(np.int32),
-                points[firsts],
-                firsts.searchsorted(offsets),
-            )
+            rows, points = firsts.astype(np.int32), points[firsts]
+            offsets = firsts.searchsorted(offsets)
         if (ordered := sort_parts(points.array[:, 0], offsets, threads)) is not None:
             values, order = ordered
             rows = order if firsts is None else rows[order]
@@ -77,6 +71,7 @@ class SortedLine(SearchMethod):
         return positions_by_row(rows, self.next_duplicate) if rows.size else None
 
     def for_constraints(self, constraints: Constraints, queries: int, threads: int) -> Self:
+        """Mark the runs of one group, so that a query can jump over its own."""
         groups, rows = constraints.groups, self.line.rows
         if not groups.size or queries < _FEWEST_TO_MARK_RUNS:
             return self
@@ -92,9 +87,7 @@ class SortedLine(SearchMethod):
         if int(sizes.max()) * queries < len(labels):  # walking through them all is quicker
             return self
         runs = np.repeat(np.column_stack([starts[:-1], starts[1:] - 1]), sizes, axis=0)
-        marked = copy.copy(self)
-        marked.line = self.line._replace(runs=read_only(runs))
-        return marked
+        return self._replace(line=self.line._replace(runs=read_only(runs)))
 
     def search(
         self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector
@@ -112,10 +105,3 @@ class SortedLine(SearchMethod):
         rows, constants, _ = self.metric.operands(self.points, queries)
         scratch = np.empty((3, TOGETHER), np.int64)
         return self.line, constants, rows, query_indices, collector, scratch
-
-
-def _beside_parts(values: Array, offsets: Ints) -> Array:
-    """Rows that are equal where both the values and their parts are."""
-    keys = np.empty((len(values), 2), np.result_type(values, np.int64))
-    keys[:, :1], keys[:, 1] = values, np.arange(len(offsets) - 1).repeat(np.diff(offsets))
-    return keys

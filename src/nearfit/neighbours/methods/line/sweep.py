@@ -19,6 +19,7 @@ from nearfit.neighbours.collector.results import EMPTY, Neighbours
 from nearfit.neighbours.collector.sort import Candidates, precedes
 from nearfit.neighbours.methods.line.order import sort_parts
 from nearfit.neighbours.methods.line.walk import SAME_ROWS, formulas_of, row_at
+from nearfit.neighbours.methods.sorting import run_offsets
 from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.neighbours.metrics.formulas import Formula
 from nearfit.neighbours.points.base import PointSet
@@ -80,11 +81,10 @@ def _stretches(
 
 def _runs_by_label(labels: Ints, count: int) -> Ints | None:
     """The offsets of the runs of one label, if no label has two."""
-    for some in labels[: 4 * count], labels:  # the first few tell of most that have
-        is_new = some[1:] != some[:-1]
-        if not some.size or np.count_nonzero(is_new) >= count:
-            return None
-    offsets = np.concatenate([[0], np.flatnonzero(is_new) + 1, [len(labels)]])
+    # As a rule the first few labels already have too many runs.
+    if not labels.size or len(run_offsets(labels[: 4 * count])) > count + 1:
+        return None
+    offsets = run_offsets(labels)
     return offsets if np.bincount(labels[offsets[:-1]]).max() == 1 else None
 
 
@@ -104,6 +104,10 @@ def _label_at(side: _Side, position: int) -> Any:
 @cache
 def _sweep_kernel(distance: Formula, like_queries: Callable[..., Any]) -> Callable[..., None]:
     @inline
+    def is_tied(points: Array, query: Array, other: int, measured: float, constants: Any) -> Any:
+        return other >= 0 and distance(query, points[unsigned(other)], 1, constants) == measured
+
+    @inline
     def first_of_ties(held: _Side, query: Array, position: int, step: int, constants: Any) -> int:
         """The least row at the same distance, to which different values may round."""
         label, row = _label_at(held, position), row_at(held, position)
@@ -117,50 +121,23 @@ def _sweep_kernel(distance: Formula, like_queries: Callable[..., Any]) -> Callab
         return row
 
     @inline
-    def go_along(
-        held: _Side,
-        asked: _Side,
-        constants: Any,
-        limits: Floats,
-        stretch: Ints,
-        step: int,
-        is_first: bool,
-        last: Array,
-        found: Candidates,
-    ) -> None:
-        """Go up (1) or down (-1). By label, `last` has the positions of its last two values."""
-        points, low, high, start, stop = held.points, stretch[0], stretch[1], stretch[2], stretch[3]
-        ahead, end = select(step > 0, low, high - 1), select(step > 0, high, low - 1)
-        for count in range(stop - start):
-            at = select(step > 0, start + count, stop - 1 - count)
-            query = asked.points[unsigned(at)]
-            while ahead != end:
-                point = points[unsigned(ahead), 0]
-                value = like_queries(point, constants)
-                if value > query[0] if step > 0 else value < query[0]:
-                    break
-                label = _label_at(held, ahead)
-                before = as_index(last[label, 0])
-                if before < 0 or points[unsigned(before), 0] != point:
-                    last[label, 0], last[label, 1] = ahead, before
-                elif step < 0:  # which meets equal values' earlier rows later
-                    last[label, 0] = ahead
-                ahead += step
-            label, number = _label_at(asked, at), row_at(asked, at)
-            position, before = as_index(last[label, 0]), as_index(last[label, 1])
-            measured, row = np.inf, EMPTY
-            if position >= 0 and label:
-                own = distance(query, points[unsigned(position)], 1, constants)
-                if own <= limit_for(limits, number):
-                    measured, row = own, row_at(held, position)
-                    if (
-                        before >= 0
-                        and distance(query, points[unsigned(before)], 1, constants) == own
-                    ):
-                        row = first_of_ties(held, query, position, step, constants)
-            out = unsigned(number)
-            if is_first or precedes(measured, row, found[0][out], found[1][out]):
-                found[0][out], found[1][out] = measured, row
+    def advance(
+        held: _Side, query: Array, ahead: int, end: int, step: int, constants: Any, last: Array
+    ) -> int:
+        """Pass the points up to the query, noting in `last` each label's last two values."""
+        while ahead != end:
+            point = held.points[unsigned(ahead), 0]
+            value = like_queries(point, constants)
+            if value > query[0] if step > 0 else value < query[0]:
+                break
+            label = _label_at(held, ahead)
+            before = as_index(last[label, 0])
+            if before < 0 or held.points[unsigned(before), 0] != point:
+                last[label, 0], last[label, 1] = ahead, before
+            elif step < 0:  # going down, the earliest row of equal values comes last
+                last[label, 0] = ahead
+            ahead += step
+        return ahead
 
     @kernel
     def run(
@@ -174,7 +151,27 @@ def _sweep_kernel(distance: Formula, like_queries: Callable[..., Any]) -> Callab
         last: Array,
         found: Candidates,
     ) -> None:
+        """Go up (1) or down (-1) each stretch. A second pass keeps the nearer of two results."""
+        points = held.points
         for i in range(len(stretches)):
-            go_along(held, asked, constants, limits, stretches[i], step, is_first, last, found)
+            low, high = stretches[i, 0], stretches[i, 1]
+            start, stop = stretches[i, 2], stretches[i, 3]
+            ahead, end = select(step > 0, low, high - 1), select(step > 0, high, low - 1)
+            for count in range(stop - start):
+                at = select(step > 0, start + count, stop - 1 - count)
+                query = asked.points[unsigned(at)]
+                ahead = advance(held, query, ahead, end, step, constants, last)
+                label, number = _label_at(asked, at), row_at(asked, at)
+                position, before = as_index(last[label, 0]), as_index(last[label, 1])
+                measured, row = np.inf, EMPTY
+                if position >= 0 and label:
+                    own = distance(query, points[unsigned(position)], 1, constants)
+                    if own <= limit_for(limits, number):
+                        measured, row = own, row_at(held, position)
+                        if is_tied(points, query, before, own, constants):
+                            row = first_of_ties(held, query, position, step, constants)
+                out = unsigned(number)
+                if is_first or precedes(measured, row, found[0][out], found[1][out]):
+                    found[0][out], found[1][out] = measured, row
 
     return run

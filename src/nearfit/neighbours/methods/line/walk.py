@@ -29,6 +29,7 @@ TOGETHER = 64
 """How many queries' binary searches take their steps together."""
 
 SAME_ROWS = read_only(np.empty(0, np.int32))
+"""Stands for the rows of points that came in order."""
 
 Span = tuple[int, int, int]
 """The positions that a query may find: the first, the query's place among them, and their end."""
@@ -76,9 +77,7 @@ def formulas_of(metric: BaseMetric, points: PointSet) -> tuple[Formula, Callable
 
 
 @cache
-def search_kernel(distance: Formula, like_queries: Callable[..., Any]) -> Callable[..., None]:
-    gap = _tick_gap if like_queries is _as_ticks else _float_gap
-
+def _locators(like_queries: Callable[..., Any]) -> tuple[Callable[..., Any], ...]:
     @inline
     def value_at(points: Array, position: int, constants: Any) -> Any:
         return like_queries(points[unsigned(position), 0], constants)
@@ -126,6 +125,14 @@ def search_kernel(distance: Formula, like_queries: Callable[..., Any]) -> Callab
                 places[i] = select(is_below, minimum(probe, highs[i]), places[i])
             size -= half
 
+    return value_at, locate, locate_in_parts
+
+
+@cache
+def search_kernel(distance: Formula, like_queries: Callable[..., Any]) -> Callable[..., None]:
+    value_at, locate, locate_in_parts = _locators(like_queries)
+    gap = _tick_gap if like_queries is _as_ticks else _float_gap
+
     @inline
     def is_left_nearer(
         points: Array, query: Array, left: int, right: int, span: Span, constants: Any
@@ -139,7 +146,7 @@ def search_kernel(distance: Formula, like_queries: Callable[..., Any]) -> Callab
     def take_nearest(
         line: Line, query: Array, span: Span, constants: Any, collector: Collector, number: int
     ) -> bool:
-        """Write the k nearest as they are met. That is the answer, unless different points tie."""
+        """Write the k nearest as they are met. Returns False if they are too few, or some tie."""
         points, output, copies = line.points, collector.output, collector.next_duplicate
         left, right, previous = span[1] - 1, span[1], -1.0
         at, end = number * output.k, (number + 1) * output.k
@@ -161,7 +168,8 @@ def search_kernel(distance: Formula, like_queries: Callable[..., Any]) -> Callab
         line: Line, query: Array, span: Span, constants: Any, collector: Collector, number: int
     ) -> None:
         points, constraints, left, right = line.points, collector.constraints, span[1] - 1, span[1]
-        wanted, kth = collector.output.k, np.inf  # a collector that sorts late knows the k-th late
+        # A collector that sorts late learns the k-th distance late, so it is tracked here too.
+        wanted, kth = collector.output.k, np.inf
         while left >= span[0] or right < span[2]:
             is_left = is_left_nearer(points, query, left, right, span, constants)
             position = select(is_left, left, right)
@@ -208,10 +216,8 @@ def search_kernel(distance: Formula, like_queries: Callable[..., Any]) -> Callab
             if constraints.parts.size:
                 for i in range(len(together)):
                     part = constraints.parts[unsigned(query_indices[start + i])]
-                    lows[i], highs[i] = (
-                        line.offsets[unsigned(part)],
-                        line.offsets[unsigned(part + 1)],
-                    )
+                    lows[i] = line.offsets[unsigned(part)]
+                    highs[i] = line.offsets[unsigned(part + 1)]
                 locate_in_parts(points, together, constants, lows, highs, places)
             else:
                 locate(points, together, constants, places)
@@ -220,7 +226,7 @@ def search_kernel(distance: Formula, like_queries: Callable[..., Any]) -> Callab
             for i in range(len(together)):
                 query, place, number = together[i], places[i], query_indices[unsigned(start + i)]
                 low, high = (lows[i], highs[i]) if constraints.parts.size else (0, len(points))
-                if constraints.direction < 0:
+                if constraints.direction < 0:  # points equal to the query count as before it
                     while place < high and value_at(points, place, constants) == query[0]:
                         place += 1
                     high = place

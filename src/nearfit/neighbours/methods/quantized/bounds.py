@@ -1,10 +1,10 @@
 """The lower bounds of the quantised L2 scan.
 
-Let a point x and a query q be taken from a cluster's centre, and be rounded to x̃ and q̃. Distance
-grows with the score ‖x‖²/2 − q·x (for inner products, −q·x). The bytes give a rough score, and the
-sizes of the two rounding errors say how much less the true one can be. A point is measured exactly
-only if that least score is within the query's threshold. docs/internals/search-methods.md derives
-the bounds and their rounding margins.
+Let a point x and a query q be taken from a cluster's centre, and be rounded to x̃ = x − e and
+q̃ = q − f. Distance grows with the score ‖x‖²/2 − q·x (for inner products, −q·x). The bytes give a
+rough score, and the sizes of e and f say how much less the true one can be. A point is measured
+exactly only if that least score is within the query's threshold. docs/internals/search-methods.md
+derives the bounds and their rounding margins.
 """
 
 from collections.abc import Callable
@@ -117,6 +117,12 @@ def make_block(slots: int, clusters: int, dim: int) -> QueryBlock:
 
 
 @inline
+def add_probe(block: QueryBlock, probe: int, slot: int, far: float) -> None:
+    block.slots[probe], block.reaches[probe] = slot, far
+    block.probe_scales[probe] = block.scales[slot]
+
+
+@inline
 def rough_scores(measures: Array, lane: int, block: QueryBlock, probe: int, sums: Lanes) -> Lanes:
     """Those of WIDTH points of a panel, from the products of their bytes with a probe's."""
     products = convert(sums, np.float32) * load(measures, (STEP, lane), WIDTH)
@@ -157,15 +163,17 @@ def _between(u: Floats, v: Floats) -> float:
 
 
 @cache
-def scoring(radius: Callable[[float, int, Any], float], is_product: bool) -> tuple[Any, ...]:
-    """The compiled functions that relate scores to the distances of one metric."""
+def cluster_bounds(
+    radius: Callable[[float, int, Any], float], is_product: bool
+) -> tuple[Callable[..., Any], ...]:
+    """The compiled functions that tell which clusters a query must probe."""
 
     @inline
     def locate(clusters: Clusters, block: QueryBlock, slot: int, query: Floats) -> None:
         """Fill in what `block` holds by slot, for an embedded query."""
         to_centres, nearest = block.to_centres[slot], 0
         length = _between(clusters.origin, query) if is_product or clusters.is_embedded else 0.0
-        # The order of products is the same at any length of the query.
+        # Scaling a query keeps the order of its inner products, so it is given the length 1.
         block.scales[slot] = 1.0 / (length + _SHORTEST_QUERY) if is_product else clusters.scale
         block.margins[slot], to_centres[0] = clusters.margin * length, 0.0
         for cluster in range(to_centres.size if is_product or to_centres.size > 1 else 0):
@@ -199,6 +207,13 @@ def scoring(radius: Callable[[float, int, Any], float], is_product: bool) -> tup
         away = 0.0 if is_product else block.to_centres[slot, cluster] * clusters.scale
         return away * (1 - clusters.margin) - extent > far
 
+    return locate, reach, is_beyond
+
+
+@cache
+def probe_bounds(is_product: bool) -> tuple[Callable[..., None], ...]:
+    """The compiled functions that prepare a cluster's probes for `may_matter`."""
+
     @inline
     def set_reach(clusters: Clusters, block: QueryBlock, first: int) -> None:
         """Make the factors of eight probes rule out what is beyond their reach."""
@@ -208,16 +223,14 @@ def scoring(radius: Callable[[float, int, Any], float], is_product: bool) -> tup
         by_error, by_length, score = length, error, far
         if not is_product:  # the squared distance is 2 × score + ‖q‖²
             score = (far * far - square * (1 - 2 * clusters.margin)) * 0.5
-            # A point that must be close to the query has nearly its product with the query's error.
+            # For a point close to the query, f·x̃ is nearly f·q, which is known.
             is_close = far < length * 0.5
             known = load(sizes, (_OVERLAP, first)) + error * far + FLOAT32_MARGIN * square
             score += select(is_close, known, 0.0)
             by_error, by_length = select(is_close, far + error, far), select(is_close, 0.0, error)
         score = score + FLOAT32_MARGIN * abs(score) + _FLOAT32_UNDERFLOW
-        score, by_length = (
-            select(square < np.inf, score, np.inf),
-            by_length + 2 * FLOAT32_MARGIN * length,
-        )
+        score = select(square < np.inf, score, np.inf)  # a query too long to round takes all
+        by_length = by_length + 2 * FLOAT32_MARGIN * length
         store(factors, (_THRESHOLD, first), convert(score, np.float32))
         store(factors, (_BY_ERROR, first), convert(by_error * (1 + FLOAT32_MARGIN), np.float32))
         store(factors, (_BY_LENGTH, first), convert(by_length, np.float32))
@@ -241,9 +254,4 @@ def scoring(radius: Callable[[float, int, Any], float], is_product: bool) -> tup
             store(block.factors, (_STEP, first), convert(rounded.steps, np.float32))
             set_reach(clusters, block, first)
 
-    @inline
-    def add_probe(block: QueryBlock, probe: int, slot: int, far: float) -> None:
-        block.slots[probe], block.reaches[probe] = slot, far
-        block.probe_scales[probe] = block.scales[slot]
-
-    return locate, reach, is_beyond, add_probe, round_probes, set_reach
+    return set_reach, round_probes

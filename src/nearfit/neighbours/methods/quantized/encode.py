@@ -56,7 +56,8 @@ _POINT_LEVELS = 127
 _OFFSET_BITS = POINT_OFFSET * 0x01010101 - 2**32  # flipping these adds the offset to each byte
 _SMALLEST_RANGE = 1e-25  # keeps the step a normal float32
 _FEWEST_PER_CLUSTER = 400
-_SAMPLE_A_CLUSTER, _SMALLEST_SAMPLE = 12, 27
+_SAMPLE_A_CLUSTER = 12
+_SMALLEST_SAMPLE = 27  # as many as `rough_centres` looks at
 _AHEAD = 16  # rows to prefetch
 
 
@@ -120,7 +121,7 @@ def quantise(
     squares = errors = overlaps = splat(0.0)
     sums = splat(np.int32(0))
     for word in range(len(offsets) // 4):
-        # A word has sums of its own, so that it need not wait for the last.
+        # Each word has its own sums, so that it need not wait for those of the word before.
         four, square, error, overlap = splat(np.int32(flip)), splat(0.0), splat(0.0), splat(0.0)
         for byte in range(4):
             lanes = select(is_held, load(offsets, (4 * word + byte, 0)), 0.0)
@@ -134,17 +135,15 @@ def quantise(
     return Rounded(steps, select(is_held, squares, np.inf), sqrt(errors), overlaps, sums)
 
 
-def interleave(members: Ints) -> Array:
+def interleave(members: Array) -> Array:
     """Rows by panel and lane, padded with -1. Panels take turns, so each is an even sample."""
     rows = np.full(-(-len(members) // PANEL) * PANEL, -1, np.int32)
     rows[: len(members)] = members
     return np.ascontiguousarray(rows.reshape(PANEL, -1).T)
 
 
-def encode(
-    metric: BaseMetric, points: Array, representatives: Ints | None, threads: int
-) -> dict[str, Array]:
-    """The arrays of a scan over the rows `representatives` of `points`, or over all.
+def encode(metric: BaseMetric, points: Array, members: Array, threads: int) -> dict[str, Array]:
+    """The arrays of a scan over the rows `members` of `points`.
 
     - centres, radii and starts give each cluster's ball and its first panel.
     - scale[0] takes an embedded point to the units of radii and measures.
@@ -152,7 +151,6 @@ def encode(
     - panels[panel, word, lane] is four bytes of a point, as `int8_dot` describes.
     - measures[panel, STEP and so on, lane] is a measure of that point.
     """
-    members = np.arange(len(points), dtype=np.int32) if representatives is None else representatives
     centres, scale, by_cluster = _cluster(metric, points, members, threads)
     parts = [interleave(own).ravel() for own in by_cluster]
     rows, dim = parts[0] if len(parts) == 1 else np.concatenate(parts), centres.shape[1]
@@ -172,8 +170,8 @@ def encode(
 
     # Embedded points are copied, so their pieces must stay in the cache.
     most = rows_per_chunk(points) // PANEL * (1 if metric.bound.is_embedded else 8) + 1
-    chunk = -(-len(panels) // -(-len(panels) // most))
-    radii = reduce(np.maximum, run_chunks(fill, len(panels), chunk, threads))
+    chunks = -(-len(panels) // most)
+    radii = reduce(np.maximum, run_chunks(fill, len(panels), -(-len(panels) // chunks), threads))
     balls = {"centres": centres, "radii": radii, "starts": starts, "scale": np.array([scale])}
     return balls | {"rows": rows, "panels": panels, "measures": measures}
 
@@ -193,14 +191,11 @@ def _cluster(
     sizes, in_order = np.bincount(labels), sample[np.argsort(labels, kind="stable")]
     centres = read_only(rough_centres(in_order, np.cumsum(sizes) - sizes, sizes))
     scale = 1 / typical_size(sample[few] - centres[labels[few]])
-    clusters, nearest_centres = (
-        np.empty(len(members), np.uint8),
-        sketch.Assigner(centres, sample[few]),
-    )
+    clusters, assigner = np.empty(len(members), np.uint8), sketch.Assigner(centres, sample[few])
 
     def assign(start: int, stop: int) -> None:
         rows = points[start:stop] if len(members) == len(points) else points[members[start:stop]]
-        nearest_centres.assign(embed(rows), clusters[start:stop])
+        assigner.assign(embed(rows), clusters[start:stop])
 
     run_chunks(assign, len(members), rows_per_chunk(points) // 2 + 1, threads)
     ends = np.cumsum(np.bincount(clusters, minlength=len(centres)))

@@ -29,15 +29,22 @@ from nearfit.core.simd import (
     widen,
 )
 from nearfit.core.threads import run_chunks
-from nearfit.neighbours.collector.result_set import Collector, begin, finish, offer, worst
-from nearfit.neighbours.methods.base import SAMPLED, Cost, SearchMethod, expected_updates
-from nearfit.neighbours.methods.duplicates.rows import find_duplicates
+from nearfit.neighbours.collector.result_set import Collector, offer, worst
+from nearfit.neighbours.methods.base import (
+    SAMPLED,
+    Cost,
+    SearchMethod,
+    begin_all,
+    finish_all,
+    reranking_cost,
+)
+from nearfit.neighbours.methods.duplicates.rows import rows_to_hold
 from nearfit.neighbours.methods.quantized.encode import FLOAT32_MARGIN, interleave
 from nearfit.neighbours.methods.quantized.int8_dot import PANEL, WIDTH, add_bytes
 from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.neighbours.metrics.formulas import Formula, add_absolute
-from nearfit.neighbours.points import rows
 from nearfit.neighbours.points.base import PointSet
+from nearfit.neighbours.points.rows import robust_centre, rows_per_chunk, sample_rows
 
 _TOP_LEVEL = 255.0
 _MIDDLE_LEVEL = _TOP_LEVEL / 2
@@ -56,10 +63,9 @@ class QuantizedL1(SearchMethod):
     def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
         points = points.owned(threads, borrow)
         coordinates = points.array
-        representatives, next_duplicate = find_duplicates(coordinates, by_value=True)
-        members = np.arange(len(points)) if representatives is None else representatives
-        sample = metric.bound.embed(coordinates[members[rows.sample_rows(len(members), _SAMPLE)]])
-        centre = read_only(rows.robust_centre(sample))
+        members, next_duplicate = rows_to_hold(coordinates, by_value=True)
+        sample = metric.bound.embed(coordinates[members[sample_rows(len(members), _SAMPLE)]])
+        centre = read_only(robust_centre(sample))
         extents = np.sort(np.abs(sample - centre).max(axis=1))
         half_range = max(extents[len(extents) * 3 // 4], _SMALLEST_RANGE)  # outliers are clipped
         scale = read_only(np.array([_MIDDLE_LEVEL / half_range]))
@@ -68,29 +74,19 @@ class QuantizedL1(SearchMethod):
         errors = np.empty(panel_rows.shape, np.float32)
 
         def fill(start: int, stop: int) -> None:
-            words, own_errors = _round(
-                metric, coordinates[panel_rows[start:stop].ravel()], centre, scale
-            )
+            some = coordinates[panel_rows[start:stop].ravel()]
+            words, own_errors = _round(metric, some, centre, scale)
             panels[start:stop] = words.reshape(stop - start, PANEL, -1).swapaxes(1, 2)
             errors[start:stop] = own_errors.reshape(-1, PANEL)
 
-        run_chunks(
-            fill, len(panel_rows), rows.rows_per_chunk(coordinates) // (2 * PANEL) + 1, threads
-        )
-        arrays = {
-            "rows": panel_rows,
-            "panels": panels,
-            "errors": errors,
-            "centre": centre,
-            "scale": scale,
-        }
-        return cls(metric, points, arrays | {"next_duplicate": next_duplicate})
+        run_chunks(fill, len(panels), rows_per_chunk(coordinates) // (2 * PANEL) + 1, threads)
+        arrays = {"rows": panel_rows, "panels": panels, "errors": errors}
+        arrays |= {"centre": centre, "scale": scale, "next_duplicate": next_duplicate}
+        return cls(metric, points, arrays)
 
     def sampled(self) -> Self:
-        some = slice(-(-len(self.arrays["rows"]) // SAMPLED))
-        return type(self)(
-            self.metric, self.points, self.arrays | {"rows": self.arrays["rows"][some]}
-        )
+        rows = self.arrays["rows"]
+        return self._replace(arrays=self.arrays | {"rows": rows[: -(-len(rows) // SAMPLED)]})
 
     def search(
         self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector
@@ -98,16 +94,14 @@ class QuantizedL1(SearchMethod):
         search = _search_kernel(metric.distance, metric.bound.norm is add_absolute)
         arrays = self.arrays
         quantised = arrays["rows"], arrays["panels"], arrays["errors"], float(arrays["scale"][0])
-        query_rows, constants, _ = metric.operands(self.points, queries)
-        rounded = _round(metric, query_rows, arrays["centre"], arrays["scale"])
-        search(
-            quantised, self.coordinates, constants, query_rows, rounded, query_indices, collector
-        )
+        rows, constants, _ = metric.operands(self.points, queries)
+        rounded = _round(metric, rows, arrays["centre"], arrays["scale"])
+        search(quantised, self.coordinates, constants, rows, rounded, query_indices, collector)
 
     @staticmethod
     def estimate(metric: BaseMetric, count: int, dim: int, intrinsic_dim: float, k: int) -> Cost:
         # The constants are fitted to timings.
-        measuring = expected_updates(count, k) * (25 + 2.5 * metric.cost)
+        measuring = reranking_cost(metric, count, k)
         return Cost(1e5 + count * (12 + dim), 500 + count * (0.12 + dim / 150) + measuring)
 
 
@@ -153,9 +147,8 @@ def _search_kernel(distance: Formula, is_sum: bool) -> Callable[..., None]:
             else:
                 steps = reinterpret(maximum(reinterpret(steps, np.uint8), gaps), np.int32)
         if not is_sum:  # the largest of each lane's four bytes
-            steps = maximum(
-                maximum(steps & 255, steps >> 8 & 255), maximum(steps >> 16 & 255, steps >> 24)
-            )
+            low = maximum(steps & 255, steps >> 8 & 255)
+            steps = maximum(low, maximum(steps >> 16 & 255, steps >> 24))
         return convert(steps, np.float32)
 
     @kernel
@@ -170,8 +163,7 @@ def _search_kernel(distance: Formula, is_sum: bool) -> Callable[..., None]:
     ) -> None:
         panel_rows, panels, errors, scale = quantised
         query_words, query_errors = rounded
-        for slot in range(query_indices.size):
-            begin(collector, slot, query_indices[slot], np.inf)
+        begin_all(collector, query_indices)
         for panel in range(len(panel_rows)):
             for lane in range(0, PANEL, WIDTH):
                 for slot in range(query_indices.size):
@@ -183,7 +175,6 @@ def _search_kernel(distance: Formula, is_sum: bool) -> Callable[..., None]:
                         measured = distance(queries[slot], points[row], points.shape[1], constants)
                         offer(collector, slot, query_indices[slot], measured, row)
                         close &= close - 1
-        for slot in range(query_indices.size):
-            finish(collector, slot, query_indices[slot])
+        finish_all(collector, query_indices)
 
     return search

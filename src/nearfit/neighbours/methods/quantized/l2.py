@@ -1,10 +1,10 @@
 """Scalar quantisation with re-ranking: the method for many dimensions, under the euclidean norm.
 
 A block of queries meets each panel of rounded points while that is in the cache. The few points
-that their bounds do not rule out are measured exactly.
+that their bounds do not rule out are measured exactly. A query that searches a cluster is one of
+that cluster's probes.
 """
 
-import copy
 import math
 from collections.abc import Callable
 from functools import cache
@@ -15,11 +15,18 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats, Ints, read_only
 from nearfit.core.jit.decorators import bound, inline, kernel
 from nearfit.core.simd import LANES, as_index, minimum, unsigned
-from nearfit.neighbours.collector.result_set import Collector, begin, finish, offer, worst
-from nearfit.neighbours.methods.base import SAMPLED, Cost, SearchMethod
+from nearfit.neighbours.collector.result_set import Collector, begin, offer, worst
+from nearfit.neighbours.methods.base import SAMPLED, Cost, SearchMethod, finish_all
 from nearfit.neighbours.methods.best_first import first_wanted, offer_cost
-from nearfit.neighbours.methods.duplicates.rows import find_duplicates
-from nearfit.neighbours.methods.quantized.bounds import Clusters, QueryBlock, make_block, scoring
+from nearfit.neighbours.methods.duplicates.rows import rows_to_hold
+from nearfit.neighbours.methods.quantized.bounds import (
+    Clusters,
+    QueryBlock,
+    add_probe,
+    cluster_bounds,
+    make_block,
+    probe_bounds,
+)
 from nearfit.neighbours.methods.quantized.encode import encode, most_clusters
 from nearfit.neighbours.methods.quantized.int8_dot import PANEL, PRODUCT_COST, WIDTH
 from nearfit.neighbours.methods.quantized.shortlist import (
@@ -40,7 +47,7 @@ _ROUNDING_PER_COLUMN = 1e-15  # of a float64 sum, relative to the sizes of its t
 # Few queries at a time keep their openings in the cache. Many share each reading of the panels.
 _FEW_SLOTS, _MANY_SLOTS, _CACHED_BYTES = 32, 256, 1 << 22
 _BYTES_A_NANOSECOND = 50  # that one thread reads at best
-_OPENING = 4096  # points
+_OPENING = 4096  # points that are taken best first, as `shortlist` describes
 _VALUES_A_CALL = 1 << 18  # of queries, which may have to be copied
 _NO_FLOAT32, _NO_FLOAT64 = (read_only(np.empty((0, 0), dtype)) for dtype in "fd")
 
@@ -82,22 +89,20 @@ class QuantizedL2(SearchMethod):
     @classmethod
     def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
         points = points.owned(threads, borrow)
-        representatives, next_duplicate = find_duplicates(points.array, by_value=True)
-        arrays = encode(metric, points.array, representatives, threads)
+        members, next_duplicate = rows_to_hold(points.array, by_value=True)
+        arrays = encode(metric, points.array, members, threads)
         return cls(metric, points, arrays | {"next_duplicate": next_duplicate})
 
     def search(
         self, metric: BaseMetric, queries: PointSet, query_indices: Ints, collector: Collector
     ) -> None:
-        slots = self._slots(queries.count)
+        points, slots = self.coordinates, self._slots(queries.count)
         scratch = self._spare.pop(slots, None) or self._scratch(slots)
         piece = (_VALUES_A_CALL // (_MANY_SLOTS * self.points.dim) + 1) * _MANY_SLOTS
         for start in range(0, queries.count, piece):
             own = slice(start, start + piece)
             some = _as_queries(metric, queries.array[own], query_indices[own])
-            self.kernel(
-                self.clusters, *scratch, some, self.coordinates, metric.constants, collector
-            )
+            self.kernel(self.clusters, *scratch, some, points, metric.constants, collector)
         if slots in (1, _FEW_SLOTS):
             self._spare[slots] = scratch
 
@@ -134,11 +139,10 @@ class QuantizedL2(SearchMethod):
 
     def _share(self, number: int, count: int) -> Self:
         """This method over one of `count` runs of each cluster's panels."""
-        share, starts = copy.copy(self), self.clusters.starts
+        starts = self.clusters.starts
         sizes = self.clusters.stops - starts
         first, end = (read_only(starts - (-sizes * at // count)) for at in (number, number + 1))
-        share.clusters = self.clusters._replace(starts=first, stops=end)
-        return share
+        return self._replace(clusters=self.clusters._replace(starts=first, stops=end))
 
     @staticmethod
     def estimate(metric: BaseMetric, count: int, dim: int, intrinsic_dim: float, k: int) -> Cost:
@@ -183,7 +187,8 @@ def _widen(narrow: Array, widened: Floats) -> None:
 def _search_kernel(
     distance: Formula, radius: Callable[[float, int, Any], float], is_product: bool
 ) -> Callable[..., None]:
-    locate, reach, is_beyond, add_probe, round_probes, set_reach = scoring(radius, is_product)
+    locate, reach, is_beyond = cluster_bounds(radius, is_product)
+    set_reach, round_probes = probe_bounds(is_product)
 
     @inline
     def measure(
@@ -198,18 +203,15 @@ def _search_kernel(
         """Offer the listed points to their probes, and tighten the reach of those."""
         points, queries, query_indices, constants = exact
         probes, rows, distances = shortlist.probes, shortlist.positions, shortlist.distances
-        for i in range(size):  # by itself, so that no branch keeps distances from overlapping
+        for i in range(size):  # a loop without branches, so that the distances overlap in time
             rows[i] = clusters.rows[unsigned(rows[i])]
-            query, point = (
-                queries[unsigned(block.slots[unsigned(probes[i])])],
-                points[unsigned(rows[i])],
-            )
-            distances[i] = distance(query, point, clusters.dim, constants)
+            query = queries[unsigned(block.slots[unsigned(probes[i])])]
+            distances[i] = distance(query, points[unsigned(rows[i])], clusters.dim, constants)
         probes[size] = -1
         for i in range(size):
             slot = block.slots[unsigned(probes[i])]
             offer(collector, slot, query_indices[unsigned(slot)], distances[i], as_index(rows[i]))
-            if probes[i + 1] != probes[i]:
+            if probes[i + 1] != probes[i]:  # the last of this probe's points
                 limit, probe = worst(collector, slot), as_index(probes[i])
                 block.reaches[probe] = reach(clusters, block, slot, cluster, limit, constants)
                 if probes[i + 1] // LANES != probe // LANES:
@@ -226,6 +228,7 @@ def _search_kernel(
         exact: Exact,
         collector: Collector,
     ) -> None:
+        """Take the probes through a cluster, starting with an opening if it `opens`."""
         first, end = clusters.starts[cluster] * PANEL, clusters.stops[cluster] * PANEL
         opening = minimum(end - first, shortlist.minima.size) if opens else 0
         begin_rounds(shortlist, probes, first_wanted(collector))
@@ -233,7 +236,7 @@ def _search_kernel(
             kept_at = place if place < opening else -1
             size = score(clusters, block, probes, first + place, kept_at, shortlist)
             goes_on = True
-            while goes_on:
+            while goes_on:  # one call of `measure` serves both cases, so it is compiled in once
                 goes_on = False
                 if place + WIDTH == opening:
                     size, goes_on = next_round(clusters, block, probes, first, opening, shortlist)
@@ -276,7 +279,6 @@ def _search_kernel(
                     round_probes(clusters, cluster, block, probes, embedded)
                     opens = is_nearest and collector.output.k > 0
                     scan(clusters, cluster, block, probes, opens, shortlist, exact, collector)
-            for slot in range(query_indices.size):
-                finish(collector, slot, query_indices[slot])
+            finish_all(collector, query_indices)
 
     return search

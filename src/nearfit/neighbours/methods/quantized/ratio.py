@@ -8,7 +8,7 @@ import itertools
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -16,17 +16,41 @@ from nearfit.core.arrays import Array, Floats, Ints, aligned_zeros
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import Lanes, as_index, bits, load, maximum, splat, trailing_zeros, unsigned
 from nearfit.core.threads import run_chunks
-from nearfit.neighbours.collector.result_set import Collector, begin, finish, offer, worst
-from nearfit.neighbours.methods.base import Cost, SearchMethod, expected_updates
+from nearfit.neighbours.collector.result_set import Collector, offer, worst
+from nearfit.neighbours.methods.base import (
+    TILE_BYTES,
+    Cost,
+    SearchMethod,
+    begin_all,
+    finish_all,
+    reranking_cost,
+)
 from nearfit.neighbours.metrics.base import BaseMetric, Measure, RatioBound
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.rows import rows_per_chunk, sample_rows, typical_size
 
 _PANEL = 32  # points
-_TILE_BYTES = 24_000  # of panels, which stay in the first-level cache for all queries of a call
 _SAMPLE = 128
 _UNIT = 2.0**-24  # of rounding, in float32
 _LARGEST, _SMALLEST = 1e15, 1e-25  # of scaled values: squares stay finite, and products normal
+_SMALLEST_WEIGHT = 1e-10  # keeps products normal, and only lets more points through
+
+
+class _Panels(NamedTuple):
+    """The rounded points, and what relates their sums to distances."""
+
+    rows: Array  # by position
+    values: Array  # by panel, column and lane
+    weights: Array  # by column
+    caps: Array  # by column
+    factor: float  # from a distance to the root of a ratio, with the relative margin
+
+
+class _Queries(NamedTuple):
+    rows: Floats  # as the metric measures them
+    rounded: Array
+    slacks: Array
+    indices: Ints  # by which the collector knows them
 
 
 class QuantizedRatio(SearchMethod):
@@ -58,22 +82,20 @@ class QuantizedRatio(SearchMethod):
         bound, centre, scale = _bound_of(metric), self.arrays["centre"], self.arrays["scale"].item()
         rows, constants, _ = metric.operands(self.points, queries)
         rounded = _rounded(bound, rows, centre, scale)
+        asked = _Queries(rows, rounded, _slacks(bound, rounded, centre, scale), query_indices)
         with np.errstate(over="ignore"):
-            caps = np.minimum(bound.caps * scale, 2 * _LARGEST)
-        weights = np.where(bound.weights > 0, np.maximum(bound.weights, 1e-10), 0.0)
-        columns = self.arrays["panels"], weights.astype(np.float32), caps.astype(np.float32)
-        # From a distance to the root of a ratio, with the relative margin.
+            caps = np.minimum(bound.caps * scale, 2 * _LARGEST).astype(np.float32)
+        weights = np.where(bound.weights > 0, np.maximum(bound.weights, _SMALLEST_WEIGHT), 0.0)
         factor = (1.0 if bound.is_relative else scale) * (1 + 2.0**-10 + 8 * _UNIT * len(centre))
-        asked = rows, rounded, _slacks(bound, rounded, centre, scale), query_indices
+        order, panels = self.arrays["rows"], self.arrays["panels"]
+        held = _Panels(order, panels, weights.astype(np.float32), caps, factor)
         search = _search_kernel(metric.measure, bound.step, bound.power, bound.is_relative)
-        search(
-            self.arrays["rows"], *columns, factor, self.coordinates, constants, *asked, collector
-        )
+        search(held, self.coordinates, constants, asked, collector)
 
     @staticmethod
     def estimate(metric: BaseMetric, count: int, dim: int, intrinsic_dim: float, k: int) -> Cost:
         # The constants are fitted to timings.
-        measuring = expected_updates(count, k) * (25 + 2.5 * metric.cost)
+        measuring = reranking_cost(metric, count, k)
         return Cost(2e5 + count * 12 * dim, 200 + 10 * dim + count * (0.1 + dim / 12) + measuring)
 
 
@@ -83,7 +105,7 @@ def _bound_of(metric: BaseMetric) -> RatioBound:
 
 
 def _scrambled(count: int) -> Array:
-    """Rows in steps of the golden ratio. In a sorted table, each would be nearer than the last."""
+    """Rows in steps of the golden ratio, so that a sorted table does not improve at every row."""
     step = next(step for step in itertools.count(int(0.618 * count)) if math.gcd(step, count) == 1)
     return (np.arange(count) * step % count).astype(np.int32)
 
@@ -146,22 +168,12 @@ def _search_kernel(
 
     @kernel
     def search(
-        rows: Array,
-        panels: Array,
-        weights: Array,
-        caps: Array,
-        factor: float,
-        points: Array,
-        constants: Any,
-        queries: Floats,
-        rounded: Array,
-        slacks: Array,
-        query_indices: Ints,
-        collector: Collector,
+        held: _Panels, points: Array, constants: Any, asked: _Queries, collector: Collector
     ) -> None:
-        tile = max(_TILE_BYTES // (4 * _PANEL * weights.size), 1)
-        for slot in range(query_indices.size):
-            begin(collector, slot, query_indices[slot], np.inf)
+        rows, panels, weights, caps, factor = held
+        queries, rounded, slacks, query_indices = asked
+        tile = max(TILE_BYTES // (4 * _PANEL * weights.size), 1)
+        begin_all(collector, query_indices)
         for start in range(0, len(panels), tile):
             for slot in range(query_indices.size):
                 limit, query, slack = worst(collector, slot), rounded[slot], slacks[slot]
@@ -176,7 +188,6 @@ def _search_kernel(
                             offer(collector, slot, query_indices[slot], measured, row)
                             limit = worst(collector, slot)
                             ratio = largest_ratio(limit, factor)
-        for slot in range(query_indices.size):
-            finish(collector, slot, query_indices[slot])
+        finish_all(collector, query_indices)
 
     return search

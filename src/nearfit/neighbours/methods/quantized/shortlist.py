@@ -51,7 +51,7 @@ class Shortlist(NamedTuple):
     positions: Array
     distances: Floats
     scores: Array  # by probe and position in the opening
-    wanted: Ints  # by probe: how many its rounds will have taken after the next
+    wanted: Ints  # by probe: about how many points it will have taken after its next round
     least_left: Array  # by probe: the lowest score that its rounds have not taken
     minima: Array  # scratch space for `cutoff`
     masks: Ints  # scratch space: a bit for each point of an opening
@@ -59,21 +59,22 @@ class Shortlist(NamedTuple):
 
 def make_shortlist(probes: int, opening: int) -> Shortlist:
     size = max(probes * WIDTH, _ROUND + opening) + 1
-    # The spare group keeps the probes' scores in different sets of the cache.
-    scores = aligned_empty((probes, opening + GROUP), np.float32)
-    pairs = np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size)
-    rounds = (
-        np.empty(probes, np.int64),
-        np.empty(probes, np.float32),
-        aligned_empty((opening,), np.float32),
+    return Shortlist(
+        probes=np.empty(size, np.int32),
+        positions=np.empty(size, np.int32),
+        distances=np.empty(size),
+        # The spare group keeps the probes' scores in different sets of the cache.
+        scores=aligned_empty((probes, opening + GROUP), np.float32),
+        wanted=np.empty(probes, np.int64),
+        least_left=np.empty(probes, np.float32),
+        minima=aligned_empty((opening,), np.float32),
+        masks=np.empty(opening // WIDTH, np.int64),
     )
-    masks = np.empty(opening // WIDTH, np.int64)
-    return Shortlist(*pairs, scores, *rounds, masks)
 
 
 @inline
 def _add(shortlist: Shortlist, size: int, probe: int, start: int, chosen: int) -> int:
-    """List the points from `start` whose bits are set. Up to one takes no unpredictable branch."""
+    """List the points from `start` whose bits are set. None or one takes the same branches."""
     while True:
         shortlist.probes[unsigned(size)] = probe
         shortlist.positions[unsigned(size)] = start + trailing_zeros(chosen)
@@ -92,6 +93,7 @@ def _sift(
     shortlist: Shortlist,
     size: int,
 ) -> int:
+    """List those of WIDTH points that may matter to a probe. Returns the new size of the list."""
     close = bits(may_matter(measures, start & (PANEL - 1), block, probe, scores))
     return _add(shortlist, size, probe, start, close & bits(scores < np.inf)) if close else size
 
@@ -147,10 +149,8 @@ def _mark_left(
     left = 0
     for place in range(0, count, WIDTH):
         at, scores = start + place, load(shortlist.scores, (probe, place), WIDTH)
-        measures, is_left = (
-            clusters.measures[unsigned(at // PANEL)],
-            scores >= shortlist.least_left[probe],
-        )
+        measures = clusters.measures[unsigned(at // PANEL)]
+        is_left = scores >= shortlist.least_left[probe]
         mask = bits(may_matter(measures, at & (PANEL - 1), block, probe, scores) & is_left)
         shortlist.masks[unsigned(place // WIDTH)], left = mask, left + popcount(mask)
     return left

@@ -12,7 +12,7 @@ import numpy as np
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.neighbours.collector.result_set import Collector, Constraints
 from nearfit.neighbours.methods.base import Cost, SearchMethod, expected_updates
-from nearfit.neighbours.methods.duplicates.spans import first_copies, repeated_queries
+from nearfit.neighbours.methods.duplicates.points import repeated_queries, spans_to_hold
 from nearfit.neighbours.methods.sorting import mean_size
 from nearfit.neighbours.methods.strings.pieces import MOST_PIECES, Pieces
 from nearfit.neighbours.methods.strings.planes import BLOCK, Planes, scan_kernel
@@ -23,7 +23,7 @@ from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.strings import StringPoints
 
 _SIZES = 1, 2, 3, 4, 8, MOST_PIECES  # the numbers of pieces that tables can have
-# A search without a limit first tries a few edits, which spare some of its queries the scan.
+# A search without a limit first tries so many edits, which answers about this share of queries.
 _FIRST_TRY, _FIRST_TRY_SUCCESS = 2, 0.1
 _SCANS_A_PIECE = 40  # about how many queries are scanned in the time that a piece takes to build
 _SCAN_SPEEDUP = 40  # over measuring each pair
@@ -38,7 +38,7 @@ class _Structures:
         self._building = threading.Lock()
         self._planes: Planes | None = None
         self._tables: dict[int, Pieces] = {}
-        self._demand: defaultdict[int, float] = defaultdict(float)
+        self._demand: defaultdict[int, float] = defaultdict(float)  # queries, by number of pieces
 
     def planes(self) -> Planes:
         with self._building:
@@ -76,9 +76,8 @@ class StringFilter(SearchMethod):
 
     @classmethod
     def build(cls, metric: BaseMetric, points: PointSet, threads: int, borrow: bool) -> Self:
-        assert isinstance(points, StringPoints)
         points = points.owned(threads, borrow)
-        rows, next_duplicate = first_copies([points.characters], points.array)
+        rows, next_duplicate = spans_to_hold(points)
         return cls(metric, points, {"rows": rows, "next_duplicate": next_duplicate})
 
     @classmethod
@@ -92,8 +91,7 @@ class StringFilter(SearchMethod):
         return Cost(1e5 + 30 * count, 200 + measured * metric.cost)
 
     def query_copies(self, queries: PointSet) -> tuple[Ints, Ints] | None:
-        assert isinstance(queries, StringPoints)
-        return repeated_queries([queries.characters], queries.array)
+        return repeated_queries(queries)
 
     def for_constraints(self, constraints: Constraints, queries: int, threads: int) -> Self:
         if constraints.parts.size:

@@ -21,6 +21,6 @@ def last_unwanted(collector: Collector, query: int) -> Any:
 
 @inline
 def could_be_kept(collector: Collector, bounds: Lanes, rows: Lanes) -> Any:
-    """A bit for each lane that a query in slot 0 might keep, which few of many ties are."""
+    """A bit for each lane that the query in slot 0 might keep. Rows rule out most ties."""
     last_row = collector.rows[unsigned(collector.last)]
     return bits(precedes(bounds, convert(rows, np.int64), worst(collector, 0), last_row))

@@ -10,13 +10,7 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Ints, read_only
 from nearfit.core.jit.decorators import inline, kernel
-from nearfit.core.simd import (
-    as_index,
-    maximum,
-    minimum,
-    select,
-    unsigned,
-)
+from nearfit.core.simd import as_index, maximum, minimum, select, unsigned
 from nearfit.core.threads import run_chunks
 from nearfit.neighbours.points.rows import sample_rows
 from nearfit.neighbours.points.strings import String, StringPoints, Strings, code_at, string_at
@@ -44,7 +38,7 @@ class Pieces(NamedTuple):
     sketches: Ints  # likewise
     shortest: int
     longest: int
-    affixes: tuple[int, int]  # the characters at each end that most strings share, and no piece has
+    affixes: tuple[int, int]  # the lengths of the usual prefix and suffix, which no piece has
 
     @classmethod
     def of(cls, points: StringPoints, rows: Array, pieces: int, threads: int) -> "Pieces":
@@ -55,12 +49,9 @@ class Pieces(NamedTuple):
         affixes = _usual_affixes(chosen)
 
         def fill(piece: int, _: int) -> None:
-            scratch = (
-                np.empty(count, np.int32),
-                np.empty(count, np.int64),
-                sketch_room(points.longest),
-            )
-            _fill(chosen.strings, rows, affixes, piece, *tables, *scratch)
+            unsorted = np.empty(count, np.int32), np.empty(count, np.int64)
+            scratch = sketch_room(points.longest)
+            _fill(chosen.strings, rows, affixes, piece, tables, unsorted, scratch)
 
         run_chunks(fill, pieces, 1, threads if count >= _WORTH_THREADS else 1)
         offsets, rows, sketches = (read_only(each) for each in tables)
@@ -129,14 +120,12 @@ def _fill(
     rows: Array,
     affixes: tuple[int, int],
     piece: int,
-    all_offsets: Array,
-    all_rows: Array,
-    all_sketches: Ints,
-    buckets: Array,
-    sketches: Ints,
+    tables: tuple[Array, Array, Ints],
+    unsorted: tuple[Array, Ints],
     scratch: Ints,
 ) -> None:
     """Make one piece's table, by a counting sort."""
+    (all_offsets, all_rows, all_sketches), (buckets, sketches) = tables, unsorted
     offsets = all_offsets[piece]
     for i in range(rows.size):
         string = string_at(strings.spans, strings.characters, i)

@@ -27,7 +27,7 @@ from nearfit.core.simd import (
 )
 from nearfit.neighbours.collector.result_set import Collector, begin, finish, offer, worst
 from nearfit.neighbours.collector.results import offsets_of
-from nearfit.neighbours.methods.sorting import by_part
+from nearfit.neighbours.methods.sorting import by_part, first_above
 from nearfit.neighbours.methods.strings.order import could_be_kept, last_unwanted
 from nearfit.neighbours.metrics.text.alignments import LONGEST_PREFIX, Alignment, Patterns, aligner
 from nearfit.neighbours.metrics.text.measures import MeasureSpace, measure_up_to_limit
@@ -37,7 +37,7 @@ from nearfit.neighbours.points.strings import String, StringPoints, Strings, cod
 BLOCK = 32
 """The strings in a block."""
 
-WIDTH = 32
+WIDTH = 32  # the characters in a strip, which is one word
 PLANES = 5  # or twice as many for a large alphabet
 _SAMPLE = 1024  # characters
 # For each value of the kept bits, and each plane: all ones if that bit is clear.
@@ -63,6 +63,7 @@ class Planes(NamedTuple):
         order = np.argsort(narrow, kind="stable")  # which is by radix for narrow integers
         if offsets is not None:
             order = order[by_part(np.repeat(np.arange(len(sizes)), sizes)[order], len(sizes))[0]]
+        # The last string of each part is repeated to fill its block.
         copies, ends = np.ones(len(rows), np.int64), np.cumsum(sizes)[sizes > 0]
         copies[ends - 1] += -sizes[sizes > 0] % BLOCK
         filled = np.repeat(rows[order], copies)
@@ -72,9 +73,8 @@ class Planes(NamedTuple):
         words = aligned_zeros((starts[-1], plane_count, BLOCK), np.int32)
         _fill(points.strings, filled, starts, words)
         filled[1:][filled[1:] == filled[:-1]] = -1
-        return cls(
-            *map(read_only, (filled, lengths, starts, words, offsets_of(-(-sizes // BLOCK))))
-        )
+        first_blocks = offsets_of(-(-sizes // BLOCK))
+        return cls(*map(read_only, (filled, lengths, starts, words, first_blocks)))
 
 
 def _planes_for(characters: Array) -> int:
@@ -164,6 +164,7 @@ def scan_kernel(alignment: Alignment, plane_count: int) -> Callable[..., None]:
         score = 2.0 * minimum(length, nearest)
         return least(score, float(length), float(nearest), float(LONGEST_PREFIX), option)
 
+    @kernel
     def scan(
         planes: Planes,
         points: Ints,
@@ -185,7 +186,7 @@ def scan_kernel(alignment: Alignment, plane_count: int) -> Callable[..., None]:
             part = parts[query_indices[i]] if parts.size else 0
             base = planes.first_blocks[part]
             own = planes.lengths[base * BLOCK : planes.first_blocks[part + 1] * BLOCK]
-            above = _first_block(own, text.size)
+            above = first_above(own, as_index(0), own.size, text.size - 1) // BLOCK
             below = above - 1
             least_below = least_by_length(own, below, text.size, option)
             least_above = least_by_length(own, above, text.size, option)
@@ -215,17 +216,4 @@ def scan_kernel(alignment: Alignment, plane_count: int) -> Callable[..., None]:
                     close &= (close - 1) & could_be_kept(collector, bounds, rows)
             finish(collector, 0, query_indices[i])
 
-    return kernel(scan)
-
-
-@inline
-def _first_block(lengths: Array, length: int) -> int:
-    """The first block with a string of at least this length, or else the number of blocks."""
-    low, high = 0, lengths.size // BLOCK
-    while low < high:
-        middle = (low + high) // 2
-        if lengths[middle * BLOCK + BLOCK - 1] < length:
-            low = middle + 1
-        else:
-            high = middle
-    return low
+    return scan

@@ -49,7 +49,7 @@ _PIECE, _LENGTH, _SKETCHED, _START, _SIZE, _FIRST = _COLUMNS = range(6)
 class _ProbeScratch(NamedTuple):
     sketches: Ints  # of the query
     plans: Ints  # kept by the query's length, modulo their number
-    planned: Ints  # for each: the length and edits that it is for, and its number of probes
+    planned: Ints  # for each: a key of its length and edits, and its number of probes
     found: Ints  # rows of: a probe's number, and the start and end of its bucket
     runs: Ints  # rows of: the first of RUN entries, a bit for each that is left, and the piece
     candidates: Array
@@ -61,7 +61,7 @@ def probe_call(
 ) -> Callable[..., None]:
     """The kernel `probe`, with the arguments up to `space` filled in."""
     most = points.count // 32 + 64  # candidates; more take longer than the scan
-    probes = 4 * len(table.rows) ** 3  # at most
+    probes = 4 * len(table.rows) ** 3  # the most in a plan
     plans = 32 if queries.count > 1 and probes < 1000 else 1
     scratch = _ProbeScratch(
         sketch_room(queries.longest),
@@ -145,10 +145,10 @@ def _sift(
     substitutes: bool,
     swaps: bool,
 ) -> int:
-    """List the runs of entries after the row `after` that their sketches leave, or return -1.
+    """List the runs of entries after the row `after` that their sketches pass; -1 if too many.
 
-    A string's character that no edit touches has its like in the query, on a diagonal between those
-    of the two ends. Each step beyond them takes an edit that could have touched another.
+    A character that no edit touches has an equal in the query, shifted by between 0 and the gap in
+    length. Each step of shift beyond that range uses an edit, so fewer characters can be touched.
     """
     count, runs = 0, scratch.runs
     for number in range(found):
@@ -222,6 +222,7 @@ def _probe_kernel(alignment: Alignment) -> Callable[..., None]:
     measure = measure_up_to_limit(alignment)
     substitutes, swaps = alignment.substitutes, alignment.swaps
 
+    @kernel
     def probe(
         table: Pieces,
         scratch: _ProbeScratch,
@@ -251,8 +252,9 @@ def _probe_kernel(alignment: Alignment) -> Callable[..., None]:
             after = last_unwanted(collector, query)
             slot = unsigned(string.size & (len(scratch.plans) - 1))
             plan, planned = scratch.plans[slot], scratch.planned[slot]
-            if planned[0] != string.size * pieces + edits + 1:
-                planned[0] = string.size * pieces + edits + 1
+            key = string.size * pieces + edits + 1  # 0 marks no plan
+            if planned[0] != key:
+                planned[0] = key
                 planned[1] = _plan(table, plan, string.size, edits, substitutes, swaps)
             found = _look_up(table, scratch, plan, planned[1])
             runs = _sift(table, scratch, plan, found, string.size, edits, after, substitutes, swaps)
@@ -260,7 +262,7 @@ def _probe_kernel(alignment: Alignment) -> Callable[..., None]:
             for row in rows:
                 scratch.seen[unsigned(row >> 6)] = 0
                 prefetch(space.characters, points[unsigned(row), 0])
-            if runs < 0 or rows.size == scratch.candidates.size:
+            if runs < 0 or rows.size == scratch.candidates.size:  # so many that a scan is quicker
                 continue
             for row in rows:
                 other = string_at(points, space.characters, as_index(row))
@@ -273,4 +275,4 @@ def _probe_kernel(alignment: Alignment) -> Callable[..., None]:
                 finish(collector, 0, query)
                 pending[i] = False
 
-    return kernel(probe)
+    return probe
