@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.arrays import Floats
 from nearfit.core.jit.decorators import inline
 from nearfit.core.simd import (
-    LANES,
     Lanes,
     lane_numbers,
     load,
@@ -28,48 +27,34 @@ from nearfit.core.simd import (
     unsigned,
     widen,
 )
-from nearfit.neighbours.methods.bvh.build import COUNT, HIGH, LEAF_SIZE, LOW, SLOT_BITS
+from nearfit.neighbours.methods.bvh.build import COUNT, HIGH, LEAF_SIZE, LOW
+from nearfit.neighbours.methods.bvh.nodes import Nodes
 from nearfit.neighbours.metrics.formulas import DEGREES, add_square, wrapped
 
 RELATIVE_MARGIN = 1e-12
 """Covers the rounding of a distance, of its bound, and of the lane number in the bound."""
 
 FACTOR, ADDEND = 0, 1
-"""The columns of a query's margins. A radius times the one plus the other surely holds every point
-within the limit, in the tree's coordinates."""
+"""The columns of a query's margins. In the tree's coordinates, every point within a radius lies
+within radius × factor + addend, whatever the rounding."""
 
 FLOOR = 1e-300  # keeps bounds clear of subnormal numbers, which some processes flush to zero
 CEILING = 1e308  # keeps them below infinity, which marks a lane that is done
-
-
-class Nodes(NamedTuple):
-    """A tree as kernels take it. `build_nodes` describes the links and the boxes."""
-
-    columns: Array  # by axis and position
-    rows: Array  # by position
-    children: Array
-    parents: Array
-    boxes: Array
-    roots: int  # the first nodes are roots: one, or one for each part
-    groups: Ints  # by node and slot, from `mark_groups`; empty if not in use
-    periods: Floats  # by axis: the side of the periodic box, if there is one
-    inner_scale: float  # a radius times this holds only points within the limit; or else 0
 
 
 class BoundFunctions(NamedTuple):
     """The compiled functions that depend on the norm, and on whether space is periodic."""
 
     degree: int  # a bound is a length to this power
-    raised: Callable[[Lanes], Lanes]
+    raised: Callable[[Lanes], Lanes]  # a length as a bound
     periodic: bool
-    step: Callable[[Lanes, Lanes], Lanes]
+    step: Callable[[Lanes, Lanes], Lanes]  # adds the gap along one axis to a bound
     gap: Callable[..., Lanes]
     child_lower_bounds: Callable[..., Lanes]
     child_upper_bounds: Callable[..., Lanes]
     point_lower_bounds: Callable[..., Lanes]
     bound_to_prune: Callable[[float], float]
     bound_to_count: Callable[[float], float]
-    enclosing_node: Callable[..., int]
 
 
 @inline
@@ -130,7 +115,7 @@ def bound_functions(norm: Callable[..., Lanes], periodic: bool) -> BoundFunction
 
     @inline
     def child_upper_bounds(nodes: Nodes, node: int, query: Floats) -> Lanes:
-        """The way to each box's farthest corner. In periodic space the distance is no longer."""
+        """To each box's farthest corner. Going round a periodic box could only shorten that."""
         bounds = splat(FLOOR)
         for axis in range(len(nodes.columns)):
             rolled()
@@ -159,31 +144,6 @@ def bound_functions(norm: Callable[..., Lanes], periodic: bool) -> BoundFunction
         """Whatever has an upper bound below this lies inside `radius`."""
         return minimum(raised(radius) - FLOOR, CEILING / 2)
 
-    @inline
-    def enclosing_node(nodes: Nodes, node: int, query: Floats) -> int:
-        """The nearest of `node` and its ancestors whose box holds `query`, or else the root."""
-        while node >= nodes.roots:
-            parent, slot = nodes.parents[node] >> SLOT_BITS, nodes.parents[node] & (LANES - 1)
-            inside = True
-            for axis in range(len(nodes.columns)):
-                rolled()
-                inside &= nodes.boxes[parent, axis, LOW, slot] <= query[axis]
-                inside &= nodes.boxes[parent, axis, HIGH, slot] >= query[axis]
-            if inside:
-                break
-            node = parent
-        return node
-
-    return BoundFunctions(
-        degree,
-        raised,
-        periodic,
-        step,
-        gap,
-        child_lower_bounds,
-        child_upper_bounds,
-        point_lower_bounds,
-        bound_to_prune,
-        bound_to_count,
-        enclosing_node,
-    )
+    bounds = child_lower_bounds, child_upper_bounds, point_lower_bounds
+    limits = bound_to_prune, bound_to_count
+    return BoundFunctions(degree, raised, periodic, step, gap, *bounds, *limits)

@@ -31,14 +31,17 @@ from nearfit.core.threads import run_chunks
 from nearfit.neighbours.methods.bvh.morton import PADDING, UNDIVIDED
 
 LEAF_SIZE = 32
-_FULL_NODE = 5 * LEAF_SIZE  # so many points fill a node with leaves, so no smaller node is cut off
+_FULL_NODE = 5 * LEAF_SIZE  # points: about as many as make LANES leaves
 _VALUES_A_CHUNK = 1 << 17
 _AHEAD = 24  # points to prefetch
 
 FIRST, COUNT = 0, 1  # the second axis of `children`
 LOW, HIGH = 0, 1  # the third axis of `boxes`
-SLOT_BITS = LANES.bit_length() - 1
+_SLOT_BITS = LANES.bit_length() - 1
 _START, _STOP, _LEVEL = range(3)  # the second axis of `spans`
+
+NO_GROUP = np.iinfo(np.int64).min
+"""Stands for a child whose points are of several groups, and for a query without a group."""
 
 
 def build_nodes(
@@ -49,7 +52,7 @@ def build_nodes(
     - columns[axis, position] is a coordinate.
     - children[node, FIRST, slot] is a leaf's first position, or a node's number.
     - children[node, COUNT, slot] is its number of points: negated for a node, 0 for an empty slot.
-    - parents[node] is parent << SLOT_BITS | slot. The root of part p is node p.
+    - parents[node] is what `parent_of` unpacks. The root of part p is node p.
     - boxes[node, axis, LOW or HIGH, slot] is a side of that child's box.
     - height[0] is the number of levels.
     """
@@ -63,7 +66,7 @@ def build_nodes(
             break
         most *= 2
     children, parents = children[:nodes].copy(), parents[:nodes].copy()
-    # A whole vector is loaded from the last leaf. 16 more keep columns in separate cache sets.
+    # The padding lets the last leaf load a whole vector, and staggers the columns in the cache.
     columns = np.empty((axes, count // LEAF_SIZE * LEAF_SIZE + 2 * LEAF_SIZE + 16), points.dtype)
     columns[:, count:] = 0
     boxes = aligned_zeros((nodes, axes, 2, LANES), points.dtype)
@@ -81,8 +84,15 @@ def build_nodes(
 
 
 @inline
+def parent_of(parents: Array, node: int) -> tuple[int, int]:
+    """A node's parent, and its slot there."""
+    link = parents[unsigned(node)]
+    return link >> _SLOT_BITS, link & (LANES - 1)
+
+
+@inline
 def _split_position(depths: Array, start: int, stop: int) -> int:
-    """Where the earliest halving parts a range; if none does, its middle."""
+    """Where the earliest halving of the Morton order divides a range, or else its middle."""
     lanes = convert(lane_numbers(PADDING), np.int16)
     least = splat(np.int16(UNDIVIDED), PADDING)
     for at in range(start + 1, stop, PADDING):
@@ -112,6 +122,7 @@ def _link_nodes(
         if nodes + LANES > parents.size:
             return 0
         cuts[0], cuts[1], parts = spans[node, _START], spans[node, _STOP], 1
+        # Children are cut no smaller than a full node, unless they can all become leaves.
         small_enough = LEAF_SIZE if cuts[1] - cuts[0] <= _FULL_NODE else _FULL_NODE
         while parts < LANES:  # split the largest part, and keep `cuts` in order
             largest = 0
@@ -135,7 +146,7 @@ def _link_nodes(
                 children[node, FIRST, slot], children[node, COUNT, slot] = nodes, start - stop
                 spans[nodes, _START], spans[nodes, _STOP] = start, stop
                 spans[nodes, _LEVEL] = spans[node, _LEVEL] + 1
-                parents[nodes] = node << SLOT_BITS | slot
+                parents[nodes] = node << _SLOT_BITS | slot
                 nodes += 1
         node += 1
     return nodes
@@ -183,15 +194,11 @@ def _fill_leaves(
 def _bound_nodes(parents: Array, boxes: Array, roots: int) -> None:
     """Give each node the box around its children's. Children have higher numbers, so go back."""
     for node in range(parents.size - 1, roots - 1, -1):
-        parent, slot = parents[node] >> SLOT_BITS, parents[node] & (LANES - 1)
+        parent, slot = parent_of(parents, node)
         for axis in range(boxes.shape[1]):
             rolled()
             boxes[parent, axis, LOW, slot] = lowest(load(boxes, (node, axis, LOW, 0)))
             boxes[parent, axis, HIGH, slot] = highest(load(boxes, (node, axis, HIGH, 0)))
-
-
-NO_GROUP = np.iinfo(np.int64).min
-"""Stands for a child whose points are of several groups, and for a query without a group."""
 
 
 @kernel

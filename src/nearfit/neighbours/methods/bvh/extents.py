@@ -1,4 +1,4 @@
-"""The sizes of a tree, and whether the steps between queries are short beside its leaves."""
+"""The sizes of a tree, and whether queries come in spatial order already."""
 
 import math
 
@@ -6,15 +6,15 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Ints
 from nearfit.core.lazy import lazy
-from nearfit.neighbours.methods.bvh.bounds import Nodes
 from nearfit.neighbours.methods.bvh.build import COUNT, HIGH, LOW
+from nearfit.neighbours.methods.bvh.nodes import Nodes
 from nearfit.neighbours.points import sketch
 from nearfit.neighbours.points.rows import sample_rows
 
 _SAMPLE = 32  # of steps, and of nodes
 _SAMPLED_POINTS = 256
-_STEP = 5  # queries
-_LEAVES_A_STEP = 1.5
+_STEP = 5  # a step goes from a query to the one so many later
+_LEAVES_A_STEP = 1.5  # the longest step that counts as short
 
 
 class Extents:
@@ -34,7 +34,8 @@ class Extents:
     @lazy
     def leaf_side(self) -> float:
         """The longest side of a leaf where the points are dense."""
-        some = slice(None, None, -1 - len(self._boxes) // _SAMPLE)  # the last has only leaves
+        # The sample starts from the last node, which is sure to have leaves.
+        some = slice(None, None, -1 - len(self._boxes) // _SAMPLE)
         boxes, is_leaf = self._boxes[some].astype(np.float64), self._children[some, COUNT] > 0
         sides = np.sort((boxes[:, :, HIGH] - boxes[:, :, LOW]).max(axis=1)[is_leaf])
         return float(sides[len(sides) // 4])
@@ -48,7 +49,7 @@ class Extents:
 
 
 def sample_steps(count: int) -> Ints:
-    """The rows at which some short runs of so many queries start, and then those where they end."""
+    """Of `count` queries, the rows at which some steps start, and then those where they end."""
     starts = sample_rows(count - _STEP, _SAMPLE)
     return np.concatenate([starts, starts + _STEP])
 

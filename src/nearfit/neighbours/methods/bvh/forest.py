@@ -11,27 +11,25 @@ from nearfit.core.arrays import Array, Ints
 from nearfit.neighbours.collector.result_set import Constraints
 from nearfit.neighbours.methods.bvh.morton import morton_order
 from nearfit.neighbours.methods.bvh.tree import BVH
-from nearfit.neighbours.methods.duplicates.rows import find_duplicates
+from nearfit.neighbours.methods.duplicates.rows import find_duplicates_in_parts
 from nearfit.neighbours.methods.sorting import by_part, run_offsets
 from nearfit.neighbours.metrics.base import BaseMetric
 from nearfit.neighbours.points.base import PointSet
 from nearfit.neighbours.points.dense import DensePoints
 
-_TO_SORT, _MOST_TIED = 256, 8  # queries
+_TO_SORT = 256  # the fewest queries that repay sorting
+_MOST_TIED = 8  # queries that may share a Morton key
 
 
 class Forest(BVH):
     has_parts = True
     block = 32_768
-    _by_part: tuple[Ints, Ints] | None = None  # of a batch's queries, if they are many
+    _by_part: tuple[Ints, Ints] | None = None  # `by_part` of a batch's queries, if they are many
 
     @classmethod
     def build_parts(cls, metric: BaseMetric, points: PointSet, offsets: Ints, threads: int) -> Self:
-        rows, parts = np.ascontiguousarray(points.array), len(offsets) - 1
-        representatives, next_duplicate = find_duplicates(rows, by_value=True)
-        if representatives is not None:  # only copies within a part can stand for each other
-            in_parts = np.column_stack([rows, np.repeat(np.arange(parts), np.diff(offsets))])
-            representatives, next_duplicate = find_duplicates(in_parts, by_value=True)
+        rows = np.ascontiguousarray(points.array)
+        representatives, next_duplicate = find_duplicates_in_parts(rows, offsets, by_value=True)
         roots = offsets if representatives is None else np.searchsorted(representatives, offsets)
         held, arrays = cls.arrange(metric, rows, representatives, roots, threads)
         arrays |= {"next_duplicate": next_duplicate, "offsets": offsets}
@@ -62,6 +60,6 @@ class Forest(BVH):
         return self._sorted(queries, run_offsets(parts), None, 1) if self._sorts_chunks else None
 
     def _sorted(self, queries: PointSet, firsts: Ints, rows: Ints | None, threads: int) -> Array:
-        # Places are sorted as well by their degrees, which spares projecting them twice.
+        # Latitude and longitude give as good an order, which spares projecting places twice.
         placed = queries.array if self.metric.axes else self._placed(queries.array, threads)
         return morton_order(placed, _MOST_TIED, threads, firsts, rows)[0]

@@ -1,7 +1,7 @@
 """Keeping the k least keys in order, by `minimum` and `maximum` and so without a branch.
 
-Keys are the bits of positive floats, in rows with a lane for each query. As integers they sort the
-same, and as floats the least would be written by a masked store, which stalls the next load.
+Keys are the bits of positive floats, which sort as the floats do, in rows with a lane for each
+query. With floats, the compiler would write the least by a masked store, and stall the next load.
 """
 
 from typing import Any

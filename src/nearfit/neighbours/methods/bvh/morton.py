@@ -6,6 +6,8 @@ outliers and heavy tails cost one more round, where a fixed grid would leave alm
 one cell.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints, read_only
@@ -25,7 +27,7 @@ from nearfit.core.threads import run_chunks
 from nearfit.neighbours.points.rows import rows_per_chunk
 
 UNDIVIDED = 32767
-"""The depth between two points that no halving has parted."""
+"""The depth between two points that no halving has separated."""
 
 PADDING = 32
 """Vectors may read this far past the end of `depths`."""
@@ -38,10 +40,16 @@ _WORTH_HALVING = 1 << 17  # keys, to be sorted on two threads
 _BELOW, _ABOVE, _SIDE = range(3)  # the rows of a box: −low, high, and what is yet to be halved
 
 
+class _KeyScratch(NamedTuple):
+    box: Floats  # of a run
+    axes: Ints  # by bit of a key: the axis that it halves
+    cells: Array  # by axis and point of a block: the number of its cell
+
+
 def morton_order(
     points: Array, most_tied: int, threads: int, parts: Ints | None = None, rows: Ints | None = None
 ) -> tuple[Array, Array]:
-    """The rows in Morton order, and the depth of the halving that parts each from the one before.
+    """The rows in Morton order, and the depth of the halving between each and the one before.
 
     Runs of more than `most_tied` points are divided, unless they are identical. Given the
     offsets of `parts` of the points, or of their `rows`, each part is sorted by itself.
@@ -71,9 +79,9 @@ def _make_keys(
     dim, keys = points.shape[1], np.empty(count, np.int64)
 
     def encode(start: int, stop: int) -> None:
-        box, axes = np.empty((3, dim)), np.empty(key_bits, np.int64)
-        cells = np.empty((dim, _BLOCK), np.int32)
-        _encode_runs(points, order, runs, start, stop, row_bits, box, axes, cells, keys)
+        axes, cells = np.empty(key_bits, np.int64), np.empty((dim, _BLOCK), np.int32)
+        scratch = _KeyScratch(np.empty((3, dim)), axes, cells)
+        _encode_runs(points, order, runs, start, stop, row_bits, scratch, keys)
 
     # Each chunk finds the box of a run for itself, so there is just one chunk for each thread.
     run_chunks(encode, count, max(rows_per_chunk(points), -(-count // threads)), threads)
@@ -96,7 +104,7 @@ def _find_box(points: Array, rows: Array, box: Floats) -> None:
         for axis in range(points.shape[1]):
             rolled()
             below, above = (box[_BELOW, axis], box[_ABOVE, axis]) if block else (-np.inf, -np.inf)
-            for i in range((last - block) // 2 + 1):  # from both ends, to halve the waiting
+            for i in range((last - block) // 2 + 1):  # from both ends, so that two loads overlap
                 rolled()
                 one = widen(points[unsigned(rows[unsigned(block + i)]), axis])
                 other = widen(points[unsigned(rows[unsigned(last - i)]), axis])
@@ -126,12 +134,11 @@ def _encode_runs(
     start: int,
     stop: int,
     row_bits: int,
-    box: Floats,
-    axes: Ints,
-    cells: Array,
+    scratch: _KeyScratch,
     keys: Ints,
 ) -> None:
-    """Fill `keys[start:stop]`. `box`, `axes` and `cells` are scratch space."""
+    """Fill `keys[start:stop]`."""
+    box, axes, cells = scratch
     end = 0  # of the keys of the runs so far
     for run in range(len(runs)):
         rows = order[runs[run, 0] : runs[run, 1]]
@@ -188,7 +195,7 @@ def _unpack(
             same_bits = leading_zeros(change) - (64 - key_bits)
             depths[unsigned(at)] = depth + same_bits if change else UNDIVIDED
         if keys[start + shift] >> row_bits == keys[taken - 1] >> row_bits:
-            continue  # identical points, since even the ends of their box were not parted
+            continue  # identical points, since even the ends of their box share a key
         at = start
         while at + most_tied < stop:
             end, place = at + 1, at + shift

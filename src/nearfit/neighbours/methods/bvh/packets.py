@@ -34,7 +34,7 @@ from nearfit.core.simd import (
 )
 from nearfit.neighbours.collector.in_place import Rules, close, own_row, place
 from nearfit.neighbours.collector.result_set import Collector, ResultArrays, anticipate, limit_for
-from nearfit.neighbours.methods.bvh.bounds import RELATIVE_MARGIN, BoundFunctions, Nodes, margins_of
+from nearfit.neighbours.methods.bvh.bounds import RELATIVE_MARGIN, BoundFunctions, margins_of
 from nearfit.neighbours.methods.bvh.build import LEAF_SIZE
 from nearfit.neighbours.methods.bvh.keys import (
     BOX_HIGH,
@@ -51,6 +51,7 @@ from nearfit.neighbours.methods.bvh.keys import (
     make_packet_scratch,
 )
 from nearfit.neighbours.methods.bvh.least import NO_KEY, PACKET
+from nearfit.neighbours.methods.bvh.nodes import Nodes, TreeQueries
 from nearfit.neighbours.metrics.formulas import FEW_COLUMNS, Formula, add_square
 
 MOST_K = 256
@@ -58,10 +59,10 @@ MOST_K = 256
 
 _MOST_KEYS = 4096  # rows
 _WORD = 64  # bits
-# A packet's queries lie within a bound of the first: so many leaves' diagonals, and horizons.
+# A packet's queries lie near its first: within so many leaf diagonals plus so many horizons.
 _LEAVES_APART, _LEAVES_APART_IN_A_PLANE, _HORIZONS_APART = 1.2, 4.0, 0.7
-# A setback is a packet that meets too many points, or a query that is left. After more than a few,
-# and one in so many queries, the remaining queries are left too.
+# A setback is a packet that meets too many points, or a query that is left to `traverse`. Once
+# there are more than a few plus one in so many queries, all the remaining queries are left to it.
 _FEW_SETBACKS, _QUERIES_A_SETBACK = 16, 32
 
 _of_thread = threading.local()
@@ -111,7 +112,8 @@ def _packer(functions: BoundFunctions) -> Callable[..., Any]:
     ) -> tuple[int, Lanes]:
         """Take up to `most` queries from `first` on, while they lie within `span` of that one.
 
-        Returns their number, and keys that the k neighbours of the query before cannot exceed.
+        Returns their number, and upper bounds on their k-th keys: `last_kth`, which is that of the
+        query before, plus the way to that query.
         """
         apart = moved = splat(0.0, PACKET)
         for axis in range(queries.shape[1]):
@@ -202,16 +204,12 @@ def packet_kernel(
     bound_to_prune, bound_to_count = functions.bound_to_prune, functions.bound_to_count
     find_keys = key_finder(functions, is_projected, lanes)
 
+    # The steps share so many arrays that as functions they would take a quarter longer to compile.
     @kernel
     def search_packets(
         nodes: Nodes,
         points: Array,
-        constants: Any,
-        queries: Floats,
-        projected: Floats,
-        margins: Floats,  # empty if there is no projection
-        query_indices: Ints,
-        parts: Ints,  # empty if there is one tree
+        asked: TreeQueries,
         rules: Rules,
         output: ResultArrays,
         selection: Selection,
@@ -219,18 +217,22 @@ def packet_kernel(
         left: Ints,
     ) -> int:
         """List in `left`, and count, the places of the queries that are not yet answered."""
+        queries, constants, projected, margins, query_indices, parts = asked
         packet, keys, found = scratch.packet, scratch.keys, scratch.found
         dim = minimum(queries.shape[1], FEW_COLUMNS)  # which spares compiling code for long rows
         done, missed, setbacks, widest, node = as_index(0), 0, 0, as_index(lanes), as_index(0)
         span, last_kth, least_radius = np.inf, np.inf, radius(0.0, dim, constants)
         part_end = as_index(0) if parts.size else len(queries)
         while done < len(queries) and setbacks < _FEW_SETBACKS + done // _QUERIES_A_SETBACK:
+            # Form a packet from the queries of one part, whose root is the node of its number.
             if done == part_end:
                 node, span, last_kth = parts[done], np.inf, np.inf
                 while part_end < len(queries) and parts[unsigned(part_end)] == node:
                     part_end += 1
             most = minimum(widest, part_end - done)
             size, kth = pack(projected, done, most, span, last_kth, packet)
+
+            # Give each lane the horizon of its query's limit, and find the keys.
             store(packet, (HORIZON, 0), splat(-1.0, lanes))  # an unused lane finds nothing
             for lane in range(size):
                 rolled()
@@ -251,9 +253,11 @@ def packet_kernel(
                 store(keys, at, splat(NO_KEY))
             end, node, diagonal = find_keys(nodes, scratch, selection, kth, node)
             setbacks += end < 0
-            if end < 0 and size > 1:
+            if end < 0 and size > 1:  # too many keys, so try again with fewer queries
                 widest = size // 2
                 continue
+
+            # Measure the points within each lane's horizon.
             rows = sift(scratch, selection, end)
             for block in range(0, rows, _WORD):
                 mark(scratch, block, minimum(block + _WORD, rows))
@@ -269,6 +273,8 @@ def packet_kernel(
                         row = as_index(nodes.rows[position])
                         total = place(output, rules, number, total, measured, row)
                     found[lane] = total
+
+            # An answer stands only if its horizon was wide enough.
             for lane in range(size):
                 rolled()
                 worst = close(output, rules, query_indices[unsigned(done + lane)], found[lane])
@@ -276,6 +282,8 @@ def packet_kernel(
                 needed = bound_to_prune(radius(worst, dim, constants) * factor + addend)
                 if needed > packet[HORIZON, lane] or end < 0:
                     left[unsigned(missed)], missed, setbacks = done + lane, missed + 1, setbacks + 1
+
+            # What this packet found sets the first horizon and the span of the next.
             if selection.k:
                 last_kth = as_bounds(keys[(selection.k - 1) * lanes + size - 1])
             leaves = _LEAVES_APART if len(nodes.columns) > 2 else _LEAVES_APART_IN_A_PLANE

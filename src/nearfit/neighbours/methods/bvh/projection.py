@@ -28,9 +28,9 @@ from nearfit.neighbours.points.rows import (
     typical_size,
 )
 
-# Times √columns: how far projecting may move a point, relative to its length. That is the sum of
-# all errors, or in up to FEW_COLUMNS columns that of storing the point and that of the arithmetic.
-_ROUNDING, _STORING, _TURNING = 1e-6, 1e-7, 1e-12
+# How far projecting may move a point, relative to its length times √columns.
+_ROUNDING = 1e-6  # all errors together
+_STORING, _TURNING = 1e-7, 1e-12  # in up to FEW_COLUMNS columns: float32's share, and float64's
 _FLOAT32_UNDERFLOW = 1e-36  # what stored coordinates may lose, in the tree's units
 _FLOAT64_UNDERFLOW = 1e-320  # what a subnormal distance may lose, in the points' units
 _LARGEST_COORDINATE = 1e30  # clipping keeps float32 finite, and only shortens distances
@@ -127,6 +127,7 @@ def find_projection(bound: NormBound, points: Array) -> Projection | None:
 
 
 def _is_squarable(points: Array) -> bool:
+    """Whether the square of a typical distance is far from both underflow and overflow."""
     first, *others = points[:: len(points) // 8 + 1].tolist()
     spreads = sorted(filter(None, (math.dist(first, other) for other in others)))
     return not spreads or _SQUARABLE[0] < spreads[len(spreads) // 2] < _SQUARABLE[1]
@@ -134,6 +135,7 @@ def _is_squarable(points: Array) -> bool:
 
 def _principal_axes(centred: Floats) -> Floats:
     """Fewer than FEW_COLUMNS directions that hold most of the variance, by subspace iteration."""
+    # The first axes have entries between -1 and 1.
     axes = pseudo_random(centred.shape[1] * FEW_COLUMNS).reshape(-1, FEW_COLUMNS) / 2**62 - 1
     for _ in range(2):
         axes = np.linalg.qr(centred.T @ (centred @ axes))[0]

@@ -1,4 +1,4 @@
-"""Searching a BVH.
+"""The general search of a BVH, one query at a time.
 
 Queries come in Morton order, so each is close to the one before it. Its traversal starts at the
 node where that one met its first leaf, and works up to the root. A child or a point is skipped if
@@ -49,12 +49,12 @@ from nearfit.neighbours.methods.bvh.bounds import (
     ADDEND,
     FACTOR,
     BoundFunctions,
-    Nodes,
     margins_of,
     pop_least,
     tagged,
 )
-from nearfit.neighbours.methods.bvh.build import COUNT, FIRST, LEAF_SIZE, NO_GROUP, SLOT_BITS
+from nearfit.neighbours.methods.bvh.build import COUNT, FIRST, LEAF_SIZE, NO_GROUP, parent_of
+from nearfit.neighbours.methods.bvh.nodes import Nodes, TreeQueries, enclosing_node
 from nearfit.neighbours.metrics.formulas import FEW_COLUMNS, Formula
 
 Cursor = tuple[Lanes, int, int]  # the bounds of a node's unvisited children, the node, its level
@@ -138,8 +138,7 @@ def _leaf_finder(functions: BoundFunctions) -> tuple[Callable[..., Lanes], Calla
                 bounds, node = load(stack, (level, 0)), int(stack[unsigned(level), LANES])
                 continue
             elif node >= nodes.roots:  # all below the start node is done, so go on from its parent
-                link = nodes.parents[unsigned(node)]
-                node, done = link >> SLOT_BITS, link & (LANES - 1)
+                node, done = parent_of(nodes.parents, node)
             else:
                 return (bounds, node, level), 0, 0
             bounds = open_node(nodes, node, done, query, hits)
@@ -148,25 +147,14 @@ def _leaf_finder(functions: BoundFunctions) -> tuple[Callable[..., Lanes], Calla
 
 
 @cache
-def traversal(
+def _traversal(
     distance: Formula,
     radius: Callable[[float, int, Any], float],
     functions: BoundFunctions,
     is_wide: bool,
-) -> tuple[Callable[..., int], Callable[..., float]]:
-    """`traverse` and `counting_bound_of`, for one metric and kind of tree."""
-    point_lower_bounds, enclosing_node = functions.point_lower_bounds, functions.enclosing_node
-    bound_to_prune, bound_to_count = functions.bound_to_prune, functions.bound_to_count
+) -> Callable[..., int]:
+    point_lower_bounds, bound_to_prune = functions.point_lower_bounds, functions.bound_to_prune
     open_node, next_leaf = _leaf_finder(functions)
-
-    @inline
-    def counting_bound_of(
-        nodes: Nodes, constants: Any, dim: int, collector: Collector, number: int
-    ) -> float:
-        if not (nodes.inner_scale and only_counts(collector, number)):
-            return 0.0
-        limit = limit_of(collector, number)
-        return bound_to_count(radius(limit, dim, constants) * nodes.inner_scale)
 
     @inline
     def pruning_bound_of(query: TreeQuery, limit: float) -> Any:
@@ -241,7 +229,7 @@ def traversal(
             if not count:
                 return first_node
 
-    return traverse, counting_bound_of
+    return traverse
 
 
 @inline
@@ -263,33 +251,43 @@ def _next_guess(
 
 
 @cache
-def search_kernel(
-    traverse: Callable[..., int], counting_bound_of: Callable[..., float]
+def traversal_kernel(
+    distance: Formula,
+    radius: Callable[[float, int, Any], float],
+    functions: BoundFunctions,
+    is_wide: bool,
 ) -> Callable[..., None]:
+    traverse = _traversal(distance, radius, functions, is_wide)
+    bound_to_count = functions.bound_to_count
+
+    @inline
+    def query_at(nodes: Nodes, queries: TreeQueries, i: int, collector: Collector) -> TreeQuery:
+        number, row, constants = queries.indices[i], queries.rows[i], queries.constants
+        group = collector.constraints.query_groups[number] if nodes.groups.size else NO_GROUP
+        counting = 0.0
+        if nodes.inner_scale and only_counts(collector, number):
+            farthest = radius(limit_of(collector, number), row.size, constants)
+            counting = bound_to_count(farthest * nodes.inner_scale)
+        margins = margins_of(queries.margins, i)
+        return TreeQuery(number, row, queries.projected[i], margins, constants, group, counting)
+
     @kernel
     def search(
         nodes: Nodes,
         points: Array,
-        constants: Any,
-        queries: Floats,
-        projected: Floats,
-        margins: Floats,  # empty if there is no projection
-        query_indices: Ints,
-        parts: Ints,  # empty if there is one tree
+        queries: TreeQueries,
         collector: Collector,
         scratch: TraversalScratch,
     ) -> None:
+        indices, parts = queries.indices, queries.parts
         start_node, guess, miss_rate, k = as_index(0), np.inf, 0.0, collector.output.k
-        makes_guesses = (k >= _GUESS_FROM_K) & (projected.shape[1] <= _GUESS_UP_TO_AXES)
-        for i in range(query_indices.size):
-            soon = minimum(i + _PREFETCH_AHEAD, query_indices.size - 1)
-            anticipate(collector.output, collector.constraints.own_rows, query_indices[soon])
+        makes_guesses = (k >= _GUESS_FROM_K) & (queries.projected.shape[1] <= _GUESS_UP_TO_AXES)
+        for i in range(indices.size):
+            soon = minimum(i + _PREFETCH_AHEAD, indices.size - 1)
+            anticipate(collector.output, collector.constraints.own_rows, indices[soon])
             if parts.size and (i == 0 or parts[i] != parts[i - 1]):
                 start_node, guess = parts[i], np.inf
-            number, margin = query_indices[i], margins_of(margins, i)
-            group = collector.constraints.query_groups[number] if nodes.groups.size else NO_GROUP
-            counting = counting_bound_of(nodes, constants, queries.shape[1], collector, number)
-            query = TreeQuery(number, queries[i], projected[i], margin, constants, group, counting)
+            query, number = query_at(nodes, queries, i, collector), indices[i]
             limit = guess
             while True:  # once, or twice if the guess held fewer than k points
                 begin(collector, 0, number, limit)

@@ -5,7 +5,6 @@ Coordinates are stored by column in Morton order, so a few vector operations bou
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,12 +15,13 @@ from nearfit.core.simd import LANES
 from nearfit.neighbours.collector.in_place import rules_of, sort_hits
 from nearfit.neighbours.collector.result_set import Collector, Constraints
 from nearfit.neighbours.methods.base import Cost, SearchMethod
-from nearfit.neighbours.methods.bvh.bounds import RELATIVE_MARGIN, Nodes, bound_functions
+from nearfit.neighbours.methods.bvh.bounds import RELATIVE_MARGIN, bound_functions
 from nearfit.neighbours.methods.bvh.build import LEAF_SIZE, build_nodes, mark_groups
 from nearfit.neighbours.methods.bvh.extents import Extents, are_short, sample_steps
 from nearfit.neighbours.methods.bvh.keys import PacketScratch, make_packet_scratch
 from nearfit.neighbours.methods.bvh.least import PACKET
 from nearfit.neighbours.methods.bvh.morton import morton_order
+from nearfit.neighbours.methods.bvh.nodes import Nodes, TreeQueries
 from nearfit.neighbours.methods.bvh.packets import (
     MOST_K,
     most_keys,
@@ -30,7 +30,7 @@ from nearfit.neighbours.methods.bvh.packets import (
     thread_scratch,
 )
 from nearfit.neighbours.methods.bvh.projection import Projection, find_projection
-from nearfit.neighbours.methods.bvh.traverse import make_scratch, search_kernel, traversal
+from nearfit.neighbours.methods.bvh.traverse import make_scratch, traversal_kernel
 from nearfit.neighbours.methods.duplicates.rows import (
     find_duplicates,
     positions_by_row,
@@ -44,9 +44,10 @@ from nearfit.neighbours.points.rows import take
 
 _NO_GROUPS = read_only(np.empty((0, LANES), np.int64))
 _NO_FLOATS, _NO_MARGINS = read_only(np.empty(0)), read_only(np.empty((0, 2)))
-# Among so few points, so many queries lie close enough together to be sorted by themselves.
+# In a small tree, a block of queries is dense enough for each thread to sort its own.
 _SMALL_TREE, _SORTED_BLOCK = 16_384, 65_536
-# With more points for each query, a packet shares too few of its candidates. A large k needs fewer.
+# With more points for each query than this, a packet's queries share too few candidates. Beyond the
+# usual k, the number falls in proportion.
 _POINTS_A_QUERY, _USUAL_K = 7, 40
 # For k = 1, each dimension that points fill beyond this doubles the queries that a packet needs.
 _SHARING_DIM = 5
@@ -71,7 +72,8 @@ class BVH(SearchMethod):
     block = 16_384
     # `for_constraints` sets these for a batch.
     _density = 0.0  # its queries for each point, if they are enough to be sorted
-    _are_own = _sorts_chunks = False
+    _are_own = False  # whether they are the points themselves, whose order is known
+    _sorts_chunks = False
 
     def __init__(self, metric: BaseMetric, points: PointSet, arrays: dict[str, Array]) -> None:
         super().__init__(metric, points, arrays)
@@ -87,8 +89,8 @@ class BVH(SearchMethod):
         roots = len(arrays["offsets"]) - 1 if self.has_parts else 1
         self.nodes = Nodes(columns, arrays["rows"], *links, roots, _NO_GROUPS, periods, inner)
         self.height = int(arrays["height"][0])
-        functions = bound_functions(metric.bound.norm, bool(periods.size))
-        self._formulas = metric.distance, metric.bound.radius, functions
+        self._functions = bound_functions(metric.bound.norm, bool(periods.size))
+        self._formulas = metric.distance, metric.bound.radius, self._functions
         self._extents = Extents(self.nodes)
 
     @classmethod
@@ -98,7 +100,7 @@ class BVH(SearchMethod):
         ends = np.array([0, len(rows if representatives is None else representatives)])
         held, arrays = cls.arrange(metric, rows, representatives, ends, threads)
         arrays["next_duplicate"] = next_duplicate
-        # These follow the points that are searched, only to be read back as they were given.
+        # Copies that differ in the sign of a zero are not searched, but are kept for reading back.
         if (unlike := unlike_copies(rows, representatives, next_duplicate)).size:
             both = np.empty_like(held, shape=(len(held) + len(unlike), points.dim))
             held, arrays["unlike_copies"] = np.concatenate([held, rows[unlike]], out=both), unlike
@@ -150,24 +152,24 @@ class BVH(SearchMethod):
                 return
             parts = chunk.parts[left] if parts.size else parts
             chunk = _Chunk(chunk.queries.take(left), chunk.indices[left], parts)
-        self._traversal(chunk, collector)()
+        search, *arguments = self._traversal(chunk, collector)
+        search(*arguments)
 
     def _chunk_order(self, queries: PointSet, parts: Ints) -> Array | None:
-        """An order for a chunk's queries, in which each place keeps its part."""
+        """An order for a chunk's queries that moves each only among those of its part."""
         return self._order(queries, 1) if self._sorts_chunks else None
 
     def _lanes(self, collector: Collector) -> int:
         """The most queries in a packet, or 0 if packets cannot serve."""
         constraints, k = collector.constraints, collector.output.k
-        is_restricted = (
-            constraints.allowed.size or constraints.groups.size or constraints.times.size
-        )
-        if is_restricted or k > MOST_K or not _is_tight(self.metric, self.points.dim):
+        if constraints.allowed.size or constraints.groups.size or constraints.times.size:
             return 0
-        if self.projection and self._formulas[-1].degree > 2:  # its margins need a vector's root
+        if k > MOST_K or not _is_tight(self.metric, self.points.dim):
+            return 0
+        if self.projection and self._functions.degree > 2:  # vectors have only square roots
             return 0
         if self._density * _POINTS_A_QUERY < max(k / _USUAL_K, 1):
-            return min(k, 1)
+            return 1 if k else 0
         if k == 1 and self.points.dim > _SHARING_DIM and len(self.nodes.rows) >= _TO_FIND_DIM:
             beyond = self._extents.intrinsic_dim - _SHARING_DIM
             return 1 if beyond > 0 and self._density < 2**beyond else PACKET
@@ -175,8 +177,8 @@ class BVH(SearchMethod):
 
     def _search_packets(self, chunk: _Chunk, collector: Collector, lanes: int) -> Ints:
         """Answer most queries, and return the places of the others."""
-        call = self._packets(chunk, collector, lanes, thread_scratch(self.height))
-        left: Ints = call.args[-1][: call()]
+        search, *arguments = self._packets(chunk, collector, lanes, thread_scratch(self.height))
+        left: Ints = arguments[-1][: search(*arguments)]
         output = collector.output
         if not output.k and output.offsets[-1] and not collector.constraints.later_only:
             sort_hits(collector, np.delete(chunk.indices, left))
@@ -190,38 +192,35 @@ class BVH(SearchMethod):
             return plainly
         chunk = _Chunk(queries, query_indices, collector.constraints.parts)
         if not self._lanes(collector):
-            call = self._traversal(chunk, collector)
-            return bound(call.func, *call.args)
+            return bound(*self._traversal(chunk, collector))
         scratch = make_packet_scratch(self.height, most_keys(collector.output.k), 1)
-        call = self._packets(chunk, collector, 1, scratch)
-        quickly = bound(call.func, *call.args)
-        return lambda: plainly() if quickly() else None
+        count_left = bound(*self._packets(chunk, collector, 1, scratch))
+        return lambda: plainly() if count_left() else None
 
     def _packets(
         self, chunk: _Chunk, collector: Collector, lanes: int, scratch: PacketScratch
-    ) -> partial[Any]:
+    ) -> tuple[Any, ...]:
+        """The kernel for packets, and then its arguments. The last is the list of queries left."""
+        search = packet_kernel(*self._formulas, bool(self.projection), lanes)
         scale = float(self.projection.scale[0]) if self.projection else 1.0
-        return partial(
-            packet_kernel(*self._formulas, bool(self.projection), lanes),
-            *self._operands(chunk),
-            *(rules_of(collector), collector.output, selection_for(collector, self.nodes, scale)),
-            *(scratch, np.empty(len(chunk.indices), np.int64)),
-        )
+        wanted = rules_of(collector), collector.output, selection_for(collector, self.nodes, scale)
+        queries, left = self._tree_queries(chunk), np.empty(len(chunk.indices), np.int64)
+        return search, self.nodes, self.coordinates, queries, *wanted, scratch, left
 
-    def _traversal(self, chunk: _Chunk, collector: Collector) -> partial[Any]:
-        search = search_kernel(*traversal(*self._formulas, self.points.dim > FEW_COLUMNS))
-        operands = self._operands(chunk)
-        return partial(search, *operands, collector, make_scratch(self.height))
+    def _traversal(self, chunk: _Chunk, collector: Collector) -> tuple[Any, ...]:
+        """The kernel of the general search, and then its arguments."""
+        search = traversal_kernel(*self._formulas, self.points.dim > FEW_COLUMNS)
+        queries, scratch = self._tree_queries(chunk), make_scratch(self.height)
+        return search, self.nodes, self.coordinates, queries, collector, scratch
 
-    def _operands(self, chunk: _Chunk) -> tuple[Any, ...]:
-        """The arguments with which both kernels start."""
+    def _tree_queries(self, chunk: _Chunk) -> TreeQueries:
         rows, constants, _ = self.metric.operands(self.points, chunk.queries)
         projected, margins = rows, _NO_MARGINS
         if self.projection:
             placed = self.projection.project(self.metric.bound, rows, self._extents.longest)
             projected, margins = map(read_only, placed)
-        of_queries = rows, projected, margins, chunk.indices, read_only(chunk.parts)
-        return self.nodes, self.coordinates, constants, *of_queries
+        parts = read_only(chunk.parts)
+        return TreeQueries(rows, constants, projected, margins, chunk.indices, parts)
 
     def query_order(self, queries: PointSet, threads: int) -> Array | None:
         if self._are_own:
