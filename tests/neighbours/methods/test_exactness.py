@@ -152,6 +152,14 @@ def test_one_query_shares_a_long_scan_between_threads():
     assert_nearest(found, ranked(plain_distances(points, points[:1])), 9)
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_no_queries_among_many_points(method):
+    points = np.random.default_rng(0).random((200_000, 3))
+    index = nf.Index(points, method=method, threads=3)
+    assert index.nearest(points[:0], 40).indices.shape == (0, 40)
+    assert len(index.within(points[:0], 1)) == len(index.count(points[:0], 1)) == 0
+
+
 def test_a_tree_as_deep_as_the_range_of_floats():
     points = np.concatenate([2.0 ** np.arange(-500, 500, 0.25), -(2.0 ** np.arange(-500, 500))])[
         :, None

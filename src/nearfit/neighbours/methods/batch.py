@@ -79,7 +79,7 @@ class Batch(Replaceable):
     def _nearest(self, k: int) -> Neighbours:
         output = nearest_output(self.queries.count, k)
         found = Neighbours(output.distances.reshape(-1, k), output.rows.reshape(-1, k))
-        if self.queries.count < self.threads and self.method.lone_cost > 8 * _SHORTEST_CHUNK:
+        if 0 < self.queries.count < self.threads and self.method.lone_cost > 8 * _SHORTEST_CHUNK:
             # Each share saves less than the last, and its Python runs on one thread at a time.
             useful = math.sqrt(self.queries.count * self.method.lone_cost / (2 * _SHORTEST_CHUNK))
             shares = self.method.split(min(self.threads, int(useful)))
