@@ -1,5 +1,7 @@
 """The scan of bit planes and the tables of pieces give the plain scan's answers."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -20,9 +22,10 @@ from tests.neighbours.texts import COUNTS, KINDS, SHARES, families
 
 @pytest.fixture
 def built(monkeypatch):
-    """What gets built: "planes", and the number of pieces of each table."""
-    log, planes, pieces = [], Planes.of, Pieces.of
-    monkeypatch.setattr(Planes, "of", lambda *given: log.append("planes") or planes(*given))
+    """What the filter builds: "planes", and the number of pieces of each table."""
+    log, pieces = [], Pieces.of
+    planes = SimpleNamespace(of=lambda *given: log.append("planes") or Planes.of(*given))
+    monkeypatch.setattr("nearfit.neighbours.methods.strings.filter.Planes", planes)
     monkeypatch.setattr(Pieces, "of", lambda *given: log.append(given[2]) or pieces(*given))
     return log
 
