@@ -1,3 +1,6 @@
+import re
+from datetime import timedelta
+
 import narwhals as nw
 import numpy as np
 import pandas as pd
@@ -8,6 +11,7 @@ import pytest
 import nearfit as nf
 from nearfit.frames.coordinates import read_coordinates
 
+DAY = timedelta(days=1)
 HOMES = {"name": ["a", "b", "c"], "x": [0.0, 10.0, 50.0], "y": [0, 0, 0]}
 SHOPS = {"name": ["p", "q", "r"], "x": [3.0, 10.0, 13.0], "y": [4, 1, 4], "rank": [7, 8, 9]}
 
@@ -174,6 +178,40 @@ def test_options_are_checked_however_few_the_rows(options, message):
     for sides in (table, table), (table, table[:0]), (table[:1], None), (table[:0], None):
         with pytest.raises((TypeError, nf.InputError), match=message):
             nf.join(*sides, "x", **options)
+
+
+@pytest.mark.parametrize("name", ["within", "max_distance"])
+@pytest.mark.parametrize(
+    ("on", "limit"),
+    [("x", -1), ("x", np.nan), ("x", "5km"), ("x", [1, 2]), ("x", DAY), ("t", 1), ("t", -DAY)],
+)
+def test_a_limit_is_checked_without_rows_on_the_right(frame, name, on, limit):
+    table = nw.from_native(frame({"x": [0.0, 1, 2], "t": [DAY] * 3}))
+    for right in table[:0].to_native(), nf.Index(table[:0, [on]].to_native()):
+        with pytest.raises(nf.InputError, match=f"^{name} "):
+            nf.join(table.to_native(), right, on, **{name: limit})
+
+
+@pytest.mark.parametrize(
+    ("on", "metric", "limit", "kind"),
+    [
+        ("t", None, DAY, pl.Duration),
+        ("t", "gower", 0.5, pl.Float64),
+        ("t", lambda a, b: abs(a - b).days, 1, pl.Float64),
+        ("x", "inner_product", -1, pl.Float64),
+    ],
+)
+def test_distances_keep_their_type_without_rows_on_the_right(on, metric, limit, kind):
+    table = pl.DataFrame({"x": [0.0, 1], "t": [DAY, 2 * DAY]})
+    for left, right in (table, table), (table, table[:0]), (table[:0], table[:0]):
+        joined = nf.join(left, right, on, metric=metric, within=limit, how="left")
+        assert joined["distance"].dtype == kind
+
+
+@pytest.mark.parametrize("on", ["x", ["x", "y"]])
+def test_columns_in_place_of_the_right_side_are_refused(on):
+    with pytest.raises(nf.InputError, match=re.escape(f"pass on={on!r}")):
+        nf.join(pl.DataFrame(HOMES), on)
 
 
 def test_arrays_are_not_frames():

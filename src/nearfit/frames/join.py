@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, get_args
 
 import numpy as np
@@ -149,6 +150,8 @@ def join(
         raise InputError("give ", Name("within"), " or ", Name("max_distance"), ", not both")
     limit = "max_distance" if within is None else "within"
     query_frame = _frame(left, "left")
+    if on is None:
+        _refuse_columns_as_right(right, query_frame.columns)
     options |= {"by": by, "right_by": right_by, "valid": valid, "at": at, "unique": unique}
     options |= {"metric": metric, "radius": max_distance if within is None else within}
     if one_of(direction, "direction", get_args(Direction)) != "nearest":
@@ -176,6 +179,15 @@ def _refuse_unknown(options: dict[str, Any]) -> None:
         if name not in _OPTIONS:
             hint = "; use within" if name == "radius" else near_match(name, _OPTIONS)
             raise TypeError(f"join got an unexpected keyword argument {name!r}{hint}")
+
+
+def _refuse_columns_as_right(right: Any, columns: list[Any]) -> None:
+    """Refuse `join(frame, "x")`, where the name would pass for the path of a saved index."""
+    names = listed(right) if isinstance(right, str | list | tuple) else []
+    are_columns = names and all(isinstance(name, str) and name in columns for name in names)
+    if are_columns and not (isinstance(right, str) and Path(right).exists()):
+        end = f" is {right!r}; to pair a frame's rows with each other, pass on={right!r}"
+        raise InputError(Name("right"), end)
 
 
 def _sides(

@@ -122,10 +122,10 @@ def _search(
         yield _nearest(points, queries, min(k, available), radius, keeps_empty, options)
         return
     _check_options(options, queries is not None)
-    if row_count(points):
+    if row_count(points) or isinstance(points, nf.Index):
         yield from _all_within(points, queries, 0 if radius is None else radius, options)
     else:  # no search can be made of points whose type and width may be unknown
-        yield _no_matches(points if queries is None else queries)
+        yield _no_matches(points if queries is None else queries, radius, options.get("metric"))
 
 
 def _check_options(options: dict[str, Any], has_queries: bool) -> None:
@@ -141,13 +141,20 @@ def _check_options(options: dict[str, Any], has_queries: bool) -> None:
     Restrictions.of("max_distance", None, conditions, has_queries)
 
 
-def _no_matches(queries: Any) -> Matches:
-    from nearfit.core.inputs.times.read import holds_times, read_times
-    from nearfit.core.inputs.times.units import duration_type
+def _no_matches(queries: Any, radius: Any, given_metric: Any) -> Matches:
+    """The result without points. The queries alone then say whether distances are durations."""
+    from nearfit.core.inputs.times.read import holds_times
+    from nearfit.neighbours.conditions.reading import read_limits
+    from nearfit.neighbours.metrics.lookup import resolve
 
-    kind = duration_type(read_times(queries, "queries")[0].dtype) if holds_times(queries) else float
+    metric = resolve(given_metric, {})
+    if holds_times(queries) and not metric.takes_mixed:
+        no_times = nf.Index(queries[:0], metric)
+        return _of_hits(no_times.within(queries, 0 if radius is None else radius))
+    if radius is not None and (count := row_count(queries)):
+        read_limits(radius, "radius", count, metric.may_be_negative)
     query_row, rank, row = np.empty((3, 0), np.int64)
-    return Matches(query_row, rank, row, np.empty(0, kind))
+    return Matches(query_row, rank, row, np.empty(0))
 
 
 def _all_within(
