@@ -30,9 +30,7 @@ def frame_column(labels: Array) -> Array:
         return labels
     if set(map(type, labels)) in ({datetime.datetime}, {datetime.date}, {datetime.timedelta}):
         return labels.copy()
-    if len(labels) and all(
-        map(is_date, labels)
-    ):  # some have nanoseconds, which only `datetime64` holds
+    if len(labels) and all(map(is_date, labels)):  # some have nanoseconds, which `datetime` lacks
         return frame_column(without_zones(labels))
     return np.array([str(label) for label in labels])
 

@@ -59,7 +59,7 @@ class Remainder(NamedTuple):
     parts: Ints
 
 
-class _Operands(NamedTuple):
+class _BothSides(NamedTuple):
     """The rows by position as the metric takes them, and how its distances become radii."""
 
     queries: Array
@@ -127,7 +127,7 @@ def match_by_chain(
     asked, held = queries.points.take(orders[0]), encoded.take(orders[1])
     metric = metric.prepare(held, asked, len(asked) * len(held))
     own = metric.operands(held, asked)
-    operands = _Operands(
+    operands = _BothSides(
         own.queries,
         for_kernel(np.ascontiguousarray(held.array)),
         own.constants,
@@ -210,13 +210,13 @@ def _chain_kernel(measure: Measure, norm: Any, radius: Any, periodic: bool) -> C
         return bounds
 
     @inline
-    def between(operands: _Operands, side: int, own: int, other: int, limit: float) -> float:
+    def between(operands: _BothSides, side: int, own: int, other: int, limit: float) -> float:
         """The metric always gets the query first, since it need not be symmetric."""
         query, point = (own, other) if side == _QUERIES else (other, own)
         return measure(operands.queries, query, operands.points, point, limit, operands.constants)
 
     @inline
-    def pruning_bound(operands: _Operands, own: Floats, distance: float) -> float:
+    def pruning_bound(operands: _BothSides, own: Floats, distance: float) -> float:
         """The greatest lower bound that something within this distance of a row can have."""
         length = 0.0
         for axis in range(FIRST_AXIS, own.size):
@@ -226,7 +226,7 @@ def _chain_kernel(measure: Measure, norm: Any, radius: Any, periodic: bool) -> C
 
     @inline
     def nearest(
-        trees: Any, link: int, operands: _Operands, constraints: Constraints, links: _Links
+        trees: Any, link: int, operands: _BothSides, constraints: Constraints, links: _Links
     ) -> tuple[float, int]:
         """The distance and position of the partner that makes the least pair with a link."""
         side, start = link % 2, links.positions[link]
@@ -285,7 +285,7 @@ def _chain_kernel(measure: Measure, norm: Any, radius: Any, periodic: bool) -> C
     @kernel
     def follow(
         trees: Any,
-        operands: _Operands,
+        operands: _BothSides,
         constraints: Constraints,
         ledger: Ledger,
         links: _Links,

@@ -61,9 +61,8 @@ def open_source(stream: Any, wanted: Sequence[str], dialect: Dialect, words: boo
     is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     if dialect.encoding or is_utf16:
         text = io.TextIOWrapper(stream, dialect.encoding or "utf-16")
-        stream = archives.buffered(
-            lambda size: text.read(size // 4).encode()
-        )  # 4 bytes at most each
+        # A character takes at most 4 bytes in UTF-8.
+        stream = archives.buffered(lambda size: text.read(size // 4).encode())
     return open_words(stream, dialect) if words else _open_text(stream, wanted, dialect)
 
 

@@ -129,9 +129,8 @@ class RowReader:
         while (batch := next(batches, None)) is not None or held:
             if batch is not None:
                 held.append(batch)
-                if (
-                    len(held).bit_count() > 1
-                ):  # parse at 1, 2, 4... batches, to keep the time linear
+                # Parse at 1, 2, 4... batches, to keep the time linear.
+                if len(held).bit_count() > 1:
                     continue
             cells = pl.concat(held, how="vertical_relaxed")
             columns = cells.to_dict()
