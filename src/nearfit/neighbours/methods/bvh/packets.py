@@ -204,7 +204,7 @@ def packet_kernel(
     bound_to_prune, bound_to_count = functions.bound_to_prune, functions.bound_to_count
     find_keys = key_finder(functions, is_projected, lanes)
 
-    # The steps share so many arrays that as functions they would take a quarter longer to compile.
+    # The steps share so many arrays that as functions they would take longer to compile.
     @kernel
     def search_packets(
         nodes: Nodes,
