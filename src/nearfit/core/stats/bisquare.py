@@ -15,10 +15,6 @@ def _rounding(least: Floats, most: Floats) -> Floats:
     return np.maximum(_ROUNDING * most - _ROUNDING * least, 5e-324)
 
 
-def _as_one_run(y: Floats) -> Runs:
-    return Runs(np.array((0, len(y))))
-
-
 def residual_scales(sizes: Floats, y: Floats, runs: Runs) -> Floats:
     """Each run's median of the absolute residuals `sizes`, but at least the rounding error of `y`.
 
@@ -45,14 +41,9 @@ def have_collapsed(residuals: Floats, y: Floats, runs: Runs) -> Array:
     return np.asarray((runs.max(sizes) / CUTOFF > scales) & (runs.median(sizes) < scales))
 
 
-def has_collapsed(residuals: Floats, y: Floats) -> bool:
-    """`have_collapsed` of all the rows."""
-    return bool(have_collapsed(residuals, y, _as_one_run(y))[0])
-
-
-def bisquare_weights(residuals: Floats, y: Floats, runs: Runs | None = None) -> Floats:
+def bisquare_weights(residuals: Floats, y: Floats, runs: Runs) -> Floats:
     """(1 − u²)² for u = |residual| / (6 × its run's scale): 1 up to u = 0.001, 0 above 0.999."""
-    u, runs = np.abs(residuals), runs or _as_one_run(y)
+    u = np.abs(residuals)
     with np.errstate(over="ignore"):
         u /= runs.spread(residual_scales(u, y, runs))
         u /= CUTOFF
