@@ -186,7 +186,7 @@ def _draw_bars(
         words = side.coordinates
         are_words = isinstance(words, list) and isinstance(words[0], str)
         names = [words[row] if are_words else f"row {side.rows[row]}" for row in rows]
-        return [n if len(n) <= _LONGEST_NAME else n[: _LONGEST_NAME - 1] + "…" for n in names]
+        return [style.one_line(name, _LONGEST_NAME) for name in names]
 
     names = named(points, found.row)
     if len(queries.rows) > 1:

@@ -37,10 +37,10 @@ def new_figure(width: float = 8, height: float = 5) -> Figure:
     return plt.figure(figsize=(width, height), layout=layout, FigureClass=_Figure)
 
 
-def one_line(text: object) -> str:
+def one_line(text: object, longest: int = _LONGEST_TEXT) -> str:
     """A user's text as one line of bounded length."""
     line = "".join(each if each.isprintable() else " " for each in str(text))
-    return line if len(line) <= _LONGEST_TEXT else line[: _LONGEST_TEXT - 1] + "…"
+    return line if len(line) <= longest else line[: longest - 1] + "…"
 
 
 def literal(text: object) -> str:
