@@ -1,4 +1,4 @@
-"""The array types of annotations, and arrays as kernels want them."""
+"""The array types of annotations, arrays as kernels want them, and offsets into arrays."""
 
 import ctypes
 import math
@@ -43,8 +43,23 @@ def _aligned(allocate: Callable[..., Array], shape: tuple[int, ...], dtype: DTyp
     return np.ndarray(shape, dtype, memory, start)
 
 
+def offsets_of(counts: Array | list[int]) -> Ints:
+    """Where each of a series of runs starts, and where the last one ends."""
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.add.accumulate(counts, out=offsets[1:])
+    return offsets
+
+
 def concatenated_ranges(starts: Ints, lengths: Ints) -> Ints:
     """`range(start, start + length)` for each start and length, one after another."""
     positions: Ints = (starts + lengths - lengths.cumsum()).repeat(lengths)
     positions += np.arange(len(positions))
     return positions
+
+
+def ordinals(values: Array) -> Ints:
+    """Integers in the order of int64 or float64 values. Adjacent floats differ by 1."""
+    if values.dtype.kind != "f":
+        return values
+    bits: Ints = values.view(np.int64)
+    return np.where(bits < 0, -(bits & (2**63 - 1)), bits)

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.core.arrays import Array
+from nearfit.core.arrays import Array, offsets_of
 from nearfit.core.errors import Translation
 from nearfit.core.inputs.convert import row_count
 from nearfit.core.inputs.times.units import in_unit
 from nearfit.neighbours.collector.merge import merge_hits, merge_nearest
-from nearfit.neighbours.collector.results import EMPTY, Hits, Neighbours, offsets_of
+from nearfit.neighbours.collector.results import EMPTY, Hits, Neighbours
 from nearfit.neighbours.conditions.keywords import OF_QUERIES, as_keywords
 from nearfit.neighbours.functions import nearest
 from nearfit.neighbours.metrics.elapsed import as_keys, from_keys

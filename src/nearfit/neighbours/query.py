@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearfit.core.arrays import Array, Floats, Ints, read_only
+from nearfit.core.arrays import Array, Floats, Ints, offsets_of, read_only
 from nearfit.core.errors import InputError, Name, Translation
 from nearfit.core.inputs.checks import one_of, true_or_false, whole_number
 from nearfit.core.memory import refuse_beyond_memory
 from nearfit.neighbours.collector.constraints import of_queries, plain
 from nearfit.neighbours.collector.result_set import Constraints
-from nearfit.neighbours.collector.results import Hits, Neighbours, offsets_of
+from nearfit.neighbours.collector.results import Hits, Neighbours
 from nearfit.neighbours.conditions.keywords import Conditions, Limit, Restrictions
 from nearfit.neighbours.conditions.reading import limit_and_direction, read_mask
 from nearfit.neighbours.conditions.shapes import Shape, as_rows

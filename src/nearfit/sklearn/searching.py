@@ -14,13 +14,13 @@ from sklearn import get_config
 from sklearn.metrics import DistanceMetric
 from sklearn.utils.validation import check_is_fitted
 
-from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.arrays import Array, Floats, Ints, offsets_of
 from nearfit.core.errors import InputError, Name, Row, Translation
 from nearfit.core.inputs.checks import whole_number
 from nearfit.core.inputs.convert import as_floats, row_count
 from nearfit.core.inputs.frames import frame_names
 from nearfit.core.inputs.rounding import first_rounded
-from nearfit.neighbours.collector.results import EMPTY, Hits, Neighbours, offsets_of
+from nearfit.neighbours.collector.results import EMPTY, Hits, Neighbours
 from nearfit.neighbours.index import Index
 from nearfit.neighbours.metrics.axes import refuse_swapped
 from nearfit.neighbours.metrics.base import BaseMetric

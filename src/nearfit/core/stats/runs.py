@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.arrays import Array, Floats, Ints, offsets_of
 from nearfit.core.lazy import lazy
 
 
@@ -18,9 +18,7 @@ class Runs:
 
     @classmethod
     def of_sizes(cls, sizes: Array | list[int]) -> "Runs":
-        starts = np.zeros(len(sizes) + 1, np.int64)
-        np.add.accumulate(sizes, out=starts[1:])
-        return cls(starts)
+        return cls(offsets_of(sizes))
 
     def __len__(self) -> int:
         return len(self.sizes)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Ints, read_only
+from nearfit.core.arrays import Array, Ints, offsets_of, read_only
 from nearfit.core.jit.decorators import kernel
 from nearfit.core.memory import refuse_beyond_memory
 from nearfit.core.simd import (
@@ -26,7 +26,6 @@ from nearfit.core.simd import (
 from nearfit.core.threads import run_chunks
 from nearfit.neighbours.collector.merge import FEWER_HITS
 from nearfit.neighbours.collector.result_set import ResultArrays
-from nearfit.neighbours.collector.results import offsets_of
 from nearfit.neighbours.collector.sort import RUN
 
 _MOST_RANKED = 256  # rows of one query; ranking takes quadratic time, so NumPy sorts more

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.arrays import Array, Floats, Ints, offsets_of
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.checks import whole_number
 
@@ -184,10 +184,3 @@ class Hits:
 
     def __repr__(self) -> str:
         return f"<Hits: {len(self.indices):,} for {len(self):,} queries>"
-
-
-def offsets_of(counts: Ints) -> Ints:
-    """Where each of a series of runs starts, and where the last one ends."""
-    offsets = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=offsets[1:])
-    return offsets

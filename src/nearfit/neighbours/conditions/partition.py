@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from nearfit.core.arrays import Ints, concatenated_ranges
+from nearfit.core.arrays import Ints, concatenated_ranges, offsets_of
 from nearfit.core.errors import Translation
 from nearfit.core.threads import run_chunks
 from nearfit.neighbours.collector.constraints import (
@@ -18,7 +18,7 @@ from nearfit.neighbours.collector.constraints import (
 )
 from nearfit.neighbours.collector.pairs import LaterRows, table_of_pairs
 from nearfit.neighbours.collector.result_set import Constraints
-from nearfit.neighbours.collector.results import Hits, Neighbours, offsets_of
+from nearfit.neighbours.collector.results import Hits, Neighbours
 from nearfit.neighbours.dynamic.segment import (
     COMPILING,
     Recipe,

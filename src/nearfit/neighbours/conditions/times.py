@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Ints
+from nearfit.core.arrays import Array, Ints, ordinals
 from nearfit.core.errors import InputError, Name, in_row
 from nearfit.core.inputs.convert import as_array, as_floats, is_missing
 from nearfit.core.inputs.frames import EXACT_INTEGERS
@@ -34,7 +34,7 @@ class Times(NamedTuple):
 
     def keys(self) -> Ints:
         """Integers in the order of the times, with NEVER for those that are missing."""
-        keys = _ordered(self.values)
+        keys = ordinals(self.values)
         return np.where(self.is_missing, NEVER, keys) if self.is_missing.any() else keys
 
 
@@ -69,8 +69,8 @@ def spans_of(starts: Times, stops: Times, at: Times, count: int) -> Ints:
             raise _unlike(typed[0], times)
     spans = np.empty((count, 2), np.int64)
     (first, is_late), (last, is_early) = _rounded(starts, at, 1), _rounded(stops, at, -1)
-    spans[:, 0] = np.where(starts.is_missing, EARLIEST, np.maximum(_ordered(first), EARLIEST))
-    spans[:, 1] = np.where(stops.is_missing, LATEST, _ordered(last))
+    spans[:, 0] = np.where(starts.is_missing, EARLIEST, np.maximum(ordinals(first), EARLIEST))
+    spans[:, 1] = np.where(stops.is_missing, LATEST, ordinals(last))
     spans[np.broadcast_to(is_late | is_early, count)] = LATEST, EARLIEST
     return spans
 
@@ -132,11 +132,3 @@ def _rounded(ends: Times, at: Times, way: int) -> tuple[Array, Array]:
         whole = values * min(ratio, LATEST)
     whole = np.where(is_above, LATEST, np.where(is_below, EARLIEST, whole)).astype(np.int64)
     return whole, is_above if way > 0 else is_below
-
-
-def _ordered(values: Array) -> Ints:
-    """Integers in the order of `values`."""
-    if values.dtype.kind != "f":
-        return values
-    bits: Ints = values.view(np.int64)
-    return np.where(bits < 0, -(bits & LATEST), bits)

@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.arrays import Array, Floats, Ints, offsets_of
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import (
     Lanes,
@@ -24,7 +24,6 @@ from nearfit.core.simd import (
     widen,
 )
 from nearfit.core.threads import run_chunks
-from nearfit.neighbours.collector.results import offsets_of
 from nearfit.neighbours.methods.strings.planes import (
     BLOCK,
     PLANES,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Ints
+from nearfit.core.arrays import Array, Ints, offsets_of
 from nearfit.core.errors import InputError
 from nearfit.core.jit.decorators import kernel
 from nearfit.core.memory import refuse_beyond_memory
@@ -18,7 +18,7 @@ from nearfit.neighbours.collector.constraints import of_queries
 from nearfit.neighbours.collector.merge import FEWER_HITS
 from nearfit.neighbours.collector.pairs import LaterRows, pack_rows
 from nearfit.neighbours.collector.result_set import ResultArrays, hits_output
-from nearfit.neighbours.collector.results import Hits, offsets_of
+from nearfit.neighbours.collector.results import Hits
 from nearfit.neighbours.collector.sort import Candidates, copy
 from nearfit.neighbours.methods.batch import Batch
 from nearfit.neighbours.points.base import PointSet

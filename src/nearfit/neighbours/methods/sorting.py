@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Ints, read_only
+from nearfit.core.arrays import Array, Ints, offsets_of, read_only
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import select, unsigned
 from nearfit.core.threads import run_chunks
-from nearfit.neighbours.collector.results import EMPTY, offsets_of
+from nearfit.neighbours.collector.results import EMPTY
 
 _CHUNK = 1 << 17  # rows
 _SAMPLE = 1024

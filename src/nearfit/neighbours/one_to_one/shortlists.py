@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints, concatenated_ranges
+from nearfit.core.arrays import Array, Floats, Ints, concatenated_ranges, offsets_of
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import as_index, prefetch
 from nearfit.neighbours.collector.heap import push, sift_down
-from nearfit.neighbours.collector.results import EMPTY, Neighbours, offsets_of
+from nearfit.neighbours.collector.results import EMPTY, Neighbours
 from nearfit.neighbours.collector.sort import Candidates, precedes
+from nearfit.neighbours.methods.duplicates.rows import link_copies
 from nearfit.neighbours.one_to_one.ledger import Ledger, enter
 
 _NONE = -1
@@ -47,7 +48,7 @@ class Shortlists:
         needs = np.bincount(codes) * ledger.rows.shape[1]
         cursors, turns = np.zeros(len(needs), np.int64), np.full(len(needs), _NONE)
         next_copy = np.empty_like(codes)
-        _link_copies(codes, turns, next_copy)
+        link_copies(codes, turns, next_copy)
         pool = np.empty(0), np.empty(0, np.int64)
         self._lists = _SharedLists(*pool, cursors, cursors.copy(), turns, codes, next_copy)
         self._needs = needs  # by list: the partners that its queries still lack
@@ -136,12 +137,6 @@ class Shortlists:
         cursors[:] = offsets[1:] - np.minimum(sizes, stops - cursors)
         stops[:] = offsets[1:]
         return distances[kept], rows[kept]
-
-
-@kernel
-def _link_copies(codes: Ints, firsts: Ints, next_copy: Ints) -> None:
-    for query in range(codes.size - 1, -1, -1):
-        next_copy[query], firsts[codes[query]] = firsts[codes[query]], query
 
 
 @inline

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.arrays import Array, Floats, Ints, offsets_of
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import Lanes, highest, lane_numbers, load, lowest, select
-from nearfit.neighbours.collector.results import offsets_of
 from nearfit.neighbours.methods.bvh.build import LEAF_SIZE
 from nearfit.neighbours.methods.bvh.morton import UNDIVIDED, morton_order
 

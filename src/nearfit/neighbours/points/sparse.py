@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints, concatenated_ranges, read_only
+from nearfit.core.arrays import Array, Floats, Ints, concatenated_ranges, offsets_of, read_only
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.convert import as_floats, is_sparse
 from nearfit.core.jit.decorators import inline, kernel
@@ -112,9 +112,8 @@ class SparsePoints(PointSet):
     def _gathered(self) -> tuple[Ints, Ints, Array]:
         """New arrays of the rows' offsets, columns and values, in row order."""
         lengths = self.lengths()
-        offsets = np.concatenate([[0], np.cumsum(lengths)])
         chosen = concatenated_ranges(self.array[:, START].astype(np.int64), lengths)
-        return offsets, self.entries.columns[chosen], self.entries.values[chosen]
+        return offsets_of(lengths), self.entries.columns[chosen], self.entries.values[chosen]
 
     def owned(self, threads: int = 1, borrow: bool = True) -> Self:
         """These points without the entries of other rows."""
@@ -126,7 +125,7 @@ class SparsePoints(PointSet):
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         parts = [part.owned() for part in parts]
-        shifts = np.cumsum([0, *(len(part.entries.columns) for part in parts)])
+        shifts = offsets_of([len(part.entries.columns) for part in parts])
         arrays = [part.array + np.array([shifts[i], shifts[i], 0]) for i, part in enumerate(parts)]
         entries = map(np.concatenate, zip(*(part.entries for part in parts), strict=True))
         return parts[0]._like(np.concatenate(arrays), *entries)

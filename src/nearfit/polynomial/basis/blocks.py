@@ -9,7 +9,7 @@ import threading
 import numpy as np
 
 from nearfit.core import doubledouble as dd
-from nearfit.core.arrays import Floats, Ints
+from nearfit.core.arrays import Floats, Ints, aligned_zeros
 from nearfit.core.jit.decorators import inline
 from nearfit.core.simd import (
     LANES,
@@ -35,9 +35,7 @@ def scratch_block(lines: int) -> Floats:
     """This thread's block, with at least so many lines, aligned to the processor's cache lines."""
     block: Floats | None = getattr(_own, "block", None)
     if block is None or len(block) < lines:
-        memory = np.zeros(lines * 2 * BLOCK + LANES)
-        first = -memory.ctypes.data // 8 % LANES
-        block = _own.block = memory[first : first - LANES].reshape(lines, 2 * BLOCK)
+        block = _own.block = aligned_zeros((lines, 2 * BLOCK), np.float64)
     return block
 
 

@@ -9,13 +9,12 @@ from decimal import Decimal
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints
+from nearfit.core.arrays import Array, Floats, Ints, ordinals
 from nearfit.core.errors import InputError
 from nearfit.polynomial.basis.conversion import precision
 from nearfit.polynomial.basis.recurrence import SCALE, Y
 from nearfit.polynomial.calculus.polynomial import Polynomial
 
-_MAGNITUDE_BITS = np.iinfo(np.int64).max
 _MOST_SECANT_STEPS = 12
 _POINTS_A_STEP = 1024
 
@@ -26,12 +25,8 @@ Probe = tuple[Floats, Floats]
 """An x for each function, and its value there."""
 
 
-def _flip(bits: Ints) -> Ints:
-    """Map the bits of floats to integers in the same order, or back."""
-    return np.where(bits < 0, -(bits & _MAGNITUDE_BITS), bits)
-
-
 def _floats(ranks: Ints) -> Floats:
+    """The inverse of `ordinals`."""
     return np.copysign(np.abs(ranks).view(np.float64), ranks)
 
 
@@ -44,7 +39,7 @@ def _bisect(gap: Gap, which: Ints, positive: Floats, negative: Floats) -> Floats
     count = len(which)
     bits = max((_POINTS_A_STEP // count).bit_length() - 1, 1)
     parts, rows = np.arange((1 << bits) + 1), np.arange(count)
-    ends = _flip(np.column_stack([positive, negative]).view(np.int64))
+    ends = ordinals(np.column_stack([positive, negative]))
     functions, is_positive = which.repeat(len(parts) - 2), np.zeros((count, 1 << bits), bool)
     for _ in range(0, 64, bits):
         # The high and low bits of the width are shared out apart, as the width may overflow.

@@ -9,7 +9,7 @@ from functools import reduce
 import numpy as np
 
 from nearfit.core import doubledouble as dd
-from nearfit.core.arrays import Floats, Ints
+from nearfit.core.arrays import Floats, Ints, offsets_of
 from nearfit.core.jit.decorators import kernel
 from nearfit.core.simd import LANES, minimum, splat
 from nearfit.core.simd.items import entry, item, set_entry, set_item
@@ -85,7 +85,7 @@ def _window_sums(
 ) -> tuple[Floats, Ints]:
     """The sum of the scores in every window that holds a row, and where each group's sums start."""
     design, residuals, _ = influence_of(model, solution, rows)
-    starts = Runs.of_sizes(np.diff(rows.starts) + lags).starts
+    starts = offsets_of(np.diff(rows.starts) + lags)
     sums = np.empty((model.size, starts[-1]))
     _slide(design, residuals, rows.starts, lags, sums, starts)
     return sums, starts

@@ -50,7 +50,7 @@ def find_duplicates(
     expected = len(points) if 2 * repeats < len(sample) else 16 * len(sample)
     representatives, codes = distinct(_keys(points, by_value), expected)
     next_duplicate = np.empty(len(points), np.int32)
-    _chain(codes, np.full(len(representatives), -1, np.int32), next_duplicate)
+    link_copies(codes, np.full(len(representatives), -1, np.int32), next_duplicate)
     return representatives, read_only(next_duplicate)
 
 
@@ -105,7 +105,7 @@ def many_copies(queries: Array) -> tuple[Ints, Ints] | None:
 
 
 @kernel
-def _chain(codes: Ints, later: Array, next_duplicate: Array) -> None:
+def link_copies(codes: Ints, later: Array, next_duplicate: Array) -> None:
     """Link each row to the next with its code. `later` starts as -1 for each code."""
     for row in range(codes.size - 1, -1, -1):
         next_duplicate[row], later[codes[row]] = later[codes[row]], row

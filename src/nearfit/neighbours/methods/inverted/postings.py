@@ -4,11 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints, aligned_zeros, read_only
+from nearfit.core.arrays import Array, Floats, Ints, aligned_zeros, offsets_of, read_only
 from nearfit.core.hashing import distinct_rows
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import maximum, rint, select, sqrt, unsigned
-from nearfit.neighbours.collector.results import offsets_of
 from nearfit.neighbours.points.sparse import Entries, SparsePoints, raised, span
 from nearfit.neighbours.points.vocabulary import ABSENT, Vocabulary
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Ints, aligned_zeros, read_only
+from nearfit.core.arrays import Array, Ints, aligned_zeros, offsets_of, read_only
 from nearfit.core.jit.decorators import inline, kernel
 from nearfit.core.simd import (
     Lanes,
@@ -26,7 +26,6 @@ from nearfit.core.simd import (
     widen,
 )
 from nearfit.neighbours.collector.result_set import Collector, begin, finish, offer, worst
-from nearfit.neighbours.collector.results import offsets_of
 from nearfit.neighbours.methods.sorting import by_part, first_above
 from nearfit.neighbours.methods.strings.order import could_be_kept, last_unwanted
 from nearfit.neighbours.metrics.text.alignments import LONGEST_PREFIX, Alignment, Patterns, aligner
