@@ -220,3 +220,16 @@ def test_thousands_of_groups_that_chunks_partly_share():
     for rows in np.array_split(np.arange(len(x)), 4)[::-1]:
         total.update(x[rows], y[rows], by=by[rows])
     np.testing.assert_allclose(total.fit().coef, nf.fit_many(x, y, 2, by=by).coef, rtol=1e-15)
+
+
+@pytest.mark.parametrize("name", ["x", "y", "weights"])
+@pytest.mark.parametrize("groups", [{}, {"by": CODES}])
+def test_chunks_that_come_again_with_other_values_are_refused(name, groups):
+    columns = {"x": X + 1e3, "y": Y + 1e6, "weights": 1e200 * (1.0 + CODES), **groups}
+    accumulator = accumulate(chunked(100, **columns), 2, errors="unequal")
+    shuffled = {key: values[np.argsort(Y)] for key, values in columns.items()}
+    whole = (nf.fit_many if groups else nf.fit)(**columns, degree=2, errors="unequal")
+    assert_allclose(accumulator.fit(lambda: chunked(77, **shuffled)).stderr, whole.stderr, 1e-9)
+    columns[name][300] *= 1.001
+    with pytest.raises(nf.InputError, match="again gave other values"):
+        accumulator.fit(lambda: chunked(100, **columns))
