@@ -30,6 +30,8 @@ def test_every_option_is_a_keyword_with_the_same_default(function):
         {"nan_policy": "drop"},
         {"max_degree": -1},
         {"terms": [0.5]},
+        {"terms": [[0, [1, 2]]]},
+        {"degree": "2"},
     ],
     ids=str,
 )

@@ -15,7 +15,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from nearfit.core.errors import InputError, Name, Translation
-from nearfit.core.inputs.checks import one_of, true_or_false, whole_number
+from nearfit.core.inputs.checks import near_match, one_of, true_or_false, whole_number
 from nearfit.core.inputs.convert import as_floats
 from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.inputs.samples import NanPolicy
@@ -80,7 +80,11 @@ class FitSpec:
         if self.max_degree is not None:
             check_size(degree=whole_number(self.max_degree, "max_degree", self.lowest_degree))
         if isinstance(self.degree, str):
-            one_of(self.degree, "degree", ["auto"])
+            if self.degree != "auto":
+                hint = near_match(self.degree, ["auto"])
+                raise InputError(
+                    _DEGREE, f" must be a whole number or 'auto', not {self.degree!r}{hint}"
+                )
         elif self.degree is not None:
             whole_number(self.degree, "degree")
         if self.chooses_degree:
@@ -163,7 +167,7 @@ class FitSpec:
         for term in self.terms:
             if len(term) != predictors:
                 raise InputError(
-                    f"the term {term} needs one power for each of {predictors} predictors",
+                    f"the term {term} needs one power for each predictor, and x has {predictors}",
                     argument="terms",
                 )
         return model_of(self.terms)
@@ -205,7 +209,8 @@ def _read_terms(terms: Any) -> tuple[Term, ...] | None:
         raise InputError(
             _TERMS, f" must list powers, such as [0, 2] or [(0, 0), (1, 1)], not {terms!r}"
         )
-    rows = [np.ravel(term).tolist() for term in terms]
+    rows = [list(term) if _is_sequence(term) else [term] for term in terms]
+    rows = [[p.item() if getattr(p, "shape", None) == () else p for p in row] for row in rows]
     for power in (power for row in rows for power in row):
         if type(power) is not int or power < 0:
             raise InputError(_TERMS, f" has {power!r}; a power is a whole number of at least 0")

@@ -48,3 +48,8 @@ def test_every_entry_point_raises_it(tmp_path):
     with pytest.raises(nf.NoUniqueFit) as caught:
         nf.fit([-1, 1, 1, 1, -1], [*y, 0], terms=[0, 2, 4])
     assert caught.value.terms == ((2,), (4,))
+
+
+def test_a_column_of_ones_is_to_be_dropped():
+    with pytest.raises(nf.NoUniqueFit, match=r"x1 has only 1 distinct value.*drop that column"):
+        nf.fit([[1, 0], [1, 1], [1, 3], [1, 4]], [1, 2, 3, 5], 1)

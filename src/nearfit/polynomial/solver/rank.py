@@ -107,8 +107,10 @@ def refuse_too_few_points(
     else:
         values = "value, which supports" if count == 1 else "values, which support"
         reason = f"only {count} distinct {values} degree {count - 1} at most, not {degree}"
-    terms = model.terms_at(dependent)
-    raise NoUniqueFit(f"{label} has {reason}; {_LOWER_THE_DEGREE}", terms=terms, argument="x")
+    advice, terms = _LOWER_THE_DEGREE, model.terms_at(dependent)
+    if count == 1 and model.predictors > 1 and model.chosen[0]:
+        advice = "drop that column, since the fit has a constant term of its own"
+    raise NoUniqueFit(f"{label} has {reason}; {advice}", terms=terms, argument="x")
 
 
 def too_few_rows(model: Model, rows: int, dependent: Array) -> NoUniqueFit:
