@@ -8,7 +8,7 @@ import numpy as np
 from nearfit.core.arrays import Array, offsets_of
 from nearfit.core.errors import Translation
 from nearfit.core.inputs.convert import row_count
-from nearfit.core.inputs.times.units import in_unit
+from nearfit.core.inputs.times.units import finest_unit, in_unit
 from nearfit.neighbours.collector.merge import merge_hits, merge_nearest
 from nearfit.neighbours.collector.results import EMPTY, Hits, Neighbours
 from nearfit.neighbours.conditions.keywords import OF_QUERIES, as_keywords
@@ -54,7 +54,7 @@ def search(
 def best(k: int, answers: list[Any]) -> Neighbours | Hits:
     """The k nearest of several answers to the same queries; for `Hits`, with all that tie."""
     if answers[0].distances.dtype.kind == "m":
-        unit = np.result_type(*(each.distances for each in answers))
+        unit = finest_unit(*(each.distances.dtype for each in answers))
         keyed = [
             _with_distances(each, as_keys(in_unit(each.distances, unit, "queries")))
             for each in answers

@@ -158,3 +158,31 @@ def test_pythons_times_are_read_as_numpy_reads_them(times, unit, gaps):
 def test_a_zoned_time_may_lie_beyond_pythons_years_in_utc(gap):
     last = datetime.datetime.max.replace(tzinfo=datetime.timezone(datetime.timedelta(hours=-5)))
     assert read_times([last, gap], "x")[0][0] == np.datetime64("10000-01-01T04:59:59.999999")
+
+
+@pytest.mark.parametrize("unit", ["ps", "fs", "as"])
+@pytest.mark.parametrize("kind", "mM")
+def test_units_too_far_apart_for_numpy_are_compared(kind, unit):
+    fine, days = np.array([5, 2, 9], f"{kind}8[{unit}]"), np.array([0, 200], f"{kind}8[D]")
+    distances, rows = nf.Index(fine).nearest(days[:1], k=2)
+    assert (distances.dtype, distances.view(np.int64).tolist()) == (f"m8[{unit}]", [[2, 5]])
+    assert rows.tolist() == [[1, 0]]
+    with pytest.raises(nf.InputError, match="in row 1, which is beyond the range"):
+        nf.Index(fine).nearest(days)
+    mixed, _ = read_times([days[0], fine[0], None], "x")
+    assert mixed.view(np.int64).tolist() == [0, 5, -(2**63)]
+
+
+def test_a_stream_may_mix_days_and_picoseconds():
+    sums = nf.Accumulator(1).update(np.array([86400 * 10**12], "M8[ps]"), [3])
+    assert sums.update(np.array([0, 2], "M8[D]"), [1, 5]).fit().coef.tolist() == [1, 2]
+
+
+def test_groups_of_picoseconds_are_smoothed():
+    smooths = nf.loess_many(K.astype("M8[ps]"), 2.0 * K, span=1, degree=1, by=K % 2)
+    assert_allclose(smooths.fitted, 2.0 * K)
+
+
+def test_months_beside_weeks_keep_their_days():
+    mixed, _ = read_times([np.datetime64("2024-03"), np.datetime64("2024-01-04", "W")], "x")
+    assert mixed.astype(str).tolist() == ["2024-03-01", "2024-01-04"]

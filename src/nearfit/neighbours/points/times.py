@@ -9,7 +9,7 @@ from nearfit.core.arrays import Array
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.labelled import own_names, select_columns
 from nearfit.core.inputs.times.read import DURATIONS, read_times
-from nearfit.core.inputs.times.units import MOST_TICKS, in_unit, tick
+from nearfit.core.inputs.times.units import MOST_TICKS, finest_unit, in_unit, tick
 from nearfit.core.lazy import lazy
 from nearfit.core.storage import State
 from nearfit.neighbours.points.base import PointSet, Schema
@@ -52,14 +52,14 @@ class TimePoints(PointSet):
                 Name(argument), f" has {kind}, but ", others, f" has {schema.times}; {advice}"
             )
         is_single = is_one_point(times.shape, argument, schema)
-        finer = np.promote_types(times.dtype, str(schema.dtype))
+        finer = finest_unit(times.dtype, schema.dtype)
         return cls.of(in_unit(times, finer, argument, with_row=True)), is_single
 
     def values(self) -> Array:
         return self.array.view(self.dtype)
 
     def as_given(self, schema: Schema, shape: tuple[int, ...]) -> Any:
-        times = in_unit(self.values(), np.promote_types(self.dtype, str(schema.dtype)), "points")
+        times = in_unit(self.values(), finest_unit(self.dtype, schema.dtype), "points")
         return times.reshape(shape if schema.are_scalars else (*shape, 1))[()]
 
     def __getitem__(self, rows: slice | Array) -> Self:
@@ -73,7 +73,7 @@ class TimePoints(PointSet):
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        finest = np.result_type(*(part.dtype for part in parts))
+        finest = finest_unit(*(part.dtype for part in parts))
         return cls.of(np.concatenate([in_unit(part.values(), finest, "points") for part in parts]))
 
     def state(self) -> State:

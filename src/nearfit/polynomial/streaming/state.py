@@ -77,7 +77,7 @@ class AccumulatorState:
 
     def add(self, other: "AccumulatorState") -> None:
         """Add the sums of `other`, which has none waiting."""
-        is_alike = other.schema == self.schema and not self.schema.is_grouped
+        is_alike = _are_equal(other.schema, self.schema) and not self.schema.is_grouped
         if is_alike and len(self._waiting) < min(64, (1 << 16) // self.model.size**2):
             self._waiting.append(other.sums)  # merging many at once is faster, and rounds less
         else:
@@ -139,9 +139,16 @@ def state_of_chunk(model: Model, table: Columns, by: Any, threads: int | None) -
     return state
 
 
+def _are_equal(first: FitSchema, second: FitSchema) -> bool:
+    try:
+        return first == second
+    except OverflowError:  # NumPy cannot compare an origin in days with one in picoseconds
+        return False
+
+
 def _joined(first: FitSchema, second: FitSchema) -> FitSchema:
     """The schema of two sets of rows together, whose origins are the earlier ones."""
-    if first == second:
+    if _are_equal(first, second):
         return first
     names, other_names = first.predictors.names, second.predictors.names
     origins, other_origins = first.predictors.origins, second.predictors.origins

@@ -6,7 +6,8 @@ import numpy as np
 
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError
-from nearfit.core.inputs.times.days import days_from
+from nearfit.core.inputs.times.days import days_from, ticks_in_a_day
+from nearfit.core.inputs.times.units import finest_unit, in_unit
 from nearfit.core.lazy import lazy
 from nearfit.core.stats.runs import Runs
 from nearfit.smoothing.inference.span_fit import LocalFit
@@ -21,7 +22,7 @@ from nearfit.smoothing.ticks import Clock
 
 _MODERATE = 1e60  # numbers within this factor of 1 need no rescaling
 _LARGEST_MATRIX = 192  # rows; a larger group finds its δ₂ as quickly on its own
-_EPOCH, _DAY = np.datetime64(0, "D"), np.timedelta64(1, "D")
+_EPOCH = np.datetime64(0, "D")
 
 
 class _GroupProblem(WeightedRows):
@@ -183,13 +184,13 @@ class GroupBatch:
 
     def _from_one_origin(self, column: Array, runs: Runs, origins: Array) -> Array:
         """The dates, with each group moved back to start when the first does."""
-        kind = np.result_type(column, origins, _EPOCH)
-        most_days = 2.0**62 / (_DAY / (np.ones((), kind) - np.zeros((), kind)))
+        kind = finest_unit(column.dtype, origins.dtype, _EPOCH.dtype)
+        most_days = 2.0**62 / ticks_in_a_day(np.empty(0, kind))
         for dates in column, origins:  # whose differences must not overflow
             if len(dates) and np.any(np.abs(days_from(_EPOCH, _extremes(dates))) > most_days):
                 raise Unsuited(self.places)
-        origins = origins.astype(kind)
-        return np.asarray(column.astype(kind) - runs.repeat(origins - origins.min()))
+        column, origins = in_unit(column, kind, "x"), in_unit(origins, kind, "x")
+        return np.asarray(column - runs.repeat(origins - origins.min()))
 
 
 def _extremes(dates: Array) -> Array:

@@ -25,7 +25,13 @@ from nearfit.core.inputs.frames import (
     is_polars_series,
     only_column,
 )
-from nearfit.core.inputs.times.units import NAT, in_plain_unit, in_unit, refuse_unfixed_length
+from nearfit.core.inputs.times.units import (
+    NAT,
+    finest_unit,
+    in_plain_unit,
+    in_unit,
+    refuse_unfixed_length,
+)
 
 # The kinds of time that cannot be compared, as errors and saved files call them.
 DURATIONS, NAIVE, ZONED = "durations", "dates without a time zone", "dates with a time zone"
@@ -61,7 +67,7 @@ def _in_one_unit(objects: Array, kind: str, argument: str) -> Array:
     read = _instant if kind == "M" else _duration
     times = [read(value, argument, place) for place, value in np.ndenumerate(objects)]
     units = {time.dtype for time in times}
-    joined = np.empty(objects.shape, np.result_type(*units) if units else "m8[D]")
+    joined = np.empty(objects.shape, finest_unit(*units) if units else "m8[D]")
     for unit in units:
         rows = np.flatnonzero([time.dtype == unit for time in times])
         own = np.full(objects.shape, NAT).view(unit)  # each keeps its row, which an error names
@@ -117,7 +123,7 @@ def as_times(given: Any, argument: str, takes_text: bool) -> Any:
     A period stands for its start. Other values are left as they are.
     """
     kind: Any = getattr(given, "dtype", None)
-    if type(kind).__name__ == "PeriodDtype":
+    if type(kind).__name__ == "PeriodDtype" and hasattr(given, "to_timestamp"):
         return getattr(given, "dt", given).to_timestamp()
     is_typed = hasattr(kind, "is_numeric") and (kind.is_numeric() or kind.is_temporal())  # Polars
     if is_typed or getattr(kind, "kind", "O") in "biufmM":
@@ -128,6 +134,14 @@ def as_times(given: Any, argument: str, takes_text: bool) -> Any:
     first = first_present(array.flat)
     if isinstance(first, Duration):
         return as_durations(array, argument)
+    if not takes_text and isinstance(first, str) and _ISO_DATE.fullmatch(first):
+        row = next(place for place, value in np.ndenumerate(array) if not is_missing(value))
+        raise InputError(
+            Name(argument),
+            f" must hold real numbers, but has {str(first)!r}",
+            in_row(row),
+            "; text is not read as dates here, so convert it, as pd.to_datetime does",
+        )
     has_text = takes_text and any(isinstance(value, str) for value in array.flat)
     if not (has_text or type(first).__name__ == "Period"):
         return array

@@ -50,20 +50,31 @@ def refuse_unfixed_length(durations: Any, argument: str, advice: str = "") -> No
         )
 
 
+def _plain_unit(dtype: Any) -> np.dtype[Any]:
+    unit = np.datetime_data(dtype)[0]
+    return np.dtype(f"{np.dtype(dtype).kind}8[{unit if unit in _ATTOSECONDS else 'D'}]")
+
+
+def finest_unit(*dtypes: Any) -> np.dtype[Any]:
+    """The type whose ticks count all of these. NumPy's promotion overflows, as from days to ps."""
+    if len(kinds := set(map(np.dtype, dtypes))) == 1:
+        return kinds.pop()
+    return min(map(_plain_unit, kinds), key=tick)
+
+
 def in_plain_unit(times: Any, argument: str) -> Array:
     """`times` in days or a finer unit that is not a multiple, in this machine's byte order."""
-    unit = np.datetime_data(times.dtype)[0]
     if times.dtype.kind == "m":
         refuse_unfixed_length(times, argument)
-    return np.asarray(times, f"{times.dtype.kind}8[{unit if unit in _ATTOSECONDS else 'D'}]")
+    return np.asarray(times, _plain_unit(times.dtype))
 
 
 def in_unit(times: Array, finer: np.dtype[Any], argument: str, *, with_row: bool = False) -> Array:
     """`times` in a finer unit. One that it cannot count is refused, if asked `with_row` number."""
     if times.dtype == finer:
         return times
-    most = min(MOST_TICKS * tick(finer) // tick(times.dtype), MOST_TICKS)
-    if (is_beyond := np.abs(as_ticks(times)) > most).any():  # the absolute of NaT stays negative
+    ticks, factor = as_ticks(times), tick(times.dtype) // tick(finer)
+    if (is_beyond := np.abs(ticks) > MOST_TICKS // factor).any():  # abs(NaT) stays negative
         place = tuple(np.argwhere(is_beyond)[0])
         raise InputError(
             Name(argument),
@@ -72,4 +83,4 @@ def in_unit(times: Array, finer: np.dtype[Any], argument: str, *, with_row: bool
             f", which is beyond the range of {finer}, the unit of other times here; "
             "give those a longer unit, such as microseconds",
         )
-    return times.astype(finer)
+    return np.where(ticks == NAT, NAT, ticks * min(factor, MOST_TICKS)).view(finer)
