@@ -1,5 +1,5 @@
 import datetime
-from collections import namedtuple
+from collections import UserDict, namedtuple
 from functools import partial
 from pathlib import Path
 
@@ -173,3 +173,23 @@ def test_new_points_are_matched_by_name():
         with pytest.raises(nf.InputError, match="no column 'b'"):
             two.read(x)
     assert read_samples([Point(1, 2)], [1]).predictors.names == ("b", "a")
+
+
+@pytest.mark.parametrize(
+    ("x", "advice"),
+    [
+        (np.zeros(3, [("a", float), ("b", float)]), r"fields \['a', 'b'\]; pass one field"),
+        (UserDict({1: 5, 2: 6, 3: 9}), "not a UserDict; make a data frame"),
+        ([[1, 2], [3, 4], [5]], "differ in length, which is 1 in row 2 but 2 in the first"),
+        ([[1, 2, 3], [4, 6, 9]], "a column for each predictor"),
+        (["2024-01-01", "2024-01-02", None], "'2024-01-01' in row 0; text is not read as dates"),
+    ],
+)
+def test_common_mistakes_in_x_get_advice(x, advice):
+    with pytest.raises(nf.InputError, match=advice):
+        read_samples(x, [1, 2, 4])
+
+
+def test_several_series_in_groups_are_not_sent_back_to_fit_many():
+    with pytest.raises(nf.InputError, match="one column of y at a time"):
+        nf.fit_many([1, 2], np.eye(2), 0, by=["a", "b"])

@@ -173,6 +173,7 @@ def test_join_takes_other_widths_and_omits_series_with_gaps():
         (pd.DataFrame({"a": [1, 2], "b": [3, "x"]}), "'x' in row 1, column 'b'", (1,)),
         (pl.DataFrame({"a": [[1], [2]], "b": [[1], [2, 3]]}), "differ in length", (1,)),
         (pl.DataFrame({"a": [[1], [2]], "b": [1, 2]}), "'b' of points has no lists", ()),
+        ([[[1, 2], [3, 4]], [[1, 2], [1, 2], [3]]], "channels that differ in length", (1,)),
         ([[0], [2**60 + 1]], "float64 cannot hold", (1,)),
     ],
 )

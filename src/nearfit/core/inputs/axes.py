@@ -50,6 +50,9 @@ def series_along(y: Any, axis: Any) -> tuple[Any, SeriesAxes]:
     y = y if is_labelled else as_array(y, "y")
     shape = tuple(y.shape) if hasattr(y, "shape") else (len(y),)
     count = max(len(shape), 1)
+    if isinstance(axis, str):
+        advice = f"for a DataArray, pass y.get_axis_num({axis!r})"
+        raise InputError(Name("axis"), f" must be a number, not {axis!r}; {advice}")
     if whole_number(axis, "axis", -count) >= count:
         raise InputError(Name("axis"), f" is {axis}, but y has shape {shape}; count axes from 0")
     axes = SeriesAxes(shape, int(axis) % count)

@@ -4,6 +4,7 @@ import datetime
 from collections.abc import Iterable, Iterator, Mapping, Set, ValuesView
 from contextlib import suppress
 from itertools import filterfalse
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -60,15 +61,26 @@ def as_array(values: Any, argument: str) -> Array:
         return table
     if (series := as_series(values)) is not None:
         return series_to_array(series)
+    if isinstance(values, Mapping):  # as one object: NumPy takes some for a list of their keys
+        return np.fromiter([values], object, 1).reshape(())
     try:
         array = np.asarray(values)
     except OverflowError:  # no single unit holds all these times; `in_unit` will say which
         return np.array(values, object)
     except ValueError as error:  # NumPy has no narrower type for ragged lists
-        raise InputError(
-            "the rows of ", Name(argument), " differ in length; give each the same"
-        ) from error
+        raise _ragged(values, argument) from error
     return _unchanged(values, array) if isinstance(values, list | tuple) else array
+
+
+def _ragged(rows: Any, argument: str) -> InputError:
+    """The error for rows of different lengths, with the first odd one if it can be told."""
+    start = "the rows of ", Name(argument), " differ in length"
+    lengths = [length_hint(row, 1) for row in rows] if isinstance(rows, list | tuple) else []
+    for row, length in enumerate(lengths):
+        if length != lengths[0]:
+            found = f", which is {length}", in_row([row]), f" but {lengths[0]} in the first"
+            return InputError(*start, *found, "; give each the same")
+    return InputError(*start, "; give each the same")
 
 
 def is_sparse(values: Any) -> bool:
@@ -167,7 +179,13 @@ def as_floats(
 
 
 def refuse_other_containers(array: Array, argument: str) -> None:
-    """Refuse a dict, set, iterator or lazy frame, which NumPy has taken for a single object."""
+    """Refuse records, or a dict, set, iterator or lazy frame that was taken for one object."""
+    if array.dtype.names:
+        raise InputError(
+            Name(argument),
+            f" is a structured array, of the fields {list(array.dtype.names)}; pass one field, or "
+            "make a data frame of it",
+        )
     if array.ndim or array.dtype != object:
         return
     if isinstance(given := array.item(), Mapping):

@@ -193,7 +193,8 @@ def _encode_objects(column: Array, argument: str) -> tuple[Array, Ints]:
         places = {label: place for place, label in enumerate(dict.fromkeys(values))}
     except TypeError as error:
         problem = f" must hold labels such as numbers, text or tuples ({error})"
-        raise InputError(Name(argument), problem) from None
+        advice = "; give several columns of labels as a data frame"
+        raise InputError(Name(argument), problem, advice) from None
     codes = np.fromiter(map(places.__getitem__, values), np.int64, len(values))
     return np.fromiter(places, object, len(places)), codes
 

@@ -54,6 +54,8 @@ def _as_narwhals_knows(values: Any) -> Any:
         return values.struct.unnest()
     if hasattr(type(values), "null_count") and hasattr(values, "buffers"):
         return sys.modules["pyarrow"].chunked_array([values])
+    if is_xarray(values) and not isinstance(values.dtype, np.dtype):
+        values = values.data  # one of pandas' arrays, which may have a time zone
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(values, pandas.api.extensions.ExtensionArray | pandas.Index):
         flat = values.to_flat_index() if isinstance(values, pandas.MultiIndex) else values
@@ -69,6 +71,11 @@ def is_numpy_series(values: Any) -> bool:
 def is_polars_series(values: Any) -> bool:
     """Whether this is a Polars series other than one of structs, which counts as a frame."""
     return _is_of(values, "polars", "Series") and type(values.dtype).__name__ != "Struct"
+
+
+def is_xarray(values: Any) -> bool:
+    """Whether this is a DataArray."""
+    return _is_of(values, "xarray", "DataArray")
 
 
 def as_frame(values: Any) -> Any:
@@ -145,8 +152,9 @@ def only_column(values: Any) -> Any:
 
 
 def column_names(values: Any) -> Names:
-    """The names of a frame's columns, or the name of a series if it has one."""
-    if (series := values if is_numpy_series(values) else as_series(values)) is None:
+    """The names of a frame's columns, or the name of a series or a 1-D DataArray if it has one."""
+    is_plain = is_numpy_series(values) or (is_xarray(values) and values.ndim == 1)
+    if (series := values if is_plain else as_series(values)) is None:
         return frame_names(values)
     return None if series.name in (None, "") else (str(series.name),)
 

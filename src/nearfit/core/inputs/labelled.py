@@ -1,12 +1,13 @@
 """Input whose rows or columns have labels. Labels are matched or refused, and never ignored."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from nearfit.core.errors import Column, InputError, Name
-from nearfit.core.inputs.frames import Names, as_frame, frame_names
+from nearfit.core.inputs.frames import Names, as_frame, frame_names, is_xarray
 
 
 def pandas_index(values: Any) -> Any:
@@ -16,9 +17,28 @@ def pandas_index(values: Any) -> Any:
 
 
 def refuse_misaligned(**arguments: Any) -> None:
-    """Refuse arguments with a value for each row, if they have pandas indexes that differ."""
+    """Refuse arguments with a value for each row, if their indexes or coordinates differ."""
     indexes = {name: pandas_index(values) for name, values in arguments.items()}
     refuse_different_indexes(indexes)
+    refuse_different_coordinates(**arguments)
+
+
+def refuse_different_coordinates(**arguments: Any) -> None:
+    """Refuse DataArrays that share a dimension, with as many labels on it but other ones."""
+    if "xarray" not in sys.modules:
+        return
+    seen: dict[Any, tuple[str, Any]] = {}
+    for name, values in arguments.items():
+        for dimension, index in values.indexes.items() if is_xarray(values) else ():
+            first_name, first = seen.setdefault(dimension, (name, index))
+            if len(index) == len(first) and not index.equals(first):
+                raise InputError(
+                    Name(name),
+                    f" has other coordinates on {dimension!r} than ",
+                    Name(first_name),
+                    ", so it is unclear which rows belong together; pair them by label with "
+                    "xr.align, or by position with .to_numpy()",
+                )
 
 
 def refuse_different_indexes(indexes: Mapping[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """What the columns of x are, and reading them: for a model, or where it is evaluated."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple
@@ -205,7 +206,7 @@ def split_columns(x: Any, single_point: bool = False, takes_text: bool = False) 
         if any(column.values.ndim > 1 for column in columns):
             raise nested_column("x")
         return columns
-    if isinstance(x, list | tuple):
+    if isinstance(x, list | tuple | Mapping):
         x = as_array(x, "x")
     if np.ndim(x) == 0 or (np.ndim(x) == 1 and not single_point):
         return [read(x, "x")]

@@ -193,14 +193,19 @@ def read_columns(
         values = values[:, 0]
     if values.ndim != 1 and not (series and values.ndim == 2):
         advice = "; fit_many or loess_many takes several series" if values.ndim > 1 else ""
+        if advice and by is not None:
+            advice = "; with labels for groups, take one column of y at a time"
         raise InputError(
             Name("y"), f" has shape {values.shape}; it must have one value for each row{advice}"
         )
     rows = len(values)
     if len(columns[0]) != rows:
         fault = f"x has {len(columns[0])} rows but y has {rows}; they must be as many"
-        advice = "; if x runs along another axis of y, fit_many and loess_many take axis="
-        raise InputError(fault + advice * (values.ndim > 1), argument="y")
+        if values.ndim > 1:
+            fault += "; if x runs along another axis of y, fit_many and loess_many take axis="
+        elif len(columns) == rows > 1:
+            fault += "; give x a column for each predictor, as np.column_stack does"
+        raise InputError(fault, argument="y")
     predictors = like
     if predictors is None:
         names = own_names(x) if type(x) in (list, tuple) else column_names(x)

@@ -134,9 +134,13 @@ def _by_name(values: Any, schema: Schema, argument: str) -> Any:
 
 def _zipped(lists: Sequence[Any], argument: str, row: int) -> list[Any]:
     if len(set(map(np.size, lists))) > 1:
-        start, end = " has channels that differ in length", "; give each a value at every step"
-        raise InputError(Name(argument), start, in_row([row]), end)
+        raise _ragged_channels(argument, row)
     return list(zip(*lists, strict=True))
+
+
+def _ragged_channels(argument: str, row: int) -> InputError:
+    start, end = " has channels that differ in length", "; give each a value at every step"
+    return InputError(Name(argument), start, in_row([row]), end)
 
 
 def axis_count(values: Any, argument: str) -> int:
@@ -194,7 +198,12 @@ def _depth(values: Any) -> int:
 
 
 def _one_series(values: Any, argument: str, row: int) -> Floats:
-    array = as_array(values, argument)
+    try:
+        array = as_array(values, argument)
+    except InputError as error:
+        if not error.rows:
+            raise
+        raise _ragged_channels(argument, row) from None  # the error's row is a step of this series
     if array.ndim not in (1, 2):
         found = f"an array of shape {array.shape}" if array.ndim else repr(values)
         raise InputError(Name(argument), f" has {found}", in_row([row]), " in place of a series")

@@ -7,6 +7,7 @@ import numpy as np
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.inputs.axes import series_along
 from nearfit.core.inputs.factorize import label_names
+from nearfit.core.inputs.labelled import refuse_different_coordinates
 from nearfit.core.inputs.samples import ArrayOrFrame, NanPolicy, read_columns
 from nearfit.core.simd import LANES
 from nearfit.core.tables.by_group import Failure, warn_of_failures
@@ -117,6 +118,7 @@ def fit_each_group(
     x: Any, y: Any, spec: FitSpec, by: Any, axis: int = 0, weights: Any = None, sigma: Any = None
 ) -> Fits:
     """What `fit_many` returns, without its warning."""
+    refuse_different_coordinates(x=x, y=y, weights=weights, sigma=sigma)
     y, axes = series_along(y, axis)
     with axes.naming_series():
         table = read_columns(

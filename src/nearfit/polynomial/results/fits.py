@@ -10,7 +10,7 @@ from nearfit.core import storage
 from nearfit.core.arrays import Array, Floats, Ints
 from nearfit.core.errors import InputError, Name
 from nearfit.core.files import PathLike
-from nearfit.core.inputs.labelled import refuse_misaligned
+from nearfit.core.inputs.labelled import refuse_different_coordinates, refuse_misaligned
 from nearfit.core.inputs.samples import ArrayOrFrame
 from nearfit.core.lazy import lazy
 from nearfit.core.stats.intervals import Interval, IntervalKind, interval_around, is_prediction
@@ -304,6 +304,7 @@ class Fits(ByGroup[Fit], NamedTerms, Summarised):
         >>> fits.residuals(x, y, by=by).round(2)
         array([-0.17,  0.33, -0.17, -0.17,  0.33, -0.17])
         """
+        refuse_different_coordinates(x=x, y=y)
         refuse_misaligned(x=x, y=None if self._axis and by is None else y, by=by)
         return GroupPoints(self, x, by).residuals(y)
 

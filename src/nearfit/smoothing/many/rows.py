@@ -17,6 +17,7 @@ from nearfit.core.inputs.groups import (
     refuse_coarse_integers,
     series_labels,
 )
+from nearfit.core.inputs.labelled import refuse_different_coordinates
 from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.inputs.samples import Columns, Samples, read_columns, with_origins
 from nearfit.core.lazy import lazy
@@ -120,6 +121,7 @@ class GroupedRows:
     def read(
         cls, x: Any, y: Any, by: Any, axis: Any, weights: Any, nan_policy: str, threads: int
     ) -> "GroupedRows":
+        refuse_different_coordinates(x=x, y=y, weights=weights)
         y, axes = series_along(y, axis)
         with axes.naming_series():
             table = read_columns(
