@@ -5,7 +5,6 @@ So a new option is a field and a check here, a keyword where users may pass it, 
 obeys it.
 """
 
-import datetime
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -20,7 +19,7 @@ from nearfit.core.inputs.checks import one_of, true_or_false, whole_number
 from nearfit.core.inputs.predictors import Predictors
 from nearfit.core.inputs.samples import NanPolicy
 from nearfit.core.inputs.times.days import exact_days
-from nearfit.core.inputs.times.read import as_durations
+from nearfit.core.inputs.times.read import Duration, as_durations
 from nearfit.core.inputs.times.units import refuse_unfixed_length
 from nearfit.core.lazy import lazy
 from nearfit.core.storage import State
@@ -28,8 +27,7 @@ from nearfit.core.threads import thread_count
 from nearfit.smoothing.local.kernels import KERNELS
 
 Span = float | Literal["auto"] | None
-_Duration = datetime.timedelta | np.timedelta64
-Radius = float | _Duration | None
+Radius = float | Duration | None
 KernelName = Literal["tricube", "uniform", "epanechnikov", "triangular"]
 Side = Literal["both", "past"]
 
@@ -82,7 +80,7 @@ class SmoothSpec:
     def _check_width(self) -> None:
         if sum(each is not None for each in (self.span, self.window, self.radius)) > 1:
             raise InputError("give only one of ", _SPAN, ", ", _WINDOW, " and ", _RADIUS)
-        if isinstance(self.window, _Duration) or isinstance(self.span, _Duration):
+        if isinstance(self.window, Duration) or isinstance(self.span, Duration):
             raise InputError("a duration is the window's ", _RADIUS, "; give it as that")
         if isinstance(self.window, str):
             fault = f" must be a number of rows, not {self.window!r}; for a length of time give "
@@ -172,7 +170,7 @@ class SmoothSpec:
     @lazy
     def has_duration(self) -> bool:
         """Whether the radius was given as a duration."""
-        return isinstance(self.radius, _Duration)
+        return isinstance(self.radius, Duration)
 
     @lazy
     def reach(self) -> Any:

@@ -28,7 +28,6 @@ STREAM_FROM = 1_000_000
 SEARCH_IN_MEMORY = 30
 """How many times more are held to choose a degree, which would otherwise read the file again."""
 
-_USUAL_DEGREE = 20
 _ROWS_FOR_A_PLOT = 50_000
 
 
@@ -218,12 +217,14 @@ def _stream(
     again: Callable[[], Iterator[dict[str, Any]]] | None,
 ) -> tuple[Any, pl.DataFrame]:
     """The model, and evenly spaced rows to plot it with."""
+    from nearfit.polynomial.selection.candidates import USUAL_DEGREE  # which loads Numba
+
     model = dict(settings)
     search = {"max_error": model.pop("max_error")} if "max_error" in model else {}
     if model.get("degree") == "auto":
         search["degree"] = model.pop("degree")
     if search or compare:
-        model["degree"] = model.pop("max_degree", _USUAL_DEGREE)
+        model["degree"] = model.pop("max_degree", USUAL_DEGREE)
     sums = nf.Accumulator(**model, nan_policy="omit" if variables.has_series else "raise")
     sample, seen, step = [], 0, 1
     for batch in batches:

@@ -21,7 +21,7 @@ from nearfit.polynomial.solver.rank import collinear_terms, no_rows
 from nearfit.polynomial.solver.solution import RANK
 from nearfit.polynomial.spec import FitSpec
 
-_USUAL_DEGREE = 20
+USUAL_DEGREE = 20
 _USUAL_TERMS = 250
 _RESTRAINED_TERMS = 45  # these are compared in decimals, at a cost that grows as their cube
 
@@ -38,7 +38,7 @@ def highest_model(predictors: Predictors, spec: FitSpec) -> Model:
 
 @lru_cache(maxsize=64)
 def _usual_degree(predictors: int, terms: int) -> int:
-    usual = (d for d in range(2, _USUAL_DEGREE + 1) if math.comb(predictors + d, d) <= terms)
+    usual = (d for d in range(2, USUAL_DEGREE + 1) if math.comb(predictors + d, d) <= terms)
     return max(usual, default=1)
 
 
