@@ -72,3 +72,16 @@ def test_a_smooth_s_summary():
     smooth = nf.loess(X, y, window=25, robust=True, nan_policy="omit")
     for part in "on 39 rows", "window=25", f"{smooth.residual_sd:.6g}", "1 row left", "1 row got":
         assert part in smooth.summary()
+
+
+@pytest.mark.parametrize("library", ["polars", "pandas", "pyarrow"])
+@pytest.mark.parametrize("dtype", ["m8[D]", "m8[W]", "m8[10ns]", "M8[2D]", ">M8[us]"])
+def test_times_of_any_unit_fill_a_table(dtype, library):
+    times, y = np.arange(8).astype(dtype), Y[:8]
+    f = nf.fit(times, y, 1)
+    for column in (
+        f.table(times, library=library)["x"],
+        f.diagnose(times, y).table(library)["x"],
+        nf.fit_many(X[:8], y, 0, by=times).table(library=library)["group"],
+    ):
+        assert_array_equal(column.to_numpy(), times)

@@ -10,6 +10,7 @@ from nearfit.core.inputs.axes import grid_labels, grid_lengths
 from nearfit.core.inputs.factorize import label_array
 from nearfit.core.inputs.times.days import in_utc
 from nearfit.core.inputs.times.read import as_column, as_durations
+from nearfit.core.inputs.times.units import NANOSECOND, tick
 
 
 def is_date(label: Any) -> bool:
@@ -24,8 +25,9 @@ def without_zones(labels: Array) -> Array:
 
 def frame_column(labels: Array) -> Array:
     """Labels in a type that every library of frames takes. Objects but times become text."""
-    if labels.dtype.kind in "mM" and np.datetime_data(labels.dtype)[0] not in ("D", "us", "ns"):
-        return labels.astype(f"{labels.dtype.kind}8[us]")
+    if labels.dtype.kind in "mM" and labels.dtype != "M8[D]":
+        unit = "ns" if tick(labels.dtype) % (1000 * NANOSECOND) else "us"
+        return labels.astype(f"{labels.dtype.kind}8[{unit}]", copy=False)
     if labels.dtype.kind != "O":
         return labels
     if set(map(type, labels)) in ({datetime.datetime}, {datetime.date}, {datetime.timedelta}):
