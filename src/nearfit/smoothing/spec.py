@@ -12,8 +12,6 @@ from functools import lru_cache
 from numbers import Real
 from typing import Any, Literal
 
-import numpy as np
-
 from nearfit.core.errors import InputError, Name
 from nearfit.core.inputs.checks import one_of, true_or_false, whole_number
 from nearfit.core.inputs.predictors import Predictors

@@ -6,13 +6,13 @@ from numpy.testing import assert_array_equal
 
 import nearfit as nf
 from nearfit.polynomial.basis.terms import graded_exponents
-from nearfit.polynomial.solver import fallbacks
+from nearfit.polynomial.solver.fallbacks import refine
 from tests.polynomial.oracles import ExactFit
 
 
 @pytest.mark.parametrize("seed", range(40))
 def test_one_step_gives_every_digit(seed, monkeypatch):
-    monkeypatch.setattr(fallbacks, "solve_exactly", None)
+    monkeypatch.setattr(refine, "solve_exactly", None)
     rng = np.random.default_rng(seed)
     predictors, degree = (2, 3) if seed % 5 == 0 else (1, int(rng.integers(3, 7)))
     share = rng.random((30, predictors))
@@ -33,7 +33,7 @@ def test_one_step_gives_every_digit(seed, monkeypatch):
 
 
 def test_in_chunks(monkeypatch):
-    monkeypatch.setattr(fallbacks, "solve_exactly", None)
+    monkeypatch.setattr(refine, "solve_exactly", None)
     share, counts = np.linspace(0, 1, 20), np.arange(20) * 1000 + 1
     x, y = 1.7e9 + 1e5 * share, 0.1 + share / 3
     fit = nf.fit(x.repeat(counts), y.repeat(counts), 4)

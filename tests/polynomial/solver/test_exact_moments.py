@@ -8,7 +8,7 @@ import nearfit as nf
 from nearfit.core.inputs.samples import read_columns
 from nearfit.polynomial.basis.model import POWER, full_model
 from nearfit.polynomial.basis.rows import rows_of
-from nearfit.polynomial.solver.exact_moments import exact_moments, product_places
+from nearfit.polynomial.solver.fallbacks.exact_moments import exact_moments, product_places
 
 COLUMNS = {
     "normal": lambda rng, n: rng.normal(size=n),

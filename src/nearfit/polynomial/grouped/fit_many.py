@@ -27,8 +27,8 @@ from nearfit.polynomial.results.estimates import Estimates
 from nearfit.polynomial.results.fits import Fits
 from nearfit.polynomial.sandwich.covariance import Measurement
 from nearfit.polynomial.selection.candidates import highest_model, up_to
-from nearfit.polynomial.solver import residuals
-from nearfit.polynomial.solver.fallbacks import refine
+from nearfit.polynomial.solver.fallbacks import residuals
+from nearfit.polynomial.solver.fallbacks.refine import refine
 from nearfit.polynomial.solver.gram import Gram
 from nearfit.polynomial.solver.least_squares import solve_sums
 from nearfit.polynomial.solver.normal_equations import solve

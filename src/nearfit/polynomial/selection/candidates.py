@@ -14,8 +14,8 @@ from nearfit.polynomial.basis.data import ChunkedData
 from nearfit.polynomial.basis.model import Model, Term, full_model
 from nearfit.polynomial.basis.rows import RowChunk
 from nearfit.polynomial.selection.nested import NestedFits
+from nearfit.polynomial.solver.fallbacks.newton import newton_basis
 from nearfit.polynomial.solver.least_squares import least_squares, sum_data
-from nearfit.polynomial.solver.newton import newton_basis
 from nearfit.polynomial.solver.normal_equations import solve
 from nearfit.polynomial.solver.rank import collinear_terms, no_rows
 from nearfit.polynomial.solver.solution import RANK

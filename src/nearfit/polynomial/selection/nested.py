@@ -21,8 +21,8 @@ from nearfit.polynomial.selection.leave_one_out import (
     join_scores,
     score,
 )
+from nearfit.polynomial.solver.fallbacks.newton import newton_basis
 from nearfit.polynomial.solver.least_squares import sum_data
-from nearfit.polynomial.solver.newton import newton_basis
 from nearfit.polynomial.solver.normal_equations import TOLERANCE, solve
 from nearfit.polynomial.solver.restrained.solve import solve_nested
 from nearfit.polynomial.solver.solution import (

@@ -51,6 +51,6 @@ def least_squares_each(
     solution, status = solve_sums(model, sums or sum_data(model, data), are_many=data.are_many)
     if status == SOLVED:
         return solution, {}
-    from nearfit.polynomial.solver.fallbacks import refine
+    from nearfit.polynomial.solver.fallbacks.refine import refine
 
     return solution, refine(model, data, solution)

@@ -20,8 +20,8 @@ from nearfit.polynomial.results.estimates import GIVE_AGAIN, Estimates
 from nearfit.polynomial.results.fit import Fit
 from nearfit.polynomial.results.fits import Fits
 from nearfit.polynomial.sandwich.covariance import Measurement
-from nearfit.polynomial.solver import residuals
-from nearfit.polynomial.solver.fallbacks import refine
+from nearfit.polynomial.solver.fallbacks import residuals
+from nearfit.polynomial.solver.fallbacks.refine import refine
 from nearfit.polynomial.solver.gram import Gram
 from nearfit.polynomial.solver.least_squares import solve_sums
 from nearfit.polynomial.solver.rank import too_few_rows

@@ -24,10 +24,10 @@ from nearfit.polynomial.basis.conversion import (
 from nearfit.polynomial.basis.data import ChunkedData
 from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.recurrence import NODE, SCALE, WEIGHT, Y
-from nearfit.polynomial.solver import exact
-from nearfit.polynomial.solver.exact_moments import product_places
+from nearfit.polynomial.solver.fallbacks import exact
+from nearfit.polynomial.solver.fallbacks.exact_moments import product_places
+from nearfit.polynomial.solver.fallbacks.newton import store_polynomials, write_polynomials
 from nearfit.polynomial.solver.gram import Gram
-from nearfit.polynomial.solver.newton import store_polynomials, write_polynomials
 from nearfit.polynomial.solver.normal_equations import LAST_PLACE, MOST_AMPLIFICATION, TOLERANCE
 from nearfit.polynomial.solver.rank import undetermined
 from nearfit.polynomial.solver.restrained.in_pairs import LEAST_DIGITS

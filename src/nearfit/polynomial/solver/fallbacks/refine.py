@@ -15,11 +15,16 @@ from nearfit.core.errors import NoUniqueFit
 from nearfit.polynomial.basis.conversion import decimals, expansion, from_pairs, precision
 from nearfit.polynomial.basis.data import ChunkedData
 from nearfit.polynomial.basis.model import Model
-from nearfit.polynomial.solver import rank, residuals
-from nearfit.polynomial.solver.correction import correct
-from nearfit.polynomial.solver.exact import solve_exactly
+from nearfit.polynomial.solver import rank
+from nearfit.polynomial.solver.fallbacks import residuals
+from nearfit.polynomial.solver.fallbacks.correction import correct
+from nearfit.polynomial.solver.fallbacks.exact import solve_exactly
+from nearfit.polynomial.solver.fallbacks.newton import (
+    holds_at_light_rows,
+    newton_basis,
+    store_polynomials,
+)
 from nearfit.polynomial.solver.least_squares import solve_sums, sum_data
-from nearfit.polynomial.solver.newton import holds_at_light_rows, newton_basis, store_polynomials
 from nearfit.polynomial.solver.restrained import in_decimals
 from nearfit.polynomial.solver.solution import (
     ILL_CONDITIONED,

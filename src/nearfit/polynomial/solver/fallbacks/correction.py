@@ -20,7 +20,7 @@ from nearfit.polynomial.basis.data import ChunkedData
 from nearfit.polynomial.basis.model import AXIS, LOWER, Model
 from nearfit.polynomial.basis.recurrence import NODE, SCALE, WEIGHT, change_of_basis
 from nearfit.polynomial.basis.rows import Fields, RowChunk, floats_of
-from nearfit.polynomial.solver.exact import exact_centres
+from nearfit.polynomial.solver.fallbacks.exact import exact_centres
 from nearfit.polynomial.solver.gram import Gram, sum_rows
 from nearfit.polynomial.solver.merge import add_up
 from nearfit.polynomial.solver.normal_equations import (

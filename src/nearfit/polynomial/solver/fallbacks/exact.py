@@ -11,8 +11,8 @@ from nearfit.polynomial.basis.conversion import decimals, expansion, from_fracti
 from nearfit.polynomial.basis.data import ChunkedData
 from nearfit.polynomial.basis.model import Model
 from nearfit.polynomial.basis.recurrence import HIGH, LEAST_EXPONENT, LOW, NODE, WEIGHT, Y
-from nearfit.polynomial.solver.exact_moments import exact_moments, product_places
-from nearfit.polynomial.solver.newton import store_polynomials
+from nearfit.polynomial.solver.fallbacks.exact_moments import exact_moments, product_places
+from nearfit.polynomial.solver.fallbacks.newton import store_polynomials
 from nearfit.polynomial.solver.rank import dependent_terms_error
 from nearfit.polynomial.solver.solution import (
     EXPLAINED,
