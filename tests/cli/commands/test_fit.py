@@ -120,6 +120,21 @@ def test_points_need_a_time_zone_if_the_rows_have_one(nearfit, save):
     command = "fit data.csv -x t -y y -d 1 --at"
     assert "2024-01-31T00:00Z" in nearfit(command, "2024-01-31").error
     assert nearfit(command, "2024-01-31T00:00Z").column("fitted") == [3]
+    assert (
+        nearfit("fit data.csv -x t -y y -d 1 --json").json["origin"] == "2024-01-29T00:00:00+00:00"
+    )
+
+
+def test_groups_of_zoned_times_keep_their_zone_and_order(nearfit):
+    times = pl.Series(["2024-07-01", "2024-01-01"] * 2).str.to_datetime(time_zone="Europe/Paris")
+    pl.DataFrame({"at": times, "x": [0, 0, 1, 1], "y": [1, 1, 3, 6]}).write_parquet("z.parquet")
+    command = "fit z.parquet -x x -y y -d 1 --by at"
+    labels = ["2024-07-01T00:00:00+02:00", "2024-01-01T00:00:00+01:00"]
+    assert nearfit(command).column("coef_x") == [2, 5]
+    for more in "", "--at 2", "--summary", "--residuals", "--roots":
+        assert list(dict.fromkeys(nearfit(f"{command} {more}").column("at", str))) == labels
+    groups = [each["group"] for each in nearfit(command, "--json").json]
+    assert groups == ["2024-06-30T22:00:00+00:00", "2023-12-31T23:00:00+00:00"]
 
 
 def test_dates(nearfit, save):

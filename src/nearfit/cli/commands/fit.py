@@ -1,6 +1,7 @@
 """`nearfit fit`: the least-squares polynomial."""
 
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import polars as pl
@@ -8,7 +9,7 @@ import polars as pl
 from nearfit.cli.commands import fit_reports, fit_rows, options
 from nearfit.cli.commands.fitting import FitInput, FittedFile, fit_file
 from nearfit.cli.commands.values import number_or_auto
-from nearfit.cli.commands.variables import group_name, naming_new_rows
+from nearfit.cli.commands.variables import Variables, group_name, naming_new_rows
 from nearfit.cli.io import output
 from nearfit.cli.io.dialect import Dialect
 from nearfit.cli.terminal import console, progress
@@ -208,10 +209,23 @@ def fit(request: FitOptions, dialect: Dialect) -> None:
         result.model.save(request.save)
     if request.residuals:
         return fit_rows.write_rows(data, result, request.output)
-    if isinstance(report, pl.DataFrame) and not result.variables.table.is_typed:
-        labels = report[:, : len(result.variables.by)]
-        report = report.with_columns(output.with_types(labels, request.output))
+    if isinstance(report, pl.DataFrame):
+        report = report.with_columns(_typed_labels(report, result.variables, request.output))
     return output.write(report, request.output)
+
+
+def _typed_labels(report: pl.DataFrame, variables: Variables, path: Path | None) -> list[pl.Series]:
+    """The labels of --by as they are written: text with types, and times in the file's zone."""
+    labels = report[:, : len(variables.by)]
+    if not variables.table.is_typed:
+        return output.with_types(labels, path).get_columns()
+    zones = (getattr(variables.table.kinds.dtype(key), "time_zone", None) for key in variables.by)
+    pairs = zip(labels, zones, strict=False)
+    return [
+        each.dt.convert_time_zone(zone)
+        for each, zone in pairs
+        if each.dtype == pl.Datetime and zone
+    ]
 
 
 def _figure(result: FittedFile, request: FitOptions) -> Any:

@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from itertools import chain, repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -101,6 +102,8 @@ def _jsonable(value: Any) -> Any:
         return {key: _jsonable(each) for key, each in value.items()}
     if isinstance(value, np.datetime64):
         return str(np.datetime_as_string(value, "auto"))
+    if isinstance(value, datetime):
+        return value.isoformat()
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list | tuple):
         return [_jsonable(each) for each in value]
