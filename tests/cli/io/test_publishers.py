@@ -299,8 +299,8 @@ def test_arrow(write):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"x": {"0": 1, "1": 2}, "y": {"0": 1, "1": 3}}', "a record for each row"),
-        (json.dumps({"data": [{"x": 1, "y": 2}]}, indent=1), "record 1 is not a whole line"),
+        ('{"x": [1, 2], "y": [1, 3]}', "a record for each row"),
+        (json.dumps({"data": [[1, 2]]}, indent=1), "record 1 is not a whole line"),
         ('{"x": 1, "y": NaN}\n{"x": 2, "y": 3}\n{"x": 3,', "record 3 is not a whole line"),
         ('// exported\n{"x": 1, "y": 2}\n{"x": 2, "y": 3}\n', "record 1 is not a whole line"),
         ("[[1, 2], [3, 4]]", "a list of lists"),

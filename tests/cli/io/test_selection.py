@@ -31,6 +31,8 @@ Peru,1981,8,2022-01-01,02134,$4.00
         ("day between '2020-02-01' and '2021-01-01'", [1979, 1980]),
         ("extract(year from day) = 2020", [1978, 1979]),
         ("zip = '02134'", [1978, 1981]),
+        ("(year >= 1980) = (zip <> 2134)", [1978, 1979, 1980]),
+        ("case when year<1980 then zip>0 else zip>3000 end", [1978, 1979, 1980]),
         ("zip = 2134", [1978, 1979, 1981]),
         ("price > 100 -- dear", [1978]),
     ],
@@ -62,7 +64,11 @@ def test_rows_that_are_dropped_are_not_read(save):
         ({"let": ["a=(select max(year) from self)"]}, "each row's own"),
         ({"let": ["Year=1"]}, "already"),
         ({"let": ["year"]}, "needs a name"),
-        ({"date": "when=zip,year"}, "is not a date|no year"),
+        ({"date": "when=zip,year"}, "would take 'year' for the month"),
+        ({"date": "when=price"}, "no year of four digits"),
+        ({"where": ["1978 < year < 1981"]}, "chains comparisons"),
+        ({"where": ["zip > 0 and (1 <= abs(year - 1980) <= 2)"]}, "chains comparisons"),
+        ({"where": ["country != true"]}, "holds text"),
     ],
 )
 def test_what_is_refused(options, reason, save):

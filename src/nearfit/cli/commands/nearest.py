@@ -3,7 +3,7 @@
 import runpy
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -133,12 +133,15 @@ def _sides_of_index(
 
 
 def _refuse_unused_selection(request: NearestOptions, dialect: Dialect) -> None:
-    """Only tables have rows to select and columns to derive from."""
+    """Only tables have rows to select, columns to derive from, and cells to read."""
     if is_matrix(request.queries):
         _refuse(request, "a sparse matrix", "query_where")
     if is_saved(request.points) or is_matrix(request.points):
         has_table = request.queries and not is_matrix(request.queries)
-        names = ["where"] * bool(request.query_where) if has_table else ["where", "let", "date"]
+        given = [
+            each.name for each in fields(dialect) if getattr(dialect, each.name) != each.default
+        ]
+        names = ["where"] * bool(request.query_where) if has_table else given
         _refuse(dialect, "a saved index or a sparse matrix", *names)
 
 

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Literal
@@ -17,6 +17,10 @@ WHITESPACE = " "
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", WHITESPACE: "space"}
 """The separators that are recognised without --sep, the least ambiguous first."""
 
+ROW_OPTIONS = "skip", "header"
+TEXT_OPTIONS = *ROW_OPTIONS, "sep", "comment", "quotes", "ragged", "remarks"
+_OTHER_OPTIONS = "encoding", "sheet", "member"
+"""The options that only some formats have a use for."""
 
 _READING = "Reading files"
 _reading = partial(option, panel=_READING)
@@ -104,6 +108,15 @@ class Dialect:
         dialect = replace(self, where=where)
         dialect.where_flag = "--query-where"
         return dialect
+
+    def unused(self, used: Collection[str]) -> list[str]:
+        """Those of the formats' options that were given, and are not among the `used`."""
+        given = {name: getattr(self, name) for name in (*TEXT_OPTIONS, *_OTHER_OPTIONS)}
+        return [
+            f"--no-{name}" if value is False else f"--{name}"
+            for name, value in given.items()
+            if name not in used and value != getattr(Dialect, name)
+        ]
 
     def _line_range(self) -> tuple[int, int | None]:
         """How many lines come before the table, and its last one."""

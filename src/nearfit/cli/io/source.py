@@ -44,6 +44,7 @@ class TableSource:
     line_word: str = "row"  # what messages call the unit of `LINE`
     separator: str | None = None  # only delimited text has one
     assumptions: list[str] = field(default_factory=list)
+    options_used: Collection[str] = ()  # as `Dialect.unused` takes them
     index_names: Collection[str] = ()  # the columns that were a pandas index
     late_names: list[str] = field(default_factory=list)  # fields met too late to be columns
     units: list[str] = field(default_factory=list)  # one for each column, or an empty list
@@ -52,9 +53,15 @@ class TableSource:
     misfits: dict[int, str] = field(default_factory=dict)  # an error for each line of wrong length
 
 
+def plain_name(name: str) -> str:
+    """A column's name with single spaces, and without 'single' quotes round it."""
+    name = " ".join(name.split())
+    return name[1:-1] if len(name) > 2 and name[0] == name[-1] == "'" else name
+
+
 def fold(name: str) -> str:
     """A name without what typing varies: case, spacing and the form of its letters."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return plain_name(unicodedata.normalize("NFKC", name).casefold())
 
 
 def keys(width: int) -> list[str]:

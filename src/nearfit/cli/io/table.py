@@ -20,7 +20,7 @@ from nearfit.cli.io.rows.checks import LineCount
 from nearfit.cli.io.rows.ending import TableEnd
 from nearfit.cli.io.rows.reader import RowReader
 from nearfit.cli.io.selecting.selection import RowSelection, in_file
-from nearfit.cli.io.source import NoSuchColumn, fold, keys
+from nearfit.cli.io.source import NoSuchColumn, fold, keys, plain_name
 from nearfit.cli.terminal import console, progress
 from nearfit.core.errors import InputError, Message
 from nearfit.core.inputs.checks import near_match
@@ -73,10 +73,14 @@ class InputTable:
             source = self._source = open_source(stream, in_file(wanted, dialect), dialect, words)
         if source.assumptions:
             console.note(f"{label}: {'; '.join(source.assumptions)}")
+        if unused := dialect.unused(source.options_used):
+            console.note(
+                f"{label}: passed over {', '.join(unused)}, which its format has no use for"
+            )
         self.is_typed, self.has_header = source.separator is None, source.names is not None
         names = source.names or [""] * sum(map(str.isdecimal, source.first.columns))
         self.names = {
-            key: " ".join(name.split()) or f"column_{int(key) + 1}"
+            key: plain_name(name) or f"column_{int(key) + 1}"
             for key, name in zip(keys(len(names)), names, strict=True)
         }
         sample = source.first[:_SAMPLE_ROWS] if self.is_typed else without_comments(source.first)[0]
@@ -113,6 +117,8 @@ class InputTable:
             way_out = f"it has no header, so give a position from 1 to {len(names)}"
         else:
             way_out = f"its columns are {console.listed([repr(name) for name in names], 20)}"
+        if self.has_header and not self.is_typed and len(names) == 1:
+            way_out += "; if it has more, pass --sep, or --no-header if that line is a title"
         hint = near_match(column, names) if self.has_header else ""
         raise NoSuchColumn(f"{self.label} has no column {column!r}{hint or f'; {way_out}'}")
 

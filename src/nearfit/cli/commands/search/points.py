@@ -84,12 +84,12 @@ def read_point_tables(
             _settle_kinds(tables, parsers)
         for key in codes:
             _read_as_codes(key, tables[0], parsers)
-        if not chosen.takes("series"):
-            _check_kinds(names[0], parsers[0], parsers[-1])
         kept = kept_keys(tables, chosen.keep)
         sides = [
             _read(*side, chosen) for side in zip(tables, parsers, kept, conditions, strict=True)
         ]
+    if not chosen.takes("series"):  # only now, since a file without rows has columns of no kind
+        _check_kinds(names[0], parsers[0], parsers[-1])
     sides[0].categorical = [keys[0].index(key) for key in codes]
     if typed:
         sides.append(typed_queries(typed, list(parsers[0].values()), names[0], chosen, bits))

@@ -75,7 +75,7 @@ def _chosen(names: Sequence[str], asked: str | None) -> str:
     """The file that is asked for, with or without its folder and suffix, or else the only table."""
     matches = [n for n in names if asked in (n, PurePosixPath(n).name, PurePosixPath(n).stem)]
     tables = [name for name in names if not _BESIDE_THE_DATA.match(name)] or names
-    for candidates in [name for name in names if name == asked], matches, tables:
+    for candidates in [name for name in names if name == asked], matches if asked else tables:
         if len(candidates) == 1:
             return candidates[0]
     choices = listed([repr(name) for name in tables], 10) or "no file"

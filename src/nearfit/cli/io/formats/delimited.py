@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import polars as pl
 
-from nearfit.cli.io.dialect import SEPARATORS, WHITESPACE, Dialect
+from nearfit.cli.io.dialect import ROW_OPTIONS, SEPARATORS, TEXT_OPTIONS, WHITESPACE, Dialect
 from nearfit.cli.io.formats.aligned import with_aligned_names
 from nearfit.cli.io.formats.header import (
     TableLayout,
@@ -42,7 +42,9 @@ def open_words(stream: BinaryIO, dialect: Dialect) -> TableSource:
     words = numbered(lines[start : dialect.last_line].to_frame(), start + 1).filter(
         pl.col("0") != ""
     )
-    return TableSource(["word"], words, line_word="line", assumptions=["one word a line"])
+    return TableSource(
+        ["word"], words, line_word="line", assumptions=["one word a line"], options_used=ROW_OPTIONS
+    )
 
 
 def open_delimited(stream: BinaryIO, wanted: Sequence[str], dialect: Dialect) -> TableSource:
@@ -76,6 +78,7 @@ def open_delimited(stream: BinaryIO, wanted: Sequence[str], dialect: Dialect) ->
     if not dialect.sep and separator not in (",", "\t", _ONE_COLUMN):
         name = SEPARATORS.get(separator, "the declared mark")
         source.assumptions.insert(0, f"separated by {name}s")
+    source.options_used = TEXT_OPTIONS
     rest = partial(tokeniser.batches, lines)
     return replace(source, rest=rest, separator=separator, misfits=tokeniser.misfits)
 

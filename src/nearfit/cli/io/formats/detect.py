@@ -30,7 +30,7 @@ _NOT_READ = {
     rb"%PDF-\d": f"a PDF; {_EXPORT}",
     rb"7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd": "a 7-Zip, RAR or Zstandard file; unpack it first",
     rb"(?s)(\xef\xbb\xbf)?\s*(<\?xml.*)?<gpx": "a GPX file; export its points as GeoJSON or CSV",
-    rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml |!doctype |html[ >]|kml[ >])": f"XML or a web page; {_EXPORT}",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|kml|table)[ >]": f"XML or a web page; {_EXPORT}",
 }
 
 
@@ -44,6 +44,7 @@ def open_source(stream: Any, wanted: Sequence[str], dialect: Dialect, words: boo
         if archives.is_archive(start) and (member := archives.member(file, dialect.member)):
             source = open_source(member[0], wanted, dialect, words)
             source.assumptions.insert(0, f"the archive's {member[1]!r}")
+            source.options_used = *source.options_used, "member"
             return source
         from nearfit.cli.io.formats.workbook import open_workbook
 
@@ -63,7 +64,9 @@ def open_source(stream: Any, wanted: Sequence[str], dialect: Dialect, words: boo
         text = io.TextIOWrapper(stream, dialect.encoding or "utf-16")
         # A character takes at most 4 bytes in UTF-8.
         stream = archives.buffered(lambda size: text.read(size // 4).encode())
-    return open_words(stream, dialect) if words else _open_text(stream, wanted, dialect)
+    source = open_words(stream, dialect) if words else _open_text(stream, wanted, dialect)
+    source.options_used = *source.options_used, "encoding"
+    return source
 
 
 def _open_text(stream: Any, wanted: Sequence[str], dialect: Dialect) -> TableSource:
@@ -73,7 +76,7 @@ def _open_text(stream: Any, wanted: Sequence[str], dialect: Dialect) -> TableSou
     if re.match(rb'\{(".*)?("type":"FeatureCollection"|"features":\[\{.*"geometry")', start):
         return _whole(records.open_features(stream.read()), dialect)
     if start.startswith(b'{"'):
-        return _whole(records.open_json_lines(stream), dialect)
+        return _whole(records.open_objects(stream, wanted), dialect)
     if start.startswith(b'[{"'):
         return _whole(records.open_records(stream.read()), dialect)
     return open_delimited(stream, wanted, dialect)

@@ -128,7 +128,7 @@ def _below_units(rows: Sequence[Cells], layout: TableLayout) -> TableLayout:
     cells = {each for row in data for each in enumerate(row)}
     for count, row in enumerate(rest[: top[0]], 1):
         if is_data(row):
-            words = {each for each in enumerate(row) if not MISSING.match(each[1].strip("-"))}
+            words = {each for each in enumerate(row) if not MISSING.match(each[1].strip("-:"))}
             is_blank = not words and "-" not in "".join(row)  # a rule of dashes is left out too
             if is_blank or words & cells or not columns.issuperset(dict(words)):
                 break

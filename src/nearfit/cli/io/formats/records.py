@@ -1,16 +1,18 @@
-"""JSON: a list of records, a record to a line, or GeoJSON's points."""
+"""JSON: records in a list, in an object or one to a line, or GeoJSON's points."""
 
 import codecs
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 import polars as pl
 
 from nearfit.cli.io.formats.lines import read_block
-from nearfit.cli.io.source import TableSource, Types, numbered
+from nearfit.cli.io.source import TableSource, Types, fold, numbered
+from nearfit.cli.terminal.console import listed
 from nearfit.core.errors import InputError
 
 _JSON_BLOCK = 1 << 23
@@ -74,9 +76,53 @@ def _as_written(frame: pl.DataFrame, text: bytes) -> pl.DataFrame:
     return pl.DataFrame(list(map(frame.get_column, names)))
 
 
-def open_json_lines(stream: BinaryIO) -> TableSource:
-    """Records, whose fields are those that occur in the first block."""
-    start = read_block(stream, _JSON_BLOCK).removeprefix(codecs.BOM_UTF8)
+def open_objects(stream: BinaryIO, wanted: Sequence[str]) -> TableSource:
+    """A record to a line, or one object that holds a table with the `wanted` columns."""
+    start = stream.read(_JSON_BLOCK) + stream.readline()
+    if not re.search(rb"\}\s*[\r\n]\s*\{", start):  # where one record follows another
+        start += stream.read()
+        with suppress(json.JSONDecodeError):  # reported below, with its line
+            if records := _records_inside(json.loads(start), wanted):
+                return open_records(json.dumps(records).encode())
+    return _open_lines(read_block(io.BytesIO(start), len(start)), stream)
+
+
+def _records_inside(document: dict[str, Any], wanted: Sequence[str]) -> list[Any] | None:
+    """The table in an object, or None if the object is itself a record."""
+    names = {fold(name) for each in wanted for name in each.split(",")}
+
+    def has_names(fields: Any) -> bool:
+        return bool(names) and names <= set(map(fold, fields))
+
+    if all(isinstance(value, dict) for value in document.values()):
+        rows = document
+        if has_names(document):  # a column under each key, as pandas writes by default
+            rows = {}
+            for name, column in document.items():
+                for key, cell in column.items():
+                    rows.setdefault(key, {})[name] = cell
+        elif not has_names(fields := {name: None for row in rows.values() for name in row}):
+            raise InputError(
+                "it is an object of objects; name columns among its keys "
+                f"({listed([*document], 5)}) or among theirs ({listed([*fields], 20)})"
+            )
+        return [{"index": key} | row for key, row in rows.items()]
+    if has_names(document):
+        return None
+    lists = [value for value in document.values() if isinstance(value, list)]
+    if document.keys() >= {"columns", "data"}:  # pandas' orient="split"
+        with suppress(TypeError, ValueError):
+            lists = [[dict(zip(document["columns"], row, strict=True)) for row in document["data"]]]
+    tables = [rows for rows in lists if all(isinstance(row, dict) for row in rows)]
+    tables = [rows for rows in tables if has_names({str(name) for row in rows for name in row})]
+    if len(tables) > 1:
+        raise InputError("it has several lists of such records; save the one you want on its own")
+    return tables[0] if tables else None
+
+
+def _open_lines(start: bytes, stream: BinaryIO) -> TableSource:
+    """Records, whose fields are those that occur in the first block, `start`."""
+    start = start.removeprefix(codecs.BOM_UTF8)
     first = _as_written(_read_lines(start, 0), start)
     late: list[str] = []
 

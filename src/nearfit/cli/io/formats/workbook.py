@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 import python_calamine as calamine
 
-from nearfit.cli.io.dialect import Dialect
+from nearfit.cli.io.dialect import ROW_OPTIONS, Dialect
 from nearfit.cli.io.formats.header import (
     TableLayout,
     find_layout,
@@ -30,6 +30,7 @@ def open_workbook(content: bytes, wanted: Sequence[str], dialect: Dialect) -> Ta
         raise InputError(f"it is a damaged workbook ({error})") from None
     batch = _as_batch(rows[layout.start :], layout, dialect.skipped + layout.start + 1)
     source = layout.source(batch, lambda row: dialect.skipped + row + 1, "row")
+    source.options_used = *ROW_OPTIONS, "sheet"
     if len(book.sheet_names) > 1:
         source.assumptions.insert(0, f"sheet {name!r} of {len(book.sheet_names)}")
     return source

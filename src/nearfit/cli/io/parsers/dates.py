@@ -42,6 +42,17 @@ SERIAL = re.compile(r"^[1-7]\d{4}([.,]\d+)?$")
 SERIAL_ORIGINS = {"1900": datetime(1899, 12, 30), "1904": datetime(1904, 1, 1)}
 """Day 0 of each of a spreadsheet's date systems."""
 
+_YEAR = r"((?:1[89]|2[01])\d\d)"
+_MONTH = "(" + "|".join(name[:3] for name in _NAMES.split()) + ")"
+RESPELLINGS = {
+    rf"^(\d\d?){_MONTH}(\d{{4}}|\d\d)(?:[: ]|$)": "$1-$2-$3 ",  # Stata's and SAS's 31jan2024
+    rf"^(\d\d-{_MONTH}-\d+ \d\d)\.(\d\d)\.": "$1:$3:",  # Oracle's 31-JAN-24 02.30.00 PM
+    rf"^{_YEAR}[年년.] ?(\d\d?)[月월.] ?(\d\d?)(?:[日일]|\.( |$))": "$1-$2-$3 ",
+    rf"^{_YEAR}-?m(\d\d?)$": "$1-$2",
+    **{rf"^{_YEAR}[- ]?q{n}$": f"$1-{3 * n - 2}" for n in range(1, 5)},
+}
+"""How other forms become a `DATE`. They are no part of it, since in a header 2024Q1 is a name."""
+
 _NANOSECONDS = r"[.,]\d{6}0{0,2}[1-9]"
 _ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%+")
 _MONTH_AND_TWO_DIGITS = r"^([a-z]+)[-/ ](\d\d)$"
@@ -117,6 +128,7 @@ class DateParser:
     is_zoned: bool | None = None
     is_short: bool = False  # whether digits alone are `COMPACT_SHORT`
     serial_origin: datetime | None = None  # if digits alone are `SERIAL`
+    is_respelled: bool = False  # whether cells are in the forms of `RESPELLINGS`
     _has_short_years: bool = False
 
     def __call__(self, cells: pl.Series) -> pl.Series:
@@ -185,7 +197,11 @@ class DateParser:
         return best if self.is_zoned else best.dt.replace_time_zone(None)
 
     def _with_separators(self, text: pl.Series) -> pl.Series:
-        """The cells, with those that are only digits spelled as the others are."""
+        """The cells, with those that are only digits or in a rarer form spelled as a `DATE`."""
+        if self.is_respelled:
+            for form, spelling in RESPELLINGS.items():
+                text = text.str.replace(f"(?i){form}", spelling)
+            return text.str.strip_chars()
         if self.serial_origin:
             return _from_serials(text, self.serial_origin)
         if self.is_short:

@@ -18,6 +18,7 @@ from nearfit.cli.io.parsers.dates import (
     COMPACT_SHORT,
     DATE,
     ORDERS,
+    RESPELLINGS,
     SERIAL,
     SERIAL_ORIGINS,
     DateParser,
@@ -29,6 +30,7 @@ from nearfit.cli.io.parsers.units import UNIT, usual_unit
 from nearfit.cli.io.parsers.vectors import BitsParser, unsigned_type
 from nearfit.cli.io.source import LINE, TYPED, TableSource, fold
 from nearfit.cli.io.text import flat
+from nearfit.cli.terminal import console
 from nearfit.core.errors import InputError
 
 _DATE_NAME = r"(?<!up)(?<!li)(?<!candi)date|datum|yy"  # not update, validated or candidate
@@ -39,6 +41,7 @@ _PART_OF_YEAR_NAME = rf"{_DATE_NAME}|week|quarter|period"
 _PART_OF_YEAR = re.compile(
     r"(1[89]|20)\d\d(([1-4]|[0-5]\d|[0-3]\d\d)(\.0)?|\.([1-4]|0[1-9]|1[0-2]))$"
 )
+_RESPELLED = re.compile("|".join(RESPELLINGS), re.IGNORECASE)
 _NOT_BARE = re.compile(f"{UNIT}|[:P]")
 _ROW_NAME = r"id|index|unnamed: \d+|__index_level_\d+__"
 # More digits than a float has, a time zone, a unit, or a duration.
@@ -93,6 +96,13 @@ class ColumnKinds:
         """A parser for a column, if it holds dates."""
         return replace(dates) if (dates := self._dates(key)) else None
 
+    def short_dates(self, key: str) -> DateParser | None:
+        """A parser, if a column that is known to hold dates has them as in 240131."""
+        text, choice = self._text(key), self._dialect.dates
+        order = choice if choice in ORDERS else None
+        parser = DateParser(self._dialect.missing_codes, order, is_short=True)
+        return parser if 2 * _count(COMPACT_SHORT, text) > len(text) else None
+
     def unit(self, key: str) -> str:
         """A column's unit, from a row under the header or from the cells, as in $5."""
         units = self._source.units[int(key) : int(key) + 1]
@@ -112,6 +122,9 @@ class ColumnKinds:
             return dates
         if self._dialect.dates != "none":
             self._refuse_likely_dates(key)
+        if self._dialect.dates in ORDERS and self.short_dates(key):
+            name, place = self._names[key], int(key) + 1
+            console.note(f"read {name!r} as numbers; --date {place} makes dates of them")
         return self.numbers(key)
 
     @property
@@ -239,7 +252,10 @@ class ColumnKinds:
         if self._sample[key].dtype in (pl.Date, pl.Datetime):
             return parser
         text = self._text(key)
-        dates = sum(map(bool, map(DATE.match, filterfalse(NUMBER.fullmatch, text))))
+        words = list(filterfalse(NUMBER.fullmatch, text))
+        if 2 * _count(_RESPELLED, words) > len(text):
+            return replace(parser, is_respelled=True)
+        dates = _count(DATE, words)
         is_called_date = bool(re.search(_DATE_NAME, name))
         if choice in SERIAL_ORIGINS and (dates or is_called_date) and _count(SERIAL, text):
             parser.serial_origin = SERIAL_ORIGINS[choice]

@@ -20,7 +20,7 @@ from nearfit.cli.io.rows.checks import LineCount
 from nearfit.cli.io.source import LINE, TableSource
 from nearfit.core.errors import InputError
 
-_PHRASE = re.compile(r"\s*\S+[ :]\s*\S")
+_PHRASE = re.compile(r"\s*(\S+[ :]\s*\S|[-=_]{10})")  # or a rule
 
 
 class TableEnd:
@@ -145,7 +145,11 @@ class TableEnd:
     def _refuse_misfits(self, cells: pl.DataFrame) -> None:
         misfits = self._source.misfits
         if misfits and cells.height and min(misfits) <= cells[LINE][-1]:
-            raise InputError(misfits[min(misfits)], self.way_out(min(misfits)))
+            line = min(misfits)
+            way_out = self.way_out(line)
+            if self._source.names and line == self._source.first[LINE][0]:
+                way_out += "; if the header lacks a name, pass --no-header and give positions"
+            raise InputError(misfits[line], way_out)
 
     def refuse_units_in(self, keys: Iterable[str]) -> None:
         """Raise if what was taken for units may be data, since these columns are read as text."""

@@ -157,8 +157,9 @@ class RowReader:
             and self._source.separator is not None
         ):
             advice = f"; if it is a comment, pass --comment '{cells['0'][fault.row][0]}'"
-        else:  # words where a value should be may be no part of the table
-            advice = self._end.way_out(line) if re.search(r"^[^\W\d]{2}", cell.strip()) else ""
+        else:  # words or a rule where a value should be may be no part of the table
+            is_text = re.match(r"[^\W\d]{2}|[-=]{10}", cell.strip())
+            advice = self._end.way_out(line) if is_text else ""
         place = f"{self._source.line_word} {line}: {cell!r:.60} in column {names!r}"
         return InputError(f"{place} {fault.problem}{advice}")
 

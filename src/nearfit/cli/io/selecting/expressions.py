@@ -29,6 +29,7 @@ _OF_MANY_ROWS = (
     r"(?i)\(\s*select\b|\b(over|sum|avg|min|max|count|median|mode|first|last|corr|\w+_agg"
     r"|(stdd?ev|var|covar|quantile|bool|approx)(_\w+|iance)?)\s*\("
 )
+_CHAINED = r"(?i)[<>=](?:(?!\b(?:and|x?or|when|then|else)\b)[^<>=!,])+[<>=]"
 _BEFORE_DIVISOR = r"(?i)[/%][-\s]*(?=(?!case\b)[^\W\d]|\()"
 
 
@@ -41,7 +42,10 @@ class Expression:
         self._code = re.sub(_TEXT, "''", text)
         if re.search(_OF_MANY_ROWS, self._code):
             raise InputError(f"{self.label} uses other rows; it may use only each row's own cells")
+        if _has_chain(self._code):
+            raise InputError(f"{self.label} chains comparisons; write as in 1 < x and x < 5")
         self._keys = _spellings(self._code, names)
+        self._refuse_bare_numbers()
         parsers = {key: self._parser(spelling, key, kinds) for spelling, key in self._keys.items()}
         blank = {key: _blank(parser) for key, parser in parsers.items()}
         for spelling, key in self._keys.items():
@@ -91,13 +95,24 @@ class Expression:
             return replace(kinds.labels(), are_words=True)
         return kinds.numbers(key)
 
+    def _refuse_bare_numbers(self) -> None:
+        """Refuse 2010 - 1960 where those are columns, unless one in quotes shows what is meant."""
+        numbers = [name for name in self._keys if name.isdecimal()]
+        unquoted = re.sub(r'"[^"]*"', "", self._code)
+        bare = [name for name in numbers if name in re.findall(r"[\w.]+", unquoted)]
+        if bare and not any(f'"{name}"' in self._code for name in numbers):
+            raise InputError(
+                f"{self.label} has {bare[0]}, which is also a column's name; write "
+                f'"{bare[0]}" for the column, or {bare[0]}.0 for the number'
+            )
+
     def _refuse_mismatch(self, spelling: str, dtype: pl.DataType) -> None:
         """Refuse a comparison that Polars would answer wrongly, such as of a date with a number."""
         if dtype.is_float():
             wrong, holds = r"(?:(?:time\w*|date|interval)\s*)?''", "numbers"
             example = "5, or for a time or a duration in days, as in 12.5/24 for 12:30"
         elif dtype == pl.String:
-            wrong, holds, example = r"-?[\d.]+", "text", "'5'"
+            wrong, holds, example = r"(?:-?[\d.]+|(?:true|false)\b)", "text", "'5' or 'TRUE'"
         elif dtype.is_temporal():
             wrong, holds, example = r"-?[\d.]+", "dates", "'2024-01-31'"
         else:
@@ -112,6 +127,14 @@ class Expression:
                 f"{self.label} compares {spelling!r}, which holds {holds}, with something else; "
                 f"write the value as in {example}"
             )
+
+
+def _has_chain(code: str) -> bool:
+    """Whether there is a comparison such as 1 < x < 5, which to Polars is (1 < x) < 5."""
+    code, brackets = re.sub(r'"[^"]*"', "_", code), 1
+    while brackets and not re.search(_CHAINED, code.replace("(", ",").replace(")", ",")):
+        code, brackets = re.subn(r"\([^()]*\)", "_", code)
+    return bool(brackets)
 
 
 def _with_null_for_nan(text: str) -> str:

@@ -63,7 +63,7 @@ class RowSelection:
 
     def join_date(self, name: str, keys: Sequence[str]) -> str:
         """Add a column of the dates whose parts these columns hold, and return its key."""
-        parts = DateParts(keys, self._table.kinds)
+        parts = DateParts(keys, self._table.names, self._table.kinds)
         key = self._table.add_column(name, pl.Datetime())
         self.steps.append(Step(parts.parsers, parts, key))
         return key
