@@ -136,3 +136,10 @@ def test_six_digits_are_a_date_when_given_as_one(nearfit, save):
     command = "fit data.csv -y 2 -d 1 --dates ymd"
     assert "--date 1 makes dates" in nearfit(f"{command} -x 1").err
     assert nearfit(f"{command} -x date --date 1").column("coef") == [1, 1]
+
+
+def test_a_level_without_intervals_is_noted(nearfit, save):
+    save(FRAME.to_csv())
+    assert "--level changes nothing" in nearfit(f"{FIT} --level 0.9").err
+    for more in "--summary", "--at 1", "-o fit.txt":
+        assert "--level" not in nearfit(f"{FIT} --level 0.9 {more}").err

@@ -205,6 +205,10 @@ def fit(request: FitOptions, dialect: Dialect) -> None:
         report = describe(result, request)
         if request.plot:
             output.write_plot(lambda: _figure(result, request), request.plot)
+    is_summary = isinstance(report, str) and not (request.export or request.compare)
+    has_intervals = request.at or request.plot or request.inverse or request.summary or is_summary
+    if request.level != FitOptions.level and not has_intervals:
+        console.note("--level changes nothing without --summary, --at, --inverse or --plot")
     if request.save:
         result.model.save(request.save)
     if request.residuals:
