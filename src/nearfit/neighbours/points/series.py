@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearfit.core.arrays import Array, Floats, Ints, concatenated_ranges, read_only
+from nearfit.core.arrays import Array, Floats, Ints, concatenated_ranges
 from nearfit.core.errors import Column, InputError, Name, Translation, in_row
 from nearfit.core.inputs.convert import as_array, as_floats
 from nearfit.core.inputs.frames import as_frame, as_series, frame_names
@@ -79,11 +79,6 @@ class SeriesPoints(PointSet):
 
     def __getitem__(self, rows: slice | Array) -> Self:
         return type(self)(self.array[rows], self.steps)
-
-    def values(self) -> Array:
-        steps = read_only(self.steps[:, 0] if self.dim == 1 else self.steps)
-        series = (steps[start : start + length] for start, length in self.array.tolist())
-        return np.fromiter(series, object, self.count)
 
     def as_given(self, schema: Schema, shape: tuple[int, ...]) -> Any:
         steps, lengths = as_type_if_exact(self.own_steps(), schema.dtype), self.array[:, LENGTH]
