@@ -85,3 +85,15 @@ def test_times_of_any_unit_fill_a_table(dtype, library):
         nf.fit_many(X[:8], y, 0, by=times).table(library=library)["group"],
     ):
         assert_array_equal(column.to_numpy(), times)
+
+
+def test_days_in_place_of_dates_are_shown_as_dates():
+    fit = nf.fit(np.arange(40).astype("M8[D]"), Y, 1)
+    assert_array_equal(fit.table([0, 2])["x"].to_numpy(), np.array([0, 2], "M8[D]"), strict=True)
+    assert_array_equal(fit.table([1.5])["x"].to_numpy(), np.array([36], "M8[h]"))
+
+
+def test_a_predictor_named_like_a_result_keeps_its_column():
+    table = nf.fit(pl.Series("fitted", X), Y, 1).table(0.5)
+    assert table.columns == ["fitted", "fitted_", "lower", "upper"]
+    assert table["fitted"].to_list() == [0.5]

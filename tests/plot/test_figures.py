@@ -103,3 +103,12 @@ def test_a_smooth_s_prediction_band_takes_the_new_rows_weight():
     band = smooth.plot(kind="prediction", weights=2).axes[0].collections[0].get_paths()[0]
     upper = smooth.interval(x, kind="prediction", weights=2).upper
     assert band.vertices[:, 1].max() == pytest.approx(upper.max(), rel=1e-3)
+
+
+def test_groups_of_two_predictors_get_a_panel_each():
+    x, by = np.random.default_rng(0).random((20, 2)), np.array(["a", "b"] * 10)
+    fits = nf.fit_many(x, x.sum(axis=1), 1, by=by)
+    figure = fits.plot(x, x.sum(axis=1), by=by)
+    assert {"a", "b"} <= {axes.get_title("left") for axes in figure.axes}
+    with pytest.raises(nf.InputError, match="each group needs its own axes"):
+        fits.plot(ax=figure.axes[0])

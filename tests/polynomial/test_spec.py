@@ -49,3 +49,23 @@ def test_each_entry_point_refuses_a_bad_option_by_name(option):
             with pytest.raises(nf.InputError) as caught:
                 function(**rows, **degree | option)
             assert caught.value.argument in option
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: nf.fit(X, X, terms=[]), "terms is empty"),
+        (lambda: nf.fit(X, X, terms="x"), "terms must list powers"),
+        (lambda: nf.fit(X, X, 3, terms=[1]), "terms has degree 1, not 3"),
+        (lambda: nf.fit(X, X, max_error=1, robust=True), "give only one"),
+        (lambda: nf.compare_degrees(X, X, test=3), "test must be a pair"),
+        (lambda: nf.compare_degrees(X, X, test=([], [])), "test has no complete rows"),
+        (lambda: nf.Accumulator(), "a degree or terms"),
+        (lambda: nf.Accumulator("auto"), "the highest degree"),
+        (lambda: nf.Accumulator(1).merge(3), "only an Accumulator"),
+        (lambda: nf.Accumulator(1).merge(nf.Accumulator(1, ridge=1)), "differ in ridge"),
+    ],
+)
+def test_options_that_give_no_model_are_refused(call, message):
+    with pytest.raises(nf.InputError, match=message):
+        call()

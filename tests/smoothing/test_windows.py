@@ -287,3 +287,13 @@ def test_saving_and_pickling(tmp_path):
 def test_refusals(ask, message):
     with pytest.raises(nf.InputError, match=message):
         ask()
+
+
+def test_rows_that_threads_copy_keep_their_weights():
+    x, y, weights = np.random.default_rng(0).random((3, 300_000))
+    smooth = nf.loess(x, y, window=500, degree=1, weights=weights)
+    for at in 0.1, 0.95:
+        gaps = abs(x - at)
+        tricube = np.maximum(1 - (gaps / np.sort(gaps)[499]) ** 3, 0) ** 3
+        line = np.polyfit(x - at, y, 1, w=np.sqrt(tricube * weights))
+        assert_allclose(smooth(at), line[1], rtol=1e-10)

@@ -243,3 +243,9 @@ def test_subnormal_distances_in_the_vantage_point_tree(metric, options):
 )
 def test_a_query_skips_its_own_group_whatever_the_types(groups, own):
     assert nf.Index([0, 5]).nearest(0, groups=groups, query_groups=own).indices == [1]
+
+
+def test_manhattans_filter_guesses_the_limit_of_many_neighbours_from_a_sample():
+    points, queries = np.split(np.random.default_rng(0).normal(size=(1510, 37)), [1500])
+    found = nf.Index(points, "manhattan", method="filter").nearest(queries, 40)
+    assert_nearest(found, ranked(nf.distances(points, queries, "manhattan")), 40)

@@ -187,3 +187,8 @@ def test_what_has_no_meaning_is_refused():
         nf.nearest([0, 1], [0], unique="yes")
     with pytest.raises(nf.InputError, match="compute the rows"):
         nfd.nearest(da.arange(4.0), [0], unique=True)
+
+
+def test_copies_of_a_string_take_its_neighbours_in_turn():
+    found = nf.nearest(["dog", "cot", "cat"], ["cat"] * 3, metric="levenshtein", unique=True)
+    assert found.indices.tolist() == [[2], [1], [0]]

@@ -198,3 +198,10 @@ def test_numpy_maps_a_far_domain_without_rounding(start, step):
     x = start + step * np.arange(10)
     fit = nf.fit(x, (np.arange(10) - 3) ** 2, 3)
     np.testing.assert_allclose(fit.to_numpy()(x), fit(x), rtol=0, atol=1e-12)
+
+
+def test_exported_groups_take_labels_of_several_columns():
+    by = pd.DataFrame({"site": ["a", "a", "b", "b"], "run": [1, 1, 2, 2]})
+    names = {}
+    exec(nf.fit_many([0, 1, 0, 1], [1, 3, 5, 4], 1, by=by).export("python"), names)
+    assert [names["f"](2, label) for label in [("a", 1), ("b", 2)]] == [5, 3]

@@ -135,3 +135,9 @@ def test_many_batches_and_a_group_too_large_for_one():
         assert_array_equal(
             one.coef[label], nf.fit(x[by == label], y[by == label], 1, robust=True).coef
         )
+
+
+def test_a_group_of_many_chunks_gets_the_fit_that_it_would_alone():
+    x, noise = np.random.default_rng(0).random((2, 300_000))
+    fits = nf.fit_many(x, x + noise, "auto", by=np.zeros(len(x)), weights=x + 1)
+    assert_array_equal(fits[0].coef, nf.fit(x, x + noise, "auto", weights=x + 1).coef)

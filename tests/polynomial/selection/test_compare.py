@@ -98,3 +98,12 @@ def test_max_error_gives_the_lowest_degree_that_meets_it():
         nf.fit(x, np.exp(x), max_error=1e-6, max_degree=0)
     with pytest.raises(ValueError, match="max_error must be a number"):
         nf.fit(x, np.exp(x), max_error=True)
+
+
+def test_degrees_through_a_far_point_are_scored_as_they_are_fitted():
+    """Double-double does not resolve the higher terms, so they are solved in decimals."""
+    x, through = np.arange(30.0), [(1e4, 1e8)]
+    y = x**2 + np.random.default_rng(0).normal(size=30)
+    comparison = nf.compare_degrees(x, y, through=through)
+    expected = [nf.fit(x, y, int(degree), through=through).rms for degree in comparison.degree]
+    assert_allclose(comparison.train_rms, expected, rtol=1e-12)

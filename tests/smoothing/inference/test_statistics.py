@@ -223,3 +223,14 @@ def test_nothing_depends_on_a_y_without_weight(robust, predictors):
 @pytest.mark.parametrize("n", [2, 4, 50])
 def test_exact_data_gets_the_widest_span(n):
     assert nf.loess(np.arange(n), 0.1 * np.arange(n), "auto").span == 1
+
+
+def test_the_larger_sample_of_rows_is_right_too(monkeypatch):
+    random, n = np.random.default_rng(1), 2600
+    x, y, weights = hard.make(random, n, "uniform", "noise", "wide")
+    monkeypatch.setattr(delta2_module, "_is_near_delta1", lambda *_: False)
+    monkeypatch.setattr(delta2_module, "probed_delta2", lambda *_: None)
+    monkeypatch.setattr(delta2_module, "_AMPLE_FREEDOM", np.inf)
+    df = nf.loess(x, y, 6 / n, weights=weights).df
+    monkeypatch.setattr(delta2_module, "EXACT_ROWS", n)
+    assert abs(1 / df - 1 / nf.loess(x, y, 6 / n, weights=weights).df) < 1.6e-4

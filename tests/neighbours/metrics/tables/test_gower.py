@@ -242,3 +242,15 @@ def test_a_dict_may_leave_out_gaps_under_dask_too():
     frame = pd.DataFrame({"area": [1.0, 5.0, 9.0], "town": ["Oslo", "Voss", "Oslo"]})
     lazy = nfd.nearest(dd.from_pandas(frame, npartitions=2), {"area": 8}, metric="gower")
     assert lazy.indices.compute().tolist() == [2]
+
+
+def test_a_structured_array_is_a_table():
+    fields = [("size", float), ("town", "U1"), ("open", bool)]
+    rows = np.array([(1, "a", True), (2, "b", False), (4, "a", True)], fields)
+    assert_allclose(nf.distances(rows, rows[0], "gower"), [0, 7 / 9, 1 / 3])
+    assert_allclose(nf.distances(rows, [rows[1]], "gower"), [[7 / 9, 0, 8 / 9]])
+
+
+def test_zoned_nanoseconds_are_read_back():
+    frame = pd.DataFrame({"at": pd.to_datetime([1, 2001], utc=True), "town": ["a", "b"]})
+    assert nf.Index(frame, "gower").points().tolist() == frame.to_numpy().tolist()
