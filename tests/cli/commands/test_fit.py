@@ -158,7 +158,19 @@ def test_groups(nearfit, save, degree):
     assert nearfit(command, "--at", "3,4").column("fitted")[:4] == [7, 9, -3, -4]
     assert [record["group"] for record in nearfit(command, "--json").json] == ["10", "2", "lone"]
     exec(nearfit(command, "--export", "python").out, defined := {})
-    assert (defined["f1"](3), defined["f2"](3)) == (7, -3)
+    assert (defined["f1"](3), defined["f2"](3)) == (-3, 7)  # 2, then 10
+
+
+@pytest.mark.parametrize(
+    "labels", [("b", "a"), ("10", "2"), ("p10", "p2"), ("2024-03-01", "2024-01-01")]
+)
+def test_exported_functions_are_numbered_by_label_and_not_by_row(nearfit, save, labels):
+    rows = [f"{label},{x},{y}" for label, y in zip(labels, (2, 1), strict=True) for x in (0, 1)]
+    path = save("\n".join(["g,x,y", *rows]))
+    code = nearfit(f"fit {path} -x x -y y --by g -d 0 --export python")
+    exec(code.out, defined := {})
+    assert (defined["f1"](0), defined["f2"](0)) == (1, 2)
+    assert code.out.index("def f2") < code.out.index("def f1")
 
 
 def test_a_group_without_a_fit_is_named(nearfit, save):

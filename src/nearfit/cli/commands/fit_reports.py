@@ -1,5 +1,6 @@
 """What `nearfit fit` says of its fits: a table, text, or a JSON document."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -225,12 +226,25 @@ def _solutions(fit: Any, levels: pl.Series) -> pl.DataFrame:
 def _formulas(fits: dict[Group, Any], form: str, dtype: str) -> str:
     if list(fits) == [()]:
         return str(fits[()].export(form, dtype=dtype))
+    # By label, so that a program's calls still mean the same groups after the file is re-sorted.
+    by_label = sorted(fits, key=lambda group: list(map(_natural_key, group)))
+    numbers = {group: number for number, group in enumerate(by_label, 1)}
     # Quoting keeps a label text: it can neither end the comment nor start a spreadsheet formula.
     return "\n".join(
         f"{_COMMENTS[form].format(ascii(group_name(group)))}\n"
-        + fit.export(form, name=f"f{place}", dtype=dtype)
-        for place, (group, fit) in enumerate(fits.items(), 1)
+        + fit.export(form, name=f"f{numbers[group]}", dtype=dtype)
+        for group, fit in fits.items()
     )
+
+
+def _natural_key(label: Any) -> Any:
+    """Sorts text as people would, with plot 2 before plot 10."""
+    if not isinstance(label, str):
+        return label
+    if re.fullmatch(r"-?\d+(\.\d+)?", label):
+        return ["", float(label), ""]
+    parts = re.split(r"(\d{1,15})", label)
+    return [float(part) if place % 2 else part for place, part in enumerate(parts)]
 
 
 def _document(result: FittedFile, tabulators: dict[str, Tabulator], request: "FitOptions") -> Any:
