@@ -15,8 +15,9 @@ def in_order_of_x(rows: RowChunk) -> RowChunk:
     rows = take(rows, _rough_order(rows.x[:count], runs), rows.starts)
     if _is_sorted(x := rows.x[:count], runs):
         return rows
-    # A stable sort is quick on what is nearly sorted.
-    return take(rows, np.lexsort((x, runs.repeat(np.arange(len(runs))))), rows.starts)
+    # Complex numbers sort by group and then x in one go, which is quick as they are nearly sorted.
+    keys = runs.repeat(np.arange(len(runs))) + 1j * x
+    return take(rows, keys.argsort(kind="stable"), rows.starts)
 
 
 def _is_sorted(x: Floats, runs: Runs) -> bool:
