@@ -26,7 +26,7 @@ FORMAT = 2
 State = dict[str, Any]
 """Nested dicts and lists of None, booleans, numbers, strings and plain NumPy arrays."""
 
-_MAGIC = b"\x89nearfit"
+MAGIC = b"\x89nearfit"
 _PREFIX = struct.Struct("<8sII")
 _CHECKSUM = struct.Struct("<I")
 _ALIGNMENT = 64
@@ -57,7 +57,7 @@ def write(path: PathLike, kind: str, state: State) -> None:
         return {"$array": [array.dtype.str, array.shape, order, offset]}
 
     header = json.dumps({"kind": kind, "state": state}, default=place).encode()
-    start = _PREFIX.pack(_MAGIC, FORMAT, len(header)) + header
+    start = _PREFIX.pack(MAGIC, FORMAT, len(header)) + header
     with atomic_writer(path) as file:
         checksum = 0
         for block in [start, _padding(len(start)), *blocks]:
@@ -71,7 +71,7 @@ def read(path: PathLike) -> tuple[str, State, int]:
     with Path(path).open("rb") as file:
         size = os.fstat(file.fileno()).st_size  # by now, `path` may name a newer file
         prefix = file.read(_PREFIX.size)
-        if not _MAGIC.startswith(prefix[: len(_MAGIC)]):
+        if not MAGIC.startswith(prefix[: len(MAGIC)]):
             raise InputError(f"{path} is not a file saved by nearfit")
         damaged = InputError(f"{path} is cut short or damaged; restore it or save it again")
         if size < _PREFIX.size + _CHECKSUM.size:

@@ -18,7 +18,7 @@ from nearfit.cli.io.parsers.dates import DateParser
 from nearfit.cli.io.parsers.labels import LabelParser
 from nearfit.cli.io.parsers.numbers import NumberParser
 from nearfit.core.errors import InputError
-from nearfit.core.storage import _MAGIC
+from nearfit.core.storage import MAGIC
 from nearfit.frames.indexed import Indexed
 
 
@@ -27,7 +27,7 @@ def is_saved(path: str) -> bool:
     if path == "-" or not Path(path).is_file():
         return False
     with Path(path).open("rb") as file:
-        return file.read(len(_MAGIC)) == _MAGIC
+        return file.read(len(MAGIC)) == MAGIC
 
 
 def sides_with_index(
