@@ -191,7 +191,7 @@ def test_nanoseconds_that_would_round_to_one_float_are_refused_as_in_memory():
 @pytest.mark.parametrize("ties", ["first", "all"])
 def test_labels_and_times_cross_partitions(ties):
     starts = np.datetime64("2020-01-01") + RANDOM.integers(10, size=30)
-    stops, at = starts + 4, starts[::-1].astype("datetime64[s]")
+    stops, at = starts + np.timedelta64(4, "D"), starts[::-1].astype("datetime64[s]")
     for queries, own in ((QUERIES, {"query_by": OTHER_LABELS}), (None, {})):
         given = {"k": 2, "ties": ties, **own}
         expected = nf.nearest(POINTS, queries, by=LABELS, valid=(starts, stops), at=at, **given)

@@ -139,7 +139,7 @@ CASES = {
     ),
     "smooth": smooth_case(DAYS, span=0.5, robust=True),
     "smooth-ticks": smooth_case(
-        DAYS.astype("M8[ns]") + 10**15 * np.arange(len(DAYS)) + 1, window=9, side="past"
+        DAYS + (10**15 * np.arange(len(DAYS)) + 1).astype("m8[ns]"), window=9, side="past"
     ),
     "smooth-past": smooth_case(
         DAYS, radius=np.timedelta64(300, "h"), side="past", kernel="uniform"

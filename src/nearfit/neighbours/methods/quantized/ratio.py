@@ -46,7 +46,7 @@ class _Panels(NamedTuple):
     factor: float  # from a distance to the root of a ratio, with the relative margin
 
 
-class _Queries(NamedTuple):
+class _RoundedQueries(NamedTuple):
     rows: Floats  # as the metric measures them
     rounded: Array
     slacks: Array
@@ -82,7 +82,9 @@ class QuantizedRatio(SearchMethod):
         bound, centre, scale = _bound_of(metric), self.arrays["centre"], self.arrays["scale"].item()
         rows, constants, _ = metric.operands(self.points, queries)
         rounded = _rounded(bound, rows, centre, scale)
-        asked = _Queries(rows, rounded, _slacks(bound, rounded, centre, scale), query_indices)
+        asked = _RoundedQueries(
+            rows, rounded, _slacks(bound, rounded, centre, scale), query_indices
+        )
         with np.errstate(over="ignore"):
             caps = np.minimum(bound.caps * scale, 2 * _LARGEST).astype(np.float32)
         weights = np.where(bound.weights > 0, np.maximum(bound.weights, _SMALLEST_WEIGHT), 0.0)
@@ -168,7 +170,7 @@ def _search_kernel(
 
     @kernel
     def search(
-        held: _Panels, points: Array, constants: Any, asked: _Queries, collector: Collector
+        held: _Panels, points: Array, constants: Any, asked: _RoundedQueries, collector: Collector
     ) -> None:
         rows, panels, weights, caps, factor = held
         queries, rounded, slacks, query_indices = asked
