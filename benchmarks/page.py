@@ -20,7 +20,7 @@ This page is written by:
 
 ```sh
 pip install ".[bench]"
-python -m benchmarks --write    # about an hour; name suites to run fewer
+python -m benchmarks --write    # about 40 minutes; name suites to run fewer
 ```
 
 Each row times nearfit and its peers in one run, on the same seeded data and number of threads, and
@@ -44,7 +44,8 @@ def setting():
     machine = f"{THREADS} threads of a {get_host_cpu_name()} processor ({vectors}){blas}"
     python = f"{platform.system()} and Python {platform.python_version()}"
     versions = ", ".join(f"{name} {version(name)}" for name in LIBRARIES.split())
-    return textwrap.fill(f"Measured on {machine}, under {python}, with {versions}.", 100)
+    text = f"Measured on {machine}, under {python}, with {versions}."
+    return textwrap.fill(text, 100, break_on_hyphens=False)
 
 
 def sections():
