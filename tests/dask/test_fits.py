@@ -205,3 +205,21 @@ def test_a_chunked_cube_names_its_cells():
         nfd.fit_many(X, cube, 1, axis=1)
     with pytest.raises(nf.InputError, match="axis is 3"):
         nfd.fit_many(X, cube, 1, axis=3)
+
+
+@pytest.mark.parametrize(
+    "slope_of",
+    [
+        lambda x, y: nfd.fit(x, y, 1).coef[1],
+        lambda x, y: nfd.fit_many(x, y.expand_dims(site=2, axis=1), 1).coef[:, 1],
+        lambda x, y: nfd.fit_many(x, y, 1, by=np.arange(12) % 2).coef[:, 1],
+        lambda x, y: nfd.loess_many(x, y.expand_dims(site=2, axis=1)).derivative().compute(),
+        lambda x, y: nfd.loess_many(x, y, 1, by=np.arange(12) % 2).derivative().compute(),
+    ],
+)
+def test_data_arrays_in_different_orders_are_not_paired_by_position(slope_of):
+    x = xr.DataArray(np.arange(12.0), {"time": np.arange(12)}, "time").chunk(4)
+    y = (2 * x)[::-1]
+    with pytest.raises(nf.InputError, match="other coordinates on 'time'"):
+        slope_of(x, y)
+    np.testing.assert_allclose(slope_of(*xr.align(x, y)), 2)

@@ -11,6 +11,7 @@ import nearfit as nf
 from nearfit.core.inputs.axes import SeriesAxes, series_along
 from nearfit.core.inputs.checks import whole_number
 from nearfit.core.inputs.groups import check_grouped_once
+from nearfit.core.inputs.labelled import refuse_different_coordinates
 from nearfit.core.inputs.samples import ArrayOrFrame, NanPolicy
 from nearfit.core.tables.by_group import warn_of_failures
 from nearfit.dask.graph import Graph
@@ -78,6 +79,7 @@ def fit(
     """
     spec = FitSpec.of(locals())
     columns = {"x": x, "y": y, "weights": weights, "sigma": sigma}
+    refuse_different_coordinates(**columns)
     refuse_separate_shuffles(columns)
     if spec.needs_all_rows:
         return _on_one_worker(partial(nf.fit, **asdict(spec)), columns)
@@ -139,6 +141,7 @@ def fit_many(
     """
     spec = FitSpec.of(locals())
     columns = {"x": x, "y": y, "weights": weights, "sigma": sigma, "by": by}
+    refuse_different_coordinates(**columns)
     refuse_separate_shuffles(columns)
     count = max(dimensions(y), 1)
     if count <= 2 and whole_number(axis, "axis", -count) in (0, -count):  # a frame stays one

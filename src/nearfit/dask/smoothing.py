@@ -14,7 +14,12 @@ from nearfit.core.arrays import Array
 from nearfit.core.errors import NoFitWarning
 from nearfit.core.inputs.factorize import keys_of
 from nearfit.core.inputs.frames import column_names
-from nearfit.core.inputs.labelled import is_record, own_names, select_columns
+from nearfit.core.inputs.labelled import (
+    is_record,
+    own_names,
+    refuse_different_coordinates,
+    select_columns,
+)
 from nearfit.core.inputs.samples import ArrayOrFrame, NanPolicy
 from nearfit.dask.partitions import dimensions, meta_of
 from nearfit.dask.smoothing_blocks import GroupBlocks, Outcome, SeriesBlocks, Shape
@@ -234,7 +239,8 @@ def loess_many(
     1.0
     """
     spec = SmoothSpec.of(locals() | {"threads": 1 if threads is None else threads})
+    columns = {"x": x, "y": y, "weights": weights, "by": by}
+    refuse_different_coordinates(**columns)
     if by is None:
         return LazySmooths(SeriesBlocks(x, y, axis, weights, spec), spec, x)
-    columns = {"x": x, "y": y, "weights": weights, "by": by}
     return LazySmooths(GroupBlocks(columns, axis, spec), spec, x)
