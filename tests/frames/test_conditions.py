@@ -205,3 +205,18 @@ def test_large_integers_are_not_mistaken_for_times(frame):
     assert rows(pairs, "row", "distance") == [(0, 9)]
     with pytest.raises(nf.InputError, match="under the default metric"):
         nf.join(left, right, "x", direction="backward", metric=nf.metrics.Euclidean(w=[2]))
+
+
+@pytest.mark.parametrize("direction", ["nearest", "backward"])
+@pytest.mark.parametrize(
+    ("own", "theirs", "message"),
+    [
+        ([1], ["1"], "by in right holds text such as '1', but by in left holds numbers such as 1"),
+        ([NOON], [NOON.replace(tzinfo=UTC)], "by in left has no time zone, but by in right has"),
+    ],
+)
+def test_labels_that_cannot_be_compared_name_their_frames(frame, direction, own, theirs, message):
+    left, right = (frame({"x": [0.0], "code": codes}) for codes in (own, theirs))
+    with pytest.raises(nf.InputError, match=message) as caught:
+        nf.join(left, right, on="x", by="code", direction=direction)
+    assert caught.value.argument == "by"

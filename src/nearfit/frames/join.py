@@ -162,7 +162,10 @@ def join(
         has_index = isinstance(right, Index | str | os.PathLike)
         read = _sides_with_index if has_index else _sides
         points, queries, options = read(query_frame, right, on, right_on, omit, options)
-    with Translation(names | {"by": "by" if right_by is None else "right_by"}):
+    label_names: dict[str, str | Name] = {"by": "by" if right_by is None else "right_by"}
+    if right is not None and by is not None and right_by is None:  # one argument for both sides
+        label_names = {"by": Name("by", "by in right"), "query_by": Name("by", "by in left")}
+    with Translation(names | label_names):
         k = 1 if k is None and (within is None or unique) else k
         asking, radius = None if points is queries else queries, options.pop("radius", None)
         found = gathered(match(points, asking, k, radius, keeps_unpaired, **options))

@@ -1,6 +1,7 @@
 """Labels and times are compared by value, exactly, and afresh whenever they have changed."""
 
 import datetime
+import itertools
 import zoneinfo
 from fractions import Fraction
 
@@ -236,3 +237,46 @@ def test_times_that_no_one_type_holds_are_refused(times, says):
 def test_a_list_of_times_in_several_units_gets_the_finest():
     times = [np.datetime64("2020-03"), np.datetime64("2020-03-01T00:00:01")]
     assert nf.nearest(times).distances.ravel().tolist() == [datetime.timedelta(seconds=1)] * 2
+
+
+CODES = {
+    "text": ["1", "2", "1", "2"],
+    "numbers": [1, 2, 1, 2],
+    "dates": [datetime.date(2020, 1, day) for day in (1, 2, 1, 2)],
+    "durations": [datetime.timedelta(days) for days in (1, 2, 1, 2)],
+}
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("name", ["by", "groups"])
+def test_labels_that_cannot_match_are_refused(container, name):
+    for (kind, own), (their_kind, theirs) in itertools.permutations(CODES.items(), 2):
+        index, own = nf.Index(POINTS), container(own)
+        message = f"{name} holds {kind} .* query_{name} holds {their_kind} .* convert"
+        for _ in "afresh", "once the index knows the points' labels":
+            for asked in container(theirs), theirs[0]:
+                with pytest.raises(nf.InputError, match=message):
+                    found(index, 4, **{name: own, f"query_{name}": asked})
+            converted = found(index, 4, **{name: own, f"query_{name}": CODES[kind]})
+            assert converted == ([0, 1, 0, 1] if name == "by" else [1, 0, 1, 0])
+
+
+def test_one_column_of_another_kind_is_refused():
+    own = pd.DataFrame({"state": list("aabb"), "code": CODES["text"]})
+    for theirs in ("b", 2), own[:1].assign(code=2):
+        with pytest.raises(nf.InputError, match=r"text.*'1'.*numbers.*2"):
+            found(nf.Index(POINTS), 1, by=own, query_by=theirs)
+
+
+@pytest.mark.parametrize(
+    ("own", "theirs", "expected"),
+    [
+        ([1, "1", 2, "b"], ["b", "1"], [3, 1]),
+        (CODES["text"], [2, "2"], [EMPTY, 1]),
+        (CODES["text"], [np.nan, np.nan], [EMPTY, EMPTY]),
+        (CODES["numbers"], [Fraction(2), Fraction(3)], [1, EMPTY]),
+        ([("a", "b")] * 4, [("a", np.nan)] * 2, [EMPTY, EMPTY]),
+    ],
+)
+def test_labels_that_might_match_are_not_refused(own, theirs, expected):
+    assert found(nf.Index(POINTS), 2, by=own, query_by=theirs) == expected

@@ -1,5 +1,7 @@
 """Integer codes for the labels of several arguments, equal exactly where the labels are."""
 
+from itertools import pairwise
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -7,18 +9,28 @@ import numpy as np
 from nearfit.core.arrays import Array, Ints
 from nearfit.core.errors import InputError, Name
 from nearfit.core.hashing import distinct_rows
+from nearfit.core.inputs.convert import is_missing
 from nearfit.core.inputs.factorize import MISSING, TEXT_CHUNK, encode, factorize_polars, keys_of
 from nearfit.core.inputs.frames import as_frame, is_polars_series, only_column
 from nearfit.core.inputs.times.days import exact_days
 from nearfit.core.inputs.times.read import Date, Duration, as_column, as_durations, has_time_zone
 from nearfit.core.threads import run_chunks
 
+# Durations come before numbers, since NumPy's count as integers.
+_KINDS: dict[str, Any] = {
+    "text": str,
+    "bytes": bytes,
+    "dates": Date,
+    "durations": Duration,
+    "numbers": Number | np.bool_,
+}
+
 
 def shared_codes(**columns: Any) -> list[Ints]:
     """Codes for each argument's labels that are equal where the labels are, or MISSING.
 
     Labels are compared by value, whatever their containers: 1 equals 1.0, and a time equals the
-    same time in another unit or type.
+    same time in another unit or type. Arguments that cannot share a label are refused.
     """
     return [codes + MISSING for codes in number_together(columns, 1)[0]]
 
@@ -53,10 +65,45 @@ def number_together(columns: dict[str, Any], threads: int) -> tuple[list[Ints], 
             Name(zoned[True]),
             " has one; say which, as t.tz_localize(zone) does",
         )
-    numbers, count = _number_distinct([labels for labels, _ in encoded])
+    distinct = {argument: labels for argument, (labels, _) in zip(columns, encoded, strict=True)}
+    refuse_unlike(**distinct)
+    numbers, count = _number_distinct(list(distinct.values()))
     tables = [np.append(own + 1, 0) for own in numbers]  # the last is for MISSING
     coded = run_chunks(lambda i, _: tables[i].take(encoded[i][1]), len(given), 1, threads)
     return coded, count + 1
+
+
+def refuse_unlike(**labels: Array | list[Any]) -> None:
+    """Refuse arguments whose labels are of different kinds, such as codes as text and as numbers.
+
+    None could match, so `by` would find nothing and `groups` would leave nothing out.
+    """
+    present = {argument: own for argument, own in labels.items() if len(own)}
+    for (first, own), (second, theirs) in pairwise(present.items()):
+        kind, their_kind = _kind(own[0]), _kind(theirs[0])
+        if kind == their_kind:
+            continue
+        kinds, their_kinds = set(map(_kind, own)), set(map(_kind, theirs))
+        if None not in kinds | their_kinds and kinds.isdisjoint(their_kinds):
+            raise InputError(
+                Name(first),
+                f" holds {kind} such as {_shown(own[0])}, but ",
+                Name(second),
+                f" holds {their_kind} such as {_shown(theirs[0])}, so no labels can match; "
+                "convert one to the other's type",
+            )
+
+
+def _kind(label: Any) -> str | None:
+    """What a label can equal, in words. None if that is unknown."""
+    if isinstance(label, tuple):
+        parts = [None if is_missing(part) else _kind(part) for part in label]
+        return None if None in parts else f"({', '.join(map(str, parts))})"
+    return next((kind for kind, types in _KINDS.items() if isinstance(label, types)), None)
+
+
+def _shown(label: Any) -> str:
+    return repr(str(label)) if isinstance(label, str) else str(label)
 
 
 def _is_polars_text(column: Any) -> bool:

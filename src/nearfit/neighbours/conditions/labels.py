@@ -4,13 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearfit.core.arrays import Ints
+from nearfit.core.arrays import Array, Ints
 from nearfit.core.errors import InputError, Name, in_row
 from nearfit.core.inputs.convert import as_array, is_missing
 from nearfit.core.inputs.factorize import encode, keys_of
 from nearfit.core.inputs.frames import as_frame, as_series, frame_names, is_polars_series
 from nearfit.core.inputs.labelled import select_columns
-from nearfit.core.inputs.shared_codes import by_value, number_together, shared_codes
+from nearfit.core.inputs.shared_codes import by_value, number_together, refuse_unlike, shared_codes
 from nearfit.core.inputs.times.read import has_time_zone
 from nearfit.core.text import counted
 from nearfit.neighbours.collector.constraints import plain
@@ -27,7 +27,7 @@ class PointLabels:
 
     def __init__(self, codes: Ints, count: int, width: int | None) -> None:
         self.codes, self.count, self._width = codes, count, width
-        self._known: tuple[dict[Any, int], bool | None] | None = None
+        self._known: tuple[Array, dict[Any, int], bool | None] | None = None
 
     @classmethod
     def read(
@@ -44,15 +44,18 @@ class PointLabels:
         """The codes of more queries. `by` must hold what it first did."""
         by = by if hasattr(by, "__len__") else [by]
         if self._known is None:
-            keys, places, zone = _distinct(_as_labels(by, "by"), "by")
+            own, keys, places, zone = _distinct(_as_labels(by, "by"), "by")
             codes = np.zeros(len(keys) + 1, np.int64)
             codes[places] = self.codes
-            self._known = dict(zip(keys, codes.tolist(), strict=False)), zone
-        known, own_zone = self._known
+            self._known = own, dict(zip(keys, codes.tolist(), strict=False)), zone
+        own, known, own_zone = self._known
         if type(query_by) in (str, int, np.str_, np.int64) and self._width == 1:
-            return np.full(queries, known.get(query_by, 0))
+            if not (code := known.get(query_by, 0)):
+                refuse_unlike(by=own, query_by=[query_by])
+            return np.full(queries, code)
         theirs = _lined_up(query_by, by, "by")
-        keys, places, zone = _distinct(theirs, "query_by")
+        labels, keys, places, zone = _distinct(theirs, "query_by")
+        refuse_unlike(by=own, query_by=labels)
         if {zone, own_zone} == {True, False}:
             shared_codes(by=by, query_by=theirs)  # which refuses them
         codes = np.array([*(known.get(key, 0) for key in keys), 0])
@@ -100,14 +103,15 @@ def _as_labels(labels: Any, argument: str) -> Any:
     return labels if is_kept else np.atleast_1d(as_array(labels, argument))
 
 
-def _distinct(column: Any, argument: str) -> tuple[list[Any], Ints, bool | None]:
-    """Keys for the distinct labels, each row's place among them, and whether they have a zone."""
+def _distinct(column: Any, argument: str) -> tuple[Array, list[Any], Ints, bool | None]:
+    """The distinct labels, their keys, each row's place among them, and if they have a zone."""
     labels, places = encode(column, argument=argument)
     keys = keys_of(labels)
     if labels.dtype.kind not in "mMO":
-        return keys, places, None
+        return labels, keys, places, None
     is_dated = labels.dtype.kind == "M" and len(labels)
-    return list(map(by_value, keys)), places, has_time_zone(column, argument) if is_dated else None
+    zone = has_time_zone(column, argument) if is_dated else None
+    return labels, list(map(by_value, keys)), places, zone
 
 
 def _width(labels: Any) -> int | None:
