@@ -51,6 +51,21 @@ def test_errors_are_text_as_in_its_csv():
     assert read("book.xlsx", "x", carry=True)["z"] == ["#REF!", "#NAME?"]
 
 
+def test_formulas_give_their_saved_results_or_are_named_as_the_cause():
+    def book_with(results):
+        with xlsxwriter.Workbook("book.xlsx") as book:
+            sheet = book.add_worksheet()
+            sheet.write_row(0, 0, ["x", "y"])
+            for row, result in enumerate(results, 1):
+                sheet.write(row, 0, row)
+                sheet.write_formula(row, 1, f"=2*A{row + 1}", None, result)
+        return "book.xlsx"
+
+    with pytest.raises(ValueError, match=r"lacks a value in 'y'; .*formulas.*open and save"):
+        read(book_with(["", "", ""]), "x,y")
+    assert read(book_with([2, 4, 6]), "x,y") == {"x": [1, 2, 3], "y": [2, 4, 6]}
+
+
 @pytest.mark.parametrize("decimal", [None, ","])
 def test_typed_numbers_are_never_read_as_text(decimal):
     path = save_book([["x", "y"], [1.125, 800], [2.375, 1.125], [3.625, "2,5"], [4.5, "NA"]])

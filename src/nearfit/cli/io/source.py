@@ -50,6 +50,7 @@ class TableSource:
     units: list[str] = field(default_factory=list)  # one for each column, or an empty list
     units_line: int = 0  # the line just below the header
     may_have_notes: bool = False  # or further tables, below the data
+    empty_advice: str = ""  # on what the format shows as empty, though it may look filled
     misfits: dict[int, str] = field(default_factory=dict)  # an error for each line of wrong length
 
 

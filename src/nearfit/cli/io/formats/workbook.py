@@ -31,6 +31,9 @@ def open_workbook(content: bytes, wanted: Sequence[str], dialect: Dialect) -> Ta
     batch = _as_batch(rows[layout.start :], layout, dialect.skipped + layout.start + 1)
     source = layout.source(batch, lambda row: dialect.skipped + row + 1, "row")
     source.options_used = *ROW_OPTIONS, "sheet"
+    source.empty_advice = (
+        "if a program wrote formulas there, open and save it in a spreadsheet to calculate them"
+    )
     if len(book.sheet_names) > 1:
         source.assumptions.insert(0, f"sheet {name!r} of {len(book.sheet_names)}")
     return source

@@ -123,14 +123,15 @@ class DataChecks:
                 "groups; spell them alike if they are one"
             )
 
-    def require_rows(self, in_file: int, flag: str) -> None:
+    def require_rows(self, in_file: int, flag: str, empty_advice: str) -> None:
         """Raise if no row is left of those `in_file`. `flag` is the option that selected them."""
         if not self.rows:
             raise InputError(
                 f"none of its {in_file:,} rows passes {flag}" if in_file else "it has no data rows"
             )
         if self._dropped.count == self.rows:
-            raise InputError(f"every row lacks a value in {self._gappy_columns()}")
+            fault = f"every row lacks a value in {self._gappy_columns()}"
+            raise InputError(f"{fault}; {empty_advice}" if empty_advice else fault)
 
     def refuse_codes(self, genuine: Sequence[float], is_robust: bool) -> None:
         """Raise for a likely code for missing. A robust fit sheds a lone one by itself."""

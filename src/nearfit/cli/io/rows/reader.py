@@ -82,7 +82,8 @@ class RowReader:
 
     def check_whole(self, is_robust: bool) -> None:
         """Raise for the faults that show only after the last batch."""
-        self._checks.require_rows(self._rows_read, self._dialect.where_flag)
+        flag, advice = self._dialect.where_flag, self._source.empty_advice
+        self._checks.require_rows(self._rows_read, flag, advice)
         self._summaries.refuse_remaining()
         self._checks.refuse_codes(self._dialect.not_na or (), is_robust)
 
